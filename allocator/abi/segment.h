@@ -1,0 +1,229 @@
+// The stats segment: the only thing that the allocator and the agent share. Depends on nothing.
+//
+// A segment is a memory file: one SegmentHeader, then two slots. About once a second the allocator
+// writes a whole snapshot into the older slot. A reader takes the valid slot with the higher
+// sequence, so it needs no lock, and a writer that dies half-way leaves the other slot whole.
+//
+// Integers are little-endian and structs have no implicit padding. Within one version, records only
+// gain fields at their end and snapshots only gain sections: a reader skips what it does not know,
+// and takes fields that a shorter record lacks as zero. The Go types are generated from this file.
+#pragma once
+
+#include <stdint.h>
+
+namespace oakum::abi {
+
+constexpr uint64_t kSegmentMagic = 0x5453'4d55'4b41'4f7f;  // "\x7fOAKUMST"
+constexpr uint64_t kControlMagic = 0x5443'4d55'4b41'4f7f;  // "\x7fOAKUMCT"
+constexpr uint32_t kVersion = 1;
+
+constexpr uint32_t kFirstSlotOffset = 4096;
+constexpr uint32_t kSlotBytes = 524288;
+constexpr uint32_t kMaxSections = 64;
+constexpr uint32_t kMaxSites = 512;
+constexpr uint32_t kMaxModules = 512;
+constexpr uint32_t kMaxFrames = 32;
+constexpr uint32_t kMaxBuildIdBytes = 32;
+constexpr uint32_t kMaxStringBytes = 98304;
+
+// Level n of a history gains a point about every 10^n seconds.
+constexpr uint32_t kHistoryLevels = 4;
+constexpr uint32_t kHistoryPoints = 20;
+
+// With OAKUM_STATS_DIR, a segment is the file "<pid>-<start ticks>.oakum" there, and its process
+// holds a POSIX write lock on it while it lives. Otherwise it is a memfd. Either way it is open in
+// the descriptor table of the process's thread named kKeeperThreadName, and nowhere else.
+constexpr char kSegmentSuffix[] = ".oakum";
+constexpr char kSegmentMemfdName[] = "oakum-stats";
+constexpr char kKeeperThreadName[] = "oakum";
+// Other files in OAKUM_STATS_DIR. The markers are empty, and made when the library loads.
+constexpr char kControlFileName[] = "control";
+constexpr char kLoadedMarkerName[] = "loaded";
+constexpr char kStoodAsideMarkerName[] = "stood-aside";
+
+enum class Mode : uint32_t {
+  kUnset = 0,
+  kObserve = 1,
+  kTolerate = 2,
+};
+
+// Whether newly leaked memory can leave RAM and, if it cannot, why.
+enum class SpillState : uint32_t {
+  kReady = 0,
+  kObserving = 1,
+  kDirectoryMissing = 2,
+  kDirectoryReadOnly = 3,  // a read-only mount, or no permission to write
+  kDirectoryInMemory = 4,
+  kFileSystemUnsupported = 5,
+  kDiskFull = 6,
+  kLimitReached = 7,
+  kDiskSlow = 8,
+  kIoError = 9,
+  kMemoryLocked = 10,    // the program called mlockall
+  kNoAddressSpace = 11,  // mmap failed, or the mapping budget is spent
+  kFileSizeLimit = 12,   // RLIMIT_FSIZE
+};
+
+enum class TargetSource : uint32_t {
+  kNone = 0,
+  kSetting = 1,  // OAKUM_MEMORY_TARGET, compared with the footprint
+  kCgroup = 2,   // 80% of the cgroup's limit, compared with the whole cgroup's use
+};
+
+enum class SectionKind : uint32_t {
+  kTotals = 1,       // one Totals
+  kSizeClasses = 2,  // SizeClass records, smallest first
+  kSites = 3,        // Site records; the largest sites if not all fit
+  kModules = 4,      // Module records
+  kStrings = 5,      // bytes that String fields point into
+  kHistoryClock = 6, // one HistoryClock
+};
+
+// Written once, before the first snapshot.
+struct SegmentHeader {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t first_slot_offset;
+  uint32_t slot_bytes;
+  uint32_t pid;  // in the process's own PID namespace
+  uint64_t started_unix_ms;  // when the segment was made
+};
+
+// Starts a slot, and is followed by section_count Section records.
+struct SnapshotHeader {
+  uint32_t crc32;     // IEEE, of the snapshot's bytes after this field
+  uint32_t bytes;     // of the whole snapshot, this header included
+  uint64_t sequence;  // from 1; 0 in a slot that was never written
+  uint32_t section_count;
+  uint32_t reserved;
+};
+
+struct Section {
+  SectionKind kind;
+  uint32_t offset;  // from the start of the snapshot
+  uint32_t record_count;
+  uint32_t record_bytes;
+};
+
+// Bytes in the strings section. Not terminated, and not always UTF-8.
+struct String {
+  uint32_t offset;
+  uint32_t bytes;
+};
+
+struct Totals {
+  uint64_t taken_unix_ms;
+  uint64_t uptime_ms;  // monotonic, since the segment was made; always above 0
+  Mode mode;           // in force now, the control block included
+  SpillState spill_state;
+  uint32_t spill_errno;  // behind spill_state, or 0
+  TargetSource target_source;
+  String spill_directory;
+  String command;  // the process's name, as in /proc/PID/comm
+
+  uint64_t memory_target_bytes;  // 0 with no target
+  uint64_t stale_after_ms;
+  uint64_t spill_limit_bytes;
+
+  // Allocated and not freed, by slot size, wherever it now is.
+  uint64_t live_bytes;
+  // The part of live_bytes that belongs to growing sites, and so is aged and can be spilled.
+  uint64_t watched_bytes;
+  // Heap pages in RAM: counted by the kernel for the watched heap; for the fast heap, pages handed
+  // out and not yet returned, which is an upper bound.
+  uint64_t resident_bytes;
+  // Free slots in resident spans that also hold live objects.
+  uint64_t fragmentation_bytes;
+  // Resident and wholly free: thread caches, and spans about to go back to the kernel.
+  uint64_t cached_bytes;
+  // Live bytes that went untouched for stale_after_ms, in RAM or not. Only watched bytes are aged.
+  uint64_t stale_bytes;
+  // Live bytes that the kernel confirms are out of RAM. Under pressure this can exceed stale_bytes.
+  uint64_t spilled_bytes;
+  uint64_t spill_file_bytes;  // disk space held, which is what the limit caps
+  uint64_t metadata_bytes;    // the allocator's own tables; part of anonymous_bytes
+
+  // The sum of the four fields after it.
+  uint64_t footprint_bytes;
+  uint64_t anonymous_bytes;  // proportional, for the whole process, malloc or not
+  uint64_t shared_bytes;     // proportional
+  uint64_t page_table_bytes;
+  uint64_t spill_cache_bytes;  // the spill file's pages in the page cache, mapped or not
+
+  uint64_t cgroup_limit_bytes;  // 0 with no limit
+  uint64_t cgroup_usage_bytes;  // 0 with no limit
+
+  // Counters, from when the segment was made.
+  uint64_t evicted_bytes_total;    // left RAM
+  uint64_t returned_bytes_total;   // came back into RAM because the program touched them
+  uint64_t rewarmed_bytes_total;   // stayed busy, so were detached from the spill file
+  uint64_t released_bytes_total;   // free memory given back to the kernel
+  uint64_t ageing_faults_total;    // minor faults on pages that ageing unmapped; an upper bound
+  uint64_t spill_faults_total;     // major faults on spilled pages
+  uint64_t fault_cost_ns_total;    // an estimate: the two counts above times their unit costs
+  uint64_t samples_total;
+  uint64_t dropped_samples_total;  // the site table was full, or a module was not indexed yet
+  uint64_t background_cpu_ns_total;  // the allocator's own threads
+
+  uint32_t site_count;  // all sites known, published or not
+  uint32_t routed_site_count;
+};
+
+// Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
+struct SizeClass {
+  uint64_t slot_bytes;
+  uint64_t live_bytes;
+  uint64_t fragmentation_bytes;
+};
+
+// The uptime_ms of each history point, newest first; 0 where there is no point yet.
+struct HistoryClock {
+  uint64_t uptime_ms[kHistoryLevels][kHistoryPoints];
+};
+
+constexpr uint32_t kSiteRouted = 1;  // its new objects go to the watched heap
+
+struct Site {
+  uint64_t id;  // stable for the life of the process
+  uint32_t flags;
+  uint32_t frame_count;
+  // Return addresses, innermost first: subtract 1 to get the call. Every sample had all of them.
+  uint64_t frames[kMaxFrames];
+
+  uint64_t first_seen_uptime_ms;
+  // An exact count of the site's watched objects, plus a sampled estimate of the rest.
+  uint64_t live_bytes;
+  uint64_t live_bytes_error;  // one standard deviation of that estimate
+  uint64_t live_objects;
+  uint64_t allocated_bytes_total;
+  uint64_t allocated_objects_total;
+  uint64_t watched_bytes;
+  uint64_t stale_bytes;
+  uint64_t spilled_bytes;
+  // Watched bytes that the program was seen to touch again, and that have not gone quiet since.
+  uint64_t busy_bytes;
+
+  // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
+  uint32_t history_kib[kHistoryLevels][kHistoryPoints];
+};
+
+// A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.
+struct Module {
+  uint64_t start;
+  uint64_t end;
+  uint64_t load_bias;
+  String path;  // in the process's mount namespace
+  uint32_t build_id_bytes;
+  uint32_t reserved;
+  uint8_t build_id[kMaxBuildIdBytes];
+};
+
+// The whole of the control file. The agent replaces it by rename, and every process that shares the
+// directory reads it about once a second. A missing or invalid file changes nothing.
+struct Control {
+  uint64_t magic;
+  uint32_t version;
+  Mode mode_ceiling;  // kObserve is the kill switch; kUnset leaves the configured mode
+};
+
+}  // namespace oakum::abi

@@ -1,0 +1,3 @@
+module oakum.io/oakum
+
+go 1.26
