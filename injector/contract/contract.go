@@ -32,7 +32,7 @@ const (
 )
 
 // KillSwitchKey is the ConfigMap key that drops the whole fleet to observe mode while it is "true".
-const KillSwitchKey = "killSwitch"
+const KillSwitchKey = "kill-switch"
 
 // Volumes that the injector adds. A pod in observe mode has no spill volume.
 const (
