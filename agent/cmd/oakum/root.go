@@ -1,0 +1,34 @@
+// Command oakum runs programs under the allocator, reports on them, and is the node agent. Each
+// subcommand has one file, which only parses flags and calls the packages that do the work.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker.
+var version = "unknown"
+
+func main() {
+	if err := newRootCommand().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "oakum:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "oakum",
+		Short:         "Keep a leaking service alive, and find the line that leaks",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+	})
+	return root
+}

@@ -1,0 +1,48 @@
+package export
+
+import "time"
+
+const (
+	// A process that is missed for a moment must not be counted afresh when it is seen again.
+	rememberFor = 10 * time.Minute
+	// Past this many, a group's missing processes are forgotten at once.
+	maxRemembered = 1024
+)
+
+// A ledger keeps a group's counters from going backwards as its processes come and go.
+type ledger struct {
+	totals    [len(counters)]float64
+	processes map[string]*account
+	seen      time.Time
+}
+
+type account struct {
+	counted [len(counters)]uint64
+	seen    time.Time
+}
+
+func (l *ledger) record(processes []Process, now time.Time) {
+	l.seen = now
+	for _, process := range processes {
+		entry := l.processes[process.ID]
+		if entry == nil {
+			entry = new(account)
+			l.processes[process.ID] = entry
+		}
+		entry.seen = now
+		if process.Reading == nil {
+			continue
+		}
+		for i, counter := range counters {
+			if value := counter.value(&process.Reading.Totals); value > entry.counted[i] {
+				l.totals[i] += float64(value - entry.counted[i])
+				entry.counted[i] = value
+			}
+		}
+	}
+	for id, entry := range l.processes {
+		if absent := now.Sub(entry.seen); absent > rememberFor || absent > 0 && len(l.processes) > maxRemembered {
+			delete(l.processes, id)
+		}
+	}
+}

@@ -1,0 +1,299 @@
+// Code generated from allocator/abi/segment.h. DO NOT EDIT.
+
+package shm
+
+const SegmentMagic = 0x5453_4d55_4b41_4f7f // "\x7fOAKUMST"
+const ControlMagic = 0x5443_4d55_4b41_4f7f // "\x7fOAKUMCT"
+const Version = 1
+
+const FirstSlotOffset = 4096
+const SlotBytes = 524288
+const MaxSections = 64
+const MaxSites = 512
+const MaxModules = 512
+const MaxFrames = 32
+const MaxBuildIDBytes = 32
+const MaxStringBytes = 98304
+
+// Level n of a history gains a point about every 10^n seconds.
+const HistoryLevels = 4
+const HistoryPoints = 20
+
+// With OAKUM_STATS_DIR, a segment is the file "<pid>-<start ticks>.oakum" there, and its process
+// holds a POSIX write lock on it while it lives. Otherwise it is a memfd. Either way it is open in
+// the descriptor table of the process's thread named kKeeperThreadName, and nowhere else.
+const SegmentSuffix = ".oakum"
+const SegmentMemfdName = "oakum-stats"
+const KeeperThreadName = "oakum"
+
+// Other files in OAKUM_STATS_DIR. The markers are empty, and made when the library loads.
+const ControlFileName = "control"
+const LoadedMarkerName = "loaded"
+const StoodAsideMarkerName = "stood-aside"
+
+type Mode uint32
+
+const (
+	ModeUnset    Mode = 0
+	ModeObserve  Mode = 1
+	ModeTolerate Mode = 2
+)
+
+func (v Mode) String() string {
+	switch v {
+	case ModeUnset:
+		return "unset"
+	case ModeObserve:
+		return "observe"
+	case ModeTolerate:
+		return "tolerate"
+	}
+	return "unknown"
+}
+
+// Whether newly leaked memory can leave RAM and, if it cannot, why.
+type SpillState uint32
+
+const (
+	SpillStateReady                 SpillState = 0
+	SpillStateObserving             SpillState = 1
+	SpillStateDirectoryMissing      SpillState = 2
+	SpillStateDirectoryReadOnly     SpillState = 3 // a read-only mount, or no permission to write
+	SpillStateDirectoryInMemory     SpillState = 4
+	SpillStateFileSystemUnsupported SpillState = 5
+	SpillStateDiskFull              SpillState = 6
+	SpillStateLimitReached          SpillState = 7
+	SpillStateDiskSlow              SpillState = 8
+	SpillStateIOError               SpillState = 9
+	SpillStateMemoryLocked          SpillState = 10 // the program called mlockall
+	SpillStateNoAddressSpace        SpillState = 11 // mmap failed, or the mapping budget is spent
+	SpillStateFileSizeLimit         SpillState = 12 // RLIMIT_FSIZE
+)
+
+func (v SpillState) String() string {
+	switch v {
+	case SpillStateReady:
+		return "ready"
+	case SpillStateObserving:
+		return "observing"
+	case SpillStateDirectoryMissing:
+		return "directory_missing"
+	case SpillStateDirectoryReadOnly:
+		return "directory_read_only"
+	case SpillStateDirectoryInMemory:
+		return "directory_in_memory"
+	case SpillStateFileSystemUnsupported:
+		return "file_system_unsupported"
+	case SpillStateDiskFull:
+		return "disk_full"
+	case SpillStateLimitReached:
+		return "limit_reached"
+	case SpillStateDiskSlow:
+		return "disk_slow"
+	case SpillStateIOError:
+		return "io_error"
+	case SpillStateMemoryLocked:
+		return "memory_locked"
+	case SpillStateNoAddressSpace:
+		return "no_address_space"
+	case SpillStateFileSizeLimit:
+		return "file_size_limit"
+	}
+	return "unknown"
+}
+
+type TargetSource uint32
+
+const (
+	TargetSourceNone    TargetSource = 0
+	TargetSourceSetting TargetSource = 1 // OAKUM_MEMORY_TARGET, compared with the footprint
+	TargetSourceCgroup  TargetSource = 2 // 80% of the cgroup's limit, compared with the whole cgroup's use
+)
+
+func (v TargetSource) String() string {
+	switch v {
+	case TargetSourceNone:
+		return "none"
+	case TargetSourceSetting:
+		return "setting"
+	case TargetSourceCgroup:
+		return "cgroup"
+	}
+	return "unknown"
+}
+
+type SectionKind uint32
+
+const (
+	SectionKindTotals       SectionKind = 1 // one Totals
+	SectionKindSizeClasses  SectionKind = 2 // SizeClass records, smallest first
+	SectionKindSites        SectionKind = 3 // Site records; the largest sites if not all fit
+	SectionKindModules      SectionKind = 4 // Module records
+	SectionKindStrings      SectionKind = 5 // bytes that String fields point into
+	SectionKindHistoryClock SectionKind = 6 // one HistoryClock
+)
+
+func (v SectionKind) String() string {
+	switch v {
+	case SectionKindTotals:
+		return "totals"
+	case SectionKindSizeClasses:
+		return "size_classes"
+	case SectionKindSites:
+		return "sites"
+	case SectionKindModules:
+		return "modules"
+	case SectionKindStrings:
+		return "strings"
+	case SectionKindHistoryClock:
+		return "history_clock"
+	}
+	return "unknown"
+}
+
+// Written once, before the first snapshot.
+type SegmentHeader struct {
+	Magic           uint64
+	Version         uint32
+	FirstSlotOffset uint32
+	SlotBytes       uint32
+	PID             uint32 // in the process's own PID namespace
+	StartedUnixMs   uint64 // when the segment was made
+}
+
+// Starts a slot, and is followed by section_count Section records.
+type SnapshotHeader struct {
+	CRC32        uint32 // IEEE, of the snapshot's bytes after this field
+	Bytes        uint32 // of the whole snapshot, this header included
+	Sequence     uint64 // from 1; 0 in a slot that was never written
+	SectionCount uint32
+	Reserved     uint32
+}
+
+type Section struct {
+	Kind        SectionKind
+	Offset      uint32 // from the start of the snapshot
+	RecordCount uint32
+	RecordBytes uint32
+}
+
+// Bytes in the strings section. Not terminated, and not always UTF-8.
+type String struct {
+	Offset uint32
+	Bytes  uint32
+}
+
+type Totals struct {
+	TakenUnixMs    uint64
+	UptimeMs       uint64 // monotonic, since the segment was made; always above 0
+	Mode           Mode   // in force now, the control block included
+	SpillState     SpillState
+	SpillErrno     uint32 // behind spill_state, or 0
+	TargetSource   TargetSource
+	SpillDirectory String
+	Command        String // the process's name, as in /proc/PID/comm
+
+	MemoryTargetBytes uint64 // 0 with no target
+	StaleAfterMs      uint64
+	SpillLimitBytes   uint64
+
+	// Allocated and not freed, by slot size, wherever it now is.
+	LiveBytes uint64
+	// The part of live_bytes that belongs to growing sites, and so is aged and can be spilled.
+	WatchedBytes uint64
+	// Heap pages in RAM: counted by the kernel for the watched heap; for the fast heap, pages handed
+	// out and not yet returned, which is an upper bound.
+	ResidentBytes uint64
+	// Free slots in resident spans that also hold live objects.
+	FragmentationBytes uint64
+	// Resident and wholly free: thread caches, and spans about to go back to the kernel.
+	CachedBytes uint64
+	// Live bytes that went untouched for stale_after_ms, in RAM or not. Only watched bytes are aged.
+	StaleBytes uint64
+	// Live bytes that the kernel confirms are out of RAM. Under pressure this can exceed stale_bytes.
+	SpilledBytes   uint64
+	SpillFileBytes uint64 // disk space held, which is what the limit caps
+	MetadataBytes  uint64 // the allocator's own tables; part of anonymous_bytes
+
+	// The sum of the four fields after it.
+	FootprintBytes  uint64
+	AnonymousBytes  uint64 // proportional, for the whole process, malloc or not
+	SharedBytes     uint64 // proportional
+	PageTableBytes  uint64
+	SpillCacheBytes uint64 // the spill file's pages in the page cache, mapped or not
+
+	CgroupLimitBytes uint64 // 0 with no limit
+	CgroupUsageBytes uint64 // 0 with no limit
+
+	// Counters, from when the segment was made.
+	EvictedBytesTotal    uint64 // left RAM
+	ReturnedBytesTotal   uint64 // came back into RAM because the program touched them
+	RewarmedBytesTotal   uint64 // stayed busy, so were detached from the spill file
+	ReleasedBytesTotal   uint64 // free memory given back to the kernel
+	AgeingFaultsTotal    uint64 // minor faults on pages that ageing unmapped; an upper bound
+	SpillFaultsTotal     uint64 // major faults on spilled pages
+	FaultCostNsTotal     uint64 // an estimate: the two counts above times their unit costs
+	SamplesTotal         uint64
+	DroppedSamplesTotal  uint64 // the site table was full, or a module was not indexed yet
+	BackgroundCPUNsTotal uint64 // the allocator's own threads
+
+	SiteCount       uint32 // all sites known, published or not
+	RoutedSiteCount uint32
+}
+
+// Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
+type SizeClass struct {
+	SlotBytes          uint64
+	LiveBytes          uint64
+	FragmentationBytes uint64
+}
+
+// The uptime_ms of each history point, newest first; 0 where there is no point yet.
+type HistoryClock struct {
+	UptimeMs [HistoryLevels][HistoryPoints]uint64
+}
+
+const SiteRouted = 1 // its new objects go to the watched heap
+
+type Site struct {
+	ID         uint64 // stable for the life of the process
+	Flags      uint32
+	FrameCount uint32
+	// Return addresses, innermost first: subtract 1 to get the call. Every sample had all of them.
+	Frames [MaxFrames]uint64
+
+	FirstSeenUptimeMs uint64
+	// An exact count of the site's watched objects, plus a sampled estimate of the rest.
+	LiveBytes             uint64
+	LiveBytesError        uint64 // one standard deviation of that estimate
+	LiveObjects           uint64
+	AllocatedBytesTotal   uint64
+	AllocatedObjectsTotal uint64
+	WatchedBytes          uint64
+	StaleBytes            uint64
+	SpilledBytes          uint64
+	// Watched bytes that the program was seen to touch again, and that have not gone quiet since.
+	BusyBytes uint64
+
+	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
+	HistoryKib [HistoryLevels][HistoryPoints]uint32
+}
+
+// A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.
+type Module struct {
+	Start        uint64
+	End          uint64
+	LoadBias     uint64
+	Path         String // in the process's mount namespace
+	BuildIDBytes uint32
+	Reserved     uint32
+	BuildID      [MaxBuildIDBytes]uint8
+}
+
+// The whole of the control file. The agent replaces it by rename, and every process that shares the
+// directory reads it about once a second. A missing or invalid file changes nothing.
+type Control struct {
+	Magic       uint64
+	Version     uint32
+	ModeCeiling Mode // kObserve is the kill switch; kUnset leaves the configured mode
+}

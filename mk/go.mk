@@ -1,0 +1,31 @@
+# The Go side: the oakum command, its tests and its linters.
+export CGO_ENABLED := 0
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+SEGMENT_LAYOUT := agent/internal/shm/layout.go
+PRINT_SEGMENT_LAYOUT = $(GO) run ./agent/internal/shm/gen < allocator/abi/segment.h
+FUZZ_TIME ?= 3s
+
+LINTS += lint-go lint-segment-layout
+TESTS += test-go fuzz-go
+
+# Go knows best what is out of date, so bin/oakum is always handed to it.
+.PHONY: bin/oakum segment-layout lint-go lint-segment-layout test-go fuzz-go
+bin/oakum:
+	$(GO) build -ldflags '-X main.version=$(VERSION)' -o $@ ./agent/cmd/oakum
+
+segment-layout:
+	layout=$$($(PRINT_SEGMENT_LAYOUT)) && printf '%s\n' "$$layout" > $(SEGMENT_LAYOUT)
+
+lint-segment-layout:
+	$(PRINT_SEGMENT_LAYOUT) | diff -u $(SEGMENT_LAYOUT) - || { echo "run 'make segment-layout'" >&2; exit 1; }
+
+lint-go: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run ./...
+
+test-go: bin/oakum bin/liboakum.so
+	$(NEED) gcc g++ binutils libc6-dev
+	$(GO) test ./agent/... ./injector/...
+
+fuzz-go:
+	$(GO) test ./agent/internal/shm -run '^$$' -fuzz '^FuzzAnySegment' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
+	$(GO) test ./agent/internal/shm -run '^$$' -fuzz '^FuzzAnySnapshot' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
