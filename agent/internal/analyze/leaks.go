@@ -1,14 +1,88 @@
-// Package analyze decides which sites leak. It depends on shm alone.
+// Package analyze decides which sites leak, from the history in one snapshot. It keeps no state and
+// depends on shm alone.
 package analyze
 
-import "oakum.io/oakum/agent/internal/shm"
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// Leaks are ranked by their untouched bytes plus what they would add in this time.
+const rankingHorizonSeconds = 600
 
 // Leak is a call stack whose memory is leaking.
 type Leak struct {
-	Stack                []uint64
-	LiveBytes            uint64
+	Stack []uint64 // return addresses, innermost first
+	// Growing is false for a leak that has stopped and left its bytes untouched. Its rate is then 0.
+	Growing              bool
 	GrowthBytesPerSecond float64
+	LiveBytes            uint64
+	LiveBytesError       uint64 // one standard deviation
+	LiveObjects          uint64
+	StaleBytes           uint64
+	SpilledBytes         uint64
 }
 
-// Leaks returns the leaking sites, worst first.
-func Leaks(*shm.Snapshot) []Leak { return nil }
+// Leaks returns the leaking call stacks, worst first.
+func Leaks(snapshot *shm.Snapshot) []Leak {
+	var leaks []Leak
+	var past history
+	clock := orderClock(snapshot)
+	for _, site := range mergeStacks(snapshot.Sites) {
+		if site.LiveBytes < minGrowthBytes {
+			continue
+		}
+		past.load(clock, site)
+		rate, growing := past.currentGrowth()
+		if growing || past.leftBehind() {
+			leaks = append(leaks, Leak{
+				Stack: slices.Clone(site.Stack()), Growing: growing, GrowthBytesPerSecond: rate,
+				LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
+				StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes,
+			})
+		}
+	}
+	slices.SortStableFunc(leaks, func(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) })
+	return leaks
+}
+
+func (l Leak) severity() float64 {
+	return float64(max(l.StaleBytes, l.SpilledBytes)) + l.GrowthBytesPerSecond*rankingHorizonSeconds
+}
+
+// mergeStacks sums the records of one stack: the allocator keeps one for each size class, and a
+// buffer that grows by realloc moves from one to the next.
+func mergeStacks(sites []shm.Site) []*shm.Site {
+	merged := make([]*shm.Site, 0, len(sites))
+	positions := make(map[[shm.MaxFrames]uint64]int, len(sites))
+	for i := range sites {
+		var stack [shm.MaxFrames]uint64
+		copy(stack[:], sites[i].Stack())
+		if position, seen := positions[stack]; seen {
+			merged[position] = sum(*merged[position], &sites[i])
+		} else {
+			positions[stack] = len(merged)
+			merged = append(merged, &sites[i])
+		}
+	}
+	return merged
+}
+
+func sum(total shm.Site, site *shm.Site) *shm.Site {
+	total.LiveBytes += site.LiveBytes
+	total.LiveBytesError = uint64(math.Hypot(float64(total.LiveBytesError), float64(site.LiveBytesError)))
+	total.LiveObjects += site.LiveObjects
+	total.WatchedBytes += site.WatchedBytes
+	total.StaleBytes += site.StaleBytes
+	total.SpilledBytes += site.SpilledBytes
+	total.BusyBytes += site.BusyBytes
+	for level := range total.HistoryKib {
+		for i, kib := range site.HistoryKib[level] {
+			total.HistoryKib[level][i] += kib
+		}
+	}
+	return &total
+}

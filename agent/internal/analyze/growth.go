@@ -1,0 +1,140 @@
+package analyze
+
+import "math"
+
+const (
+	minGrowthBytes = 256 << 10
+	// Growth must exceed this many standard deviations of the sampling error.
+	significance = 3
+	// The error of past points is not recorded. An estimate of n bytes, from a sample every s bytes,
+	// has a variance of n*s; this is the s that is assumed.
+	assumedSampleBytes = 256 << 10
+
+	// A window is cut into parts, and each must grow at a share of the whole window's rate. A single
+	// step touches at most two. The last part's share is higher, which rules out growth that fades.
+	windowParts   = 4
+	partShare     = 0.25
+	lastPartShare = 0.5
+
+	// A stretch that grows at less than this share of the rate is a pause.
+	pauseShare = 0.25
+	// Growth has stopped when the present pause is this much longer than twice any earlier one.
+	pauseSlackSeconds = 1.5
+
+	// Growth that the program is seen to use is more likely a cache, and must last longer.
+	busyGrowthSeconds = 15
+
+	// What a site must have done, before it stopped, to differ from a load at start-up.
+	sustainedSeconds   = 5
+	sustainedIntervals = 3
+	sustainedShare     = 0.1 // of its live bytes
+)
+
+// currentGrowth returns the site's rate, if it is growing steadily on any level. The finest level
+// that gives a precise rate wins, since it is the most recent.
+func (h *history) currentGrowth() (bytesPerSecond float64, growing bool) {
+	best := estimate{relativeError: math.Inf(1)}
+	for _, level := range h.levels {
+		w := h.longestRise(level)
+		if w == nil {
+			continue
+		}
+		rate := h.estimateRate(w)
+		if rate.bytesPerSecond > 0 && rate.relativeError < best.relativeError && !h.stopped(w) {
+			best = rate
+		}
+		if best.relativeError < preciseEnough {
+			break
+		}
+	}
+	return best.bytesPerSecond, best.bytesPerSecond > 0
+}
+
+func (h *history) longestRise(level window) window {
+	for w := level; len(w) > windowParts; w = w[1:] {
+		first, last := h.ends(w)
+		if h.site.BusyBytes > h.site.LiveBytes/2 && last.seconds-first.seconds < busyGrowthSeconds {
+			break
+		}
+		if h.risesSteadily(w) {
+			return w
+		}
+	}
+	return nil
+}
+
+func (h *history) risesSteadily(w window) bool {
+	first, last := h.ends(w)
+	growth := last.retained - first.retained
+	errorNow := float64(h.site.LiveBytesError)
+	variance := errorNow*errorNow + first.retained*assumedSampleBytes
+	if growth < minGrowthBytes || growth*growth < significance*significance*variance {
+		return false
+	}
+	// A sawtooth's top may fall between two points, so beating the recorded peak is not enough.
+	if last.retained-first.peak <= h.largestFall {
+		return false
+	}
+	rate := growth / (last.seconds - first.seconds)
+	intervals := len(w) - 1
+	parts := min(windowParts, intervals)
+	for part := range parts {
+		from, to := h.points[w[part*intervals/parts]], h.points[w[(part+1)*intervals/parts]]
+		share := partShare
+		if part == parts-1 {
+			share = lastPartShare
+		}
+		if to.retained-from.retained < share*rate*(to.seconds-from.seconds) {
+			return false
+		}
+	}
+	return true
+}
+
+// stopped tells a cache that has just filled from a leak between two bursts, by whether the site has
+// paused for this long before. It uses the points of every level.
+func (h *history) stopped(w window) bool {
+	first, last := h.ends(w)
+	slow := pauseShare * (last.retained - first.retained) / (last.seconds - first.seconds)
+	points := h.points[w[0]:]
+	// The quiet before the growth began is not one of its pauses.
+	for points[0].retained-first.retained < partShare/windowParts*(last.retained-first.retained) {
+		points = points[1:]
+	}
+	pauseStart := func(end int) int {
+		start := 0
+		for start < end && points[end].bytes-points[start].bytes >= slow*(points[end].seconds-points[start].seconds) {
+			start++
+		}
+		return start
+	}
+	present := pauseStart(len(points) - 1)
+	excess := last.seconds - points[present].seconds - pauseSlackSeconds
+	for end := 0; end <= present && excess > 0; end++ {
+		if 2*(points[end].seconds-points[pauseStart(end)].seconds) >= excess {
+			return false
+		}
+	}
+	return excess > 0
+}
+
+// leftBehind reports whether the site once grew for a sustained time, and its bytes now lie unused.
+func (h *history) leftBehind() bool {
+	site := h.site
+	if max(site.StaleBytes, site.SpilledBytes) <= site.LiveBytes/2 || site.BusyBytes > site.LiveBytes/4 {
+		return false
+	}
+	for _, level := range h.levels {
+		for start := range level {
+			for end := start + sustainedIntervals; end < len(level); end++ {
+				w := level[start : end+1]
+				first, last := h.ends(w)
+				if last.seconds-first.seconds >= sustainedSeconds &&
+					last.retained-first.retained >= sustainedShare*float64(site.LiveBytes) && h.risesSteadily(w) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

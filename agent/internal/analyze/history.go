@@ -1,0 +1,88 @@
+package analyze
+
+import (
+	"cmp"
+	"slices"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// A tick is one time in the history, and where a site's value for it is found.
+type tick struct {
+	uptimeMs     uint64
+	level, index int
+}
+
+// A clock orders a snapshot's history once for all its sites.
+type clock struct {
+	ticks []tick // of all levels, oldest first, without repeats; the last is the present
+	// For each level, positions in ticks that are about evenly spaced, and end with the present.
+	levels [shm.HistoryLevels][]int
+}
+
+func orderClock(snapshot *shm.Snapshot) *clock {
+	now := snapshot.Totals.UptimeMs
+	c := new(clock)
+	for level, times := range snapshot.Clock.UptimeMs {
+		for index, uptimeMs := range times {
+			if uptimeMs > 0 && uptimeMs < now {
+				c.ticks = append(c.ticks, tick{uptimeMs, level, index})
+			}
+		}
+	}
+	slices.SortStableFunc(c.ticks, func(a, b tick) int { return cmp.Compare(a.uptimeMs, b.uptimeMs) })
+	c.ticks = slices.CompactFunc(c.ticks, func(a, b tick) bool { return a.uptimeMs == b.uptimeMs })
+
+	stepMs := uint64(1000)
+	for level, times := range snapshot.Clock.UptimeMs {
+		for position, t := range c.ticks {
+			if now-t.uptimeMs >= stepMs/2 && slices.Contains(times[:], t.uptimeMs) {
+				c.levels[level] = append(c.levels[level], position)
+			}
+		}
+		c.levels[level] = append(c.levels[level], len(c.ticks))
+		stepMs *= 10
+	}
+	c.ticks = append(c.ticks, tick{uptimeMs: now})
+	return c
+}
+
+type point struct {
+	seconds, bytes float64
+	// The least that the site has held since. Memory that came and went does not raise it.
+	retained float64
+	peak     float64 // the most that it had held by then
+}
+
+// A history is one site's live bytes over time.
+type history struct {
+	*clock
+	site        *shm.Site
+	points      []point // one for each tick
+	largestFall float64
+}
+
+func (h *history) load(c *clock, site *shm.Site) {
+	*h = history{clock: c, site: site, points: h.points[:0]}
+	var peak float64
+	for i, t := range c.ticks {
+		kib := uint64(site.HistoryKib[t.level][t.index])
+		if i == len(c.ticks)-1 {
+			kib = site.LiveBytes / 1024
+		}
+		bytes := float64(kib) * 1024
+		peak = max(peak, bytes)
+		h.largestFall = max(h.largestFall, peak-bytes)
+		h.points = append(h.points, point{seconds: float64(t.uptimeMs) / 1000, bytes: bytes, peak: peak})
+	}
+	retained := peak
+	for i := len(h.points) - 1; i >= 0; i-- {
+		retained = min(retained, h.points[i].bytes)
+		h.points[i].retained = retained
+	}
+}
+
+// A window is a run of one level's positions, oldest first.
+type window []int
+
+func (h *history) ends(w window) (first, last point) { return h.points[w[0]], h.points[w[len(w)-1]] }
