@@ -1,0 +1,70 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+)
+
+const (
+	releaseName      = "oakum"
+	releaseNamespace = "oakum-system"
+	chartPath        = "../charts/oakum"
+)
+
+// helmRelease remembers what is installed, so that tests that want the same values share it.
+// A test that wants other values than the defaults, or that breaks the release, is not parallel.
+type helmRelease struct {
+	mutex     sync.Mutex
+	installed bool
+	values    []string
+}
+
+var release helmRelease
+
+// install leaves the chart installed and ready, with only the image and the given values set.
+func (r *helmRelease) install(t *testing.T, values ...string) {
+	t.Helper()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.installed && slices.Equal(values, r.values) {
+		return
+	}
+	r.installed, r.values = true, values
+	arguments := []string{
+		"upgrade", "--install", releaseName, chartPath, "--namespace", releaseNamespace, "--create-namespace",
+		"--reset-values", "--wait", "--timeout", patience.String(),
+		"--set", "image.repository=" + *productRepository, "--set-string", "image.tag=" + *productTag,
+	}
+	for _, value := range values {
+		arguments = append(arguments, "--set", value)
+	}
+	if _, err := run(t.Context(), "helm", arguments...); err != nil {
+		t.Log(describe(releaseNamespace))
+		t.Fatal(err)
+	}
+	awaitWebhook(t)
+}
+
+func (r *helmRelease) uninstall(ctx context.Context) error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if !r.installed {
+		return nil
+	}
+	r.installed = false
+	_, err := run(ctx, "helm", "uninstall", releaseName, "--namespace", releaseNamespace,
+		"--wait", "--timeout", patience.String())
+	return err
+}
+
+// awaitWebhook covers the moment between the injector's pods being ready and kube-proxy knowing it.
+func awaitWebhook(t *testing.T) {
+	t.Helper()
+	probe := labelled(servicePod("probe", "ujson"))
+	ns := newNamespace(t)
+	eventually(t, func() error { return ns.wouldInject(probe) })
+}
