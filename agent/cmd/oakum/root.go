@@ -30,5 +30,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
+	root.AddCommand(newAgentCommand())
 	return root
 }

@@ -1,0 +1,93 @@
+// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers
+// the kill switch to them, and serves metrics. It depends on discover, statsdir, shm and export.
+//
+// Reading, the kill switch and scrapes are three loops that never wait for each other, and none
+// waits long for one pod.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"oakum.io/oakum/agent/internal/discover"
+)
+
+// PodSource is discover.Node or discover.Sidecar.
+type PodSource interface {
+	Start(context.Context, discover.Events) error
+	Pods() []*discover.Pod
+}
+
+// FleetSource is discover.Fleet.
+type FleetSource interface {
+	Start(context.Context, discover.Events)
+	Switch() discover.Switch
+}
+
+// Config is all that an agent needs.
+type Config struct {
+	Pods     PodSource
+	Fleet    FleetSource // nil if there is no fleet-wide kill switch
+	Proc     discover.Proc
+	Interval time.Duration
+	Version  string
+	Log      *slog.Logger
+}
+
+type agent struct {
+	Config
+	health     *health
+	reader     *reader
+	killSwitch *killSwitch
+	// started is set once the sources may be asked.
+	started atomic.Bool
+}
+
+// Run serves on listener until ctx ends.
+func Run(ctx context.Context, config Config, listener net.Listener) error {
+	health := newHealth(config.Version)
+	a := &agent{Config: config, health: health, reader: newReader(config, health), killSwitch: newKillSwitch(config, health)}
+	ctx, stop := context.WithCancelCause(ctx)
+	server := a.newServer()
+	var tasks sync.WaitGroup
+	tasks.Go(func() { stop(fmt.Errorf("serving metrics: %w", server.Serve(listener))) })
+
+	events := discover.Events{Changed: a.killSwitch.wake, Failed: a.sourceFailed}
+	if err := a.Pods.Start(ctx, events); err != nil {
+		stop(err)
+	} else {
+		if a.Fleet != nil {
+			a.Fleet.Start(ctx, events)
+		}
+		a.started.Store(true)
+		a.Log.Info("watching pods", "pods", len(a.Pods.Pods()), "metrics", listener.Addr().String())
+		tasks.Go(func() { a.reader.run(ctx) })
+		tasks.Go(func() { a.killSwitch.run(ctx) })
+	}
+
+	<-ctx.Done()
+	_ = server.Close()
+	tasks.Wait()
+	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (a *agent) sourceFailed(resource string, err error) {
+	a.health.watchErrors.WithLabelValues(resource).Inc()
+	a.Log.Warn("cannot follow changes; will retry", "resource", resource, "error", err)
+}
+
+func (a *agent) pods() []*discover.Pod {
+	if !a.started.Load() {
+		return nil
+	}
+	return a.Pods.Pods()
+}

@@ -1,0 +1,58 @@
+package daemon
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// health is the agent's metrics about itself.
+type health struct {
+	registry *prometheus.Registry
+
+	pods, lastRead, fleetKillSwitch prometheus.Gauge
+	readSeconds                     prometheus.Summary
+	killSwitchFailures              prometheus.Counter
+	refusedSegments, watchErrors    *prometheus.CounterVec
+}
+
+func newHealth(version string) *health {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	define := promauto.With(registry)
+	define.NewGauge(prometheus.GaugeOpts{
+		Name: "oakum_agent_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
+	h := &health{
+		registry: registry,
+		pods:     define.NewGauge(prometheus.GaugeOpts{Name: "oakum_agent_pods", Help: "Opted-in pods that the agent watches."}),
+		lastRead: define.NewGauge(prometheus.GaugeOpts{
+			Name: "oakum_agent_last_read_timestamp_seconds", Help: "When the agent last finished reading its pods; 0 until then.",
+		}),
+		readSeconds: define.NewSummary(prometheus.SummaryOpts{
+			Name: "oakum_agent_read_duration_seconds", Help: "Time taken to read all pods.",
+		}),
+		fleetKillSwitch: define.NewGauge(prometheus.GaugeOpts{
+			Name: "oakum_agent_fleet_kill_switch", Help: "1 while this agent sees the fleet's kill switch on.",
+		}),
+		killSwitchFailures: define.NewCounter(prometheus.CounterOpts{
+			Name: "oakum_agent_kill_switch_failures_total", Help: "Attempts to turn a container's kill switch on or off that failed.",
+		}),
+		refusedSegments: define.NewCounterVec(prometheus.CounterOpts{
+			Name: "oakum_agent_refused_segments_total", Help: "Attempts to read a stats segment that failed.",
+		}, []string{"reason"}),
+		watchErrors: define.NewCounterVec(prometheus.CounterOpts{
+			Name: "oakum_agent_watch_errors_total", Help: "Failed attempts to follow pods or the fleet's kill switch.",
+		}, []string{"resource"}),
+	}
+	// A counter that starts at 0 shows its first step to rate().
+	for _, reason := range refusals {
+		h.refusedSegments.WithLabelValues(reason)
+	}
+	for _, resource := range []string{"pods", "configmaps", "pod_info"} {
+		h.watchErrors.WithLabelValues(resource)
+	}
+	return h
+}
+
+func (h *health) refused(reason string) { h.refusedSegments.WithLabelValues(reason).Inc() }

@@ -1,0 +1,31 @@
+package daemon
+
+import (
+	"sync/atomic"
+
+	"oakum.io/oakum/agent/internal/discover"
+)
+
+// perPod holds a T for each pod that exists. One loop calls update; anyone may call get.
+type perPod[T any] struct {
+	byUID atomic.Pointer[map[string]*T]
+}
+
+// update makes a T for each new pod and forgets the pods that are gone.
+func (p *perPod[T]) update(pods []*discover.Pod) {
+	next := make(map[string]*T, len(pods))
+	for _, pod := range pods {
+		if next[pod.UID] = p.get(pod); next[pod.UID] == nil {
+			next[pod.UID] = new(T)
+		}
+	}
+	p.byUID.Store(&next)
+}
+
+// get returns nil for a pod that update has not seen.
+func (p *perPod[T]) get(pod *discover.Pod) *T {
+	if byUID := p.byUID.Load(); byUID != nil {
+		return (*byUID)[pod.UID]
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package daemon
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/export"
+)
+
+var (
+	containerLabels = []string{"namespace", "pod", "container", "workload", "workload_kind"}
+
+	stateSeries = prometheus.NewDesc("oakum_container_state",
+		"Always 1: whether the allocator is at work in a container of a pod that opted in, and why.",
+		slices.Concat(containerLabels, []string{"state", "reason"}), nil)
+	killSwitchSeries = prometheus.NewDesc("oakum_container_kill_switch",
+		"1 while the container's control file holds it in observe mode.", containerLabels, nil)
+)
+
+// A containerView is one container as a scrape sees it.
+type containerView struct {
+	pod     *discover.Pod
+	name    string
+	state   state
+	reading *containerReading // nil if there are no figures to show
+}
+
+func (v containerView) labels(more ...string) []string {
+	return append([]string{v.pod.Namespace, v.pod.Name, v.name, v.pod.Workload.Name, v.pod.Workload.Kind}, more...)
+}
+
+// containers starts from the pods that exist now, so a pod's series go the moment that it does.
+func (a *agent) containers() iter.Seq[containerView] {
+	return func(yield func(containerView) bool) {
+		for _, pod := range a.pods() {
+			for _, container := range pod.Containers {
+				if view, known := viewOf(pod, container, a.reader.pods.get(pod)); known && !yield(view) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func viewOf(pod *discover.Pod, container discover.Container, readings *podReadings) (view containerView, known bool) {
+	view = containerView{pod: pod, name: container.Name}
+	switch {
+	case container.Skipped != "":
+		view.state = state{"skipped", string(container.Skipped)}
+	case readings == nil:
+		return view, false
+	case readings.busyFor() > stalledAfter:
+		view.state = unknownStalled
+	default:
+		if view.reading = readings.container(container.Name); view.reading == nil {
+			return view, false
+		}
+		view.state = view.reading.state()
+	}
+	return view, true
+}
+
+func (a *agent) groups() []export.Group {
+	var groups []export.Group
+	for view := range a.containers() {
+		if view.reading != nil && view.reading.everReported {
+			groups = append(groups, export.Group{Labels: view.labels(), Processes: view.reading.processes})
+		}
+	}
+	return groups
+}
+
+// stateCollector is a prometheus.Collector of the series that every container has.
+type stateCollector struct{ *agent }
+
+func (stateCollector) Describe(out chan<- *prometheus.Desc) {
+	out <- stateSeries
+	out <- killSwitchSeries
+}
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	for view := range c.containers() {
+		out <- prometheus.MustNewConstMetric(stateSeries, prometheus.GaugeValue, 1, view.labels(view.state.name, view.state.reason)...)
+		if delivered, known := c.killSwitch.pods.get(view.pod).container(view.name); known {
+			out <- prometheus.MustNewConstMetric(killSwitchSeries, prometheus.GaugeValue, oneIf(delivered.on), view.labels()...)
+		}
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

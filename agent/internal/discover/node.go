@@ -1,0 +1,128 @@
+package discover
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
+
+	"oakum.io/oakum/injector/contract"
+)
+
+// Node follows the pods of one node through the API server.
+type Node struct {
+	client         cache.Getter
+	name           string
+	kubeletPodsDir string
+	store          cache.Store
+}
+
+// NewNode returns a source of the named node's pods.
+func NewNode(client cache.Getter, name, kubeletPodsDir string) *Node {
+	return &Node{client: client, name: name, kubeletPodsDir: kubeletPodsDir}
+}
+
+// A knownPod stands in for a whole pod in the informer's store.
+type knownPod struct {
+	metav1.ObjectMeta
+	pod *Pod // nil if the agent has nothing to say about it
+}
+
+// Start returns once the pods are known, and follows them until ctx ends.
+func (n *Node) Start(ctx context.Context, events Events) error {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: events.listWatch(n.client, "pods", metav1.NamespaceAll, fields.OneTermEqualSelector("spec.nodeName", n.name)),
+		ObjectType:    &corev1.Pod{},
+		Handler:       events.handler(),
+		Transform: func(object any) (any, error) {
+			if pod, whole := object.(*corev1.Pod); whole {
+				key := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}
+				return &knownPod{key, describe(pod, n.kubeletPodsDir)}, nil
+			}
+			return object, nil
+		},
+	})
+	n.store = store
+	go informer.RunWithContext(ctx)
+	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
+	return ctx.Err()
+}
+
+// Pods returns the pods as last heard of. Call it only after Start.
+func (n *Node) Pods() []*Pod {
+	var pods []*Pod
+	for _, object := range n.store.List() {
+		if known, ok := object.(*knownPod); ok && known.pod != nil {
+			pods = append(pods, known.pod)
+		}
+	}
+	return pods
+}
+
+func describe(pod *corev1.Pod, kubeletPodsDir string) *Pod {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	containers := recordedContainers(pod)
+	if ended || len(containers) == 0 || hasSidecarAgent(pod) {
+		return nil
+	}
+	var owner Workload
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
+		owner = Workload{controller.Kind, controller.Name}
+	}
+	described := &Pod{
+		UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
+		Workload:   workloadOf(pod.Name, owner, pod.Labels, pod.CreationTimestamp.Time),
+		KillSwitch: readSwitch(pod.Annotations, contract.AnnotationKillSwitch),
+		Containers: containers,
+	}
+	// The API server makes the UID, so no part of this path is the pod's choice.
+	if slices.ContainsFunc(pod.Spec.Volumes, isStatsVolume) {
+		described.StatsVolume = filepath.Join(kubeletPodsDir, described.UID, "volumes", "kubernetes.io~empty-dir", contract.VolumeStats)
+	}
+	return described
+}
+
+func isStatsVolume(volume corev1.Volume) bool {
+	return volume.Name == contract.VolumeStats && volume.EmptyDir != nil
+}
+
+// Two agents would report a pod twice, and could disagree about its kill switch.
+func hasSidecarAgent(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == contract.SidecarContainer })
+}
+
+// recordedContainers takes names from the spec, because anyone who can edit the pod can edit the record.
+func recordedContainers(pod *corev1.Pod) []Container {
+	record := contract.ReadRecord(pod.Annotations)
+	injected := map[string]bool{}
+	for _, name := range record.Injected {
+		injected[name] = true
+	}
+	states := map[string]corev1.ContainerStatus{}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		states[status.Name] = status
+	}
+	var containers []Container
+	for i, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		status := states[spec.Name]
+		initialised := i < len(pod.Spec.InitContainers) && spec.RestartPolicy == nil && status.State.Terminated != nil
+		if initialised || (!injected[spec.Name] && record.Skipped[spec.Name] == "") {
+			continue
+		}
+		container := Container{Name: spec.Name, Life: NotRunning}
+		if !injected[spec.Name] {
+			container.Skipped = record.Skipped[spec.Name]
+		}
+		if status.State.Running != nil {
+			container.Life = Running
+			_, container.ID, _ = strings.Cut(status.ContainerID, "://")
+		}
+		containers = append(containers, container)
+	}
+	return containers
+}

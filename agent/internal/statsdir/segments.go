@@ -1,0 +1,86 @@
+package statsdir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+const listingBytes = 8192
+
+// Segment is the stats of one live process, or a file named like them that cannot be read.
+type Segment struct {
+	Name string
+	// PID is in the caller's PID namespace, and 0 if the process is not visible from there.
+	PID      int
+	Snapshot *shm.Snapshot // nil with Err
+	Err      error
+}
+
+// VisitLive calls visit for each segment whose process lives and has published a snapshot.
+func (d *Dir) VisitLive(budget *Budget, visit func(Segment)) error {
+	listing, err := openAt(d.fd, ".", unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY})
+	if err != nil {
+		return fmt.Errorf("listing the stats directory: %w", err)
+	}
+	defer closeFD(listing)
+	var buffer [listingBytes]byte
+	// Renames during a listing can show one name twice.
+	seen := map[string]bool{}
+	for {
+		n, err := unix.ReadDirent(listing, buffer[:])
+		if err != nil {
+			return fmt.Errorf("listing the stats directory: %w", err)
+		}
+		if n == 0 {
+			return nil
+		}
+		_, _, names := unix.ParseDirent(buffer[:n], -1, nil)
+		for _, name := range names {
+			if budget.Spent() == 1 {
+				return ErrOverBudget
+			}
+			budget.entries++
+			if !strings.HasSuffix(name, shm.SegmentSuffix) || seen[name] {
+				continue
+			}
+			seen[name] = true
+			if segment, live := d.readSegment(name, budget); live {
+				budget.segments++
+				visit(segment)
+			}
+		}
+	}
+}
+
+func (d *Dir) readSegment(name string, budget *Budget) (segment Segment, live bool) {
+	file, err := d.openPlain(name)
+	if err != nil {
+		return Segment{Name: name, Err: err}, !errors.Is(err, fs.ErrNotExist)
+	}
+	defer file.close()
+	lock := unix.Flock_t{Type: unix.F_RDLCK}
+	if err := unix.FcntlFlock(uintptr(file.fd), unix.F_GETLK, &lock); err != nil {
+		return Segment{Name: name, Err: err}, true
+	}
+	if lock.Type == unix.F_UNLCK {
+		return Segment{}, false
+	}
+	snapshot, err := shm.Read(file)
+	budget.bytes += max(file.bytesRead, decodedBytes(snapshot))
+	return Segment{Name: name, PID: max(0, int(lock.Pid)), Snapshot: snapshot, Err: err}, !errors.Is(err, shm.ErrNotReady)
+}
+
+// A crafted snapshot of short records is small on disk and large once decoded.
+func decodedBytes(snapshot *shm.Snapshot) int {
+	if snapshot == nil {
+		return 0
+	}
+	return len(snapshot.Sites)*int(unsafe.Sizeof(shm.Site{})) + len(snapshot.Mappings)*int(unsafe.Sizeof(shm.Module{}))
+}
