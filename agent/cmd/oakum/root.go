@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -12,10 +13,18 @@ import (
 // version is set by the linker.
 var version = "unknown"
 
+// A statusError ends the program with a status other than 1.
+type statusError struct {
+	error
+	status int
+}
+
 func main() {
 	if err := newRootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "oakum:", err)
-		os.Exit(1)
+		failure := statusError{status: 1}
+		errors.As(err, &failure)
+		os.Exit(failure.status)
 	}
 }
 
@@ -30,6 +39,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newAgentCommand())
+	root.AddCommand(newAgentCommand(), newInjectCommand())
+	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newStatsCommand(), newLeaksCommand())
 	return root
 }

@@ -9,7 +9,7 @@ type record interface {
 }
 
 func bytesOf[T record](value *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value)) //nolint:gosec // See record.
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
 func sizeOf[T record]() int {

@@ -1,0 +1,75 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/process"
+	"oakum.io/oakum/agent/internal/symbolize"
+)
+
+const (
+	requestTimeout       = 10 * time.Second
+	idleTimeout          = 5 * time.Minute
+	maxConcurrentScrapes = 8
+)
+
+func serveMetrics(listener net.Listener, family *process.Family) error {
+	source := &familySource{family: family}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(export.NewCollector(nil, source.groups))
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxConcurrentScrapes}))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout}
+	go func() {
+		family.WaitForFounder()
+		_ = server.Close()
+	}()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// A familySource presents a command and its descendants as one group.
+type familySource struct {
+	family      *process.Family
+	symbolizers map[string]*symbolize.Symbolizer
+}
+
+func (s *familySource) groups() []export.Group {
+	members, err := s.family.Members()
+	if err != nil {
+		return nil
+	}
+	var group export.Group
+	symbolizers := map[string]*symbolize.Symbolizer{}
+	for _, member := range members {
+		snapshot, err := member.PID.Snapshot()
+		if errors.Is(err, process.ErrNoSegment) {
+			continue
+		}
+		if err != nil {
+			group.Processes = append(group.Processes, export.Process{ID: fmt.Sprint(member)})
+			continue
+		}
+		// An exec keeps the identity, but starts a new segment.
+		id := fmt.Sprint(member, snapshot.Header.StartedUnixMs)
+		names := s.symbolizers[id]
+		if names == nil {
+			names = symbolize.New(member.PID.Path("root"), symbolize.Options{Executable: member.PID.Path("exe")})
+		}
+		symbolizers[id] = names
+		reading := export.Summarize(snapshot, func(stack []uint64) string { return names.Label(snapshot.Mappings, stack) })
+		group.Processes = append(group.Processes, export.Process{ID: id, Reading: reading})
+	}
+	s.symbolizers = symbolizers
+	return []export.Group{group}
+}

@@ -1,0 +1,154 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/symbolize"
+)
+
+const (
+	tableSites = 10
+	// Below this share of the footprint, finding no leak in the heap says little.
+	lowVisibility = 0.5
+)
+
+// Leaks is the report of `oakum leaks`, in the shape of its JSON.
+type Leaks struct {
+	Sites []Site `json:"sites"`
+	// Notes say what limits the report. They are printable, and no part of the JSON.
+	Notes []string `json:"-"`
+}
+
+// Site is one leaking call stack.
+type Site struct {
+	Stack                []Frame `json:"stack"`
+	LiveBytes            uint64  `json:"live_bytes"`
+	StaleBytes           uint64  `json:"stale_bytes"`
+	GrowthBytesPerSecond float64 `json:"growth_bytes_per_second"`
+
+	found analyze.Leak
+}
+
+// Frame is one function in a stack. One with no source line says where its code is instead.
+type Frame struct {
+	Function string `json:"function"`
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Module   string `json:"module,omitempty"`
+	Offset   string `json:"offset,omitempty"`
+	BuildID  string `json:"build_id,omitempty"`
+
+	inlined bool
+}
+
+// NewLeaks finds a snapshot's leaks and names their frames.
+func NewLeaks(snapshot *shm.Snapshot, names *symbolize.Symbolizer, now time.Time) *Leaks {
+	leaks := analyze.Leaks(snapshot)
+	stacks := make([][]uint64, len(leaks))
+	for i, leak := range leaks {
+		stacks[i] = leak.Stack
+	}
+	report := &Leaks{Sites: make([]Site, len(leaks))}
+	for i, frames := range names.Stacks(snapshot.Mappings, stacks) {
+		report.Sites[i] = Site{
+			Stack: newStack(frames), LiveBytes: leaks[i].LiveBytes, StaleBytes: leaks[i].StaleBytes,
+			GrowthBytesPerSecond: math.Round(leaks[i].GrowthBytesPerSecond), found: leaks[i],
+		}
+	}
+
+	stats := NewStats(0, snapshot, now)
+	if stats.Note != "" {
+		report.Notes = append(report.Notes, stats.Note)
+	}
+	if len(leaks) == 0 && stats.VisibleRatio < lowVisibility {
+		report.Notes = append(report.Notes, fmt.Sprintf(
+			"Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*stats.VisibleRatio))
+	}
+	problems := names.Problems()
+	for _, module := range slices.Sorted(maps.Keys(problems)) {
+		report.Notes = append(report.Notes, Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, problems[module])))
+	}
+	return report
+}
+
+func newStack(frames []symbolize.Frame) []Frame {
+	stack := make([]Frame, len(frames))
+	for i, frame := range frames {
+		stack[i] = Frame{Function: frame.Function, File: frame.File, Line: frame.Line, inlined: frame.Inlined}
+		if frame.File == "" || frame.Function == "" {
+			stack[i].Module, stack[i].Offset, stack[i].BuildID = frame.Module, fmt.Sprintf("%#x", frame.Offset), frame.BuildID
+		}
+	}
+	return stack
+}
+
+// WriteTable writes the sites for a person.
+func (l *Leaks) WriteTable(out io.Writer) error {
+	var text strings.Builder
+	var live, growth float64
+	for _, site := range l.Sites {
+		live += float64(site.LiveBytes)
+		growth += site.GrowthBytesPerSecond
+	}
+	switch len(l.Sites) {
+	case 0:
+		text.WriteString("No site is leaking.\n")
+	case 1:
+		text.WriteString("1 site is leaking.\n")
+	default:
+		fmt.Fprintf(&text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), size(live), size(growth))
+	}
+	for i, site := range l.Sites[:min(len(l.Sites), tableSites)] {
+		fmt.Fprintf(&text, "\n#%d  %s\n", i+1, site.summary())
+		for _, frame := range site.Stack {
+			fmt.Fprintf(&text, "    %s\n", Printable(frame.describe()))
+		}
+	}
+	if rest := len(l.Sites) - tableSites; rest > 0 {
+		fmt.Fprintf(&text, "\n--json lists %d more.\n", rest)
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func (s Site) summary() string {
+	growth, live := "no longer growing", size(s.LiveBytes)
+	if s.found.Growing {
+		growth = "growing by " + size(s.GrowthBytesPerSecond) + "/s"
+	}
+	if s.found.LiveBytesError > s.LiveBytes/100 {
+		live += " ± " + size(s.found.LiveBytesError)
+	}
+	return fmt.Sprintf("%s; %s live in about %d objects, %s stale, %s spilled",
+		growth, live, s.found.LiveObjects, size(s.StaleBytes), size(s.found.SpilledBytes))
+}
+
+func (f Frame) describe() string {
+	var parts []string
+	if f.Function != "" {
+		parts = append(parts, f.Function)
+	}
+	switch {
+	case f.File != "":
+		parts = append(parts, fmt.Sprintf("%s:%d", f.File, f.Line))
+	case f.Module != "":
+		parts = append(parts, f.Module+"+"+f.Offset)
+	default:
+		parts = append(parts, f.Offset)
+	}
+	if f.Function == "" && f.BuildID != "" {
+		parts = append(parts, "(build id "+f.BuildID+")")
+	}
+	if f.inlined {
+		parts = append(parts, "(inlined)")
+	}
+	return strings.Join(parts, "  ")
+}

@@ -1,0 +1,38 @@
+package report
+
+import (
+	"fmt"
+	"syscall"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+var spillCauses = map[shm.SpillState]string{
+	shm.SpillStateObserving:             "the mode is observe",
+	shm.SpillStateDirectoryMissing:      "the spill directory is missing; create it, or set OAKUM_SPILL_DIR",
+	shm.SpillStateDirectoryReadOnly:     "the spill directory is read-only, or the process has no permission to write there",
+	shm.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
+	shm.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS or overlayfs",
+	shm.SpillStateDiskFull:              "the spill directory's disk is full",
+	shm.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
+	shm.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
+	shm.SpillStateIOError:               "the spill file had an I/O error",
+	shm.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",
+	shm.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
+	shm.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
+}
+
+// spillCause says why spilling is off, or returns "" if it is on.
+func spillCause(totals *shm.Totals) string {
+	if totals.SpillState == shm.SpillStateReady {
+		return ""
+	}
+	cause, known := spillCauses[totals.SpillState]
+	if !known {
+		cause = fmt.Sprintf("the allocator gives cause %d, which this oakum does not know", totals.SpillState)
+	}
+	if totals.SpillErrno != 0 {
+		cause += fmt.Sprintf(" (%v)", syscall.Errno(totals.SpillErrno))
+	}
+	return cause
+}
