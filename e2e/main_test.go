@@ -26,14 +26,14 @@ import (
 var (
 	productRepository = flag.String("repository", "localhost/oakum", "the product image's repository")
 	productTag        = flag.String("tag", "e2e", "the product image's tag")
-	workloadPrefix    = flag.String("workloads", "localhost/oakum-e2e", "the repository above ujson, musl and static")
+	workloadPrefix    = flag.String("workloads", "localhost/oakum-e2e", "the repository above the images that e2e/images/build makes")
 	keep              = flag.Bool("keep", false, "leave the chart installed and failed tests' namespaces in place")
 )
 
 const (
 	mebibyte = 1 << 20
 	// patience bounds every wait. It is long because the node may be emulated on a busy machine.
-	patience = 10 * time.Minute
+	patience = 5 * time.Minute
 )
 
 var (
@@ -62,9 +62,9 @@ func runSuite(m *testing.M) error {
 
 	m.Run()
 	if *keep {
-		return nil
+		return removeLoadPod()
 	}
-	return release.uninstall(context.Background())
+	return errors.Join(removeLoadPod(), release.uninstall(context.Background()))
 }
 
 func connect() error {
@@ -121,14 +121,19 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// eventually calls check until it returns nil.
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
+// poll calls check until it returns nil.
+func poll(check func() error) error {
 	deadline := time.Now().Add(patience)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
-			t.Fatalf("after %v: %v", patience, err)
+			return fmt.Errorf("after %v: %w", patience, err)
 		}
 		time.Sleep(time.Second)
 	}
+	return nil
+}
+
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	must(t, poll(check))
 }

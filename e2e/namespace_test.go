@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,18 +27,26 @@ type namespace struct {
 
 func newNamespace(t *testing.T) *namespace {
 	t.Helper()
-	created, err := cluster.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		GenerateName: "oakum-e2e-",
-		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
-	}}, metav1.CreateOptions{})
+	created, err := createNamespace(t.Context())
 	must(t, err)
 	ns := &namespace{t, created.Name, cluster.CoreV1().Pods(created.Name)}
 	t.Cleanup(ns.remove)
-	eventually(t, func() error {
-		_, err := cluster.CoreV1().ServiceAccounts(ns.name).Get(t.Context(), "default", metav1.GetOptions{})
+	return ns
+}
+
+// createNamespace returns once the namespace has its service account, before which pods are refused.
+func createNamespace(ctx context.Context) (*corev1.Namespace, error) {
+	created, err := cluster.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "oakum-e2e-",
+		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return created, poll(func() error {
+		_, err := cluster.CoreV1().ServiceAccounts(created.Name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
-	return ns
 }
 
 func (ns *namespace) remove() {
@@ -77,6 +86,16 @@ func (ns *namespace) wouldInject(pod *corev1.Pod) error {
 	admitted, err := ns.pods.Create(ns.t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil && !isInjected(admitted) {
 		return errors.New("the webhook does not inject")
+	}
+	return err
+}
+
+func (ns *namespace) wouldGetSidecar(pod *corev1.Pod) error {
+	admitted, err := ns.pods.Create(ns.t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err == nil && !slices.ContainsFunc(admitted.Spec.InitContainers, func(container corev1.Container) bool {
+		return container.Name == contract.SidecarContainer
+	}) {
+		return errors.New("the webhook adds no sidecar")
 	}
 	return err
 }

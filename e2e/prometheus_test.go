@@ -4,8 +4,12 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"log"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,28 +20,51 @@ import (
 	"github.com/prometheus/client_golang/api"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var prometheus prometheusv1.API
 
-// prometheusConfig finds what the chart's PodMonitors select, and scrapes it through the API server.
 const prometheusConfig = `
 global: {scrape_interval: 5s, scrape_timeout: 5s}
 scrape_configs:
-  - job_name: oakum
-    honor_labels: true
-    kubernetes_sd_configs: [{role: pod, api_server: "http://PROXY"}]
-    relabel_configs:
-      - action: keep
-        source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_component, __meta_kubernetes_pod_container_port_name]
-        regex: agent;metrics|.*;oakum-metrics
-      - source_labels: [__meta_kubernetes_namespace, __meta_kubernetes_pod_name, __meta_kubernetes_pod_container_port_number]
-        regex: (.+);(.+);(.+)
-        target_label: __metrics_path__
-        replacement: /api/v1/namespaces/$1/pods/$2:$3/proxy/metrics
-      - {source_labels: [__meta_kubernetes_pod_name], target_label: instance}
-      - {target_label: __address__, replacement: "PROXY"}
+  - {job_name: oakum, honor_labels: true, http_sd_configs: [{url: %q, refresh_interval: 2s}]}
 `
+
+// serveTargets stands in for the Prometheus operator: it lists the ports that the chart's
+// PodMonitors select, to be scraped through the API server.
+func serveTargets(response http.ResponseWriter, request *http.Request) {
+	pods, err := cluster.CoreV1().Pods("").List(request.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
+	if err != nil {
+		http.Error(response, err.Error(), http.StatusBadGateway)
+		return
+	}
+	groups := []map[string]any{}
+	for _, pod := range pods.Items {
+		wanted := "oakum-metrics"
+		if pod.Namespace == releaseNamespace && pod.Labels["app.kubernetes.io/component"] == "agent" {
+			wanted = "metrics"
+		}
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			for _, port := range container.Ports {
+				if port.Name == wanted {
+					groups = append(groups, map[string]any{
+						"targets": []string{apiProxy.Listener.Addr().String()},
+						"labels": map[string]string{
+							"instance": pod.Name,
+							"__metrics_path__": fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%d/proxy/metrics",
+								pod.Namespace, pod.Name, port.ContainerPort),
+						},
+					})
+				}
+			}
+		}
+	}
+	response.Header().Set("Content-Type", "application/json")
+	if err := json.NewEncoder(response).Encode(groups); err != nil {
+		log.Print("list the scrape targets: ", err)
+	}
+}
 
 func startPrometheus() (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
@@ -57,8 +84,8 @@ func startPrometheus() (stop func(), err error) {
 		return nil, err
 	}
 	configPath := filepath.Join(directory, "prometheus.yaml")
-	config := strings.ReplaceAll(prometheusConfig, "PROXY", apiProxy.Listener.Addr().String())
-	if err := os.WriteFile(configPath, []byte(config), 0o600); err != nil {
+	targets := httptest.NewServer(http.HandlerFunc(serveTargets))
+	if err := os.WriteFile(configPath, fmt.Appendf(nil, prometheusConfig, targets.URL), 0o600); err != nil {
 		return nil, err
 	}
 	// setpriv ends Prometheus even if the tests time out, which skips their cleanup.
@@ -71,6 +98,7 @@ func startPrometheus() (stop func(), err error) {
 	return func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
+		targets.Close()
 		_ = os.RemoveAll(directory)
 	}, nil
 }
@@ -84,20 +112,38 @@ func query(ctx context.Context, expression string) (model.Vector, error) {
 	return vector, nil
 }
 
-// awaitSeries waits until a query, in which $pod matches the pod's series, gives just one sample.
-func (s *service) awaitSeries(format string, arguments ...any) *model.Sample {
-	t := s.ns.t
-	t.Helper()
+// sample runs a query, in which $pod matches the pod's series, that must give just one sample.
+func (s *service) sample(format string, arguments ...any) (*model.Sample, error) {
 	expression := strings.ReplaceAll(fmt.Sprintf(format, arguments...), "$pod",
 		fmt.Sprintf("namespace=%q, pod=%q", s.ns.name, s.admitted.Name))
-	var samples model.Vector
-	eventually(t, func() (err error) {
-		if samples, err = query(t.Context(), expression); err == nil && len(samples) != 1 {
-			return fmt.Errorf("%s gives %d samples, want 1", expression, len(samples))
-		}
+	samples, err := query(s.ns.t.Context(), expression)
+	if err != nil {
+		return nil, err
+	}
+	if len(samples) != 1 {
+		return nil, fmt.Errorf("%s gives %d samples, want 1", expression, len(samples))
+	}
+	return samples[0], nil
+}
+
+func (s *service) awaitSeries(format string, arguments ...any) (sample *model.Sample) {
+	s.ns.t.Helper()
+	eventually(s.ns.t, func() (err error) {
+		sample, err = s.sample(format, arguments...)
 		return err
 	})
-	return samples[0]
+	return sample
+}
+
+// keepLeakingUntil is awaitSeries for what shows only while the leak goes on.
+func (s *service) keepLeakingUntil(format string, arguments ...any) (sample *model.Sample) {
+	s.ns.t.Helper()
+	eventually(s.ns.t, func() (err error) {
+		s.leak(2 * leakPerRequest)
+		sample, err = s.sample(format, arguments...)
+		return err
+	})
+	return sample
 }
 
 // awaitReported waits until the agent has seen all that the service has leaked.

@@ -1,0 +1,41 @@
+# End-to-end tests on a real kubelet. They take too long for "make test"; see docs/e2e.md.
+E2E := $(BUILD)/e2e
+E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
+E2E_FLAGS ?=
+E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 4 -timeout 2h ./e2e $(E2E_FLAGS)
+E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl static)
+E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
+
+.PHONY: e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
+e2e:
+	$(MAKE) e2e-$(E2E_PROVIDER)-files
+	e2e/providers/$(E2E_PROVIDER) $(MAKE) e2e-existing
+
+e2e-short:
+	$(MAKE) e2e E2E_FLAGS="-short -run '^Test(PlainPodIsOOMKilled|LabelledPodOutlivesItsLimit)\b/ujson'"
+
+# A shell with the cluster up, in which to run e2e-existing again and again.
+e2e-shell:
+	$(MAKE) e2e-$(E2E_PROVIDER)-files
+	e2e/providers/$(E2E_PROVIDER) bash
+
+# Tests the cluster in KUBECONFIG, which must be able to get the images.
+e2e-existing: e2e-suite-files
+	$(E2E_SUITE)
+
+e2e-suite-files: $(TOOLS)/helm $(TOOLS)/kubectl
+	$(NEED) prometheus util-linux
+
+e2e-kind-files: e2e-suite-files $(E2E_WORKLOADS) $(TOOLS)/kind
+
+e2e-guest-files: e2e-suite-files $(E2E_WORKLOADS) $(E2E)/images/pause.tar $(E2E)/guest/root.ext4 image-root \
+		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS))
+	$(NEED) qemu-system-x86 e2fsprogs socat openssh-client openssl python3
+
+$(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh $(shell find e2e/guest/rootfs -type f)
+	$(NEED) cpio e2fsprogs kmod
+	e2e/guest/build $(@D)
+
+$(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/*) e2e/lib/debian.sh demo/service.py
+	$(NEED) musl-tools
+	e2e/images/build $* $@
