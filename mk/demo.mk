@@ -1,0 +1,6 @@
+# A real leak, side by side under glibc and under oakum. Debian's ujson is for Debian's Python.
+.PHONY: demo
+demo: bin/oakum bin/liboakum.so
+	@$(NEED) python3 python3-ujson python3-matplotlib util-linux-extra
+	@mkdir -p $(BUILD)
+	@/usr/bin/python3 -u demo/run.py --oakum bin/oakum --plot $(BUILD)/demo.png
