@@ -1,0 +1,85 @@
+//go:build accept
+
+package accept
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+// quietPeriod is long enough for a workload to go over all its data twice.
+const quietPeriod = 10 * time.Second
+
+func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
+	t.Parallel()
+	// Past the default OAKUM_STALE_AFTER, so that a page wrongly taken for stale would be evicted.
+	const useFor = 2*time.Minute + 15*time.Second
+	uses := []string{"read-all", "write-all"}
+	workloads := make([]*workload, len(uses))
+	faultsBefore := make([]uint, len(uses))
+	for i, use := range uses {
+		w := start(t, launch{})
+		workloads[i], faultsBefore[i] = w, w.majorFaults()
+		w.leak(gib, 200e6)
+		t.Logf("%s: %d major faults while loading", use, w.majorFaults()-faultsBefore[i])
+		w.ask(use, gib/4)
+	}
+	time.Sleep(useFor - 2*quietPeriod)
+	for i, w := range workloads {
+		written := w.writtenDuring(quietPeriod)
+		w.verify(gib)
+		faults := w.majorFaults() - faultsBefore[i]
+		t.Logf("%s: %d major faults (target: 0); %d bytes written in the last %v (target: 0), %v in all",
+			uses[i], faults, written, quietPeriod, w.written())
+		if faults != 0 || written != 0 {
+			t.Errorf("%s: a program that does not leak was harmed", uses[i])
+		}
+	}
+}
+
+func TestSpilledPagesThatTurnHotStopCausingDiskWrites(t *testing.T) {
+	t.Parallel()
+	const leaked = 192 * mib
+	level := flatLevel(t, "")
+	w := start(t, launch{}.with(soonStale))
+	w.leak(leaked, leakRate)
+	w.comesDownTo(level, patience)
+	if written := w.written(); written < leaked-headroom {
+		t.Fatalf("spilling shows as only %v written, so disk writes cannot be measured here", written)
+	}
+
+	w.ask("write-all", leaked)
+	took := eventually(t, patience, func() error {
+		faults := w.majorFaults()
+		written := w.writtenDuring(quietPeriod)
+		if faults = w.majorFaults() - faults; written != 0 || faults != 0 {
+			return fmt.Errorf("%v written and %d major faults in %v", written, faults, quietPeriod)
+		}
+		return nil
+	})
+	t.Logf("from %.0f s after turning hot: no disk write or major fault in %v", took.Seconds(), quietPeriod)
+	w.verify(leaked)
+}
+
+func TestObserveModeFindsTheLeakAndNeverTouchesTheDisk(t *testing.T) {
+	t.Parallel()
+	target := flatLevel(t, "")
+	w := start(t, launch{}.with("OAKUM_MODE=observe", memoryTarget(target), soonStale))
+	w.findsLeakInTime("LeakSite")
+	w.ask("leak", 0, 0)
+	leaked := size(w.ask("leaked"))
+	w.awaitStats(func(s stats) error {
+		if s.SpillState != "observing" || s.Spilled != 0 {
+			return fmt.Errorf("oakum stats gives %+v", s)
+		}
+		return nil
+	})
+	if files, written := w.spillFiles(), w.written(); len(files) != 0 || written != 0 {
+		t.Errorf("%d spill files, and %d bytes written", len(files), written)
+	}
+	if f := w.footprint(); f.anonymous < leaked || leaked < target {
+		t.Errorf("%v was leaked against a target of %v, and the footprint is %v", leaked, target, f)
+	}
+	w.verify(leaked)
+}

@@ -1,0 +1,37 @@
+//go:build accept
+
+package accept
+
+import (
+	"testing"
+	"time"
+)
+
+func TestSoakFootprintGrowsByUnderOnePercentOfTenGiB(t *testing.T) {
+	t.Parallel()
+	const leaked = 10 * gib
+	for name, shape := range map[string]string{"48B": "size=48", "4KiB": "size=4096"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			target := flatLevel(t, shape)
+			leakFree := target - headroom
+			w := start(t, launch{shape: shape}.with(memoryTarget(target)))
+			peak := w.watchPeak()
+			w.leak(leaked, leakRate)
+			expectUnder(t, "growth of the footprint at its peak", peak()-leakFree, leaked/100)
+			w.statsAgreeWithKernel(leaked)
+			w.verify(leaked)
+		})
+	}
+}
+
+func TestSoakLeakLeavesMemoryWithDefaultSettings(t *testing.T) {
+	t.Parallel()
+	const defaultStaleAfter = 2 * time.Minute
+	level := flatLevel(t, "")
+	w := start(t, launch{})
+	w.leak(gib, leakRate)
+	w.comesDownTo(level, defaultStaleAfter+patience)
+	w.statsAgreeWithKernel(gib)
+	w.verify(gib)
+}
