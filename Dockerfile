@@ -1,0 +1,43 @@
+# Needs BuildKit or buildah. To compile nothing and pull nothing, run `make image-root` and build
+# with BINARIES=prebuilt, GO_IMAGE=scratch and CXX_IMAGE=scratch.
+ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
+ARG CXX_IMAGE=docker.io/library/gcc:12-bookworm
+ARG BASE_IMAGE=scratch
+ARG BINARIES=compiled
+
+# Go cross-compiles, so this stage runs natively for every target.
+FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS go
+WORKDIR /src
+COPY go.mod go.sum ./
+COPY agent agent
+COPY injector injector
+ARG TARGETARCH
+ARG VERSION=unknown
+RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
+    export CGO_ENABLED=0 GOOS=linux GOARCH="$TARGETARCH" && \
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/bin/ ./agent/cmd/oakum ./injector/cmd/oakum-injector && \
+    go build -trimpath -ldflags "-s -w" -o /out/oakum/lib/ ./injector/cmd/oakum-init
+
+FROM ${CXX_IMAGE} AS cxx
+WORKDIR /src
+COPY Makefile ./
+COPY mk mk
+COPY allocator allocator
+COPY injector/restore injector/restore
+RUN make bin/liboakum.so bin/liboakum-restore.so NEED=true
+
+FROM scratch AS compiled
+COPY --from=go /out/ /
+COPY --from=cxx /src/bin/liboakum.so /src/bin/liboakum-restore.so /oakum/lib/
+
+FROM scratch AS prebuilt
+COPY build/image-root/ /
+
+FROM ${BINARIES} AS binaries
+
+FROM ${BASE_IMAGE}
+COPY --from=binaries / /
+LABEL org.opencontainers.image.title="oakum" \
+      org.opencontainers.image.description="Keeps leaking services alive and shows the line that leaks"
+USER 65532:65532
+ENTRYPOINT ["/usr/bin/oakum"]

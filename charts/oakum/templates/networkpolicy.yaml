@@ -1,0 +1,33 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- range $component := eq .Values.agent.mode "daemonset" | ternary (list "injector" "agent") (list "injector") }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "oakum.metadata" (list $ (print "oakum-" $component) $component) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "oakum.selector" $component | nindent 6 }}
+  ingress:
+    - ports: [{port: metrics}]
+      {{- with $.Values.networkPolicy.metricsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- if eq $component "injector" }}
+    # No selector can name the API server.
+    - ports: [{port: webhook}]
+    {{- end }}
+  {{- with $.Values.networkPolicy.apiServerPorts }}
+  egress:
+    - ports:
+        {{- range . }}
+        - port: {{ . }}
+        {{- end }}
+  policyTypes: [Ingress, Egress]
+  {{- else }}
+  policyTypes: [Ingress]
+  {{- end }}
+{{- end }}
+{{- end }}

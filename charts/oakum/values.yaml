@@ -1,0 +1,64 @@
+image:
+  # No image is published: build one, and push it where every node can pull it.
+  repository: localhost/oakum
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. Injected pods pull the image too, so their namespaces need these as well.
+  pullSecrets: []
+
+# true drops every injected process to observe mode. Nothing restarts.
+killSwitch: false
+
+injector:
+  replicas: 2
+  # init-container, or image-volume if every node's runtime mounts image volumes.
+  delivery: init-container
+  # For pods with no oakum.io/mode annotation: tolerate, or observe, which writes nothing to disk.
+  defaultMode: tolerate
+  # Disk for each container of a pod with no oakum.io/spill-limit annotation.
+  defaultSpillLimit: 4Gi
+  # Never injected, like kube-*, openshift-* and the release's own namespace.
+  excludeNamespaces: []
+  # How long a pod waits for a silent webhook before it starts without the allocator.
+  timeoutSeconds: 5
+  certManager:
+    # false: the injector issues and renews its own certificate.
+    enabled: false
+    # An issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: internal}. Self-signed if empty.
+    issuerRef: {}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  # daemonset; sidecar, where host access is forbidden; or none, for no metrics and no kill switch.
+  mode: daemonset
+  # The rest applies to the DaemonSet.
+  kubeletDir: /var/lib/kubelet
+  # false also drops SYS_PTRACE. The agent then knows less about why a container is inactive.
+  hostPID: true
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may read metrics. Anyone if empty.
+  metricsFrom: []
+  # If set, the only ports that oakum's own pods may dial, such as [443, 6443].
+  apiServerPorts: []
+
+podMonitor:
+  # Needs the Prometheus Operator.
+  enabled: false
+  interval: 30s
+  # Labels that your Prometheus selects PodMonitors by.
+  labels: {}

@@ -1,0 +1,83 @@
+package mutate
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Ways in which the library reaches a pod.
+const (
+	DeliveryInitContainer = "init-container"
+	DeliveryImageVolume   = "image-volume"
+)
+
+// Config is what the cluster's administrator chose.
+type Config struct {
+	Image               string
+	PullPolicy          string
+	PullSecrets         []string
+	Delivery            string
+	Mode                string
+	SpillLimitBytes     int64
+	ExcludedNamespaces  []string
+	Sidecar             bool
+	KillSwitchConfigMap string
+}
+
+// DefaultConfig matches the chart's default values.
+func DefaultConfig() Config {
+	return Config{
+		Image:               "localhost/oakum:0.1.0",
+		PullPolicy:          string(corev1.PullIfNotPresent),
+		Delivery:            DeliveryInitContainer,
+		Mode:                modeTolerate,
+		SpillLimitBytes:     4 << 30,
+		ExcludedNamespaces:  []string{"oakum-system"},
+		KillSwitchConfigMap: "oakum-system/oakum-kill-switch",
+	}
+}
+
+// AddFlags binds c to flags. Call Validate after parsing them.
+func (c *Config) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Image, "image", c.Image, "the oakum image")
+	flags.StringVar(&c.PullPolicy, "image-pull-policy", c.PullPolicy, "Always, IfNotPresent or Never")
+	flags.StringSliceVar(&c.PullSecrets, "image-pull-secrets", c.PullSecrets, "Secrets to add to pods' imagePullSecrets")
+	flags.StringVar(&c.Delivery, "delivery", c.Delivery, "how the library reaches a pod: init-container or image-volume")
+	flags.StringVar(&c.Mode, "default-mode", c.Mode, "for pods with no oakum.io/mode: observe or tolerate")
+	flags.Var((*sizeFlag)(&c.SpillLimitBytes), "default-spill-limit", "for pods with no oakum.io/spill-limit")
+	flags.StringSliceVar(&c.ExcludedNamespaces, "exclude-namespaces", c.ExcludedNamespaces, "never changed, like kube-* and openshift-*")
+	flags.BoolVar(&c.Sidecar, "sidecar", c.Sidecar, "add the agent to each pod")
+	flags.StringVar(&c.KillSwitchConfigMap, "kill-switch-configmap", c.KillSwitchConfigMap, "NAMESPACE/NAME of the fleet's kill switch, for sidecars")
+}
+
+// Validate names the first flag that has an impossible value.
+func (c *Config) Validate() error {
+	switch corev1.PullPolicy(c.PullPolicy) {
+	case corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever:
+	default:
+		return fmt.Errorf("--image-pull-policy is %q; use Always, IfNotPresent or Never", c.PullPolicy)
+	}
+	switch {
+	case c.Image == "":
+		return errors.New("--image is empty")
+	case c.Delivery != DeliveryInitContainer && c.Delivery != DeliveryImageVolume:
+		return fmt.Errorf("--delivery is %q; use init-container or image-volume", c.Delivery)
+	case c.Mode != modeObserve && c.Mode != modeTolerate:
+		return fmt.Errorf("--default-mode is %q; use observe or tolerate", c.Mode)
+	}
+	return nil
+}
+
+type sizeFlag int64
+
+func (s *sizeFlag) String() string { return formatSize(int64(*s)) }
+func (s *sizeFlag) Type() string   { return "size" }
+
+func (s *sizeFlag) Set(text string) error {
+	bytes, err := parseSize(text)
+	*s = sizeFlag(bytes)
+	return err
+}

@@ -1,0 +1,76 @@
+package mutate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oakum.io/oakum/injector/contract"
+)
+
+const (
+	envMode         = "OAKUM_MODE"
+	envMemoryTarget = "OAKUM_MEMORY_TARGET"
+	envStaleAfter   = "OAKUM_STALE_AFTER"
+	envStatsDir     = "OAKUM_STATS_DIR"
+	envSpillDir     = "OAKUM_SPILL_DIR"
+	envSpillLimit   = "OAKUM_SPILL_LIMIT"
+)
+
+// configure gives a container its directories and the allocator's settings.
+func (in *injection) configure(container *corev1.Container) {
+	// The kubelet makes a subPath with the mode of its volume, 0777 for an emptyDir, so any user can
+	// write there, and no container sees another's files.
+	addMount(container, corev1.VolumeMount{Name: contract.VolumeStats, MountPath: contract.StatsDir(container.Name), SubPath: container.Name})
+	addMount(container, in.libraryMount())
+
+	defaultEnv(container, envStatsDir, contract.StatsDir(container.Name))
+	defaultEnv(container, envMode, in.settings.mode)
+	if bytes := in.settings.memoryTargetBytes; bytes != 0 {
+		defaultEnv(container, envMemoryTarget, formatSize(bytes))
+		if limit := container.Resources.Limits.Memory(); !limit.IsZero() && limit.CmpInt64(bytes) <= 0 {
+			in.warn("%s is not below the memory limit of container %.63q, %s", contract.AnnotationMemoryTarget, container.Name, limit)
+		}
+	}
+	if in.settings.staleAfter != 0 {
+		defaultEnv(container, envStaleAfter, fmt.Sprintf("%dms", in.settings.staleAfter.Milliseconds()))
+	}
+	if in.settings.pythonMalloc {
+		defaultEnv(container, "PYTHONMALLOC", "malloc")
+	}
+	if !strings.EqualFold(trim(findEnv(container, envMode).Value), modeObserve) {
+		in.configureSpill(container)
+	}
+}
+
+// findEnv returns the entry that takes effect, which is the last of its name.
+func findEnv(container *corev1.Container, name string) *corev1.EnvVar {
+	for i := len(container.Env) - 1; i >= 0; i-- {
+		if container.Env[i].Name == name {
+			return &container.Env[i]
+		}
+	}
+	return nil
+}
+
+// defaultEnv sets a variable unless the container sets it itself.
+func defaultEnv(container *corev1.Container, name, value string) {
+	if findEnv(container, name) == nil {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: value})
+	}
+}
+
+func addMount(container *corev1.Container, mount corev1.VolumeMount) {
+	if !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == mount.MountPath }) {
+		container.VolumeMounts = append(container.VolumeMounts, mount)
+	}
+}
+
+func (in *injection) addInitContainer(container corev1.Container) {
+	spec := &in.pod.Spec
+	if !slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return c.Name == container.Name }) {
+		spec.InitContainers = append(spec.InitContainers, container)
+	}
+}

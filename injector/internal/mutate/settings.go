@@ -1,0 +1,120 @@
+package mutate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oakum.io/oakum/injector/contract"
+)
+
+const (
+	modeObserve  = "observe"
+	modeTolerate = "tolerate"
+	modeReclaim  = "reclaim"
+)
+
+// settings are a pod's annotations, laid over the cluster's defaults.
+type settings struct {
+	mode              string
+	containers        []string // nil means all
+	memoryTargetBytes int64
+	spillLimitBytes   int64
+	spillLimitChosen  bool
+	staleAfter        time.Duration
+	pythonMalloc      bool
+	notices           []string // about what was asked for and will not happen
+}
+
+// readSettings returns one problem for each bad annotation.
+func readSettings(pod *corev1.Pod, config Config) (chosen settings, problems []string) {
+	chosen = settings{mode: config.Mode, spillLimitBytes: config.SpillLimitBytes}
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		if !strings.HasPrefix(key, "oakum.io/") {
+			continue
+		}
+		value := pod.Annotations[key]
+		if err := chosen.read(pod, key, trim(value)); err != nil {
+			problems = append(problems, fmt.Sprintf("not injected: annotation %s is %.40q: %v", key, value, err))
+		}
+	}
+	return chosen, problems
+}
+
+func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
+	switch key {
+	case contract.AnnotationMode:
+		return s.readMode(value)
+	case contract.AnnotationContainers:
+		return s.readContainers(pod, value)
+	case contract.AnnotationMemoryTarget:
+		s.memoryTargetBytes, err = parseSize(value)
+	case contract.AnnotationSpillLimit:
+		s.spillLimitBytes, err = parseSize(value)
+		s.spillLimitChosen = true
+	case contract.AnnotationStaleAfter:
+		s.staleAfter, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+		if err != nil || s.staleAfter < time.Second {
+			return errors.New("write a duration of at least 1s, such as 30s or 5m")
+		}
+	case contract.AnnotationPythonMalloc:
+		s.pythonMalloc, err = parseSwitch(value)
+	case contract.AnnotationQuarantine:
+		var on bool
+		if on, err = parseSwitch(value); on {
+			s.notices = append(s.notices, key+": this version has no quarantine, so the pod is not protected from use after free")
+		}
+	case contract.AnnotationKillSwitch:
+		_, err = parseSwitch(value)
+	case contract.AnnotationInjected, contract.AnnotationSkipped:
+	case contract.LabelInject:
+		return errors.New("it must be a label")
+	default:
+		// Ignoring a misspelt "mode: observe" would put a heap on disk against its owner's wish.
+		return errors.New("there is no such annotation")
+	}
+	return err
+}
+
+func (s *settings) readMode(value string) error {
+	switch mode := strings.ToLower(value); mode {
+	case modeObserve, modeTolerate:
+		s.mode = mode
+	case modeReclaim:
+		s.mode = modeTolerate
+		s.notices = append(s.notices, contract.AnnotationMode+": this version cannot reclaim, so the pod runs in tolerate mode")
+	default:
+		return errors.New("write observe or tolerate")
+	}
+	return nil
+}
+
+func (s *settings) readContainers(pod *corev1.Pod, value string) error {
+	s.containers = contract.SplitList(value)
+	if len(s.containers) == 0 {
+		return errors.New("name at least one container")
+	}
+	known := map[string]bool{}
+	for i := range pod.Spec.Containers {
+		known[pod.Spec.Containers[i].Name] = true
+	}
+	for _, name := range s.containers {
+		if !known[name] {
+			return fmt.Errorf("spec.containers has no %.63q", name)
+		}
+	}
+	return nil
+}
+
+func parseSwitch(value string) (bool, error) {
+	on, ok := contract.ParseSwitch(value)
+	if !ok {
+		return false, errors.New("write true or false")
+	}
+	return on, nil
+}
