@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [accept, e2e]
 linters:
   default: standard
   enable:

@@ -53,6 +53,9 @@ func (h *history) currentGrowth() (bytesPerSecond float64, growing bool) {
 func (h *history) longestRise(level window) window {
 	for w := level; len(w) > windowParts; w = w[1:] {
 		first, last := h.ends(w)
+		if last.retained-first.retained < minGrowthBytes {
+			break // No shorter window has more.
+		}
 		if h.site.BusyBytes > h.site.LiveBytes/2 && last.seconds-first.seconds < busyGrowthSeconds {
 			break
 		}
@@ -66,9 +69,7 @@ func (h *history) longestRise(level window) window {
 func (h *history) risesSteadily(w window) bool {
 	first, last := h.ends(w)
 	growth := last.retained - first.retained
-	errorNow := float64(h.site.LiveBytesError)
-	variance := errorNow*errorNow + first.retained*assumedSampleBytes
-	if growth < minGrowthBytes || growth*growth < significance*significance*variance {
+	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) {
 		return false
 	}
 	// A sawtooth's top may fall between two points, so beating the recorded peak is not enough.
@@ -91,11 +92,22 @@ func (h *history) risesSteadily(w window) bool {
 	return true
 }
 
+// growthError is one standard deviation of a rise that began at base.
+func (h *history) growthError(base, growth float64) float64 {
+	// The assumption is harsh on small sites, so growing by half is always enough to outweigh it.
+	baseError := min(math.Sqrt(base*assumedSampleBytes), base/2/significance)
+	if growth <= float64(h.site.WatchedBytes) {
+		return baseError // The new bytes were counted, not sampled.
+	}
+	return math.Hypot(baseError, float64(h.site.LiveBytesError))
+}
+
 // stopped tells a cache that has just filled from a leak between two bursts, by whether the site has
 // paused for this long before. It uses the points of every level.
 func (h *history) stopped(w window) bool {
 	first, last := h.ends(w)
-	slow := pauseShare * (last.retained - first.retained) / (last.seconds - first.seconds)
+	rate := (last.retained - first.retained) / (last.seconds - first.seconds)
+	slow := pauseShare * rate
 	points := h.points[w[0]:]
 	// The quiet before the growth began is not one of its pauses.
 	for points[0].retained-first.retained < partShare/windowParts*(last.retained-first.retained) {
@@ -109,7 +121,8 @@ func (h *history) stopped(w window) bool {
 		return start
 	}
 	present := pauseStart(len(points) - 1)
-	excess := last.seconds - points[present].seconds - pauseSlackSeconds
+	// Where memory also comes and goes, a leak needs time to make up for a fall.
+	excess := last.seconds - points[present].seconds - pauseSlackSeconds - largestFall(points)/rate
 	for end := 0; end <= present && excess > 0; end++ {
 		if 2*(points[end].seconds-points[pauseStart(end)].seconds) >= excess {
 			return false

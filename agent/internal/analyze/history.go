@@ -47,6 +47,23 @@ func orderClock(snapshot *shm.Snapshot) *clock {
 	return c
 }
 
+// mayHaveGrown spares most sites the real analysis. Every kind of leak rises to a new height at least
+// twice, which a steady site or one that was loaded at once does not.
+func (c *clock) mayHaveGrown(site *shm.Site) bool {
+	if site.LiveBytes < minGrowthBytes {
+		return false
+	}
+	var peakKib uint32
+	heights := 0
+	for _, t := range c.ticks[:len(c.ticks)-1] {
+		if kib := site.HistoryKib[t.level][t.index]; kib > peakKib {
+			peakKib = kib
+			heights++
+		}
+	}
+	return heights >= 2
+}
+
 type point struct {
 	seconds, bytes float64
 	// The least that the site has held since. Memory that came and went does not raise it.
@@ -72,14 +89,23 @@ func (h *history) load(c *clock, site *shm.Site) {
 		}
 		bytes := float64(kib) * 1024
 		peak = max(peak, bytes)
-		h.largestFall = max(h.largestFall, peak-bytes)
 		h.points = append(h.points, point{seconds: float64(t.uptimeMs) / 1000, bytes: bytes, peak: peak})
 	}
+	h.largestFall = largestFall(h.points)
 	retained := peak
 	for i := len(h.points) - 1; i >= 0; i-- {
 		retained = min(retained, h.points[i].bytes)
 		h.points[i].retained = retained
 	}
+}
+
+func largestFall(points []point) (fall float64) {
+	var peak float64
+	for _, p := range points {
+		peak = max(peak, p.bytes)
+		fall = max(fall, peak-p.bytes)
+	}
+	return fall
 }
 
 // A window is a run of one level's positions, oldest first.

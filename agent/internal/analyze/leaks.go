@@ -32,7 +32,7 @@ func Leaks(snapshot *shm.Snapshot) []Leak {
 	var past history
 	clock := orderClock(snapshot)
 	for _, site := range mergeStacks(snapshot.Sites) {
-		if site.LiveBytes < minGrowthBytes {
+		if !clock.mayHaveGrown(site) {
 			continue
 		}
 		past.load(clock, site)

@@ -17,15 +17,17 @@ type estimate struct {
 // the time before the leak began, and prefers exact counts of watched objects to earlier samples.
 func (h *history) estimateRate(w window) estimate {
 	best := estimate{relativeError: math.Inf(1)}
+	swing := largestFall(h.points[w[0]:])
 	for ; len(w) > minRateIntervals; w = w[1:] {
-		if relativeError := h.rateError(w); relativeError < best.relativeError {
+		if relativeError := h.rateError(w, swing); relativeError < best.relativeError {
 			best = estimate{h.slope(w), relativeError}
 		}
 	}
 	return best
 }
 
-func (h *history) rateError(w window) float64 {
+// swing is how far the site's memory comes and goes: a clean run may be just one tooth of a saw.
+func (h *history) rateError(w window, swing float64) float64 {
 	first, last := h.ends(w)
 	growth := last.bytes - first.bytes
 	if growth <= 0 {
@@ -40,7 +42,7 @@ func (h *history) rateError(w window) float64 {
 		scatter += square(to.bytes - from.bytes - rate*(to.seconds-from.seconds))
 	}
 	// A few intervals can agree by luck, so their scatter counts for more.
-	variance := scatter * intervals / (intervals - 2)
+	variance := scatter*intervals/(intervals-2) + square(swing)
 
 	// A leak's sampled bytes are its oldest: what it allocated after it was routed is watched.
 	live := float64(h.site.LiveBytes)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -91,8 +92,14 @@ func mergeGroups(groups []Group) map[string]Group {
 	return merged
 }
 
+// labelValue drops control characters too, since a scrape is often read in a terminal.
 func labelValue(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxLabelBytes)], "\uFFFD")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text[:min(len(text), maxLabelBytes)])
 }
 
 type groupSeries struct {

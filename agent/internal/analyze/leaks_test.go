@@ -1,0 +1,245 @@
+package analyze_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+)
+
+const (
+	mb          = 1e6
+	sampleBytes = 512 << 10
+)
+
+type curve = func(seconds float64) float64
+
+func ramp(rate, from, until float64) curve {
+	return func(s float64) float64 { return rate * max(0, min(s, until)-from) }
+}
+
+func leak(rate, from float64) curve { return ramp(rate, from, math.Inf(1)) }
+
+func sawtooth(height, period float64) curve {
+	return func(s float64) float64 { return height * math.Mod(s, period) / period }
+}
+
+func plus(a, b curve) curve { return func(s float64) float64 { return a(s) + b(s) } }
+
+func constant(bytes float64) curve { return func(float64) float64 { return bytes } }
+
+func poisson(random *rand.Rand, mean float64) (count float64) {
+	for sum := random.ExpFloat64(); sum < mean; sum += random.ExpFloat64() {
+		count++
+	}
+	return count
+}
+
+// sampled is the sampler's view of a site that holds truth, and frees each object with the given
+// chance every second.
+func sampled(seed uint64, seconds int, truth curve, churn float64) curve {
+	random := rand.New(rand.NewPCG(seed, 1))
+	counts := make([]float64, seconds+1)
+	for s := 1; s <= seconds; s++ {
+		for range int(counts[s-1]) {
+			if random.Float64() >= churn {
+				counts[s]++
+			}
+		}
+		before := 0.0
+		if s > 1 {
+			before = truth(float64(s - 1))
+		}
+		counts[s] += poisson(random, (truth(float64(s))-before*(1-churn))/sampleBytes)
+	}
+	return func(s float64) float64 { return counts[int(s)] * sampleBytes }
+}
+
+func withSamplingError(snapshot *shm.Snapshot) *shm.Snapshot {
+	for i := range snapshot.Sites {
+		site := &snapshot.Sites[i]
+		site.LiveBytesError = uint64(math.Sqrt(float64(site.LiveBytes-site.WatchedBytes) * sampleBytes))
+	}
+	return snapshot
+}
+
+func isNear(got, want float64) bool { return math.Abs(got/want-1) <= 0.1 }
+
+func TestALeakIsListedFirstWithItsRateAtEveryMoment(t *testing.T) {
+	for name, c := range map[string]struct {
+		live        curve
+		rate        float64
+		from, until int
+	}{
+		"from the start":           {leak(30*mb, 0), 30 * mb, 5, 3000},
+		"that began just now":      {leak(30*mb, 600.5), 30 * mb, 605, 900},
+		"on top of a loaded table": {plus(constant(500*mb), leak(30*mb, 100)), 30 * mb, 105, 400},
+		"that has sped up":         {plus(leak(mb, 0), leak(9*mb, 300)), 10 * mb, 305, 600},
+		"of 2 kB a second":         {leak(2000, 0), 2000, 150, 30000},
+		"of 50 bytes a second":     {leak(50, 0), 50, 7000, 30000},
+		"in a burst every minute":  {func(s float64) float64 { return 6 * mb * math.Floor(s/60) }, 0.1 * mb, 1500, 4000},
+		"under a sawtooth":         {plus(sawtooth(20*mb, 7), leak(mb, 0)), mb, 150, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for now := c.from; now <= c.until; now += 1 + now/2000 {
+				leaks := analyze.Leaks(shmtest.History(now, constant(900*mb), c.live))
+				if len(leaks) != 1 || leaks[0].Stack[0] != 2 || !isNear(leaks[0].GrowthBytesPerSecond, c.rate) {
+					t.Fatalf("at %d s: got %+v, want a rate of %g", now, leaks, c.rate)
+				}
+			}
+		})
+	}
+}
+
+func TestAHealthySiteIsNeverListed(t *testing.T) {
+	for name, c := range map[string]struct {
+		live curve
+		from int
+	}{
+		"steady":                     {constant(100 * mb), 1},
+		"a load at start-up":         {ramp(400*mb, 0.5, 3), 1},
+		"a load later on":            {ramp(400*mb, 99, 101), 1},
+		"a cache that filled in 8 s": {ramp(30*mb, 0, 8), 11},
+		"one that filled in 100 s":   {ramp(3*mb, 0, 100), 103},
+		"one that filled in 1000 s":  {ramp(mb, 0, 1000), 1003},
+		"one that fills ever slower": {func(s float64) float64 { return 200 * mb * (1 - math.Exp(-s/5)) }, 20},
+		"a 3 s sawtooth":             {sawtooth(100*mb, 3), 1},
+		"a 10.3 s sawtooth":          {sawtooth(100*mb, 10.3), 11},
+		"a 30 s sawtooth":            {sawtooth(100*mb, 30), 30},
+		"a 103 s sawtooth":           {sawtooth(100*mb, 103), 103},
+		"a 600 s sawtooth":           {sawtooth(100*mb, 600), 600},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for now := c.from; now <= 6000; now++ {
+				if leaks := analyze.Leaks(shmtest.History(now, c.live)); len(leaks) > 0 {
+					t.Fatalf("at %d s: got %+v", now, leaks)
+				}
+			}
+		})
+	}
+}
+
+func TestSamplingNoiseIsNotALeak(t *testing.T) {
+	const seconds = 400
+	for seed := range uint64(60) {
+		bytes := []float64{0.5 * mb, 2 * mb, 8 * mb, 40 * mb, 200 * mb}[seed%5]
+		churn := []float64{1, 0.2, 0.03, 0.005}[seed%4]
+		live := sampled(seed, seconds, constant(bytes), churn)
+		for now := 1; now <= seconds; now++ {
+			if leaks := analyze.Leaks(withSamplingError(shmtest.History(now, live))); len(leaks) > 0 {
+				t.Fatalf("seed %d at %d s: got %+v", seed, now, leaks)
+			}
+		}
+	}
+}
+
+func TestAFastLeakThatIsOnlySampledHasItsRateAfter20Seconds(t *testing.T) {
+	const runs = 200
+	misses := 0
+	for seed := range uint64(runs) {
+		leaks := analyze.Leaks(withSamplingError(shmtest.History(20, sampled(seed, 20, leak(30*mb, 0), 0))))
+		if len(leaks) != 1 {
+			t.Fatalf("seed %d: got %+v", seed, leaks)
+		}
+		if !isNear(leaks[0].GrowthBytesPerSecond, 30*mb) {
+			misses++
+		}
+	}
+	// 1,100 samples have an error of 3%, so even an ideal estimate misses now and then.
+	if misses > runs/50 {
+		t.Errorf("%d of %d rates were off by over 10%%", misses, runs)
+	}
+}
+
+func TestALeakOver200SitesTakesItsRatesFromTheExactCounts(t *testing.T) {
+	const rate, routedAt, now = 150e3, 8, 20
+	var sites []curve
+	for seed := range uint64(200) {
+		early := sampled(seed, routedAt, leak(rate, 0), 0)
+		sites = append(sites, plus(func(s float64) float64 { return early(min(s, routedAt)) }, leak(rate, routedAt)))
+	}
+	snapshot := shmtest.History(now, sites...)
+	for i := range snapshot.Sites {
+		snapshot.Sites[i].WatchedBytes = rate * (now - routedAt)
+	}
+	leaks := analyze.Leaks(withSamplingError(snapshot))
+	if len(leaks) != len(sites) {
+		t.Errorf("%d of %d sites are listed", len(leaks), len(sites))
+	}
+	for _, found := range leaks {
+		if !isNear(found.GrowthBytesPerSecond, rate) {
+			t.Fatalf("got %+v", found)
+		}
+	}
+}
+
+func TestRecordsWithOneStackAreOneSite(t *testing.T) {
+	// A buffer that realloc moves into another size class at 6 s.
+	snapshot := shmtest.History(8,
+		func(s float64) float64 { return mb * s * float64(1-int(s)/6) },
+		func(s float64) float64 { return mb * s * float64(int(s)/6) })
+	snapshot.Sites[1].Frames = snapshot.Sites[0].Frames
+	before := snapshot.Sites[0]
+	leaks := analyze.Leaks(snapshot)
+	if len(leaks) != 1 || leaks[0].LiveBytes != 8*mb || !isNear(leaks[0].GrowthBytesPerSecond, mb) {
+		t.Errorf("got %+v", leaks)
+	}
+	if snapshot.Sites[0] != before {
+		t.Error("the snapshot was changed")
+	}
+}
+
+func TestASiteThatStoppedIsALeakOnlyIfItGrewForLongAndLiesUnused(t *testing.T) {
+	for name, c := range map[string]struct {
+		live                 curve
+		stale, spilled, busy float64
+		listed               bool
+	}{
+		"stale":              {live: ramp(30*mb, 0, 35), stale: 0.9, listed: true},
+		"spilled":            {live: ramp(30*mb, 0, 35), spilled: 0.9, listed: true},
+		"in use":             {live: ramp(30*mb, 0, 35), stale: 0.1},
+		"spilled, but busy":  {live: ramp(30*mb, 0, 35), spilled: 0.6, busy: 0.4},
+		"loaded at start-up": {live: ramp(300*mb, 8, 12), stale: 1},
+	} {
+		snapshot := shmtest.History(170, c.live)
+		site := &snapshot.Sites[0]
+		live := float64(site.LiveBytes)
+		site.StaleBytes, site.SpilledBytes, site.BusyBytes = uint64(c.stale*live), uint64(c.spilled*live), uint64(c.busy*live)
+		leaks := analyze.Leaks(snapshot)
+		if (len(leaks) == 1) != c.listed || c.listed && (leaks[0].Growing || leaks[0].GrowthBytesPerSecond != 0) {
+			t.Errorf("%s: got %+v", name, leaks)
+		}
+	}
+}
+
+func TestTheFasterLeakComesFirst(t *testing.T) {
+	leaks := analyze.Leaks(shmtest.History(100, leak(mb, 0), leak(5*mb, 90)))
+	if len(leaks) != 2 || leaks[0].Stack[0] != 2 {
+		t.Errorf("got %+v", leaks)
+	}
+}
+
+func TestNonsenseGivesOnlyFiniteRates(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	anyNumber := func() uint64 { return random.Uint64() >> random.IntN(64) }
+	for range 5000 {
+		snapshot := shmtest.History(1+random.IntN(5000), leak(mb, 0))
+		site := &snapshot.Sites[0]
+		for range random.IntN(20) {
+			level, index := random.IntN(shm.HistoryLevels), random.IntN(shm.HistoryPoints)
+			fields := []*uint64{
+				&snapshot.Clock.UptimeMs[level][index], &snapshot.Totals.UptimeMs, &site.LiveBytes,
+				&site.LiveBytesError, &site.WatchedBytes, &site.StaleBytes, &site.LiveObjects,
+			}
+			*fields[random.IntN(len(fields))] = anyNumber()
+		}
+		for _, found := range analyze.Leaks(snapshot) {
+			if rate := found.GrowthBytesPerSecond; math.IsNaN(rate) || math.IsInf(rate, 0) || rate < 0 {
+				t.Fatalf("got %+v", found)
+			}
+		}
+	}
+}

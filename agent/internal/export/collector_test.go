@@ -1,0 +1,152 @@
+package export_test
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
+	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden scrape")
+
+// scraper returns a function that scrapes one collector, which sees the given groups.
+func scraper(t *testing.T) func(...export.Group) string {
+	var current []export.Group
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(export.NewCollector([]string{"pod"}, func() []export.Group { return current }))
+	return func(groups ...export.Group) string {
+		current = groups
+		response := httptest.NewRecorder()
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
+		if response.Code != http.StatusOK {
+			t.Fatal(response.Body)
+		}
+		return response.Body.String()
+	}
+}
+
+func pod(name string, processes ...export.Process) export.Group {
+	return export.Group{Labels: []string{name}, Processes: processes}
+}
+
+func leaking(id, site string) export.Process {
+	snapshot := shmtest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
+	snapshot.Totals = shm.Totals{
+		UptimeMs: 30000, Mode: shm.ModeTolerate, SpillState: shm.SpillStateDiskFull,
+		MemoryTargetBytes: 1, SpillLimitBytes: 2, LiveBytes: 3, WatchedBytes: 4, ResidentBytes: 5, FragmentationBytes: 6,
+		CachedBytes: 7, StaleBytes: 8, SpilledBytes: 9, SpillFileBytes: 10, MetadataBytes: 11, FootprintBytes: 12,
+		CgroupLimitBytes: 13, CgroupUsageBytes: 14, EvictedBytesTotal: 15, ReturnedBytesTotal: 16, RewarmedBytesTotal: 17,
+		ReleasedBytesTotal: 18, AgeingFaultsTotal: 19, SpillFaultsTotal: 20, FaultCostNsTotal: 21e6, SamplesTotal: 22,
+		DroppedSamplesTotal: 23, BackgroundCPUNsTotal: 24e6,
+	}
+	return export.Process{ID: id, Reading: export.Summarize(snapshot, func([]uint64) string { return site })}
+}
+
+func TestAScrapeMatchesTheGoldenFileAndTheManual(t *testing.T) {
+	const golden = "testdata/scrape.txt"
+	got := scraper(t)(pod("web", leaking("1", "grow < main"), leaking("2", "grow < main"), export.Process{ID: "3"}))
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want, err := os.ReadFile(golden); err != nil || got != string(want) {
+		t.Errorf("the scrape differs from %s (%v):\n%s", golden, err, got)
+	}
+	if problems, err := promlint.New(strings.NewReader(got)).Lint(); err != nil || len(problems) > 0 {
+		t.Errorf("lint: %v %v", problems, err)
+	}
+	manual, err := os.ReadFile("../../../docs/metrics.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(got) {
+		if words := strings.Fields(line); words[1] == "TYPE" && !bytes.Contains(manual, []byte("`"+words[2]+"`")) {
+			t.Errorf("docs/metrics.md lacks %s", words[2])
+		}
+	}
+}
+
+func TestCountersNeverGoBackwardsOrCountTwice(t *testing.T) {
+	faults := func(id string, count uint64) export.Process {
+		return export.Process{ID: id, Reading: &export.Reading{Totals: shm.Totals{SpillFaultsTotal: count}}}
+	}
+	scrape := scraper(t)
+	for _, step := range []struct {
+		event     string
+		processes []export.Process
+		want      int
+	}{
+		{"two start", []export.Process{faults("a", 10), faults("b", 5)}, 15},
+		{"one is missed", []export.Process{faults("a", 11)}, 16},
+		{"it is back", []export.Process{faults("a", 11), faults("b", 6)}, 17},
+		{"one is unreadable", []export.Process{{ID: "a"}, faults("b", 6)}, 17},
+		{"an older slot is read", []export.Process{faults("a", 10)}, 17},
+		{"both are replaced", []export.Process{faults("c", 2)}, 19},
+	} {
+		want := fmt.Sprintf("oakum_spill_faults_total{pod=\"web\"} %d\n", step.want)
+		if got := scrape(pod("web", step.processes...)); !strings.Contains(got, want) {
+			t.Fatalf("after %s, want %s in\n%s", step.event, want, got)
+		}
+	}
+}
+
+func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
+	var groups []export.Group
+	for i := range 1000 {
+		process := leaking(fmt.Sprint(i), fmt.Sprint(i, strings.Repeat("é", 500)))
+		process.Reading.Totals.Mode, process.Reading.Totals.SpillState = shm.Mode(i), shm.SpillState(i)
+		groups = append(groups, pod("web", process))
+	}
+	scrape := scraper(t)
+	if series := strings.Count(scrape(groups...), "\noakum_"); series != 56 {
+		t.Errorf("got %d series, and the documented bound is 56", series)
+	}
+	if got := scrape(); got != "" {
+		t.Errorf("left over:\n%s", got)
+	}
+}
+
+func TestHostileNamesStayText(t *testing.T) {
+	got := scraper(t)(pod("w\xffb", leaking("1", "a\"} 1\nfake\x1b[2J\xff")))
+	if want := `oakum_leak_site_live_bytes{pod="w�b",site="a\"} 1�fake�[2J�"}`; !strings.Contains(got, want) {
+		t.Errorf("want %s in\n%s", want, got)
+	}
+}
+
+// One scrape of 250 containers, each a process whose 100 sites were loaded at start-up but for one leak.
+func BenchmarkScrapeOf250Processes(b *testing.B) {
+	sites := []func(float64) float64{func(seconds float64) float64 { return seconds * 1e5 }}
+	for range 99 {
+		sites = append(sites, func(float64) float64 { return 4e6 })
+	}
+	segment := bytes.NewReader(shmtest.Segment(shmtest.History(30000, sites...)))
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(export.NewCollector([]string{"pod"}, func() (groups []export.Group) {
+		for i := range 250 {
+			snapshot, err := shm.Read(segment)
+			if err != nil {
+				panic(err)
+			}
+			groups = append(groups, pod(fmt.Sprint(i), export.Process{Reading: export.Summarize(snapshot, nil)}))
+		}
+		return groups
+	}))
+	for b.Loop() {
+		if _, err := registry.Gather(); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package report_test
+
+import (
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+	"oakum.io/oakum/agent/internal/symbolize"
+)
+
+type table interface{ WriteTable(io.Writer) error }
+
+func render(t *testing.T, r table) (asTable, asJSON string) {
+	var tableText, jsonText strings.Builder
+	if err := r.WriteTable(&tableText); err != nil {
+		t.Fatal(err)
+	}
+	if err := report.WriteJSON(&jsonText, r); err != nil {
+		t.Fatal(err)
+	}
+	return tableText.String(), jsonText.String()
+}
+
+func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
+	none := report.NewLeaks(shmtest.History(9), symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
+	if _, got := render(t, none); got != `{"sites":[]}`+"\n" {
+		t.Errorf("got %s", got)
+	}
+	one := &report.Leaks{Sites: []report.Site{{
+		Stack: []report.Frame{{Function: "f<int>", File: "a.cc", Line: 3}}, LiveBytes: 9, StaleBytes: 4, GrowthBytesPerSecond: 2,
+	}}}
+	want := `{"sites":[{"stack":[{"function":"f<int>","file":"a.cc","line":3}],"live_bytes":9,"stale_bytes":4,"growth_bytes_per_second":2}]}`
+	if _, got := render(t, one); got != want+"\n" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
+	const hostile = "é\x1b[2J\r\nforged\u009b\u202e\x7f\U000e0001"
+	snapshot := shmtest.History(9, func(seconds float64) float64 { return seconds * 1e6 })
+	snapshot.Command, snapshot.SpillDirectory = hostile, hostile+"\x9b"
+	snapshot.Mappings = []shm.Mapping{{End: 9, Path: hostile}}
+	leaks := report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
+	leaks.Sites[0].Stack = append(leaks.Sites[0].Stack, report.Frame{Function: hostile, File: hostile})
+	leaksTable, leaksJSON := render(t, leaks)
+	statsTable, statsJSON := render(t, report.NewStats(1, snapshot, time.Now()))
+	for _, text := range []string{leaksTable, leaksJSON, statsTable, statsJSON, strings.Join(leaks.Notes, " ")} {
+		if !strings.Contains(text, "é") || strings.Contains(text, "\nforged") || strings.Contains(text, "\x9b") ||
+			strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+			t.Errorf("got %q", text)
+		}
+	}
+	var decoded report.Stats
+	if err := json.Unmarshal([]byte(statsJSON), &decoded); err != nil || decoded.Command != hostile {
+		t.Errorf("JSON gave back %q (%v)", decoded.Command, err)
+	}
+}
+
+func TestEverySpillStateHasItsOwnCause(t *testing.T) {
+	seen := map[string]bool{}
+	for state := shm.SpillStateObserving; state.String() != "unknown"; state++ {
+		stats := report.NewStats(1, &shm.Snapshot{Totals: shm.Totals{SpillState: state}}, time.Now())
+		text, _ := render(t, stats)
+		if seen[stats.SpillCause] || strings.Contains(text, "does not know") || !strings.Contains(text, "Spilling is off: "+stats.SpillCause) {
+			t.Errorf("%v:\n%s", state, text)
+		}
+		seen[stats.SpillCause] = true
+	}
+}
+
+func TestAReportSaysWhatItCannotSee(t *testing.T) {
+	snapshot := &shm.Snapshot{Totals: shm.Totals{TakenUnixMs: 1000, FootprintBytes: 1000, ResidentBytes: 90, MetadataBytes: 10}}
+	now := time.UnixMilli(61000)
+	text, _ := render(t, report.NewStats(1, snapshot, now))
+	notes := strings.Join(report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), now).Notes, " ")
+	for _, got := range []string{text, notes} {
+		if !strings.Contains(got, "10% of the footprint") || !strings.Contains(got, "1m0s old") {
+			t.Errorf("got %s", got)
+		}
+	}
+}
