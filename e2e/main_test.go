@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -91,6 +92,8 @@ func connect() error {
 	apiProxy = httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(server) },
 		Transport: transport,
+		// Scrapes of a starting or stopping pod fail, and that is no news.
+		ErrorLog: log.New(io.Discard, "", 0),
 	})
 	return nil
 }

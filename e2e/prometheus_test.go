@@ -26,7 +26,7 @@ import (
 var prometheus prometheusv1.API
 
 const prometheusConfig = `
-global: {scrape_interval: 5s, scrape_timeout: 5s}
+global: {scrape_interval: 10s, scrape_timeout: 10s}
 scrape_configs:
   - {job_name: oakum, honor_labels: true, http_sd_configs: [{url: %q, refresh_interval: 2s}]}
 `

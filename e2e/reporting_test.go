@@ -37,8 +37,8 @@ func TestStaticBinaryRunsUntouchedAndIsReportedAsNotCovered(t *testing.T) {
 	static := newNamespace(t).start(servicePod("static", "static"))
 	static.leak(memoryLimit / 4)
 
-	static.awaitSeries(`oakum_container_state{$pod, state="inactive", reason="static_binary"} == 1`)
-	static.awaitSeries(`absent(oakum_live_bytes{$pod})`)
+	static.awaitSeries(`oakum_container_state{$pod, state="inactive", reason="static_binary"} == 1
+		unless on () oakum_live_bytes{$pod}`)
 	if maps := static.shell("cat /proc/1/maps"); strings.Contains(maps, "oakum") {
 		t.Errorf("the process maps a file of ours:\n%s", maps)
 	}

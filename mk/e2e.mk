@@ -6,7 +6,9 @@ E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -
 E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl static)
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
-.PHONY: e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
+LINTS += lint-e2e
+
+.PHONY: lint-e2e e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
 e2e:
 	$(MAKE) e2e-$(E2E_PROVIDER)-files
 	e2e/providers/$(E2E_PROVIDER) $(MAKE) e2e-existing
@@ -23,6 +25,9 @@ e2e-shell:
 e2e-existing: e2e-suite-files
 	$(E2E_SUITE)
 
+lint-e2e: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run --build-tags e2e ./e2e/...
+
 e2e-suite-files: $(TOOLS)/helm $(TOOLS)/kubectl
 	$(NEED) prometheus util-linux
 
@@ -32,7 +37,7 @@ e2e-guest-files: e2e-suite-files $(E2E_WORKLOADS) $(E2E)/images/pause.tar $(E2E)
 		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS))
 	$(NEED) qemu-system-x86 e2fsprogs socat openssh-client openssl python3
 
-$(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh $(shell find e2e/guest/rootfs -type f)
+$(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh $(shell find e2e/guest/rootfs -type f 2>/dev/null)
 	$(NEED) cpio e2fsprogs kmod
 	e2e/guest/build $(@D)
 

@@ -38,7 +38,7 @@ func main() {
 }
 
 func randomArray(integers, digits int) []byte {
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Filler, not a secret.
+	random := rand.New(rand.NewPCG(1, 2))
 	array := []byte{'['}
 	for range integers {
 		for range digits {
