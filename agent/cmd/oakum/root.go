@@ -41,5 +41,6 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(newAgentCommand(), newInjectCommand())
 	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newStatsCommand(), newLeaksCommand())
+	root.AddCommand(newDoctorCommand())
 	return root
 }

@@ -1,0 +1,135 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+)
+
+const (
+	targetProcesses   = 250
+	targetCorePercent = 1.0
+	targetMiB         = 64.0
+
+	containersPerPod = 2
+	scrapePeriod     = 30 * time.Second
+	scrapes          = 2
+
+	// A Python service that has imported a good deal, and leaks.
+	pythonService = `
+import asyncio, decimal, email.parser, http.server, json, sqlite3, ssl, sys, time, unittest, xml.dom.minidom
+kept = [bytes(4000) for _ in range(2000)]
+print(flush=True)
+for _ in range(600):
+    kept += [b"x" * (4000 + len(kept) % 2) for _ in range(25)]
+    time.sleep(0.1)
+`
+)
+
+type cost struct{ corePercent, peakMiB float64 }
+
+// BenchmarkAgentCost runs bin/oakum with its default settings against a real API server. Every
+// process has a container to itself, which costs the most. It ignores b.N.
+func BenchmarkAgentCost(b *testing.B) {
+	cluster := nodetest.StartCluster(b)
+	kubeconfig := cluster.Kubeconfig(b, "agent", nodetest.AgentRules(fleetConfigMap)...)
+	measure := func(name string, processes int, start func(b *testing.B, statsDir string)) (measured cost) {
+		b.Run(fmt.Sprintf("%d-%s", processes, name), func(b *testing.B) {
+			node := &testNode{cluster, kubeconfig, fmt.Sprintf("%s-%d", name, processes), b.TempDir()}
+			for i := range processes / containersPerPod {
+				pod := nodetest.InjectedPod(node.name, fmt.Sprintf("%s-%d", node.name, i), "app", "worker")
+				node.Run(b, pod)
+				for _, container := range pod.Spec.Containers {
+					start(b, nodetest.StatsDir(node.podsDir, pod, container.Name))
+				}
+			}
+			measured = watch(b, node, processes)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(measured.corePercent, "%core")
+			b.ReportMetric(measured.peakMiB, "peak-MiB")
+			if processes == targetProcesses && (measured.corePercent >= targetCorePercent || measured.peakMiB >= targetMiB) {
+				b.Errorf("%.2f%% of a core and %.1f MiB; the targets are %g%% and %g MiB", measured.corePercent, measured.peakMiB, targetCorePercent, targetMiB)
+			}
+		})
+		return measured
+	}
+
+	program := nodetest.CompileService(b)
+	measure("real", targetProcesses, func(b *testing.B, statsDir string) {
+		nodetest.StartService(b, nodetest.UnderAllocator(b, statsDir), program).Do(b, "grow")
+	})
+
+	// 2,500 real heaps would need more memory than most machines have.
+	segment := capturePythonSegment(b)
+	holdCopy := func(b *testing.B, statsDir string) { nodetest.Hold(b, filepath.Join(statsDir, "1-1.oakum"), segment) }
+	few, many := measure("copies", targetProcesses, holdCopy), measure("copies", 10*targetProcesses, holdCopy)
+	if few != (cost{}) && (many.corePercent > 10*few.corePercent || many.peakMiB > 10*few.peakMiB) {
+		b.Errorf("ten times the processes cost %.1f times the CPU and %.1f times the memory", many.corePercent/few.corePercent, many.peakMiB/few.peakMiB)
+	}
+}
+
+func capturePythonSegment(b *testing.B) []byte {
+	statsDir := b.TempDir()
+	python := nodetest.StartService(b, append(nodetest.UnderAllocator(b, statsDir), "PYTHONMALLOC=malloc"), "python3", "-c", pythonService)
+	time.Sleep(25 * time.Second) // long enough to fill the finest history
+	python.Stop()
+	files, err := filepath.Glob(filepath.Join(statsDir, "*"+shm.SegmentSuffix))
+	if len(files) != 1 {
+		b.Fatalf("Python left the segments %v: %v", files, err)
+	}
+	file, err := os.Open(files[0])
+	must(b, err)
+	defer file.Close()
+	snapshot, err := shm.Read(file)
+	must(b, err)
+	b.Logf("Python's segment has %d sites and %d modules", len(snapshot.Sites), len(snapshot.Mappings))
+	// One slot is all that the agent reads, and takes a tenth of the disk.
+	return shmtest.Segment(snapshot)
+}
+
+func watch(b *testing.B, node *testNode, processes int) cost {
+	address := nodetest.FreeAddress(b)
+	command := exec.Command(nodetest.Built(b, "bin/oakum"), "agent", "--kubeconfig", node.kubeconfig, "--node-name", node.name,
+		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", address, "--log-level=warn",
+		"--kill-switch-configmap", metav1.NamespaceDefault+"/"+fleetConfigMap)
+	command.Stderr = os.Stderr
+	must(b, command.Start())
+	defer func() { _, _ = command.Process.Signal(syscall.SIGTERM), command.Wait() }()
+	agent := &runningAgent{url: "http://" + address}
+	agent.await(b, "oakum_processes", float64(processes))
+
+	started, before := time.Now(), cpuTime(b, command.Process.Pid)
+	for i := range scrapes {
+		_, scrape := agent.get(b, "/metrics")
+		if seen, _ := sum(scrape, "oakum_processes"); int(seen) != processes {
+			b.Fatalf("a scrape showed %g processes", seen)
+		}
+		time.Sleep(time.Until(started.Add(time.Duration(i+1) * scrapePeriod)))
+	}
+	share := (cpuTime(b, command.Process.Pid) - before).Seconds() / time.Since(started).Seconds()
+
+	process, err := procfs.NewProc(command.Process.Pid)
+	must(b, err)
+	status, err := process.NewStatus()
+	must(b, err)
+	return cost{100 * share, float64(status.VmHWM) / mebibyte}
+}
+
+// cpuTime reads the clock that clock_getcpuclockid(3) gives for a process.
+func cpuTime(b *testing.B, pid int) time.Duration {
+	var spent unix.Timespec
+	must(b, unix.ClockGettime(int32(^pid<<3|2), &spent))
+	return time.Duration(spent.Nano())
+}
