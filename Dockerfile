@@ -1,7 +1,7 @@
 # Needs BuildKit or buildah. To compile nothing and pull nothing, run `make image-root` and build
 # with BINARIES=prebuilt, GO_IMAGE=scratch and CXX_IMAGE=scratch.
-ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
-ARG CXX_IMAGE=docker.io/library/gcc:12-bookworm
+ARG GO_IMAGE=golang:1.26-bookworm
+ARG CXX_IMAGE=gcc:12-bookworm
 ARG BASE_IMAGE=scratch
 ARG BINARIES=compiled
 

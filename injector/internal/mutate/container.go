@@ -27,7 +27,10 @@ func (in *injection) configure(container *corev1.Container) {
 	addMount(container, in.libraryMount())
 
 	defaultEnv(container, envStatsDir, contract.StatsDir(container.Name))
-	defaultEnv(container, envMode, in.settings.mode)
+	// The allocator's own default stays unsaid, so as not to override an image or envFrom that observes.
+	if in.settings.modeChosen || in.settings.mode != modeTolerate {
+		defaultEnv(container, envMode, in.settings.mode)
+	}
 	if bytes := in.settings.memoryTargetBytes; bytes != 0 {
 		defaultEnv(container, envMemoryTarget, formatSize(bytes))
 		if limit := container.Resources.Limits.Memory(); !limit.IsZero() && limit.CmpInt64(bytes) <= 0 {
@@ -40,7 +43,7 @@ func (in *injection) configure(container *corev1.Container) {
 	if in.settings.pythonMalloc {
 		defaultEnv(container, "PYTHONMALLOC", "malloc")
 	}
-	if !strings.EqualFold(trim(findEnv(container, envMode).Value), modeObserve) {
+	if !strings.EqualFold(trim(envValue(container, envMode)), modeObserve) {
 		in.configureSpill(container)
 	}
 }
@@ -53,6 +56,14 @@ func findEnv(container *corev1.Container, name string) *corev1.EnvVar {
 		}
 	}
 	return nil
+}
+
+// envValue is empty for a variable that is unset, or set by valueFrom.
+func envValue(container *corev1.Container, name string) string {
+	if entry := findEnv(container, name); entry != nil {
+		return entry.Value
+	}
+	return ""
 }
 
 // defaultEnv sets a variable unless the container sets it itself.

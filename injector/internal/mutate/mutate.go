@@ -32,6 +32,8 @@ type injection struct {
 	config   Config
 	settings settings
 	warnings []string
+	// usersSpillVolume is set if the pod brought its own, which is never changed.
+	usersSpillVolume bool
 }
 
 // Pod injects the allocator into a copy of pod, if it opted in. The pod's own label overrules its
@@ -105,6 +107,7 @@ func (in *injection) run() {
 	for _, notice := range in.settings.notices {
 		in.warn("%s", notice)
 	}
+	in.usersSpillVolume = in.hasUsersSpillVolume()
 	in.deliverLibrary(injected[0])
 	in.addVolume(contract.VolumeStats, statsVolume())
 	for _, container := range fresh {
@@ -114,7 +117,7 @@ func (in *injection) run() {
 	for _, container := range injected {
 		in.preload(container)
 	}
-	in.sizeSpillVolume(injected)
+	in.sizeSpillVolume()
 	if in.config.Sidecar {
 		in.addSidecar()
 	}

@@ -22,6 +22,7 @@ const (
 // settings are a pod's annotations, laid over the cluster's defaults.
 type settings struct {
 	mode              string
+	modeChosen        bool
 	containers        []string // nil means all
 	memoryTargetBytes int64
 	spillLimitBytes   int64
@@ -82,6 +83,7 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 }
 
 func (s *settings) readMode(value string) error {
+	s.modeChosen = true
 	switch mode := strings.ToLower(value); mode {
 	case modeObserve, modeTolerate:
 		s.mode = mode

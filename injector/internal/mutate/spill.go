@@ -17,11 +17,10 @@ func (in *injection) configureSpill(container *corev1.Container) {
 		addMount(container, corev1.VolumeMount{Name: contract.VolumeSpill, MountPath: contract.SpillDir(container.Name), SubPath: container.Name})
 		defaultEnv(container, envSpillDir, contract.SpillDir(container.Name))
 
-		share := in.ephemeralShareBytes()
-		if share != 0 && share < limitBytes && in.findVolume(contract.VolumeSpill).EmptyDir != nil {
+		if share := in.diskShareBytes(); share < limitBytes {
 			limitBytes = share
 			if in.settings.spillLimitChosen {
-				in.warn("%s is lowered to %s for container %.63q, to stay within the pod's ephemeral-storage limit",
+				in.warn("%s is lowered to %s for container %.63q, to stay well within the pod's limit on disk",
 					contract.AnnotationSpillLimit, formatSize(share), container.Name)
 			}
 		}
@@ -29,49 +28,59 @@ func (in *injection) configureSpill(container *corev1.Container) {
 	defaultEnv(container, envSpillLimit, formatSize(limitBytes))
 }
 
-// ephemeralShareBytes is one container's part of half of the pod's ephemeral-storage limit, or 0
-// with no limit. The kubelet counts an emptyDir against the sum of the containers' limits.
-func (in *injection) ephemeralShareBytes() int64 {
-	var total resource.Quantity
+// diskShareBytes is one container's part of half of what the pod may put in the spill volume before
+// the kubelet evicts it: the sum of the containers' ephemeral-storage limits, or its own sizeLimit.
+func (in *injection) diskShareBytes() int64 {
+	emptyDir := in.findVolume(contract.VolumeSpill).EmptyDir
+	if emptyDir == nil {
+		return maxSizeBytes
+	}
+	var allowed resource.Quantity
 	for i := range in.pod.Spec.Containers {
-		total.Add(*in.pod.Spec.Containers[i].Resources.Limits.StorageEphemeral())
+		allowed.Add(*in.pod.Spec.Containers[i].Resources.Limits.StorageEphemeral())
 	}
-	if total.Sign() <= 0 || total.CmpInt64(maxSizeBytes) > 0 {
-		return 0
+	if own := emptyDir.SizeLimit; in.usersSpillVolume && own != nil && own.Sign() > 0 && (allowed.IsZero() || own.Cmp(allowed) < 0) {
+		allowed = *own
 	}
-	return max(total.Value()/2/int64(len(in.pod.Spec.Containers))/mebibyte*mebibyte, minSizeBytes)
+	if allowed.Sign() <= 0 || allowed.CmpInt64(maxSizeBytes) > 0 {
+		return maxSizeBytes
+	}
+	return max(allowed.Value()/2/int64(len(in.pod.Spec.Containers))/mebibyte*mebibyte, minSizeBytes)
 }
 
-// sizeSpillVolume keeps the volume's limit, past which the kubelet evicts, well above the sum of
-// the caps, at which the allocator merely stops spilling. It never lowers a limit.
-func (in *injection) sizeSpillVolume(injected []*corev1.Container) {
+// hasUsersSpillVolume tells a spill volume that the pod brought from one that an earlier pass sized.
+func (in *injection) hasUsersSpillVolume() bool {
 	volume := in.findVolume(contract.VolumeSpill)
-	if volume == nil || volume.EmptyDir == nil {
-		return
+	if volume == nil {
+		return false
 	}
+	ours := in.spillVolumeLimit()
+	return ours == nil || volume.EmptyDir == nil || volume.EmptyDir.SizeLimit == nil || !ours.Equal(*volume.EmptyDir.SizeLimit)
+}
+
+func (in *injection) sizeSpillVolume() {
+	if volume := in.findVolume(contract.VolumeSpill); volume != nil && !in.usersSpillVolume {
+		volume.EmptyDir.SizeLimit = in.spillVolumeLimit()
+	}
+}
+
+// spillVolumeLimit, past which the kubelet evicts, is well above the sum of the caps, at which the
+// allocator merely stops spilling. It is nil if a cap is unknown, as one by valueFrom is.
+func (in *injection) spillVolumeLimit() *resource.Quantity {
 	var sumBytes int64
-	for _, container := range injected {
+	for i := range in.pod.Spec.Containers {
+		container := &in.pod.Spec.Containers[i]
 		if !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == contract.VolumeSpill }) {
 			continue
 		}
-		bytes, known := spillLimitOf(container)
-		if !known {
-			volume.EmptyDir.SizeLimit = nil // no limit is surely above it
-			return
+		bytes, err := parseSize(envValue(container, envSpillLimit))
+		if err != nil {
+			return nil
 		}
 		sumBytes += bytes
 	}
-	neededBytes := (sumBytes+sumBytes/4)/mebibyte*mebibyte + 64*mebibyte
-	if limit := volume.EmptyDir.SizeLimit; sumBytes != 0 && (limit == nil || limit.CmpInt64(neededBytes) < 0) {
-		volume.EmptyDir.SizeLimit = resource.NewQuantity(neededBytes, resource.BinarySI)
+	if sumBytes == 0 {
+		return nil
 	}
-}
-
-func spillLimitOf(container *corev1.Container) (bytes int64, known bool) {
-	entry := findEnv(container, envSpillLimit)
-	if entry == nil {
-		return 0, false
-	}
-	bytes, err := parseSize(entry.Value)
-	return bytes, err == nil
+	return resource.NewQuantity((sumBytes+sumBytes/4)/mebibyte*mebibyte+64*mebibyte, resource.BinarySI)
 }

@@ -1,0 +1,51 @@
+package test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func render(t *testing.T, values string) *exec.Cmd {
+	trackChart(t)
+	return exec.Command(built(t, "build/tools/helm"), "template", "oakum", chart, "--namespace", systemNamespace, "--set", values)
+}
+
+func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
+	for _, values := range []string{"killSwitch=false", "injector.certManager.enabled=true,podMonitor.enabled=true,agent.mode=sidecar"} {
+		if first, second := output(t, render(t, values)), output(t, render(t, values)); first != second {
+			t.Errorf("with %s, two renders differ", values)
+		}
+	}
+}
+
+func TestValuesReachTheObjects(t *testing.T) {
+	for _, c := range []struct{ values, present, absent string }{
+		{"image.tag=20260101", `"localhost/oakum:20260101"`, "0.1.0\"\n          imagePullPolicy"},
+		{"agent.mode=sidecar", "--sidecar", "hostPath"},
+		{"agent.hostPID=false", "hostPID: false", "SYS_PTRACE"},
+		{"agent.kubeletDir=/var/snap/kubelet/", `"/var/snap/kubelet/pods"`, "kubelet//"},
+		{"injector.certManager.enabled=true", "inject-ca-from: oakum-system/oakum-injector", "mutatingwebhookconfigurations"},
+		{"podMonitor.enabled=true,podMonitor.labels.release=metrics", "    release: metrics\n", "honorLabels: true\n      metricRelabelings"},
+		{"injector.excludeNamespaces={payments}", `"oakum-system","payments"]`, "failurePolicy: Fail"},
+		{"networkPolicy.apiServerPorts={6443}", "- port: 6443", "policyTypes: [Ingress]"},
+	} {
+		if text := output(t, render(t, c.values)); !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
+			t.Errorf("with %s, want %q and no %q", c.values, c.present, c.absent)
+		}
+	}
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	for values, want := range map[string]string{
+		"killswitch=true":                 "killswitch",
+		"injector.defaultMode=reclaim":    "defaultMode",
+		"injector.defaultSpillLimit=lots": "defaultSpillLimit",
+		"injector.timeoutSeconds=31":      "timeoutSeconds",
+		"agent.mode=none,killSwitch=true": "killSwitch has no effect",
+	} {
+		if text, err := render(t, values).CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
+			t.Errorf("with %s, got %v: %.200s", values, err, text)
+		}
+	}
+}
