@@ -121,6 +121,26 @@ func TestAHungPodHoldsOneGoroutineAndLosesItsFigures(t *testing.T) {
 	}
 }
 
+func TestAPodRestsForTheCPUTimeThatItTookNotForWaiting(t *testing.T) {
+	t.Parallel()
+	var costly, slow errand
+	costly.run(func() {
+		for spent := time.Duration(0); spent < 200*time.Millisecond; {
+			spent += cpuTimeOf(func() { _ = strings.Repeat("work", 1<<16) })
+		}
+	})
+	slow.run(func() { time.Sleep(500 * time.Millisecond) })
+	nodetest.Eventually(t, func() error {
+		if costly.busyFor()+slow.busyFor() > 0 {
+			return errors.New("still at work")
+		}
+		return nil
+	})
+	if !costly.resting() || time.Until(*slow.rested.Load()) > 10*time.Second {
+		t.Errorf("the costly pod rests until %s, and the slow one until %s", costly.rested.Load(), slow.rested.Load())
+	}
+}
+
 type undecidedFleet struct{}
 
 func (undecidedFleet) Start(context.Context, discover.Events) {}

@@ -9,13 +9,8 @@ import (
 	"oakum.io/oakum/agent/internal/statsdir"
 )
 
-const (
-	// A pod that spends its whole budget sits out this many passes, and a cheaper one fewer, so
-	// that costly pods together cannot slow the readings of the rest by much.
-	longestRest = 5
-	// Figures are withdrawn once their successors are this late.
-	stalledAfter = 30 * time.Second
-)
+// Figures are withdrawn once their successors are this late.
+const stalledAfter = 30 * time.Second
 
 // reader is the loop that reads every pod's stats.
 type reader struct {
@@ -30,7 +25,6 @@ type reader struct {
 type podReadings struct {
 	errand
 	containers atomic.Pointer[map[string]*containerReading]
-	restPasses atomic.Int32
 }
 
 func (p *podReadings) container(name string) *containerReading {
@@ -69,7 +63,7 @@ func (r *reader) pass(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if readings := r.pods.get(pod); readings.restPasses.Add(-1) < 0 {
+		if readings := r.pods.get(pod); !readings.resting() {
 			readings.run(func() { r.readPod(pod, readings, pids) })
 		}
 		r.progress.Store(new(time.Now()))
@@ -119,7 +113,6 @@ func (r *reader) readPod(pod *discover.Pod, readings *podReadings, pids map[stri
 		containers[container.Name] = next
 	}
 	readings.containers.Store(&containers)
-	readings.restPasses.Store(int32(budget.Spent() * longestRest))
 }
 
 func (r *reader) logState(pod *discover.Pod, container discover.Container, reading *containerReading) {
