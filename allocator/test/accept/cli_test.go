@@ -4,6 +4,7 @@ package accept
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -13,6 +14,7 @@ import (
 )
 
 type stats struct {
+	Active     bool   `json:"active"`
 	Live       size   `json:"live_bytes"`
 	Footprint  size   `json:"footprint_bytes"`
 	Stale      size   `json:"stale_bytes"`
@@ -75,6 +77,9 @@ func (w *workload) awaitStats(check func(stats) error) stats {
 	eventually(w.t, 30*time.Second, func() error {
 		if err := w.oakumJSON("stats", &s); err != nil {
 			return err
+		}
+		if !s.Active {
+			return errors.New("oakum stats says that the allocator is not active")
 		}
 		return check(s)
 	})
