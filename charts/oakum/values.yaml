@@ -28,7 +28,7 @@ injector:
     # An issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: internal}. Self-signed if empty.
     issuerRef: {}
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 256Mi}
   priorityClassName: ""
   nodeSelector: {}

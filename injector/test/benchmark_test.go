@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -53,8 +54,8 @@ func BenchmarkAdmission(b *testing.B) {
 	authorities := x509.NewCertPool()
 	authorities.AppendCertsFromPEM(c.secret(b).Data["ca.crt"])
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
-		ForceAttemptHTTP2: true,
-		TLSClientConfig:   &tls.Config{RootCAs: authorities, ServerName: "oakum-injector.oakum-system.svc"},
+		MaxIdleConnsPerHost: 25, // as in client-go
+		TLSClientConfig:     &tls.Config{RootCAs: authorities, ServerName: "oakum-injector.oakum-system.svc"},
 	}}
 	call := func() {
 		response, err := client.Post("https://"+r.addr+"/mutate/namespace", "application/json", bytes.NewReader(review))
@@ -71,7 +72,7 @@ func BenchmarkAdmission(b *testing.B) {
 
 	latencies := make([]time.Duration, int(loadDuration.Seconds())*podsPerSecond)
 	var calls sync.WaitGroup
-	start := time.Now()
+	before, start := r.usage(b), time.Now()
 	for i := range latencies {
 		due := start.Add(time.Duration(i) * time.Second / podsPerSecond)
 		time.Sleep(time.Until(due))
@@ -81,13 +82,25 @@ func BenchmarkAdmission(b *testing.B) {
 		})
 	}
 	calls.Wait()
+	after := r.usage(b)
+	cpuMilliseconds := (after.CPUTime() - before.CPUTime()) * 1000 / float64(len(latencies))
 
 	slices.Sort(latencies)
 	p50, p99 := latencies[len(latencies)/2], latencies[len(latencies)*99/100]
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(p50.Seconds()*1000, "p50-ms")
 	b.ReportMetric(p99.Seconds()*1000, "p99-ms")
+	b.ReportMetric(cpuMilliseconds, "cpu-ms/pod")
+	b.ReportMetric(float64(after.ResidentMemory())/(1<<20), "rss-MiB")
 	if p99 >= targetP99 {
-		b.Errorf("at %d pods a second, p50 is %v and p99 is %v; the target for p99 is under %v", podsPerSecond, p50, p99, targetP99)
+		b.Errorf("p99 is %v, and the target is under %v (p50 %v, %.2f ms of CPU a pod)", p99, targetP99, p50, cpuMilliseconds)
 	}
+}
+
+func (r *replica) usage(b *testing.B) procfs.ProcStat {
+	process, err := procfs.NewProc(r.process.Pid)
+	must(b, err)
+	stat, err := process.Stat()
+	must(b, err)
+	return stat
 }

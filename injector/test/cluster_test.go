@@ -219,7 +219,7 @@ func (c *cluster) startReplica(t testing.TB, arguments ...string) *replica {
 	t.Cleanup(func() {
 		r.stop()
 		if text, _ := os.ReadFile(logFile.Name()); t.Failed() {
-			t.Logf("the injector's log:\n%s", text)
+			t.Logf("the injector's log ends:\n%s", text[max(0, len(text)-1500):])
 		}
 	})
 	return r

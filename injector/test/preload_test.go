@@ -16,7 +16,9 @@ func TestAPreloadSetByTheImageStillWorks(t *testing.T) {
 			image, libraryVolume := t.TempDir(), t.TempDir()
 			program, script := filepath.Join(image, "report"), filepath.Join(image, "entrypoint")
 			output(t, exec.Command(compiler, "-o", program, "testdata/report.c", "-ldl"))
-			output(t, exec.Command(compiler, "-shared", "-fPIC", "-o", filepath.Join(image, "libusers.so"), "testdata/users_library.c"))
+			for _, library := range []string{"libusers.so", "libmore.so"} {
+				output(t, exec.Command(compiler, "-shared", "-fPIC", "-o", filepath.Join(image, library), "testdata/users_library.c"))
+			}
 			must(t, os.WriteFile(script, []byte("#!"+program+" --option\n"), 0o755))
 
 			link := filepath.Join(t.TempDir(), "app", "liboakum.so")
@@ -26,7 +28,7 @@ func TestAPreloadSetByTheImageStillWorks(t *testing.T) {
 				return output(t, cmd)
 			}
 			// Each round finds the last one's files, as init containers do after a node restarts.
-			for _, own := range []string{"libusers.so", "", image + "/libusers.so libm.so.6"} {
+			for _, own := range []string{"libusers.so", "", image + "/libusers.so libmore.so"} {
 				run("", built(t, "bin/oakum-init"), "install", libraryVolume)
 				run(own, filepath.Join(libraryVolume, "oakum-init"), "inspect", link)
 				for _, command := range [][]string{{program, "", "two words"}, {script, script}} {

@@ -47,6 +47,11 @@ spec:
             {{- if not .Values.injector.certManager.enabled }}
             - --rotate-for=oakum-injector
             {{- end }}
+          env:
+            # The injector collects garbage seldom, so it must know its limit.
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 9792}

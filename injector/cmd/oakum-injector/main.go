@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -49,6 +50,8 @@ func newServeCommand() *cobra.Command {
 			if err := config.Validate(); err != nil {
 				return err
 			}
+			// The live heap is a few MiB, so by default one admission in thirty meets a collection.
+			debug.SetGCPercent(600)
 			config.ExcludedNamespaces = append(config.ExcludedNamespaces, options.Namespace)
 			cluster, err := clientconfig.GetConfig()
 			if err != nil {

@@ -106,7 +106,10 @@ func newManager(cluster *rest.Config, options Options, serving *certificate) (ma
 		},
 		WebhookServer: webhook.NewServer(webhook.Options{
 			Host: host, Port: port,
-			TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = serving.get }},
+			TLSOpts: []func(*tls.Config){func(c *tls.Config) {
+				c.GetCertificate = serving.get
+				c.NextProtos = []string{"http/1.1"} // all that the API server speaks to a Service
+			}},
 		}),
 	})
 }
