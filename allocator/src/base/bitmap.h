@@ -1,0 +1,47 @@
+#pragma once
+
+#include "base/basics.h"
+
+namespace oakum {
+
+// The first index in [from, limit) whose bit equals `value`, or limit.
+inline size_t find_bit(const uint64_t* words, size_t from, size_t limit, bool value) {
+  while (from < limit) {
+    const uint64_t word = (value ? words[from / 64] : ~words[from / 64]) >> (from % 64);
+    if (word != 0) return min(limit, from + __builtin_ctzll(word));
+    from = round_down(from, 64) + 64;
+  }
+  return limit;
+}
+
+inline bool test_bit(const uint64_t* words, size_t index) {
+  return ((words[index / 64] >> (index % 64)) & 1) != 0;
+}
+
+// Returns how many bits changed.
+inline size_t assign_bits(uint64_t* words, size_t from, size_t count, bool value) {
+  size_t changed = 0;
+  while (count != 0) {
+    const size_t width = min(count, 64 - from % 64);
+    const uint64_t mask = (~uint64_t{0} >> (64 - width)) << (from % 64);
+    const uint64_t flips = (value ? ~words[from / 64] : words[from / 64]) & mask;
+    words[from / 64] ^= flips;
+    changed += flips == mask ? width : __builtin_popcountll(flips);
+    from += width;
+    count -= width;
+  }
+  return changed;
+}
+
+// The start of the first run of `length` set bits, or limit.
+inline size_t find_run(const uint64_t* words, size_t limit, size_t length) {
+  size_t start = find_bit(words, 0, limit, true);
+  while (start + length <= limit) {
+    const size_t end = find_bit(words, start, start + length, false);
+    if (end == start + length) return start;
+    start = find_bit(words, end, limit, true);
+  }
+  return limit;
+}
+
+}  // namespace oakum

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "base/basics.h"
+
+namespace oakum {
+
+// An intrusive queue of nodes that have `next` and `previous` pointers. Zeroed memory is empty.
+template <typename Node>
+class List {
+ public:
+  bool empty() const { return front_ == nullptr; }
+  Node* front() const { return front_; }
+  Node* back() const { return back_; }
+
+  void push_back(Node* node) {
+    node->next = nullptr;
+    node->previous = back_;
+    (back_ != nullptr ? back_->next : front_) = node;
+    back_ = node;
+  }
+
+  void remove(Node* node) {
+    (node->previous != nullptr ? node->previous->next : front_) = node->next;
+    (node->next != nullptr ? node->next->previous : back_) = node->previous;
+    node->next = node->previous = nullptr;
+  }
+
+  Node* pop_front() {
+    Node* node = front_;
+    if (node != nullptr) remove(node);
+    return node;
+  }
+
+ private:
+  Node* front_ = nullptr;
+  Node* back_ = nullptr;
+};
+
+}  // namespace oakum

@@ -1,0 +1,49 @@
+// entry/ holds the functions that the library exports. It may use every other layer.
+#pragma once
+
+#include "os/symbols.h"
+
+#define OAKUM_EXPORT __attribute__((visibility("default")))
+
+// Defines one of libc's functions under a C++ name of its own, so that it cannot clash with one libc's way of declaring it.
+#define OAKUM_INTERPOSE(Result, name, ...)                     \
+  OAKUM_EXPORT Result interposed_##name(__VA_ARGS__) asm(#name); \
+  Result interposed_##name(__VA_ARGS__)
+
+namespace oakum::entry {
+
+// The program brought its own allocator, so every call is passed on as if we were not loaded.
+extern Published<bool> standing_aside;
+
+// The definition that ours hides. Looked up on first use, which takes the loader's lock.
+template <typename Signature>
+class Next {
+ public:
+  constexpr explicit Next(const char* name) : name_(name) {}
+
+  Signature* get() {
+    if (function_.get() == nullptr) {
+      function_.set(reinterpret_cast<Signature*>(os::find_next_function(name_)));
+    }
+    return function_.get();
+  }
+
+ private:
+  const char* name_;
+  Published<Signature*> function_;
+};
+
+// Hides a function's address from the compiler, which would assume that it cannot be interposed.
+template <typename Function>
+Function* as_bound_at_run_time(Function* function) {
+  asm("" : "+r"(function));
+  return function;
+}
+
+// Resolves the calls that a forked child or a signal handler may make, when the lock is out of reach.
+void resolve_process_calls();
+void resolve_memory_calls();
+
+void register_fork_handlers();
+
+}  // namespace oakum::entry

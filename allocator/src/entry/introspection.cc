@@ -1,0 +1,75 @@
+// glibc's calls for asking about the heap, answered for ours.
+#include <malloc.h>
+
+#include "entry/exports.h"
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/page_heap.h"
+#include "runtime/thread_state.h"
+#include "sites/site_table.h"
+
+namespace oakum::entry {
+namespace {
+
+constinit Next<int(size_t)> next_trim("malloc_trim");
+constinit Next<struct mallinfo2()> next_mallinfo2("mallinfo2");
+
+struct mallinfo2 describe_heap() {
+  if (standing_aside.get() && next_mallinfo2.get() != nullptr) return next_mallinfo2.get()();
+  struct mallinfo2 info {};
+  info.hblkhd = heap::large::huge_bytes();
+  info.keepcost = heap::page_heap::idle_bytes();
+  info.arena = heap::page_heap::used_bytes() + info.keepcost;
+  info.uordblks = excess(heap::large::live_bytes(), info.hblkhd);
+  for (heap::SizeClass size_class = 1; size_class < heap::kClassCount; ++size_class) {
+    const heap::SlotCounts slots = heap::registry::count_slots(size_class);
+    info.uordblks += (slots.taken - slots.cached) * heap::slot_bytes_of(size_class);
+  }
+  for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+    info.arena += pool->tally.carved_bytes.get();
+    info.uordblks += pool->tally.live_bytes.get();
+  }
+  info.fordblks = excess(info.arena, info.uordblks);
+  return info;
+}
+
+int trim(size_t pad) {
+  if (standing_aside.get() && next_trim.get() != nullptr) return next_trim.get()(pad);
+  const size_t before = heap::page_heap::returned_bytes_total();
+  heap::registry::share_returned_spans();
+  heap::page_heap::return_idle(true);
+  return heap::page_heap::returned_bytes_total() != before ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace oakum::entry
+
+extern "C" {
+
+OAKUM_EXPORT int malloc_trim(size_t pad) noexcept { return oakum::entry::trim(pad); }
+
+OAKUM_EXPORT struct mallinfo2 mallinfo2() noexcept { return oakum::entry::describe_heap(); }
+
+OAKUM_EXPORT struct mallinfo mallinfo() noexcept {
+  const struct mallinfo2 wide = oakum::entry::describe_heap();
+  struct mallinfo narrow {};
+  narrow.arena = static_cast<int>(wide.arena);
+  narrow.hblkhd = static_cast<int>(wide.hblkhd);
+  narrow.uordblks = static_cast<int>(wide.uordblks);
+  narrow.fordblks = static_cast<int>(wide.fordblks);
+  narrow.keepcost = static_cast<int>(wide.keepcost);
+  return narrow;
+}
+
+#ifdef OAKUM_CHECKED
+// For tests: asserts the invariants of this thread's heap, the page heap and every pool.
+OAKUM_EXPORT void oakum_check_heap() {
+  oakum::runtime::this_thread->check_invariants();
+  oakum::heap::page_heap::check_invariants();
+  for (auto* pool = oakum::sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+    pool->check_invariants();
+  }
+}
+#endif
+
+}  // extern "C"

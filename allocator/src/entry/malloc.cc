@@ -1,0 +1,169 @@
+// The C allocation functions. Each reaches its slow path by a tail call, so that the slow path's
+// caller is the program.
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "entry/exports.h"
+#include "entry/fast_path.h"
+#include "os/report.h"
+#include "runtime/allocate.h"
+#include "runtime/service.h"
+
+extern "C" __attribute__((weak, visibility("default"))) const char* gnu_get_libc_version();
+
+namespace oakum::entry {
+namespace {
+
+constinit Next<void*(size_t)> next_malloc("malloc");
+constinit Next<void*(size_t, size_t)> next_calloc("calloc");
+constinit Next<void*(size_t, size_t)> next_memalign("memalign");
+constinit Next<void*(void*, size_t)> next_realloc("realloc");
+constinit Next<void(void*)> next_free("free");
+constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
+
+// glibc frees the object; musl returns a small one.
+bool realloc_to_zero_frees() { return &gnu_get_libc_version != nullptr; }
+
+void* or_no_memory(void* object) {
+  if (object == nullptr) errno = ENOMEM;
+  return object;
+}
+
+OAKUM_NOINLINE void* malloc_slowly(size_t bytes) {
+  if (standing_aside.get()) return next_malloc.get()(bytes);
+  return or_no_memory(runtime::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME()).object);
+}
+
+OAKUM_NOINLINE void* calloc_slowly(size_t bytes) {
+  if (standing_aside.get()) return next_calloc.get()(1, bytes);
+  const auto [object, zeroed] = runtime::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME());
+  return object == nullptr || zeroed ? or_no_memory(object) : __builtin_memset(object, 0, bytes);
+}
+
+OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
+  heap::Span* span = runtime::find_span(object);
+  if (span == nullptr) return next_realloc.get()(object, bytes);
+  if (bytes == 0 && realloc_to_zero_frees()) {
+    runtime::release(span, object);
+    return nullptr;
+  }
+  return or_no_memory(runtime::reallocate(span, object, bytes, OAKUM_CALLER_FRAME()));
+}
+
+OAKUM_INLINE void* allocate(size_t bytes) {
+  void* object = try_allocate(bytes);
+  return OAKUM_LIKELY(object != nullptr) ? object : malloc_slowly(bytes);
+}
+
+OAKUM_INLINE void* reallocate(void* object, size_t bytes) {
+  if (object == nullptr) return allocate(bytes);
+  const heap::SizeClass size_class = own_class_of(object);
+  if (size_class >= heap::kClassCount || bytes == 0) return realloc_slowly(object, bytes);
+  const size_t slot_bytes = heap::slot_bytes_of(size_class);
+  if (heap::keeps_its_slot(bytes, slot_bytes)) return object;
+  void* moved = try_allocate(bytes);
+  if (moved == nullptr) return realloc_slowly(object, bytes);
+  __builtin_memcpy(moved, object, min(bytes, slot_bytes));
+  release(object);
+  return moved;
+}
+
+OAKUM_INLINE void* allocate_aligned(size_t alignment, size_t bytes, const sites::Frame& caller) {
+  if (standing_aside.get()) return next_memalign.get()(alignment, bytes);
+  return runtime::allocate(bytes, max(alignment, heap::kMinAlignment), caller).object;
+}
+
+// As glibc does, an alignment that is no power of two is rounded up.
+OAKUM_NOINLINE void* memalign_slowly(size_t alignment, size_t bytes) {
+  if (alignment > size_t{1} << 63) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  size_t rounded = 1;
+  while (rounded < alignment) rounded *= 2;
+  return or_no_memory(allocate_aligned(rounded, bytes, OAKUM_CALLER_FRAME()));
+}
+
+size_t product_or_most(size_t count, size_t size) {
+  size_t bytes = 0;
+  return __builtin_mul_overflow(count, size, &bytes) ? ~size_t{0} : bytes;
+}
+
+}  // namespace
+
+// A pointer that is not ours came from libc's own malloc, as in a library opened with RTLD_DEEPBIND.
+OAKUM_NOINLINE void release_slowly(void* object) {
+  if (object == nullptr) return;
+  heap::Span* span = runtime::find_span(object);
+  if (span == nullptr) return next_free.get()(object);
+  runtime::release(span, object);
+}
+
+OAKUM_NOINLINE void flush_bin(heap::SizeClass size_class) {
+  runtime::this_thread->flush(size_class);
+  runtime::service::notice_heap_change();
+}
+
+OAKUM_NOINLINE void report_double_free() { os::die("free(): double free"); }
+
+}  // namespace oakum::entry
+
+using namespace oakum;         // NOLINT(google-build-using-namespace)
+using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
+
+extern "C" {
+
+OAKUM_EXPORT void* malloc(size_t bytes) noexcept { return allocate(bytes); }
+OAKUM_EXPORT void free(void* object) noexcept { release(object); }
+OAKUM_EXPORT void cfree(void* object) noexcept { as_bound_at_run_time(free)(object); }
+OAKUM_EXPORT void free_sized(void* object, size_t) noexcept { as_bound_at_run_time(free)(object); }
+OAKUM_EXPORT void free_aligned_sized(void* object, size_t, size_t) noexcept {
+  as_bound_at_run_time(free)(object);
+}
+
+OAKUM_EXPORT void* calloc(size_t count, size_t size) noexcept {
+  const size_t bytes = product_or_most(count, size);
+  void* object = try_allocate(bytes);
+  return OAKUM_LIKELY(object != nullptr) ? __builtin_memset(object, 0, bytes) : calloc_slowly(bytes);
+}
+
+OAKUM_EXPORT void* realloc(void* object, size_t bytes) noexcept { return reallocate(object, bytes); }
+
+// Like libc's, this goes through whichever realloc the program uses.
+OAKUM_EXPORT void* reallocarray(void* object, size_t count, size_t size) noexcept {
+  return as_bound_at_run_time(realloc)(object, product_or_most(count, size));
+}
+
+OAKUM_EXPORT void* memalign(size_t alignment, size_t bytes) noexcept {
+  return memalign_slowly(alignment, bytes);
+}
+
+OAKUM_EXPORT void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return memalign_slowly(alignment, bytes);
+}
+
+OAKUM_EXPORT OAKUM_NOINLINE int posix_memalign(void** result, size_t alignment,
+                                               size_t bytes) noexcept {
+  if (!is_power_of_two(alignment) || alignment < sizeof(void*)) return EINVAL;
+  void* object = allocate_aligned(alignment, bytes, OAKUM_CALLER_FRAME());
+  if (object == nullptr) return ENOMEM;
+  *result = object;
+  return 0;
+}
+
+OAKUM_EXPORT void* valloc(size_t bytes) noexcept { return memalign_slowly(os::page_bytes(), bytes); }
+
+OAKUM_EXPORT void* pvalloc(size_t bytes) noexcept {
+  return memalign_slowly(os::page_bytes(), max(bytes, round_up(bytes, os::page_bytes())));
+}
+
+OAKUM_EXPORT size_t malloc_usable_size(void* object) noexcept {
+  const heap::SizeClass size_class = own_class_of(object);
+  if (OAKUM_LIKELY(size_class < heap::kClassCount)) return heap::slot_bytes_of(size_class);
+  if (object == nullptr) return 0;
+  const heap::Span* span = runtime::find_span(object);
+  return span != nullptr ? span->slot_bytes : next_usable_size.get()(object);
+}
+
+}  // extern "C"

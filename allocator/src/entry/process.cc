@@ -1,0 +1,182 @@
+// Calls that split the process, or that change what its threads may do.
+#include <errno.h>
+#include <linux/sched.h>
+#include <stdarg.h>
+#include <sys/types.h>
+
+#include "entry/exports.h"
+#include "os/memory.h"
+#include "runtime/fork.h"
+#include "runtime/keeper.h"
+#include "runtime/service.h"
+
+namespace oakum::entry {
+namespace {
+
+namespace service = runtime::service;
+using Handler = void (*)();
+
+constinit Next<int(Handler, Handler, Handler, void*)> next_register_atfork("__register_atfork");
+constinit Next<int(Handler, Handler, Handler)> next_pthread_atfork("pthread_atfork");
+constinit Next<pid_t()> next_bare_fork("_Fork");
+constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
+constinit Next<long(long, ...)> next_syscall("syscall");
+constinit Next<int(uid_t)> next_setuid("setuid");
+constinit Next<int(uid_t, uid_t)> next_setreuid("setreuid");
+constinit Next<int(uid_t, uid_t, uid_t)> next_setresuid("setresuid");
+constinit Next<int(int)> next_unshare("unshare");
+constinit Next<int(int, int)> next_setns("setns");
+
+std::atomic<bool> fork_handlers_registered;  // only ever exchanged, to elect one caller
+
+bool may_use_service() { return os::locks_entered == 0 && service::is_own_process(); }
+
+// For the ways to fork that skip the handlers.
+template <typename Fork>
+auto with_fork_handlers(Fork fork) {
+  runtime::before_fork();
+  const auto result = fork();
+  if (result == 0) {
+    runtime::after_fork_in_child();
+  } else {
+    runtime::after_fork_in_parent();
+  }
+  return result;
+}
+
+bool copies_memory(long number, long first_argument) {
+#ifdef SYS_fork
+  if (number == SYS_fork) return true;
+#endif
+  if (number == SYS_clone) return (first_argument & CLONE_VM) == 0;
+  return number == SYS_clone3 && os::is_readable(first_argument) &&
+         (*pointer_to<uint64_t>(first_argument) & CLONE_VM) == 0;
+}
+
+void run_on_keeper(service::Task task) {
+  service::post(task);
+  service::wait_for_task();
+}
+
+// Afterwards the process may be unable to open its own pagemap, or to create a spill file.
+template <typename Change>
+int change_user(uid_t user, Change change) {
+  if (user == 0 || user == static_cast<uid_t>(-1) || os::call(SYS_geteuid) != 0 ||
+      !may_use_service()) {
+    return change();
+  }
+  {
+    const os::Guard guard(service::lock);
+    if (service::start()) run_on_keeper([](void*) { runtime::keeper::prepare_to_lose_privilege(); });
+  }
+  const int result = change();
+  const os::Guard guard(service::lock);
+  if (service::running()) run_on_keeper([](void*) { runtime::keeper::follow_credentials(); });
+  return result;
+}
+
+// The kernel refuses some changes of namespace to a process that has other threads.
+template <typename Change>
+int while_single_threaded(bool needed, Change change) {
+  if (!needed || !may_use_service()) return change();
+  const os::Guard guard(service::lock);
+  runtime::stop_service();
+  return change();
+}
+
+}  // namespace
+
+// First of all handlers, so that ours runs last before the fork and first after it. The others may
+// then allocate, and wait for threads that do.
+void register_fork_handlers() {
+  if (fork_handlers_registered.exchange(true, kRelaxed)) return;
+  using runtime::after_fork_in_child, runtime::after_fork_in_parent, runtime::before_fork;
+  if (auto* glibc_register = next_register_atfork.get()) {
+    glibc_register(before_fork, after_fork_in_parent, after_fork_in_child, nullptr);
+  } else {
+    next_pthread_atfork.get()(before_fork, after_fork_in_parent, after_fork_in_child);
+  }
+}
+
+void resolve_process_calls() {
+  next_bare_fork.get();
+  next_clone.get();
+  next_syscall.get();
+  next_setuid.get();
+  next_setreuid.get();
+  next_setresuid.get();
+  next_unshare.get();
+  next_setns.get();
+}
+
+}  // namespace oakum::entry
+
+using namespace oakum;         // NOLINT(google-build-using-namespace)
+using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
+
+OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler child, void* module) {
+  register_fork_handlers();
+  auto* glibc_register = next_register_atfork.get();
+  return glibc_register != nullptr ? glibc_register(prepare, parent, child, module)
+                                   : next_pthread_atfork.get()(prepare, parent, child);
+}
+
+OAKUM_INTERPOSE(int, pthread_atfork, Handler prepare, Handler parent, Handler child) {
+  return interposed___register_atfork(prepare, parent, child, nullptr);
+}
+
+OAKUM_INTERPOSE(pid_t, _Fork) { return with_fork_handlers(next_bare_fork.get()); }
+
+OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* argument, ...) {
+  va_list rest;
+  va_start(rest, argument);
+  void* parent_id = va_arg(rest, void*);
+  void* tls = va_arg(rest, void*);
+  void* child_id = va_arg(rest, void*);
+  va_end(rest);
+  // The handlers cannot run on another thread pointer.
+  if ((flags & (CLONE_VM | CLONE_SETTLS)) != 0 || body == nullptr) {
+    return next_clone.get()(body, stack, flags, argument, parent_id, tls, child_id);
+  }
+  struct Start {
+    int (*body)(void*);
+    void* argument;
+  } start{body, argument};
+  const auto begin_child = [](void* copied) {
+    runtime::after_fork_in_child();
+    return static_cast<Start*>(copied)->body(static_cast<Start*>(copied)->argument);
+  };
+  return with_fork_handlers(
+      [&] { return next_clone.get()(begin_child, stack, flags, &start, parent_id, tls, child_id); });
+}
+
+OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
+  const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };
+  return copies_memory(number, a) ? with_fork_handlers(forward) : forward();
+}
+
+OAKUM_INTERPOSE(int, setuid, uid_t user) {
+  return change_user(user, [=] { return next_setuid.get()(user); });
+}
+
+OAKUM_INTERPOSE(int, setreuid, uid_t real, uid_t effective) {
+  return change_user(real, [=] { return next_setreuid.get()(real, effective); });
+}
+
+OAKUM_INTERPOSE(int, setresuid, uid_t real, uid_t effective, uid_t saved) {
+  return change_user(saved, [=] { return next_setresuid.get()(real, effective, saved); });
+}
+
+OAKUM_INTERPOSE(int, unshare, int flags) {
+  // After CLONE_NEWNS or CLONE_FS our threads would be left behind in the old root.
+  constexpr int kNeedOneThread =
+      CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_NEWNS | CLONE_FS;
+  return while_single_threaded((flags & kNeedOneThread) != 0,
+                               [=] { return next_unshare.get()(flags); });
+}
+
+OAKUM_INTERPOSE(int, setns, int descriptor, int type) {
+  constexpr int kNeedOneThread = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWTIME;
+  return while_single_threaded(type == 0 || (type & kNeedOneThread) != 0,
+                               [=] { return next_setns.get()(descriptor, type); });
+}

@@ -1,0 +1,59 @@
+// What happens when the library loads. Allocation already works before this.
+#include <stdlib.h>
+
+#include "entry/exports.h"
+#include "os/file.h"
+#include "os/report.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+#include "runtime/thread_state.h"
+
+namespace oakum::entry {
+
+Published<bool> standing_aside;
+
+namespace {
+
+// Comparing addresses is not enough: a wrapper, or an executable's stub, may well lead to us.
+bool malloc_is_ours() {
+  auto* bound_malloc = as_bound_at_run_time(malloc);
+  if (os::is_our_code(reinterpret_cast<uintptr_t>(bound_malloc))) return true;
+  void* object = bound_malloc(1);
+  const bool ours = heap::page_map::span_of(address_of(object)) != nullptr;
+  as_bound_at_run_time(free)(object);
+  return ours;
+}
+
+// Preloading replaces a linked allocator cleanly, unless the program hands it our objects through
+// an interface of its own.
+bool uses_another_allocators_interface() {
+  return !os::next_definer_also_defines("malloc", "fork") &&
+         os::any_module_imports(
+             "dallocx sdallocx rallocx xallocx sallocx tc_free tc_realloc tc_malloc_size mi_free "
+             "mi_realloc mi_usable_size scalable_free __asan_init __tsan_init __msan_init");
+}
+
+void leave_marker(const char* name) {
+  if (runtime::settings.stats_directory.empty()) return;
+  os::call(SYS_mknodat, AT_FDCWD, runtime::stats_path(name).c_str(), 0644, 0);
+}
+
+__attribute__((constructor)) void start_up() {
+  runtime::load_settings();
+  resolve_process_calls();
+  resolve_memory_calls();
+  if (!malloc_is_ours() || uses_another_allocators_interface()) {
+    standing_aside.set(true);
+    runtime::this_thread = &runtime::no_thread_state;
+    leave_marker(abi::kStoodAsideMarkerName);
+    os::warn("this program has an allocator of its own, so oakum stands aside");
+    return;
+  }
+  runtime::watch_thread_exits();
+  register_fork_handlers();
+  runtime::service::enable();
+  leave_marker(abi::kLoadedMarkerName);
+}
+
+}  // namespace
+}  // namespace oakum::entry

@@ -1,0 +1,203 @@
+#include "heap/arena.h"
+
+#include <sys/auxv.h>
+
+#include "heap/page_map.h"
+#include "os/memory.h"
+
+namespace oakum::heap::arena {
+
+os::Lock lock;
+Lane lanes[kMaxLanes];
+Published<size_t> lanes_used;
+os::Bell disk_bell;
+os::Bell supplied_bell;
+os::Bell keeper_bell;
+Published<bool> refusing;
+Published<bool> stalled;
+Published<uint64_t> claimed_bytes_total;
+
+namespace {
+
+// What misses the reserve goes to the fast heap and can never spill, so one wait is worth it.
+constexpr Millis kReserveWait = 200;
+constexpr Millis kWarmingWait = 5;
+constexpr size_t kKeeperStrideBytes = 2 * kMiB;
+
+Lane* main_lane;
+
+// The largest power of two below the main stack: about half of the address space.
+uintptr_t half_address_space() {
+  return uintptr_t{1} << (63 - __builtin_clzll(getauxval(AT_RANDOM)));
+}
+
+// Lanes are not reserved, since that would count against RLIMIT_AS. They lie at random in a part of
+// the address space that the kernel fills last, and a lane closes if it meets another mapping.
+uintptr_t pick_address() {
+  const uintptr_t zone = half_address_space() / 2;
+  const uint64_t secret = *pointer_to<uint64_t>(getauxval(AT_RANDOM) + 4);
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    const uint64_t random = mix_bits(mix_bits(secret) + os::clock_ns(CLOCK_MONOTONIC));
+    const uintptr_t start = zone + round_down(random % (zone - lane_bytes()), 4 * kMiB);
+    bool clear = true;
+    for (const Lane& lane : lanes) {
+      clear &= lane.state.get() == Lane::kUnused || start + lane_bytes() <= lane.start ||
+               lane.start + lane_bytes() <= start;
+    }
+    if (clear) return start;
+  }
+  return 0;
+}
+
+Lane* open_lane(bool exclusive) {
+  // Growing buffers may use only half of the lanes.
+  for (size_t index = 0; index < (exclusive ? kMaxLanes / 2 : kMaxLanes); ++index) {
+    Lane& lane = lanes[index];
+    if (lane.state.get() != Lane::kUnused) continue;
+    lane.start = pick_address();
+    if (lane.start == 0) return nullptr;
+    lane.exclusive = exclusive;
+    lane.file_offset = index * lane_bytes();
+    lane.mapped = lane.wanted = lane.warmed = lane.warming_to = lane.ring_at = 0;
+    lane.state.set(Lane::kOpen);
+    lanes_used.set(max(lanes_used.get(), index + 1));
+    return &lane;
+  }
+  return nullptr;
+}
+
+void close_lane(Lane& lane) {
+  if (lane.state.get() != Lane::kOpen) return;
+  lane.state.set(Lane::kClosing);
+  disk_bell.ring();
+}
+
+// Lets go of the lock meanwhile.
+void wait_for_supply(Millis timeout) {
+  const uint32_t ticket = supplied_bell.ticket();
+  lock.unlock();
+  disk_bell.ring();
+  supplied_bell.wait(ticket, timeout);
+  lock.lock();
+}
+
+// Makes `bytes` at the lane's frontier usable. The lane may have closed by the time it returns.
+bool make_room(Lane& lane, size_t bytes) {
+  const uintptr_t identity = lane.start;
+  Millis first_wait = 0;
+  while (lane.state.get() == Lane::kOpen && lane.start == identity) {
+    const size_t end = lane.frontier.load(kRelaxed) + bytes;
+    const bool being_warmed = lane.warming_to > max(lane.warmed, end - bytes) && end > lane.warmed;
+    if (end <= lane.mapped && !being_warmed) return true;
+    if (end > lane_bytes()) return false;
+    if (end > lane.mapped && (refusing.get() || stalled.get())) return false;
+
+    const Millis now = os::monotonic_ms();
+    if (first_wait == 0) first_wait = now;
+    const Millis left = excess(being_warmed ? kWarmingWait : kReserveWait, now - first_wait);
+    lane.wanted = max(lane.wanted, end);
+    if (left != 0) {
+      wait_for_supply(left);
+    } else if (being_warmed) {
+      lane.frontier.store(lane.warming_to, kRelease);  // the skipped slices are born dead
+    } else {
+      stalled.set(true);
+    }
+  }
+  return false;
+}
+
+void advance(Lane& lane, Span* span, size_t slices) {
+  const size_t offset = lane.frontier.load(kRelaxed);
+  const size_t bytes = slices * kSliceBytes;
+  page_map::assign(lane.start + offset, slices, span, page_map::kUnowned);
+  lane.frontier.store(offset + bytes, kRelease);
+  if (offset + bytes > lane.ring_at) {
+    lane.ring_at = lane_bytes();
+    disk_bell.ring();
+  }
+  if (claimed_bytes_total.get() % kKeeperStrideBytes + bytes >= kKeeperStrideBytes) {
+    keeper_bell.ring();
+  }
+  claimed_bytes_total.add(bytes);
+}
+
+Lane* main_lane_with_room_for(size_t bytes) {
+  if (main_lane != nullptr && main_lane->frontier.load(kRelaxed) + bytes > lane_bytes()) {
+    close_lane(*main_lane);
+  }
+  if (main_lane == nullptr || main_lane->state.get() != Lane::kOpen) main_lane = open_lane(false);
+  return main_lane;
+}
+
+}  // namespace
+
+size_t lane_bytes() { return min(kMaxLaneBytes, half_address_space() / 256); }
+
+bool claim(Span* span, bool exclusive) {
+  if (span->bytes() > lane_bytes() / 2) return false;
+  const os::Guard guard(lock);
+  Lane* lane = exclusive && !refusing.get() && !stalled.get() ? open_lane(true) : nullptr;
+  if (lane == nullptr) lane = main_lane_with_room_for(span->bytes());
+  if (lane == nullptr) return false;
+  const bool exclusive_lane = lane->exclusive;
+  const uintptr_t identity = lane->start;
+  if (!make_room(*lane, span->bytes())) {
+    if (exclusive_lane && lane->start == identity) close_lane(*lane);
+    return false;
+  }
+  span->start = lane->start + lane->frontier.load(kRelaxed);
+  advance(*lane, span, span->slices);
+  return true;
+}
+
+bool extend(const Span* span, size_t more_slices) {
+  const os::Guard guard(lock);
+  Lane* lane = lane_containing(span->start, span->bytes());
+  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes)) return false;
+  advance(*lane, const_cast<Span*>(span), more_slices);
+  return true;
+}
+
+void withdraw(const Span* span) {
+  page_map::assign(span->start, span->slices, nullptr, page_map::kFreed);
+  const os::Guard guard(lock);
+  Lane* lane = lane_containing(span->start, span->bytes());
+  if (lane->exclusive) close_lane(*lane);
+}
+
+Lane* lane_containing(uintptr_t start, size_t bytes) {
+  for (size_t index = 0; index < lanes_used.get(); ++index) {
+    const size_t frontier = lanes[index].frontier.load(kAcquire);
+    if (frontier == 0) continue;
+    const size_t offset = start - lanes[index].start;
+    if (offset < frontier && bytes <= frontier - offset) return &lanes[index];
+  }
+  return nullptr;
+}
+
+void disown_lanes() {
+  for (size_t index = 0; index < lanes_used.get(); ++index) {
+    Lane& lane = lanes[index];
+    if (lane.state.get() == Lane::kUnused) continue;
+    const size_t frontier = lane.frontier.load(kRelaxed);
+    if (lane.mapped > frontier) os::unmap(lane.start + frontier, lane.mapped - frontier);
+    lane.mapped = frontier;
+    lane.state.set(Lane::kInherited);
+  }
+  main_lane = nullptr;
+  refusing.set(false);
+  stalled.set(false);
+}
+
+void retire(Lane& lane) {
+  const os::Guard guard(lock);
+  page_map::assign(lane.start, lane.mapped / kSliceBytes, nullptr, page_map::kUnowned);
+  lane.frontier.store(0, kRelease);
+  if (lane.mapped != 0) os::unmap(lane.start, lane.mapped);
+  lane.ledger = nullptr;
+  lane.state.set(Lane::kUnused);
+  if (main_lane == &lane) main_lane = nullptr;
+}
+
+}  // namespace oakum::heap::arena

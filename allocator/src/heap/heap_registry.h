@@ -1,0 +1,37 @@
+// Every thread heap that exists. A heap outlives its thread and serves the next one.
+#pragma once
+
+#include "heap/thread_heap.h"
+
+namespace oakum::heap {
+
+namespace registry {
+
+extern os::Lock lock;
+
+// A heap that an exited thread left, or null.
+ThreadHeap* reuse();
+void add(ThreadHeap* heap);
+void retire(ThreadHeap* heap);
+
+// In a forked child, the other threads' heaps may be mid-change, so they are never used again.
+void orphan_all_but(const ThreadHeap* survivor);
+
+// Frees up memory that was freed into the heaps of threads that are asleep or gone.
+void share_returned_spans();
+
+SlotCounts count_slots(SizeClass size_class);
+
+}  // namespace registry
+
+// Serves sampled objects, whose frees must not pass unseen, and threads that are exiting.
+namespace locked_heap {
+
+extern os::Lock lock;
+
+void* allocate(SizeClass size_class, bool& grew);
+void release(SmallSpan* span, FreeSlot* slot);
+
+}  // namespace locked_heap
+
+}  // namespace oakum::heap

@@ -1,0 +1,283 @@
+#include "heap/pool.h"
+
+#include "base/bitmap.h"
+#include "heap/arena.h"
+#include "heap/metadata.h"
+#include "heap/page_map.h"
+#include "os/memory.h"
+#include "os/report.h"
+
+namespace oakum::heap {
+namespace {
+
+constexpr size_t kOwnLaneFromBytes = kMiB;
+// Larger objects are rarely touched throughout, and would hold disk space for nothing.
+constexpr size_t kLargestNewObjectBytes = 64 * kMiB;
+
+size_t bitmap_bytes(const WatchedSpan* span) { return round_up(span->capacity, 64) / 8; }
+
+void drop_bitmap(WatchedSpan* span) {
+  if (span->freed != nullptr) metadata::release(span->freed, bitmap_bytes(span));
+  span->freed = nullptr;
+}
+
+uintptr_t shared_tail_of(const WatchedSpan* span) {
+  if (span->shared_from == span->capacity) return span->end();
+  return round_down(span->start + span->shared_from * span->slot_bytes, os::page_bytes());
+}
+
+}  // namespace
+
+// Every change to a span is bracketed by count(span, -1) and count(span, +1). A span's live bytes
+// are taken to be spread evenly over its pages.
+void Pool::count(const WatchedSpan* span, int64_t sign) {
+  const uint64_t live = span->live * span->slot_bytes;
+  const uint64_t carved = span->bump * span->slot_bytes;
+  tally.live_bytes.add(sign * live);
+  tally.live_objects.add(sign * span->live);
+  tally.carved_bytes.add(sign * carved);
+  if (span->pages == PageCounts{}) return;
+  const uint64_t pages = span->bytes() / os::page_bytes();
+  tally.stale_bytes.add(sign * (live * span->pages.stale / pages));
+  tally.spilled_bytes.add(sign * (live * span->pages.spilled / pages));
+  tally.busy_bytes.add(sign * (live * span->pages.busy / pages));
+  tally.spilled_hole_bytes.add(sign * ((carved - live) * span->pages.spilled / pages));
+}
+
+void Pool::move_to(WatchedSpan* span, WatchedSpan::Place place) {
+  if (span->place == WatchedSpan::kOpen) open_ = nullptr;
+  if (span->place == WatchedSpan::kSparse) sparse_.remove(span);
+  if (span->place == WatchedSpan::kEmpty) empty_.remove(span);
+  span->place = place;
+  span->rounds_empty = 0;
+  if (place == WatchedSpan::kOpen) open_ = span;
+  if (place == WatchedSpan::kSparse) sparse_.push_back(span);
+  if (place == WatchedSpan::kEmpty) empty_.push_back(span);
+}
+
+bool Pool::may_refill(const WatchedSpan* span) const {
+  return span->pages.spilled == 0 && (!growing.get() || span->shared_from < span->capacity);
+}
+
+void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
+  span->filled_at.set(clock.get());
+  span->rounds_empty = 0;
+  tally.allocated_bytes_total.add(bytes);
+  tally.allocated_objects_total.add(1);
+}
+
+WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive) {
+  auto* span = growing.get() ? metadata::create<WatchedSpan>() : nullptr;
+  if (span == nullptr) return nullptr;
+  span->kind = SpanKind::kWatched;
+  span->size_class = size_class;
+  span->slot_bytes = slot_bytes;
+  span->slices = slices;
+  span->capacity = size_class == kLargeClass ? 1 : span->bytes() / slot_bytes;
+  span->pool = this;
+  if (arena::claim(span, exclusive)) return span;
+  metadata::destroy(span);
+  return nullptr;
+}
+
+void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
+  const os::Guard guard(lock);
+  return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh) : allocate_small(fresh);
+}
+
+void* Pool::allocate_small(bool& fresh) {
+  for (;;) {
+    if (open_ != nullptr) {
+      if (void* slot = take_slot(open_, fresh)) return slot;
+      move_to(open_, open_->live == 0 ? WatchedSpan::kEmpty : WatchedSpan::kNowhere);
+    }
+    while (!sparse_.empty() && !may_refill(sparse_.front())) {
+      move_to(sparse_.front(), WatchedSpan::kNowhere);
+    }
+    WatchedSpan* span = sparse_.front();
+    if (span == nullptr && !empty_.empty() && may_refill(empty_.back())) span = empty_.back();
+    if (span == nullptr) {
+      span = create_span(slot_bytes_of(size_class), span_slices_of(size_class), false);
+      if (span == nullptr) return nullptr;
+    }
+    move_to(span, WatchedSpan::kOpen);
+    span->search_from = 0;
+  }
+}
+
+void* Pool::take_slot(WatchedSpan* span, bool& fresh) {
+  const size_t lowest = growing.get() ? span->shared_from : 0;
+  size_t slot = span->bump;
+  if (span->freed_count != 0) {
+    slot = find_bit(span->freed, max<size_t>(lowest, span->search_from), span->bump, true);
+    span->search_from = slot;
+  }
+  if (slot == span->capacity || slot < lowest) {
+    if (span->live == 0) span->shared_from = span->capacity;  // or it would be chosen again
+    if (span->freed_count == 0) drop_bitmap(span);
+    return nullptr;
+  }
+  count(span, -1);
+  fresh = slot == span->bump;
+  if (fresh) {
+    ++span->bump;
+  } else {
+    assign_bits(span->freed, slot, 1, false);
+    --span->freed_count;
+  }
+  ++span->live;
+  count(span, +1);
+  note_allocation(span, span->slot_bytes);
+  return pointer_to(span->start + slot * span->slot_bytes);
+}
+
+void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
+  if (bytes > (will_grow ? arena::lane_bytes() : kLargestNewObjectBytes)) return nullptr;
+  bytes = large_bytes_for(bytes);
+  WatchedSpan* span = empty_.back();
+  for (int tries = 16; span != nullptr; span = --tries == 0 ? nullptr : span->previous) {
+    if (span->bytes() >= bytes && span->bytes() / 4 <= bytes && may_refill(span)) break;
+  }
+  fresh = span == nullptr;
+  if (fresh) {
+    const bool exclusive = will_grow && bytes >= kOwnLaneFromBytes;
+    span = create_span(bytes, slices_for(will_grow && !exclusive ? 2 * bytes : bytes), exclusive);
+    if (span == nullptr) return nullptr;
+  }
+  move_to(span, WatchedSpan::kNowhere);
+  count(span, -1);
+  span->slot_bytes = bytes;
+  span->live = span->bump = 1;
+  count(span, +1);
+  note_allocation(span, bytes);
+  return pointer_to(span->start);
+}
+
+void Pool::release(WatchedSpan* span, uintptr_t address) {
+  const os::Guard guard(lock);
+  const size_t slot = (address - span->start) / span->slot_bytes;
+  if (span->start + slot * span->slot_bytes != address || slot >= span->bump) {
+    os::die("free(): invalid pointer");
+  }
+  if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot))) {
+    os::die("free(): double free");
+  }
+  if (span->freed == nullptr && size_class != kLargeClass) {
+    span->freed = static_cast<uint64_t*>(metadata::allocate(bitmap_bytes(span)));
+    if (span->freed == nullptr) return;  // out of memory: the slot stays allocated
+  }
+  if (span->freed != nullptr) {
+    assign_bits(span->freed, slot, 1, true);
+    ++span->freed_count;
+    span->search_from = min<size_t>(span->search_from, slot);
+  }
+  count(span, -1);
+  --span->live;
+  count(span, +1);
+  if (span->place == WatchedSpan::kOpen) return;
+  if (span->live == 0) {
+    move_to(span, WatchedSpan::kEmpty);
+  } else if (span->place == WatchedSpan::kNowhere && span->freed_count >= span->capacity / 8) {
+    move_to(span, WatchedSpan::kSparse);
+  }
+}
+
+bool Pool::resize(WatchedSpan* span, size_t bytes) {
+  if (bytes > arena::lane_bytes()) return false;
+  bytes = large_bytes_for(bytes);
+  const os::Guard guard(lock);
+  if (bytes < span->bytes() / 4) return false;
+  const size_t slices = max<size_t>(slices_for(bytes), span->slices);
+  if (slices != span->slices && !arena::extend(span, slices - span->slices)) return false;
+  tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));
+  count(span, -1);
+  span->slot_bytes = bytes;
+  span->slices = slices;
+  count(span, +1);
+  return true;
+}
+
+void Pool::recount(WatchedSpan* span, PageCounts change) {
+  const os::Guard guard(lock);
+  count(span, -1);
+  span->pages.stale += change.stale;
+  span->pages.spilled += change.spilled;
+  span->pages.busy += change.busy;
+  count(span, +1);
+}
+
+void Pool::mark_private(WatchedSpan* span) {
+  const os::Guard guard(lock);
+  span->shared_from = span->capacity;
+}
+
+void Pool::reap(void (*notice)(const Span&)) {
+  for (bool first = true;; first = false) {
+    const os::Guard guard(lock);
+    if (first) {
+      if (open_ != nullptr && open_->live == 0 && ++open_->rounds_empty > 2) {
+        move_to(open_, WatchedSpan::kEmpty);
+      }
+      for (WatchedSpan* span = empty_.front(); span != nullptr; span = span->next) {
+        ++span->rounds_empty;
+      }
+    }
+    WatchedSpan* span = empty_.front();
+    if (span == nullptr || span->rounds_empty < 2) return;
+    move_to(span, WatchedSpan::kNowhere);
+    count(span, -1);
+    notice(*span);
+    arena::withdraw(span);
+    drop_bitmap(span);
+    metadata::destroy(span);
+  }
+}
+
+// The open span keeps its unused pages shared, so a fork costs a site at most a page of disk.
+uintptr_t Pool::split_for_fork(WatchedSpan* span) {
+  if (span != open_) {
+    span->shared_from = span->capacity;
+  } else if (span->bump > span->shared_from) {
+    const size_t used_bytes = round_up(span->bump * span->slot_bytes, os::page_bytes());
+    count(span, -1);
+    span->bump = min<size_t>((used_bytes + span->slot_bytes - 1) / span->slot_bytes, span->capacity);
+    span->shared_from = span->bump;
+    count(span, +1);
+  }
+  return shared_tail_of(span);
+}
+
+void Pool::drop_shared_tail() {
+  if (open_ == nullptr || open_->shared_from == open_->capacity) return;
+  const uintptr_t tail = shared_tail_of(open_);
+  os::replace_with_anonymous(tail, open_->end() - tail, PROT_READ | PROT_WRITE);
+  open_->shared_from = open_->capacity;
+  move_to(open_, open_->live == 0 ? WatchedSpan::kEmpty : WatchedSpan::kNowhere);
+}
+
+void Pool::check_invariants() {
+  const os::Guard guard(lock);
+  const auto check = [this](const WatchedSpan* span, WatchedSpan::Place place) {
+    size_t freed = 0;
+    for (size_t slot = 0; span->freed != nullptr && slot < span->capacity; ++slot) {
+      freed += test_bit(span->freed, slot) ? 1 : 0;
+    }
+    OAKUM_ASSERT(span->place == place && span->pool == this && freed == span->freed_count);
+    OAKUM_ASSERT(span->live + freed <= span->bump && span->bump <= span->capacity);
+    OAKUM_ASSERT(place == WatchedSpan::kOpen || (span->live == 0) == (place == WatchedSpan::kEmpty));
+    OAKUM_ASSERT(span->pages.stale >= 0 && span->pages.spilled >= 0 && span->pages.busy >= 0);
+    OAKUM_ASSERT(page_map::span_of(span->end() - 1) == span);
+  };
+  if (open_ != nullptr) check(open_, WatchedSpan::kOpen);
+  for (auto* span = sparse_.front(); span != nullptr; span = span->next) {
+    check(span, WatchedSpan::kSparse);
+  }
+  for (auto* span = empty_.front(); span != nullptr; span = span->next) {
+    check(span, WatchedSpan::kEmpty);
+  }
+  const uint64_t live = tally.live_bytes.get();
+  OAKUM_ASSERT(live <= tally.carved_bytes.get() && tally.spilled_bytes.get() <= live);
+  OAKUM_ASSERT(tally.stale_bytes.get() + tally.busy_bytes.get() <= live);
+}
+
+}  // namespace oakum::heap

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "base/list.h"
+#include "heap/span.h"
+#include "os/lock.h"
+
+namespace oakum::heap {
+
+class Pool;
+
+// How many of a span's pages the keeper has found to be in each condition.
+struct PageCounts {
+  int32_t stale;
+  int32_t spilled;
+  int32_t busy;
+
+  bool operator==(const PageCounts&) const = default;
+};
+
+// Guarded by its pool's lock. Only the keeper destroys one, so it may hold on to the pointer.
+struct WatchedSpan : Span {
+  enum Place : uint8_t { kNowhere, kOpen, kSparse, kEmpty };
+
+  Pool* pool;
+  WatchedSpan* next;
+  WatchedSpan* previous;
+  uint64_t* freed;  // a bit for each freed slot; null while there is none, as in a pure leak
+  PageCounts pages;
+  Published<uint32_t> filled_at;  // Pool::clock at the last allocation
+  uint16_t live;
+  uint16_t bump;  // slots from here on were never used
+  uint16_t freed_count;
+  uint16_t search_from;
+  // Slots before this one are in private memory, from which a new object could never be spilled.
+  uint16_t shared_from;
+  Place place;
+  uint8_t rounds_empty;
+};
+
+// The watched objects of one site. Slots are handed out in order, and a hole is only ever refilled
+// from the same site, so a site that leaks one object in a thousand still ends up with full pages.
+class Pool {
+ public:
+  struct Tally {
+    Published<uint64_t> live_bytes;
+    Published<uint64_t> live_objects;
+    Published<uint64_t> allocated_bytes_total;
+    Published<uint64_t> allocated_objects_total;
+    Published<uint64_t> carved_bytes;  // live, or a hole
+    Published<uint64_t> stale_bytes;
+    Published<uint64_t> spilled_bytes;
+    Published<uint64_t> busy_bytes;
+    Published<uint64_t> spilled_hole_bytes;
+
+    uint64_t resident_hole_bytes() const {
+      return excess(carved_bytes.get(), live_bytes.get() + spilled_hole_bytes.get());
+    }
+  };
+
+  // The keeper's time in milliseconds, as of its last round.
+  static inline Published<uint32_t> clock;
+
+  os::Lock lock;
+  Tally tally;
+  // While false, the pool only refills its holes.
+  Published<bool> growing;
+  SizeClass size_class = 0;
+  Pool* next_pool = nullptr;
+
+  // Null if the object should come from the fast heap. `fresh` tells whether it is all zeroes.
+  // `will_grow` says that it is the result of a realloc.
+  void* allocate(size_t bytes, bool will_grow, bool& fresh);
+  void release(WatchedSpan* span, uintptr_t address);
+  bool resize(WatchedSpan* span, size_t bytes);
+
+  // The rest is for the keeper.
+  void recount(WatchedSpan* span, PageCounts change);
+  void mark_private(WatchedSpan* span);
+  // Destroys the spans that were already empty at the last call, showing each to `notice` first.
+  void reap(void (*notice)(const Span&));
+
+  // These need the lock held. A fork makes private all of a span below the address returned.
+  uintptr_t split_for_fork(WatchedSpan* span);
+  // In the child: replaces what split_for_fork left shared.
+  void drop_shared_tail();
+
+  void check_invariants();
+
+ private:
+  void* allocate_small(bool& fresh);
+  void* allocate_large(size_t bytes, bool will_grow, bool& fresh);
+  void* take_slot(WatchedSpan* span, bool& fresh);
+  bool may_refill(const WatchedSpan* span) const;
+  WatchedSpan* create_span(size_t slot_bytes, size_t slices, bool exclusive);
+  void move_to(WatchedSpan* span, WatchedSpan::Place place);
+  void note_allocation(WatchedSpan* span, size_t bytes);
+  void count(const WatchedSpan* span, int64_t sign);
+
+  WatchedSpan* open_ = nullptr;
+  List<WatchedSpan> sparse_;
+  List<WatchedSpan> empty_;
+};
+
+}  // namespace oakum::heap

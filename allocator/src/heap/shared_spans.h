@@ -1,0 +1,25 @@
+// Where small spans are born and die, and where they wait when no thread holds them.
+#pragma once
+
+#include "heap/small_span.h"
+#include "os/lock.h"
+
+namespace oakum::heap::shared_spans {
+
+extern os::Lock lock;
+
+// A span with no home, or null. `fresh` tells whether it grew the process.
+SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh);
+void destroy(SmallSpan* span);
+
+// The caller must be the span's holder.
+void give(SmallSpan* span);
+SmallSpan* take(SizeClass size_class);
+
+// Destroys waiting spans that have emptied; a bounded number a call.
+void sweep();
+
+// Slots in the destroyed spans that had been carved.
+int64_t destroyed_slots(SizeClass size_class);
+
+}  // namespace oakum::heap::shared_spans

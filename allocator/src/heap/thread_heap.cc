@@ -1,0 +1,218 @@
+#include "heap/thread_heap.h"
+
+#include "heap/shared_spans.h"
+#include "os/report.h"
+
+namespace oakum::heap {
+namespace {
+
+std::atomic<int64_t> heapless_releases[kClassCount];  // statistics only
+
+int32_t bin_limit(SizeClass size_class) {
+  return static_cast<int32_t>(clamp<size_t>(32 * kKiB / slot_bytes_of(size_class), 2, 256));
+}
+
+SmallSpan* span_holding(const FreeSlot* slot) {
+  return static_cast<SmallSpan*>(page_map::span_of(address_of(slot)));
+}
+
+}  // namespace
+
+void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
+  Bin& cache = bins_[size_class];
+  if (cache.head == nullptr && !refill(size_class, grew)) return nullptr;
+  FreeSlot* slot = cache.head;
+  cache.head = slot->next;
+  ++cache.room;
+  return slot;
+}
+
+bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
+  ClassState& state = classes_[size_class];
+  for (;;) {
+    SmallSpan* span = state.spans.front();
+    if (span == nullptr && (span = find_span(size_class, grew)) == nullptr) return false;
+    if (span->free_slots == nullptr && span->load_remote().count() != 0) span->collect();
+    if (span->free_slots == nullptr && span->carved < span->capacity) carve(span);
+    if (span->free_slots != nullptr) {
+      const auto count = static_cast<int32_t>(span->carved - span->used);
+      bins_[size_class].head = span->free_slots;
+      bins_[size_class].room = bin_limit(size_class);
+      span->free_slots = nullptr;
+      span->used = span->carved;
+      state.bin_capacity.set(count + bin_limit(size_class));
+      state.taken.add(count);
+      state.flushes_in_a_row = 0;
+      return true;
+    }
+    // Out of the list first: once parked, the span may be another thread's at any moment.
+    state.spans.remove(span);
+    if (!span->change_state(SmallSpan::kHeld, SmallSpan::kParked)) state.spans.push_back(span);
+  }
+}
+
+SmallSpan* ThreadHeap::find_span(SizeClass size_class, bool& grew) {
+  for (SmallSpan* span = take_returned(); span != nullptr;) {
+    SmallSpan* following = span->next;
+    adopt(span);
+    destroy_if_spare(span);
+    span = following;
+  }
+  if (SmallSpan* span = classes_[size_class].spans.front()) return span;
+
+  const bool is_locked_heap = tag_ == kNoTag;
+  SmallSpan* span = is_locked_heap ? nullptr : shared_spans::take(size_class);
+  if (span == nullptr) {
+    const SpanKind kind = is_locked_heap ? SpanKind::kLocked : SpanKind::kSmall;
+    span = shared_spans::create(size_class, kind, grew);
+  }
+  if (span != nullptr) adopt(span);
+  return span;
+}
+
+// A page at a time, so that a span is in RAM only as far as it has been needed.
+void ThreadHeap::carve(SmallSpan* span) {
+  const size_t count = clamp<size_t>(4 * kKiB / span->slot_bytes, 1, span->capacity - span->carved);
+  uintptr_t slot = span->start + span->carved * span->slot_bytes;
+  span->free_slots = pointer_to<FreeSlot>(slot);
+  for (size_t i = 1; i < count; ++i, slot += span->slot_bytes) {
+    pointer_to<FreeSlot>(slot)->next = pointer_to<FreeSlot>(slot + span->slot_bytes);
+  }
+  pointer_to<FreeSlot>(slot)->next = nullptr;
+  span->carved += count;
+  classes_[span->size_class].carved.add(static_cast<int64_t>(count));
+}
+
+void ThreadHeap::adopt(SmallSpan* span) {
+  if (span->home.get() != this) {
+    span->home.set(this);
+    page_map::assign(span->start, span->slices, span,
+                     tag_ == kNoTag ? page_map::kUnowned : tag_ | span->size_class);
+  }
+  span->collect();
+  classes_[span->size_class].spans.push_back(span);
+}
+
+// An empty span is kept only while it is the last of its class.
+void ThreadHeap::destroy_if_spare(SmallSpan* span) {
+  List<SmallSpan>& spans = classes_[span->size_class].spans;
+  if (span->used != 0 || spans.front() == spans.back()) return;
+  spans.remove(span);
+  shared_spans::destroy(span);
+}
+
+void ThreadHeap::flush(SizeClass size_class) {
+  Bin& cache = bins_[size_class];
+  ClassState& state = classes_[size_class];
+  // Each cached slot can pin a span, so a thread that only frees gets an ever smaller cache.
+  const int32_t limit = max(bin_limit(size_class) >> min(state.flushes_in_a_row++ / 4, 3U), 2);
+  FreeSlot** rest = &cache.head;
+  int32_t kept = 0;
+  for (; kept < limit / 2 && *rest != nullptr; ++kept) rest = &(*rest)->next;
+  FreeSlot* surplus = *rest;
+  *rest = nullptr;
+  cache.room = limit - kept;
+  state.bin_capacity.set(limit);
+  release_all(surplus);
+}
+
+void ThreadHeap::release_all(FreeSlot* slots) {
+  while (slots != nullptr) {
+    FreeSlot* following = slots->next;
+    release(span_holding(slots), slots);
+    slots = following;
+  }
+}
+
+void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
+  ClassState& state = classes_[span->size_class];
+  state.taken.subtract(1);
+  const SmallSpan::State seen = span->load_remote().state();
+  if (seen == SmallSpan::kHeld && span->home.get() == this) {
+    if (OAKUM_UNLIKELY(span->used == 0)) os::die("free(): double free");
+    slot->next = span->free_slots;
+    span->free_slots = slot;
+    if (--span->used == 0) destroy_if_spare(span);
+    return;
+  }
+  if (span->push_remote(slot) != SmallSpan::kParked) return;
+  ThreadHeap* home = span->home.get();
+  if (home == this || home->orphaned.get()) {
+    adopt(span);
+    destroy_if_spare(span);
+  } else {
+    home->push_returned(span);
+  }
+}
+
+void ThreadHeap::release_without_heap(SmallSpan* span, FreeSlot* slot) {
+  heapless_releases[span->size_class].fetch_add(1, kRelaxed);
+  if (span->push_remote(slot) == SmallSpan::kParked) span->home.get()->push_returned(span);
+}
+
+void ThreadHeap::push_returned(SmallSpan* span) {
+  span->next = returned_.load(kRelaxed);
+  while (!returned_.compare_exchange_weak(span->next, span, kRelease, kRelaxed)) {
+  }
+}
+
+SmallSpan* ThreadHeap::take_returned() {
+  return returned_.load(kRelaxed) != nullptr ? returned_.exchange(nullptr, kAcquire) : nullptr;
+}
+
+void ThreadHeap::share_returned() {
+  for (SmallSpan* span = take_returned(); span != nullptr;) {
+    SmallSpan* following = span->next;
+    shared_spans::give(span);
+    span = following;
+  }
+}
+
+void ThreadHeap::abandon() {
+  for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
+    FreeSlot* cached = bins_[size_class].head;
+    bins_[size_class].head = nullptr;
+    bins_[size_class].room = 0;
+    classes_[size_class].bin_capacity.set(0);
+    release_all(cached);
+    while (SmallSpan* span = classes_[size_class].spans.pop_front()) shared_spans::give(span);
+  }
+  share_returned();
+}
+
+void ThreadHeap::add_counts(SizeClass size_class, SlotCounts& counts) const {
+  const ClassState& state = classes_[size_class];
+  counts.carved += state.carved.get();
+  counts.taken += state.taken.get();
+  const int32_t room = __atomic_load_n(&bins_[size_class].room, __ATOMIC_RELAXED);
+  counts.cached += max(state.bin_capacity.get() - room, 0);
+}
+
+int64_t ThreadHeap::released_without_heap(SizeClass size_class) {
+  return heapless_releases[size_class].load(kRelaxed);
+}
+
+void ThreadHeap::check_invariants() const {
+  for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
+    const auto count_slots = [size_class](const FreeSlot* slot) {
+      uint32_t count = 0;
+      for (; slot != nullptr; slot = slot->next, ++count) {
+        const SmallSpan* span = span_holding(slot);
+        OAKUM_ASSERT(span != nullptr && span->size_class == size_class);
+        OAKUM_ASSERT((address_of(slot) - span->start) % span->slot_bytes == 0);
+      }
+      return count;
+    };
+    const ClassState& state = classes_[size_class];
+    const auto cached = static_cast<int32_t>(count_slots(bins_[size_class].head));
+    OAKUM_ASSERT(cached + bins_[size_class].room == state.bin_capacity.get());
+    for (const SmallSpan* span = state.spans.front(); span != nullptr; span = span->next) {
+      OAKUM_ASSERT(span->home.get() == this && span->load_remote().state() == SmallSpan::kHeld);
+      OAKUM_ASSERT(span->used + count_slots(span->free_slots) == span->carved);
+      OAKUM_ASSERT(span->carved <= span->capacity && span->load_remote().count() <= span->used);
+      OAKUM_ASSERT(page_map::span_of(span->end() - 1) == span);
+    }
+  }
+}
+
+}  // namespace oakum::heap

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "base/list.h"
+#include "heap/page_map.h"
+#include "heap/small_span.h"
+
+namespace oakum::heap {
+
+// A thread's most recently freed slots of one class: all that the fast paths touch.
+struct Bin {
+  FreeSlot* head;
+  int32_t room;       // frees left before a flush
+  int32_t countdown;  // allocations left before the slow path must have a look
+};
+
+struct SlotCounts {
+  int64_t carved;
+  int64_t taken;   // out of their spans: live or cached
+  int64_t cached;  // in bins
+};
+
+// Small objects for one thread. Other threads use only the members that say so.
+class ThreadHeap {
+ public:
+  // Matches no slice's tag.
+  static constexpr page_map::Tag kNoTag = ~page_map::Tag{0} << page_map::kClassBits;
+
+  constexpr ThreadHeap() = default;
+  void set_id(uint32_t id) { tag_ = id << page_map::kClassBits; }
+  page_map::Tag tag() const { return tag_; }
+  Bin& bin(SizeClass size_class) { return bins_[size_class]; }
+
+  // Null when out of memory. Sets `grew` if that took memory that was not in RAM.
+  void* allocate(SizeClass size_class, bool& grew);
+  void flush(SizeClass size_class);
+
+  // Returns a slot straight to its span, whoever holds that. Lock-free unless the span empties.
+  void release(SmallSpan* span, FreeSlot* slot);
+  static void release_without_heap(SmallSpan* span, FreeSlot* slot);
+
+  // Gives up every cached slot and held span.
+  void abandon();
+
+  // For any thread: passes spans that other threads have freed into on to the shared spans.
+  void share_returned();
+  // For any thread. The sums over all heaps are meaningful, and approximate while threads run.
+  void add_counts(SizeClass size_class, SlotCounts& counts) const;
+  static int64_t released_without_heap(SizeClass size_class);
+
+  void check_invariants() const;
+
+  // For any thread: whether no thread will come for the returned spans.
+  Published<bool> orphaned;
+  ThreadHeap* next_registered = nullptr;
+  ThreadHeap* next_unused = nullptr;
+
+ private:
+  struct ClassState {
+    List<SmallSpan> spans;
+    Published<int64_t> carved;
+    Published<int64_t> taken;
+    Published<int32_t> bin_capacity;  // the bin's length plus its room
+    uint32_t flushes_in_a_row = 0;
+  };
+
+  bool refill(SizeClass size_class, bool& grew);
+  SmallSpan* find_span(SizeClass size_class, bool& grew);
+  void carve(SmallSpan* span);
+  void adopt(SmallSpan* span);
+  void destroy_if_spare(SmallSpan* span);
+  void release_all(FreeSlot* slots);
+  void push_returned(SmallSpan* span);
+  SmallSpan* take_returned();
+
+  page_map::Tag tag_ = kNoTag;  // stays so in the locked heap
+  Bin bins_[kClassCount] = {};
+  ClassState classes_[kClassCount];
+  // A stack of spans in transit, only ever emptied whole. Release and acquire pass the spans on.
+  alignas(64) std::atomic<SmallSpan*> returned_{nullptr};
+};
+
+}  // namespace oakum::heap

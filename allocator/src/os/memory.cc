@@ -1,0 +1,56 @@
+#include "os/memory.h"
+
+#include <sys/auxv.h>
+
+namespace oakum::os {
+namespace {
+
+// Every writer stores the same value.
+Published<size_t> known_page_bytes;
+
+}  // namespace
+
+size_t page_bytes() {
+  if (OAKUM_UNLIKELY(known_page_bytes.get() == 0)) known_page_bytes.set(getauxval(AT_PAGESZ));
+  return known_page_bytes.get();
+}
+
+uintptr_t map_anonymous(size_t bytes, size_t alignment) {
+  bytes = round_up(bytes, page_bytes());
+  const size_t slack = excess(alignment, page_bytes());
+  if (bytes + slack < bytes) return 0;
+  const long mapped =
+      call(SYS_mmap, 0, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (failed(mapped)) return 0;
+  // The highest aligned start, because mappings are laid out downwards and neighbours then merge.
+  const uintptr_t start = round_down(mapped + slack, alignment);
+  const size_t before = start - mapped;
+  if (before != 0) unmap(mapped, before);
+  if (before != slack) unmap(start + bytes, slack - before);
+  return start;
+}
+
+bool replace_with_anonymous(uintptr_t address, size_t bytes, int protection) {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+  return !failed(call(SYS_mmap, address, bytes, protection, kFlags, -1, 0));
+}
+
+uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment) {
+  const long in_place = call(SYS_mremap, address, old_bytes, new_bytes, 0);
+  if (!failed(in_place)) return address;
+  if (in_place != -ENOMEM) return 0;
+  const uintptr_t target = map_anonymous(new_bytes, alignment);
+  if (target == 0) return 0;
+  // After a failure the target may or may not still be mapped, so it is not ours to unmap.
+  constexpr int kFlags = MREMAP_MAYMOVE | MREMAP_FIXED;
+  return failed(call(SYS_mremap, address, old_bytes, new_bytes, kFlags, target)) ? 0 : target;
+}
+
+bool is_readable(uintptr_t address) {
+  // The kernel copies the signal set in before it rejects the operation.
+  constexpr int kNoSuchOperation = -1;
+  return address >= kSmallestPageBytes &&
+         call(SYS_rt_sigprocmask, kNoSuchOperation, round_down(address, 8), 0, 8) == -EINVAL;
+}
+
+}  // namespace oakum::os

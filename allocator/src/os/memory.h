@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include "os/syscall.h"
+
+namespace oakum::os {
+
+// Not in every libc's headers.
+constexpr int kAdvisePageOut = 21;
+constexpr int kAdvisePopulateRead = 22;
+constexpr int kAdvisePopulateWrite = 23;
+
+constexpr size_t kSmallestPageBytes = 4096;
+
+size_t page_bytes();
+
+// Zeroed private memory, or 0. `alignment` is a power of two.
+uintptr_t map_anonymous(size_t bytes, size_t alignment = 1);
+
+// Puts zeroed private memory in place of whatever is at `address`.
+bool replace_with_anonymous(uintptr_t address, size_t bytes, int protection);
+
+// Resizes a mapping without copying, moving it to an aligned address if it must. 0 on failure.
+uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment);
+
+inline void unmap(uintptr_t address, size_t bytes) { call(SYS_munmap, address, bytes); }
+
+inline bool advise(uintptr_t address, size_t bytes, int advice) {
+  return call(SYS_madvise, address, bytes, advice) == 0;
+}
+
+// Asks the kernel, so a bad address causes no signal.
+bool is_readable(uintptr_t address);
+
+}  // namespace oakum::os

@@ -1,0 +1,51 @@
+// What the kernel says about this process's memory. For the keeper thread only.
+#pragma once
+
+#include "os/file.h"
+
+namespace oakum::os {
+
+struct ProcessMemory {
+  uint64_t anonymous_bytes;
+  uint64_t shared_bytes;
+  uint64_t page_table_bytes;
+};
+
+struct CgroupMemory {
+  uint64_t limit_bytes;  // 0 with no limit
+  uint64_t usage_bytes;
+  uint64_t file_cache_bytes;
+  uint64_t mapped_or_dirty_cache_bytes;
+};
+
+// Its files are opened once, because they may be out of reach after setuid or chroot.
+class MemoryGauges {
+ public:
+  void open();
+
+  // Cheap, but counts in full the pages that are shared with a forked relative.
+  ProcessMemory resident() const;
+  // Walks the page tables. False if the kernel will not say.
+  bool proportional(ProcessMemory& memory) const;
+
+  uint64_t cgroup_limit_bytes() const;
+  CgroupMemory cgroup() const;
+
+  // Fills one pagemap entry a page. False in a process that was not dumpable at open().
+  bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const;
+  static bool is_present(uint64_t entry) { return (entry >> 62) != 0; }  // or in swap
+  static bool is_anonymous(uint64_t entry) { return is_present(entry) && (entry >> 61 & 1) == 0; }
+
+ private:
+  bool open_cgroup(View root, View group);
+
+  File status_;
+  File rollup_;
+  File page_map_;
+  File cgroup_limit_;
+  File cgroup_usage_;
+  File cgroup_stat_;
+  bool cgroup_v1_ = false;
+};
+
+}  // namespace oakum::os

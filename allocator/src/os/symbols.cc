@@ -1,0 +1,139 @@
+#include "os/symbols.h"
+
+#include <link.h>
+
+// The linker marks where this library starts, and where its code ends.
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _etext[];  // NOLINT
+
+namespace oakum::os {
+namespace {
+
+class DynamicSymbols {
+ public:
+  explicit DynamicSymbols(const dl_phdr_info& module) : bias_(module.dlpi_addr) {
+    for (size_t i = 0; i < module.dlpi_phnum; ++i) {
+      const Elf64_Phdr& header = module.dlpi_phdr[i];
+      if (header.p_type == PT_DYNAMIC) read_dynamic(pointer_to<Elf64_Dyn>(bias_ + header.p_vaddr));
+    }
+  }
+
+  bool is_ours() const { return bias_ == address_of(__ehdr_start); }
+
+  void* find(View name) const {
+    if (gnu_hash_ == nullptr) {
+      for (uint32_t index = 0; index < unhashed_count(); ++index) {
+        if (defines(index, name)) return pointer_to(bias_ + symbols_[index].st_value);
+      }
+      return nullptr;
+    }
+    uint32_t hash = 5381;
+    for (size_t i = 0; i < name.size(); ++i) hash = hash * 33 + static_cast<uint8_t>(name[i]);
+    const uint32_t bucket_count = gnu_hash_[0];
+    const uint32_t* buckets = gnu_hash_ + 4 + size_t{2} * gnu_hash_[2];
+    uint32_t index = buckets[hash % bucket_count];
+    for (bool last = index == 0; !last; ++index) {
+      const uint32_t link = buckets[bucket_count + index - unhashed_count()];
+      if ((link | 1) == (hash | 1) && defines(index, name)) {
+        return pointer_to(bias_ + symbols_[index].st_value);
+      }
+      last = (link & 1) != 0;
+    }
+    return nullptr;
+  }
+
+  bool imports(View name) const {
+    for (uint32_t index = 1; index < unhashed_count(); ++index) {
+      const Elf64_Sym& symbol = symbols_[index];
+      if (symbol.st_shndx == SHN_UNDEF && name == names_ + symbol.st_name) return true;
+    }
+    return false;
+  }
+
+ private:
+  void read_dynamic(const Elf64_Dyn* entry) {
+    for (; entry->d_tag != DT_NULL; ++entry) {
+      // glibc relocates these entries in place; musl and the vDSO do not.
+      const uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < bias_ ? bias_ : 0);
+      if (entry->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
+      if (entry->d_tag == DT_STRTAB) names_ = pointer_to<char>(address);
+      if (entry->d_tag == DT_VERSYM) versions_ = pointer_to<uint16_t>(address);
+      if (entry->d_tag == DT_GNU_HASH) gnu_hash_ = pointer_to<uint32_t>(address);
+      if (entry->d_tag == DT_HASH) old_hash_ = pointer_to<uint32_t>(address);
+    }
+  }
+
+  // Symbols that the GNU hash table leaves out, which include the imports.
+  uint32_t unhashed_count() const {
+    if (gnu_hash_ != nullptr) return gnu_hash_[1];
+    return old_hash_ != nullptr ? old_hash_[1] : 0;
+  }
+
+  bool defines(uint32_t index, View name) const {
+    constexpr uint16_t kHiddenVersion = 0x8000;
+    const Elf64_Sym& symbol = symbols_[index];
+    return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+           (versions_ == nullptr || (versions_[index] & kHiddenVersion) == 0) &&
+           name == names_ + symbol.st_name;
+  }
+
+  uintptr_t bias_;
+  const Elf64_Sym* symbols_ = nullptr;
+  const char* names_ = nullptr;
+  const uint16_t* versions_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  const uint32_t* old_hash_ = nullptr;
+};
+
+template <typename Matches>
+bool any_module(Matches matches) {
+  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
+    return (*static_cast<Matches*>(context))(DynamicSymbols(*module));
+  };
+  return dl_iterate_phdr(visit, &matches) != 0;
+}
+
+template <typename Matches>
+bool any_later_module(Matches matches) {
+  bool after_ours = false;
+  return any_module([&](const DynamicSymbols& module) {
+    if (after_ours) return matches(module);
+    after_ours = module.is_ours();
+    return false;
+  });
+}
+
+}  // namespace
+
+bool is_our_code(uintptr_t address) {
+  return address > address_of(__ehdr_start) && address < address_of(_etext);
+}
+
+void* find_next_function(const char* name) {
+  void* found = nullptr;
+  any_later_module([&](const DynamicSymbols& module) {
+    found = module.find(name);
+    return found != nullptr;
+  });
+  return found;
+}
+
+bool next_definer_also_defines(const char* name, const char* companion) {
+  bool defines_both = false;
+  any_later_module([&](const DynamicSymbols& module) {
+    if (module.find(name) == nullptr) return false;
+    defines_both = module.find(companion) != nullptr;
+    return true;
+  });
+  return defines_both;
+}
+
+bool any_module_imports(View names) {
+  return any_module([&](const DynamicSymbols& module) {
+    for (View rest = names; !rest.empty();) {
+      if (module.imports(rest.take_until(' '))) return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace oakum::os

@@ -1,0 +1,20 @@
+// Symbol lookup without dlsym, which allocates, changes dlerror's result, misses libraries opened
+// with RTLD_LOCAL, and is not in libc.so before glibc 2.34.
+#pragma once
+
+#include "base/text.h"
+
+namespace oakum::os {
+
+bool is_our_code(uintptr_t address);
+
+// The first definition in a module loaded after ours, or null. Takes the loader's lock.
+void* find_next_function(const char* name);
+
+// Whether the first module after ours that defines `name` also defines `companion`.
+bool next_definer_also_defines(const char* name, const char* companion);
+
+// Whether any loaded module calls one of the space-separated functions in another module.
+bool any_module_imports(View names);
+
+}  // namespace oakum::os

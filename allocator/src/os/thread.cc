@@ -1,0 +1,98 @@
+#include "os/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "os/file.h"
+#include "os/lock.h"
+#include "os/memory.h"
+
+namespace oakum::os {
+
+OAKUM_THREAD_LOCAL uint32_t locks_entered;
+
+namespace {
+
+constexpr size_t kGuardBytes = 64 * kKiB;
+constexpr size_t kStackBytes = 192 * kKiB;
+constexpr long kCloseRange = 436;
+constexpr int kCloseRangeUnshare = 2;
+
+long clone_thread(uintptr_t stack_top, uintptr_t thread_pointer, RawThread::Body body) {
+  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                          CLONE_SYSVSEM | CLONE_SETTLS;
+#if defined(__x86_64__)
+  long result = SYS_clone;
+  register long child_id asm("r10") = 0;
+  register uintptr_t tls asm("r8") = thread_pointer;
+  register RawThread::Body function asm("r9") = body;
+  asm volatile(
+      "syscall; test %%eax, %%eax; jnz 1f;"
+      "xor %%ebp, %%ebp; call *%%r9; mov %[exit], %%eax; xor %%edi, %%edi; syscall; 1:"
+      : "+a"(result)
+      : "D"(kFlags), "S"(stack_top), "d"(0), "r"(child_id), "r"(tls), "r"(function),
+        [exit] "i"(SYS_exit)
+      : "rcx", "r11", "memory", "cc");
+#else
+  register long result asm("x0") = kFlags;
+  register uintptr_t stack asm("x1") = stack_top;
+  register uintptr_t tls asm("x3") = thread_pointer;
+  register RawThread::Body function asm("x5") = body;
+  register long number asm("x8") = SYS_clone;
+  asm volatile("svc 0; cbnz x0, 1f; mov x29, 0; blr x5; mov x8, %[exit]; mov x0, 0; svc 0; 1:"
+               : "+r"(result)
+               : "r"(stack), "r"(tls), "r"(function), "r"(number), [exit] "i"(SYS_exit)
+               : "memory");
+#endif
+  return result;
+}
+
+}  // namespace
+
+bool RawThread::start(Body body) {
+  // Room for our few thread-local words at their usual distance from the thread pointer, which
+  // depends on how much thread-local data the program has.
+  const auto distance =
+      static_cast<intptr_t>(address_of(&locks_entered) - address_of(__builtin_thread_pointer()));
+  const size_t tls_side = round_up(max(distance, -distance), 64 * kKiB) + 64 * kKiB;
+  const size_t total = kGuardBytes + kStackBytes + 2 * tls_side;
+  if (stack_ == 0) {
+    stack_ = map_anonymous(total);
+    if (stack_ == 0) return false;
+    advise(stack_, total, MADV_NOHUGEPAGE);
+    call(SYS_mprotect, stack_, kGuardBytes, PROT_NONE);
+  }
+  const uintptr_t stack_top = stack_ + kGuardBytes + kStackBytes;
+  const uintptr_t thread_pointer = stack_top + tls_side;
+  *pointer_to<uintptr_t>(thread_pointer) = thread_pointer;  // x86-64 reads it from here
+
+  const uint64_t all_signals = ~uint64_t{0};
+  uint64_t previous = 0;
+  call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &previous, sizeof previous);
+  const long id = clone_thread(stack_top, thread_pointer, body);
+  call(SYS_rt_sigprocmask, SIG_SETMASK, &previous, 0, sizeof previous);
+  id_ = failed(id) ? 0 : static_cast<int>(id);
+  return started();
+}
+
+void RawThread::join() {
+  const timespec pause{0, 100'000};
+  while (started() && call(SYS_tgkill, process_id(), id_, 0) != -ESRCH) {
+    call(SYS_nanosleep, &pause, 0);
+  }
+  id_ = 0;
+}
+
+void name_this_thread(const char* name) { call(SYS_prctl, PR_SET_NAME, name); }
+
+bool leave_descriptor_table() {
+  if (call(kCloseRange, 0, ~0U, kCloseRangeUnshare) != 0) return false;
+  // Occupy 0 to 2, so that a message for standard error can never land in the spill file.
+  for (int number = 0; number <= 2; ++number) {
+    if (call(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC) != number) return false;
+  }
+  return true;
+}
+
+}  // namespace oakum::os

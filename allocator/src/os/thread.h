@@ -1,0 +1,32 @@
+#pragma once
+
+#include "os/syscall.h"
+
+namespace oakum::os {
+
+// A thread that libc does not know about, with every signal blocked. pthread_create is no option:
+// it takes libc's locks, which malloc's caller may hold; libc would wait for the thread in
+// pthread_exit; and glibc aborts when setuid succeeds in one thread and fails in another.
+class RawThread {
+ public:
+  using Body = void (*)();
+
+  bool start(Body body);
+  // Returns once the kernel no longer counts the thread as part of the process.
+  void join();
+  // In a forked child, where the thread does not exist but its stack can be used again.
+  void forget() { id_ = 0; }
+  bool started() const { return id_ != 0; }
+
+ private:
+  uintptr_t stack_ = 0;
+  int id_ = 0;
+};
+
+void name_this_thread(const char* name);
+
+// Gives this thread, and those that it starts, an empty descriptor table of their own. The program
+// can then neither see our descriptors nor close them, and we can never write to one of its files.
+bool leave_descriptor_table();
+
+}  // namespace oakum::os

@@ -1,0 +1,65 @@
+// policy/ decides. Each policy takes facts and the time, makes no system call, and includes no other.
+//
+// This one says which sites are growing, and so belong in the watched heap.
+#pragma once
+
+#include "sites/site.h"
+
+namespace oakum::policy {
+
+constexpr uint64_t kRouteFromHeapBytes = 8 * kMiB;
+constexpr uint64_t kGrowthBytes = 64 * kKiB;
+constexpr uint32_t kNewPeaks = 4;
+constexpr Millis kSettleAfter = 5 * kSecond;
+constexpr Millis kForgetPeakAfter = 60 * kSecond;
+
+struct SampleFacts {
+  uint64_t site_live_bytes;  // with the new sample
+  uint64_t object_bytes;
+  uint64_t heap_bytes;
+  bool site_has_freed;
+  bool heap_is_surging;  // the fast heap is growing by megabytes a second
+};
+
+// A steady site's estimate sets ever fewer records, while a leak's sets one with each sample.
+inline void note_sample(sites::Growth& growth, const SampleFacts& facts, Millis now) {
+  if (facts.site_live_bytes <= growth.peak_bytes) return;
+  growth.peak_bytes = facts.site_live_bytes;
+  growth.peaked_at = now;
+  ++growth.new_peaks;
+  if (facts.heap_bytes < kRouteFromHeapBytes) return;
+  // Many sites that each lose four large objects before they are found would lose too much.
+  const bool cannot_wait = facts.heap_is_surging && !facts.site_has_freed &&
+                           facts.object_bytes >= 64 * kKiB && facts.object_bytes <= 4 * kMiB;
+  growth.growing |= cannot_wait || (growth.new_peaks >= kNewPeaks &&
+                                    growth.peak_bytes >= growth.settled_bytes + kGrowthBytes);
+}
+
+// Called about once a second. A site that had to be routed again is given twice as long to show
+// growth, so a slow leak ends up routed for good.
+inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
+  const Millis since_peak = excess(now, growth.peaked_at);
+  if (growth.growing && live_bytes >= growth.peak_bytes + kGrowthBytes / 16) {
+    growth.peak_bytes = live_bytes;
+    growth.peaked_at = now;
+  } else if (growth.growing && since_peak >= kSettleAfter << min(growth.times_settled, 9U)) {
+    growth = {.peak_bytes = growth.peak_bytes,
+              .settled_bytes = growth.peak_bytes,
+              .peaked_at = now,
+              .new_peaks = 0,
+              .times_settled = growth.times_settled + 1,
+              .growing = false};
+  } else if (live_bytes < growth.peak_bytes / 2 && since_peak >= kForgetPeakAfter) {
+    // Or a leak could grow unseen up to the height of an old burst.
+    growth.peak_bytes = growth.settled_bytes = live_bytes;
+    growth.peaked_at = now;
+    growth.new_peaks = 0;
+  }
+}
+
+// A site that has settled still refills its holes, which nothing else can use.
+inline bool should_route(const sites::Growth& growth, uint64_t resident_hole_bytes) {
+  return growth.growing || resident_hole_bytes >= 4 * kGrowthBytes;
+}
+
+}  // namespace oakum::policy

@@ -1,0 +1,334 @@
+#include "runtime/ager.h"
+
+#include <sys/resource.h>
+
+#include "os/memory.h"
+#include "runtime/disk.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime {
+namespace {
+
+namespace arena = heap::arena;
+using heap::kSliceBytes;
+using policy::Action;
+using policy::Phase;
+
+constexpr Millis kShortestRound = 50;
+constexpr Millis kSweepAtLeastEvery = 60 * kSecond;
+constexpr size_t kSweepGroupsPerRound = 128;
+// A rewarmed slice is in RAM twice until its file range is given back.
+constexpr size_t kRemapsPerRound = 512;
+
+bool is_inherited(const arena::Lane& lane) { return lane.state.get() == arena::Lane::kInherited; }
+
+heap::PageCounts counts_of(const SliceRecord& slice, size_t pages) {
+  const auto all = static_cast<int32_t>(pages);
+  return {.stale = slice.age.stale ? all : 0,
+          .spilled = slice.age.was_spilled ? all - slice.resident_pages : 0,
+          .busy = slice.age.heat != 0 ? all : 0};
+}
+
+void set_cache_pages(Ledger& ledger, SliceRecord& slice, size_t pages) {
+  ledger.cache_pages += pages - slice.cache_pages;
+  slice.cache_pages = pages;
+}
+
+void revisit_within(GroupRecord& group, Millis delay) {
+  if (delay == 0 || (group.revisit_after != 0 && group.revisit_after <= delay)) return;
+  group.revisit_after = delay;
+}
+
+disk::Ticket queue_job(disk::Job::Kind kind, const arena::Lane& lane, size_t slice) {
+  const size_t offset = slice * kSliceBytes;
+  return disk::queue({kind, lane.start + offset, lane.file_offset + offset, kSliceBytes});
+}
+
+}  // namespace
+
+Ager::Ager(const os::MemoryGauges& gauges, os::Relatives& relatives)
+    : gauges_(gauges), relatives_(relatives), slice_pages_(kSliceBytes / os::page_bytes()) {
+  // What was inherited is the parent's to count, until this process maps it.
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
+    Ledger* ledger = Ledger::of(arena::lanes[index]);
+    for (size_t slice = 0; ledger != nullptr && slice < ledger->slice_count; ++slice) {
+      if (ledger->slices[slice].cache_pages == 0) continue;
+      set_cache_pages(*ledger, ledger->slices[slice], 0);
+      ledger->revisit_soon(slice);
+    }
+  }
+}
+
+Millis Ager::run(const Round& round) {
+  if (arena::lanes_used.get() == 0) return os::kForever;
+  round_ = round;
+  conditions_.now = round.now;
+  conditions_.stale_after = settings.stale_after;
+  conditions_.evict_after = round.evict_after;
+  heap::Pool::clock.set(conditions_.now);
+  relatives_alive_ = relatives_.any_alive();
+  remaps_left_ = kRemapsPerRound;
+  mappings_added_ = 0;
+  update_budget(round.now);
+  sweep_spilled(round.now);
+
+  Millis next = os::kForever;
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
+    next = min(next, visit_lane(arena::lanes[index]));
+  }
+  disk::submit();
+  return max(remaps_left_ == 0 ? 0 : next, kShortestRound);
+}
+
+void Ager::update_budget(Millis now) {
+  const uint64_t cpu_ns = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  budget_.earn(cpu_ns - last_cpu_ns_, min(now - last_round_, 10 * kSecond) * 1'000'000);
+  last_cpu_ns_ = cpu_ns;
+  last_round_ = now;
+}
+
+// Spilled slices are otherwise never visited. One can only come back through a major fault, ours or
+// a relative's.
+void Ager::sweep_spilled(Millis now) {
+  if (sweep_lane_ >= arena::lanes_used.get()) {
+    rusage usage{};
+    os::call(SYS_getrusage, RUSAGE_SELF, &usage);
+    const Millis longest = relatives_alive_ ? kSweepAtLeastEvery / 10 : kSweepAtLeastEvery;
+    if (now - swept_at_ < (usage.ru_majflt != last_major_faults_ ? kSecond / 4 : longest)) return;
+    last_major_faults_ = usage.ru_majflt;
+    swept_at_ = now;
+    sweep_lane_ = sweep_group_ = 0;
+  }
+  for (size_t left = kSweepGroupsPerRound; left != 0 && sweep_lane_ < arena::lanes_used.get();) {
+    Ledger* ledger = Ledger::of(arena::lanes[sweep_lane_]);
+    if (ledger == nullptr || sweep_group_ >= ledger->group_count()) {
+      ++sweep_lane_;
+      sweep_group_ = 0;
+    } else if (GroupRecord& group = ledger->groups[sweep_group_++]; group.has_spilled) {
+      group.revisit_after = 1;
+      --left;
+    }
+  }
+  if (sweep_lane_ >= arena::lanes_used.get()) sweep_lane_ = arena::kMaxLanes;
+}
+
+Millis Ager::visit_lane(Lane& lane) {
+  bool closed = false;
+  {
+    const os::Guard guard(arena::lock);  // the frontier is final once this says so
+    closed = lane.state.get() == Lane::kClosed || is_inherited(lane);
+  }
+  Ledger* ledger = catch_up(lane, conditions_.now);
+  if (closed && (ledger == nullptr || ledger->finished_count == ledger->slice_count)) {
+    auto* unused = static_cast<Ledger*>(lane.ledger);
+    arena::retire(lane);
+    if (unused != nullptr) heap::metadata::destroy(unused);
+    return os::kForever;
+  }
+
+  Millis next = os::kForever;
+  for (size_t index = 0; ledger != nullptr && index < ledger->group_count(); ++index) {
+    const GroupRecord& group = ledger->groups[index];
+    const auto time_left = [&] {
+      const Millis hurried = max(round_.evict_after / 4, kShortestRound - 10);
+      const Millis period =
+          group.heeds_pressure ? min<Millis>(group.revisit_after, hurried) : group.revisit_after;
+      return excess(period, static_cast<policy::Instant>(conditions_.now - group.visited_at));
+    };
+    if (group.revisit_after != 0 && time_left() == 0) visit_group(lane, *ledger, index);
+    if (group.revisit_after != 0) next = min(next, time_left());
+  }
+  return next;
+}
+
+void Ager::visit_group(const Lane& lane, Ledger& ledger, size_t group_index) {
+  const size_t first = group_index * kGroupSlices;
+  const size_t count = min(kGroupSlices, ledger.slice_count - first);
+  const uintptr_t start = lane.start + first * kSliceBytes;
+  // A slice queues at most two jobs.
+  if (disk::queue_room() < 2 * count ||
+      os::call(SYS_mincore, start, count * kSliceBytes, resident_) != 0) {
+    return;
+  }
+  blind_ = !gauges_.read_page_map(start, count * slice_pages_, page_map_);
+
+  GroupRecord& group = ledger.groups[group_index];
+  group.visited_at = conditions_.now;
+  group.revisit_after = 0;
+  group.heeds_pressure = group.has_spilled = false;
+  Run run{Action::kNone, first, 0};
+  for (size_t index = first; index < first + count; ++index) {
+    const SliceRecord& slice = ledger.slices[index];
+    Action action = Action::kNone;
+    if (span_at(lane, index) == nullptr || slice.age.phase == Phase::kDetached) {
+      visit_unneeded(lane, ledger, index, group);
+    } else {
+      action = visit_live(lane, ledger, index, group);
+    }
+    if (action != run.action) {
+      carry_out(lane, ledger, run);
+      run = {action, index, 0};
+    }
+    ++run.count;
+  }
+  carry_out(lane, ledger, run);
+}
+
+// Also brings the slice's page counts up to date.
+policy::SliceFacts Ager::observe(const Lane& lane, Ledger& ledger, size_t index) {
+  SliceRecord& slice = ledger.slices[index];
+  const size_t base = index % kGroupSlices * slice_pages_;
+  policy::SliceFacts facts{};
+  uint32_t present = 0;
+  for (size_t page = base; page < base + slice_pages_; ++page) {
+    facts.resident_pages += resident_[page] & 1;
+    present += !blind_ && os::MemoryGauges::is_present(page_map_[page]) ? 1 : 0;
+    facts.anonymous_pages += !blind_ && os::MemoryGauges::is_anonymous(page_map_[page]) ? 1 : 0;
+  }
+  const bool probed = slice.age.phase == Phase::kProbed;
+  facts.pages = slice_pages_;
+  facts.blind = blind_;
+  facts.touched = probed ? !blind_ && os::MemoryGauges::is_present(page_map_[base + slice.probe_page])
+                         : present != 0;
+  facts.is_private = slice.private_pages != 0 || is_inherited(lane);
+  facts.eviction_done = disk::is_done(slice.ticket);
+
+  const uint32_t left = excess(slice.resident_pages, facts.resident_pages);
+  const uint32_t arrived = excess(facts.resident_pages, slice.resident_pages);
+  const bool evicting = slice.age.phase == Phase::kEvicting;
+  const bool unmapped = slice.age.phase != Phase::kMapped && !evicting;
+  const uint32_t major = slice.age.was_spilled && (present != 0 || blind_) ? arrived : 0;
+  const uint32_t minor = unmapped && facts.touched ? (probed ? 1 : excess(present, major)) : 0;
+  counters_.evicted_bytes += evicting ? left * os::page_bytes() : 0;
+  counters_.returned_bytes += major * os::page_bytes();
+  counters_.major_faults += major;
+  counters_.minor_faults += minor;
+  budget_.spend(major * policy::FaultBudget::kMajorFaultNs +
+                minor * policy::FaultBudget::kMinorFaultNs);
+
+  slice.resident_pages = facts.resident_pages;
+  const uint32_t ours = is_inherited(lane) ? present : facts.resident_pages;
+  set_cache_pages(ledger, slice, excess(ours, facts.anonymous_pages));
+  return facts;
+}
+
+Action Ager::visit_live(const Lane& lane, Ledger& ledger, size_t index, GroupRecord& group) {
+  SliceRecord& slice = ledger.slices[index];
+  heap::WatchedSpan* span = span_at(lane, index);
+  const heap::PageCounts before = counts_of(slice, slice_pages_);
+  policy::SliceFacts facts = observe(lane, ledger, index);
+  facts.filled = static_cast<int32_t>(span->filled_at.get() - slice.age.since) >= 0;
+  facts.site_is_growing = span->pool->growing.get();
+  conditions_.may_fault = budget_.has_credit();
+  conditions_.may_evict = round_.may_evict;
+  conditions_.may_remap = remaps_left_ != 0 && mappings_added_ < round_.mappings_left;
+
+  const Action action = policy::advance(slice.age, facts, conditions_);
+  if (action == Action::kMakePrivate || action == Action::kDetach) --remaps_left_;
+
+  const heap::PageCounts after = counts_of(slice, slice_pages_);
+  if (!(after == before)) {
+    span->pool->recount(span, {after.stale - before.stale, after.spilled - before.spilled,
+                               after.busy - before.busy});
+  }
+  revisit_within(group, action == Action::kDetach
+                            ? 1
+                            : policy::revisit_after(slice.age, facts, conditions_));
+  group.heeds_pressure |= round_.may_evict && policy::heeds_pressure(slice.age) &&
+                          slice.cache_pages != 0;
+  group.has_spilled |= slice.age.was_spilled;
+  return action;
+}
+
+// A slice that is dead or detached needs its file range no more, unless a relative does.
+void Ager::visit_unneeded(const Lane& lane, Ledger& ledger, size_t index, GroupRecord& group) {
+  SliceRecord& slice = ledger.slices[index];
+  if (slice.finished) return;
+  if (!slice.dead && span_at(lane, index) == nullptr) {
+    slice.dead = true;
+    os::advise(lane.start + index * kSliceBytes, kSliceBytes, MADV_DONTNEED);
+  }
+  if (!slice.punched && !is_inherited(lane)) {
+    if (index >= ledger.forked_slices || !relatives_alive_) {
+      slice.punched = true;
+      slice.ticket = queue_job(disk::Job::kPunch, lane, index);
+    } else if (slice.cache_pages != 0) {
+      slice.ticket = queue_job(disk::Job::kEvict, lane, index);
+    }
+  }
+  set_cache_pages(ledger, slice, 0);
+  if ((!slice.punched && !is_inherited(lane)) || !disk::is_done(slice.ticket)) {
+    revisit_within(group, 2 * kSecond);
+  } else if (slice.dead) {
+    slice.finished = true;
+    ++ledger.finished_count;
+  }
+}
+
+void Ager::carry_out(const Lane& lane, Ledger& ledger, const Run& run) {
+  if (run.action == Action::kNone) return;
+  if (run.action == Action::kMakePrivate) return make_private(lane, ledger, run);
+  // Only shared slices are ever unmapped: on a private one this would lose data.
+  if (run.action == Action::kUnmap) {
+    os::advise(lane.start + run.first * kSliceBytes, run.count * kSliceBytes, MADV_DONTNEED);
+    return;
+  }
+  for (size_t index = run.first; index < run.first + run.count; ++index) {
+    SliceRecord& slice = ledger.slices[index];
+    const uintptr_t start = lane.start + index * kSliceBytes;
+    if (run.action == Action::kUnmapOnePage) {
+      slice.probe_page = (slice.probe_page + 7) % slice_pages_;
+      os::advise(start + slice.probe_page * os::page_bytes(), os::page_bytes(), MADV_DONTNEED);
+    } else if (run.action == Action::kDetach) {
+      if (os::advise(start, kSliceBytes, os::kAdvisePopulateWrite)) continue;
+      slice.age.phase = Phase::kMapped;  // some page may still need the file
+      slice.age.rewarmed = false;
+    } else if (is_inherited(lane)) {
+      slice.ticket = queue_job(disk::Job::kPageOutInherited, lane, index);
+    } else {
+      const auto kind = run.action == Action::kEvict ? disk::Job::kEvict : disk::Job::kPageOut;
+      slice.ticket = queue_job(kind, lane, index);
+    }
+  }
+}
+
+void Ager::make_private(const Lane& lane, Ledger& ledger, const Run& run) {
+  const size_t offset = run.first * kSliceBytes;
+  const size_t bytes = run.count * kSliceBytes;
+  if (!disk::file().remap_private(lane.start + offset, bytes, lane.file_offset + offset)) return;
+  mappings_added_ += 2;
+  counters_.rewarmed_bytes += bytes;
+  for (size_t index = run.first; index < run.first + run.count; ++index) {
+    ledger.slices[index].private_pages = slice_pages_;
+    heap::WatchedSpan* span = span_at(lane, index);
+    span->pool->mark_private(span);
+  }
+}
+
+void Ager::reap() {
+  for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+    pool->reap([](const heap::Span& span) {
+      const Lane& lane = *arena::lane_containing(span.start, span.bytes());
+      const size_t first = (span.start - lane.start) / kSliceBytes;
+      for (size_t slice = first; slice < first + span.slices; ++slice) {
+        Ledger::of(lane)->revisit_soon(slice);
+      }
+    });
+  }
+}
+
+uint64_t Ager::cache_bytes() {
+  uint64_t bytes = disk::warm_reserve_bytes();
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
+    const Lane& lane = arena::lanes[index];
+    const Ledger* ledger = Ledger::of(lane);
+    if (ledger == nullptr) continue;
+    const size_t unseen_bytes = lane.frontier.load(kAcquire) - ledger->slice_count * kSliceBytes;
+    bytes += ledger->cache_pages * os::page_bytes() + unseen_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace oakum::runtime

@@ -1,0 +1,247 @@
+#include "runtime/allocate.h"
+
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/page_heap.h"
+#include "os/report.h"
+#include "runtime/sampling.h"
+#include "runtime/service.h"
+#include "sites/routes.h"
+
+namespace oakum::runtime {
+namespace {
+
+using heap::SizeClass;
+using heap::SpanKind;
+
+// A direct read that is in flight when its buffer turns private would be lost, so buffers aligned
+// for O_DIRECT stay out of the watched heap.
+constexpr size_t kDirectIoAlignment = 512;
+// Sampling a slice's worth of growth this often costs less than faulting the slice in.
+constexpr uint32_t kDenseSamplesPerSlice = 24;
+constexpr uint32_t kMostDenseSamples = 256;
+constexpr int32_t kGapWithoutSampling = 1024;
+
+ThreadState* current_thread() {
+  return OAKUM_LIKELY(this_thread != &no_thread_state) ? this_thread : attach_thread();
+}
+
+bool is_routed(SizeClass size_class) {
+  return sites::routes::routed_sites[size_class].get() != 0 &&
+         service::switches.get()->routing.get();
+}
+
+int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
+  if (!service::switches.get()->sampling.get()) {
+    state.interval_bytes = 0;
+    return kGapWithoutSampling;
+  }
+  state.interval_bytes = state.dense_samples_left != 0
+                             ? sites::dense_interval_for(service::fast_heap_bytes())
+                             : sites::kSparseIntervalBytes;
+  return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
+}
+
+void note_growth(ClassSampling& state, size_t slices) {
+  state.dense_samples_left =
+      min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
+  service::notice_heap_change();
+}
+
+// Puts `object`, from the fast heap, on record; or swaps it for one from its site's pool.
+Allocation take_sample(ThreadState& thread, const sampling::Request& request, Allocation sample,
+                       bool may_route, bool will_grow) {
+  const uintptr_t address = address_of(sample.object);
+  ClassSampling& state = thread.sampling[request.size_class];
+  if (state.dense_samples_left != 0) --state.dense_samples_left;
+  heap::Pool* pool = sampling::record(thread, request, address, may_route);
+  if (pool == nullptr) return sample;
+  Allocation watched{};
+  watched.object = pool->allocate(request.bytes, will_grow, watched.zeroed);
+  if (watched.object == nullptr) {
+    sampling::record(thread, request, address, false);
+    return sample;
+  }
+  release(heap::page_map::span_of(address), sample.object);
+  return watched;
+}
+
+Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
+                     const sites::Frame& caller, bool will_grow) {
+  Allocation result{};
+  if (heap::Pool* pool = sites::routes::match(size_class, caller, thread.walker)) {
+    result.object = pool->allocate(bytes, will_grow, result.zeroed);
+  }
+  return result;
+}
+
+Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t bytes,
+                          const sites::Frame& caller, bool may_route) {
+  const size_t slot_bytes = heap::slot_bytes_of(size_class);
+  heap::Bin& bin = thread.bin(size_class);
+  ClassSampling& state = thread.sampling[size_class];
+  int32_t gap = max(bin.countdown, 0) + state.held_back - 1;
+
+  Allocation result{};
+  bool grew = false;
+  if (gap < 0 && state.interval_bytes != 0) {
+    result.object = heap::locked_heap::allocate(size_class, grew);
+    const sampling::Request request{bytes, slot_bytes, size_class, caller, state.interval_bytes};
+    if (result.object != nullptr) result = take_sample(thread, request, result, may_route, false);
+  } else if (may_route && is_routed(size_class)) {
+    result = try_route(thread, size_class, bytes, caller, false);
+  }
+  if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};
+  if (grew) note_growth(state, heap::span_slices_of(size_class));
+  if (grew || gap < 0) gap = draw_gap(thread, state, slot_bytes);
+
+  const bool watch_each = is_routed(size_class);
+  bin.countdown = watch_each ? 0 : gap;
+  state.held_back = watch_each ? gap : 0;
+  return result;
+}
+
+// Large objects have no bin, so each one gets a draw of its own.
+bool draw_large(ThreadState& thread, size_t bytes) {
+  ClassSampling& state = thread.sampling[heap::kLargeClass];
+  return draw_gap(thread, state, bytes) == 0;
+}
+
+Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
+                          const sites::Frame& caller, bool will_grow) {
+  const bool may_route = alignment < kDirectIoAlignment;
+  Allocation result{};
+  if (thread != nullptr && may_route && is_routed(heap::kLargeClass)) {
+    result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
+    if (result.object != nullptr) return result;
+  }
+  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
+  if (span == nullptr) {
+    // Under RLIMIT_AS, idle regions may be all that stands in the way.
+    heap::page_heap::return_idle(true);
+    span = heap::large::allocate(bytes, alignment, result.zeroed);
+    if (span == nullptr) return {};
+  }
+  result.object = pointer_to(span->start);
+  if (thread == nullptr) return result;
+  ClassSampling& state = thread->sampling[heap::kLargeClass];
+  if (result.zeroed) note_growth(state, 1);
+  span->sampled = draw_large(*thread, span->slot_bytes);
+  if (!span->sampled) return result;
+  const sampling::Request request{bytes, span->slot_bytes, heap::kLargeClass, caller,
+                                  state.interval_bytes};
+  return take_sample(*thread, request, result, may_route, will_grow);
+}
+
+// The smallest class whose every slot has the alignment.
+SizeClass aligned_class_of(size_t bytes, size_t alignment) {
+  SizeClass size_class = heap::class_of(max(bytes, alignment));
+  while (size_class != heap::kLargeClass && (heap::slot_bytes_of(size_class) & (alignment - 1)) != 0) {
+    ++size_class;
+  }
+  return size_class;
+}
+
+void* move_object(heap::Span* span, void* object, Allocation target, size_t bytes) {
+  if (target.object == nullptr) return nullptr;
+  __builtin_memcpy(target.object, object, min(bytes, span->slot_bytes));
+  release(span, object);
+  return target.object;
+}
+
+// An object that grows in place is sampled afresh at each new slice, as if it had moved.
+void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
+  if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
+    return heap::large::resize(span, bytes) ? pointer_to(span->start) : nullptr;
+  }
+  ThreadState* thread = current_thread();
+  const bool grows = bytes > span->slot_bytes;
+  if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
+    const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
+    if (watched.object != nullptr) return move_object(span, pointer_to(span->start), watched, bytes);
+  }
+  if (span->sampled) sampling::forget(span->start);
+  span->sampled = false;
+  if (!heap::large::resize(span, bytes)) return nullptr;
+  if (thread == nullptr) return pointer_to(span->start);
+  ClassSampling& state = thread->sampling[heap::kLargeClass];
+  if (grows) note_growth(state, 1);
+  span->sampled = draw_large(*thread, span->slot_bytes);
+  if (span->sampled) {
+    sampling::record(*thread,
+                     {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes},
+                     span->start, false);
+  }
+  return pointer_to(span->start);
+}
+
+// Null if the object has to be copied.
+void* resize(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  if (span->size_class != heap::kLargeClass) {
+    return heap::keeps_its_slot(bytes, span->slot_bytes) ? object : nullptr;
+  }
+  if (bytes <= heap::kMaxSmallBytes) return nullptr;
+  if (span->kind != SpanKind::kWatched) {
+    return resize_large(static_cast<heap::LargeSpan*>(span), bytes, caller);
+  }
+  auto* watched = static_cast<heap::WatchedSpan*>(span);
+  // With routing off, or in a child made behind our back, it must not take more of the file.
+  const bool allowed = bytes <= span->slot_bytes || service::switches.get()->routing.get();
+  return allowed && watched->pool->resize(watched, bytes) ? object : nullptr;
+}
+
+}  // namespace
+
+Allocation allocate(size_t bytes, size_t alignment, const sites::Frame& caller, bool will_grow) {
+  ThreadState* thread = current_thread();
+  const SizeClass size_class = aligned_class_of(bytes, alignment);
+  if (size_class == heap::kLargeClass) {
+    return allocate_large(thread, bytes, alignment, caller, will_grow);
+  }
+  if (bool grew = false; thread == nullptr) {
+    return {heap::locked_heap::allocate(size_class, grew), false};
+  }
+  return allocate_small(*thread, size_class, bytes, caller, alignment < kDirectIoAlignment);
+}
+
+heap::Span* find_span(const void* object) {
+  const uintptr_t address = address_of(object);
+  heap::Span* span = heap::page_map::span_of(address);
+  if (span == nullptr) {
+    if (heap::page_map::tag_of(address) == heap::page_map::kFreed) os::die("free(): double free");
+  } else if (span->size_class == heap::kLargeClass ? address != span->start
+                                                   : address % heap::kMinAlignment != 0) {
+    os::die("free(): invalid pointer");
+  }
+  return span;
+}
+
+void release(heap::Span* span, void* object) {
+  auto* slot = static_cast<heap::FreeSlot*>(object);
+  switch (span->kind) {
+    case SpanKind::kSmall:
+      if (this_thread == &no_thread_state) {
+        return heap::ThreadHeap::release_without_heap(static_cast<heap::SmallSpan*>(span), slot);
+      }
+      return this_thread->release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLocked:
+      sampling::forget(address_of(object));
+      return heap::locked_heap::release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLarge:
+    case SpanKind::kHuge:
+      if (static_cast<heap::LargeSpan*>(span)->sampled) sampling::forget(span->start);
+      heap::large::release(static_cast<heap::LargeSpan*>(span));
+      return service::notice_heap_change();
+    case SpanKind::kWatched:
+      auto* watched = static_cast<heap::WatchedSpan*>(span);
+      return watched->pool->release(watched, address_of(object));
+  }
+}
+
+void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  if (void* resized = resize(span, object, bytes, caller)) return resized;
+  const bool grows = bytes > span->slot_bytes;
+  return move_object(span, object, allocate(bytes, heap::kMinAlignment, caller, grows), bytes);
+}
+
+}  // namespace oakum::runtime

@@ -1,0 +1,16 @@
+// Keeps the heap whole, and its shared pages apart, across the calls that split a process.
+#pragma once
+
+namespace oakum::runtime {
+
+// In pthread_atfork's three roles. Signal-safe, but a handler that interrupted the allocator's slow
+// paths gets a child that is only good for exec and _exit.
+void before_fork();
+void after_fork_in_parent();
+void after_fork_in_child();
+
+// Ends the service threads, for a call that needs a single-threaded process. They start again once
+// the heap grows. The caller holds service::lock.
+void stop_service();
+
+}  // namespace oakum::runtime

@@ -1,0 +1,217 @@
+#include "runtime/keeper.h"
+
+#include "heap/heap_registry.h"
+#include "heap/page_heap.h"
+#include "os/credentials.h"
+#include "os/thread.h"
+#include "runtime/ager.h"
+#include "runtime/disk.h"
+#include "runtime/pressure.h"
+#include "runtime/publisher.h"
+#include "runtime/sampling.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime::keeper {
+namespace {
+
+constexpr Millis kShortestRound = 20;
+constexpr Millis kReloadModulesEvery = 30 * kSecond;
+
+// Too large to zero by hand, so each keeper maps a new one.
+Publisher* publisher;
+
+class Keeper {
+ public:
+  void prepare() {
+    os::name_this_thread(abi::kKeeperThreadName);
+    gauges_.open();
+    main_status_ = os::File::open("/proc/self/status", O_RDONLY);
+    maps_ = os::File::open("/proc/thread-self/maps", O_RDONLY);
+    scratch_ = os::File(os::call(SYS_memfd_create, "oakum-scratch", MFD_CLOEXEC));
+    char buffer[32];
+    const uint64_t most = os::read_file("/proc/sys/vm/max_map_count", buffer).take_number();
+    mapping_budget_ = (most != 0 ? most : 65530) / 2;
+    disk::reset();
+
+    const Millis now = os::monotonic_ms();
+    load_modules(now);
+    apply_mode();
+    service::switches.get()->sampling.set(maps_.is_open());
+    if (publisher != nullptr) publisher->start(now);
+  }
+
+  void run() {
+    for (;;) {
+      const uint32_t ticket = heap::arena::keeper_bell.ticket();
+      service::serve_task();
+      if (service::should_stop() || is_last_thread_) break;
+      const Millis now = os::monotonic_ms();
+      // The bell may bring a round forward, but not so far that rounds take over.
+      if (now >= last_round_ + kShortestRound) run_round(now);
+      const Millis due = last_round_ == now ? next_round_ : last_round_ + kShortestRound;
+      heap::arena::keeper_bell.wait(ticket, excess(due, os::monotonic_ms()));
+    }
+    disk::stop();
+  }
+
+  void follow_credentials(View status) {
+    if (status.field("Uid:").empty() || status.field("State:").trimmed().starts_with("Z")) return;
+    const os::Credentials wanted = os::Credentials::from_status(status);
+    if (!os::Credentials::of_this_thread().exceed(wanted) || wanted.user == failed_user_) return;
+    // Restarted, the disk thread inherits what this one is left with.
+    const bool had_disk = disk::started();
+    disk::stop();
+    if (wanted.user != 0) disk::file().give_to(wanted.user, wanted.group);
+    os::lower_this_thread_to(wanted);
+    if (os::Credentials::of_this_thread().exceed(wanted)) failed_user_ = wanted.user;
+    if (had_disk) disk::start(false);
+  }
+
+  View read_main_status() { return main_status_.read(status_buffer_); }
+  bool tolerating() const {
+    return settings.mode == abi::Mode::kTolerate && ceiling_ != abi::Mode::kObserve;
+  }
+
+  os::Relatives relatives;
+
+ private:
+  void run_round(Millis now) {
+    if (sites::unwinder::wants_modules.get() ? now >= modules_loaded_at_ + module_pause_
+                                             : now >= modules_loaded_at_ + kReloadModulesEvery) {
+      load_modules(now);
+    }
+    const bool new_second = now >= next_second_;
+    if (new_second) tidy(now);
+
+    const Millis evict_after = pressure_.measure(now);
+    service::switches.get()->heap_is_surging.set(pressure_.fast_heap_is_surging());
+    const bool may_evict = tolerating() && disk::started() && !service::memory_is_locked.get();
+    const Millis pause = ager_.run({now, may_evict ? evict_after : settings.stale_after, may_evict,
+                                    excess(mapping_budget_, mapping_count_)});
+    mapping_count_ += ager_.mappings_added();
+
+    if (new_second) {
+      publish(now);
+      next_second_ = now + kSecond;
+    }
+    last_round_ = now;
+    next_round_ = min(next_second_, now + min(pause, kSecond));
+    if (sites::unwinder::wants_modules.get()) {
+      next_round_ = min(next_round_, modules_loaded_at_ + module_pause_);
+    }
+  }
+
+  void tidy(Millis now) {
+    const View status = read_main_status();
+    command_ = status.field("Name:").trimmed();
+    follow_credentials(status);
+    // Only a raw exit call leaves us behind; libc ends the process with its last thread.
+    is_last_thread_ = status.field("State:").trimmed().starts_with("Z") &&
+                      status.field("Threads:").take_number() == (disk::started() ? 3 : 2);
+    apply_mode();
+    sampling::review_sites(now, service::switches.get()->routing.get());
+    Ager::reap();
+    heap::registry::share_returned_spans();
+    heap::page_heap::return_idle(false);
+  }
+
+  void apply_mode() {
+    read_mode_ceiling(ceiling_);
+    if (tolerating()) disk::start(false);
+    const bool has_file = disk::started() && (disk::status().ok() || disk::file().is_open());
+    service::switches.get()->routing.set(tolerating() && has_file &&
+                                         !service::memory_is_locked.get());
+  }
+
+  void load_modules(Millis now) {
+    static sites::ModuleTable* spare;
+    if (spare == nullptr) spare = heap::metadata::create<sites::ModuleTable>();
+    if (spare == nullptr) return;
+    sites::unwinder::wants_modules.set(false);
+    const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    spare->load(maps_, scratch_);
+    mapping_count_ = spare->mapping_count();
+    disk::out_of_mappings.set(mapping_count_ > mapping_budget_ + mapping_budget_ / 4);
+    // A program that keeps making code gets at most a two-hundredth of a core spent on this.
+    module_pause_ = (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 5000;
+    modules_loaded_at_ = now;
+    const os::Guard guard(sites::lock);
+    spare = sites::unwinder::install(spare);
+  }
+
+  os::SpillStatus spill_status() const {
+    if (!tolerating()) return {abi::SpillState::kObserving, 0};
+    if (service::memory_is_locked.get()) return {abi::SpillState::kMemoryLocked, 0};
+    return disk::status();
+  }
+
+  void publish(Millis now) {
+    abi::Totals totals{};
+    pressure_.describe(now, totals);
+    totals.mode = tolerating() ? abi::Mode::kTolerate : abi::Mode::kObserve;
+    const os::SpillStatus spill = spill_status();
+    totals.spill_state = spill.state;
+    totals.spill_errno = spill.error;
+    totals.stale_after_ms = settings.stale_after;
+    totals.spill_limit_bytes = settings.spill_limit_bytes != kNoLimit ? settings.spill_limit_bytes : 0;
+    totals.spill_file_bytes = disk::file_bytes();
+    const AgeingCounters& counters = ager_.counters();
+    totals.evicted_bytes_total = counters.evicted_bytes;
+    totals.returned_bytes_total = counters.returned_bytes;
+    totals.rewarmed_bytes_total = counters.rewarmed_bytes;
+    totals.ageing_faults_total = counters.minor_faults;
+    totals.spill_faults_total = counters.major_faults;
+    totals.fault_cost_ns_total = counters.minor_faults * policy::FaultBudget::kMinorFaultNs +
+                                 counters.major_faults * policy::FaultBudget::kMajorFaultNs;
+    totals.background_cpu_ns_total = os::clock_ns(CLOCK_THREAD_CPUTIME_ID) + disk::cpu_ns();
+    if (publisher == nullptr) return;
+    publisher->publish(now, totals, command_);
+  }
+
+  os::MemoryGauges gauges_;
+  Pressure pressure_{gauges_};
+  Ager ager_{gauges_, relatives};
+  os::File main_status_;
+  os::File maps_;
+  os::File scratch_;
+
+  abi::Mode ceiling_ = abi::Mode::kUnset;
+  size_t mapping_budget_ = 0;
+  size_t mapping_count_ = 0;
+  Millis modules_loaded_at_ = 0;
+  Millis module_pause_ = 0;
+  Millis last_round_ = 0;
+  Millis next_round_ = 0;
+  Millis next_second_ = 0;
+  uint32_t failed_user_ = ~0U;
+  bool is_last_thread_ = false;
+  char status_buffer_[4096] = {};
+  View command_;  // in that buffer
+};
+
+// Built anew for each keeper thread, since a forked child has none of its parent's descriptors.
+alignas(Keeper) char storage[sizeof(Keeper)];
+Keeper* the_keeper;
+
+}  // namespace
+
+void prepare() {
+  if (publisher != nullptr) heap::metadata::destroy(publisher);
+  publisher = heap::metadata::create<Publisher>();
+  the_keeper = new (storage) Keeper;
+  the_keeper->prepare();
+}
+
+void run() { the_keeper->run(); }
+
+void prepare_to_lose_privilege() {
+  if (the_keeper->tolerating()) disk::start(true);
+}
+
+void follow_credentials() { the_keeper->follow_credentials(the_keeper->read_main_status()); }
+
+os::Relatives& relatives() { return the_keeper->relatives; }
+
+}  // namespace oakum::runtime::keeper

@@ -1,0 +1,19 @@
+// The keeper thread: ages the watched heap, returns idle memory, and publishes the stats. It never
+// waits for the disk, so a fork can always count on it. All of this runs on that thread.
+#pragma once
+
+#include "os/relatives.h"
+
+namespace oakum::runtime::keeper {
+
+void prepare();
+// Returns when the service is stopped.
+void run();
+
+// Opens the spill file while the process still may.
+void prepare_to_lose_privilege();
+void follow_credentials();
+
+os::Relatives& relatives();
+
+}  // namespace oakum::runtime::keeper

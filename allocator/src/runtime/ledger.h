@@ -1,0 +1,64 @@
+// The keeper's record of each slice in one lane. Zeroed memory is an empty ledger.
+#pragma once
+
+#include "heap/arena.h"
+#include "heap/metadata.h"
+#include "heap/page_map.h"
+#include "heap/pool.h"
+#include "policy/ageing.h"
+
+namespace oakum::runtime {
+
+struct SliceRecord {
+  policy::Age age;
+  uint32_t ticket;  // of its last disk job
+  uint8_t resident_pages;
+  uint8_t cache_pages;    // those of them that count as our spill cache
+  uint8_t private_pages;  // from the slice's start
+  uint8_t probe_page : 4;
+  bool dead : 1;      // its span is gone
+  bool punched : 1;   // its disk space is given back, or queued to be
+  bool finished : 1;  // dead, with nothing left to do
+};
+
+// The keeper looks at slices in groups, so that one system call serves many and cold ones cost nothing.
+constexpr size_t kGroupSlices = 64;
+
+struct GroupRecord {
+  policy::Instant visited_at;
+  uint32_t revisit_after;  // 0 for never
+  bool heeds_pressure;
+  bool has_spilled;
+  bool all_private;
+};
+
+struct Ledger {
+  static constexpr size_t kMaxSlices = heap::arena::kMaxLaneBytes / heap::kSliceBytes;
+
+  static Ledger* create() { return static_cast<Ledger*>(heap::metadata::allocate(sizeof(Ledger))); }
+  static Ledger* of(const heap::arena::Lane& lane) {
+    // The frontier only leaves zero after the ledger is in place.
+    return lane.frontier.load(kAcquire) != 0 ? static_cast<Ledger*>(lane.ledger) : nullptr;
+  }
+
+  size_t group_count() const { return (slice_count + kGroupSlices - 1) / kGroupSlices; }
+
+  void revisit_soon(size_t slice) { groups[slice / kGroupSlices].revisit_after = 1; }
+
+  size_t slice_count;
+  size_t finished_count;
+  size_t forked_slices;  // a relative may map the file under the slices before this one
+  uint64_t cache_pages;
+  GroupRecord groups[kMaxSlices / kGroupSlices];
+  SliceRecord slices[kMaxSlices];
+};
+
+inline heap::WatchedSpan* span_at(const heap::arena::Lane& lane, size_t slice) {
+  return static_cast<heap::WatchedSpan*>(
+      heap::page_map::span_of(lane.start + slice * heap::kSliceBytes));
+}
+
+// Enters the slices that were handed out since the last call. Returns null if there are none at all.
+Ledger* catch_up(const heap::arena::Lane& lane, policy::Instant now);
+
+}  // namespace oakum::runtime

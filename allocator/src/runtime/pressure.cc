@@ -1,0 +1,94 @@
+#include "runtime/pressure.h"
+
+#include "policy/pace.h"
+#include "runtime/ager.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+
+namespace oakum::runtime {
+namespace {
+
+uint64_t cgroup_target(uint64_t limit_bytes) { return limit_bytes / 5 * 4; }
+
+uint64_t footprint_of(const os::ProcessMemory& memory, uint64_t cache_bytes) {
+  return memory.anonymous_bytes + memory.shared_bytes + memory.page_table_bytes + cache_bytes;
+}
+
+// Follows a rise at once, and a fall over about two seconds.
+uint64_t follow_rate(uint64_t rate, uint64_t bytes, Millis elapsed) {
+  return max(bytes * kSecond / elapsed, rate * kSecond / (kSecond + elapsed));
+}
+
+}  // namespace
+
+void Pressure::track_growth(Millis now) {
+  const Millis elapsed = now - tracked_at_;
+  if (elapsed < 100) return;
+  const uint64_t claimed = heap::arena::claimed_bytes_total.get();
+  const uint64_t fast = service::fast_heap_bytes();
+  claims_per_second_ = follow_rate(claims_per_second_, claimed - last_claimed_bytes_, elapsed);
+  fast_growth_per_second_ =
+      follow_rate(fast_growth_per_second_, excess(fast, last_fast_bytes_), elapsed);
+  last_claimed_bytes_ = claimed;
+  last_fast_bytes_ = fast;
+  tracked_at_ = now;
+}
+
+os::ProcessMemory Pressure::process_memory() const {
+  os::ProcessMemory memory = gauges_.resident();
+  memory.anonymous_bytes = excess(memory.anonymous_bytes, relatives_share_.anonymous_bytes);
+  memory.shared_bytes = excess(memory.shared_bytes, relatives_share_.shared_bytes);
+  return memory;
+}
+
+Millis Pressure::measure(Millis now) {
+  track_growth(now);
+  if (heap::arena::lanes_used.get() == 0) return settings.stale_after;
+  uint64_t target = settings.memory_target_bytes;
+  uint64_t usage = 0;
+  if (target != 0) {
+    usage = footprint_of(process_memory(), Ager::cache_bytes());
+  } else if (has_cgroup_limit_) {
+    // Any program that reads files fills its cgroup with clean cache, which is no pressure.
+    const os::CgroupMemory group = gauges_.cgroup();
+    target = cgroup_target(group.limit_bytes);
+    usage = excess(group.usage_bytes, group.file_cache_bytes) +
+            min(group.file_cache_bytes, max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes()));
+  }
+  return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,
+                             settings.stale_after);
+}
+
+void Pressure::describe(Millis now, abi::Totals& totals) {
+  if (now >= walk_again_at_) {
+    const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    os::ProcessMemory own{};
+    if (gauges_.proportional(own)) {
+      const os::ProcessMemory all = gauges_.resident();
+      relatives_share_ = {excess(all.anonymous_bytes, own.anonymous_bytes),
+                          excess(all.shared_bytes, own.shared_bytes), 0};
+    }
+    // The walk gets at most a thousandth of a core.
+    walk_again_at_ = now + (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1000;
+  }
+  const os::ProcessMemory memory = process_memory();
+  totals.anonymous_bytes = memory.anonymous_bytes;
+  totals.shared_bytes = memory.shared_bytes;
+  totals.page_table_bytes = memory.page_table_bytes;
+  totals.spill_cache_bytes = Ager::cache_bytes();
+  totals.footprint_bytes = footprint_of(memory, totals.spill_cache_bytes);
+
+  const os::CgroupMemory group = gauges_.cgroup();
+  has_cgroup_limit_ = group.limit_bytes != 0;
+  totals.cgroup_limit_bytes = group.limit_bytes;
+  totals.cgroup_usage_bytes = group.usage_bytes;
+  if (settings.memory_target_bytes != 0) {
+    totals.target_source = abi::TargetSource::kSetting;
+    totals.memory_target_bytes = settings.memory_target_bytes;
+  } else if (has_cgroup_limit_) {
+    totals.target_source = abi::TargetSource::kCgroup;
+    totals.memory_target_bytes = cgroup_target(group.limit_bytes);
+  }
+}
+
+}  // namespace oakum::runtime

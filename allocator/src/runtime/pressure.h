@@ -1,0 +1,38 @@
+#pragma once
+
+#include "abi/segment.h"
+#include "os/memory_gauges.h"
+
+namespace oakum::runtime {
+
+// Measures the footprint, and how close it is to the target. It belongs to the keeper.
+class Pressure {
+ public:
+  explicit Pressure(const os::MemoryGauges& gauges) : gauges_(gauges) {}
+
+  // Returns how long a page must now go untouched before it is evicted.
+  Millis measure(Millis now);
+  // Fills in the figures that come from the kernel.
+  void describe(Millis now, abi::Totals& totals);
+
+  bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
+
+ private:
+  void track_growth(Millis now);
+  os::ProcessMemory process_memory() const;
+
+  const os::MemoryGauges& gauges_;
+  bool has_cgroup_limit_ = false;
+
+  Millis tracked_at_ = 0;
+  uint64_t last_claimed_bytes_ = 0;
+  uint64_t last_fast_bytes_ = 0;
+  uint64_t claims_per_second_ = 0;
+  uint64_t fast_growth_per_second_ = 0;
+
+  // How much of the cheap count was other processes' share, when last walked.
+  os::ProcessMemory relatives_share_{};
+  Millis walk_again_at_ = 0;
+};
+
+}  // namespace oakum::runtime

@@ -1,0 +1,216 @@
+#include "runtime/publisher.h"
+
+#include "base/crc32.h"
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/metadata.h"
+#include "heap/page_heap.h"
+#include "runtime/sampling.h"
+#include "runtime/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime {
+namespace {
+
+using abi::SectionKind;
+using sites::Site;
+
+constexpr uint64_t kPublishFromBytes = 64 * kKiB;
+
+static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi::Module) +
+                  abi::kMaxStringBytes + 8 * kKiB <=
+              abi::kSlotBytes);
+
+// Sites report what the program asked for, so that their rates match what their owners expect.
+uint64_t as_requested(const Site& site, double slot_bytes) {
+  return static_cast<uint64_t>(slot_bytes * static_cast<double>(site.requested_bytes) /
+                               static_cast<double>(max<uint64_t>(site.slot_bytes, 1)));
+}
+
+uint64_t as_requested(const Site& site, const Published<uint64_t>& slot_bytes) {
+  return as_requested(site, static_cast<double>(slot_bytes.get()));
+}
+
+uint64_t requested_live_bytes(const Site& site) {
+  return as_requested(site, static_cast<double>(site.live_bytes()));
+}
+
+template <typename T>
+void push_front(T (&points)[abi::kHistoryPoints], T value) {
+  __builtin_memmove(points + 1, points, sizeof points - sizeof value);
+  points[0] = value;
+}
+
+void describe(const Site& site, Millis started_at, abi::Site& record) {
+  static const heap::Pool::Tally kNothingWatched;
+  const heap::Pool::Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
+  const sites::Sampled& sampled = site.sampled;
+  record.id = site.id;
+  record.flags = site.routed && site.growth.growing ? abi::kSiteRouted : 0;
+  record.frame_count = site.stack.size;
+  __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
+  record.first_seen_uptime_ms = excess(site.first_seen, started_at);
+  record.watched_bytes = as_requested(site, tally.live_bytes);
+  record.live_bytes = record.watched_bytes + as_requested(site, sampled.live_bytes);
+  record.live_bytes_error = as_requested(site, __builtin_sqrt(sampled.live_bytes_variance));
+  record.live_objects = static_cast<uint64_t>(sampled.live_objects) + tally.live_objects.get();
+  record.allocated_bytes_total =
+      as_requested(site, sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
+  record.allocated_objects_total =
+      static_cast<uint64_t>(sampled.allocated_objects) + tally.allocated_objects_total.get();
+  record.stale_bytes = as_requested(site, tally.stale_bytes);
+  record.spilled_bytes = as_requested(site, tally.spilled_bytes);
+  record.busy_bytes = as_requested(site, tally.busy_bytes);
+  __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
+}
+
+// The least size that leaves no more sites than fit.
+uint64_t publishing_threshold() {
+  for (uint64_t threshold = 0;; threshold = max(threshold + threshold / 4, kPublishFromBytes)) {
+    size_t count = 0;
+    for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
+      count += site->history != nullptr && site->live_bytes() >= threshold ? 1 : 0;
+    }
+    if (count <= abi::kMaxSites) return threshold;
+  }
+}
+
+}  // namespace
+
+void Publisher::start(Millis now) {
+  started_at_ = now - 1;
+  file_.create();
+  const os::Guard guard(sites::lock);
+  sampling::samples_total = sampling::dropped_samples_total = 0;
+}
+
+// Records of one kind must be appended together.
+template <typename Record>
+Record* Publisher::append(SectionKind kind) {
+  abi::Section& section = sections_[static_cast<size_t>(kind) - 1];
+  if (section.record_count++ == 0) section.offset = bytes_;
+  auto* record = new (snapshot_ + bytes_) Record{};
+  bytes_ += sizeof(Record);
+  return record;
+}
+
+abi::String Publisher::add_string(View text) {
+  if (string_bytes_ + text.size() > sizeof strings_) return {};
+  __builtin_memcpy(strings_ + string_bytes_, text.data(), text.size());
+  string_bytes_ += text.size();
+  return {static_cast<uint32_t>(string_bytes_ - text.size()), static_cast<uint32_t>(text.size())};
+}
+
+void Publisher::add_heap(abi::Totals& totals) {
+  uint64_t live[heap::kClassCount] = {heap::large::live_bytes()};
+  uint64_t holes[heap::kClassCount] = {};
+  totals.cached_bytes = heap::page_heap::idle_bytes();
+  for (heap::SizeClass size_class = 1; size_class < heap::kClassCount; ++size_class) {
+    const heap::SlotCounts slots = heap::registry::count_slots(size_class);
+    live[size_class] = (slots.taken - slots.cached) * heap::slot_bytes_of(size_class);
+    holes[size_class] = (slots.carved - slots.taken) * heap::slot_bytes_of(size_class);
+    totals.cached_bytes += slots.cached * heap::slot_bytes_of(size_class);
+  }
+  for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+    const os::Guard guard(pool->lock);
+    live[pool->size_class] += pool->tally.live_bytes.get();
+    holes[pool->size_class] += pool->tally.resident_hole_bytes();
+    totals.watched_bytes += pool->tally.live_bytes.get();
+    totals.stale_bytes += pool->tally.stale_bytes.get();
+    totals.spilled_bytes += pool->tally.spilled_bytes.get();
+  }
+  for (heap::SizeClass position = 1; position <= heap::kClassCount; ++position) {
+    const heap::SizeClass size_class = position % heap::kClassCount;  // large objects come last
+    const uint64_t slot_bytes = size_class == heap::kLargeClass ? 0 : heap::slot_bytes_of(size_class);
+    *append<abi::SizeClass>(SectionKind::kSizeClasses) = {slot_bytes, live[size_class],
+                                                          holes[size_class]};
+    totals.live_bytes += live[size_class];
+    totals.fragmentation_bytes += holes[size_class];
+  }
+  // Pages that the program never touched are not in RAM, so the kernel's figure is a ceiling.
+  totals.resident_bytes = min(
+      totals.live_bytes - totals.spilled_bytes + totals.fragmentation_bytes + totals.cached_bytes,
+      totals.anonymous_bytes + totals.spill_cache_bytes);
+  totals.metadata_bytes = heap::metadata::used_bytes();
+  totals.released_bytes_total = heap::page_heap::returned_bytes_total();
+}
+
+void Publisher::advance_history(Millis uptime) {
+  size_t levels = 0;
+  for (Millis step = kSecond; levels < abi::kHistoryLevels; ++levels, step *= 10) {
+    const uint64_t last = clock_.uptime_ms[levels][0];
+    if (last != 0 && uptime - last < step - kSecond / 2) break;
+    push_front(clock_.uptime_ms[levels], uptime);
+  }
+  for (Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    if (site->history == nullptr && site->live_bytes() >= kPublishFromBytes) {
+      site->history = heap::metadata::create<sites::History>();
+    }
+    for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
+      const uint32_t kib = min<uint64_t>(requested_live_bytes(*site) / kKiB, ~0U);
+      push_front(site->history->kib[level], kib);
+    }
+  }
+}
+
+void Publisher::add_sites(abi::Totals& totals) {
+  const os::Guard guard(sites::lock);
+  advance_history(totals.uptime_ms);
+  const uint64_t threshold = publishing_threshold();
+  const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
+  for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    totals.routed_site_count += site->routed && site->growth.growing ? 1 : 0;
+    if (site->history != nullptr && site->live_bytes() >= threshold &&
+        section.record_count < abi::kMaxSites) {
+      describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
+    }
+  }
+  totals.site_count = sites::table::size();
+  totals.samples_total = sampling::samples_total;
+  totals.dropped_samples_total = sampling::dropped_samples_total;
+}
+
+void Publisher::add_modules() {
+  const sites::ModuleTable* table = sites::unwinder::modules();
+  size_t count = 0;
+  for (size_t index = 0; table != nullptr && index < table->size(); ++index) {
+    const View path = table->path_of((*table)[index]);
+    if (path.empty() || ++count > abi::kMaxModules) continue;
+    auto* record = append<abi::Module>(SectionKind::kModules);
+    *record = (*table)[index].described;
+    record->path = add_string(path);
+  }
+}
+
+void Publisher::publish(Millis now, abi::Totals totals, View command) {
+  constexpr uint32_t kRecordBytes[kSectionCount] = {
+      sizeof(abi::Totals), sizeof(abi::SizeClass),   sizeof(abi::Site), sizeof(abi::Module),
+      1,                   sizeof(abi::HistoryClock)};
+  bytes_ = sizeof(abi::SnapshotHeader) + sizeof sections_;
+  string_bytes_ = 0;
+  for (uint32_t index = 0; index < kSectionCount; ++index) {
+    sections_[index] = {static_cast<SectionKind>(index + 1), static_cast<uint32_t>(bytes_), 0,
+                        kRecordBytes[index]};
+  }
+
+  totals.taken_unix_ms = os::unix_ms();
+  totals.uptime_ms = now - started_at_;
+  totals.command = add_string(command);
+  totals.spill_directory = add_string(settings.spill_directory.view());
+  add_heap(totals);
+  add_sites(totals);
+  add_modules();
+  *append<abi::Totals>(SectionKind::kTotals) = totals;
+  *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;
+  for (size_t index = 0; index < string_bytes_; ++index) {
+    *append<char>(SectionKind::kStrings) = strings_[index];
+  }
+
+  auto* header = new (snapshot_)
+      abi::SnapshotHeader{0, static_cast<uint32_t>(bytes_), ++sequence_, kSectionCount, 0};
+  __builtin_memcpy(snapshot_ + sizeof *header, sections_, sizeof sections_);
+  header->crc32 = crc32(snapshot_ + sizeof header->crc32, bytes_ - sizeof header->crc32);
+  file_.write(snapshot_, bytes_, sequence_);
+}
+
+}  // namespace oakum::runtime

@@ -1,0 +1,174 @@
+#include "runtime/reserve.h"
+
+#include "heap/page_map.h"
+#include "runtime/ledger.h"
+#include "runtime/settings.h"
+
+namespace oakum::runtime {
+namespace {
+
+namespace arena = heap::arena;
+
+constexpr size_t kLeastWarmBytes = 256 * kKiB;
+constexpr size_t kMostWarmBytes = 4 * kMiB;
+constexpr size_t kWarmStepBytes = kMiB;
+constexpr size_t kLeastExtensionBytes = kMiB;
+
+}  // namespace
+
+void Reserve::set_status(os::SpillStatus status) {
+  error_.set(status.error);
+  state_.set(status.state);
+  if (!status.ok()) failed_at_ = os::monotonic_ms();
+  const os::Guard guard(arena::lock);
+  arena::refusing.set(!status.ok());
+  if (status.ok()) return;
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) arena::lanes[index].wanted = 0;
+  arena::supplied_bell.ring();
+}
+
+bool Reserve::open() {
+  const os::SpillStatus opened = file_.open(settings.spill_directory.c_str());
+  if (opened.ok()) {
+    const bool shared = !settings.stats_directory.empty();
+    quota_.open(shared ? stats_path("spill-quota").c_str() : nullptr, settings.spill_limit_bytes);
+  }
+  set_status(opened);
+  return opened.ok();
+}
+
+bool Reserve::top_up(bool may_map) {
+  bool may_try = status().ok() || os::monotonic_ms() - failed_at_ >= kRetryAfter;
+  if (may_try && !file_.is_open()) may_try = open();
+  if (may_try && !may_map) set_status({abi::SpillState::kNoAddressSpace, 0});
+  may_try &= may_map;
+
+  const Millis failed_before = failed_at_;
+  bool progressed = false;
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
+    progressed |= tend(arena::lanes[index], may_try && failed_at_ == failed_before);
+  }
+  // A retry in which nothing failed means that there is room again.
+  if (may_try && !status().ok() && failed_at_ == failed_before) {
+    set_status({abi::SpillState::kReady, 0});
+  }
+  return progressed;
+}
+
+// Enough for a few seconds of growth, but not so much of a small limit that others go without.
+size_t Reserve::reserve_bytes(const Lane& lane) const {
+  const size_t ample = lane.exclusive ? 4 * kMiB : max(16 * warm_ahead_bytes_, 8 * kMiB);
+  return clamp<uint64_t>(settings.spill_limit_bytes / 16, kLeastExtensionBytes, ample);
+}
+
+bool Reserve::tend(Lane& lane, bool may_map) {
+  size_t missing = 0;
+  {
+    const os::Guard guard(arena::lock);
+    if (lane.state.get() == Lane::kClosing) {
+      lane.frontier.store(lane.mapped, kRelease);  // the keeper finds the rest dead
+      lane.state.set(Lane::kClosed);
+    }
+    if (lane.state.get() != Lane::kOpen) return false;
+    const size_t frontier = lane.frontier.load(kRelaxed);
+    const size_t reserve = reserve_bytes(lane);
+    // After a failure, only space that is really taken shows that the cause has gone.
+    const size_t needed = max(lane.wanted, status().ok() ? 0 : lane.mapped + 1);
+    if (lane.mapped < max(needed, frontier + reserve / 2)) {
+      const size_t goal = round_up(max(needed, frontier + reserve), kLeastExtensionBytes);
+      missing = excess(min(goal, arena::lane_bytes()), lane.mapped);
+    }
+    const size_t warm_low = excess(lane.warmed, warm_ahead_bytes_ / 2);
+    lane.ring_at = lane.exclusive ? excess(lane.mapped, reserve / 2) : warm_low;
+  }
+  if (missing != 0 && may_map) return extend(lane, missing);
+  return !lane.exclusive && warm(lane);
+}
+
+os::SpillStatus Reserve::take_disk(uint64_t file_offset, size_t bytes) {
+  os::SpillStatus taken{abi::SpillState::kLimitReached, 0};
+  if (quota_.resize(file_bytes() + bytes)) taken = file_.reserve(file_offset, bytes);
+  if (taken.ok()) file_bytes_.add(bytes);
+  quota_.resize(file_bytes());
+  return taken;
+}
+
+// Only this thread changes `mapped` or ends kClosing, so the lane stays put without the lock.
+bool Reserve::extend(Lane& lane, size_t bytes) {
+  const uint64_t file_offset = lane.file_offset + lane.mapped;
+  const uintptr_t address = lane.start + lane.mapped;
+  os::SpillStatus result = take_disk(file_offset, bytes);
+  if (!result.ok() && bytes > kLeastExtensionBytes) {
+    bytes = kLeastExtensionBytes;
+    result = take_disk(file_offset, bytes);
+  }
+  if (!result.ok()) {
+    set_status(result);
+    return false;
+  }
+  void* ledger = lane.ledger != nullptr ? lane.ledger : Ledger::create();
+  const bool mapped = ledger != nullptr && heap::page_map::cover(address, bytes) &&
+                      file_.map_shared(address, bytes, file_offset);
+  {
+    const os::Guard guard(arena::lock);
+    lane.ledger = ledger;
+    if (mapped) lane.mapped += bytes;
+    if (!mapped) lane.state.set(Lane::kClosing);
+    arena::stalled.set(false);
+  }
+  arena::supplied_bell.ring();
+  if (!mapped) {
+    give_back(file_offset, bytes);
+    set_status({abi::SpillState::kNoAddressSpace, 0});
+  }
+  return true;
+}
+
+// Zeroes written in slices become folios of one slice. The program then fills them four times as
+// cheaply as single pages, while a hot object still pins no more than its own slice.
+bool Reserve::warm(Lane& lane) {
+  size_t from = 0;
+  size_t to = 0;
+  {
+    const os::Guard guard(arena::lock);
+    const size_t frontier = lane.frontier.load(kRelaxed);
+    from = max(lane.warmed, frontier);
+    to = min(lane.mapped, min(frontier + max(warm_ahead_bytes_, kLeastWarmBytes),
+                              from + kWarmStepBytes));
+    if (from >= to || from > frontier + warm_ahead_bytes_ / 4 * 3) return false;
+    lane.warmed = from;
+    lane.warming_to = to;
+  }
+  file_.warm(lane.file_offset + from, to - from, heap::kSliceBytes);
+  const Millis now = os::monotonic_ms();
+  const Millis gap = now - warmed_at_;
+  warmed_at_ = now;
+  if (gap < 50) warm_ahead_bytes_ += warm_ahead_bytes_ / 4;
+  if (gap > 500) warm_ahead_bytes_ /= 2;
+  warm_ahead_bytes_ =
+      clamp(round_up(warm_ahead_bytes_, heap::kSliceBytes), kLeastWarmBytes, kMostWarmBytes);
+  {
+    const os::Guard guard(arena::lock);
+    lane.warmed = to;
+  }
+  arena::supplied_bell.ring();
+  return true;
+}
+
+void Reserve::give_back(uint64_t file_offset, size_t bytes) {
+  if (!file_.punch(file_offset, bytes)) return;
+  file_bytes_.subtract(bytes);
+  quota_.resize(file_bytes());
+}
+
+uint64_t Reserve::warm_bytes() {
+  const os::Guard guard(arena::lock);
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
+    const Lane& lane = arena::lanes[index];
+    if (lane.state.get() == Lane::kOpen) bytes += excess(lane.warmed, lane.frontier.load(kRelaxed));
+  }
+  return bytes;
+}
+
+}  // namespace oakum::runtime

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "heap/arena.h"
+#include "os/shared_quota.h"
+#include "os/spill_file.h"
+
+namespace oakum::runtime {
+
+// Owns the spill file, and keeps disk space reserved, mapped and warm ahead of each open lane.
+// It belongs to the disk thread; the const members are for the keeper too.
+class Reserve {
+ public:
+  static constexpr Millis kRetryAfter = 2 * kSecond;
+
+  // Does one step's worth for each lane. False if there was nothing that it could do.
+  bool top_up(bool may_map);
+  void give_back(uint64_t file_offset, size_t bytes);
+
+  const os::SpillFile& file() const { return file_; }
+  os::SpillStatus status() const { return {state_.get(), error_.get()}; }
+  uint64_t file_bytes() const { return file_bytes_.get(); }
+  static uint64_t warm_bytes();
+
+ private:
+  using Lane = heap::arena::Lane;
+
+  void set_status(os::SpillStatus status);
+  bool open();
+  bool tend(Lane& lane, bool may_map);
+  bool extend(Lane& lane, size_t bytes);
+  os::SpillStatus take_disk(uint64_t file_offset, size_t bytes);
+  bool warm(Lane& lane);
+  size_t reserve_bytes(const Lane& lane) const;
+
+  os::SpillFile file_;
+  os::SharedQuota quota_;
+  Published<abi::SpillState> state_;
+  Published<int> error_;
+  Published<uint64_t> file_bytes_;
+  Millis failed_at_ = 0;
+  Millis warmed_at_ = 0;
+  size_t warm_ahead_bytes_ = 0;
+};
+
+}  // namespace oakum::runtime

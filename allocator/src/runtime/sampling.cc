@@ -1,0 +1,76 @@
+#include "runtime/sampling.h"
+
+#include "heap/arena.h"
+#include "policy/routing.h"
+#include "runtime/service.h"
+#include "sites/routes.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime::sampling {
+
+uint64_t samples_total;
+uint64_t dropped_samples_total;
+
+namespace {
+
+void apply_route(sites::Site* site, bool routing) {
+  const uint64_t holes = site->pool != nullptr ? site->pool->tally.resident_hole_bytes() : 0;
+  const bool routed = routing && policy::should_route(site->growth, holes);
+  if (site->pool == nullptr && !(routed && sites::table::ensure_pool(site))) return;
+  site->pool->growing.set(site->growth.growing);
+  sites::routes::set_routed(site, routed);
+}
+
+void judge_growth(sites::Site* site, const Request& request, uint64_t added_bytes) {
+  const service::Switches& switches = *service::switches.get();
+  const policy::SampleFacts facts{
+      .site_live_bytes = site->live_bytes() + added_bytes,
+      .object_bytes = request.slot_bytes,
+      .heap_bytes = service::fast_heap_bytes() + heap::arena::claimed_bytes_total.get(),
+      .site_has_freed = site->sampled.has_freed,
+      .heap_is_surging = switches.heap_is_surging.get()};
+  if (site->growth.growing || facts.site_live_bytes <= site->growth.peak_bytes) return;
+  policy::note_sample(site->growth, facts, os::monotonic_ms());
+  if (site->growth.growing) apply_route(site, switches.routing.get());
+}
+
+}  // namespace
+
+heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object, bool may_route) {
+  const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
+  const os::Guard guard(sites::lock);
+  sites::Stack stack;
+  const bool had_asked = sites::unwinder::wants_modules.get();
+  sites::Site* site = sites::unwinder::unwind(request.caller, thread.walker, stack)
+                          ? sites::table::find_or_add(stack, request.size_class)
+                          : nullptr;
+  if (site == nullptr) {
+    ++dropped_samples_total;
+    if (!had_asked && sites::unwinder::wants_modules.get()) heap::arena::keeper_bell.ring();
+    return nullptr;
+  }
+  ++samples_total;
+  site->requested_bytes += request.bytes;
+  site->slot_bytes += request.slot_bytes;
+  judge_growth(site, request,
+               static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability));
+  if (may_route && site->routed && service::switches.get()->routing.get()) return site->pool;
+  sites::table::add_sample(site, object, request.slot_bytes, probability);
+  return nullptr;
+}
+
+void forget(uintptr_t object) {
+  const os::Guard guard(sites::lock);
+  sites::table::remove_sample(object);
+}
+
+void review_sites(Millis now, bool routing) {
+  const os::Guard guard(sites::lock);
+  for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    policy::review(site->growth, site->live_bytes(), now);
+    apply_route(site, routing);
+  }
+  sites::table::forget_idle_sites();
+}
+
+}  // namespace oakum::runtime::sampling

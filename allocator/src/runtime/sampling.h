@@ -1,0 +1,30 @@
+// What happens to a sampled allocation, and to the sites that samples reveal.
+#pragma once
+
+#include "runtime/thread_state.h"
+#include "sites/site.h"
+
+namespace oakum::runtime::sampling {
+
+struct Request {
+  size_t bytes;
+  size_t slot_bytes;
+  heap::SizeClass size_class;
+  sites::Frame caller;
+  size_t interval_bytes;
+};
+
+// Attributes `object` to its site, which may turn out to be growing. Returns the site's pool if it
+// is routed; the object is then not counted, since the caller will try the pool in its place.
+heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object, bool may_route);
+
+void forget(uintptr_t object);
+
+// For the keeper, about once a second.
+void review_sites(Millis now, bool routing);
+
+// Guarded by sites::lock.
+extern uint64_t samples_total;
+extern uint64_t dropped_samples_total;
+
+}  // namespace oakum::runtime::sampling

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "abi/segment.h"
+#include "os/file.h"
+
+namespace oakum::runtime {
+
+// The file behind the stats segment. It is written and never mapped, so neither a full volume nor
+// someone who truncates it can send the program a SIGBUS.
+class SegmentFile {
+ public:
+  // In the stats directory if that works, and otherwise as a memfd.
+  void create();
+  void write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const;
+
+ private:
+  os::File file_;
+};
+
+// Leaves `ceiling` alone if the control file is missing or cannot be understood.
+void read_mode_ceiling(abi::Mode& ceiling);
+
+}  // namespace oakum::runtime

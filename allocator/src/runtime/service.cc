@@ -1,0 +1,139 @@
+#include "runtime/service.h"
+
+#include "heap/arena.h"
+#include "heap/large.h"
+#include "heap/page_heap.h"
+#include "os/memory.h"
+#include "os/report.h"
+#include "os/thread.h"
+#include "runtime/keeper.h"
+
+namespace oakum::runtime::service {
+namespace {
+
+constexpr size_t kStartAfterGrowthBytes = 4 * kMiB;
+
+enum State : uint8_t { kDisabled, kDormant, kStarting, kRunning, kStopping, kImpossible };
+
+Switches all_off;
+os::RawThread keeper_thread;
+Published<int> own_process_id;
+
+// Release and acquire, because the keeper ends kStarting.
+std::atomic<State> state;
+Published<size_t> dormant_heap_bytes;
+Published<size_t> dormant_idle_bytes;
+
+// Release and acquire pass on the context one way, and the task's effects the other.
+std::atomic<Task> pending_task;
+void* pending_context;
+os::Bell answer_bell;
+
+void become_dormant() {
+  dormant_heap_bytes.set(fast_heap_bytes());
+  dormant_idle_bytes.set(heap::page_heap::idle_bytes());
+  switches.get()->sampling.set(false);
+  switches.get()->routing.set(false);
+  state.store(kDormant, kRelease);
+}
+
+void keeper_main() {
+  const bool isolated = os::leave_descriptor_table();
+  if (isolated) keeper::prepare();
+  state.store(isolated ? kRunning : kImpossible, kRelease);
+  answer_bell.ring();
+  if (isolated) keeper::run();
+}
+
+bool map_switches() {
+  if (switches.get() != &all_off) return true;
+  const uintptr_t page = os::map_anonymous(sizeof(Switches));
+  if (page == 0) return false;
+  os::advise(page, os::page_bytes(), MADV_WIPEONFORK);
+  switches.set(pointer_to<Switches>(page));
+  return true;
+}
+
+}  // namespace
+
+os::Lock lock;
+constinit Published<Switches*> switches{&all_off};
+Published<bool> memory_is_locked;
+
+size_t fast_heap_bytes() { return heap::page_heap::used_bytes() + heap::large::huge_bytes(); }
+
+void enable() {
+  own_process_id.set(os::process_id());
+  state.store(kDormant, kRelease);
+}
+
+bool is_own_process() { return os::process_id() == own_process_id.get(); }
+
+void notice_heap_change() {
+  if (OAKUM_LIKELY(state.load(kRelaxed) != kDormant)) return;
+  if (fast_heap_bytes() < dormant_heap_bytes.get() + kStartAfterGrowthBytes &&
+      heap::page_heap::idle_bytes() < dormant_idle_bytes.get() + kStartAfterGrowthBytes) {
+    return;
+  }
+  if (os::locks_entered != 0 || !is_own_process()) return;
+  const os::Guard guard(lock);
+  start();
+}
+
+bool running() { return state.load(kAcquire) == kRunning; }
+
+bool start() {
+  if (state.load(kAcquire) != kDormant) return running();
+  state.store(kStarting, kRelease);
+  if (!map_switches() || !keeper_thread.start(keeper_main)) {
+    // Perhaps out of threads for now: try again when the heap has grown as much again.
+    become_dormant();
+    return false;
+  }
+  // Waiting costs about a millisecond once, and means that nothing leaks unsampled meanwhile.
+  answer_bell.wait_until([] { return state.load(kAcquire) != kStarting; });
+  if (running()) return true;
+  keeper_thread.join();
+  os::warn("close_range is not available (it needs Linux 5.9), so leaks are not found or spilled");
+  return false;
+}
+
+void stop_after_task() { state.store(kStopping, kRelease); }
+
+void join() {
+  keeper_thread.join();
+  become_dormant();
+}
+
+void forget_in_child() {
+  own_process_id.set(os::process_id());
+  memory_is_locked.set(false);
+  keeper_thread.forget();
+  pending_task.store(nullptr, kRelaxed);
+  if (const State now = state.load(kRelaxed); now != kDisabled && now != kImpossible) {
+    become_dormant();
+  }
+}
+
+void post(Task task, void* context) {
+  OAKUM_ASSERT(running());
+  pending_context = context;
+  pending_task.store(task, kRelease);
+  heap::arena::keeper_bell.ring();
+}
+
+void wait_for_task() {
+  answer_bell.wait_until([] { return pending_task.load(kAcquire) == nullptr; });
+}
+
+void serve_task() {
+  const Task task = pending_task.load(kAcquire);
+  if (task == nullptr) return;
+  task(pending_context);
+  pending_task.store(nullptr, kRelease);
+  answer_bell.ring();
+}
+
+bool should_stop() { return state.load(kAcquire) == kStopping; }
+
+}  // namespace oakum::runtime::service

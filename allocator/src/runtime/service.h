@@ -1,0 +1,51 @@
+// Starts, stops and talks to the keeper thread, which does everything that is not on a caller's path.
+#pragma once
+
+#include "os/lock.h"
+
+namespace oakum::runtime::service {
+
+// Held to start or stop the keeper, to give it a task, and across a fork.
+extern os::Lock lock;
+
+// Written by the keeper. It is in a page that the kernel wipes in any forked child, even one that
+// was made behind our back, so that such a child allocates nothing in its parent's file.
+struct Switches {
+  Published<bool> sampling;
+  Published<bool> routing;
+  Published<bool> heap_is_surging;
+};
+extern Published<Switches*> switches;
+
+// Set for good by mlockall.
+extern Published<bool> memory_is_locked;
+
+// Until this is called, in each process, the keeper never starts.
+void enable();
+
+// False in a child of vfork or of a raw clone, which must leave the service alone.
+bool is_own_process();
+
+// The fast heap has grown or shrunk. Starts the keeper once there is enough to look after.
+void notice_heap_change();
+
+// The rest need the lock.
+bool running();
+bool start();
+// Waits for a keeper that was given a task which calls stop_after_task().
+void join();
+void forget_in_child();
+
+// Has the keeper run `task` between two of its rounds.
+using Task = void (*)(void* context);
+void post(Task task, void* context = nullptr);
+void wait_for_task();
+
+// For the keeper.
+void serve_task();
+void stop_after_task();
+bool should_stop();
+
+size_t fast_heap_bytes();
+
+}  // namespace oakum::runtime::service

@@ -1,0 +1,32 @@
+// runtime/ joins the layers below it: the slow paths, the two service threads, and fork.
+#pragma once
+
+#include "abi/segment.h"
+#include "base/text.h"
+
+namespace oakum::runtime {
+
+constexpr uint64_t kNoLimit = ~uint64_t{0};
+
+struct Settings {
+  abi::Mode mode = abi::Mode::kUnset;
+  uint64_t memory_target_bytes = 0;  // 0: follow the cgroup
+  Millis stale_after = 0;
+  uint64_t spill_limit_bytes = 0;
+  Path spill_directory;
+  Path stats_directory;  // empty: the segment is a memfd
+};
+
+// Written once, when the library loads.
+extern Settings settings;
+
+// A bad value gets a warning and the default.
+void load_settings();
+
+// A file in the stats directory.
+inline Path stats_path(View name) {
+  Path path;
+  return path << settings.stats_directory.view() << "/" << name;
+}
+
+}  // namespace oakum::runtime

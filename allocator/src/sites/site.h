@@ -1,0 +1,60 @@
+#pragma once
+
+#include "heap/pool.h"
+#include "sites/unwinder.h"
+
+namespace oakum::sites {
+
+// A site is a size class and this many innermost frames: enough to see through wrappers, and few
+// enough that recursion further out does not split one leak into many.
+constexpr size_t kIdentityFrames = 12;
+
+// What the routing policy remembers about a site.
+struct Growth {
+  uint64_t peak_bytes;
+  uint64_t settled_bytes;  // the peak when it last stopped growing
+  Millis peaked_at;
+  uint32_t new_peaks;  // since then
+  uint32_t times_settled;
+  bool growing;
+};
+
+// Estimates from samples of the site's objects in the fast heap.
+struct Sampled {
+  double live_bytes;
+  double live_bytes_variance;
+  double live_objects;
+  double allocated_bytes;
+  double allocated_objects;
+  uint32_t live_samples;
+  bool has_freed;
+};
+
+struct History {
+  uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
+};
+
+// Guarded by sites::lock.
+struct Site {
+  Site* next_in_bucket;
+  Site* next;
+  Site* previous;
+  uint64_t id;
+  heap::SizeClass size_class;
+  Stack stack;  // cut back to what all its samples had in common
+  Millis first_seen;
+  Sampled sampled;
+  // Sums over all samples, whose ratio turns slot bytes into the bytes that were asked for.
+  uint64_t requested_bytes;
+  uint64_t slot_bytes;
+  Growth growth;
+  heap::Pool* pool;  // null until it is first routed; the site is then never forgotten
+  uint32_t route;    // its last node in the route tree
+  bool routed;
+  History* history;  // null until it is large enough to publish
+
+  uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
+  uint64_t live_bytes() const { return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes(); }
+};
+
+}  // namespace oakum::sites

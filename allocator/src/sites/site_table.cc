@@ -1,0 +1,134 @@
+#include "sites/site_table.h"
+
+#include "heap/metadata.h"
+
+namespace oakum::sites {
+
+os::Lock lock;
+
+namespace table {
+namespace {
+
+constexpr size_t kMaxSites = 16384;
+constexpr size_t kMaxPools = 4096;
+constexpr size_t kSiteBuckets = 4096;
+constexpr size_t kSampleBuckets = 16384;
+
+struct Sample {
+  Sample* next_in_bucket;
+  uintptr_t address;
+  Site* site;
+  float bytes;
+  float objects;  // how many it stands for
+};
+
+Site* site_buckets[kSiteBuckets];
+List<Site> all_sites;
+size_t site_count;
+
+Sample* sample_buckets[kSampleBuckets];
+
+std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
+size_t pool_count;
+
+void count(const Sample& sample, double sign) {
+  Sampled& sampled = sample.site->sampled;
+  const double weight = double{sample.bytes} * sample.objects;
+  sampled.live_bytes = max(sampled.live_bytes + sign * weight, 0.0);
+  sampled.live_objects = max(sampled.live_objects + sign * sample.objects, 0.0);
+  sampled.live_bytes_variance =
+      max(sampled.live_bytes_variance + sign * weight * (weight - sample.bytes), 0.0);
+}
+
+}  // namespace
+
+Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
+  uint64_t id = size_class;
+  for (size_t i = 0; i < min<size_t>(stack.size, kIdentityFrames); ++i) {
+    id = mix_bits(id * 0x9e37'79b9'7f4a'7c15 + stack.frames[i]);
+  }
+  Site*& bucket = site_buckets[id % kSiteBuckets];
+  for (Site* site = bucket; site != nullptr; site = site->next_in_bucket) {
+    if (site->id != id) continue;
+    uint32_t common = 0;
+    while (common < min(stack.size, site->stack.size) &&
+           stack.frames[common] == site->stack.frames[common]) {
+      ++common;
+    }
+    site->stack.size = common;
+    return site;
+  }
+
+  Site* site = site_count < kMaxSites ? heap::metadata::create<Site>() : nullptr;
+  if (site == nullptr) return nullptr;
+  site->id = id;
+  site->size_class = size_class;
+  site->stack = stack;
+  site->first_seen = os::monotonic_ms();
+  site->next_in_bucket = bucket;
+  bucket = site;
+  all_sites.push_back(site);
+  ++site_count;
+  return site;
+}
+
+Site* first() { return all_sites.front(); }
+size_t size() { return site_count; }
+
+void forget_idle_sites() {
+  if (site_count < kMaxSites / 4 * 3) return;
+  for (Site*& bucket : site_buckets) {
+    for (Site** link = &bucket; *link != nullptr;) {
+      Site* site = *link;
+      if (site->sampled.live_samples != 0 || site->pool != nullptr) {
+        link = &site->next_in_bucket;
+        continue;
+      }
+      *link = site->next_in_bucket;
+      all_sites.remove(site);
+      --site_count;
+      if (site->history != nullptr) heap::metadata::destroy(site->history);
+      heap::metadata::destroy(site);
+    }
+  }
+}
+
+void add_sample(Site* site, uintptr_t address, size_t bytes, double probability) {
+  auto* sample = heap::metadata::create<Sample>();
+  if (sample == nullptr) return;
+  Sample*& bucket = sample_buckets[mix_bits(address) % kSampleBuckets];
+  *sample = {bucket, address, site, static_cast<float>(bytes), static_cast<float>(1 / probability)};
+  bucket = sample;
+  count(*sample, +1);
+  ++site->sampled.live_samples;
+  site->sampled.allocated_bytes += static_cast<double>(bytes) / probability;
+  site->sampled.allocated_objects += 1 / probability;
+}
+
+void remove_sample(uintptr_t address) {
+  Sample** link = &sample_buckets[mix_bits(address) % kSampleBuckets];
+  while (*link != nullptr && (*link)->address != address) link = &(*link)->next_in_bucket;
+  Sample* sample = *link;
+  if (sample == nullptr) return;
+  *link = sample->next_in_bucket;
+  count(*sample, -1);
+  --sample->site->sampled.live_samples;
+  sample->site->sampled.has_freed = true;
+  heap::metadata::destroy(sample);
+}
+
+bool ensure_pool(Site* site) {
+  if (site->pool != nullptr) return true;
+  site->pool = pool_count < kMaxPools ? heap::metadata::create<heap::Pool>() : nullptr;
+  if (site->pool == nullptr) return false;
+  ++pool_count;
+  site->pool->size_class = site->size_class;
+  site->pool->next_pool = pools.load(kRelaxed);
+  pools.store(site->pool, kRelease);
+  return true;
+}
+
+heap::Pool* first_pool() { return pools.load(kAcquire); }
+
+}  // namespace table
+}  // namespace oakum::sites

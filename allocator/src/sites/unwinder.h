@@ -1,0 +1,30 @@
+// Whole stacks, for samples. Callers hold sites::lock.
+#pragma once
+
+#include "sites/modules.h"
+#include "sites/stack_walk.h"
+
+namespace oakum::sites {
+
+struct Stack {
+  uint32_t size;
+  uint64_t frames[abi::kMaxFrames];
+};
+
+namespace unwinder {
+
+// False if the stack runs through code that the keeper has not indexed yet.
+bool unwind(Frame frame, StackWalker& walker, Stack& stack);
+Step step_for(uintptr_t pc);
+
+// Set when unwind() fails; the keeper then loads a new table.
+extern Published<bool> wants_modules;
+
+// Null until the keeper has installed one. The keeper may read it without the lock.
+ModuleTable* modules();
+// Returns the table that it replaces.
+ModuleTable* install(ModuleTable* table);
+
+}  // namespace unwinder
+
+}  // namespace oakum::sites

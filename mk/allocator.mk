@@ -1,0 +1,23 @@
+ALLOCATOR_SOURCES := $(sort $(wildcard allocator/src/*/*.cc))
+ALLOCATOR_HEADERS := $(wildcard allocator/abi/*.h allocator/src/*/*.h)
+ALLOCATOR_LANGUAGE := -std=c++20 -Iallocator -Iallocator/src -fno-exceptions -fno-rtti
+
+# No runtime and no libc to link against, so that one file loads under glibc and musl alike. The
+# service threads have no thread-local storage for a stack protector, and cannot bind lazily.
+ALLOCATOR_FLAGS = $(ALLOCATOR_LANGUAGE) -O2 -g -fPIC -fvisibility=hidden -Wall -Wextra \
+	-fno-threadsafe-statics -fno-stack-protector -U_FORTIFY_SOURCE -fno-math-errno -fno-plt \
+	-fasynchronous-unwind-tables -ffile-prefix-map=$(CURDIR)=. \
+	$(addprefix -fno-builtin-,malloc calloc realloc free) \
+	$(if $(findstring aarch64,$(shell $(CXX) -dumpmachine)),-mno-outline-atomics)
+ALLOCATOR_LINK := -shared -nostdlib -flto -flto-partition=one -Wl,-soname,liboakum.so \
+	-Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,--build-id,--eh-frame-hdr -lgcc
+
+# Renamed into place, because programs may be running on the old file.
+bin/liboakum.so $(BUILD)/checked/liboakum.so: $(ALLOCATOR_SOURCES) $(ALLOCATOR_HEADERS) mk/allocator.mk
+	@command -v $(firstword $(CXX)) >/dev/null || $(NEED) g++
+	@mkdir -p $(@D)
+	@echo "building $@"
+	@$(CXX) $(ALLOCATOR_FLAGS) $(CXXFLAGS) $(ALLOCATOR_SOURCES) $(ALLOCATOR_LINK) -o $@.$$$$ && mv $@.$$$$ $@
+
+# The same library with every invariant asserted.
+$(BUILD)/checked/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED
