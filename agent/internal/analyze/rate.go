@@ -7,6 +7,8 @@ const (
 	minRateIntervals = 3
 	// How far a point's time may be off, in intervals. It makes the longer of two clean runs win.
 	timingError = 0.1
+	// Among many short runs, one looks clean by luck. It must cut the error to this share to be chosen.
+	clearlyBetter = 0.6
 )
 
 type estimate struct {
@@ -19,7 +21,7 @@ func (h *history) estimateRate(w window) estimate {
 	best := estimate{relativeError: math.Inf(1)}
 	swing := largestFall(h.points[w[0]:])
 	for ; len(w) > minRateIntervals; w = w[1:] {
-		if relativeError := h.rateError(w, swing); relativeError < best.relativeError {
+		if relativeError := h.rateError(w, swing); relativeError < clearlyBetter*best.relativeError {
 			best = estimate{h.slope(w), relativeError}
 		}
 	}

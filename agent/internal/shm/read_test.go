@@ -2,9 +2,14 @@ package shm_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
+	"io"
+	"math"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"oakum.io/oakum/agent/internal/analyze"
@@ -137,4 +142,30 @@ func FuzzAnySnapshotWithAValidChecksumIsReadOrRefused(f *testing.F) {
 	f.Fuzz(func(t *testing.T, slot []byte) {
 		checkReadOrRefused(t, shmtest.Assemble(shm.SegmentHeader{}, shmtest.Seal(slices.Concat(slot, make([]byte, 8)))))
 	})
+}
+
+// The file is a real allocator's, of a program that leaks 16,384,000 bytes a second. Pods outlive
+// agent upgrades, so it must stay readable and must never be written again.
+func TestAVersion1SegmentFromTheRealAllocatorStaysReadable(t *testing.T) {
+	compressed, err := os.ReadFile("testdata/version1.oakum.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	segment, err := io.ReadAll(unzipped)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := mustRead(t, segment)
+	if got.Command != "shop" || got.SpillDirectory != "/var/tmp" || got.Totals.Mode != shm.ModeTolerate ||
+		got.Totals.StaleAfterMs != 3000 || got.Totals.SpilledBytes != 205520896 || got.Totals.SamplesTotal != 1245 ||
+		!strings.HasSuffix(got.Mappings[0].Path, "/shop") || len(got.Mappings[0].BuildID) != 40 {
+		t.Errorf("got %+v and %+v", got.Totals, got.Mappings)
+	}
+	if leaks := analyze.Leaks(got); len(leaks) != 1 || math.Abs(leaks[0].GrowthBytesPerSecond/16384000-1) > 0.01 {
+		t.Errorf("got %+v", leaks)
+	}
 }
