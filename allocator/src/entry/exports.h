@@ -5,8 +5,9 @@
 
 #define OAKUM_EXPORT __attribute__((visibility("default")))
 
-// Defines one of libc's functions under a C++ name of its own, so that it cannot clash with one libc's way of declaring it.
-#define OAKUM_INTERPOSE(Result, name, ...)                     \
+// Defines one of libc's functions under a C++ name of its own, so that it cannot clash with one
+// libc's way of declaring it.
+#define OAKUM_INTERPOSE(Result, name, ...)                       \
   OAKUM_EXPORT Result interposed_##name(__VA_ARGS__) asm(#name); \
   Result interposed_##name(__VA_ARGS__)
 
@@ -40,7 +41,8 @@ Function* as_bound_at_run_time(Function* function) {
   return function;
 }
 
-// Resolves the calls that a forked child or a signal handler may make, when the lock is out of reach.
+// Resolves the calls that a forked child or a signal handler may make, when the lock is out of
+// reach.
 void resolve_process_calls();
 void resolve_memory_calls();
 

@@ -92,7 +92,8 @@ size_t product_or_most(size_t count, size_t size) {
 
 }  // namespace
 
-// A pointer that is not ours came from libc's own malloc, as in a library opened with RTLD_DEEPBIND.
+// A pointer that is not ours came from libc's own malloc, as in a library opened with
+// RTLD_DEEPBIND.
 OAKUM_NOINLINE void release_slowly(void* object) {
   if (object == nullptr) return;
   heap::Span* span = runtime::find_span(object);
@@ -125,10 +126,13 @@ OAKUM_EXPORT void free_aligned_sized(void* object, size_t, size_t) noexcept {
 OAKUM_EXPORT void* calloc(size_t count, size_t size) noexcept {
   const size_t bytes = product_or_most(count, size);
   void* object = try_allocate(bytes);
-  return OAKUM_LIKELY(object != nullptr) ? __builtin_memset(object, 0, bytes) : calloc_slowly(bytes);
+  return OAKUM_LIKELY(object != nullptr) ? __builtin_memset(object, 0, bytes)
+                                         : calloc_slowly(bytes);
 }
 
-OAKUM_EXPORT void* realloc(void* object, size_t bytes) noexcept { return reallocate(object, bytes); }
+OAKUM_EXPORT void* realloc(void* object, size_t bytes) noexcept {
+  return reallocate(object, bytes);
+}
 
 // Like libc's, this goes through whichever realloc the program uses.
 OAKUM_EXPORT void* reallocarray(void* object, size_t count, size_t size) noexcept {
@@ -152,7 +156,9 @@ OAKUM_EXPORT OAKUM_NOINLINE int posix_memalign(void** result, size_t alignment,
   return 0;
 }
 
-OAKUM_EXPORT void* valloc(size_t bytes) noexcept { return memalign_slowly(os::page_bytes(), bytes); }
+OAKUM_EXPORT void* valloc(size_t bytes) noexcept {
+  return memalign_slowly(os::page_bytes(), bytes);
+}
 
 OAKUM_EXPORT void* pvalloc(size_t bytes) noexcept {
   return memalign_slowly(os::page_bytes(), max(bytes, round_up(bytes, os::page_bytes())));

@@ -27,7 +27,8 @@ bool make_private(const void* start, size_t bytes) {
   const os::Guard guard(service::lock);
   if (!service::running()) return true;  // then all of it was inherited, and is private
   const auto task = [](void* wanted) {
-    runtime::privatize_range(static_cast<Range*>(wanted)->start, static_cast<Range*>(wanted)->bytes);
+    runtime::privatize_range(static_cast<Range*>(wanted)->start,
+                             static_cast<Range*>(wanted)->bytes);
   };
   service::post(task, &range);
   service::wait_for_task();

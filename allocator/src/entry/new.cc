@@ -57,7 +57,8 @@ OAKUM_INLINE void* new_or_null(bool ours, Next<Signature>& next, size_t alignmen
   if (ours && !standing_aside.get()) {
     if (alignment <= heap::kMinAlignment) object = try_allocate(bytes);
     if (object != nullptr) return object;
-    object = runtime::allocate(bytes, max(alignment, heap::kMinAlignment), OAKUM_CALLER_FRAME()).object;
+    object =
+        runtime::allocate(bytes, max(alignment, heap::kMinAlignment), OAKUM_CALLER_FRAME()).object;
   }
   return object != nullptr || next.get() == nullptr ? object : next.get()(bytes, rest...);
 }
@@ -107,19 +108,25 @@ OAKUM_EXPORT void* operator new[](size_t bytes, const nothrow_t& tag) noexcept {
   const bool ours = is_ours<size_t>(operator new) && is_ours<size_t>(operator new[]);
   return new_or_null(ours, next_array_nothrow, 0, bytes, tag);
 }
-OAKUM_EXPORT void* operator new(size_t bytes, align_val_t alignment, const nothrow_t& tag) noexcept {
+OAKUM_EXPORT void* operator new(size_t bytes, align_val_t alignment,
+                                const nothrow_t& tag) noexcept {
   return new_or_null(is_ours<size_t, align_val_t>(operator new), next_aligned_nothrow,
                      static_cast<size_t>(alignment), bytes, alignment, tag);
 }
-OAKUM_EXPORT void* operator new[](size_t bytes, align_val_t alignment, const nothrow_t& tag) noexcept {
-  const bool ours = is_ours<size_t, align_val_t>(operator new) && is_ours<size_t, align_val_t>(operator new[]);
-  return new_or_null(ours, next_aligned_array_nothrow, static_cast<size_t>(alignment), bytes, alignment, tag);
+OAKUM_EXPORT void* operator new[](size_t bytes, align_val_t alignment,
+                                  const nothrow_t& tag) noexcept {
+  const bool ours =
+      is_ours<size_t, align_val_t>(operator new) && is_ours<size_t, align_val_t>(operator new[]);
+  return new_or_null(ours, next_aligned_array_nothrow, static_cast<size_t>(alignment), bytes,
+                     alignment, tag);
 }
 
 OAKUM_EXPORT void operator delete(void* object, size_t) noexcept { operator delete(object); }
 OAKUM_EXPORT void operator delete[](void* object) noexcept { operator delete(object); }
 OAKUM_EXPORT void operator delete[](void* object, size_t) noexcept { operator delete[](object); }
-OAKUM_EXPORT void operator delete(void* object, const nothrow_t&) noexcept { operator delete(object); }
+OAKUM_EXPORT void operator delete(void* object, const nothrow_t&) noexcept {
+  operator delete(object);
+}
 OAKUM_EXPORT void operator delete[](void* object, const nothrow_t&) noexcept {
   operator delete[](object);
 }
@@ -135,6 +142,7 @@ OAKUM_EXPORT void operator delete[](void* object, size_t, align_val_t alignment)
 OAKUM_EXPORT void operator delete(void* object, align_val_t alignment, const nothrow_t&) noexcept {
   operator delete(object, alignment);
 }
-OAKUM_EXPORT void operator delete[](void* object, align_val_t alignment, const nothrow_t&) noexcept {
+OAKUM_EXPORT void operator delete[](void* object, align_val_t alignment,
+                                    const nothrow_t&) noexcept {
   operator delete[](object, alignment);
 }

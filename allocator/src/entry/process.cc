@@ -67,7 +67,8 @@ int change_user(uid_t user, Change change) {
   }
   {
     const os::Guard guard(service::lock);
-    if (service::start()) run_on_keeper([](void*) { runtime::keeper::prepare_to_lose_privilege(); });
+    if (service::start())
+      run_on_keeper([](void*) { runtime::keeper::prepare_to_lose_privilege(); });
   }
   const int result = change();
   const os::Guard guard(service::lock);
@@ -114,7 +115,8 @@ void resolve_process_calls() {
 using namespace oakum;         // NOLINT(google-build-using-namespace)
 using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
 
-OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler child, void* module) {
+OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler child,
+                void* module) {
   register_fork_handlers();
   auto* glibc_register = next_register_atfork.get();
   return glibc_register != nullptr ? glibc_register(prepare, parent, child, module)
@@ -146,8 +148,9 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
     runtime::after_fork_in_child();
     return static_cast<Start*>(copied)->body(static_cast<Start*>(copied)->argument);
   };
-  return with_fork_handlers(
-      [&] { return next_clone.get()(begin_child, stack, flags, &start, parent_id, tls, child_id); });
+  return with_fork_handlers([&] {
+    return next_clone.get()(begin_child, stack, flags, &start, parent_id, tls, child_id);
+  });
 }
 
 OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {

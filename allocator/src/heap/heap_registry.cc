@@ -43,13 +43,15 @@ void registry::retire(ThreadHeap* heap) {
 }
 
 void registry::orphan_all_but(const ThreadHeap* survivor) {
-  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr; heap = heap->next_registered) {
+  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr;
+       heap = heap->next_registered) {
     if (heap != survivor) heap->orphaned.set(true);
   }
 }
 
 void registry::share_returned_spans() {
-  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr; heap = heap->next_registered) {
+  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr;
+       heap = heap->next_registered) {
     heap->share_returned();
   }
   shared_spans::sweep();
@@ -59,7 +61,8 @@ SlotCounts registry::count_slots(SizeClass size_class) {
   SlotCounts counts{-shared_spans::destroyed_slots(size_class),
                     -ThreadHeap::released_without_heap(size_class), 0};
   the_locked_heap.add_counts(size_class, counts);
-  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr; heap = heap->next_registered) {
+  for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr;
+       heap = heap->next_registered) {
     heap->add_counts(size_class, counts);
   }
   counts.carved = max<int64_t>(counts.carved, 0);

@@ -82,7 +82,8 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
 
 void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   const os::Guard guard(lock);
-  return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh) : allocate_small(fresh);
+  return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh)
+                                   : allocate_small(fresh);
 }
 
 void* Pool::allocate_small(bool& fresh) {
@@ -240,7 +241,8 @@ uintptr_t Pool::split_for_fork(WatchedSpan* span) {
   } else if (span->bump > span->shared_from) {
     const size_t used_bytes = round_up(span->bump * span->slot_bytes, os::page_bytes());
     count(span, -1);
-    span->bump = min<size_t>((used_bytes + span->slot_bytes - 1) / span->slot_bytes, span->capacity);
+    span->bump =
+        min<size_t>((used_bytes + span->slot_bytes - 1) / span->slot_bytes, span->capacity);
     span->shared_from = span->bump;
     count(span, +1);
   }
@@ -264,7 +266,8 @@ void Pool::check_invariants() {
     }
     OAKUM_ASSERT(span->place == place && span->pool == this && freed == span->freed_count);
     OAKUM_ASSERT(span->live + freed <= span->bump && span->bump <= span->capacity);
-    OAKUM_ASSERT(place == WatchedSpan::kOpen || (span->live == 0) == (place == WatchedSpan::kEmpty));
+    OAKUM_ASSERT(place == WatchedSpan::kOpen ||
+                 (span->live == 0) == (place == WatchedSpan::kEmpty));
     OAKUM_ASSERT(span->pages.stale >= 0 && span->pages.spilled >= 0 && span->pages.busy >= 0);
     OAKUM_ASSERT(page_map::span_of(span->end() - 1) == span);
   };

@@ -1,5 +1,5 @@
-// heap/ hands out memory: the fast heap (page_heap, thread_heap, large) and the watched heap (arena,
-// pool). It depends on base/ and os/, and knows nothing of sites or of when to spill.
+// heap/ hands out memory: the fast heap (page_heap, thread_heap, large) and the watched heap
+// (arena, pool). It depends on base/ and os/, and knows nothing of sites or of when to spill.
 #pragma once
 
 #include "base/basics.h"

@@ -73,7 +73,8 @@ bool MemoryGauges::proportional(ProcessMemory& memory) const {
 }
 
 uint64_t MemoryGauges::cgroup_limit_bytes() const {
-  constexpr uint64_t kUnlimited = uint64_t{1} << 60;  // v1 says so with a huge number, v2 with "max"
+  constexpr uint64_t kUnlimited = uint64_t{1}
+                                  << 60;  // v1 says so with a huge number, v2 with "max"
   const uint64_t limit = cgroup_limit_.is_open() ? number_in(cgroup_limit_) : 0;
   return limit < kUnlimited ? limit : 0;
 }

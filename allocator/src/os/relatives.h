@@ -4,9 +4,9 @@
 
 namespace oakum::os {
 
-// Tells whether any forked descendant may still map our spill file. Each inherits a writable mapping
-// of a token, which outlasts closed descriptors and ends at exec or death; the kernel refuses to
-// seal the token while one exists. For the keeper thread only.
+// Tells whether any forked descendant may still map our spill file. Each inherits a writable
+// mapping of a token, which outlasts closed descriptors and ends at exec or death; the kernel
+// refuses to seal the token while one exists. For the keeper thread only.
 class Relatives {
  public:
   void before_fork();

@@ -31,8 +31,8 @@ long clone_thread(uintptr_t stack_top, uintptr_t thread_pointer, RawThread::Body
       "syscall; test %%eax, %%eax; jnz 1f;"
       "xor %%ebp, %%ebp; call *%%r9; mov %[exit], %%eax; xor %%edi, %%edi; syscall; 1:"
       : "+a"(result)
-      : "D"(kFlags), "S"(stack_top), "d"(0), "r"(child_id), "r"(tls), "r"(function),
-        [exit] "i"(SYS_exit)
+      : "D"(kFlags), "S"(stack_top), "d"(0), "r"(child_id), "r"(tls),
+        "r"(function), [exit] "i"(SYS_exit)
       : "rcx", "r11", "memory", "cc");
 #else
   register long result asm("x0") = kFlags;

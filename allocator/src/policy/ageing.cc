@@ -49,8 +49,8 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
     return enter(age, Phase::kMapped, Action::kNone, conditions);
   }
   // What is written once private can never spill, so a growing site's objects get longer to cool.
-  const Millis hot_for = facts.site_is_growing ? max(conditions.stale_after, kSettledHotFor)
-                                               : kSettledHotFor;
+  const Millis hot_for =
+      facts.site_is_growing ? max(conditions.stale_after, kSettledHotFor) : kSettledHotFor;
   if (age.heat >= kHot && elapsed(age.hot_since, conditions) >= hot_for && conditions.may_remap) {
     age.rewarmed = true;
     return enter(age, Phase::kMapped, Action::kMakePrivate, conditions);

@@ -16,7 +16,8 @@ inline Millis evict_after(uint64_t target_bytes, uint64_t usage_bytes,
   const uint64_t margin = max(target_bytes / 4, min(48 * kMiB, target_bytes / 3 * 2));
   if (target_bytes == 0 || (room >= margin && room != 0)) return stale_after;
   const double share = static_cast<double>(room) / static_cast<double>(margin + 1);
-  const auto by_room = static_cast<Millis>(static_cast<double>(stale_after) * share * share * share);
+  const auto by_room =
+      static_cast<Millis>(static_cast<double>(stale_after) * share * share * share);
   return min(by_room, room * kSecond / (4 * inflow_bytes_per_second + 1));
 }
 
@@ -29,7 +30,8 @@ class FaultBudget {
 
   // An idle process earns as if it used a tenth of a core.
   void earn(uint64_t cpu_ns, uint64_t wall_ns) {
-    balance_ns_ = min(balance_ns_ + static_cast<int64_t>(max(cpu_ns, wall_ns / 10) / 100), kLimitNs);
+    balance_ns_ =
+        min(balance_ns_ + static_cast<int64_t>(max(cpu_ns, wall_ns / 10) / 100), kLimitNs);
   }
   void spend(uint64_t ns) { balance_ns_ = max(balance_ns_ - static_cast<int64_t>(ns), -kLimitNs); }
   bool has_credit() const { return balance_ns_ > 0; }

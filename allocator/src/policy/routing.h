@@ -1,4 +1,5 @@
-// policy/ decides. Each policy takes facts and the time, makes no system call, and includes no other.
+// policy/ decides. Each policy takes facts and the time, makes no system call, and includes no
+// other.
 //
 // This one says which sites are growing, and so belong in the watched heap.
 #pragma once

@@ -190,8 +190,9 @@ policy::SliceFacts Ager::observe(const Lane& lane, Ledger& ledger, size_t index)
   const bool probed = slice.age.phase == Phase::kProbed;
   facts.pages = slice_pages_;
   facts.blind = blind_;
-  facts.touched = probed ? !blind_ && os::MemoryGauges::is_present(page_map_[base + slice.probe_page])
-                         : present != 0;
+  facts.touched = probed
+                      ? !blind_ && os::MemoryGauges::is_present(page_map_[base + slice.probe_page])
+                      : present != 0;
   facts.is_private = slice.private_pages != 0 || is_inherited(lane);
   facts.eviction_done = disk::is_done(slice.ticket);
 
@@ -233,11 +234,10 @@ Action Ager::visit_live(const Lane& lane, Ledger& ledger, size_t index, GroupRec
     span->pool->recount(span, {after.stale - before.stale, after.spilled - before.spilled,
                                after.busy - before.busy});
   }
-  revisit_within(group, action == Action::kDetach
-                            ? 1
-                            : policy::revisit_after(slice.age, facts, conditions_));
-  group.heeds_pressure |= round_.may_evict && policy::heeds_pressure(slice.age) &&
-                          slice.cache_pages != 0;
+  revisit_within(
+      group, action == Action::kDetach ? 1 : policy::revisit_after(slice.age, facts, conditions_));
+  group.heeds_pressure |=
+      round_.may_evict && policy::heeds_pressure(slice.age) && slice.cache_pages != 0;
   group.has_spilled |= slice.age.was_spilled;
   return action;
 }

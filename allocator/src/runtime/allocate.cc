@@ -136,7 +136,8 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
 // The smallest class whose every slot has the alignment.
 SizeClass aligned_class_of(size_t bytes, size_t alignment) {
   SizeClass size_class = heap::class_of(max(bytes, alignment));
-  while (size_class != heap::kLargeClass && (heap::slot_bytes_of(size_class) & (alignment - 1)) != 0) {
+  while (size_class != heap::kLargeClass &&
+         (heap::slot_bytes_of(size_class) & (alignment - 1)) != 0) {
     ++size_class;
   }
   return size_class;
@@ -158,7 +159,8 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
   const bool grows = bytes > span->slot_bytes;
   if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
-    if (watched.object != nullptr) return move_object(span, pointer_to(span->start), watched, bytes);
+    if (watched.object != nullptr)
+      return move_object(span, pointer_to(span->start), watched, bytes);
   }
   if (span->sampled) sampling::forget(span->start);
   span->sampled = false;

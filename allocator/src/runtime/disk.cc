@@ -74,7 +74,8 @@ void thread_main() {
     if (!tried_to_open.exchange(true, kRelease)) heap::arena::supplied_bell.ring();
     if (run_batch() || supplied) continue;
     thread_cpu_ns.set(earlier_cpu_ns + os::clock_ns(CLOCK_THREAD_CPUTIME_ID));
-    heap::arena::disk_bell.wait(ticket, reserve.status().ok() ? os::kForever : Reserve::kRetryAfter);
+    heap::arena::disk_bell.wait(ticket,
+                                reserve.status().ok() ? os::kForever : Reserve::kRetryAfter);
   }
 }
 
@@ -129,8 +130,8 @@ size_t queue_room() { return kQueueSize - (queued - completed.load(kAcquire)); }
 Ticket queue(const Job& job) {
   Job& last = jobs[(queued - 1) % kQueueSize];
   if (queued != submitted.load(kRelaxed) && last.kind == job.kind &&
-      last.address + last.bytes == job.address && last.file_offset + last.bytes == job.file_offset &&
-      last.bytes < kBatchBytes) {
+      last.address + last.bytes == job.address &&
+      last.file_offset + last.bytes == job.file_offset && last.bytes < kBatchBytes) {
     last.bytes += job.bytes;
   } else {
     jobs[queued++ % kQueueSize] = job;

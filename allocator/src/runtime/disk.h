@@ -1,6 +1,6 @@
 // The thread that does everything which can wait on the disk, so that neither the program nor the
-// keeper ever does: it keeps the arena's reserve mapped, and carries out the keeper's jobs in order.
-// All of this is called by the keeper.
+// keeper ever does: it keeps the arena's reserve mapped, and carries out the keeper's jobs in
+// order. All of this is called by the keeper.
 #pragma once
 
 #include "os/spill_file.h"

@@ -155,7 +155,8 @@ class Keeper {
     totals.spill_state = spill.state;
     totals.spill_errno = spill.error;
     totals.stale_after_ms = settings.stale_after;
-    totals.spill_limit_bytes = settings.spill_limit_bytes != kNoLimit ? settings.spill_limit_bytes : 0;
+    totals.spill_limit_bytes =
+        settings.spill_limit_bytes != kNoLimit ? settings.spill_limit_bytes : 0;
     totals.spill_file_bytes = disk::file_bytes();
     const AgeingCounters& counters = ager_.counters();
     totals.evicted_bytes_total = counters.evicted_bytes;

@@ -21,7 +21,8 @@ struct SliceRecord {
   bool finished : 1;  // dead, with nothing left to do
 };
 
-// The keeper looks at slices in groups, so that one system call serves many and cold ones cost nothing.
+// The keeper looks at slices in groups, so that one system call serves many and cold ones cost
+// nothing.
 constexpr size_t kGroupSlices = 64;
 
 struct GroupRecord {
@@ -58,7 +59,8 @@ inline heap::WatchedSpan* span_at(const heap::arena::Lane& lane, size_t slice) {
       heap::page_map::span_of(lane.start + slice * heap::kSliceBytes));
 }
 
-// Enters the slices that were handed out since the last call. Returns null if there are none at all.
+// Enters the slices that were handed out since the last call. Returns null if there are none at
+// all.
 Ledger* catch_up(const heap::arena::Lane& lane, policy::Instant now);
 
 }  // namespace oakum::runtime

@@ -52,8 +52,9 @@ Millis Pressure::measure(Millis now) {
     // Any program that reads files fills its cgroup with clean cache, which is no pressure.
     const os::CgroupMemory group = gauges_.cgroup();
     target = cgroup_target(group.limit_bytes);
-    usage = excess(group.usage_bytes, group.file_cache_bytes) +
-            min(group.file_cache_bytes, max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes()));
+    usage =
+        excess(group.usage_bytes, group.file_cache_bytes) +
+        min(group.file_cache_bytes, max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes()));
   }
   return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,
                              settings.stale_after);

@@ -9,8 +9,8 @@ namespace oakum::runtime {
 // False if some of it had to stay shared.
 bool privatize_for_fork();
 
-// The slices under a range whose protection the program is about to change. Private slices are never
-// remapped or unmapped, so the change lasts.
+// The slices under a range whose protection the program is about to change. Private slices are
+// never remapped or unmapped, so the change lasts.
 void privatize_range(uintptr_t start, size_t bytes);
 
 }  // namespace oakum::runtime

@@ -121,7 +121,8 @@ void Publisher::add_heap(abi::Totals& totals) {
   }
   for (heap::SizeClass position = 1; position <= heap::kClassCount; ++position) {
     const heap::SizeClass size_class = position % heap::kClassCount;  // large objects come last
-    const uint64_t slot_bytes = size_class == heap::kLargeClass ? 0 : heap::slot_bytes_of(size_class);
+    const uint64_t slot_bytes =
+        size_class == heap::kLargeClass ? 0 : heap::slot_bytes_of(size_class);
     *append<abi::SizeClass>(SectionKind::kSizeClasses) = {slot_bytes, live[size_class],
                                                           holes[size_class]};
     totals.live_bytes += live[size_class];
@@ -184,8 +185,8 @@ void Publisher::add_modules() {
 
 void Publisher::publish(Millis now, abi::Totals totals, View command) {
   constexpr uint32_t kRecordBytes[kSectionCount] = {
-      sizeof(abi::Totals), sizeof(abi::SizeClass),   sizeof(abi::Site), sizeof(abi::Module),
-      1,                   sizeof(abi::HistoryClock)};
+      sizeof(abi::Totals),      sizeof(abi::SizeClass), sizeof(abi::Site), sizeof(abi::Module), 1,
+      sizeof(abi::HistoryClock)};
   bytes_ = sizeof(abi::SnapshotHeader) + sizeof sections_;
   string_bytes_ = 0;
   for (uint32_t index = 0; index < kSectionCount; ++index) {

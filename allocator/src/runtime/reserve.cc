@@ -133,8 +133,8 @@ bool Reserve::warm(Lane& lane) {
     const os::Guard guard(arena::lock);
     const size_t frontier = lane.frontier.load(kRelaxed);
     from = max(lane.warmed, frontier);
-    to = min(lane.mapped, min(frontier + max(warm_ahead_bytes_, kLeastWarmBytes),
-                              from + kWarmStepBytes));
+    to = min(lane.mapped,
+             min(frontier + max(warm_ahead_bytes_, kLeastWarmBytes), from + kWarmStepBytes));
     if (from >= to || from > frontier + warm_ahead_bytes_ / 4 * 3) return false;
     lane.warmed = from;
     lane.warming_to = to;

@@ -48,7 +48,9 @@ void remove_old_segments() {
   os::File directory = os::File::open(settings.stats_directory.c_str(), O_RDONLY | O_DIRECTORY);
   alignas(dirent64) char buffer[4096];
   long bytes = 0;
-  for (size_t seen = 0; seen < kMostEntriesRead && (bytes = os::call(SYS_getdents64, directory.number(), buffer, sizeof buffer)) > 0;) {
+  for (size_t seen = 0;
+       seen < kMostEntriesRead &&
+       (bytes = os::call(SYS_getdents64, directory.number(), buffer, sizeof buffer)) > 0;) {
     for (long offset = 0; offset < bytes; ++seen) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
       offset += entry->d_reclen;
@@ -86,9 +88,12 @@ void SegmentFile::create() {
   if (!file_.is_open()) {
     file_ = os::File(os::call(SYS_memfd_create, abi::kSegmentMemfdName, MFD_CLOEXEC));
   }
-  const abi::SegmentHeader header{abi::kSegmentMagic,    abi::kVersion,
-                                  abi::kFirstSlotOffset, abi::kSlotBytes,
-                                  static_cast<uint32_t>(os::process_id()), os::unix_ms()};
+  const abi::SegmentHeader header{abi::kSegmentMagic,
+                                  abi::kVersion,
+                                  abi::kFirstSlotOffset,
+                                  abi::kSlotBytes,
+                                  static_cast<uint32_t>(os::process_id()),
+                                  os::unix_ms()};
   file_.write_at(&header, sizeof header, 0);
   os::call(SYS_ftruncate, file_.number(), abi::kFirstSlotOffset + 2 * abi::kSlotBytes);
 }

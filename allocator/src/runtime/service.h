@@ -1,4 +1,5 @@
-// Starts, stops and talks to the keeper thread, which does everything that is not on a caller's path.
+// Starts, stops and talks to the keeper thread, which does everything that is not on a caller's
+// path.
 #pragma once
 
 #include "os/lock.h"

@@ -63,7 +63,8 @@ Millis load_stale_after() {
   if (value.empty() || (parse_duration(value, duration) && duration != 0 && duration <= kLongest)) {
     return duration;
   }
-  reject("OAKUM_STALE_AFTER", "is not a duration from 1ms to 14d with a unit, such as 30s; using 2m");
+  reject("OAKUM_STALE_AFTER",
+         "is not a duration from 1ms to 14d with a unit, such as 30s; using 2m");
   return kDefault;
 }
 

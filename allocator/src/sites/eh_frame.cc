@@ -100,7 +100,8 @@ class Interpreter {
   };
 
   void execute(uintptr_t program, uintptr_t end, uintptr_t target) {
-    for (reader_.position = program; reader_.ok() && reader_.position < end && location_ <= target;) {
+    for (reader_.position = program;
+         reader_.ok() && reader_.position < end && location_ <= target;) {
       const uint8_t code = reader_.byte();
       apply(code >= kAdvance ? code & 0xc0 : code, code & 0x3f);
     }
@@ -160,7 +161,8 @@ class Interpreter {
   }
 
   void define_cfa(uint8_t operation) {
-    if (operation == kDefineCfa || operation == kDefineCfaSigned || operation == kDefineCfaRegister) {
+    if (operation == kDefineCfa || operation == kDefineCfaSigned ||
+        operation == kDefineCfaRegister) {
       const uint64_t number = reader_.unsigned_leb();
       row_.base = Step::kOutermost;
       if (number == kStackPointerRegister) row_.base = Step::kStackPointer;
@@ -179,7 +181,8 @@ class Interpreter {
   }
 
   void save(uint64_t number, int64_t offset) {
-    if (number == common_.return_register) row_.return_address_offset = static_cast<int32_t>(offset);
+    if (number == common_.return_register)
+      row_.return_address_offset = static_cast<int32_t>(offset);
     if (number == kFramePointerRegister) row_.frame_pointer_offset = static_cast<int32_t>(offset);
   }
 

@@ -81,7 +81,8 @@ void ModuleTable::load(const os::File& maps, const os::File& scratch) {
     const View path = line.trimmed();
     if (inode == 0 || inode != file_inode || path_bytes_ + path.size() > sizeof paths_) return;
     __builtin_memcpy(paths_ + path_bytes_, path.data(), path.size());
-    module.described.path = {static_cast<uint32_t>(path_bytes_), static_cast<uint32_t>(path.size())};
+    module.described.path = {static_cast<uint32_t>(path_bytes_),
+                             static_cast<uint32_t>(path.size())};
     path_bytes_ += path.size();
     read_elf(scratch, file_base, module);
     digest_ = mix_bits(digest_ + start + mix_bits(inode));

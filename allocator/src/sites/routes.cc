@@ -49,7 +49,8 @@ NodeIndex add_child(NodeIndex parent, uintptr_t pc) {
   nodes[child].parent = parent;
   nodes[child].next_in_bucket = bucket.load(kRelaxed);
   bucket.store(child, kRelease);
-  if (nodes[parent].first_child.load(kRelaxed) == 0) nodes[parent].first_child.store(child, kRelease);
+  if (nodes[parent].first_child.load(kRelaxed) == 0)
+    nodes[parent].first_child.store(child, kRelease);
   return child;
 }
 

@@ -1,9 +1,10 @@
 // Which allocations to sample.
 //
 // Think of points scattered at random over all allocated bytes, one in every `interval` on average.
-// An object of s bytes is sampled if a point hits it, which has probability p = 1 - e^(-s/interval).
-// Counting it as s/p bytes makes the sum over live samples an unbiased estimate of live bytes, with
-// variance (s/p)(s/p - s) for each. The gaps are memoryless, so the interval can change at any time.
+// An object of s bytes is sampled if a point hits it, which has probability p = 1 -
+// e^(-s/interval). Counting it as s/p bytes makes the sum over live samples an unbiased estimate of
+// live bytes, with variance (s/p)(s/p - s) for each. The gaps are memoryless, so the interval can
+// change at any time.
 #pragma once
 
 #include "base/basics.h"

@@ -54,7 +54,9 @@ struct Site {
   History* history;  // null until it is large enough to publish
 
   uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
-  uint64_t live_bytes() const { return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes(); }
+  uint64_t live_bytes() const {
+    return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes();
+  }
 };
 
 }  // namespace oakum::sites

@@ -1,5 +1,5 @@
-// sites/ learns where allocations come from: unwinding, sampling, and the table of sites and routes.
-// It depends on base/, os/ and heap/.
+// sites/ learns where allocations come from: unwinding, sampling, and the table of sites and
+// routes. It depends on base/, os/ and heap/.
 #pragma once
 
 #include "os/memory.h"
@@ -14,10 +14,10 @@ struct Frame {
 };
 
 // The frame of whoever called the enclosing function, which therefore must not be inlined.
-#define OAKUM_CALLER_FRAME()                                                              \
-  ::oakum::sites::Frame {                                                                 \
-    address_of(__builtin_return_address(0)), address_of(__builtin_dwarf_cfa()),           \
-        *static_cast<uintptr_t*>(__builtin_frame_address(0))                              \
+#define OAKUM_CALLER_FRAME()                                                    \
+  ::oakum::sites::Frame {                                                       \
+    address_of(__builtin_return_address(0)), address_of(__builtin_dwarf_cfa()), \
+        *static_cast<uintptr_t*>(__builtin_frame_address(0))                    \
   }
 
 // How to get from a frame to its caller's: DWARF's rule, cut down to what compilers emit.
@@ -40,7 +40,8 @@ class StackWalker {
 
   OAKUM_INLINE bool step(Frame& frame, const Step& rule) {
     constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48) - 1;  // arm64 signs addresses
-    const uintptr_t cfa = (rule.base == Step::kFramePointer ? frame.fp : frame.sp) + rule.cfa_offset;
+    const uintptr_t cfa =
+        (rule.base == Step::kFramePointer ? frame.fp : frame.sp) + rule.cfa_offset;
     if (rule.base == Step::kOutermost || cfa <= frame.sp) return false;
     if (rule.frame_pointer_offset != 0 && !read(cfa + rule.frame_pointer_offset, frame.fp)) {
       return false;
