@@ -1,5 +1,5 @@
-// Allocates 16 MB a second in one of several patterns, named by its argument. It prints "ready" once a
-// cache has filled, and ends after 40 seconds at the latest.
+// Allocates 16 MB a second in one of several patterns, named by its argument. It prints "ready"
+// once a cache has filled, and ends after 40 seconds at the latest.
 #include <unistd.h>
 
 #include <chrono>
