@@ -71,12 +71,12 @@ enum class TargetSource : uint32_t {
 };
 
 enum class SectionKind : uint32_t {
-  kTotals = 1,       // one Totals
-  kSizeClasses = 2,  // SizeClass records, smallest first
-  kSites = 3,        // Site records; the largest sites if not all fit
-  kModules = 4,      // Module records
-  kStrings = 5,      // bytes that String fields point into
-  kHistoryClock = 6, // one HistoryClock
+  kTotals = 1,        // one Totals
+  kSizeClasses = 2,   // SizeClass records, smallest first
+  kSites = 3,         // Site records; the largest sites if not all fit
+  kModules = 4,       // Module records
+  kStrings = 5,       // bytes that String fields point into
+  kHistoryClock = 6,  // one HistoryClock
 };
 
 // Written once, before the first snapshot.
@@ -85,7 +85,7 @@ struct SegmentHeader {
   uint32_t version;
   uint32_t first_slot_offset;
   uint32_t slot_bytes;
-  uint32_t pid;  // in the process's own PID namespace
+  uint32_t pid;              // in the process's own PID namespace
   uint64_t started_unix_ms;  // when the segment was made
 };
 
@@ -129,8 +129,8 @@ struct Totals {
   uint64_t live_bytes;
   // The part of live_bytes that belongs to growing sites, and so is aged and can be spilled.
   uint64_t watched_bytes;
-  // Heap pages in RAM: counted by the kernel for the watched heap; for the fast heap, pages handed
-  // out and not yet returned, which is an upper bound.
+  // Heap bytes in RAM: live and not spilled, fragmentation and cached, but at most what the kernel
+  // counts for the process. An estimate, since the program may not have touched all of them.
   uint64_t resident_bytes;
   // Free slots in resident spans that also hold live objects.
   uint64_t fragmentation_bytes;
@@ -154,15 +154,15 @@ struct Totals {
   uint64_t cgroup_usage_bytes;  // 0 with no limit
 
   // Counters, from when the segment was made.
-  uint64_t evicted_bytes_total;    // left RAM
-  uint64_t returned_bytes_total;   // came back into RAM because the program touched them
-  uint64_t rewarmed_bytes_total;   // stayed busy, so were detached from the spill file
-  uint64_t released_bytes_total;   // free memory given back to the kernel
-  uint64_t ageing_faults_total;    // minor faults on pages that ageing unmapped; an upper bound
-  uint64_t spill_faults_total;     // major faults on spilled pages
-  uint64_t fault_cost_ns_total;    // an estimate: the two counts above times their unit costs
+  uint64_t evicted_bytes_total;   // left RAM
+  uint64_t returned_bytes_total;  // came back into RAM because the program touched them
+  uint64_t rewarmed_bytes_total;  // stayed busy, so were detached from the spill file
+  uint64_t released_bytes_total;  // free memory given back to the kernel
+  uint64_t ageing_faults_total;   // minor faults on pages that ageing unmapped; an upper bound
+  uint64_t spill_faults_total;    // major faults on spilled pages
+  uint64_t fault_cost_ns_total;   // an estimate: the two counts above times their unit costs
   uint64_t samples_total;
-  uint64_t dropped_samples_total;  // the site table was full, or a module was not indexed yet
+  uint64_t dropped_samples_total;    // the site table was full, or a module was not indexed yet
   uint64_t background_cpu_ns_total;  // the allocator's own threads
 
   uint32_t site_count;  // all sites known, published or not
@@ -191,7 +191,8 @@ struct Site {
   uint64_t frames[kMaxFrames];
 
   uint64_t first_seen_uptime_ms;
-  // An exact count of the site's watched objects, plus a sampled estimate of the rest.
+  // An exact count of the site's watched objects, plus a sampled estimate of the rest. A site's
+  // bytes are those that the program asked for, not those of the slots.
   uint64_t live_bytes;
   uint64_t live_bytes_error;  // one standard deviation of that estimate
   uint64_t live_objects;
@@ -205,6 +206,8 @@ struct Site {
 
   // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
+  // Level-0 points that were above all before them, which tells a past leak from a quick load.
+  uint64_t rising_seconds_total;
 };
 
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.

@@ -201,8 +201,8 @@ type Totals struct {
 	LiveBytes uint64
 	// The part of live_bytes that belongs to growing sites, and so is aged and can be spilled.
 	WatchedBytes uint64
-	// Heap pages in RAM: counted by the kernel for the watched heap; for the fast heap, pages handed
-	// out and not yet returned, which is an upper bound.
+	// Heap bytes in RAM: live and not spilled, fragmentation and cached, but at most what the kernel
+	// counts for the process. An estimate, since the program may not have touched all of them.
 	ResidentBytes uint64
 	// Free slots in resident spans that also hold live objects.
 	FragmentationBytes uint64
@@ -263,7 +263,8 @@ type Site struct {
 	Frames [MaxFrames]uint64
 
 	FirstSeenUptimeMs uint64
-	// An exact count of the site's watched objects, plus a sampled estimate of the rest.
+	// An exact count of the site's watched objects, plus a sampled estimate of the rest. A site's
+	// bytes are those that the program asked for, not those of the slots.
 	LiveBytes             uint64
 	LiveBytesError        uint64 // one standard deviation of that estimate
 	LiveObjects           uint64
@@ -277,6 +278,8 @@ type Site struct {
 
 	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
+	// Level-0 points that were above all before them, which tells a past leak from a quick load.
+	RisingSecondsTotal uint64
 }
 
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.

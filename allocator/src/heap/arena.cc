@@ -15,13 +15,13 @@ os::Bell supplied_bell;
 os::Bell keeper_bell;
 Published<bool> refusing;
 Published<bool> stalled;
+Published<bool> writing_back;
 Published<uint64_t> claimed_bytes_total;
 
 namespace {
 
 // What misses the reserve goes to the fast heap and can never spill, so one wait is worth it.
-constexpr Millis kReserveWait = 200;
-constexpr Millis kWarmingWait = 5;
+constexpr Millis kLongestWait = 200;
 constexpr size_t kKeeperStrideBytes = 2 * kMiB;
 
 Lane* main_lane;
@@ -87,21 +87,22 @@ bool make_room(Lane& lane, size_t bytes) {
   Millis first_wait = 0;
   while (lane.state.get() == Lane::kOpen && lane.start == identity) {
     const size_t end = lane.frontier.load(kRelaxed) + bytes;
-    const bool being_warmed = lane.warming_to > max(lane.warmed, end - bytes) && end > lane.warmed;
-    if (end <= lane.mapped && !being_warmed) return true;
-    if (end > lane_bytes()) return false;
-    if (end > lane.mapped && (refusing.get() || stalled.get())) return false;
+    if (end <= lane.warmed) return true;
+    // A page that is not warm works too, but its first touch is slow and counts as a major fault.
+    const bool being_warmed = lane.warming_to > max(lane.warmed, end - bytes);
+    const bool worth_warming = bytes <= kMostWarmBytes && !writing_back.get() && !stalled.get();
+    if (end <= lane.mapped && !being_warmed && !worth_warming) return true;
+    if (end > lane_bytes() || (end > lane.mapped && (refusing.get() || stalled.get())))
+      return false;
 
     const Millis now = os::monotonic_ms();
     if (first_wait == 0) first_wait = now;
-    const Millis left = excess(being_warmed ? kWarmingWait : kReserveWait, now - first_wait);
     lane.wanted = max(lane.wanted, end);
-    if (left != 0) {
-      wait_for_supply(left);
-    } else if (being_warmed) {
-      lane.frontier.store(lane.warming_to, kRelease);  // the skipped slices are born dead
+    if (!stalled.get() && now - first_wait < kLongestWait) {
+      wait_for_supply(kLongestWait - (now - first_wait));
     } else {
       stalled.set(true);
+      if (being_warmed) lane.frontier.store(lane.warming_to, kRelease);  // skipped, so born dead
     }
   }
   return false;
@@ -187,6 +188,7 @@ void disown_lanes() {
   }
   main_lane = nullptr;
   refusing.set(false);
+  writing_back.set(false);
   stalled.set(false);
 }
 

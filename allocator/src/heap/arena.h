@@ -9,6 +9,8 @@ namespace oakum::heap::arena {
 
 constexpr size_t kMaxLanes = 128;
 constexpr size_t kMaxLaneBytes = 16 * kGiB;
+// Warming takes RAM, and much of a larger object may never be touched.
+constexpr size_t kMostWarmBytes = 4 * kMiB;
 
 // Written under the arena's lock. Offsets are bytes from `start`, in whole slices.
 struct Lane {
@@ -46,6 +48,8 @@ extern os::Bell keeper_bell;    // wakes the keeper
 extern Published<bool> refusing;
 // An allocation gave up waiting for the disk thread, which has supplied nothing since.
 extern Published<bool> stalled;
+// The disk thread is waiting for the disk, so it would be slow to warm anything.
+extern Published<bool> writing_back;
 extern Published<uint64_t> claimed_bytes_total;
 
 size_t lane_bytes();

@@ -52,6 +52,8 @@ bool run_batch() {
   const Ticket available = submitted.load(kAcquire);
   if (first == available) return false;
   behind_since.set(os::monotonic_ms());
+  heap::arena::writing_back.set(true);
+  heap::arena::supplied_bell.ring();
   Ticket end = first;
   for (size_t bytes = 0; end != available && bytes < kBatchBytes; ++end) {
     const Job& job = jobs[end % kQueueSize];
@@ -61,6 +63,7 @@ bool run_batch() {
   for (Ticket ticket = first; ticket != end; ++ticket) finish(jobs[ticket % kQueueSize]);
   completed.store(end, kRelease);
   behind_since.set(0);
+  heap::arena::writing_back.set(false);
   return true;
 }
 

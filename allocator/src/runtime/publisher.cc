@@ -60,6 +60,7 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
       static_cast<uint64_t>(sampled.allocated_objects) + tally.allocated_objects_total.get();
   record.stale_bytes = as_requested(site, tally.stale_bytes);
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
+  record.rising_seconds_total = site.history->rising_seconds;
   record.busy_bytes = as_requested(site, tally.busy_bytes);
   __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
 }
@@ -150,6 +151,8 @@ void Publisher::advance_history(Millis uptime) {
     for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
       const uint32_t kib = min<uint64_t>(requested_live_bytes(*site) / kKiB, ~0U);
       push_front(site->history->kib[level], kib);
+      site->history->rising_seconds += kib > site->history->peak_kib ? 1 : 0;
+      site->history->peak_kib = max(site->history->peak_kib, kib);
     }
   }
 }

@@ -10,7 +10,7 @@ namespace {
 namespace arena = heap::arena;
 
 constexpr size_t kLeastWarmBytes = 256 * kKiB;
-constexpr size_t kMostWarmBytes = 4 * kMiB;
+
 constexpr size_t kWarmStepBytes = kMiB;
 constexpr size_t kLeastExtensionBytes = kMiB;
 
@@ -61,6 +61,10 @@ size_t Reserve::reserve_bytes(const Lane& lane) const {
   return clamp<uint64_t>(settings.spill_limit_bytes / 16, kLeastExtensionBytes, ample);
 }
 
+size_t Reserve::warm_ahead_of(const Lane& lane) const {
+  return lane.exclusive ? kLeastWarmBytes : max(warm_ahead_bytes_, kLeastWarmBytes);
+}
+
 bool Reserve::tend(Lane& lane, bool may_map) {
   size_t missing = 0;
   {
@@ -78,11 +82,10 @@ bool Reserve::tend(Lane& lane, bool may_map) {
       const size_t goal = round_up(max(needed, frontier + reserve), kLeastExtensionBytes);
       missing = excess(min(goal, arena::lane_bytes()), lane.mapped);
     }
-    const size_t warm_low = excess(lane.warmed, warm_ahead_bytes_ / 2);
-    lane.ring_at = lane.exclusive ? excess(lane.mapped, reserve / 2) : warm_low;
+    lane.ring_at = excess(lane.warmed, warm_ahead_of(lane) / 2);
   }
   if (missing != 0 && may_map) return extend(lane, missing);
-  return !lane.exclusive && warm(lane);
+  return warm(lane);
 }
 
 os::SpillStatus Reserve::take_disk(uint64_t file_offset, size_t bytes) {
@@ -133,9 +136,10 @@ bool Reserve::warm(Lane& lane) {
     const os::Guard guard(arena::lock);
     const size_t frontier = lane.frontier.load(kRelaxed);
     from = max(lane.warmed, frontier);
-    to = min(lane.mapped,
-             min(frontier + max(warm_ahead_bytes_, kLeastWarmBytes), from + kWarmStepBytes));
-    if (from >= to || from > frontier + warm_ahead_bytes_ / 4 * 3) return false;
+    const size_t awaited = lane.wanted <= frontier + arena::kMostWarmBytes ? lane.wanted : 0;
+    to = min(min(lane.mapped, from + kWarmStepBytes), max(awaited, frontier + warm_ahead_of(lane)));
+    if (from >= to || (from >= awaited && from > frontier + warm_ahead_of(lane) / 4 * 3))
+      return false;
     lane.warmed = from;
     lane.warming_to = to;
   }
@@ -146,10 +150,11 @@ bool Reserve::warm(Lane& lane) {
   if (gap < 50) warm_ahead_bytes_ += warm_ahead_bytes_ / 4;
   if (gap > 500) warm_ahead_bytes_ /= 2;
   warm_ahead_bytes_ =
-      clamp(round_up(warm_ahead_bytes_, heap::kSliceBytes), kLeastWarmBytes, kMostWarmBytes);
+      clamp(round_up(warm_ahead_bytes_, heap::kSliceBytes), kLeastWarmBytes, arena::kMostWarmBytes);
   {
     const os::Guard guard(arena::lock);
     lane.warmed = to;
+    arena::stalled.set(false);
   }
   arena::supplied_bell.ring();
   return true;

@@ -31,6 +31,7 @@ class Reserve {
   os::SpillStatus take_disk(uint64_t file_offset, size_t bytes);
   bool warm(Lane& lane);
   size_t reserve_bytes(const Lane& lane) const;
+  size_t warm_ahead_of(const Lane& lane) const;
 
   os::SpillFile file_;
   os::SharedQuota quota_;

@@ -32,6 +32,8 @@ struct Sampled {
 
 struct History {
   uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
+  uint32_t peak_kib;
+  uint32_t rising_seconds;
 };
 
 // Guarded by sites::lock.
