@@ -206,7 +206,7 @@ struct Site {
 
   // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
-  // Level-0 points that were above all before them, which tells a past leak from a quick load.
+  // Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
   uint64_t rising_seconds_total;
 };
 

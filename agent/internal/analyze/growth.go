@@ -28,6 +28,8 @@ const (
 	sustainedSeconds   = 5
 	sustainedIntervals = 3
 	sustainedShare     = 0.1 // of its live bytes
+	// This many seconds of new highs are enough even after the history has lost their shape.
+	longRiseSeconds = 15
 )
 
 // currentGrowth returns the site's rate, if it is growing steadily on any level. The finest level
@@ -136,6 +138,9 @@ func (h *history) leftBehind() bool {
 	site := h.site
 	if max(site.StaleBytes, site.SpilledBytes) <= site.LiveBytes/2 || site.BusyBytes > site.LiveBytes/4 {
 		return false
+	}
+	if site.RisingSecondsTotal >= longRiseSeconds && site.LiveBytes >= minGrowthBytes {
+		return true
 	}
 	for _, level := range h.levels {
 		for start := range level {

@@ -32,7 +32,7 @@ func Leaks(snapshot *shm.Snapshot) []Leak {
 	var past history
 	clock := orderClock(snapshot)
 	for _, site := range mergeStacks(snapshot.Sites) {
-		if !clock.mayHaveGrown(site) {
+		if !clock.mayHaveGrown(site) && site.RisingSecondsTotal < longRiseSeconds {
 			continue
 		}
 		past.load(clock, site)
@@ -79,6 +79,7 @@ func sum(total shm.Site, site *shm.Site) *shm.Site {
 	total.StaleBytes += site.StaleBytes
 	total.SpilledBytes += site.SpilledBytes
 	total.BusyBytes += site.BusyBytes
+	total.RisingSecondsTotal = max(total.RisingSecondsTotal, site.RisingSecondsTotal)
 	for level := range total.HistoryKib {
 		for i, kib := range site.HistoryKib[level] {
 			total.HistoryKib[level][i] += kib

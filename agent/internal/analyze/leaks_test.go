@@ -215,6 +215,17 @@ func TestASiteThatStoppedIsALeakOnlyIfItGrewForLongAndLiesUnused(t *testing.T) {
 	}
 }
 
+func TestAStoppedLeakStaysListedAfterItsRiseLeavesTheHistory(t *testing.T) {
+	for risingSeconds, listed := range map[uint64]int{3: 0, 35: 1} {
+		snapshot := shmtest.History(1000, ramp(30*mb, 0, float64(risingSeconds)))
+		site := &snapshot.Sites[0]
+		site.StaleBytes, site.RisingSecondsTotal = site.LiveBytes, risingSeconds
+		if leaks := analyze.Leaks(snapshot); len(leaks) != listed {
+			t.Errorf("after rising for %d s: got %+v", risingSeconds, leaks)
+		}
+	}
+}
+
 func TestTheFasterLeakComesFirst(t *testing.T) {
 	leaks := analyze.Leaks(shmtest.History(100, leak(mb, 0), leak(5*mb, 90)))
 	if len(leaks) != 2 || leaks[0].Stack[0] != 2 {

@@ -278,7 +278,7 @@ type Site struct {
 
 	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
-	// Level-0 points that were above all before them, which tells a past leak from a quick load.
+	// Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
 	RisingSecondsTotal uint64
 }
 

@@ -151,7 +151,8 @@ void Publisher::advance_history(Millis uptime) {
     for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
       const uint32_t kib = min<uint64_t>(requested_live_bytes(*site) / kKiB, ~0U);
       push_front(site->history->kib[level], kib);
-      site->history->rising_seconds += kib > site->history->peak_kib ? 1 : 0;
+      const uint64_t peak = site->history->peak_kib;
+      site->history->rising_seconds += kib > peak + peak / 64 ? 1 : 0;
       site->history->peak_kib = max(site->history->peak_kib, kib);
     }
   }
