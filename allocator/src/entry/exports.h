@@ -45,6 +45,10 @@ Function* as_bound_at_run_time(Function* function) {
 // reach.
 void resolve_process_calls();
 void resolve_memory_calls();
+void resolve_shared_lock_calls();
+
+// Prepares the watched heap for a system call. True if nothing is left for the kernel to do.
+bool emulate_memory_call(long number, long address, long bytes, long detail);
 
 void register_fork_handlers();
 

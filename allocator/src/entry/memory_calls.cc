@@ -1,7 +1,6 @@
 // Calls that a program may make on its own heap objects, and that would act differently on a shared
 // file mapping than on the anonymous memory that it expects.
 #include "entry/exports.h"
-#include "heap/arena.h"
 #include "os/memory.h"
 #include "runtime/privatize.h"
 #include "runtime/service.h"
@@ -14,45 +13,50 @@ namespace service = runtime::service;
 constinit Next<int(void*, size_t, int)> next_madvise("madvise");
 constinit Next<int(void*, size_t, int)> next_mprotect("mprotect");
 constinit Next<int(const void*, size_t)> next_mlock("mlock");
+constinit Next<int(const void*, size_t, unsigned)> next_mlock2("mlock2");
 constinit Next<int(int)> next_mlockall("mlockall");
 
-// False if the range is not in the watched heap.
-bool make_private(const void* start, size_t bytes) {
-  struct Range {
-    uintptr_t start;
-    size_t bytes;
-  } range{address_of(start), bytes};
-  if (bytes == 0 || heap::arena::lane_containing(range.start, bytes) == nullptr) return false;
-  if (os::locks_entered != 0 || !service::is_own_process()) return false;
-  const os::Guard guard(service::lock);
-  if (!service::running()) return true;  // then all of it was inherited, and is private
-  const auto task = [](void* wanted) {
-    runtime::privatize_range(static_cast<Range*>(wanted)->start,
-                             static_cast<Range*>(wanted)->bytes);
-  };
-  service::post(task, &range);
-  service::wait_for_task();
-  return true;
-}
+constexpr int kAdviseDontNeedLocked = 24;
 
-int advise(void* start, size_t bytes, int advice) {
+bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
-  if (only_a_hint || !make_private(start, bytes)) return next_madvise.get()(start, bytes, advice);
-  // On a file mapping, the first would bring the old bytes back and the second would fail.
-  if ((advice == MADV_DONTNEED || advice == MADV_FREE) &&
-      os::replace_with_anonymous(address_of(start), bytes, PROT_READ | PROT_WRITE)) {
-    return 0;
-  }
-  return next_madvise.get()(start, bytes, advice);
+  if (only_a_hint || !runtime::make_private(start, bytes)) return false;
+  // On a file mapping, these would bring the old bytes back, or fail.
+  return (advice == MADV_DONTNEED || advice == MADV_FREE || advice == kAdviseDontNeedLocked) &&
+         os::replace_with_anonymous(address_of(start), bytes, PROT_READ | PROT_WRITE);
 }
 
 }  // namespace
+
+bool emulate_memory_call(long number, long address, long bytes, long detail) {
+  void* start = pointer_to(address);
+  switch (number) {
+    case SYS_madvise:
+      return emulate_advice(start, bytes, static_cast<int>(detail));
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_mlock:
+    case SYS_mlock2:
+      runtime::make_private(start, bytes);
+      return false;
+    case SYS_futex:
+      // See shared_locks.cc. libstdc++'s futures wait this way. The second argument is the
+      // operation.
+      if ((bytes & FUTEX_PRIVATE_FLAG) == 0 && (bytes & FUTEX_CMD_MASK) != FUTEX_WAKE) {
+        runtime::make_private(start, sizeof(uint32_t));
+      }
+      return false;
+    default:
+      return false;
+  }
+}
 
 void resolve_memory_calls() {
   next_madvise.get();
   next_mprotect.get();
   next_mlock.get();
+  next_mlock2.get();
   next_mlockall.get();
 }
 
@@ -61,18 +65,23 @@ void resolve_memory_calls() {
 using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
 
 OAKUM_INTERPOSE(int, madvise, void* start, size_t bytes, int advice) {
-  return advise(start, bytes, advice);
+  return emulate_advice(start, bytes, advice) ? 0 : next_madvise.get()(start, bytes, advice);
 }
 
 OAKUM_INTERPOSE(int, mprotect, void* start, size_t bytes, int protection) {
-  make_private(start, bytes);
+  oakum::runtime::make_private(start, bytes);
   return next_mprotect.get()(start, bytes, protection);
 }
 
 // Locking a private page copies it, so what the program then writes there never reaches the disk.
 OAKUM_INTERPOSE(int, mlock, const void* start, size_t bytes) {
-  make_private(start, bytes);
+  oakum::runtime::make_private(start, bytes);
   return next_mlock.get()(start, bytes);
+}
+
+OAKUM_INTERPOSE(int, mlock2, const void* start, size_t bytes, unsigned flags) {
+  oakum::runtime::make_private(start, bytes);
+  return next_mlock2.get()(start, bytes, flags);
 }
 
 OAKUM_INTERPOSE(int, mlockall, int flags) {

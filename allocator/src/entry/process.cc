@@ -18,6 +18,9 @@ using Handler = void (*)();
 
 constinit Next<int(Handler, Handler, Handler, void*)> next_register_atfork("__register_atfork");
 constinit Next<int(Handler, Handler, Handler)> next_pthread_atfork("pthread_atfork");
+constinit Next<void()> lock_streams("_IO_list_lock");
+constinit Next<void()> unlock_streams("_IO_list_unlock");
+constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
 constinit Next<long(long, ...)> next_syscall("syscall");
@@ -30,6 +33,23 @@ constinit Next<int(int, int)> next_setns("setns");
 std::atomic<bool> fork_handlers_registered;  // only ever exchanged, to elect one caller
 
 bool may_use_service() { return os::locks_entered == 0 && service::is_own_process(); }
+
+// glibc's fork takes the lock on its list of streams after the handlers, while a thread that holds
+// it may be waiting, through a stream, for malloc. So we take it first; it is recursive.
+void before_glibc_fork() {
+  lock_streams.get()();
+  runtime::before_fork();
+}
+
+void after_glibc_fork_in_parent() {
+  runtime::after_fork_in_parent();
+  unlock_streams.get()();
+}
+
+void after_glibc_fork_in_child() {
+  runtime::after_fork_in_child();
+  reset_streams_lock.get()();
+}
 
 // For the ways to fork that skip the handlers.
 template <typename Fork>
@@ -91,11 +111,15 @@ int while_single_threaded(bool needed, Change change) {
 // then allocate, and wait for threads that do.
 void register_fork_handlers() {
   if (fork_handlers_registered.exchange(true, kRelaxed)) return;
-  using runtime::after_fork_in_child, runtime::after_fork_in_parent, runtime::before_fork;
-  if (auto* glibc_register = next_register_atfork.get()) {
-    glibc_register(before_fork, after_fork_in_parent, after_fork_in_child, nullptr);
+
+  auto* glibc_register = next_register_atfork.get();
+  if (glibc_register != nullptr && lock_streams.get() != nullptr &&
+      unlock_streams.get() != nullptr && reset_streams_lock.get() != nullptr) {
+    glibc_register(before_glibc_fork, after_glibc_fork_in_parent, after_glibc_fork_in_child,
+                   nullptr);
   } else {
-    next_pthread_atfork.get()(before_fork, after_fork_in_parent, after_fork_in_child);
+    next_pthread_atfork.get()(runtime::before_fork, runtime::after_fork_in_parent,
+                              runtime::after_fork_in_child);
   }
 }
 
@@ -154,6 +178,7 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
 }
 
 OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
+  if (emulate_memory_call(number, a, b, c)) return 0;
   const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };
   return copies_memory(number, a) ? with_fork_handlers(forward) : forward();
 }

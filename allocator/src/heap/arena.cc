@@ -61,6 +61,7 @@ Lane* open_lane(bool exclusive) {
     lane.mapped = lane.wanted = lane.warmed = lane.warming_to = lane.ring_at = 0;
     lane.state.set(Lane::kOpen);
     lanes_used.set(max(lanes_used.get(), index + 1));
+    disk_bell.ring();
     return &lane;
   }
   return nullptr;

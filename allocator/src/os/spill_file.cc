@@ -1,5 +1,6 @@
 #include "os/spill_file.h"
 
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
@@ -49,6 +50,13 @@ File create_nameless(const char* directory) {
   return named;
 }
 
+// overlayfs hides what is under it, but passes on this flag, which only ext4 sets.
+bool is_on_ext4(const File& file) {
+  long flags = 0;
+  return call(SYS_ioctl, file.number(), FS_IOC_GETFLAGS, &flags) == 0 &&
+         (flags & FS_EXTENT_FL) != 0;
+}
+
 // A fork makes spilled memory private, which these two limits could refuse when it is too late.
 bool private_mappings_are_rationed() {
   char buffer[8];
@@ -73,7 +81,8 @@ SpillStatus SpillFile::open(const char* directory) {
   if (!file.is_open()) return status_of(file.open_error());
   // Copy-on-write and network file systems can fail a write to reserved space, which means SIGBUS.
   on_overlay_ = system.f_type == OVERLAYFS_SUPER_MAGIC;
-  if (system.f_type != EXT4_SUPER_MAGIC && system.f_type != XFS_SUPER_MAGIC && !on_overlay_) {
+  if (system.f_type != EXT4_SUPER_MAGIC && system.f_type != XFS_SUPER_MAGIC &&
+      !(on_overlay_ && is_on_ext4(file))) {
     file.close();
     return {SpillState::kFileSystemUnsupported, 0};
   }

@@ -69,7 +69,10 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
 Action advance_private(Age& age, const SliceFacts& facts, const Conditions& conditions) {
   const bool written = age.rewarmed ? facts.anonymous_pages != 0 || facts.blind
                                     : facts.anonymous_pages >= facts.pages / 2 + 1;
-  if (written && facts.resident_pages == facts.pages && conditions.may_remap) {
+  // Detaching gives the file range back, so no page may still depend on it.
+  const bool can_detach =
+      !facts.partly_shared && !age.cannot_detach && facts.resident_pages == facts.pages;
+  if (written && can_detach && conditions.may_remap) {
     age.heat = max<uint8_t>(age.heat, 1);
     return enter(age, Phase::kDetached, Action::kDetach, conditions);
   }
@@ -107,6 +110,9 @@ Action advance_untouched(Age& age, const SliceFacts& facts, const Conditions& co
 
 Action advance(Age& age, const SliceFacts& facts, const Conditions& conditions) {
   if (age.phase == Phase::kDetached) return Action::kNone;
+  if (age.phase == Phase::kProbed && facts.is_private) {
+    return enter(age, Phase::kMapped, Action::kNone, conditions);
+  }
   if (age.phase == Phase::kEvicting) {
     if (!facts.eviction_done) return Action::kNone;
     age.phase = Phase::kSpilled;

@@ -31,6 +31,7 @@ struct Age {
   bool stale : 1;
   bool was_spilled : 1;
   bool rewarmed : 1;
+  bool cannot_detach : 1;
 };
 
 struct SliceFacts {
@@ -40,7 +41,8 @@ struct SliceFacts {
   bool touched;  // a page that we unmapped is back
   bool blind;    // there is no pagemap, so touches only show as pages that eviction leaves behind
   bool filled;   // an object was allocated in its span
-  bool is_private;
+  bool is_private;     // in part, at least
+  bool partly_shared;  // a fork split it
   bool site_is_growing;
   bool eviction_done;
 };

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "os/memory.h"
+#include "os/report.h"
 #include "runtime/disk.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -193,7 +194,8 @@ policy::SliceFacts Ager::observe(const Lane& lane, Ledger& ledger, size_t index)
   facts.touched = probed
                       ? !blind_ && os::MemoryGauges::is_present(page_map_[base + slice.probe_page])
                       : present != 0;
-  facts.is_private = slice.private_pages != 0 || is_inherited(lane);
+  facts.is_private = slice.private_pages.get() != 0 || is_inherited(lane);
+  facts.partly_shared = facts.is_private && !is_wholly_private(lane, slice);
   facts.eviction_done = disk::is_done(slice.ticket);
 
   const uint32_t left = excess(slice.resident_pages, facts.resident_pages);
@@ -227,6 +229,8 @@ Action Ager::visit_live(const Lane& lane, Ledger& ledger, size_t index, GroupRec
   conditions_.may_remap = remaps_left_ != 0 && mappings_added_ < round_.mappings_left;
 
   const Action action = policy::advance(slice.age, facts, conditions_);
+  OAKUM_ASSERT(!facts.is_private || (action != Action::kUnmap && action != Action::kUnmapOnePage));
+  OAKUM_ASSERT(action != Action::kDetach || is_wholly_private(lane, slice));
   if (action == Action::kMakePrivate || action == Action::kDetach) --remaps_left_;
 
   const heap::PageCounts after = counts_of(slice, slice_pages_);
@@ -284,7 +288,7 @@ void Ager::carry_out(const Lane& lane, Ledger& ledger, const Run& run) {
     } else if (run.action == Action::kDetach) {
       if (os::advise(start, kSliceBytes, os::kAdvisePopulateWrite)) continue;
       slice.age.phase = Phase::kMapped;  // some page may still need the file
-      slice.age.rewarmed = false;
+      slice.age.cannot_detach = true;
     } else if (is_inherited(lane)) {
       slice.ticket = queue_job(disk::Job::kPageOutInherited, lane, index);
     } else {
@@ -301,7 +305,7 @@ void Ager::make_private(const Lane& lane, Ledger& ledger, const Run& run) {
   mappings_added_ += 2;
   counters_.rewarmed_bytes += bytes;
   for (size_t index = run.first; index < run.first + run.count; ++index) {
-    ledger.slices[index].private_pages = slice_pages_;
+    ledger.slices[index].private_pages.set(slice_pages_);
     heap::WatchedSpan* span = span_at(lane, index);
     span->pool->mark_private(span);
   }

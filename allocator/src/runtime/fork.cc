@@ -105,7 +105,7 @@ void before_fork() {
   if (!service::running()) return lock_all();
   service::post(hold_still_for_fork);
   await_stage(kKeeperHoldsLocks);
-  if (stayed_shared) os::warn("out of mappings: the forked child shares part of the heap");
+  if (stayed_shared) os::warn("out of mappings: part of the heap is read-only in the forked child");
 }
 
 void after_fork_in_parent() {
@@ -122,6 +122,7 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
   if (was_unprepared()) return;
   stage.store(kIdle, kRelaxed);
+  if (service::running() && stayed_shared) write_protect_shared_slices();
   leave_spill_file();
   heap::registry::orphan_all_but(this_thread);
   service::forget_in_child();

@@ -5,6 +5,7 @@
 #include "heap/metadata.h"
 #include "heap/page_map.h"
 #include "heap/pool.h"
+#include "os/memory.h"
 #include "policy/ageing.h"
 
 namespace oakum::runtime {
@@ -13,8 +14,9 @@ struct SliceRecord {
   policy::Age age;
   uint32_t ticket;  // of its last disk job
   uint8_t resident_pages;
-  uint8_t cache_pages;    // those of them that count as our spill cache
-  uint8_t private_pages;  // from the slice's start
+  uint8_t cache_pages;  // those of them that count as our spill cache
+  // From the slice's start; set once the remap has succeeded, so any thread may rely on it.
+  Published<uint8_t> private_pages;
   uint8_t probe_page : 4;
   bool dead : 1;      // its span is gone
   bool punched : 1;   // its disk space is given back, or queued to be
@@ -57,6 +59,11 @@ struct Ledger {
 inline heap::WatchedSpan* span_at(const heap::arena::Lane& lane, size_t slice) {
   return static_cast<heap::WatchedSpan*>(
       heap::page_map::span_of(lane.start + slice * heap::kSliceBytes));
+}
+
+inline bool is_wholly_private(const heap::arena::Lane& lane, const SliceRecord& slice) {
+  return slice.private_pages.get() * os::page_bytes() == heap::kSliceBytes ||
+         lane.state.get() == heap::arena::Lane::kInherited;
 }
 
 // Enters the slices that were handed out since the last call. Returns null if there are none at

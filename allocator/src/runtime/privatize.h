@@ -1,16 +1,20 @@
-// Turns shared slices private when something other than ageing needs it. For the keeper.
+// Turns shared slices private when something other than ageing needs it.
 #pragma once
 
 #include "base/basics.h"
 
 namespace oakum::runtime {
 
-// All that holds an object, so that parent and child each keep their own view. Every lock is held.
-// False if some of it had to stay shared.
+// All that holds an object, so that parent and child each keep their own view. For the keeper, with
+// every lock held. False if some of it had to stay shared.
 bool privatize_for_fork();
 
-// The slices under a range whose protection the program is about to change. Private slices are
-// never remapped or unmapped, so the change lasts.
-void privatize_range(uintptr_t start, size_t bytes);
+// In the child, after that failed: better that it crashes than that it writes to its parent's heap.
+void write_protect_shared_slices();
+
+// For the program's threads: the slices under a range that it is about to treat as anonymous
+// memory. A private slice is never remapped or unmapped. False if the range is not watched, or
+// stays shared.
+bool make_private(const void* start, size_t bytes);
 
 }  // namespace oakum::runtime

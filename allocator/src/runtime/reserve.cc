@@ -38,7 +38,8 @@ bool Reserve::open() {
 }
 
 bool Reserve::top_up(bool may_map) {
-  bool may_try = status().ok() || os::monotonic_ms() - failed_at_ >= kRetryAfter;
+  bool may_try =
+      status().ok() || (!has_stray_data_ && os::monotonic_ms() - failed_at_ >= kRetryAfter);
   if (may_try && !file_.is_open()) may_try = open();
   if (may_try && !may_map) set_status({abi::SpillState::kNoAddressSpace, 0});
   may_try &= may_map;
@@ -161,7 +162,10 @@ bool Reserve::warm(Lane& lane) {
 }
 
 void Reserve::give_back(uint64_t file_offset, size_t bytes) {
-  if (!file_.punch(file_offset, bytes)) return;
+  if (!file_.punch(file_offset, bytes)) {
+    has_stray_data_ = true;
+    return set_status({abi::SpillState::kIoError, 0});
+  }
   file_bytes_.subtract(bytes);
   quota_.resize(file_bytes());
 }

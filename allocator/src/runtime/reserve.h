@@ -38,6 +38,7 @@ class Reserve {
   Published<abi::SpillState> state_;
   Published<int> error_;
   Published<uint64_t> file_bytes_;
+  bool has_stray_data_ = false;  // a range that would not read as zeroes if it were mapped again
   Millis failed_at_ = 0;
   Millis warmed_at_ = 0;
   size_t warm_ahead_bytes_ = 0;

@@ -49,12 +49,12 @@ heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object
     if (!had_asked && sites::unwinder::wants_modules.get()) heap::arena::keeper_bell.ring();
     return nullptr;
   }
-  ++samples_total;
   site->requested_bytes += request.bytes;
   site->slot_bytes += request.slot_bytes;
   judge_growth(site, request,
                static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability));
   if (may_route && site->routed && service::switches.get()->routing.get()) return site->pool;
+  ++samples_total;
   sites::table::add_sample(site, object, request.slot_bytes, probability);
   return nullptr;
 }
