@@ -18,8 +18,8 @@ using heap::SpanKind;
 // for O_DIRECT stay out of the watched heap.
 constexpr size_t kDirectIoAlignment = 512;
 // Sampling a slice's worth of growth this often costs less than faulting the slice in.
-constexpr uint32_t kDenseSamplesPerSlice = 24;
-constexpr uint32_t kMostDenseSamples = 256;
+constexpr uint32_t kDenseSamplesPerSlice = 64;
+constexpr uint32_t kMostDenseSamples = 512;
 constexpr int32_t kGapWithoutSampling = 1024;
 
 ThreadState* current_thread() {
