@@ -1,0 +1,114 @@
+#include "support/process.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+namespace test {
+namespace {
+
+// Stops at the first line for which `visit` returns true, and says whether there was one.
+template <typename Visit>
+bool find_line(const char* path, Visit visit) {
+  FILE* file = fopen(path, "re");
+  CHECK_THAT(file != nullptr, "%s: %s", path, strerror(errno));
+  bool found = false;
+  for (char line[4096]; !found && fgets(line, sizeof line, file) != nullptr;) found = visit(line);
+  fclose(file);
+  return found;
+}
+
+template <typename Body>
+Outcome capture(Body body) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  const pid_t child = start_child([&] {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    dup2(ends[1], STDERR_FILENO);
+    body();
+  });
+  close(ends[1]);
+  Outcome outcome{};
+  size_t filled = 0;
+  while (const ssize_t bytes =
+             read(ends[0], outcome.errors + filled, sizeof outcome.errors - 1 - filled)) {
+    CHECK(bytes > 0);
+    filled += bytes;
+  }
+  close(ends[0]);
+  outcome.wait_status = wait_status_of(child);
+  return outcome;
+}
+
+}  // namespace
+
+int wait_status_of(pid_t child) {
+  int status = 0;
+  CHECK(child > 0 && waitpid(child, &status, __WALL) == child);
+  return status;
+}
+
+void Gate::await() const {
+  char byte = 0;
+  CHECK(read(ends_[0], &byte, 1) == 1);
+}
+
+Outcome run_in_child(void (*body)()) { return capture(body); }
+
+Outcome run_scenario(const char* name, const char* variable, const char* value) {
+  return capture([=] {
+    if (variable != nullptr) setenv(variable, value, 1);
+    CHECK(execl("/proc/self/exe", "scenario", name, nullptr) == 0);
+  });
+}
+
+uint64_t field_of(const char* path, const char* key, int base) {
+  uint64_t value = 0;
+  const bool found = find_line(path, [&](const char* line) {
+    if (strncmp(line, key, strlen(key)) != 0) return false;
+    value = strtoull(line + strlen(key), nullptr, base);
+    return true;
+  });
+  CHECK_THAT(found, "%s has no %s", path, key);
+  return value;
+}
+
+size_t mapping_count() {
+  size_t count = 0;
+  find_line("/proc/thread-self/maps", [&](const char*) {
+    ++count;
+    return false;
+  });
+  return count;
+}
+
+size_t count_matches(const char* glob_pattern) {
+  glob_t matches{};
+  const size_t count = glob(glob_pattern, 0, nullptr, &matches) == 0 ? matches.gl_pathc : 0;
+  globfree(&matches);
+  return count;
+}
+
+Backing backing_of(const void* address) {
+  const char* directory = getenv("OAKUM_SPILL_DIR");
+  CHECK(directory != nullptr);
+  Backing backing = Backing::kOther;
+  find_line("/proc/thread-self/maps", [&](char* line) {
+    const uintptr_t start = strtoull(line, &line, 16);
+    const uintptr_t end = strtoull(line + 1, &line, 16);
+    if (address_of(address) < start || address_of(address) >= end) return false;
+    if (strstr(line, directory) != nullptr) {
+      backing = line[4] == 's' ? Backing::kSharedSpillFile : Backing::kPrivateSpillFile;
+    }
+    return true;
+  });
+  return backing;
+}
+
+}  // namespace test

@@ -1,0 +1,87 @@
+#include "support/stats.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/harness.h"
+
+namespace test {
+namespace {
+
+struct Snapshot {
+  abi::SnapshotHeader header;
+  abi::Totals totals;
+};
+
+uint32_t checksum(const uint8_t* bytes, size_t size) {
+  uint32_t crc = ~0U;
+  for (size_t i = 0; i < size; ++i) {
+    crc ^= bytes[i];
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0xedb88320);
+  }
+  return ~crc;
+}
+
+int open_segment(pid_t process) {
+  char name[64];
+  snprintf(name, sizeof name, "%d-*%s", process, abi::kSegmentSuffix);
+  glob_t matches{};
+  const bool found = glob(StatsPath(name).text, 0, nullptr, &matches) == 0;
+  const int file = found ? open(matches.gl_pathv[0], O_RDONLY | O_CLOEXEC) : -1;
+  globfree(&matches);
+  return file;
+}
+
+// Zero if the slot is unwritten or torn.
+Snapshot read_slot(int file, off_t offset) {
+  static uint8_t bytes[abi::kSlotBytes];
+  Snapshot snapshot{};
+  abi::SnapshotHeader& header = snapshot.header;
+  if (pread(file, &header, sizeof header, offset) != sizeof header || header.sequence == 0 ||
+      header.bytes > sizeof bytes || pread(file, bytes, header.bytes, offset) != header.bytes ||
+      checksum(bytes + sizeof header.crc32, header.bytes - sizeof header.crc32) != header.crc32) {
+    return {};
+  }
+  for (size_t index = 0; index < header.section_count; ++index) {
+    abi::Section section{};
+    memcpy(&section, bytes + sizeof header + index * sizeof section, sizeof section);
+    if (section.kind == abi::SectionKind::kTotals) {
+      memcpy(&snapshot.totals, bytes + section.offset, sizeof snapshot.totals);
+    }
+  }
+  return snapshot;
+}
+
+Snapshot newest_snapshot(pid_t process) {
+  const int file = open_segment(process);
+  if (file < 0) return {};
+  const Snapshot first = read_slot(file, abi::kFirstSlotOffset);
+  const Snapshot second = read_slot(file, abi::kFirstSlotOffset + abi::kSlotBytes);
+  close(file);
+  return first.header.sequence > second.header.sequence ? first : second;
+}
+
+}  // namespace
+
+StatsPath::StatsPath(const char* name) : text() {
+  const char* directory = getenv("OAKUM_STATS_DIR");
+  CHECK(directory != nullptr);
+  snprintf(text, sizeof text, "%s/%s", directory, name);
+}
+
+abi::Totals totals(pid_t process) { return newest_snapshot(process).totals; }
+
+abi::Totals next_totals() {
+  Snapshot snapshot = newest_snapshot(getpid());
+  const uint64_t wanted = snapshot.header.sequence + 2;  // the one between may be half built
+  CHECK(eventually([&] {
+    snapshot = newest_snapshot(getpid());
+    return snapshot.header.sequence >= wanted;
+  }));
+  return snapshot.totals;
+}
+
+}  // namespace test
