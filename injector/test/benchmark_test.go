@@ -55,6 +55,7 @@ func BenchmarkAdmission(b *testing.B) {
 	authorities.AppendCertsFromPEM(c.secret(b).Data["ca.crt"])
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
 		MaxIdleConnsPerHost: 25, // as in client-go
+		MaxConnsPerHost:     25, // bounds the load on a starved machine; time in the queue still counts
 		TLSClientConfig:     &tls.Config{RootCAs: authorities, ServerName: "oakum-injector.oakum-system.svc"},
 	}}
 	call := func() {
