@@ -82,7 +82,7 @@ func BenchmarkAgentCost(b *testing.B) {
 
 func capturePythonSegment(b *testing.B) []byte {
 	statsDir := b.TempDir()
-	python := nodetest.StartService(b, append(nodetest.UnderAllocator(b, statsDir), "PYTHONMALLOC=malloc"), "python3", "-c", pythonService)
+	python := nodetest.StartService(b, append(nodetest.UnderAllocator(b, statsDir), "PYTHONMALLOC=malloc"), "/usr/bin/python3", "-c", pythonService)
 	time.Sleep(25 * time.Second) // long enough to fill the finest history
 	python.Stop()
 	files, err := filepath.Glob(filepath.Join(statsDir, "*"+shm.SegmentSuffix))

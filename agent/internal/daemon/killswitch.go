@@ -30,6 +30,7 @@ type podSwitch struct {
 	fleet discover.Switch
 
 	containers atomic.Pointer[map[string]delivery]
+	allOff     atomic.Bool
 }
 
 // A delivery is what one container's control file says, and whether writing it failed.
@@ -41,6 +42,11 @@ func (p *podSwitch) container(name string) (delivery, bool) {
 	}
 	found, ok := (*p.containers.Load())[name]
 	return found, ok
+}
+
+// settledOff is the usual case. A switch that is on is checked again and again, in case the file is lost.
+func (p *podSwitch) settledOff() bool {
+	return max(p.pod.KillSwitch, p.fleet) == discover.Off && p.busyFor() == 0 && p.allOff.Load()
 }
 
 func newKillSwitch(config Config, health *health) *killSwitch {
@@ -56,27 +62,28 @@ func (k *killSwitch) wake() {
 
 func (k *killSwitch) run(ctx context.Context) {
 	ticks := time.Tick(k.Interval)
-	for everyPod := true; ; {
-		k.pass(ctx, everyPod)
+	for recheck := true; ; {
+		k.pass(ctx, recheck)
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			everyPod = true
+			recheck = true
 		case <-k.changed:
-			everyPod = false
+			recheck = false
 			time.Sleep(deliverySpacing)
 		}
 	}
 }
 
-func (k *killSwitch) pass(ctx context.Context, everyPod bool) {
+func (k *killSwitch) pass(ctx context.Context, recheck bool) {
 	fleet := k.readFleet()
 	pods := k.Pods.Pods()
 	k.pods.update(pods)
 	for _, pod := range pods {
 		known := k.pods.get(pod)
-		if ctx.Err() != nil || (!everyPod && known.pod == pod && known.fleet == fleet) {
+		unchanged := known.pod == pod && known.fleet == fleet
+		if ctx.Err() != nil || (unchanged && (!recheck || known.settledOff())) {
 			continue
 		}
 		if pod.KillSwitch == discover.Undecided && (known.pod == nil || known.pod.KillSwitch != discover.Undecided) {
@@ -105,11 +112,13 @@ func (k *killSwitch) readFleet() discover.Switch {
 
 func (k *killSwitch) deliver(pod *discover.Pod, known *podSwitch, wanted discover.Switch) {
 	containers := make(map[string]delivery, len(pod.Containers))
+	allOff := wanted == discover.Off
 	for _, container := range pod.Containers {
 		if container.Skipped != "" {
 			continue
 		}
 		on, err := setKillSwitch(pod, container.Name, wanted)
+		allOff = allOff && err == nil
 		if errors.Is(err, fs.ErrNotExist) && container.Life != discover.Running {
 			continue
 		}
@@ -129,6 +138,7 @@ func (k *killSwitch) deliver(pod *discover.Pod, known *podSwitch, wanted discove
 		}
 	}
 	known.containers.Store(&containers)
+	known.allOff.Store(allOff)
 }
 
 func setKillSwitch(pod *discover.Pod, container string, wanted discover.Switch) (on bool, err error) {

@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,16 +33,20 @@ func (v containerView) labels(more ...string) []string {
 }
 
 // containers starts from the pods that exist now, so a pod's series go the moment that it does.
-func (a *agent) containers() iter.Seq[containerView] {
-	return func(yield func(containerView) bool) {
-		for _, pod := range a.pods() {
-			for _, container := range pod.Containers {
-				if view, known := viewOf(pod, container, a.reader.pods.get(pod)); known && !yield(view) {
-					return
-				}
+func (a *agent) containers() []containerView {
+	var views []containerView
+	for _, pod := range a.pods() {
+		for _, container := range pod.Containers {
+			if view, known := viewOf(pod, container, a.reader.pods.get(pod)); known {
+				views = append(views, view)
 			}
 		}
 	}
+	// The registry sorts every metric's series into this order, which is quick if they already are.
+	slices.SortFunc(views, func(a, b containerView) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
+	})
+	return views
 }
 
 func viewOf(pod *discover.Pod, container discover.Container, readings *podReadings) (view containerView, known bool) {
@@ -65,7 +69,7 @@ func viewOf(pod *discover.Pod, container discover.Container, readings *podReadin
 
 func (a *agent) groups() []export.Group {
 	var groups []export.Group
-	for view := range a.containers() {
+	for _, view := range a.containers() {
 		if view.reading != nil && view.reading.everReported {
 			groups = append(groups, export.Group{Labels: view.labels(), Processes: view.reading.processes})
 		}
@@ -82,7 +86,7 @@ func (stateCollector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	for view := range c.containers() {
+	for _, view := range c.containers() {
 		out <- prometheus.MustNewConstMetric(stateSeries, prometheus.GaugeValue, 1, view.labels(view.state.name, view.state.reason)...)
 		if delivered, known := c.killSwitch.pods.get(view.pod).container(view.name); known {
 			out <- prometheus.MustNewConstMetric(killSwitchSeries, prometheus.GaugeValue, oneIf(delivered.on), view.labels()...)

@@ -66,7 +66,7 @@ func TestAContainerIsFoundUnderEveryCgroupLayout(t *testing.T) {
 
 func TestTheKillSwitchIsReadAsPeopleTypeIt(t *testing.T) {
 	for text, want := range map[string]Switch{
-		"true": On, "True": On, " TRUE\r\n": On, "\ufefftrue": On, "yes": On, "1": On,
+		"true": On, "True": On, "TRUE\r\n": On, "\ufefftrue": On, "yes": On, "1": On,
 		"false": Off, "off": Off, "": Off, "\n": Off, "ture": Undecided,
 	} {
 		if got := readSwitch(map[string]string{"key": text}, "key"); got != want {

@@ -89,7 +89,7 @@ func TestProgramsThatTheAllocatorCannotCoverAreNamed(t *testing.T) {
 	must(t, err)
 	setuid := executable("setuid", string(content))
 	must(t, os.Chmod(setuid, 0o700|os.ModeSetuid))
-	jemalloc := nodetest.CompileService(t, "-shared", "-fPIC", "-DOWN_MALLOC", "-Wl,-soname,libjemalloc.so.2")
+	otherAllocator := nodetest.CompileService(t, "-shared", "-fPIC", "-DOWN_MALLOC", "-Wl,--defsym=sdallocx=free")
 	must(t, unix.Mkfifo(filepath.Join(dir, "fifo"), 0o700))
 
 	for _, c := range []struct {
@@ -101,7 +101,8 @@ func TestProgramsThatTheAllocatorCannotCoverAreNamed(t *testing.T) {
 		{static, Failed, "statically linked"},
 		{setuid, Failed, "setuid"},
 		{nodetest.CompileService(t, "-DOWN_MALLOC"), Failed, "its own malloc"},
-		{nodetest.CompileService(t, jemalloc), Failed, "libjemalloc.so.2"},
+		{nodetest.CompileService(t, otherAllocator), OK, "will load the allocator"},
+		{nodetest.CompileService(t, "-Dpause=sdallocx", otherAllocator), Failed, "another allocator's sdallocx"},
 		{executable("script", "#!"+dynamic+" -x\n"), OK, "is a script"},
 		{executable("env-script", "#!/usr/bin/env -S A=b "+static+"\n"), Failed, "statically linked"},
 		{executable("crlf", "#!/bin/sh\r\n"), Failed, "CRLF"},

@@ -29,7 +29,7 @@ func judgeKernel(version string) verdict {
 	case r.before(oldestKernel):
 		return Failed.because("Linux %s is older than %s, so leaks will be neither tolerated nor reported", version, oldestKernel)
 	case r.before(fullKernel):
-		return Warning.because("Linux %s runs the allocator, but all of it works only from %s", version, fullKernel)
+		return Warning.because("Linux %s runs the allocator, but before %s, spilled pages that turn busy again keep their disk space", version, fullKernel)
 	}
 	return OK.because("Linux %s", version)
 }

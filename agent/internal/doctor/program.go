@@ -21,8 +21,10 @@ const (
 )
 
 var (
-	machines        = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
-	otherAllocators = []string{"libjemalloc", "libtcmalloc", "libmimalloc", "libsnmalloc", "libtbbmalloc_proxy", "libasan"}
+	machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+	// The library replaces a linked allocator, unless the program uses that one's own interface.
+	otherAllocatorCalls = strings.Fields("dallocx sdallocx rallocx xallocx sallocx tc_free tc_realloc tc_malloc_size " +
+		"mi_free mi_realloc mi_usable_size scalable_free __asan_init __tsan_init __msan_init")
 )
 
 func checkProgram(name string) verdict { return checkExecutable(name, 0) }
@@ -92,11 +94,10 @@ func checkOwnHeap(file *os.File) verdict {
 	if slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == "malloc" && s.Section != elf.SHN_UNDEF }) {
 		return Failed.because("%s has its own malloc, so the allocator will stand aside", file.Name())
 	}
-	libraries, _ := parsed.ImportedLibraries()
-	for _, library := range libraries {
-		if slices.ContainsFunc(otherAllocators, func(prefix string) bool { return strings.HasPrefix(library, prefix) }) {
-			return Failed.because("%s links to %s, so the allocator will stand aside", file.Name(), library)
-		}
+	if i := slices.IndexFunc(symbols, func(s elf.Symbol) bool {
+		return s.Section == elf.SHN_UNDEF && elf.ST_BIND(s.Info) != elf.STB_WEAK && slices.Contains(otherAllocatorCalls, s.Name)
+	}); i >= 0 {
+		return Failed.because("%s calls another allocator's %s, so the allocator will stand aside", file.Name(), symbols[i].Name)
 	}
 	if parsed.Section(".go.buildinfo") != nil {
 		return Warning.because("%s is a Go program: only its C code's memory is covered, as Go's heap bypasses malloc", file.Name())

@@ -59,7 +59,7 @@ func (r *Report) add(name string, v verdict) {
 func (r *Report) Names(status Status) []string {
 	var names []string
 	for _, check := range r.Checks {
-		if check.Status == status {
+		if check.Status == status && !slices.Contains(names, check.Name) {
 			names = append(names, check.Name)
 		}
 	}
