@@ -19,6 +19,7 @@ type stats struct {
 	Footprint  size   `json:"footprint_bytes"`
 	Stale      size   `json:"stale_bytes"`
 	Spilled    size   `json:"spilled_bytes"`
+	Evicted    size   `json:"evicted_bytes_total"`
 	SpillState string `json:"spill_state"`
 }
 

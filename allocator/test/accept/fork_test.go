@@ -42,12 +42,11 @@ func TestParentAndChildBothGoOnSpilling(t *testing.T) {
 	// Otherwise both would leak the same bytes, and a file range that they shared would go unseen.
 	child.leak(4096, leakRate)
 
-	peakOfBoth, peakOfChild := parent.watchPeak(), child.watchPeak()
+	peakOfBoth := parent.watchPeak()
 	waitForParent := parent.startLeak(after, leakRate)
 	child.leak(after, leakRate)
 	waitForParent()
 	expectUnder(t, "peak footprint of both", peakOfBoth(), 2*target)
-	t.Logf("peak footprint of the child, with all of the file that it inherited: %v", peakOfChild())
 	for _, w := range []*workload{parent, child} {
 		s := w.awaitStats(func(s stats) error {
 			if s.Spilled < after-headroom {

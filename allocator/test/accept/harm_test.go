@@ -28,13 +28,15 @@ func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 	time.Sleep(useFor - 2*quietPeriod)
 	for i, w := range workloads {
 		written := w.writtenDuring(quietPeriod)
-		w.verify(gib)
 		faults := w.majorFaults() - faultsBefore[i]
 		t.Logf("%s: %d major faults (target: 0); %d bytes written in the last %v (target: 0), %v in all",
 			uses[i], faults, written, quietPeriod, w.written())
 		if faults != 0 || written != 0 {
-			t.Errorf("%s: a program that does not leak was harmed", uses[i])
+			// The kernel may evict file pages by itself, for instance where DAMON runs.
+			s := w.awaitStats(func(stats) error { return nil })
+			t.Errorf("%s: a program that does not leak was harmed; oakum itself evicted %v", uses[i], s.Evicted)
 		}
+		w.verify(gib)
 	}
 }
 

@@ -39,16 +39,18 @@ func (w *workload) findsLeakInTime(function string) {
 	w.ask("leak", gib, leakRate)
 
 	var rightSince time.Time
+	history := progress{{at: began}}
 	for {
 		time.Sleep(time.Second)
-		trueRate := float64(w.ask("leaked")) / time.Since(began).Seconds()
+		history = append(history, reading{leaked: w.ask("leaked"), at: time.Now()})
+		slowest, fastest := history.rates()
 		asked := time.Now()
 		sites, err := w.leaks()
 		if slices.ContainsFunc(sites, func(s site) bool { return s.in("HotSite") }) {
 			w.t.Fatalf("the hot set is listed as a leak: %+v", sites)
 		}
 		if err == nil {
-			err = firstSiteIs(sites, function, trueRate)
+			err = firstSiteIs(sites, function, slowest, fastest)
 		}
 		switch {
 		case err != nil && asked.Sub(began) > detectionLimit:
@@ -59,8 +61,8 @@ func (w *workload) findsLeakInTime(function string) {
 			rightSince = asked
 		case asked.Sub(rightSince) >= holdFor:
 			took := rightSince.Sub(began)
-			w.t.Logf("listed first after %.0f s (target: within %v), at %.1f MB/s (target: within 10%% of %.1f)",
-				took.Seconds(), detectionLimit, sites[0].Growth/1e6, trueRate/1e6)
+			w.t.Logf("listed first after %.0f s (target: within %v), at %.1f MB/s (target: within 10%% of the true %.1f to %.1f)",
+				took.Seconds(), detectionLimit, sites[0].Growth/1e6, slowest/1e6, fastest/1e6)
 			if took > detectionLimit {
 				w.t.Error("that is too late")
 			}
@@ -69,14 +71,36 @@ func (w *workload) findsLeakInTime(function string) {
 	}
 }
 
-func firstSiteIs(sites []site, function string, rate float64) error {
+type reading struct {
+	leaked int64
+	at     time.Time
+}
+
+type progress []reading
+
+// rates bounds the true rate over all periods of three seconds or more that end now. The bounds are
+// equal unless the machine was too busy for the workload to keep its pace.
+func (p progress) rates() (slowest, fastest float64) {
+	now := p[len(p)-1]
+	slowest = math.Inf(1)
+	for i, then := range p {
+		if period := now.at.Sub(then.at); i == 0 || period >= 3*time.Second {
+			rate := float64(now.leaked-then.leaked) / period.Seconds()
+			slowest, fastest = min(slowest, rate), max(fastest, rate)
+		}
+	}
+	return slowest, fastest
+}
+
+func firstSiteIs(sites []site, function string, slowest, fastest float64) error {
 	switch {
 	case len(sites) == 0:
 		return errors.New("no site is listed")
 	case !sites[0].in(function):
 		return fmt.Errorf("the first site is not in %s: %+v", function, sites[0])
-	case math.Abs(sites[0].Growth-rate) > rate/10:
-		return fmt.Errorf("the rate is given as %.1f MB/s, and is %.1f", sites[0].Growth/1e6, rate/1e6)
+	case sites[0].Growth < 0.9*slowest || sites[0].Growth > 1.1*fastest:
+		return fmt.Errorf("the rate is given as %.1f MB/s, and is %.1f to %.1f",
+			sites[0].Growth/1e6, slowest/1e6, fastest/1e6)
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -144,7 +146,7 @@ func (w *workload) answer(command string) int64 {
 // startLeak returns a function that waits for the leak to finish.
 func (w *workload) startLeak(bytes size, perSecond int64) (wait func()) {
 	w.t.Helper()
-	began := time.Now()
+	began, queuedBefore := time.Now(), w.queuedForCPU()
 	total := w.ask("leak", int64(bytes), perSecond) + int64(bytes)
 	return func() {
 		w.t.Helper()
@@ -157,7 +159,22 @@ func (w *workload) startLeak(bytes size, perSecond int64) (wait func()) {
 		}
 		w.t.Logf("leaked %v at %.1f MB/s (asked: %.1f)",
 			bytes, float64(bytes)/time.Since(began).Seconds()/1e6, float64(perSecond)/1e6)
+		// Staying flat by holding the program back would be no success. A busy machine is excused.
+		late, queued := time.Since(began)-planned, w.queuedForCPU()-queuedBefore
+		if late-queued > planned/4+5*time.Second {
+			w.t.Errorf("the leak ended %v late, of which only %v was spent waiting for a core", late, queued)
+		}
 	}
+}
+
+// queuedForCPU is how long the workload's main thread has been ready to run without a core.
+func (w *workload) queuedForCPU() time.Duration {
+	w.t.Helper()
+	process, err := procfs.NewProc(w.pid)
+	must(w.t, err)
+	times, err := process.Schedstat()
+	must(w.t, err)
+	return time.Duration(times.WaitingNanoseconds)
 }
 
 func (w *workload) leak(bytes size, perSecond int64) {

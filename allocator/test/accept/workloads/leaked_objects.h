@@ -14,6 +14,7 @@
 #include "check.h"
 #include "ledger.h"
 #include "pattern.h"
+#include "read_ahead.h"
 #include "shape.h"
 #include "sites.h"
 
@@ -57,7 +58,11 @@ class LeakedObjects {
   // at going first, so that each of them meets pages that are out of RAM.
   void Verify() {
     bool loads_first = false;
+    ReadAhead read_ahead;
     ForEachBatch([&](Batch& batch) {
+      for (const iovec& object : batch.objects) {
+        read_ahead.Request({static_cast<uint64_t*>(object.iov_base), random_words_});
+      }
       loads_first = !loads_first;
       if (loads_first) {
         VerifyByLoads(batch);
@@ -115,7 +120,7 @@ class LeakedObjects {
 
   template <typename Visit>
   void ForEachBatch(Visit visit) {
-    constexpr size_t kBatchBytes = size_t{256} << 10U;
+    constexpr size_t kBatchBytes = size_t{1} << 20U;
     const size_t limit = std::clamp<size_t>(kBatchBytes / shape_.object_bytes, 1, IOV_MAX);
     Batch batch;
     batch.copy.resize(limit * random_words_);
