@@ -106,7 +106,7 @@ def main() -> None:
         run = [args.oakum, "run", f"--memory-target={TARGET_MIB}Mi", f"--spill-dir={spill}", "--"]
         with serve([]) as glibc, serve(run) as oakum:
             for sample in apply_load(glibc, oakum, spill, args.seconds):
-                if len(samples) % (3 * SAMPLES_PER_SECOND) == 0:
+                if not samples or sample.seconds // 3 > samples[-1].seconds // 3:
                     show(sample, args.seconds)
                 samples.append(sample)
             for report in ("stats", "leaks"):
