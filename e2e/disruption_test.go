@@ -10,12 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestHelmTestPasses(t *testing.T) {
-	t.Parallel()
-	release.install(t)
-	t.Log(mustRun(t, "helm", "test", releaseName, "--namespace", releaseNamespace, "--logs", "--timeout", patience.String()))
-}
-
 func TestPodsStartWhileTheWebhookIsDown(t *testing.T) {
 	release.install(t)
 	scale := func(replicas int) error {

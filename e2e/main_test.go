@@ -34,7 +34,7 @@ var (
 const (
 	mebibyte = 1 << 20
 	// patience bounds every wait. It is long because the node may be emulated on a busy machine.
-	patience = 5 * time.Minute
+	patience = 10 * time.Minute
 )
 
 var (

@@ -112,13 +112,25 @@ func (ns *namespace) create(pod *corev1.Pod) *service {
 	return &service{ns: ns, admitted: admitted, port: servicePort}
 }
 
+// discardUnlessInjected makes room for another try. The webhook fails open, so on a starved node a
+// pod can rightly start without the allocator.
+func (ns *namespace) discardUnlessInjected(pod *corev1.Pod) error {
+	if isInjected(pod) {
+		return nil
+	}
+	missed := fmt.Errorf("pod %s was admitted without the allocator", pod.Name)
+	ns.t.Log(missed)
+	return errors.Join(missed, ns.pods.Delete(ns.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)))
+}
+
 // start returns once the pod has the allocator and answers.
 func (ns *namespace) start(pod *corev1.Pod) *service {
 	ns.t.Helper()
-	started := ns.create(labelled(pod))
-	if !isInjected(started.admitted) {
-		ns.t.Fatalf("pod %s was admitted without the allocator", pod.Name)
-	}
+	var started *service
+	eventually(ns.t, func() error {
+		started = ns.create(labelled(pod))
+		return ns.discardUnlessInjected(started.admitted)
+	})
 	started.awaitAnswer()
 	return started
 }

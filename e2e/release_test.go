@@ -19,25 +19,28 @@ const (
 // A test that wants other values than the defaults, or that breaks the release, is not parallel.
 type helmRelease struct {
 	mutex     sync.Mutex
-	installed bool
+	installed bool // even in part
+	ready     bool
 	values    []string
 }
 
 var release helmRelease
 
-// install leaves the chart installed and ready, with only the image and the given values set.
+// install leaves the chart installed and ready, with the given values.
 func (r *helmRelease) install(t *testing.T, values ...string) {
 	t.Helper()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.installed && slices.Equal(values, r.values) {
+	if r.ready && slices.Equal(values, r.values) {
 		return
 	}
-	r.installed, r.values = true, values
+	r.installed, r.ready, r.values = true, false, values
 	arguments := []string{
 		"upgrade", "--install", releaseName, chartPath, "--namespace", releaseNamespace, "--create-namespace",
 		"--reset-values", "--wait", "--timeout", patience.String(),
 		"--set", "image.repository=" + *productRepository, "--set-string", "image.tag=" + *productTag,
+		// An emulated node can take longer than the default to answer.
+		"--set", "injector.timeoutSeconds=30",
 	}
 	for _, value := range values {
 		arguments = append(arguments, "--set", value)
@@ -47,6 +50,7 @@ func (r *helmRelease) install(t *testing.T, values ...string) {
 		t.Fatal(err)
 	}
 	awaitWebhook(t)
+	r.ready = true
 }
 
 func (r *helmRelease) uninstall(ctx context.Context) error {
@@ -55,7 +59,7 @@ func (r *helmRelease) uninstall(ctx context.Context) error {
 	if !r.installed {
 		return nil
 	}
-	r.installed = false
+	r.installed, r.ready = false, false
 	_, err := run(ctx, "helm", "uninstall", releaseName, "--namespace", releaseNamespace,
 		"--wait", "--timeout", patience.String())
 	return err

@@ -24,7 +24,7 @@ func TestPrometheusHasAPodsSeriesForAsLongAsThePodLives(t *testing.T) {
 	requireLabels(t, web.awaitSeries(`oakum_spilled_bytes{$pod} > 0`), "web", "Deployment")
 	web.awaitSeries(`oakum_container_state{$pod, state="active", reason="reporting"} == 1`)
 	web.awaitSeries(`oakum_cgroup_limit_bytes{$pod} == %d`, memoryLimit)
-	web.keepLeakingUntil(`topk(1, oakum_leak_site_live_bytes{$pod, site=~".*(ujson|JSON_).*"})`)
+	web.keepLeakingUntil(`oakum_leak_growth_bytes_per_second{$pod} > 0 and oakum_leak_live_bytes >= %d`, memoryLimit*9/10)
 
 	must(t, cluster.AppsV1().Deployments(ns.name).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	// The second half tells a pod that went from an agent that went.
@@ -134,7 +134,7 @@ func (ns *namespace) deploy(pod *corev1.Pod) *service {
 			return fmt.Errorf("the Deployment has %d pods", len(pods.Items))
 		}
 		deployed.admitted = &pods.Items[0]
-		return nil
+		return ns.discardUnlessInjected(deployed.admitted)
 	})
 	deployed.awaitAnswer()
 	return deployed

@@ -3,7 +3,7 @@ E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=
 E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 4 -timeout 2h ./e2e $(E2E_FLAGS)
-E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl static)
+E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static)
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
 LINTS += lint-e2e
@@ -28,7 +28,7 @@ e2e-existing: e2e-suite-files
 lint-e2e: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --build-tags e2e ./e2e/...
 
-e2e-suite-files: $(TOOLS)/helm $(TOOLS)/kubectl
+e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl
 	$(NEED) prometheus util-linux
 
 e2e-kind-files: e2e-suite-files $(E2E_WORKLOADS) $(TOOLS)/kind
