@@ -62,3 +62,15 @@ podMonitor:
   interval: 30s
   # Labels that your Prometheus selects PodMonitors by.
   labels: {}
+
+prometheusRule:
+  # The alerts. Left out on a cluster that has no PrometheusRule resource.
+  enabled: true
+  # Labels that your Prometheus selects rules by.
+  labels: {}
+
+dashboards:
+  # ConfigMaps for Grafana's dashboard sidecar.
+  enabled: true
+  # Added to grafana_dashboard: "1", which they can override.
+  labels: {}

@@ -1,0 +1,24 @@
+{{- $served := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule" }}
+{{- if and .Values.prometheusRule.enabled $served (ne .Values.agent.mode "none") }}
+{{- $rules := .Files.Get "monitoring/rules.yaml" | fromYaml }}
+{{- /* With sidecars there is rightly no agent until a pod opts in. */}}
+{{- if eq .Values.agent.mode "sidecar" }}
+{{- range $group := $rules.groups }}
+{{- range $rule := $group.rules }}
+{{- if eq $rule.alert "OakumAgentsAbsent" }}
+{{- $_ := set $group "rules" (without $group.rules $rule) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: oakum
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- $labels := include "oakum.labels" (list $ "monitoring") | fromYaml }}
+    {{- merge $labels .Values.prometheusRule.labels | toYaml | nindent 4 }}
+spec:
+  {{- toYaml $rules | nindent 2 }}
+{{- end }}
