@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+// The {} in these expressions is where within puts its matchers.
+const (
+	leakRate  = `(quantile_over_time(0.5, oakum_leak_growth_bytes_per_second{}[5m]) > 0)`
+	freeRAM   = `clamp_min(oakum_cgroup_limit_bytes{} - oakum_footprint_bytes{}, 0)`
+	freeSpill = `clamp_min(oakum_spill_limit_bytes{} - oakum_spill_file_bytes{}, 0)`
+
+	cannotSpill = `max without (state) (oakum_spill_processes{} unless oakum_spill_processes{state="ready"})`
+
+	// The forecast of OakumExhaustionSoon, which alerts/rules.yaml explains. A test compares the two.
+	secondsToMemoryLimit = `label_replace((` + freeRAM + ` + (0 * ` + cannotSpill + ` or ` + freeSpill + `)) / ` + leakRate +
+		`, "forecast", "leak", "", "") or (` + freeRAM + ` / (deriv(oakum_footprint_bytes{}[5m]) > 0)` +
+		` and oakum_footprint_bytes{} > oakum_memory_target_bytes{} and ` + leakRate + `)`
+	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill
+
+	faultCost          = `rate(oakum_fault_cost_seconds_total{}[$__rate_interval])`
+	fragmentationShare = `oakum_fragmentation_bytes{} / oakum_footprint_bytes{}`
+	spillShare         = `oakum_spill_file_bytes{} / oakum_spill_limit_bytes{}`
+)
+
+// within narrows an expression to the series that match.
+func within(matchers, expression string) string {
+	if matchers != "" {
+		matchers = "{" + matchers + "}"
+	}
+	return strings.ReplaceAll(expression, "{}", matchers)
+}
+
+// chosen matches each label to the variable of its name. A link can give a variable any value, and
+// Grafana's default escaping lets a double quote through. Percent-encoding does not, and changes no
+// Kubernetes name.
+func chosen(labels ...string) string {
+	matchers := make([]string, len(labels))
+	for i, label := range labels {
+		matchers[i] = fmt.Sprintf(`%s="${%[1]s:percentencode}"`, label)
+	}
+	return strings.Join(matchers, ", ")
+}
+
+func rate(counter string) string { return "rate(" + counter + "{}[$__rate_interval])" }

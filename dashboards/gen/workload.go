@@ -1,0 +1,73 @@
+package main
+
+import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
+
+func workload() *dashboard.DashboardBuilder {
+	board := newBoard(workloadUID, "One container of a workload: across its pods, then in one of them.").
+		WithVariable(labelVariable("namespace", `reason!="not_selected"`)).
+		WithVariable(labelVariable("workload", chosen("namespace"))).
+		WithVariable(labelVariable("container", chosen("namespace", "workload")+`, reason!="not_selected"`)).
+		WithVariable(labelVariable("pod", chosen("namespace", "workload", "container")))
+	addAllPods(board)
+	addOnePod(board)
+	return board
+}
+
+func addAllPods(board *dashboard.DashboardBuilder) {
+	matchers := chosen("namespace", "workload", "container")
+	highest := func(expression string) line {
+		return line{"{{pod}}", "max by (pod) (" + within(matchers, expression) + ")"}
+	}
+	soonest := func(what, seconds string) line {
+		return line{"{{pod}}: " + what, "min by (pod) (" + within(matchers, seconds) + ")"}
+	}
+
+	board.WithRow(dashboard.NewRowBuilder("All pods")).
+		WithPanel(graph("Leak growth", unitBytesPerSecond, "Growth of all leaking call stacks, spilled or not. Run `oakum leaks` for their lines.",
+			highest("oakum_leak_growth_bytes_per_second{}"))).
+		WithPanel(graph("Time left", unitSeconds,
+			"Until a growing leak reaches the memory limit or the spill cap, at the rate of the last five minutes. Empty with no such leak.",
+			soonest("memory limit", secondsToMemoryLimit), soonest("spill cap", secondsToSpillCap))).
+		WithPanel(graph("Leaked", unitBytes, "Live bytes of all leaking call stacks, in RAM or not.",
+			highest("oakum_leak_live_bytes{}"))).
+		WithPanel(graph("Footprint", unitBytes, "RAM in use, from malloc or not. It stays level while a leak is being spilled.",
+			highest("oakum_footprint_bytes{}"))).
+		WithPanel(graph("Fragmentation", unitShare, "Free memory pinned between live objects, as a share of the footprint.",
+			highest(fragmentationShare))).
+		WithPanel(graph("Fault overhead", unitShare,
+			"Time lost to ageing and spill faults, as a share of one core. It is estimated for a fast disk, not measured.",
+			highest(faultCost)))
+}
+
+func addOnePod(board *dashboard.DashboardBuilder) {
+	matchers := chosen("namespace", "workload", "container", "pod")
+	of := func(legend, expression string) line { return line{legend, "max(" + within(matchers, expression) + ")"} }
+	by := func(label, legend, metric string) line {
+		return line{legend, "max by (" + label + ") (" + metric + "{" + matchers + "})"}
+	}
+
+	board.WithRow(dashboard.NewRowBuilder("The chosen pod")).
+		WithPanel(graph("Memory and its limits", unitBytes,
+			"Live bytes can pass the limit, since some are on disk. The cgroup's usage includes file cache, and shows only with a limit.",
+			of("live", "oakum_live_bytes{}"), of("footprint", "oakum_footprint_bytes{}"), of("target", "oakum_memory_target_bytes{}"),
+			of("cgroup usage", "oakum_cgroup_usage_bytes{}"), of("limit", "oakum_cgroup_limit_bytes{}"))).
+		WithPanel(graph("Stale and spilled", unitBytes,
+			"Watched bytes belong to growing sites. Stale ones have gone untouched, and spilled ones are out of RAM. In observe mode all are 0.",
+			of("watched", "oakum_watched_bytes{}"), of("stale", "oakum_stale_bytes{}"), of("spilled", "oakum_spilled_bytes{}"))).
+		WithPanel(graph("The heap in RAM", unitBytes, "Resident heap pages, the two kinds of free memory among them, and the allocator's tables.",
+			of("resident", "oakum_resident_bytes{}"), of("fragmentation", "oakum_fragmentation_bytes{}"),
+			of("cached", "oakum_cached_bytes{}"), of("metadata", "oakum_metadata_bytes{}"))).
+		WithPanel(graph("Share that oakum can see", unitShare,
+			"An upper bound on the part of the footprint that came from malloc. A leak in the rest, such as a Go or JVM heap, is neither found nor spilled.",
+			of("visible", "clamp_max((oakum_resident_bytes{} + oakum_metadata_bytes{}) / oakum_footprint_bytes{}, 1)")).Max(1)).
+		WithPanel(graph("Spill space", unitBytes, "Disk held by spill files, which `du` does not show, and their cap.",
+			of("used", "oakum_spill_file_bytes{}"), of("cap", "oakum_spill_limit_bytes{}"))).
+		WithPanel(graph("Spill traffic", unitBytesPerSecond, "Bytes that leave RAM, that come back when touched, and that stay busy and leave the spill file. A true leak only leaves RAM.",
+			of("evicted", rate("oakum_evicted_bytes_total")), of("returned", rate("oakum_returned_bytes_total")),
+			of("rewarmed", rate("oakum_rewarmed_bytes_total")))).
+		WithPanel(graph("Page faults", unitPerSecond, "Ageing faults are cheap. Each spill fault waits for the disk.",
+			of("ageing", rate("oakum_ageing_faults_total")), of("spill", rate("oakum_spill_faults_total")))).
+		WithPanel(graph("State", unitCount, "The container's state and kill switch, as 0 or 1, and its processes by whether they can spill.",
+			by("state, reason", "{{state}}: {{reason}}", "oakum_container_state"), of("kill switch", "oakum_container_kill_switch{}"),
+			by("state", "spill: {{state}}", "oakum_spill_processes")))
+}

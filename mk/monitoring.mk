@@ -1,0 +1,28 @@
+# The dashboards and the alerts. Helm packs only what lies inside a chart, so it holds copies.
+CHART_MONITORING := charts/oakum/monitoring
+
+LINTS += lint-monitoring
+TESTS += test-alerts
+
+.PHONY: monitoring lint-monitoring test-alerts test-monitoring monitoring-test-parts
+monitoring:
+	$(GO) run ./dashboards/gen dashboards
+	install -D -m 644 -t $(CHART_MONITORING) dashboards/*.json alerts/rules.yaml
+
+lint-monitoring:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(GO) run ./dashboards/gen "$$fresh" && \
+	diff -ru --exclude gen dashboards "$$fresh" && cp alerts/rules.yaml "$$fresh" && \
+	diff -ru $(CHART_MONITORING) "$$fresh" || { echo "run 'make monitoring'" >&2; exit 1; }
+
+test-alerts:
+	@$(NEED) prometheus
+	promtool check rules --lint-fatal alerts/rules.yaml
+	promtool test rules alerts/*_test.yaml
+
+# test-go includes these tests. This target runs them alone.
+test-monitoring: monitoring-test-parts
+	$(GO) test ./agent/test/monitoring
+
+test-go: monitoring-test-parts
+monitoring-test-parts: bin/oakum bin/oakum-injector bin/liboakum.so $(CLUSTER_TOOLS)
+	@$(NEED) prometheus gcc libc6-dev
