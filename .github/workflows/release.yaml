@@ -25,7 +25,7 @@ jobs:
       contents: write
       packages: write
     env:
-      REGISTRY: ghcr.io
+      REGISTRY: ${{ vars.REGISTRY }} # one that accepts the workflow's own token
       PLATFORMS: linux/amd64,linux/arm64
       GH_TOKEN: ${{ github.token }}
     steps:

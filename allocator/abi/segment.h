@@ -60,7 +60,7 @@ enum class SpillState : uint32_t {
   kDiskSlow = 8,
   kIoError = 9,
   kMemoryLocked = 10,    // the program called mlockall
-  kNoAddressSpace = 11,  // mmap failed, or the mapping budget is spent
+  kNoAddressSpace = 11,  // mmap failed, or mappings are limited
   kFileSizeLimit = 12,   // RLIMIT_FSIZE
 };
 
@@ -167,6 +167,9 @@ struct Totals {
 
   uint32_t site_count;  // all sites known, published or not
   uint32_t routed_site_count;
+
+  // live_bytes / 1024 at the HistoryClock's times.
+  uint32_t live_history_kib[kHistoryLevels][kHistoryPoints];
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

@@ -91,7 +91,18 @@ func (h *history) risesSteadily(w window) bool {
 			return false
 		}
 	}
-	return true
+	return !h.replacesOthers(w[intervals/2:])
+}
+
+// replacesOthers reports whether the whole heap stayed level while the site grew, as when a table that
+// was loaded from one call stack is refreshed from another.
+func (h *history) replacesOthers(w window) bool {
+	least, most := math.Inf(1), 0.0
+	for _, position := range w {
+		least, most = min(least, h.ticks[position].heapBytes), max(most, h.ticks[position].heapBytes)
+	}
+	first, last := h.ends(w)
+	return least > 0 && most-least < (last.retained-first.retained)/2
 }
 
 // growthError is one standard deviation of a rise that began at base.

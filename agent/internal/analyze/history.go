@@ -11,6 +11,7 @@ import (
 type tick struct {
 	uptimeMs     uint64
 	level, index int
+	heapBytes    float64 // live in the whole process; 0 if unknown
 }
 
 // A clock orders a snapshot's history once for all its sites.
@@ -26,7 +27,7 @@ func orderClock(snapshot *shm.Snapshot) *clock {
 	for level, times := range snapshot.Clock.UptimeMs {
 		for index, uptimeMs := range times {
 			if uptimeMs > 0 && uptimeMs < now {
-				c.ticks = append(c.ticks, tick{uptimeMs, level, index})
+				c.ticks = append(c.ticks, tick{uptimeMs, level, index, float64(snapshot.Totals.LiveHistoryKib[level][index]) * 1024})
 			}
 		}
 	}
@@ -43,7 +44,7 @@ func orderClock(snapshot *shm.Snapshot) *clock {
 		c.levels[level] = append(c.levels[level], len(c.ticks))
 		stepMs *= 10
 	}
-	c.ticks = append(c.ticks, tick{uptimeMs: now})
+	c.ticks = append(c.ticks, tick{uptimeMs: now, heapBytes: float64(snapshot.Totals.LiveBytes)})
 	return c
 }
 

@@ -226,6 +226,21 @@ func TestAStoppedLeakStaysListedAfterItsRiseLeavesTheHistory(t *testing.T) {
 	}
 }
 
+func TestASiteThatGrowsAsAnotherShrinksIsNoLeak(t *testing.T) {
+	for heapGrowthKib, listed := range map[uint32]int{0: 0, 1000: 1} {
+		snapshot := shmtest.History(15, leak(mb, 0))
+		snapshot.Totals.LiveBytes = uint64(100_000+15*heapGrowthKib) * 1024
+		for level, times := range snapshot.Clock.UptimeMs {
+			for index, uptimeMs := range times {
+				snapshot.Totals.LiveHistoryKib[level][index] = 100_000 + uint32(uptimeMs/1000)*heapGrowthKib
+			}
+		}
+		if leaks := analyze.Leaks(snapshot); len(leaks) != listed {
+			t.Errorf("with the heap growing by %d KiB/s: got %+v", heapGrowthKib, leaks)
+		}
+	}
+}
+
 func TestTheFasterLeakComesFirst(t *testing.T) {
 	leaks := analyze.Leaks(shmtest.History(100, leak(mb, 0), leak(5*mb, 90)))
 	if len(leaks) != 2 || leaks[0].Stack[0] != 2 {

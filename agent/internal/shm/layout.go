@@ -66,7 +66,7 @@ const (
 	SpillStateDiskSlow              SpillState = 8
 	SpillStateIOError               SpillState = 9
 	SpillStateMemoryLocked          SpillState = 10 // the program called mlockall
-	SpillStateNoAddressSpace        SpillState = 11 // mmap failed, or the mapping budget is spent
+	SpillStateNoAddressSpace        SpillState = 11 // mmap failed, or mappings are limited
 	SpillStateFileSizeLimit         SpillState = 12 // RLIMIT_FSIZE
 )
 
@@ -239,6 +239,9 @@ type Totals struct {
 
 	SiteCount       uint32 // all sites known, published or not
 	RoutedSiteCount uint32
+
+	// live_bytes / 1024 at the HistoryClock's times.
+	LiveHistoryKib [HistoryLevels][HistoryPoints]uint32
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

@@ -1,4 +1,4 @@
-// The paths that nearly every call takes: about 14 instructions to allocate and 19 to free.
+// The paths that nearly every call takes: on x86-64, 19 instructions to allocate and 27 to free.
 #pragma once
 
 #include "runtime/thread_state.h"

@@ -57,12 +57,17 @@ bool is_on_ext4(const File& file) {
          (flags & FS_EXTENT_FL) != 0;
 }
 
-// A fork makes spilled memory private, which these two limits could refuse when it is too late.
-bool private_mappings_are_rationed() {
+bool is_limited(int resource) {
+  rlimit limit{};
+  call(SYS_prlimit64, 0, resource, 0, &limit);
+  return limit.rlim_cur != RLIM_INFINITY;
+}
+
+// The watched heap never reuses an address. And a fork makes spilled memory private, which the
+// other two limits could refuse when it is too late.
+bool mappings_are_rationed() {
   char buffer[8];
-  rlimit data{};
-  call(SYS_prlimit64, 0, RLIMIT_DATA, 0, &data);
-  return data.rlim_cur != RLIM_INFINITY ||
+  return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
          read_file("/proc/sys/vm/overcommit_memory", buffer).starts_with("2");
 }
 
@@ -76,7 +81,7 @@ SpillStatus SpillFile::open(const char* directory) {
   if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC) {
     return {SpillState::kDirectoryInMemory, 0};
   }
-  if (private_mappings_are_rationed()) return {SpillState::kNoAddressSpace, 0};
+  if (mappings_are_rationed()) return {SpillState::kNoAddressSpace, 0};
   File file = create_nameless(directory);
   if (!file.is_open()) return status_of(file.open_error());
   // Copy-on-write and network file systems can fail a write to reserved space, which means SIGBUS.
@@ -91,6 +96,7 @@ SpillStatus SpillFile::open(const char* directory) {
 }
 
 SpillStatus SpillFile::reserve(uint64_t offset, size_t bytes) const {
+  if (mappings_are_rationed()) return {SpillState::kNoAddressSpace, 0};
   // The last of the disk belongs to the program.
   struct statfs system {};
   if (call(SYS_fstatfs, file_.number(), &system) == 0) {

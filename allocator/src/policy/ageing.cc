@@ -56,8 +56,9 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
     return enter(age, Phase::kMapped, Action::kMakePrivate, conditions);
   }
   const bool must_try = age.heat == 0 || (age.heat == 1 && conditions.under_pressure());
+  // The few probes that prove a slice hot end its cost, so the budget does not hold them up.
   if (elapsed(age.since, conditions) < rest_of(age, conditions) ||
-      !(must_try || conditions.may_fault)) {
+      !(age.heat < kHot || conditions.may_fault)) {
     return Action::kNone;
   }
   if ((must_try && conditions.under_pressure()) || facts.blind) {
@@ -67,12 +68,15 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
 }
 
 Action advance_private(Age& age, const SliceFacts& facts, const Conditions& conditions) {
-  const bool written = age.rewarmed ? facts.anonymous_pages != 0 || facts.blind
-                                    : facts.anonymous_pages >= facts.pages / 2 + 1;
+  // Data that was loaded and is only read gets copied too, where there is room: kernels that
+  // reclaim ahead of need take clean file pages, however busy.
+  const bool is_data_set = !facts.site_is_growing && !conditions.under_pressure();
+  const bool wants_copy = age.rewarmed ? facts.anonymous_pages != 0 || facts.blind || is_data_set
+                                       : facts.anonymous_pages >= facts.pages / 2 + 1;
   // Detaching gives the file range back, so no page may still depend on it.
   const bool can_detach =
       !facts.partly_shared && !age.cannot_detach && facts.resident_pages == facts.pages;
-  if (written && can_detach && conditions.may_remap) {
+  if (wants_copy && can_detach && conditions.may_remap) {
     age.heat = max<uint8_t>(age.heat, 1);
     return enter(age, Phase::kDetached, Action::kDetach, conditions);
   }

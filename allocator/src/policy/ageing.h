@@ -2,7 +2,7 @@
 //
 //   mapped -> probed -> unmapped -> evicting -> spilled      while it stays untouched
 //   any of those -> mapped                                   on a touch, which adds heat
-//   mapped -> private -> detached                            once it has stayed hot, and is written
+//   mapped -> private -> detached                            once it has stayed hot
 #pragma once
 
 #include "base/basics.h"

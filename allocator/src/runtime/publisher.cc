@@ -35,6 +35,8 @@ uint64_t requested_live_bytes(const Site& site) {
   return as_requested(site, static_cast<double>(site.live_bytes()));
 }
 
+uint32_t to_kib(uint64_t bytes) { return min<uint64_t>(bytes / kKiB, ~0U); }
+
 template <typename T>
 void push_front(T (&points)[abi::kHistoryPoints], T value) {
   __builtin_memmove(points + 1, points, sizeof points - sizeof value);
@@ -137,19 +139,22 @@ void Publisher::add_heap(abi::Totals& totals) {
   totals.released_bytes_total = heap::page_heap::returned_bytes_total();
 }
 
-void Publisher::advance_history(Millis uptime) {
+void Publisher::advance_history(abi::Totals& totals) {
+  const Millis uptime = totals.uptime_ms;
   size_t levels = 0;
   for (Millis step = kSecond; levels < abi::kHistoryLevels; ++levels, step *= 10) {
     const uint64_t last = clock_.uptime_ms[levels][0];
     if (last != 0 && uptime - last < step - kSecond / 2) break;
     push_front(clock_.uptime_ms[levels], uptime);
+    push_front(live_history_kib_[levels], to_kib(totals.live_bytes));
   }
+  __builtin_memcpy(totals.live_history_kib, live_history_kib_, sizeof live_history_kib_);
   for (Site* site = sites::table::first(); site != nullptr; site = site->next) {
     if (site->history == nullptr && site->live_bytes() >= kPublishFromBytes) {
       site->history = heap::metadata::create<sites::History>();
     }
     for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
-      const uint32_t kib = min<uint64_t>(requested_live_bytes(*site) / kKiB, ~0U);
+      const uint32_t kib = to_kib(requested_live_bytes(*site));
       push_front(site->history->kib[level], kib);
       const uint64_t peak = site->history->peak_kib;
       site->history->rising_seconds += kib > peak + peak / 64 ? 1 : 0;
@@ -160,7 +165,7 @@ void Publisher::advance_history(Millis uptime) {
 
 void Publisher::add_sites(abi::Totals& totals) {
   const os::Guard guard(sites::lock);
-  advance_history(totals.uptime_ms);
+  advance_history(totals);
   const uint64_t threshold = publishing_threshold();
   const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
   for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {

@@ -21,7 +21,7 @@ class Publisher {
   void add_heap(abi::Totals& totals);
   void add_sites(abi::Totals& totals);
   void add_modules();
-  void advance_history(Millis uptime);
+  void advance_history(abi::Totals& totals);
 
   static constexpr size_t kSectionCount = 6;
 
@@ -29,6 +29,7 @@ class Publisher {
   Millis started_at_;
   uint64_t sequence_;
   abi::HistoryClock clock_;
+  uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
 
   abi::Section sections_[kSectionCount];
   size_t bytes_;
