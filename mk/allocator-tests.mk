@@ -2,12 +2,12 @@
 ALLOCATOR_TEST := allocator/test
 ALLOCATOR_TEST_BUILD := $(BUILD)/test
 ALLOCATOR_TEST_HEADERS := $(wildcard allocator/abi/*.h $(ALLOCATOR_TEST)/support/*.h \
-	$(ALLOCATOR_TEST)/walk/*.h)
+	$(ALLOCATOR_TEST)/walk/*.h $(ALLOCATOR_TEST)/unit/*.h)
 ALLOCATOR_TEST_LANGUAGE := -std=c++20 -Iallocator -Iallocator/src -I$(ALLOCATOR_TEST)
 
 # Without built-ins, so that the compiler removes no call to the allocator.
 ALLOCATOR_TEST_FLAGS = $(ALLOCATOR_TEST_LANGUAGE) -O1 -g -fPIC -fno-builtin -fno-exceptions \
-	-fno-rtti -Wall -Wextra -pthread
+	-fno-rtti -fno-threadsafe-statics -Wall -Wextra -pthread
 ALLOCATOR_TEST_CXX_glibc = $(CXX)
 ALLOCATOR_TEST_CXX_musl = musl-gcc
 
@@ -29,9 +29,35 @@ $(ALLOCATOR_TEST_BUILD)/$(1)/walk/walk: $(call allocator_test_objects,$(1),walk/
 $(call allocator_test_programs,$(1),walk/walk) $(call allocator_test_programs,$(1),behaviour/*) \
 		$(call allocator_test_programs,$(1),behaviour/glibc/*): \
 		%: %.o $(call allocator_test_objects,$(1),support/*)
-	@$$(ALLOCATOR_TEST_CXX_$(1)) -pthread -Wl,--as-needed $$(filter %.o,$$^) -ldl -o $$@
+	@$$(ALLOCATOR_TEST_CXX_$(1)) -pthread -Wl,--as-needed $$^ -ldl -o $$@ \
+		-Wl,-rpath,$(abspath $(ALLOCATOR_TEST_BUILD))/$(1)/plugins
+
+$(ALLOCATOR_TEST_BUILD)/$(1)/plugins/%.so: $(ALLOCATOR_TEST_BUILD)/$(1)/plugins/%.o
+	@$$(ALLOCATOR_TEST_CXX_$(1)) -shared -Wl,--as-needed,-soname,$$(@F) $$< -o $$@
+
+$(ALLOCATOR_TEST_BUILD)/$(1)/behaviour/loader: $(ALLOCATOR_TEST_BUILD)/$(1)/plugins/early_and_late.so \
+	| $(ALLOCATOR_TEST_BUILD)/$(1)/plugins/c_library.so
+.SECONDARY: $(call allocator_test_objects,$(1),plugins/*)
 endef
 $(foreach libc,glibc musl,$(eval $(call allocator_test_rules,$(libc))))
+
+$(ALLOCATOR_TEST_BUILD)/glibc/behaviour/glibc/deep_binding: \
+	| $(ALLOCATOR_TEST_BUILD)/glibc/plugins/c_library.so
+$(ALLOCATOR_TEST_BUILD)/glibc/behaviour/glibc/late_cxx_runtime: \
+	| $(ALLOCATOR_TEST_BUILD)/glibc/plugins/cxx_library.so
+$(foreach source,behaviour/glibc/operator_new behaviour/glibc/replaced_new plugins/cxx_library,\
+	$(call allocator_test_objects,glibc,$(source))): ALLOCATOR_TEST_FLAGS += -fexceptions
+
+# Unit tests link just the sources that they test, optimised and without frame pointers.
+ALLOCATOR_UNIT_TESTS := $(call allocator_test_programs,glibc,unit/*)
+$(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc $(ALLOCATOR_HEADERS) \
+		$(ALLOCATOR_TEST_HEADERS) $(call allocator_test_objects,glibc,support/harness)
+	@mkdir -p $(@D)
+	@$(CXX) $(ALLOCATOR_TEST_FLAGS) -O2 -fomit-frame-pointer $(filter-out %.h,$^) -o $@
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/quantity: allocator/src/base/quantity.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/ageing: allocator/src/policy/ageing.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/unwinder: allocator/src/os/memory.cc \
+	$(addprefix allocator/src/sites/,eh_frame.cc modules.cc unwinder.cc)
 
 # The walk needs the checked library. The behaviours see each build under one libc.
 ALLOCATOR_TESTS_CHECKED := $(call allocator_test_programs,glibc,walk/walk) \
@@ -41,7 +67,30 @@ ALLOCATOR_TESTS_RELEASED := $(call allocator_test_programs,glibc,behaviour/*) \
 
 .PHONY: test-allocator
 TESTS += test-allocator
-test-allocator: bin/liboakum.so $(BUILD)/checked/liboakum.so $(ALLOCATOR_TESTS_CHECKED) \
-		$(ALLOCATOR_TESTS_RELEASED)
-	@$(ALLOCATOR_TEST)/run --preload $(BUILD)/checked/liboakum.so $(ALLOCATOR_TESTS_CHECKED) \
+test-allocator: bin/liboakum.so $(BUILD)/checked/liboakum.so $(ALLOCATOR_UNIT_TESTS) \
+		$(ALLOCATOR_TESTS_CHECKED) $(ALLOCATOR_TESTS_RELEASED)
+	@$(ALLOCATOR_TEST)/run $(ALLOCATOR_UNIT_TESTS) \
+		--preload $(BUILD)/checked/liboakum.so $(ALLOCATOR_TESTS_CHECKED) \
 		--preload bin/liboakum.so $(ALLOCATOR_TESTS_RELEASED)
+
+.PHONY: lint-include-order lint-library lint-clang-format lint-clang-tidy
+LINTS += lint-include-order lint-library lint-clang-format lint-clang-tidy
+
+lint-include-order:
+	scripts/check-include-order
+
+lint-library: bin/liboakum.so
+	@$(NEED) binutils
+	scripts/check-library $<
+
+lint-clang-format:
+	@$(NEED) git clang-format
+	git ls-files -z '*.c' '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
+
+# Headers are checked through the files that include them.
+CLANG_TIDY = xargs -0 -P $$(nproc) -I FILE clang-tidy --quiet FILE -- -fno-caret-diagnostics
+lint-clang-tidy:
+	@$(NEED) git g++ clang-tidy
+	git ls-files -z 'allocator/src/*.cc' | $(CLANG_TIDY) $(ALLOCATOR_LANGUAGE) -DOAKUM_CHECKED
+	git ls-files -z '*.cc' ':!allocator/src' | $(CLANG_TIDY) $(ALLOCATOR_TEST_LANGUAGE) -fsized-deallocation
+	git ls-files -z '*.c' | $(CLANG_TIDY)

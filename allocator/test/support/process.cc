@@ -23,6 +23,13 @@ bool find_line(const char* path, Visit visit) {
   return found;
 }
 
+// Whether a line of /proc/self/maps is about the address.
+bool covers(char* line, const void* address) {
+  const uintptr_t start = strtoull(line, &line, 16);
+  return *line == '-' && start <= address_of(address) &&
+         address_of(address) < strtoull(line + 1, nullptr, 16);
+}
+
 template <typename Body>
 Outcome capture(Body body) {
   int ends[2];
@@ -88,6 +95,18 @@ size_t mapping_count() {
   return count;
 }
 
+bool mapping_has_flag(const void* address, const char* flag) {
+  bool reached = false;
+  bool has_flag = false;
+  find_line("/proc/thread-self/smaps", [&](char* line) {
+    reached |= covers(line, address);
+    if (!reached || strstr(line, "VmFlags:") != line) return false;
+    has_flag = strstr(line, flag) != nullptr;
+    return true;
+  });
+  return has_flag;
+}
+
 size_t count_matches(const char* glob_pattern) {
   glob_t matches{};
   const size_t count = glob(glob_pattern, 0, nullptr, &matches) == 0 ? matches.gl_pathc : 0;
@@ -100,11 +119,10 @@ Backing backing_of(const void* address) {
   CHECK(directory != nullptr);
   Backing backing = Backing::kOther;
   find_line("/proc/thread-self/maps", [&](char* line) {
-    const uintptr_t start = strtoull(line, &line, 16);
-    const uintptr_t end = strtoull(line + 1, &line, 16);
-    if (address_of(address) < start || address_of(address) >= end) return false;
+    if (!covers(line, address)) return false;
     if (strstr(line, directory) != nullptr) {
-      backing = line[4] == 's' ? Backing::kSharedSpillFile : Backing::kPrivateSpillFile;
+      backing =
+          strchr(line, ' ')[4] == 's' ? Backing::kSharedSpillFile : Backing::kPrivateSpillFile;
     }
     return true;
   });

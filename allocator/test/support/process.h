@@ -54,6 +54,8 @@ inline uint64_t thread_count() { return field_of("/proc/self/status", "Threads:"
 inline uint64_t anonymous_bytes() { return field_of("/proc/self/status", "RssAnon:") * kKiB; }
 
 size_t mapping_count();
+// One of the VmFlags in /proc/self/smaps.
+bool mapping_has_flag(const void* address, const char* flag);
 size_t count_matches(const char* glob_pattern);
 
 enum class Backing : uint8_t { kOther, kSharedSpillFile, kPrivateSpillFile };

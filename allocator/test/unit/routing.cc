@@ -1,0 +1,134 @@
+#include "policy/routing.h"
+
+#include "support/random.h"
+
+using namespace oakum;
+using namespace oakum::policy;
+using test::Random;
+
+namespace {
+
+constexpr uint64_t kSampleBytes = 8 * kKiB;
+
+// A site as the policy is told of it: sampled as it grows, and reviewed once a second.
+struct FakeSite {
+  void sample(uint64_t bytes = kSampleBytes) {
+    facts.site_live_bytes += bytes;
+    if (!growth.growing) note_sample(growth, facts, now);
+  }
+
+  void free(uint64_t bytes) {
+    facts.site_live_bytes -= bytes;
+    facts.site_has_freed = true;
+  }
+
+  void wait_seconds(uint64_t seconds) {
+    for (; seconds != 0; --seconds) review(growth, facts.site_live_bytes, now += kSecond);
+  }
+
+  // Returns how much that took.
+  uint64_t leak_until_routed() {
+    uint64_t leaked = 0;
+    for (; !routed() && leaked < kGiB; leaked += kSampleBytes) sample();
+    return leaked;
+  }
+
+  bool routed() const { return should_route(growth, 0); }
+
+  sites::Growth growth{};
+  SampleFacts facts{.site_live_bytes = 0,
+                    .object_bytes = 48,
+                    .heap_bytes = 100 * kMiB,
+                    .site_has_freed = false,
+                    .heap_is_surging = false};
+  Millis now = 1000 * kSecond;
+};
+
+}  // namespace
+
+TEST(a_leak_is_routed_before_it_has_lost_128_kib) {
+  CHECK(FakeSite().leak_until_routed() <= 128 * kKiB);
+}
+
+TEST(nothing_is_routed_in_a_small_heap) {
+  FakeSite site;
+  site.facts.heap_bytes = kRouteFromHeapBytes - 1;
+  site.facts.heap_is_surging = true;
+  site.facts.object_bytes = kMiB;
+  for (int count = 0; count < 7; ++count) site.sample(kMiB);
+  CHECK(!site.routed());
+}
+
+TEST(a_buffer_that_is_freed_each_time_is_never_routed) {
+  FakeSite site;
+  site.facts.object_bytes = kMiB;
+  for (int second = 0; second < 3600; ++second) {
+    site.sample(kMiB);
+    site.free(kMiB);
+    site.wait_seconds(1);
+    CHECK(!site.routed());
+  }
+}
+
+TEST(in_a_surge_a_large_object_is_routed_at_once_unless_its_site_frees) {
+  FakeSite leaking;
+  leaking.facts.heap_is_surging = true;
+  leaking.facts.object_bytes = kMiB;
+  FakeSite freeing = leaking;
+  freeing.free(0);
+  leaking.sample(kMiB);
+  freeing.sample(kMiB);
+  CHECK(leaking.routed() && !freeing.routed());
+}
+
+TEST(a_site_stays_routed_while_it_grows_and_no_longer) {
+  FakeSite site;
+  site.leak_until_routed();
+  for (int second = 0; second < 600; ++second) {
+    site.sample();
+    site.wait_seconds(1);
+    CHECK(site.routed());
+  }
+  site.wait_seconds(10);
+  CHECK(!site.routed());
+}
+
+TEST(a_site_that_wavers_around_one_size_is_rarely_routed) {
+  Random random = Random::seeded();
+  int routed_seconds = 0;
+  for (int trial = 0; trial < 20; ++trial) {
+    FakeSite site;
+    for (int second = 0; second < 3600; ++second) {
+      // Each of about 64 live samples lasts four seconds on average.
+      for (uint64_t live = site.facts.site_live_bytes / kSampleBytes; live != 0; --live) {
+        if (random.one_in(4)) site.free(kSampleBytes);
+      }
+      for (uint64_t added = random.between(8, 24); added != 0; --added) site.sample();
+      site.wait_seconds(1);
+      routed_seconds += site.routed() ? 1 : 0;
+    }
+  }
+  CHECK_THAT(routed_seconds < 20 * 3600 / 50, "routed for %d seconds", routed_seconds);
+}
+
+TEST(a_slow_leak_ends_up_routed_for_good) {
+  FakeSite site;
+  for (int minute = 0; minute < 600; ++minute) {
+    site.sample();
+    site.wait_seconds(60);
+    CHECK(minute < 60 || site.routed());
+  }
+}
+
+TEST(an_old_burst_does_not_hide_a_later_leak) {
+  FakeSite site;
+  for (int count = 0; count < 500; ++count) site.sample(kMiB);
+  site.wait_seconds(1);
+  site.free(500 * kMiB);
+  site.wait_seconds(120);
+  CHECK(!site.routed() && site.leak_until_routed() <= 128 * kKiB);
+}
+
+TEST(a_settled_site_is_still_routed_to_fill_large_holes) {
+  CHECK(should_route({}, kMiB) && !should_route({}, 4 * kKiB));
+}

@@ -1,0 +1,46 @@
+#include "heap/size_classes.h"
+
+#include "support/harness.h"
+
+using namespace oakum;
+using namespace oakum::heap;
+
+TEST(every_small_size_gets_the_smallest_slot_that_holds_it) {
+  for (size_t bytes = 0; bytes <= kMaxSmallBytes; ++bytes) {
+    const SizeClass size_class = class_of(bytes);
+    CHECK(size_class != kLargeClass && size_class < kClassCount);
+    CHECK(slot_bytes_of(size_class) >= bytes);
+    CHECK(size_class == 1 || slot_bytes_of(size_class - 1) < bytes);
+    CHECK(bytes > kMaxTinyBytes || kClassTables.of_tiny[(bytes + 15) / 16] == size_class);
+  }
+}
+
+TEST(every_larger_size_is_large) {
+  for (int shift = 15; shift < 64; ++shift) CHECK(class_of((1UL << shift) + 1) == kLargeClass);
+  CHECK(class_of(SIZE_MAX) == kLargeClass);
+}
+
+TEST(a_slot_wastes_under_16_bytes_or_a_fifth_of_itself) {
+  for (size_t bytes = 1; bytes <= kMaxSmallBytes; ++bytes) {
+    const size_t slot_bytes = slot_bytes_of(class_of(bytes));
+    CHECK(slot_bytes - bytes < max<size_t>(16, slot_bytes / 5));
+  }
+}
+
+TEST(a_span_holds_at_least_eight_aligned_slots_and_wastes_under_an_eighth) {
+  for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
+    const size_t slot_bytes = slot_bytes_of(size_class);
+    const size_t span_bytes = span_slices_of(size_class) * kSliceBytes;
+    CHECK(slot_bytes % kMinAlignment == 0);
+    CHECK(span_bytes / slot_bytes >= 8 && span_bytes % slot_bytes < span_bytes / 8);
+  }
+}
+
+TEST(realloc_keeps_a_slot_that_it_would_choose_again_and_none_that_is_too_small) {
+  for (size_t bytes = 1; bytes <= kMaxSmallBytes; ++bytes) {
+    const SizeClass size_class = class_of(bytes);
+    CHECK(keeps_its_slot(bytes, slot_bytes_of(size_class)));
+    CHECK(size_class == 1 || !keeps_its_slot(bytes, slot_bytes_of(size_class - 1)));
+  }
+  CHECK(!keeps_its_slot(100, kMaxSmallBytes));
+}
