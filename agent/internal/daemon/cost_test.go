@@ -95,7 +95,7 @@ func capturePythonSegment(b *testing.B) []byte {
 	snapshot, err := shm.Read(file)
 	must(b, err)
 	b.Logf("Python's segment has %d sites and %d modules", len(snapshot.Sites), len(snapshot.Mappings))
-	// One slot is all that the agent reads, and takes a tenth of the disk.
+	// The agent reads only the newer slot, and leaving out the other saves disk.
 	return shmtest.Segment(snapshot)
 }
 
