@@ -46,10 +46,11 @@ class Worker {
   void Tick() {
     for (uint64_t due = std::min(leak_pacer_.Due(), quota_ - leaked_.count()); due > 0; --due) {
       LeakOne();
-      ReplaceOneHot();
+      // From a moving window: cache misses all over the set would limit the rate of a small leak.
+      ReplaceHot(leaked_.count() + (Random() % 256));
     }
     for (uint64_t due = churn_pacer_.Due(); due > 0; --due) {
-      ReplaceOneHot();
+      ReplaceHot(Random());
     }
     for (uint64_t due = touch_pacer_.Due(); due > 0; --due) {
       const Slot& slot = hot_[next_touch_++ % hot_.size()];
@@ -84,8 +85,8 @@ class Worker {
   }
 
   // Inlined, like LeakOne, so that hot and leaked objects are allocated at the same stack depth.
-  [[gnu::always_inline]] void ReplaceOneHot() {
-    Replace(hot_[Random() % hot_.size()], HotSite(shape_.api, shape_.object_bytes));
+  [[gnu::always_inline]] void ReplaceHot(uint64_t position) {
+    Replace(hot_[position % hot_.size()], HotSite(shape_.api, shape_.object_bytes));
   }
 
   [[gnu::always_inline]] void LeakOne() {
