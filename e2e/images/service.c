@@ -1,5 +1,6 @@
 // The routes and the leak of demo/service.py, for images with no Python: POST /parse counts the
-// integers in a JSON array and never frees its copy of their digits. It serves one client at a time.
+// integers in a JSON array and never frees its copy of their digits. It serves one client at a
+// time.
 #define _GNU_SOURCE
 #include <netinet/in.h>
 #include <signal.h>
@@ -12,12 +13,12 @@
 enum { kPort = 8080, kMaxBodyBytes = 1 << 20, kMaxLineBytes = 1024 };
 
 // Storing each copy here keeps the compiler from removing the leak.
-static char *volatile last_digits;
+static char* volatile last_digits;
 
-static size_t parse(const char *body) {
+static size_t parse(const char* body) {
   size_t items = 0;
-  for (const char *item = body; *item == '[' || *item == ','; items++) {
-    const char *end = strchrnul(++item, ',');
+  for (const char* item = body; *item == '[' || *item == ','; items++) {
+    const char* end = strchrnul(++item, ',');
     last_digits = strndup(item, (size_t)(end - item));
     item = end;
   }
@@ -25,21 +26,22 @@ static size_t parse(const char *body) {
 }
 
 // Returns the body's length, or -1 at the end of the stream.
-static long read_head(FILE *client) {
+static long read_head(FILE* client) {
   static const char header[] = "Content-Length:";
   char line[kMaxLineBytes];
   long length = 0;
   while (fgets(line, sizeof line, client)) {
     if (strcmp(line, "\r\n") == 0) return length;
-    if (strncasecmp(line, header, strlen(header)) == 0) length = strtol(line + strlen(header), NULL, 10);
+    if (strncasecmp(line, header, strlen(header)) == 0)
+      length = strtol(line + strlen(header), NULL, 10);
   }
   return -1;
 }
 
-static void serve(FILE *client) {
+static void serve(FILE* client) {
   const long length = read_head(client);
   if (length < 0 || length > kMaxBodyBytes) return;
-  char *body = malloc((size_t)length + 1);
+  char* body = malloc((size_t)length + 1);
   if (!body) abort();
   body[fread(body, 1, (size_t)length, client)] = '\0';
   char answer[kMaxLineBytes] = "ok\n";
@@ -53,12 +55,13 @@ int main(void) {
   (void)signal(SIGPIPE, SIG_IGN);
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(kPort)};
-  if (bind(listener, (const struct sockaddr *)&address, sizeof address) != 0 || listen(listener, SOMAXCONN) != 0) {
+  if (bind(listener, (const struct sockaddr*)&address, sizeof address) != 0 ||
+      listen(listener, SOMAXCONN) != 0) {
     perror("listen");
     return 1;
   }
   for (;;) {
-    FILE *client = fdopen(accept(listener, NULL, NULL), "r");
+    FILE* client = fdopen(accept(listener, NULL, NULL), "r");
     if (!client) continue;
     serve(client);
     (void)fclose(client);
