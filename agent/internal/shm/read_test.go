@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/shm"
@@ -68,7 +69,7 @@ func TestRecordsAndSectionsMayGrowWithinAVersion(t *testing.T) {
 	classes := slices.Concat(shmtest.Encode(shm.SizeClass{SlotBytes: 16}), []byte("more"), shmtest.Encode(shm.SizeClass{SlotBytes: 32}), []byte("more"))
 	got := mustRead(t, segmentOf(
 		shmtest.Section{Kind: 99, Count: 1, Data: []byte("from the future")},
-		shmtest.Section{Kind: shm.SectionKindTotals, Count: 1, Data: totals[:len(totals)-4]},
+		shmtest.Section{Kind: shm.SectionKindTotals, Count: 1, Data: totals[:unsafe.Offsetof(shm.Totals{}.RoutedSiteCount)]},
 		shmtest.Section{Kind: shm.SectionKindSizeClasses, Count: 2, Data: classes}))
 	if got.Totals.LiveBytes != 1000 || got.Totals.RoutedSiteCount != 0 || got.SizeClasses[1].SlotBytes != 32 {
 		t.Errorf("got %+v", got)

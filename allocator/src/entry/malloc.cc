@@ -17,7 +17,7 @@ namespace {
 
 constinit Next<void*(size_t)> next_malloc("malloc");
 constinit Next<void*(size_t, size_t)> next_calloc("calloc");
-constinit Next<void*(size_t, size_t)> next_memalign("memalign");
+constinit Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
 constinit Next<void*(void*, size_t)> next_realloc("realloc");
 constinit Next<void(void*)> next_free("free");
 constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
@@ -70,7 +70,7 @@ OAKUM_INLINE void* reallocate(void* object, size_t bytes) {
 }
 
 OAKUM_INLINE void* allocate_aligned(size_t alignment, size_t bytes, const sites::Frame& caller) {
-  if (standing_aside.get()) return next_memalign.get()(alignment, bytes);
+  if (standing_aside.get()) return next_aligned_alloc.get()(alignment, bytes);
   return runtime::allocate(bytes, max(alignment, heap::kMinAlignment), caller).object;
 }
 

@@ -16,6 +16,8 @@ os::Bell keeper_bell;
 Published<bool> refusing;
 Published<bool> stalled;
 Published<bool> writing_back;
+Published<bool> near_target;
+std::atomic<uint64_t> backlog_bytes;
 Published<uint64_t> claimed_bytes_total;
 
 namespace {
@@ -24,7 +26,15 @@ namespace {
 constexpr Millis kLongestWait = 200;
 constexpr size_t kKeeperStrideBytes = 2 * kMiB;
 
+constexpr Millis kWaitPerSlice = 4;
+constexpr uint64_t kLongBacklogBytes = 8 * kMiB;
+
 Lane* main_lane;
+std::atomic<Millis> owed_wait;  // whichever thread takes it waits
+
+bool outruns_disk() {
+  return near_target.get() && backlog_bytes.load(kRelaxed) >= kLongBacklogBytes;
+}
 
 // The largest power of two below the main stack: about half of the address space.
 uintptr_t half_address_space() {
@@ -122,6 +132,7 @@ void advance(Lane& lane, Span* span, size_t slices) {
     keeper_bell.ring();
   }
   claimed_bytes_total.add(bytes);
+  if (outruns_disk()) owed_wait.fetch_add(slices * kWaitPerSlice, kRelaxed);
 }
 
 Lane* main_lane_with_room_for(size_t bytes) {
@@ -133,6 +144,12 @@ Lane* main_lane_with_room_for(size_t bytes) {
 }
 
 }  // namespace
+
+void wait_for_backlog() {
+  if (OAKUM_LIKELY(owed_wait.load(kRelaxed) == 0)) return;
+  supplied_bell.wait_until([] { return !outruns_disk(); },
+                           min(owed_wait.exchange(0, kRelaxed), kLongestWait));
+}
 
 size_t lane_bytes() { return min(kMaxLaneBytes, half_address_space() / 256); }
 
@@ -190,6 +207,7 @@ void disown_lanes() {
   main_lane = nullptr;
   refusing.set(false);
   writing_back.set(false);
+  backlog_bytes.store(0, kRelaxed);
   stalled.set(false);
 }
 

@@ -52,6 +52,15 @@ extern Published<bool> stalled;
 extern Published<bool> writing_back;
 extern Published<uint64_t> claimed_bytes_total;
 
+// The footprint is about to pass its target.
+extern Published<bool> near_target;
+// Queued for eviction and not written yet. Statistics only.
+extern std::atomic<uint64_t> backlog_bytes;
+
+// Holds back a site that outruns the disk near the target, as the kernel holds back a writer of
+// dirty pages: for at most 4 ms a slice. Call it with no lock held.
+void wait_for_backlog();
+
 size_t lane_bytes();
 
 // Gives `span` its address and enters it in the page map.

@@ -21,6 +21,10 @@ inline Millis evict_after(uint64_t target_bytes, uint64_t usage_bytes,
   return min(by_room, room * kSecond / (4 * inflow_bytes_per_second + 1));
 }
 
+inline bool is_near(uint64_t target_bytes, uint64_t usage_bytes) {
+  return target_bytes != 0 && excess(target_bytes, usage_bytes) <= min(24 * kMiB, target_bytes / 3);
+}
+
 // Holds the faults that ageing and spilling cause to 1% of the process's CPU time.
 class FaultBudget {
  public:

@@ -50,8 +50,10 @@ inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
               .new_peaks = 0,
               .times_settled = growth.times_settled + 1,
               .growing = false};
+  } else if (!growth.growing && live_bytes >= growth.peak_bytes / 2) {
+    growth.peaked_at = now;
   } else if (live_bytes < growth.peak_bytes / 2 && since_peak >= kForgetPeakAfter) {
-    // Or a leak could grow unseen up to the height of an old burst.
+    // It has stayed low. Otherwise a leak could grow unseen up to the height of an old burst.
     growth.peak_bytes = growth.settled_bytes = live_bytes;
     growth.peaked_at = now;
     growth.new_peaks = 0;

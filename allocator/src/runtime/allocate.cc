@@ -1,5 +1,6 @@
 #include "runtime/allocate.h"
 
+#include "heap/arena.h"
 #include "heap/heap_registry.h"
 #include "heap/large.h"
 #include "heap/page_heap.h"
@@ -70,6 +71,7 @@ Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
                      const sites::Frame& caller, bool will_grow) {
   Allocation result{};
   if (heap::Pool* pool = sites::routes::match(size_class, caller, thread.walker)) {
+    heap::arena::wait_for_backlog();
     result.object = pool->allocate(bytes, will_grow, result.zeroed);
   }
   return result;
@@ -187,6 +189,7 @@ void* resize(heap::Span* span, void* object, size_t bytes, const sites::Frame& c
     return resize_large(static_cast<heap::LargeSpan*>(span), bytes, caller);
   }
   auto* watched = static_cast<heap::WatchedSpan*>(span);
+  heap::arena::wait_for_backlog();
   // With routing off, or in a child made behind our back, it must not take more of the file.
   const bool allowed = bytes <= span->slot_bytes || service::switches.get()->routing.get();
   return allowed && watched->pool->resize(watched, bytes) ? object : nullptr;

@@ -60,10 +60,15 @@ bool run_batch() {
     if (writes_back(job)) file().start_write_back(job.file_offset, job.bytes);
     bytes += job.bytes;
   }
-  for (Ticket ticket = first; ticket != end; ++ticket) finish(jobs[ticket % kQueueSize]);
+  for (Ticket ticket = first; ticket != end; ++ticket) {
+    const Job& job = jobs[ticket % kQueueSize];
+    finish(job);
+    if (writes_back(job)) heap::arena::backlog_bytes.fetch_sub(job.bytes, kRelaxed);
+  }
   completed.store(end, kRelease);
   behind_since.set(0);
   heap::arena::writing_back.set(false);
+  heap::arena::supplied_bell.ring();
   return true;
 }
 
@@ -131,6 +136,7 @@ uint64_t cpu_ns() { return thread_cpu_ns.get(); }
 size_t queue_room() { return kQueueSize - (queued - completed.load(kAcquire)); }
 
 Ticket queue(const Job& job) {
+  if (writes_back(job)) heap::arena::backlog_bytes.fetch_add(job.bytes, kRelaxed);
   Job& last = jobs[(queued - 1) % kQueueSize];
   if (queued != submitted.load(kRelaxed) && last.kind == job.kind &&
       last.address + last.bytes == job.address &&

@@ -56,6 +56,7 @@ Millis Pressure::measure(Millis now) {
         excess(group.usage_bytes, group.file_cache_bytes) +
         min(group.file_cache_bytes, max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes()));
   }
+  heap::arena::near_target.set(policy::is_near(target, usage));
   return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,
                              settings.stale_after);
 }

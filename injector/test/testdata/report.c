@@ -15,7 +15,8 @@ int main(int count, char** arguments) {
 
   Dl_info allocator = {0};
   dladdr(dlsym(RTLD_DEFAULT, "malloc"), &allocator);
-  const int ours = allocator.dli_fname != NULL && strstr(allocator.dli_fname, "liboakum.so") != NULL;
+  const int ours =
+      allocator.dli_fname != NULL && strstr(allocator.dli_fname, "liboakum.so") != NULL;
   printf("\noakum=%d\n", ours);
   return 0;
 }
