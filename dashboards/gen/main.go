@@ -37,6 +37,9 @@ func write(directory string, builder *dashboard.DashboardBuilder) error {
 			item.RowPanel.Id = id
 		}
 	}
+	for i := range board.Links {
+		board.Links[i].Placement = nil // The SDK's default hides links in a menu.
+	}
 	var content bytes.Buffer
 	encoder := json.NewEncoder(&content)
 	encoder.SetEscapeHTML(false)

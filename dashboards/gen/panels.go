@@ -39,7 +39,7 @@ func query(index int, expression string) *prometheus.DataqueryBuilder {
 func figure(title, unit, description, expression string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Description(description).Unit(unit).Datasource(datasource).
 		Span(fullWidth / 4).Height(panelHeight / 2).
-		ColorMode(common.BigValueColorModeNone).GraphMode(common.BigValueGraphModeNone).
+		ColorMode(common.BigValueColorModeNone).GraphMode(common.BigValueGraphModeNone).Orientation(common.VizOrientationAuto).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		WithTarget(query(0, expression).Instant())
 }

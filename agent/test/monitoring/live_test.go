@@ -1,0 +1,184 @@
+package monitoring
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	"github.com/prometheus/common/model"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"oakum.io/oakum/agent/internal/nodetest"
+)
+
+var chosen = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "leaky"}
+
+func TestAgainstARealPrometheus(t *testing.T) {
+	log.SetLogger(logr.Discard())
+	cluster := nodetest.StartCluster(t)
+	admin := filepath.Join(t.TempDir(), "admin")
+	nodetest.Write(t, admin, cluster.KubeConfig)
+	install(t, admin)
+
+	node := node{cluster, t.TempDir()}
+	agentAddress, injectorAddress := nodetest.FreeAddress(t), nodetest.FreeAddress(t)
+	p := startPrometheus(t, agentAddress, injectorAddress)
+	stopAgent := startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", admin, "--node-name", nodeName,
+		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn")
+	startServer(t, nodetest.Built(t, "bin/oakum-injector"), "serve", "--kubeconfig", admin, "--image", "localhost/oakum", "--rotate-for", "oakum-injector",
+		"--metrics-addr", injectorAddress, "--addr", nodetest.FreeAddress(t), "--health-addr", nodetest.FreeAddress(t))
+
+	program := nodetest.CompileService(t)
+	start := func(statsDir, spillLimit string) *nodetest.Service {
+		return nodetest.StartService(t, append(nodetest.UnderAllocator(t, statsDir),
+			"OAKUM_SPILL_LIMIT="+spillLimit, "OAKUM_STALE_AFTER=1s", "OAKUM_MEMORY_TARGET=64Mi"), program)
+	}
+	leakyDir := node.addPod(t, "leaky")
+	leaky, capped := start(leakyDir, "512Mi"), start(node.addPod(t, "capped"), "4Mi")
+	start(node.addPod(t, "steady"), "1Gi").Do(t, "grow")
+	node.addPod(t, "uncovered")
+
+	leaks := 0
+	leakUntil := func(t *testing.T, check func() error) {
+		t.Helper()
+		nodetest.Eventually(t, func() error {
+			if leaks++; leaks <= mostLeaks {
+				leaky.Do(t, "leak")
+				capped.Do(t, "leak")
+			}
+			return check()
+		})
+	}
+	leakUntilSeen := func(t *testing.T, expression string) {
+		t.Helper()
+		leakUntil(t, func() error { return p.hasData(t, target{Expr: expression, Instant: true}, nil) })
+	}
+
+	t.Run("a leak alerts although it is being spilled", func(t *testing.T) {
+		leakUntilSeen(t, `ALERTS{alertname="OakumLeakGrowing", pod="leaky"} and on (pod) oakum_spilled_bytes > 0`+
+			` and on (pod) oakum_leak_growth_bytes_per_second > 0`)
+	})
+	node.copyWithLimit(t, "limited", leakyDir, 16<<20)
+	t.Run("each fault starts its alert", func(t *testing.T) {
+		for _, matchers := range []string{
+			`alertname="OakumExhaustionSoon", pod="limited"`,
+			`alertname="OakumSpillNearCap", pod="capped"`,
+			`alertname="OakumSpillStopped", pod="capped", state="limit_reached"`,
+			`alertname="OakumInjectedButInactive", workload="shop", reason="library_not_loaded"`,
+		} {
+			leakUntilSeen(t, "ALERTS{"+matchers+"}")
+		}
+	})
+	t.Run("every query of every panel gives data", func(t *testing.T) {
+		for _, board := range readDashboards(t) {
+			for _, panel := range board.Panels {
+				for _, target := range panel.Targets {
+					leakUntil(t, func() error { return p.targetHasData(t, target) })
+				}
+			}
+		}
+	})
+	t.Run("the dashboard and the alert give one forecast", p.forecastsAgree)
+	t.Run("every variable offers the leaking container", p.variablesOfferValues)
+	t.Run("a variable's value cannot change a query", p.variablesStayText)
+	t.Run("every rule evaluates, over metrics that exist", p.rulesEvaluate)
+	t.Run("the steady container never starts an alert", func(t *testing.T) {
+		p.await(t, `oakum_live_bytes{pod="steady"} unless on (pod) last_over_time(ALERTS[1h])`)
+	})
+	t.Run("promtool accepts the agent's scrape", func(t *testing.T) { checkMetrics(t, agentAddress) })
+	t.Run("the chart installs the dashboards", func(t *testing.T) { dashboardsAreInstalled(t, cluster) })
+	t.Run("the chart installs the rules once their resource exists", func(t *testing.T) { rulesFollowTheirResource(t, cluster, admin) })
+	t.Run("an agent that dies starts its alert", func(t *testing.T) {
+		p.await(t, `absent(ALERTS{alertname=~"OakumAgent.*"})`)
+		stopAgent()
+		p.await(t, fmt.Sprintf(`ALERTS{alertname="OakumAgentDown", instance=%q}`, agentAddress))
+		p.await(t, `ALERTS{alertname="OakumAgentsAbsent"}`)
+	})
+}
+
+// targetHasData accepts the pod whose limit is made up only for a query that needs a limit.
+func (p prometheus) targetHasData(t *testing.T, query target) error {
+	if strings.Contains(query.Expr, "oakum_cgroup_") {
+		return p.hasData(t, query, map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "limited"})
+	}
+	query.Expr = "(" + query.Expr + `) unless on (pod) oakum_live_bytes{pod="limited"}`
+	return p.hasData(t, query, chosen)
+}
+
+func (p prometheus) forecastsAgree(t *testing.T) {
+	rules := parseRules(t, read(t, rulesPath))
+	alert := rules[slices.IndexFunc(rules, func(r rule) bool { return r.Alert == "OakumExhaustionSoon" })]
+	panels := readDashboards(t)[1].Panels
+	panel := panels[slices.IndexFunc(panels, func(p panel) bool { return p.Title == "Time left" })]
+	p.await(t, fmt.Sprintf(`(%s) == on (pod) (%s) and on (pod) oakum_live_bytes{pod="limited"}`, alert.Expr, interpolate(panel.Targets[0].Expr, chosen)))
+}
+
+func (p prometheus) variablesOfferValues(t *testing.T) {
+	for _, variable := range readDashboards(t)[1].Templating.List {
+		if variable.Type != "query" {
+			continue
+		}
+		parts := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(interpolate(variable.Query, chosen))
+		if parts == nil {
+			t.Fatalf("%s has the query %s", variable.Name, variable.Query)
+		}
+		values, _, err := p.LabelValues(t.Context(), parts[2], parts[1:2], time.Now().Add(-time.Hour), time.Now())
+		if err != nil || !slices.Contains(values, model.LabelValue(chosen[variable.Name])) {
+			t.Errorf("%s offers %v: %v", variable.Name, values, err)
+		}
+	}
+}
+
+func (p prometheus) variablesStayText(t *testing.T) {
+	for _, value := range []string{`.*`, `default\`, `default", pod!="`, "default\n'`}"} {
+		variables := map[string]string{"namespace": value, "workload": "shop", "container": "app", "pod": "leaky"}
+		for _, panel := range readDashboards(t)[1].Panels {
+			for _, target := range panel.Targets {
+				if samples, err := p.at(t, time.Now(), interpolate(target.Expr, variables)); err != nil || len(samples) > 0 {
+					t.Errorf("for the namespace %q, %s gives %v: %v", value, panel.Title, samples, err)
+				}
+			}
+		}
+	}
+}
+
+func (p prometheus) rulesEvaluate(t *testing.T) {
+	for _, rule := range parseRules(t, read(t, rulesPath)) {
+		_, err := p.at(t, time.Now(), rule.Expr)
+		for _, metric := range regexp.MustCompile(`oakum_\w+`).FindAllString(rule.Expr, -1) {
+			err = errors.Join(err, p.hasData(t, target{Expr: metric}, nil))
+		}
+		if err != nil {
+			t.Errorf("%s: %v", rule.Alert, err)
+		}
+	}
+	loaded, err := p.Rules(t.Context())
+	must(t, err)
+	for _, group := range loaded.Groups {
+		for _, rule := range group.Rules {
+			if alert, _ := rule.(prometheusv1.AlertingRule); alert.Health != prometheusv1.RuleHealthGood {
+				t.Errorf("%s is %q: %s", alert.Name, alert.Health, alert.LastError)
+			}
+		}
+	}
+}
+
+func checkMetrics(t *testing.T, address string) {
+	response, err := http.Get("http://" + address + "/metrics")
+	must(t, err)
+	defer response.Body.Close()
+	check := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
+	check.Stdin = response.Body
+	if output, err := check.CombinedOutput(); err != nil || response.StatusCode != http.StatusOK {
+		t.Errorf("%s, %v:\n%s", response.Status, err, output)
+	}
+}

@@ -1,0 +1,53 @@
+package monitoring
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+)
+
+const (
+	nodeName = "node"
+	// At most 512 MiB for each leaking process, of which a usual run needs a tenth.
+	mostLeaks = 2048
+)
+
+// A node has the pods of one StatefulSet, whose processes run on this machine.
+type node struct {
+	cluster *nodetest.Cluster
+	podsDir string
+}
+
+func (n node) addPod(t *testing.T, name string) (statsDir string) {
+	t.Helper()
+	pod := nodetest.InjectedPod(nodeName, name, "app")
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "shop", UID: "1", Controller: new(true)}}
+	n.cluster.Run(t, pod)
+	statsDir = nodetest.StatsDir(n.podsDir, pod, "app")
+	must(t, os.MkdirAll(statsDir, 0o750))
+	return statsDir
+}
+
+// copyWithLimit gives a pod the stats of a real process as if its cgroup had a limit, since a test
+// must not change the machine's cgroups.
+func (n node) copyWithLimit(t *testing.T, name, fromStatsDir string, freeBytes uint64) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(fromStatsDir, "*.oakum"))
+	if err != nil || len(paths) != 1 {
+		t.Fatalf("the segments are %v: %v", paths, err)
+	}
+	segment, err := os.Open(paths[0])
+	must(t, err)
+	defer segment.Close()
+	snapshot, err := shm.Read(segment)
+	must(t, err)
+	snapshot.Totals.CgroupUsageBytes = snapshot.Totals.FootprintBytes
+	snapshot.Totals.CgroupLimitBytes = snapshot.Totals.FootprintBytes + freeBytes
+	nodetest.Hold(t, filepath.Join(n.addPod(t, name), "1-1.oakum"), shmtest.Segment(snapshot))
+}
