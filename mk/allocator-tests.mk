@@ -87,10 +87,14 @@ lint-clang-format:
 	@$(NEED) git clang-format
 	git ls-files -z '*.c' '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
 
-# Headers are checked through the files that include them.
+# Headers are checked through the files that include them. The analyser would spend minutes on the
+# tests' random loops, so it gets a smaller budget there.
 CLANG_TIDY = xargs -0 -P $$(nproc) -I FILE clang-tidy --quiet FILE -- -fno-caret-diagnostics
+CLANG_TIDY_TESTS = $(CLANG_TIDY) $(ALLOCATOR_TEST_LANGUAGE) -fsized-deallocation \
+	-Xclang -analyzer-config -Xclang max-nodes=10000
 lint-clang-tidy:
 	@$(NEED) git g++ clang-tidy
 	git ls-files -z 'allocator/src/*.cc' | $(CLANG_TIDY) $(ALLOCATOR_LANGUAGE) -DOAKUM_CHECKED
-	git ls-files -z '*.cc' ':!allocator/src' | $(CLANG_TIDY) $(ALLOCATOR_TEST_LANGUAGE) -fsized-deallocation
+	git ls-files -z 'injector/restore/*.cc' | $(CLANG_TIDY) -std=c++20
+	git ls-files -z '*.cc' ':!allocator/src' ':!injector/restore' | $(CLANG_TIDY_TESTS)
 	git ls-files -z '*.c' | $(CLANG_TIDY)

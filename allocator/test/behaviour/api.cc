@@ -48,7 +48,7 @@ TEST(the_whole_family_is_ours) {
 TEST(even_the_smallest_requests_are_distinct_and_aligned_to_16) {
   void* previous = nullptr;
   for (size_t count = 0; count < 1000; ++count) {
-    void* object = malloc(count % 10);
+    void* object = malloc(opaque(count % 10));
     CHECK(object != nullptr && object != previous && address_of(object) % 16 == 0);
     free(previous);
     previous = object;

@@ -23,7 +23,8 @@ void free_twice(void* object) {
   free(opaque(object));
 }
 
-uint8_t* allocate(size_t bytes) { return static_cast<uint8_t*>(opaque(malloc(bytes))); }
+// Through a pointer, which hides the misuse from static analysis.
+uint8_t* allocate(size_t bytes) { return static_cast<uint8_t*>(opaque(&malloc)(bytes)); }
 
 uint8_t* watched(size_t bytes) {
   Leak leak(bytes);

@@ -18,7 +18,7 @@ int deletes;
 }  // namespace
 
 __attribute__((noinline)) void* operator new(size_t bytes) {
-  auto* block = static_cast<char*>(malloc(bytes + kHeaderBytes));
+  auto* block = static_cast<char*>(test::opaque(&malloc)(bytes + kHeaderBytes));
   if (block == nullptr) throw std::bad_alloc();
   ++news;
   return block + kHeaderBytes;
