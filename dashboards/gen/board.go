@@ -13,11 +13,14 @@ const (
 	healthUID   = "oakum-health"
 )
 
+type boardBuilder = dashboard.DashboardBuilder //nolint:staticcheck // Its successor's schema needs a recent Grafana.
+
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
 // newBoard returns an empty dashboard that links to the other two.
-func newBoard(uid, description string) *dashboard.DashboardBuilder {
+func newBoard(uid, description string) *boardBuilder {
 	titles := map[string]string{fleetUID: "Fleet", workloadUID: "Workload", healthUID: "Health"}
+	//nolint:staticcheck // See boardBuilder.
 	board := dashboard.NewDashboardBuilder("oakum / "+titles[uid]).Uid(uid).Description(description).
 		Tags([]string{"oakum"}).Time("now-6h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))

@@ -1,10 +1,6 @@
 package main
 
-import (
-	"fmt"
-
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
-)
+import "fmt"
 
 const (
 	containerLabels = "namespace, workload, pod, container"
@@ -20,7 +16,7 @@ func worstLines(expression string) line {
 	return line{"{{namespace}}/{{pod}} {{container}}", fmt.Sprintf("topk(%d, %s)", graphLines, perContainer(expression))}
 }
 
-func fleet() *dashboard.DashboardBuilder {
+func fleet() *boardBuilder {
 	fastest := fmt.Sprintf("topk(%d, %s)", tableRows, perContainer("oakum_leak_growth_bytes_per_second and oakum_leak_sites > 0"))
 	ofFastest := func(expression string) string { return perContainer(expression) + " and " + fastest }
 	soonest := func(what, seconds string) string {

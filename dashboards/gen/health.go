@@ -10,7 +10,7 @@ func worstAgents(expression string) line {
 	return line{"{{instance}}", fmt.Sprintf("topk(%d, %s and on (job, instance) oakum_agent_build_info)", graphLines, expression)}
 }
 
-func health() *dashboard.DashboardBuilder {
+func health() *boardBuilder {
 	const agentsUp = `up and on (job, instance) last_over_time(oakum_agent_build_info[1d])`
 
 	return newBoard(healthUID, "Whether oakum itself works, and what it costs.").

@@ -9,8 +9,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
 func main() {
@@ -18,14 +16,14 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: gen DIRECTORY")
 	}
-	for _, builder := range []*dashboard.DashboardBuilder{fleet(), workload(), health()} {
+	for _, builder := range []*boardBuilder{fleet(), workload(), health()} {
 		if err := write(os.Args[1], builder); err != nil {
 			log.Fatal(err)
 		}
 	}
 }
 
-func write(directory string, builder *dashboard.DashboardBuilder) error {
+func write(directory string, builder *boardBuilder) error {
 	board, err := builder.Build()
 	if err != nil {
 		return fmt.Errorf("building a dashboard: %w", err)

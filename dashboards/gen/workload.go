@@ -2,7 +2,7 @@ package main
 
 import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
 
-func workload() *dashboard.DashboardBuilder {
+func workload() *boardBuilder {
 	board := newBoard(workloadUID, "One container of a workload: across its pods, then in one of them.").
 		WithVariable(labelVariable("namespace", `reason!="not_selected"`)).
 		WithVariable(labelVariable("workload", chosen("namespace"))).
@@ -13,7 +13,7 @@ func workload() *dashboard.DashboardBuilder {
 	return board
 }
 
-func addAllPods(board *dashboard.DashboardBuilder) {
+func addAllPods(board *boardBuilder) {
 	matchers := chosen("namespace", "workload", "container")
 	highest := func(expression string) line {
 		return line{"{{pod}}", "max by (pod) (" + within(matchers, expression) + ")"}
@@ -39,7 +39,7 @@ func addAllPods(board *dashboard.DashboardBuilder) {
 			highest(faultCost)))
 }
 
-func addOnePod(board *dashboard.DashboardBuilder) {
+func addOnePod(board *boardBuilder) {
 	matchers := chosen("namespace", "workload", "container", "pod")
 	of := func(legend, expression string) line { return line{legend, "max(" + within(matchers, expression) + ")"} }
 	by := func(label, legend, metric string) line {
