@@ -50,8 +50,9 @@ $(foreach source,behaviour/glibc/operator_new behaviour/glibc/replaced_new plugi
 
 # Unit tests link just the sources that they test, optimised and without frame pointers.
 ALLOCATOR_UNIT_TESTS := $(call allocator_test_programs,glibc,unit/*)
-$(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc $(ALLOCATOR_HEADERS) \
-		$(ALLOCATOR_TEST_HEADERS) $(call allocator_test_objects,glibc,support/harness)
+$(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc \
+		$(wildcard allocator/src/*/*.h) $(ALLOCATOR_TEST_HEADERS) \
+		$(call allocator_test_objects,glibc,support/harness)
 	@mkdir -p $(@D)
 	@$(CXX) $(ALLOCATOR_TEST_FLAGS) -O2 -fomit-frame-pointer $(filter-out %.h,$^) -o $@
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/quantity: allocator/src/base/quantity.cc
