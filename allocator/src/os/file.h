@@ -45,7 +45,7 @@ class File {
   // Visits each line. The end of a line longer than the buffer is dropped.
   template <typename Visit>
   void for_each_line(Visit visit) const {
-    char buffer[8192];
+    char buffer[8192] = {};
     size_t held = 0;
     long count = 0;
     for (uint64_t offset = 0; (count = read_at(buffer + held, sizeof buffer - held, offset)) > 0;

@@ -8,7 +8,7 @@ namespace {
 uint64_t kib_field(View text, View key) { return text.field(key).take_number() * kKiB; }
 
 uint64_t number_in(const File& file) {
-  char buffer[32];
+  char buffer[32] = {};
   return file.read(buffer).take_number();
 }
 
@@ -25,7 +25,7 @@ void MemoryGauges::open() {
   rollup_ = File::open("/proc/thread-self/smaps_rollup", O_RDONLY);
   page_map_ = File::open("/proc/thread-self/pagemap", O_RDONLY);
 
-  char buffer[4096];
+  char buffer[4096] = {};
   for (View rest = read_file("/proc/self/cgroup", buffer); !rest.empty();) {
     View group = rest.take_until('\n');
     group.take_until(':');
@@ -57,14 +57,14 @@ bool MemoryGauges::open_cgroup(View root, View group) {
 }
 
 ProcessMemory MemoryGauges::resident() const {
-  char buffer[4096];
+  char buffer[4096] = {};
   const View status = status_.read(buffer);
   return {kib_field(status, "RssAnon:"), kib_field(status, "RssShmem:"),
           kib_field(status, "VmPTE:")};
 }
 
 bool MemoryGauges::proportional(ProcessMemory& memory) const {
-  char buffer[2048];
+  char buffer[2048] = {};
   const View rollup = rollup_.read(buffer);
   if (rollup.field("Pss_Anon:").empty()) return false;
   memory.anonymous_bytes = kib_field(rollup, "Pss_Anon:");
@@ -82,7 +82,7 @@ uint64_t MemoryGauges::cgroup_limit_bytes() const {
 CgroupMemory MemoryGauges::cgroup() const {
   const uint64_t limit = cgroup_limit_bytes();
   if (limit == 0) return {};
-  char buffer[4096];
+  char buffer[4096] = {};
   const View stat = cgroup_stat_.read(buffer);
   const auto bytes = [&](View v1_key, View v2_key) {
     return stat.field(cgroup_v1_ ? v1_key : v2_key).take_number();

@@ -66,7 +66,7 @@ bool is_limited(int resource) {
 // The watched heap never reuses an address. And a fork makes spilled memory private, which the
 // other two limits could refuse when it is too late.
 bool mappings_are_rationed() {
-  char buffer[8];
+  char buffer[8] = {};
   return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
          read_file("/proc/sys/vm/overcommit_memory", buffer).starts_with("2");
 }

@@ -20,6 +20,7 @@ class DynamicSymbols {
   bool is_ours() const { return bias_ == address_of(__ehdr_start); }
 
   void* find(View name) const {
+    if (symbols_ == nullptr) return nullptr;
     if (gnu_hash_ == nullptr) {
       for (uint32_t index = 0; index < unhashed_count(); ++index) {
         if (defines(index, name)) return pointer_to(bias_ + symbols_[index].st_value);
@@ -64,6 +65,7 @@ class DynamicSymbols {
 
   // Symbols that the GNU hash table leaves out, which include the imports.
   uint32_t unhashed_count() const {
+    if (symbols_ == nullptr) return 0;
     if (gnu_hash_ != nullptr) return gnu_hash_[1];
     return old_hash_ != nullptr ? old_hash_[1] : 0;
   }

@@ -32,6 +32,9 @@ void note_touch(Age& age, const SliceFacts& facts, const Conditions& conditions)
   if (age.heat == 0) age.hot_since = conditions.now;
   // A leak that is still filling the span is not a sign that its old objects are in use.
   age.heat = facts.filled && facts.site_is_growing ? 0 : min<uint8_t>(age.heat + 1, kMaxDoublings);
+  if (age.phase == Phase::kSpilled && age.was_spilled && age.heat != 0 &&
+      age.returns < kMaxDoublings)
+    ++age.returns;
   age.stale = false;
   age.evictions = 0;
   enter(age, Phase::kMapped, Action::kNone, conditions);
@@ -84,7 +87,7 @@ Action advance_private(Age& age, const SliceFacts& facts, const Conditions& cond
   const bool suspect = age.was_spilled || facts.site_is_growing || conditions.under_pressure();
   const Millis rest = max(conditions.evict_after, kSecond) << (max<uint8_t>(age.heat, 1) - 1);
   if (!suspect || facts.anonymous_pages == facts.resident_pages ||
-      elapsed(age.since, conditions) < rest || !conditions.may_evict ||
+      elapsed(age.since, conditions) < rest || !conditions.may_evict || conditions.refaulting ||
       !(age.heat <= 1 || conditions.may_fault)) {
     return Action::kNone;
   }
@@ -99,8 +102,13 @@ Action advance_untouched(Age& age, const SliceFacts& facts, const Conditions& co
     age.heat = 0;
   }
   if (age.phase == Phase::kUnmapped) {
-    const Millis needed = max(conditions.evict_after, age.heat > 1 ? backoff(age.heat) : 0);
-    if (quiet >= needed) return evict(age, Action::kEvict, conditions);
+    // A scan that our own faults have slowed makes its pages look stale again. Evicting them would
+    // keep it slow for ever, so they wait until it ends, and twice as long each time that they
+    // return.
+    const Millis needed =
+        max(conditions.evict_after << excess(age.returns, 1), age.heat > 1 ? backoff(age.heat) : 0);
+    if (quiet >= needed && !(age.returns != 0 && conditions.refaulting))
+      return evict(age, Action::kEvict, conditions);
   } else if (age.phase == Phase::kSpilled && facts.resident_pages != 0) {
     // Left behind, or read in by a forked relative.
     if (elapsed(age.evicted_at, conditions) >= backoff(age.evictions)) {
@@ -153,6 +161,7 @@ Millis revisit_after(const Age& age, const SliceFacts& facts, const Conditions& 
     case Phase::kProbed:
       return clamp<Millis>(quiet, 250, slow + 250);
     case Phase::kUnmapped:
+      if (age.stale) return slow;
       return clamp<Millis>(min(quiet, excess(conditions.stale_after, quiet)), 250, slow + 250);
     case Phase::kEvicting:
       return 1;

@@ -26,8 +26,9 @@ struct Age {
   Instant hot_since;
   Instant evicted_at;
   Phase phase;
-  uint8_t heat;       // touches seen since it was last stale
-  uint8_t evictions;  // attempts since it was last touched
+  uint8_t heat;         // touches seen since it was last stale
+  uint8_t evictions;    // attempts since it was last touched
+  uint8_t returns : 4;  // times that it came back from the disk
   bool stale : 1;
   bool was_spilled : 1;
   bool rewarmed : 1;
@@ -54,6 +55,8 @@ struct Conditions {
   bool may_fault;
   bool may_remap;
   bool may_evict;
+  // The program is busy faulting spilled pages in, and there is room for them.
+  bool refaulting;
 
   bool under_pressure() const { return evict_after < stale_after; }
 };

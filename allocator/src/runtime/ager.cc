@@ -19,6 +19,7 @@ using policy::Phase;
 
 constexpr Millis kShortestRound = 50;
 constexpr Millis kSweepAtLeastEvery = 60 * kSecond;
+constexpr Millis kRefaultingLasts = 5 * kSecond;
 constexpr size_t kSweepGroupsPerRound = 128;
 // A rewarmed slice is in RAM twice until its file range is given back.
 constexpr size_t kRemapsPerRound = 512;
@@ -74,6 +75,7 @@ Millis Ager::run(const Round& round) {
   mappings_added_ = 0;
   update_budget(round.now);
   sweep_spilled(round.now);
+  conditions_.refaulting = round.now < refaulting_until_ && !arena::near_target.get();
 
   Millis next = os::kForever;
   for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
@@ -86,6 +88,13 @@ Millis Ager::run(const Round& round) {
 void Ager::update_budget(Millis now) {
   const uint64_t cpu_ns = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   budget_.earn(cpu_ns - last_cpu_ns_, min(now - last_round_, 10 * kSecond) * 1'000'000);
+  // Over 1% of the time since the last round, and more than a stray page or two.
+  const uint64_t new_faults = counters_.major_faults - last_spill_faults_;
+  if (new_faults * policy::FaultBudget::kMajorFaultNs >
+      max(now - last_round_, Millis{200}) * 10'000) {
+    refaulting_until_ = now + kRefaultingLasts;
+  }
+  last_spill_faults_ = counters_.major_faults;
   last_cpu_ns_ = cpu_ns;
   last_round_ = now;
 }

@@ -74,6 +74,8 @@ class Ager {
 
   Millis last_round_ = 0;
   uint64_t last_cpu_ns_ = 0;
+  uint64_t last_spill_faults_ = 0;
+  Millis refaulting_until_ = 0;
   long last_major_faults_ = 0;
   Millis swept_at_ = 0;
   size_t sweep_lane_ = heap::arena::kMaxLanes;

@@ -30,7 +30,7 @@ class Keeper {
     main_status_ = os::File::open("/proc/self/status", O_RDONLY);
     maps_ = os::File::open("/proc/thread-self/maps", O_RDONLY);
     scratch_ = os::File(os::call(SYS_memfd_create, "oakum-scratch", MFD_CLOEXEC));
-    char buffer[32];
+    char buffer[32] = {};
     const uint64_t most = os::read_file("/proc/sys/vm/max_map_count", buffer).take_number();
     mapping_budget_ = (most != 0 ? most : 65530) / 2;
     disk::reset();

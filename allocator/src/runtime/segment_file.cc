@@ -17,7 +17,7 @@ constexpr size_t kDeadSegmentsKept = 4;
 constexpr size_t kMostEntriesRead = 65536;
 
 uint64_t start_ticks() {
-  char buffer[1024];
+  char buffer[1024] = {};
   const View stat = os::read_file("/proc/self/stat", buffer);
   size_t name_end = stat.size();
   while (name_end != 0 && stat[name_end] != ')') --name_end;
@@ -46,7 +46,7 @@ void remove_old_segments() {
   } kept[kDeadSegmentsKept];
 
   os::File directory = os::File::open(settings.stats_directory.c_str(), O_RDONLY | O_DIRECTORY);
-  alignas(dirent64) char buffer[4096];
+  alignas(dirent64) char buffer[4096] = {};
   long bytes = 0;
   for (size_t seen = 0;
        seen < kMostEntriesRead &&

@@ -74,7 +74,7 @@ void load_directory(const char* name, View fallback, Path& path) {
   View value = setting(name);
   if (value.size() > kLongest) reject(name, "is longer than 480 bytes; ignoring it");
   if (value.empty() || value.size() > kLongest) value = fallback;
-  char current[kLongest];
+  char current[kLongest] = {};
   if (!value.empty() && value[0] != '/' && os::call(SYS_getcwd, current, sizeof current) > 0) {
     path << current << "/";
   }

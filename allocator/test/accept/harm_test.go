@@ -4,6 +4,7 @@ package accept
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -12,20 +13,31 @@ import (
 const quietPeriod = 10 * time.Second
 
 func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
-	t.Parallel()
 	// Past the default OAKUM_STALE_AFTER, so that a page wrongly taken for stale would be evicted.
 	const useFor = 2*time.Minute + 15*time.Second
 	uses := []string{"read-all", "write-all"}
 	workloads := make([]*workload, len(uses))
 	faultsBefore := make([]uint, len(uses))
 	for i, use := range uses {
+		// Some kernels reclaim clean file pages ahead of need, however busy. Other writers would get
+		// these pages cleaned early, so each load has the disk to itself until it is back in RAM.
+		syscall.Sync()
 		w := start(t, launch{})
 		workloads[i], faultsBefore[i] = w, w.majorFaults()
 		w.leak(gib, 200e6)
 		t.Logf("%s: %d major faults while loading", use, w.majorFaults()-faultsBefore[i])
 		w.ask(use, gib/4)
+		took := eventually(t, patience, func() error {
+			if f := w.footprint(); f.anonymous < gib+8*mib {
+				return fmt.Errorf("the footprint is %v", f)
+			}
+			return nil
+		})
+		t.Logf("%s: all in anonymous memory after %.0f s of use", use, took.Seconds())
 	}
-	time.Sleep(useFor - 2*quietPeriod)
+	until := time.Now().Add(useFor - 2*quietPeriod)
+	t.Parallel()
+	time.Sleep(time.Until(until))
 	for i, w := range workloads {
 		written := w.writtenDuring(quietPeriod)
 		faults := w.majorFaults() - faultsBefore[i]

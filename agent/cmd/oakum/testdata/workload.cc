@@ -31,7 +31,7 @@ int main(int, char** arguments) {
   using namespace shop;
   const std::string pattern = arguments[1];
   std::vector<char*> held;
-  held.reserve(40 * kTicksPerSecond * kObjectsPerTick);
+  held.reserve(size_t{40} * kTicksPerSecond * kObjectsPerTick);
   const auto start = std::chrono::steady_clock::now();
   for (int tick = 0; tick < 40 * kTicksPerSecond; tick++) {
     std::this_thread::sleep_until(start + tick * std::chrono::milliseconds(1000 / kTicksPerSecond));

@@ -17,7 +17,9 @@
 // A failed check is explained on standard error, and the exit status is 1.
 
 #include <grp.h>
+#include <link.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -211,5 +213,15 @@ class Service {
 }  // namespace workload
 
 int main(int argc, char** argv) {
+  // A kernel that reclaims ahead of need would take code pages, whose faults are not the heap's.
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void*) {
+        for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+          mlock(reinterpret_cast<void*>(module->dlpi_addr + segment.p_vaddr), segment.p_filesz);
+        }
+        return 0;
+      },
+      nullptr);
   workload::Service(workload::ParseShape(std::span(argv, argc).subspan(1))).Run();
 }
