@@ -2,7 +2,7 @@
 E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=
-E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 4 -timeout 2h ./e2e $(E2E_FLAGS)
+E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
 E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static)
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 

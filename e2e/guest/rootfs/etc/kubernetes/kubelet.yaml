@@ -9,5 +9,3 @@ authentication:
     clientCAFile: /opt/node/ca.crt
 # Emulation is slow.
 runtimeRequestTimeout: 10m
-# The eviction tests wait for a whole round of volume accounting; the default is a minute.
-volumeStatsAggPeriod: 10s
