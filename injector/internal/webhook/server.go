@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	"github.com/prometheus/client_golang/prometheus"
@@ -75,7 +76,7 @@ func Serve(ctx context.Context, cluster *rest.Config, options Options, config mu
 		addRotator(mgr, options, rotatorDir),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("certificate", serving.ready),
-		mgr.AddReadyzCheck("server", server.StartedChecker()),
+		mgr.AddReadyzCheck("server", untilFirstPass(server.StartedChecker())),
 		metrics.Registry.Register(admissions),
 		metrics.Registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "oakum_injector_certificate_expiry_timestamp_seconds",
@@ -140,4 +141,20 @@ func addRotator(mgr manager.Manager, options Options, directory string) error {
 			}
 		}),
 	)
+}
+
+// untilFirstPass stops running a check once it has passed. The server's check is a whole TLS
+// handshake, which on a starved node outlasts the probe and takes every replica out of the Service.
+func untilFirstPass(check healthz.Checker) healthz.Checker {
+	var passed atomic.Bool
+	return func(request *http.Request) error {
+		if passed.Load() {
+			return nil
+		}
+		if err := check(request); err != nil {
+			return err
+		}
+		passed.Store(true)
+		return nil
+	}
 }
