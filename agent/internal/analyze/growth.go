@@ -10,6 +10,9 @@ const (
 	// has a variance of n*s; this is the s that is assumed.
 	assumedSampleBytes = 256 << 10
 
+	// A larger rise is not put down to chance, however few objects make it up.
+	largestChanceBytes = 16 << 20
+
 	// A window is cut into parts, and each must grow at a share of the whole window's rate. A single
 	// step touches at most two. The last part's share is higher, which rules out growth that fades.
 	windowParts   = 4
@@ -71,7 +74,7 @@ func (h *history) longestRise(level window) window {
 func (h *history) risesSteadily(w window) bool {
 	first, last := h.ends(w)
 	growth := last.retained - first.retained
-	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) {
+	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) || h.mayBeChance(growth) {
 		return false
 	}
 	// A sawtooth's top may fall between two points, so beating the recorded peak is not enough.
@@ -103,6 +106,18 @@ func (h *history) replacesOthers(w window) bool {
 	}
 	first, last := h.ends(w)
 	return least > 0 && most-least < (last.retained-first.retained)/2
+}
+
+// mayBeChance reports whether a few objects that come and go could have lined up into this rise. Two
+// counts of such a population of n objects differ by about sqrt(2n).
+func (h *history) mayBeChance(growth float64) bool {
+	site := h.site
+	// One or two objects that rise steadily are buffers that grow.
+	if site.LiveObjects <= 2 || site.AllocatedBytesTotal <= 2*site.LiveBytes || growth >= largestChanceBytes {
+		return false
+	}
+	objects := float64(site.LiveObjects)
+	return growth < significance*math.Sqrt(2*objects)*float64(site.LiveBytes)/objects
 }
 
 // growthError is one standard deviation of a rise that began at base.

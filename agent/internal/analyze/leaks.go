@@ -75,6 +75,7 @@ func sum(total shm.Site, site *shm.Site) *shm.Site {
 	total.LiveBytes += site.LiveBytes
 	total.LiveBytesError = uint64(math.Hypot(float64(total.LiveBytesError), float64(site.LiveBytesError)))
 	total.LiveObjects += site.LiveObjects
+	total.AllocatedBytesTotal += site.AllocatedBytesTotal
 	total.WatchedBytes += site.WatchedBytes
 	total.StaleBytes += site.StaleBytes
 	total.SpilledBytes += site.SpilledBytes

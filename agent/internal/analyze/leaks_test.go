@@ -241,6 +241,17 @@ func TestASiteThatGrowsAsAnotherShrinksIsNoLeak(t *testing.T) {
 	}
 }
 
+func TestAChanceRiseOfAFewShortLivedObjectsIsNoLeak(t *testing.T) {
+	for allocatedShare, listed := range map[uint64]int{1: 1, 20: 0} {
+		snapshot := shmtest.History(8, leak(87_000, 0))
+		site := &snapshot.Sites[0]
+		site.LiveObjects, site.WatchedBytes, site.AllocatedBytesTotal = 11, site.LiveBytes, allocatedShare*site.LiveBytes
+		if leaks := analyze.Leaks(snapshot); len(leaks) != listed {
+			t.Errorf("having allocated %d times what it holds: got %+v", allocatedShare, leaks)
+		}
+	}
+}
+
 func TestTheFasterLeakComesFirst(t *testing.T) {
 	leaks := analyze.Leaks(shmtest.History(100, leak(mb, 0), leak(5*mb, 90)))
 	if len(leaks) != 2 || leaks[0].Stack[0] != 2 {
