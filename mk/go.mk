@@ -19,6 +19,8 @@ segment-layout:
 lint-segment-layout:
 	$(PRINT_SEGMENT_LAYOUT) | diff -u $(SEGMENT_LAYOUT) - || { echo "run 'make segment-layout'" >&2; exit 1; }
 
+# The cache remembers paths, so a shared one would report on the files of another checkout.
+export GOLANGCI_LINT_CACHE := $(abspath $(BUILD))/golangci-cache
 lint-go: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
 
