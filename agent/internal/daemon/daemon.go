@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/insight"
 )
 
 // PodSource is discover.Node or discover.Sidecar.
@@ -38,6 +39,7 @@ type Config struct {
 	Interval time.Duration
 	Version  string
 	Log      *slog.Logger
+	AddOns   []insight.AddOn
 }
 
 type agent struct {

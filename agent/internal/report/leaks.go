@@ -23,6 +23,9 @@ const (
 // Leaks is the report of `oakum leaks`, in the shape of its JSON.
 type Leaks struct {
 	Sites []Site `json:"sites"`
+	// Both are nil while there are no stats.
+	Memory   *analyze.Split    `json:"memory,omitempty"`
+	Forecast *analyze.Forecast `json:"forecast,omitempty"`
 	// Notes say what limits the report. They are printable, and no part of the JSON.
 	Notes []string `json:"-"`
 }
@@ -33,8 +36,11 @@ type Site struct {
 	LiveBytes            uint64  `json:"live_bytes"`
 	StaleBytes           uint64  `json:"stale_bytes"`
 	GrowthBytesPerSecond float64 `json:"growth_bytes_per_second"`
-
-	found analyze.Leak
+	// Growing is false for a leak that has stopped and left its bytes untouched.
+	Growing        bool   `json:"growing"`
+	LiveBytesError uint64 `json:"live_bytes_error"` // one standard deviation
+	LiveObjects    uint64 `json:"live_objects"`
+	SpilledBytes   uint64 `json:"spilled_bytes"`
 }
 
 // Frame is one function in a stack. One with no source line says where its code is instead.
@@ -45,8 +51,7 @@ type Frame struct {
 	Module   string `json:"module,omitempty"`
 	Offset   string `json:"offset,omitempty"`
 	BuildID  string `json:"build_id,omitempty"`
-
-	inlined bool
+	Inlined  bool   `json:"inlined,omitempty"` // into the frame after it
 }
 
 // NewLeaks finds a snapshot's leaks and names their frames.
@@ -60,7 +65,8 @@ func NewLeaks(snapshot *shm.Snapshot, names *symbolize.Symbolizer, now time.Time
 	for i, frames := range names.Stacks(snapshot.Mappings, stacks) {
 		report.Sites[i] = Site{
 			Stack: newStack(frames), LiveBytes: leaks[i].LiveBytes, StaleBytes: leaks[i].StaleBytes,
-			GrowthBytesPerSecond: math.Round(leaks[i].GrowthBytesPerSecond), found: leaks[i],
+			GrowthBytesPerSecond: math.Round(leaks[i].GrowthBytesPerSecond), Growing: leaks[i].Growing,
+			LiveBytesError: leaks[i].LiveBytesError, LiveObjects: leaks[i].LiveObjects, SpilledBytes: leaks[i].SpilledBytes,
 		}
 	}
 
@@ -82,7 +88,7 @@ func NewLeaks(snapshot *shm.Snapshot, names *symbolize.Symbolizer, now time.Time
 func newStack(frames []symbolize.Frame) []Frame {
 	stack := make([]Frame, len(frames))
 	for i, frame := range frames {
-		stack[i] = Frame{Function: frame.Function, File: frame.File, Line: frame.Line, inlined: frame.Inlined}
+		stack[i] = Frame{Function: frame.Function, File: frame.File, Line: frame.Line, Inlined: frame.Inlined}
 		if frame.File == "" || frame.Function == "" {
 			stack[i].Module, stack[i].Offset, stack[i].BuildID = frame.Module, fmt.Sprintf("%#x", frame.Offset), frame.BuildID
 		}
@@ -121,14 +127,14 @@ func (l *Leaks) WriteTable(out io.Writer) error {
 
 func (s Site) summary() string {
 	growth, live := "no longer growing", size(s.LiveBytes)
-	if s.found.Growing {
+	if s.Growing {
 		growth = "growing by " + size(s.GrowthBytesPerSecond) + "/s"
 	}
-	if s.found.LiveBytesError > s.LiveBytes/100 {
-		live += " ± " + size(s.found.LiveBytesError)
+	if s.LiveBytesError > s.LiveBytes/100 {
+		live += " ± " + size(s.LiveBytesError)
 	}
 	return fmt.Sprintf("%s; %s live in about %d objects, %s stale, %s spilled",
-		growth, live, s.found.LiveObjects, size(s.StaleBytes), size(s.found.SpilledBytes))
+		growth, live, s.LiveObjects, size(s.StaleBytes), size(s.SpilledBytes))
 }
 
 func (f Frame) describe() string {
@@ -147,7 +153,7 @@ func (f Frame) describe() string {
 	if f.Function == "" && f.BuildID != "" {
 		parts = append(parts, "(build id "+f.BuildID+")")
 	}
-	if f.inlined {
+	if f.Inlined {
 		parts = append(parts, "(inlined)")
 	}
 	return strings.Join(parts, "  ")

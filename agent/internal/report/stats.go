@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/shm"
 )
 
@@ -66,6 +67,10 @@ type Stats struct {
 	DroppedSamplesTotal       uint64  `json:"dropped_samples_total"`
 
 	SizeClasses []SizeClass `json:"size_classes"`
+
+	// Both are nil unless Active.
+	Memory   *analyze.Split    `json:"memory,omitempty"`
+	Forecast *analyze.Forecast `json:"forecast,omitempty"`
 }
 
 // SizeClass is the spans of one slot size. A SlotBytes of 0 stands for all large objects.
