@@ -17,7 +17,7 @@ const (
 )
 
 // read fills in a lookup from a module's file and its separate debug file.
-func (s *Symbolizer) read(m module, found *lookup) (err error) {
+func (s *Symbolizer) read(m Module, found *lookup) (err error) {
 	// debug/elf and debug/dwarf are not hardened against hostile files.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -45,8 +45,8 @@ func (s *Symbolizer) read(m module, found *lookup) (err error) {
 	return err
 }
 
-func (s *Symbolizer) openModule(m module) (*object, error) {
-	o, err := newObject(s.root.open(m.path))
+func (s *Symbolizer) openModule(m Module) (*object, error) {
+	o, err := newObject(s.root.open(m.Path))
 	if err == nil {
 		if m.matches(o) {
 			return o, nil
@@ -54,7 +54,7 @@ func (s *Symbolizer) openModule(m module) (*object, error) {
 		o.close()
 		err = errors.New("it has been replaced since the process loaded it: the build ids differ")
 	}
-	if s.options.Executable != "" && m.buildID != "" {
+	if s.options.Executable != "" && m.BuildID != "" {
 		if o, openErr := newObject(openRegular(s.options.Executable)); openErr == nil {
 			if m.matches(o) {
 				return o, nil
@@ -66,17 +66,17 @@ func (s *Symbolizer) openModule(m module) (*object, error) {
 }
 
 // The segment holds at most 32 bytes of a build id.
-func (m module) matches(o *object) bool {
+func (m Module) matches(o *object) bool {
 	const wholeField = 64
 	id := o.buildID()
-	return m.buildID == "" || id == m.buildID || len(m.buildID) == wholeField && strings.HasPrefix(id, m.buildID)
+	return m.BuildID == "" || id == m.BuildID || len(m.BuildID) == wholeField && strings.HasPrefix(id, m.BuildID)
 }
 
 // openDebugFile looks where GDB does. loaded may be nil.
-func (s *Symbolizer) openDebugFile(m module, loaded *object) *object {
+func (s *Symbolizer) openDebugFile(m Module, loaded *object) *object {
 	var candidates []string
-	if len(m.buildID) > 2 {
-		candidates = append(candidates, path.Join(debugDirectory, ".build-id", m.buildID[:2], m.buildID[2:]+".debug"))
+	if len(m.BuildID) > 2 {
+		candidates = append(candidates, path.Join(debugDirectory, ".build-id", m.BuildID[:2], m.BuildID[2:]+".debug"))
 	}
 	var link string
 	var checksum uint32
@@ -84,7 +84,7 @@ func (s *Symbolizer) openDebugFile(m module, loaded *object) *object {
 		link, checksum = loaded.debugLink()
 	}
 	if link != "" {
-		directory := path.Dir(m.path)
+		directory := path.Dir(m.Path)
 		candidates = append(candidates,
 			path.Join(directory, link), path.Join(directory, ".debug", link), path.Join(debugDirectory, directory, link))
 	}
@@ -93,7 +93,7 @@ func (s *Symbolizer) openDebugFile(m module, loaded *object) *object {
 		if err != nil {
 			continue
 		}
-		if candidate != m.path && m.matches(o) && (m.buildID != "" || o.hasChecksum(checksum)) {
+		if candidate != m.Path && m.matches(o) && (m.BuildID != "" || o.hasChecksum(checksum)) {
 			return o
 		}
 		o.close()

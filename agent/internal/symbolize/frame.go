@@ -1,0 +1,88 @@
+package symbolize
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+const (
+	allocatorPrefix  = "liboakum"
+	labelFrames      = 3
+	maxLabelPartSize = 120
+)
+
+// Module is an ELF file as a process names it. Both fields come from the process.
+type Module struct{ Path, BuildID string }
+
+// Call is a place in a module's code. With no module, its offset is an absolute address.
+type Call struct {
+	Module
+	Offset uint64
+}
+
+// Frame is one function in a stack. Whatever is unknown is empty. Its text may hold any bytes.
+type Frame struct {
+	Function string
+	File     string
+	Line     int
+	Inlined  bool // into the frame after it
+	Module   string
+	Offset   uint64 // of the call, as an address in the module's file; absolute if there is no module
+	BuildID  string
+}
+
+// Unnamed returns all that is known of a call without reading a file.
+func (c Call) Unnamed() Frame { return Frame{Module: c.Path, Offset: c.Offset, BuildID: c.BuildID} }
+
+// Name returns the function or, failing that, the module and offset.
+func (f Frame) Name() string {
+	switch {
+	case f.Function != "":
+		return f.Function
+	case f.Module != "":
+		return fmt.Sprintf("%s+%#x", path.Base(f.Module), f.Offset)
+	}
+	return fmt.Sprintf("%#x", f.Offset)
+}
+
+// Locate turns return addresses into calls, and drops the allocator's own.
+func Locate(mappings []shm.Mapping, stacks [][]uint64) [][]Call {
+	byEnd := slices.SortedFunc(slices.Values(mappings), func(a, b shm.Mapping) int { return cmp.Compare(a.End, b.End) })
+	calls := make([][]Call, len(stacks))
+	for i, stack := range stacks {
+		for _, returnAddress := range stack {
+			address := returnAddress - 1
+			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m shm.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
+			if at == len(byEnd) || address < byEnd[at].Start || address >= byEnd[at].End {
+				calls[i] = append(calls[i], Call{Offset: address})
+			} else if m := byEnd[at]; !strings.HasPrefix(path.Base(m.Path), allocatorPrefix) {
+				calls[i] = append(calls[i], Call{Module{m.Path, m.BuildID}, address - m.LoadBias})
+			}
+		}
+	}
+	return calls
+}
+
+// Label names a stack in one line, such as "grow (cache.c:12) < handle < main". It goes past the
+// innermost frame because that is often a wrapper such as xmalloc.
+func Label(frames []Frame) string {
+	if len(frames) == 0 {
+		return "unknown"
+	}
+	var parts []string
+	for i, frame := range frames[:min(len(frames), labelFrames)] {
+		name, _, _ := strings.Cut(strings.ReplaceAll(frame.Name(), "(anonymous namespace)::", ""), "(")
+		name = name[:min(len(name), maxLabelPartSize)]
+		if i == 0 && frame.File != "" {
+			file := path.Base(frame.File)
+			name += fmt.Sprintf(" (%s:%d)", file[:min(len(file), maxLabelPartSize)], frame.Line)
+		}
+		parts = append(parts, name)
+	}
+	return strings.Join(parts, " < ")
+}
