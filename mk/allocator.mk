@@ -14,7 +14,8 @@ ALLOCATOR_LINK := -shared -nostdlib -flto -flto-partition=one -Wl,-soname,liboak
 	-Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,--build-id,--eh-frame-hdr -lgcc
 
 # Renamed into place, because programs may be running on the old file.
-bin/liboakum.so $(BUILD)/checked/liboakum.so: $(ALLOCATOR_SOURCES) $(ALLOCATOR_HEADERS) mk/allocator.mk
+bin/liboakum.so $(BUILD)/checked/liboakum.so $(BUILD)/eager/liboakum.so: \
+		$(ALLOCATOR_SOURCES) $(ALLOCATOR_HEADERS) mk/allocator.mk
 	@command -v $(firstword $(CXX)) >/dev/null || $(NEED) g++
 	@mkdir -p $(@D)
 	@echo "building $@"
@@ -22,3 +23,5 @@ bin/liboakum.so $(BUILD)/checked/liboakum.so: $(ALLOCATOR_SOURCES) $(ALLOCATOR_H
 
 # The same library with every invariant asserted.
 $(BUILD)/checked/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED
+# And with thresholds so low that any program routes and spills all the time.
+$(BUILD)/eager/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED -DOAKUM_EAGER

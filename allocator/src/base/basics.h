@@ -18,6 +18,13 @@ constexpr size_t kKiB = 1024;
 constexpr size_t kMiB = 1024 * kKiB;
 constexpr size_t kGiB = 1024 * kMiB;
 
+// A build for tests, whose thresholds are so low that ordinary programs route and spill constantly.
+#ifdef OAKUM_EAGER
+constexpr bool kEager = true;
+#else
+constexpr bool kEager = false;
+#endif
+
 using Millis = uint64_t;
 constexpr Millis kSecond = 1000;
 

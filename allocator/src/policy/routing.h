@@ -8,9 +8,9 @@
 
 namespace oakum::policy {
 
-constexpr uint64_t kRouteFromHeapBytes = 8 * kMiB;
-constexpr uint64_t kGrowthBytes = 64 * kKiB;
-constexpr uint32_t kNewPeaks = 4;
+constexpr uint64_t kRouteFromHeapBytes = kEager ? 0 : 8 * kMiB;
+constexpr uint64_t kGrowthBytes = kEager ? kKiB : 64 * kKiB;
+constexpr uint32_t kNewPeaks = kEager ? 2 : 4;
 constexpr Millis kSettleAfter = 5 * kSecond;
 constexpr Millis kForgetPeakAfter = 60 * kSecond;
 

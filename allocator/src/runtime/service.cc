@@ -11,7 +11,7 @@
 namespace oakum::runtime::service {
 namespace {
 
-constexpr size_t kStartAfterGrowthBytes = 4 * kMiB;
+constexpr size_t kStartAfterGrowthBytes = kEager ? 256 * kKiB : 4 * kMiB;
 
 enum State : uint8_t { kDisabled, kDormant, kStarting, kRunning, kStopping, kImpossible };
 

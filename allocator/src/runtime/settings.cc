@@ -56,7 +56,7 @@ uint64_t load_size(const char* name, uint64_t fallback) {
 }
 
 Millis load_stale_after() {
-  constexpr Millis kDefault = 120 * kSecond;
+  constexpr Millis kDefault = kEager ? 20 : 120 * kSecond;
   constexpr Millis kLongest = kSecond * 3600 * 24 * 14;
   Millis duration = kDefault;
   const View value = setting("OAKUM_STALE_AFTER");

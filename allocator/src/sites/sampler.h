@@ -11,8 +11,8 @@
 
 namespace oakum::sites {
 
-constexpr size_t kSparseIntervalBytes = 512 * kKiB;
-constexpr size_t kDensestIntervalBytes = 8 * kKiB;
+constexpr size_t kSparseIntervalBytes = kEager ? 32 * kKiB : 512 * kKiB;
+constexpr size_t kDensestIntervalBytes = kEager ? 2 * kKiB : 8 * kKiB;
 
 // What leaks before its site is found can never be spilled, so sampling is dense while the heap
 // takes new memory. A large heap can afford more, which also bounds the number of live samples.

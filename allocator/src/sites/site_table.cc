@@ -1,5 +1,6 @@
 #include "sites/site_table.h"
 
+#include "base/probe.h"
 #include "heap/metadata.h"
 
 namespace oakum::sites {
@@ -20,6 +21,9 @@ struct Sample {
   Site* site;
   float bytes;
   float objects;  // how many it stands for
+
+  uint64_t slot_bytes() const { return static_cast<uint64_t>(bytes); }
+  uint64_t weight_bytes() const { return static_cast<uint64_t>(double{bytes} * objects); }
 };
 
 Site* site_buckets[kSiteBuckets];
@@ -100,6 +104,7 @@ void add_sample(Site* site, uintptr_t address, size_t bytes, double probability)
   *sample = {bucket, address, site, static_cast<float>(bytes), static_cast<float>(1 / probability)};
   bucket = sample;
   count(*sample, +1);
+  OAKUM_PROBE(sample_alloc, address, sample->slot_bytes(), sample->weight_bytes(), site->id);
   ++site->sampled.live_samples;
   site->sampled.allocated_bytes += static_cast<double>(bytes) / probability;
   site->sampled.allocated_objects += 1 / probability;
@@ -112,6 +117,7 @@ void remove_sample(uintptr_t address) {
   if (sample == nullptr) return;
   *link = sample->next_in_bucket;
   count(*sample, -1);
+  OAKUM_PROBE(sample_free, address, sample->slot_bytes(), sample->weight_bytes(), sample->site->id);
   --sample->site->sampled.live_samples;
   sample->site->sampled.has_freed = true;
   heap::metadata::destroy(sample);
