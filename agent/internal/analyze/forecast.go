@@ -1,5 +1,14 @@
 package analyze
 
+import (
+	"math"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// Page tables and records stay in RAM for each byte that is spilled.
+const spillOverhead = 0.003
+
 // LimitSource says which limit a Forecast counts down to.
 type LimitSource string
 
@@ -18,4 +27,91 @@ type Forecast struct {
 	// Both are nil if nothing leaks or there is no limit. The first is also nil if spilling has no cap.
 	ExhaustionSeconds             *float64 `json:"exhaustion_seconds"`
 	ExhaustionWithoutOakumSeconds *float64 `json:"exhaustion_without_oakum_seconds"`
+}
+
+// Process is what a forecast needs of one process.
+type Process struct {
+	Totals *shm.Totals
+	Trend  Trend
+}
+
+// ForecastExhaustion looks ahead for processes that share a cgroup and a spill cap.
+func ForecastExhaustion(processes []Process) Forecast {
+	forecast := Forecast{LimitSource: LimitNone}
+	var cgroupLimit uint64
+	for _, process := range processes {
+		forecast.GrowthBytesPerSecond += process.Trend.BytesPerSecond
+		cgroupLimit = max(cgroupLimit, process.Totals.CgroupLimitBytes)
+	}
+	forecast.GrowthBytesPerSecond = math.Round(forecast.GrowthBytesPerSecond)
+	if cgroupLimit > 0 {
+		forecast.LimitBytes, forecast.LimitSource = cgroupLimit, LimitCgroup
+		forecast.consider(processes, spillRoom(processes), cgroupLimit)
+		return forecast
+	}
+	// A target is each process's own, so the first to reach it counts.
+	room := spillRoom(processes)
+	for i, process := range processes {
+		if process.Totals.TargetSource != shm.TargetSourceSetting || process.Totals.MemoryTargetBytes == 0 {
+			continue
+		}
+		soonest := forecast.consider(processes[i:i+1], room, process.Totals.MemoryTargetBytes)
+		if soonest || forecast.LimitSource == LimitNone {
+			forecast.LimitBytes, forecast.LimitSource = process.Totals.MemoryTargetBytes, LimitTarget
+		}
+	}
+	return forecast
+}
+
+// consider brings the forecast forward if these processes reach the limit sooner.
+func (f *Forecast) consider(processes []Process, spillRoomBytes float64, limitBytes uint64) (soonest bool) {
+	// Footprints rather than the cgroup's use: clean page cache gives way before anything is killed.
+	var used, withoutOakum, rate, spillRate float64
+	for _, process := range processes {
+		t := process.Totals
+		used += float64(minus(t.FootprintBytes, process.Trend.EvictableBytes))
+		withoutOakum += float64(minus(t.FootprintBytes, t.MetadataBytes)) + float64(t.SpilledBytes)
+		rate += process.Trend.BytesPerSecond
+		if t.SpillState == shm.SpillStateReady {
+			spillRate += process.Trend.SpillableBytesPerSecond
+		}
+	}
+	if rate < 1 {
+		return false
+	}
+	headroom := max(0, float64(limitBytes)-used)
+	soonest = bringForward(&f.ExhaustionWithoutOakumSeconds, max(0, float64(limitBytes)-withoutOakum)/rate)
+	if math.IsInf(spillRoomBytes, 1) && rate-spillRate < 1 {
+		return soonest // It ends when the disk is full, and the disk's size is not known.
+	}
+	// RAM runs out either after the spill file has, or before, from what cannot be spilled.
+	overhead := spillOverhead * spillRate
+	seconds := headroom / (rate - spillRate + overhead)
+	if spillRate > 0 {
+		seconds = min(seconds, (headroom+(1-spillOverhead)*spillRoomBytes)/rate)
+	}
+	bringForward(&f.ExhaustionSeconds, seconds)
+	return soonest
+}
+
+func bringForward(known **float64, seconds float64) bool {
+	if *known != nil && **known <= seconds {
+		return false
+	}
+	*known = new(math.Round(seconds))
+	return true
+}
+
+func spillRoom(processes []Process) float64 {
+	var limit, filled uint64
+	for _, process := range processes {
+		t := process.Totals
+		limit = max(limit, t.SpillLimitBytes)
+		// The file is extended ahead of need, and that part is still room.
+		filled += bounded(min(t.SpillFileBytes, max(t.WatchedBytes, bounded(t.SpilledBytes)+bounded(t.SpillCacheBytes))))
+	}
+	if limit == 0 {
+		return math.Inf(1)
+	}
+	return float64(minus(limit, filled))
 }

@@ -27,6 +27,20 @@ type Split struct {
 	OutsideMallocBytes  uint64 `json:"outside_malloc_bytes"`
 }
 
+// Part is one of the five parts of a Split.
+type Part struct {
+	Name  string
+	Bytes uint64
+}
+
+// Parts lists the parts by the names that metrics give them.
+func (s Split) Parts() [5]Part {
+	return [5]Part{
+		{"in_use", s.InUseBytes}, {"stale", s.StaleBytes}, {"fragmentation", s.FragmentationBytes},
+		{"allocator_cache", s.AllocatorCacheBytes}, {"outside_malloc", s.OutsideMallocBytes},
+	}
+}
+
 // No machine has this much, and sums of figures below it cannot overflow.
 const largestFigureBytes = 1 << 50
 

@@ -3,7 +3,6 @@
 package export
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,8 +11,6 @@ import (
 	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"oakum.io/oakum/agent/internal/shm"
 )
 
 const maxLabelBytes = 200
@@ -22,7 +19,7 @@ const maxLabelBytes = 200
 type Collector struct {
 	groups       func() []Group
 	labelNames   []string
-	descriptions map[string]*prometheus.Desc
+	descriptions map[string]description
 
 	mutex   sync.Mutex // makes scrapes take turns; guards ledgers
 	ledgers map[string]*ledger
@@ -33,7 +30,7 @@ type Collector struct {
 func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c := &Collector{
 		groups: groups, labelNames: labelNames,
-		descriptions: map[string]*prometheus.Desc{}, ledgers: map[string]*ledger{},
+		descriptions: map[string]description{}, ledgers: map[string]*ledger{},
 	}
 	for _, figure := range slices.Concat(gauges, sharedGauges, counters[:]) {
 		c.define(figure.name, figure.help)
@@ -46,17 +43,24 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_leak_growth_bytes_per_second", "Growth of all leaking call stacks.")
 	c.define("oakum_leak_site_live_bytes", "Live bytes of one of the worst leaking sites.", "site")
 	c.define("oakum_leak_site_growth_bytes_per_second", "Growth of one of the worst leaking sites.", "site")
+	c.define("oakum_leak_site_stale_bytes", "Stale bytes of one of the worst leaking sites.", "site")
+	c.define("oakum_cyclic_sites", "Call stacks that grow, but no further than their daily cycle explains.")
+	c.define("oakum_memory_usage_bytes", "Memory in RAM: the cgroup's use if it has a limit, or else the footprint.", "basis")
+	c.define("oakum_memory_part_bytes", "One of the parts that add up to oakum_memory_usage_bytes.", "part")
+	c.define("oakum_exhaustion_limit_bytes", "The limit that the forecasts count down to.", "source")
+	c.define("oakum_exhaustion_seconds", "Time until the leaks reach the limit, counting what can still be spilled.")
+	c.define("oakum_exhaustion_without_oakum_seconds", "Time until the leaks would reach the limit had nothing been spilled.")
 	return c
 }
 
 func (c *Collector) define(name, help string, ownLabels ...string) {
-	c.descriptions[name] = prometheus.NewDesc(name, help, slices.Concat(c.labelNames, ownLabels), nil)
+	c.descriptions[name] = description{prometheus.NewDesc(name, help, slices.Concat(c.labelNames, ownLabels), nil), ownLabels}
 }
 
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, description := range c.descriptions {
-		out <- description
+		out <- description.Desc
 	}
 }
 
@@ -65,12 +69,13 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	now := time.Now()
-	for key, group := range mergeGroups(c.groups()) {
+	for _, group := range mergeGroups(c.groups()) {
+		key := group.key()
 		if c.ledgers[key] == nil {
 			c.ledgers[key] = &ledger{processes: map[string]*account{}}
 		}
 		c.ledgers[key].record(group.Processes, now)
-		series := groupSeries{c.descriptions, group.Labels, out}
+		series := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}
 		for i, counter := range counters {
 			series.send(counter.name, prometheus.CounterValue, c.ledgers[key].totals[i]/counter.perUnit)
 		}
@@ -79,113 +84,34 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	maps.DeleteFunc(c.ledgers, func(_ string, l *ledger) bool { return now.Sub(l.seen) > rememberFor })
 }
 
-func mergeGroups(groups []Group) map[string]Group {
-	merged := make(map[string]Group, len(groups))
+func (g Group) key() string { return strings.Join(g.Labels, "\xff") }
+
+// mergeGroups keeps their order, since the registry sorts series quickly if they already are.
+func mergeGroups(groups []Group) []Group {
+	merged := make([]Group, 0, len(groups))
+	positions := make(map[string]int, len(groups))
 	for _, group := range groups {
-		labels := make([]string, len(group.Labels))
+		group.Labels = slices.Clone(group.Labels)
 		for i, label := range group.Labels {
-			labels[i] = strings.ToValidUTF8(label, "\uFFFD")
+			group.Labels[i] = strings.ToValidUTF8(label, "\uFFFD")
 		}
-		key := strings.Join(labels, "\xff")
-		merged[key] = Group{labels, append(merged[key].Processes, group.Processes...)}
+		key := group.key()
+		if position, seen := positions[key]; seen {
+			merged[position].Processes = append(merged[position].Processes, group.Processes...)
+			continue
+		}
+		positions[key] = len(merged)
+		merged = append(merged, Group{group.Labels, slices.Clip(group.Processes)})
 	}
 	return merged
 }
 
-// labelValue drops control characters too, since a scrape is often read in a terminal.
-func labelValue(text string) string {
+// LabelValue bounds a site's name. It drops control characters too, since a scrape is often read in a terminal.
+func LabelValue(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r
 		}
 		return unicode.ReplacementChar
 	}, text[:min(len(text), maxLabelBytes)])
-}
-
-type groupSeries struct {
-	descriptions map[string]*prometheus.Desc
-	labels       []string
-	out          chan<- prometheus.Metric
-}
-
-func (s groupSeries) send(name string, kind prometheus.ValueType, value float64, ownLabels ...string) {
-	metric, err := prometheus.NewConstMetric(s.descriptions[name], kind, value, slices.Concat(s.labels, ownLabels)...)
-	if err != nil {
-		metric = prometheus.NewInvalidMetric(s.descriptions[name], err)
-	}
-	s.out <- metric
-}
-
-func (s groupSeries) gauge(name string, value float64, ownLabels ...string) {
-	s.send(name, prometheus.GaugeValue, value, ownLabels...)
-}
-
-func (s groupSeries) sendGauges(processes []Process) {
-	var readings []*Reading
-	for _, process := range processes {
-		if process.Reading != nil {
-			readings = append(readings, process.Reading)
-		}
-	}
-	s.gauge("oakum_unreadable_processes", float64(len(processes)-len(readings)))
-	s.sendStates(readings)
-	if len(readings) == 0 {
-		return // A size of zero would be a claim, and nothing is known.
-	}
-	for _, figure := range gauges {
-		var sum float64
-		for _, reading := range readings {
-			sum += float64(figure.value(&reading.Totals))
-		}
-		s.gauge(figure.name, sum/figure.perUnit)
-	}
-	for _, figure := range sharedGauges {
-		var largest uint64
-		for _, reading := range readings {
-			largest = max(largest, figure.value(&reading.Totals))
-		}
-		if largest > 0 {
-			s.gauge(figure.name, float64(largest)/figure.perUnit)
-		}
-	}
-	s.sendLeaks(readings)
-}
-
-func (s groupSeries) sendStates(readings []*Reading) {
-	modes := map[string]float64{shm.ModeObserve.String(): 0, shm.ModeTolerate.String(): 0}
-	states := map[string]float64{}
-	for _, reading := range readings {
-		modes[reading.Totals.Mode.String()]++
-		states[reading.Totals.SpillState.String()]++
-	}
-	for mode, count := range modes {
-		s.gauge("oakum_processes", count, mode)
-	}
-	for state, count := range states {
-		s.gauge("oakum_spill_processes", count, state)
-	}
-}
-
-func (s groupSeries) sendLeaks(readings []*Reading) {
-	var all Leak
-	byName := map[string]Leak{}
-	for _, reading := range readings {
-		all.add(reading.Leaks)
-		for _, leak := range reading.Worst {
-			leak.add(byName[leak.Name])
-			byName[leak.Name] = leak
-		}
-	}
-	s.gauge("oakum_leak_sites", float64(all.Sites))
-	s.gauge("oakum_leak_live_bytes", all.LiveBytes)
-	s.gauge("oakum_leak_growth_bytes_per_second", all.GrowthBytesPerSecond)
-
-	worst := slices.SortedFunc(maps.Values(byName), func(a, b Leak) int {
-		return cmp.Or(cmp.Compare(b.GrowthBytesPerSecond, a.GrowthBytesPerSecond),
-			cmp.Compare(b.LiveBytes, a.LiveBytes), cmp.Compare(a.Name, b.Name))
-	})
-	for _, leak := range worst[:min(len(worst), MaxLeakSites)] {
-		s.gauge("oakum_leak_site_live_bytes", leak.LiveBytes, leak.Name)
-		s.gauge("oakum_leak_site_growth_bytes_per_second", leak.GrowthBytesPerSecond, leak.Name)
-	}
 }

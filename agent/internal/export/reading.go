@@ -1,6 +1,10 @@
 package export
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/shm"
 )
@@ -24,9 +28,11 @@ type Process struct {
 
 // Reading is what the metrics need from a snapshot. It takes under a kilobyte, so it can be kept.
 type Reading struct {
-	Totals shm.Totals
-	Leaks  Leak   // all leaking sites together
-	Worst  []Leak // at most MaxLeakSites, by name
+	Totals      shm.Totals
+	Leaks       Leak   // all leaking sites together
+	Worst       []Leak // at most MaxLeakSites, by name
+	Trend       analyze.Trend
+	CyclicSites int
 }
 
 // Leak sums leaking sites.
@@ -34,26 +40,87 @@ type Leak struct {
 	Name                 string
 	Sites                int
 	LiveBytes            float64
+	StaleBytes           float64
 	GrowthBytesPerSecond float64
 }
 
 func (l *Leak) add(other Leak) {
 	l.Sites += other.Sites
 	l.LiveBytes += other.LiveBytes
+	l.StaleBytes += other.StaleBytes
 	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
 }
 
-// Summarize finds the snapshot's leaks. It calls name for the worst few, with their return addresses;
-// if name is nil, no site gets series of its own.
+// Summarize is NewReading for a caller that knows nothing of the snapshot's past.
 func Summarize(snapshot *shm.Snapshot, name func(stack []uint64) string) *Reading {
-	reading := &Reading{Totals: snapshot.Totals}
-	for _, found := range analyze.Leaks(snapshot) {
-		leak := Leak{Sites: 1, LiveBytes: float64(found.LiveBytes), GrowthBytesPerSecond: found.GrowthBytesPerSecond}
+	return NewReading(snapshot, analyze.Verdict{Leaks: analyze.Leaks(snapshot)}, name)
+}
+
+// NewReading calls name for the worst few leaks, with their return addresses. If name is nil or gives
+// "", the site gets no series of its own.
+func NewReading(snapshot *shm.Snapshot, verdict analyze.Verdict, name func(stack []uint64) string) *Reading {
+	reading := &Reading{Totals: snapshot.Totals, Trend: analyze.TrendOf(snapshot, verdict), CyclicSites: verdict.CyclicSites}
+	for rank, found := range verdict.Leaks {
+		leak := Leak{
+			Sites: 1, LiveBytes: float64(found.LiveBytes), StaleBytes: float64(found.StaleBytes),
+			GrowthBytesPerSecond: found.GrowthBytesPerSecond,
+		}
 		reading.Leaks.add(leak)
-		if name != nil && len(reading.Worst) < MaxLeakSites {
-			leak.Name = labelValue(name(found.Stack))
-			reading.Worst = append(reading.Worst, leak)
+		if name != nil && rank < MaxLeakSites {
+			if leak.Name = LabelValue(name(found.Stack)); leak.Name != "" {
+				reading.Worst = append(reading.Worst, leak)
+			}
 		}
 	}
 	return reading
+}
+
+// Overview is what follows from all the readings of a group together.
+type Overview struct {
+	Memory      analyze.Split
+	Forecast    analyze.Forecast
+	Leaks       Leak
+	Worst       []Leak // at most MaxLeakSites, worst first
+	CyclicSites int
+}
+
+// OverviewOf leaves out the processes that could not be read.
+func OverviewOf(processes []Process) Overview {
+	var overview Overview
+	var totals []*shm.Totals
+	var trends []analyze.Process
+	byName := map[string]Leak{}
+	for _, reading := range readingsOf(processes) {
+		totals = append(totals, &reading.Totals)
+		trends = append(trends, analyze.Process{Totals: &reading.Totals, Trend: reading.Trend})
+		overview.Leaks.add(reading.Leaks)
+		overview.CyclicSites += reading.CyclicSites
+		for _, leak := range reading.Worst {
+			leak.add(byName[leak.Name])
+			byName[leak.Name] = leak
+		}
+	}
+	overview.Memory, overview.Forecast = analyze.SplitMemory(totals), analyze.ForecastExhaustion(trends)
+	worst := slices.SortedFunc(maps.Values(byName), func(a, b Leak) int {
+		return cmp.Or(analyze.WorstFirst(a.ranked(), b.ranked()), cmp.Compare(b.LiveBytes, a.LiveBytes), cmp.Compare(a.Name, b.Name))
+	})
+	overview.Worst = worst[:min(len(worst), MaxLeakSites)]
+	return overview
+}
+
+func (l *Leak) ranked() analyze.Leak {
+	return analyze.Leak{
+		Growing: l.GrowthBytesPerSecond > 0, GrowthBytesPerSecond: l.GrowthBytesPerSecond,
+		LiveBytes: uint64(l.LiveBytes), StaleBytes: uint64(l.StaleBytes),
+	}
+}
+
+func readingsOf(processes []Process) []*Reading {
+	var readings []*Reading
+	for _, process := range processes {
+		if process.Reading != nil {
+			readings = append(readings, process.Reading)
+		}
+	}
+	return readings
 }

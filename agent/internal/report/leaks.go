@@ -37,10 +37,10 @@ type Site struct {
 	StaleBytes           uint64  `json:"stale_bytes"`
 	GrowthBytesPerSecond float64 `json:"growth_bytes_per_second"`
 	// Growing is false for a leak that has stopped and left its bytes untouched.
-	Growing        bool   `json:"growing"`
-	LiveBytesError uint64 `json:"live_bytes_error"` // one standard deviation
-	LiveObjects    uint64 `json:"live_objects"`
-	SpilledBytes   uint64 `json:"spilled_bytes"`
+	Growing        bool   `json:"growing,omitempty"`
+	LiveBytesError uint64 `json:"live_bytes_error,omitempty"` // one standard deviation
+	LiveObjects    uint64 `json:"live_objects,omitempty"`
+	SpilledBytes   uint64 `json:"spilled_bytes,omitempty"`
 }
 
 // Frame is one function in a stack. One with no source line says where its code is instead.
@@ -56,33 +56,44 @@ type Frame struct {
 
 // NewLeaks finds a snapshot's leaks and names their frames.
 func NewLeaks(snapshot *shm.Snapshot, names *symbolize.Symbolizer, now time.Time) *Leaks {
-	leaks := analyze.Leaks(snapshot)
+	processes := judgedAlone(0, snapshot)
+	leaks := processes[0].Verdict.Leaks
 	stacks := make([][]uint64, len(leaks))
 	for i, leak := range leaks {
 		stacks[i] = leak.Stack
 	}
-	report := &Leaks{Sites: make([]Site, len(leaks))}
+	sites := make([]Site, len(leaks))
 	for i, frames := range names.Stacks(snapshot.Mappings, stacks) {
-		report.Sites[i] = Site{
-			Stack: newStack(frames), LiveBytes: leaks[i].LiveBytes, StaleBytes: leaks[i].StaleBytes,
-			GrowthBytesPerSecond: math.Round(leaks[i].GrowthBytesPerSecond), Growing: leaks[i].Growing,
-			LiveBytesError: leaks[i].LiveBytesError, LiveObjects: leaks[i].LiveObjects, SpilledBytes: leaks[i].SpilledBytes,
-		}
+		sites[i] = NewSite(leaks[i], frames)
 	}
-
-	stats := NewStats(0, snapshot, now)
-	if stats.Note != "" {
-		report.Notes = append(report.Notes, stats.Note)
-	}
-	if len(leaks) == 0 && stats.VisibleRatio < lowVisibility {
-		report.Notes = append(report.Notes, fmt.Sprintf(
-			"Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*stats.VisibleRatio))
-	}
+	report := LeaksOf(sites, ContainerStats(processes, now))
 	problems := names.Problems()
 	for _, module := range slices.Sorted(maps.Keys(problems)) {
 		report.Notes = append(report.Notes, Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, problems[module])))
 	}
 	return report
+}
+
+// LeaksOf reports sites that were found in the processes behind stats.
+func LeaksOf(sites []Site, stats *Stats) *Leaks {
+	report := &Leaks{Sites: append([]Site{}, sites...), Memory: stats.Memory, Forecast: stats.Forecast}
+	if stats.Note != "" {
+		report.Notes = append(report.Notes, stats.Note)
+	}
+	if stats.Active && len(sites) == 0 && stats.VisibleRatio < lowVisibility {
+		report.Notes = append(report.Notes, fmt.Sprintf(
+			"Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*stats.VisibleRatio))
+	}
+	return report
+}
+
+// NewSite joins a leak to the names of its frames.
+func NewSite(leak analyze.Leak, frames []symbolize.Frame) Site {
+	return Site{
+		Stack: newStack(frames), LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes,
+		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
+		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
+	}
 }
 
 func newStack(frames []symbolize.Frame) []Frame {
@@ -120,6 +131,10 @@ func (l *Leaks) WriteTable(out io.Writer) error {
 	}
 	if rest := len(l.Sites) - tableSites; rest > 0 {
 		fmt.Fprintf(&text, "\n--json lists %d more.\n", rest)
+	}
+	if len(l.Sites) > 0 {
+		writeSplit(&text, l.Memory)
+		writeForecast(&text, l.Forecast)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

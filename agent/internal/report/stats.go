@@ -87,6 +87,10 @@ func InactiveStats(pid int, command string, footprintBytes uint64, note string) 
 
 // NewStats reports on a snapshot as of now.
 func NewStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
+	return ContainerStats(judgedAlone(pid, snapshot), now)
+}
+
+func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 	t := &snapshot.Totals
 	visible := min(t.ResidentBytes+t.MetadataBytes, t.FootprintBytes)
 	stats := &Stats{
@@ -158,6 +162,8 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	row("Cached", s.CachedBytes, "free, kept for reuse")
 	row("Metadata", s.MetadataBytes, "")
 	row("Spill file", s.SpillFileBytes, s.spillFileRemark())
+	writeSplit(&text, s.Memory)
+	writeForecast(&text, s.Forecast)
 
 	if s.SpillCause == "" {
 		text.WriteString("\nSpilling is on.\n")

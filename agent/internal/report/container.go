@@ -1,0 +1,53 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// ContainerStats sums one or more processes. Settings, pid and command are those of the largest.
+func ContainerStats(processes []Process, now time.Time) *Stats {
+	largest := slices.MaxFunc(processes, func(a, b Process) int {
+		return cmp.Compare(a.Snapshot.Totals.LiveBytes, b.Snapshot.Totals.LiveBytes)
+	})
+	whole := shm.Snapshot{Totals: largest.Snapshot.Totals, Command: largest.Snapshot.Command, SpillDirectory: largest.Snapshot.SpillDirectory}
+	sums := summedFigures(&whole.Totals)
+	for _, sum := range sums {
+		*sum = 0
+	}
+	for _, process := range processes {
+		for i, figure := range summedFigures(&process.Snapshot.Totals) {
+			*sums[i] += *figure
+		}
+	}
+	whole.SizeClasses = sumSizeClasses(processes)
+	stats := plainStats(largest.PID, &whole, now)
+	stats.Memory, stats.Forecast = outlook(processes)
+	return stats
+}
+
+func summedFigures(t *shm.Totals) []*uint64 {
+	return []*uint64{
+		&t.LiveBytes, &t.WatchedBytes, &t.ResidentBytes, &t.FragmentationBytes, &t.CachedBytes, &t.StaleBytes, &t.SpilledBytes,
+		&t.SpillFileBytes, &t.MetadataBytes, &t.FootprintBytes, &t.EvictedBytesTotal, &t.ReturnedBytesTotal, &t.RewarmedBytesTotal,
+		&t.ReleasedBytesTotal, &t.AgeingFaultsTotal, &t.SpillFaultsTotal, &t.FaultCostNsTotal, &t.SamplesTotal,
+		&t.DroppedSamplesTotal, &t.BackgroundCPUNsTotal,
+	}
+}
+
+func sumSizeClasses(processes []Process) []shm.SizeClass {
+	bySlot := map[uint64]shm.SizeClass{}
+	for _, process := range processes {
+		for _, class := range process.Snapshot.SizeClasses {
+			class.LiveBytes += bySlot[class.SlotBytes].LiveBytes
+			class.FragmentationBytes += bySlot[class.SlotBytes].FragmentationBytes
+			bySlot[class.SlotBytes] = class
+		}
+	}
+	// Large objects have slots of 0 bytes, which this wraps round to the end.
+	return slices.SortedFunc(maps.Values(bySlot), func(a, b shm.SizeClass) int { return cmp.Compare(a.SlotBytes-1, b.SlotBytes-1) })
+}
