@@ -1,7 +1,8 @@
 # Needs BuildKit or buildah. To compile nothing and pull nothing, run `make image-root` and build
-# with BINARIES=prebuilt, GO_IMAGE=scratch and CXX_IMAGE=scratch.
+# with BINARIES=prebuilt, and scratch for GO_IMAGE, CXX_IMAGE and DEBIAN_IMAGE.
 ARG GO_IMAGE=golang:1.26-bookworm
 ARG CXX_IMAGE=gcc:12-bookworm
+ARG DEBIAN_IMAGE=debian:bookworm-slim
 ARG BASE_IMAGE=scratch
 ARG BINARIES=compiled
 
@@ -34,6 +35,15 @@ FROM scratch AS prebuilt
 COPY build/image-root/ /
 
 FROM ${BINARIES} AS binaries
+
+# The agent's image for the chart's tracing.enabled. Build it with --target tracing.
+FROM ${DEBIAN_IMAGE} AS tracing
+RUN apt-get update && apt-get install --yes --no-install-recommends bpftrace && rm -rf /var/lib/apt/lists/*
+COPY --from=binaries / /
+LABEL org.opencontainers.image.title="oakum" \
+      org.opencontainers.image.description="oakum's node agent, with bpftrace"
+USER 65532:65532
+ENTRYPOINT ["/usr/bin/oakum"]
 
 FROM ${BASE_IMAGE}
 COPY --from=binaries / /

@@ -3,7 +3,9 @@ E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=
 E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
-E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static)
+# The short form does without what only the other tests need.
+e2e-unless-short = $(if $(filter -short,$(E2E_FLAGS)),,$(1))
+E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc))
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
 LINTS += lint-e2e
@@ -28,13 +30,13 @@ e2e-existing: e2e-suite-files
 lint-e2e: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --build-tags e2e ./e2e/...
 
-e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl
+e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl $(call e2e-unless-short,$(E2E)/alertmanager)
 	$(NEED) prometheus util-linux
 
 e2e-kind-files: e2e-suite-files $(E2E_WORKLOADS) $(TOOLS)/kind
 
 e2e-guest-files: e2e-suite-files $(E2E_WORKLOADS) $(E2E)/images/pause.tar $(E2E)/guest/root.ext4 image-root \
-		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS))
+		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS)) $(call e2e-unless-short,$(E2E)/tracing.tar)
 	$(NEED) qemu-system-x86 e2fsprogs socat openssh-client openssl python3
 
 $(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh $(shell find e2e/guest/rootfs -type f 2>/dev/null)
@@ -44,3 +46,12 @@ $(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh 
 $(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/*) e2e/lib/debian.sh demo/service.py
 	$(NEED) musl-tools
 	e2e/images/build $* $@
+
+# It is large, so the test that needs it loads it, and not the guest as it boots.
+$(E2E)/tracing.tar: image-root
+	e2e/images/build tracing $@
+
+# Unpacked, because installing the package would start it as a service, listening on every address.
+$(E2E)/alertmanager:
+	source e2e/lib/debian.sh; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	unpack_debian "$$work" prometheus-alertmanager; install -D "$$work/usr/bin/prometheus-alertmanager" $@
