@@ -49,6 +49,23 @@ agent:
   tolerations:
     - operator: Exists
 
+events:
+  # Leaks appear as Kubernetes Events on their pods. Only the DaemonSet writes them.
+  enabled: true
+
+# OTLP export from the DaemonSet. It is off until an endpoint is given, here or in env.
+opentelemetry:
+  # Such as http://collector.observability:4318.
+  endpoint: ""
+  # grpc, or http/protobuf if empty.
+  protocol: ""
+  # More of the agent's environment, as in a pod: any OTEL_* variable, with a value or from a Secret.
+  env: []
+  # A Secret to mount at /etc/oakum/otlp, for the OTEL_* variables that name certificate files.
+  tlsSecret: ""
+  # With networkPolicy.apiServerPorts: the ports of endpoints that are given in env.
+  egressPorts: []
+
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may read metrics. Anyone if empty.

@@ -1,3 +1,7 @@
+{{- $otel := .Values.opentelemetry | default dict }}
+{{- if and (or $otel.endpoint $otel.env) (ne .Values.agent.mode "daemonset") }}
+{{- fail "opentelemetry has no effect unless agent.mode=daemonset" }}
+{{- end }}
 {{- if eq .Values.agent.mode "daemonset" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -27,10 +31,16 @@ spec:
           args:
             - agent
             - --kill-switch-configmap={{ .Release.Namespace }}/oakum-kill-switch
+            {{- if not (.Values.events).enabled }}
+            - --events=false
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- with include "oakum.opentelemetry.env" $otel }}
+            {{- . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 9791}
           {{- include "oakum.probes" "metrics" | nindent 10 }}
@@ -47,8 +57,15 @@ spec:
               add: [SYS_PTRACE]
               {{- end }}
           volumeMounts:
+            {{- if $otel.tlsSecret }}
+            - {name: otlp-tls, mountPath: /etc/oakum/otlp, readOnly: true}
+            {{- end }}
             - {name: kubelet-pods, mountPath: /var/lib/kubelet/pods, mountPropagation: HostToContainer}
       volumes:
+        {{- with $otel.tlsSecret }}
+        # Optional, so that a missing Secret stops export and not the agent.
+        - {name: otlp-tls, secret: {secretName: {{ quote . }}, optional: true}}
+        {{- end }}
         - name: kubelet-pods
           hostPath:
             path: {{ printf "%s/pods" .Values.agent.kubeletDir | clean | quote }}
@@ -67,6 +84,9 @@ metadata:
     {{- include "oakum.labels" (list $ "agent") | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- if (.Values.events).enabled }}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

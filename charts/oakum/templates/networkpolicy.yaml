@@ -25,6 +25,11 @@ spec:
         {{- range . }}
         - port: {{ . }}
         {{- end }}
+    {{- if eq $component "agent" }}
+    {{- with include "oakum.opentelemetry.egress" ($.Values.opentelemetry | default dict) }}
+    {{- . | nindent 4 }}
+    {{- end }}
+    {{- end }}
   policyTypes: [Ingress, Egress]
   {{- else }}
   policyTypes: [Ingress]
