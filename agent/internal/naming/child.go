@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
@@ -19,25 +20,6 @@ const (
 	childRoot       = "/proc/self/fd/3"
 	childExecutable = "/proc/self/fd/4/exe"
 )
-
-// A request is all that a child is told. It sends one reply for each step, in order.
-type request struct {
-	Steps       []step
-	HasFiles    bool
-	Debuginfod  *symbolize.Debuginfod
-	MemoryBytes uint64
-}
-
-type step struct {
-	Module    symbolize.Module
-	Offsets   []uint64
-	DebugInfo bool
-}
-
-type reply struct {
-	Frames  [][]symbolize.Frame // for each offset, without the module
-	Problem string
-}
 
 // Any program that links this package can be its own child, and skips the rest of its start-up then.
 func init() {
@@ -66,36 +48,42 @@ func serve() error {
 	debug.SetMemoryLimit(int64(r.MemoryBytes / 2))
 	replies := gob.NewEncoder(os.Stdout)
 	for _, s := range r.Steps {
-		if err := replies.Encode(r.perform(s)); err != nil {
+		result := r.perform(s)
+		if result.bytes() > r.ReplyBytes {
+			result = reply{TooLarge: true}
+		}
+		r.ReplyBytes -= result.bytes()
+		if err := replies.Encode(result); err != nil {
 			return err
+		}
+		if s.DebugInfo {
+			runtime.GC() // The next module's sections may need all of the memory at once.
 		}
 	}
 	return nil
 }
 
-func (r request) perform(s step) reply {
-	root, options := "", symbolize.Options{DebugInfo: s.DebugInfo, MaxInflatedBytes: r.MemoryBytes / 2}
+func (r *request) perform(s step) reply {
+	root, options := "", symbolize.Options{DebugInfo: s.DebugInfo, MaxInflatedBytes: r.MemoryBytes / 2, Debuginfod: r.Debuginfod}
 	if r.HasFiles {
 		root, options.Executable = childRoot, childExecutable
 	}
-	if s.DebugInfo {
-		options.Debuginfod = r.Debuginfod
-	}
+	names := symbolize.New(root, options)
 	calls := make([]symbolize.Call, len(s.Offsets))
 	for i, offset := range s.Offsets {
 		calls[i] = symbolize.Call{Module: s.Module, Offset: offset}
 	}
-	names := symbolize.New(root, options)
-	result := reply{Frames: names.Calls(calls)}
-	for _, frames := range result.Frames {
-		for i := range frames {
-			frames[i].Module, frames[i].BuildID = "", ""
-		}
-	}
-	if problem := names.Problems()[s.Module.Path]; errors.Is(problem, fs.ErrPermission) {
-		result.Problem = problem.Error() + "; the agent needs CAP_DAC_READ_SEARCH"
-	} else if problem != nil {
-		result.Problem = problem.Error()
-	}
+	result := pack(names.Calls(calls))
+	result.Problem = describe(names.Problems()[s.Module.Path])
 	return result
+}
+
+func describe(problem error) string {
+	switch {
+	case problem == nil:
+		return ""
+	case errors.Is(problem, fs.ErrPermission):
+		return problem.Error() + "; the agent needs CAP_DAC_READ_SEARCH"
+	}
+	return problem.Error()
 }

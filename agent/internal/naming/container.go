@@ -2,8 +2,6 @@ package naming
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -17,12 +15,11 @@ import (
 const (
 	maxWantedCalls = 1024
 	// Resting this many times as long as its children took holds a container that keeps showing new
-	// calls to 2% of the Namer's time. Naming the first calls of an ordinary one costs it seconds.
+	// calls to 2% of the Namer's time. It starts with credit, so that an ordinary one never waits.
 	restFactor  = 50
+	restCredit  = restFactor * 30 * time.Second
 	longestRest = 10 * time.Minute
 )
-
-var errNoFiles = errors.New("the agent cannot see the container's files")
 
 // Container names the calls of one run of one container. It is safe for concurrent use.
 type Container struct {
@@ -111,35 +108,7 @@ func (c *Container) Known(mappings []shm.Mapping, stacks [][]uint64) (frames [][
 // why modules could not be used in full.
 func (c *Container) Resolve(ctx context.Context, mappings []shm.Mapping, stacks [][]uint64) (frames [][]symbolize.Frame, problems map[string]error) {
 	calls := symbolize.Locate(mappings, stacks)
-	all := slices.Concat(calls...)
-	found := c.learn(ctx, all)
-	problems = map[string]error{}
-	for _, call := range all {
-		switch a := found[call]; {
-		case a != nil && a.problem != nil:
-			problems[call.Path] = a.problem
-		case a != nil || call.Path == "":
-		case ctx.Err() != nil:
-			problems[call.Path] = fmt.Errorf("there was no time to read it: %w", ctx.Err())
-		default:
-			problems[call.Path] = errNoFiles
-		}
-	}
-	return found.frames(calls), problems
-}
-
-func (found answers) frames(calls [][]symbolize.Call) [][]symbolize.Frame {
-	frames := make([][]symbolize.Frame, len(calls))
-	for i := range calls {
-		for _, call := range calls[i] {
-			if a := found[call]; a != nil {
-				frames[i] = append(frames[i], a.frames...)
-			} else {
-				frames[i] = append(frames[i], call.Unnamed())
-			}
-		}
-	}
-	return frames
+	return c.learn(ctx, slices.Concat(calls...)).explain(ctx, calls)
 }
 
 func (c *Container) canName(call symbolize.Call) bool {
@@ -174,24 +143,24 @@ func (c *Container) learn(ctx context.Context, calls []symbolize.Call) answers {
 	if missing, _ := c.recall(calls, found); len(missing) == 0 {
 		return found
 	}
-	for _, turn := range []chan struct{}{c.turn, c.namer.turn} {
-		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
-		case <-ctx.Done():
-			return found
-		}
+	if !c.takeTurn(ctx) {
+		return found
 	}
+	defer c.endTurn()
 	missing, held := c.recall(calls, found) // Whoever went before may have asked for the same.
 	started := time.Now()
 	learnt := c.namer.ask(ctx, held, missing)
 
 	c.namer.mutex.Lock()
 	defer c.namer.mutex.Unlock()
-	c.restUntil = time.Now().Add(min(restFactor*time.Since(started), longestRest))
+	owed := max(time.Until(c.restUntil), -restCredit) + restFactor*time.Since(started)
+	c.restUntil = time.Now().Add(min(owed, longestRest))
 	for call, a := range learnt {
-		if before := found[call]; before != nil && a.problem != nil {
-			a.frames = before.frames // A retry that fails loses no names.
+		if before := found[call]; before != nil {
+			a.followed = before.followed
+			if !symbolize.SaysAsMuch(a.frames, before.frames) {
+				a.frames = before.frames // A retry that fails loses no names.
+			}
 		}
 		found[call] = a
 		if c.namer.containers[c] && c.files == held {
@@ -200,6 +169,26 @@ func (c *Container) learn(ctx context.Context, calls []symbolize.Call) answers {
 	}
 	c.namer.trim()
 	return found
+}
+
+func (c *Container) takeTurn(ctx context.Context) bool {
+	select {
+	case c.turn <- struct{}{}:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case c.namer.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		<-c.turn
+		return false
+	}
+}
+
+func (c *Container) endTurn() {
+	<-c.namer.turn
+	<-c.turn
 }
 
 // recall copies cached answers to found, and returns the offsets that need a child, with the files for it.

@@ -38,6 +38,8 @@ type Namer struct {
 	*metrics
 	turn chan struct{} // holds a token while a child runs
 	wake chan struct{}
+	// serversRestUntil belongs to whoever has the turn.
+	serversRestUntil time.Time
 
 	// mutex guards what follows, and all containers' state. No system call that can block is made under it.
 	mutex      sync.Mutex

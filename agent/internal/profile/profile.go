@@ -97,10 +97,10 @@ func (b *builder) mapping(call symbolize.Call) *pprof.Mapping {
 	}
 	mapping := b.mappings[call.Module]
 	if mapping == nil {
-		mapping = &pprof.Mapping{ID: uint64(len(b.Mapping) + 1), File: text(call.Path), BuildID: call.BuildID}
+		// A mapping of the whole address space tells pprof that its addresses need no adjusting.
+		mapping = &pprof.Mapping{ID: uint64(len(b.Mapping) + 1), Limit: math.MaxUint64, File: text(call.Path), BuildID: call.BuildID}
 		b.mappings[call.Module], b.Mapping = mapping, append(b.Mapping, mapping)
 	}
-	mapping.Limit = max(mapping.Limit, call.Offset+1)
 	return mapping
 }
 

@@ -95,6 +95,9 @@ func (d *Debuginfod) open(buildID string) (*object, error) {
 		if !errors.Is(err, errNotOnServer) {
 			failure = fmt.Errorf("debuginfod: %w", err)
 		}
+		if ctx.Err() != nil {
+			return nil, fmt.Errorf("debuginfod took over %s; raise DEBUGINFOD_MAXTIME: %w", d.MaxTime, ctx.Err())
+		}
 	}
 	if errors.Is(failure, errNotOnServer) {
 		cache.noteMissing(buildID)

@@ -3,7 +3,6 @@ package symbolize
 import (
 	"cmp"
 	"debug/dwarf"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -12,49 +11,17 @@ import (
 )
 
 const (
-	maxDWARFBytes = 1 << 30 // uncompressed
 	maxOriginHops = 8
+	// Each empty entry closes a level of nesting. A longer run is a hole in the file.
+	maxEmptyEntries = 4096
 )
 
-func (o *object) hasDWARF() bool {
-	section := o.Section(".debug_info")
-	return section != nil && section.Type != elf.SHT_NOBITS
-}
-
-// loadDWARF reads only the sections that name code, and only if they fit the limit.
-func (o *object) loadDWARF() (*dwarf.Data, error) {
-	version5 := []string{"addr", "line_str", "str_offsets", "rnglists"}
-	sections := map[string]*elf.Section{}
-	var total uint64
-	for _, name := range append([]string{"abbrev", "info", "line", "ranges", "str"}, version5...) {
-		if section := o.Section(".debug_" + name); section != nil && section.Type != elf.SHT_NOBITS {
-			sections[name] = section
-			total += min(section.Size, maxDWARFBytes+1)
-		}
-	}
-	if total > maxDWARFBytes {
-		return nil, fmt.Errorf("it is over the limit of %d bytes", maxDWARFBytes)
-	}
-	raw := map[string][]byte{}
-	for name, section := range sections {
-		var err error
-		if raw[name], err = section.Data(); err != nil {
-			return nil, err
-		}
-	}
-	data, err := dwarf.New(raw["abbrev"], nil, nil, raw["info"], raw["line"], nil, raw["ranges"], raw["str"])
-	for _, name := range version5 {
-		if err == nil {
-			err = data.AddSection(".debug_"+name, raw[name])
-		}
-	}
-	return data, err
-}
-
-func (o *object) findSources(found *lookup) error {
-	data, err := o.loadDWARF()
-	if err == nil {
-		err = sourceFinder{data, found, time.Now().Add(maxTimeForOneTable)}.walkUnits()
+// findSources takes the file's dwz supplement, which may be nil.
+func (o *object) findSources(found *lookup, supplement *object, maxInflatedBytes uint64) error {
+	f := sourceFinder{found: found, deadline: time.Now().Add(maxTimeForOneTable)}
+	var err error
+	if f.data, f.shared, err = loadDWARF(o, supplement, maxInflatedBytes); err == nil {
+		err = f.walkUnits()
 	}
 	if err != nil {
 		clear(found.sources) // Half a chain of inlined calls would pair names with the wrong lines.
@@ -65,6 +32,7 @@ func (o *object) findSources(found *lookup) error {
 
 type sourceFinder struct {
 	data     *dwarf.Data
+	shared   sharedDWARF
 	found    *lookup
 	deadline time.Time
 }
@@ -73,7 +41,7 @@ func (f sourceFinder) walkUnits() error {
 	entries := f.data.Reader()
 	var files []*dwarf.LineFile
 	var lines *dwarf.LineReader
-	for {
+	for empty := 0; ; {
 		entry, err := entries.Next()
 		if err != nil {
 			return err
@@ -84,6 +52,11 @@ func (f sourceFinder) walkUnits() error {
 		if entry == nil {
 			return f.addLines(lines)
 		}
+		if empty++; entry.Tag != 0 {
+			empty = 0
+		} else if empty > maxEmptyEntries {
+			return errZeros
+		}
 		switch entry.Tag {
 		case dwarf.TagCompileUnit, dwarf.TagSkeletonUnit, dwarf.TagPartialUnit, dwarf.TagTypeUnit:
 			if err := f.addLines(lines); err != nil {
@@ -92,7 +65,7 @@ func (f sourceFinder) walkUnits() error {
 			files, lines = nil, nil
 			if len(f.covered(entry)) == 0 {
 				entries.SkipChildren()
-			} else if lines, err = f.data.LineReader(entry); err != nil {
+			} else if lines, err = f.lineReader(entry); err != nil {
 				return err
 			} else if lines != nil {
 				files = lines.Files()
@@ -142,25 +115,53 @@ func (f sourceFinder) addFunction(entry *dwarf.Entry, files []*dwarf.LineFile) {
 // name follows an entry to the declaration that carries its name, and prefers the mangled one.
 func (f sourceFinder) name(entry *dwarf.Entry) string {
 	var plain string
-	for range maxOriginHops {
-		if linkage, _ := entry.Val(dwarf.AttrLinkageName).(string); isMangled(linkage) {
+	data := f.data
+	for hops := 0; entry != nil && hops < maxOriginHops; hops++ {
+		if linkage := f.text(entry, dwarf.AttrLinkageName); isMangled(linkage) {
 			return linkage
 		}
-		name, _ := entry.Val(dwarf.AttrName).(string)
-		plain = cmp.Or(plain, name)
-		origin, ok := entry.Val(dwarf.AttrAbstractOrigin).(dwarf.Offset)
-		if !ok {
-			if origin, ok = entry.Val(dwarf.AttrSpecification).(dwarf.Offset); !ok {
-				break
-			}
-		}
-		reader := f.data.Reader()
-		reader.Seek(origin)
-		if entry, _ = reader.Next(); entry == nil {
-			break
-		}
+		plain = cmp.Or(plain, f.text(entry, dwarf.AttrName))
+		data, entry = f.follow(data, cmp.Or(entry.AttrField(dwarf.AttrAbstractOrigin), entry.AttrField(dwarf.AttrSpecification)))
 	}
 	return plain
+}
+
+// follow returns the entry that a field of an entry in data refers to, and the data that holds it.
+func (f sourceFinder) follow(data *dwarf.Data, reference *dwarf.Field) (*dwarf.Data, *dwarf.Entry) {
+	if reference == nil {
+		return nil, nil
+	}
+	offset, found := reference.Val.(dwarf.Offset)
+	if shared, ok := reference.Val.(int64); ok && reference.Class == dwarf.ClassReferenceAlt {
+		data, offset, found = f.shared.data, dwarf.Offset(shared), f.shared.data != nil
+	}
+	if !found {
+		return nil, nil
+	}
+	reader := data.Reader()
+	reader.Seek(offset)
+	entry, _ := reader.Next()
+	return data, entry
+}
+
+func (f sourceFinder) text(entry *dwarf.Entry, attribute dwarf.Attr) string {
+	field := entry.AttrField(attribute)
+	if field == nil {
+		return ""
+	}
+	if offset, ok := field.Val.(int64); ok && field.Class == dwarf.ClassStringAlt {
+		return f.shared.text(uint64(offset))
+	}
+	text, _ := field.Val.(string)
+	return text
+}
+
+// lineReader first fetches the unit's directory, which dwz may have moved to where debug/dwarf cannot see it.
+func (f sourceFinder) lineReader(unit *dwarf.Entry) (*dwarf.LineReader, error) {
+	if directory := unit.AttrField(dwarf.AttrCompDir); directory != nil {
+		directory.Val = f.text(unit, dwarf.AttrCompDir)
+	}
+	return f.data.LineReader(unit)
 }
 
 // addLines gives each innermost frame its line. It reads the whole table, as LineReader.SeekPC

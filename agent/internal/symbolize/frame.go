@@ -86,3 +86,14 @@ func Label(frames []Frame) string {
 	}
 	return strings.Join(parts, " < ")
 }
+
+// SaysAsMuch reports whether one call's frames say at least as much as those that were known.
+func SaysAsMuch(frames, known []Frame) bool {
+	detail := func(frames []Frame) (count int) {
+		for _, frame := range frames {
+			count += min(len(frame.Function), 1) + min(len(frame.File), 1)
+		}
+		return count
+	}
+	return len(frames) > 0 && detail(frames) >= detail(known)
+}

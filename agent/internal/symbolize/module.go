@@ -3,50 +3,56 @@ package symbolize
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"hash/crc32"
-	"io"
-	"path"
+	"runtime/debug"
 	"strings"
 )
 
-const (
-	debugDirectory = "/usr/lib/debug"
-	// A debug file without a build id is checksummed whole.
-	maxChecksummedBytes = 256 << 20
-)
+// The segment holds at most 32 bytes of a build id.
+const wholeBuildIDDigits = 64
+
+var errNoFile = errors.New("no debug file has its build id")
 
 // read fills in a lookup from a module's file and its separate debug file.
 func (s *Symbolizer) read(m Module, found *lookup) (err error) {
-	// debug/elf and debug/dwarf are not hardened against hostile files.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it is corrupt: %v", cause)
-		}
-	}()
+	defer blameCorruption(&err)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // A mapped file can be cut short.
 	var objects []*object
 	loaded, err := s.openModule(m)
 	if err == nil {
 		defer loaded.close()
 		objects = append(objects, loaded)
 	}
+	var serverErr error
 	if loaded == nil || !loaded.hasDWARF() {
-		if debug := s.openDebugFile(m, loaded); debug != nil {
-			defer debug.close()
-			objects, err = append(objects, debug), nil
+		var separate *object
+		if separate, serverErr = s.openDebugFile(m, loaded); separate != nil {
+			defer separate.close()
+			objects, err = append(objects, separate), nil
 		}
+	}
+	if len(objects) == 0 {
+		return cmp.Or(serverErr, err)
 	}
 	for _, o := range objects {
 		err = cmp.Or(err, o.findSymbols(found))
 		if s.options.DebugInfo && o.hasDWARF() {
-			err = cmp.Or(err, o.findSources(found))
+			err = cmp.Or(err, s.findSources(o, found))
 		}
 	}
-	return err
+	return cmp.Or(err, serverErr)
+}
+
+// findSources goes on without a missing supplement: the lines are still right, but some names are unknown.
+func (s *Symbolizer) findSources(o *object, found *lookup) error {
+	supplement, missing := s.openSupplement(o)
+	if supplement != nil {
+		defer supplement.close()
+	}
+	return cmp.Or(o.findSources(found, supplement, s.options.MaxInflatedBytes), missing)
 }
 
 func (s *Symbolizer) openModule(m Module) (*object, error) {
-	o, err := newObject(s.root.open(m.Path))
+	o, err := s.root.openObject(m.Path)
 	if err == nil {
 		if m.matches(o) {
 			return o, nil
@@ -55,54 +61,14 @@ func (s *Symbolizer) openModule(m Module) (*object, error) {
 		err = errors.New("it has been replaced since the process loaded it: the build ids differ")
 	}
 	if s.options.Executable != "" && m.BuildID != "" {
-		if o, openErr := newObject(openRegular(s.options.Executable)); openErr == nil {
-			if m.matches(o) {
-				return o, nil
-			}
-			o.close()
+		if o, _ := openVerified(s.options.Executable, m.BuildID); o != nil {
+			return o, nil
 		}
 	}
 	return nil, err
 }
 
-// The segment holds at most 32 bytes of a build id.
 func (m Module) matches(o *object) bool {
-	const wholeField = 64
 	id := o.buildID()
-	return m.BuildID == "" || id == m.BuildID || len(m.BuildID) == wholeField && strings.HasPrefix(id, m.BuildID)
-}
-
-// openDebugFile looks where GDB does. loaded may be nil.
-func (s *Symbolizer) openDebugFile(m Module, loaded *object) *object {
-	var candidates []string
-	if len(m.BuildID) > 2 {
-		candidates = append(candidates, path.Join(debugDirectory, ".build-id", m.BuildID[:2], m.BuildID[2:]+".debug"))
-	}
-	var link string
-	var checksum uint32
-	if loaded != nil {
-		link, checksum = loaded.debugLink()
-	}
-	if link != "" {
-		directory := path.Dir(m.Path)
-		candidates = append(candidates,
-			path.Join(directory, link), path.Join(directory, ".debug", link), path.Join(debugDirectory, directory, link))
-	}
-	for _, candidate := range candidates {
-		o, err := newObject(s.root.open(candidate))
-		if err != nil {
-			continue
-		}
-		if candidate != m.Path && m.matches(o) && (m.BuildID != "" || o.hasChecksum(checksum)) {
-			return o
-		}
-		o.close()
-	}
-	return nil
-}
-
-func (o *object) hasChecksum(want uint32) bool {
-	hash := crc32.NewIEEE()
-	_, err := io.Copy(hash, io.NewSectionReader(o.file, 0, maxChecksummedBytes))
-	return err == nil && hash.Sum32() == want
+	return m.BuildID == "" || id == m.BuildID || len(m.BuildID) == wholeBuildIDDigits && strings.HasPrefix(id, m.BuildID)
 }

@@ -8,10 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"syscall"
 )
 
 const (
+	// Files in /proc that block when read claim a size of 0.
+	minFileBytes = 64
+	maxFileBytes = 8 << 30
+
 	maxSections         = 512
 	maxSectionNameBytes = 32 << 10
 	maxNoteBytes        = 4096
@@ -19,10 +25,38 @@ const (
 	noteTypeBuildID     = 3
 )
 
+// A root is the top of a process's file tree.
+type root string
+
+func (r root) openObject(name string) (*object, error) {
+	if r == "" {
+		return nil, errNoFile
+	}
+	o, err := newObject(r.open(name))
+	if err == nil {
+		o.nameInRoot = name
+	}
+	return o, err
+}
+
+func checkRegular(info fs.FileInfo, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() < minFileBytes || info.Size() > maxFileBytes:
+		return fmt.Errorf("it has %d bytes, and the limits are %d and %d", info.Size(), minFileBytes, maxFileBytes)
+	}
+	return nil
+}
+
 // An object is an open ELF file.
 type object struct {
 	*elf.File
-	file *os.File
+	file       *os.File
+	nameInRoot string // empty for a file from elsewhere
+	mapped     []byte // the whole file, once a section has been needed
 }
 
 // newObject takes the result of opening a file, and closes the file if it is of no use.
@@ -30,17 +64,34 @@ func newObject(file *os.File, err error) (*object, error) {
 	if err != nil {
 		return nil, err
 	}
-	var parsed *elf.File
-	if err = checkHeaders(file); err == nil {
-		parsed, err = elf.NewFile(file)
-	}
+	parsed, err := parse(file)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("it is not a usable ELF file: %w", err), file.Close())
 	}
-	return &object{parsed, file}, nil
+	return &object{File: parsed, file: file}, nil
 }
 
-func (o *object) close() { _ = o.file.Close() }
+func (o *object) close() {
+	if o.mapped != nil {
+		_ = syscall.Munmap(o.mapped)
+	}
+	_ = o.file.Close()
+}
+
+func parse(file *os.File) (parsed *elf.File, err error) {
+	defer blameCorruption(&err)
+	if err := checkHeaders(file); err != nil {
+		return nil, err
+	}
+	return elf.NewFile(file)
+}
+
+// blameCorruption is deferred around debug/elf and debug/dwarf, which are not hardened against hostile files.
+func blameCorruption(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it is corrupt: %v", cause)
+	}
+}
 
 // checkHeaders bounds what elf.NewFile allocates, which is the count of sections times their names' size.
 func checkHeaders(file *os.File) error {
@@ -123,6 +174,16 @@ func (o *object) debugLink() (name string, checksum uint32) {
 		return "", 0
 	}
 	return string(raw[:end]), binary.LittleEndian.Uint32(raw[alignTo4(end+1):])
+}
+
+// supplementLink returns the name and build id of the file to which dwz moved shared DWARF, if it did.
+func (o *object) supplementLink() (link Module, found bool) {
+	section := o.Section(".gnu_debugaltlink")
+	if section == nil {
+		return Module{}, false
+	}
+	name, id, _ := bytes.Cut(o.head(section.Offset, section.FileSize), []byte{0})
+	return Module{string(name), hex.EncodeToString(id)}, len(id) > 0
 }
 
 func alignTo4(n int) int { return (n + 3) &^ 3 }

@@ -4,6 +4,7 @@
 package symbolize
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -25,8 +26,8 @@ type Options struct {
 	MaxInflatedBytes uint64
 	// Executable, such as /proc/PID/exe, is tried by build id for a module that was deleted or replaced.
 	Executable string
-	// DebugFiles are the user's own files, by build id, as IndexDebugFiles returns them.
-	DebugFiles map[string]string
+	// DebugFiles are tried before any other debug file.
+	DebugFiles DebugFiles
 	// Debuginfod, unless nil, is asked for the debug information that no file has.
 	Debuginfod *Debuginfod
 }
@@ -39,11 +40,14 @@ type Symbolizer struct {
 	frames   map[Call][]Frame
 	labels   map[[labelAddresses]Call]string
 	problems map[string]error
+	// serverFailure spares the other modules of one call the wait for a server that does not answer.
+	serverFailure error
 }
 
 // New returns a Symbolizer that opens modules only below rootDirectory, such as /proc/PID/root. If that
 // is empty, it knows modules by their build ids alone.
 func New(rootDirectory string, options Options) *Symbolizer {
+	options.MaxInflatedBytes = cmp.Or(options.MaxInflatedBytes, maxDWARFBytes)
 	return &Symbolizer{
 		root: root(rootDirectory), options: options,
 		frames: map[Call][]Frame{}, labels: map[[labelAddresses]Call]string{},
@@ -98,7 +102,7 @@ func (s *Symbolizer) Label(mappings []shm.Mapping, stack []uint64) string {
 }
 
 func (s *Symbolizer) resolve(calls []Call) {
-	s.problems = map[string]error{}
+	s.problems, s.serverFailure = map[string]error{}, nil
 	wanted := map[Module][]uint64{}
 	for _, c := range calls {
 		if s.frames[c] == nil {

@@ -9,15 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// Files in /proc that block when read claim a size of 0.
-	minFileBytes = 64
-	maxFileBytes = 8 << 30
-)
-
-// A root is the top of a process's file tree.
-type root string
-
 // open resolves name as the process would, so that no symlink or ".." leads out of the root.
 func (r root) open(name string) (*os.File, error) {
 	directory, err := os.OpenFile(string(r), unix.O_PATH|unix.O_DIRECTORY, 0)
@@ -63,14 +54,8 @@ func openRegular(name string) (*os.File, error) {
 // have effects, so the file is opened for reading only once its type is known.
 func reopenRegular(handle *os.File) (*os.File, error) {
 	defer handle.Close()
-	info, err := handle.Stat()
-	switch {
-	case err != nil:
+	if err := checkRegular(handle.Stat()); err != nil {
 		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size() < minFileBytes || info.Size() > maxFileBytes:
-		return nil, fmt.Errorf("it has %d bytes, and the limits are %d and %d", info.Size(), minFileBytes, maxFileBytes)
 	}
 	// O_NONBLOCK keeps a lease on the file from stalling the open.
 	return os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", handle.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
