@@ -1,0 +1,106 @@
+//go:build corpus
+
+package corpus
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"oakum.io/oakum/agent/internal/nodetest"
+)
+
+var (
+	speedup  = flag.Int("speedup", 20, "divides every duration in the alert rules; 1 loads them as shipped")
+	length   = flag.Duration("length", 6*time.Minute, "how long each run lasts, unless it checks a forecast")
+	seed     = flag.Uint64("seed", 1, "varies the requests")
+	binaries = flag.String("bin", "../../../bin", "the directory with oakum and liboakum.so")
+)
+
+// Caches are still filling at this time, so healthy runs then show sites that look like leaks.
+const whileWarming = 35 * time.Second
+
+// Runs that check no forecast have limits too, so that every alert has its inputs.
+var roomyLimits = &limits{memoryTarget: 256 * mib, spillCap: 256 * mib}
+
+// A result is what oakum said about one run, and what really happened.
+type result struct {
+	run
+	lasted                     time.Duration
+	warmingSites, finalSites   []site
+	alerts                     alertRecord
+	asItIs, withoutOakum       []forecast
+	ranOutAt, ranOutUnderGlibc time.Duration
+}
+
+type suite struct {
+	installed  string
+	prometheus prometheus
+}
+
+func TestLeaksAreFoundAndHealthyProgramsRaiseNoAlert(t *testing.T) {
+	s := suite{install(t), startPrometheus(t)}
+	var results []*result
+	t.Run("run", func(t *testing.T) {
+		for _, r := range slices.Concat(leaking, healthy) {
+			outcome := &result{run: r}
+			results = append(results, outcome)
+			t.Run(r.name, func(t *testing.T) {
+				t.Parallel()
+				s.underOakum(t, outcome)
+			})
+			if r.limits != nil {
+				t.Run(r.name+"-glibc", func(t *testing.T) {
+					t.Parallel()
+					outcome.ranOutUnderGlibc = s.start(t, r, nil).runsOut(r.limits.memoryTarget)
+				})
+			}
+		}
+	})
+	// A run that -run left out has no result, and one that broke has failed already.
+	score(t, slices.DeleteFunc(results, func(r *result) bool { return r.lasted == 0 }))
+}
+
+// start puts a program under its load, after prepare has had its say.
+func (s suite) start(t *testing.T, r run, prepare func(*server)) *server {
+	starting.Lock()
+	defer starting.Unlock()
+	started := &server{t: t, installed: s.installed, directory: openDirectory(t, r.name), address: nodetest.FreeAddress(t)}
+	if prepare != nil {
+		prepare(started)
+	}
+	r.program(started)
+	started.load(slices.Concat(r.work, r.leak))
+	return started
+}
+
+func (s suite) underOakum(t *testing.T, r *result) {
+	running := s.start(t, r.run, func(started *server) {
+		mode, bounds, metrics := "tolerate", cmp.Or(r.limits, roomyLimits), nodetest.FreeAddress(t)
+		if r.observe {
+			mode = "observe"
+		}
+		started.settings = []string{fmt.Sprint("OAKUM_SPILL_LIMIT=", bounds.spillCap)}
+		started.through = []string{
+			started.file("oakum"), "run", "--mode", mode, "--memory-target", fmt.Sprint(bounds.memoryTarget),
+			"--spill-dir", started.directory, "--metrics-addr", metrics, "--",
+		}
+		s.prometheus.scrape(t, r.name, metrics)
+	})
+	if r.leak == nil {
+		running.waitUntil(whileWarming)
+		r.warmingSites = running.firstSites()
+	}
+	if r.limits != nil {
+		r.asItIs, r.withoutOakum = running.forecasts()
+		r.ranOutAt = running.runsOut(r.limits.memoryTarget)
+	} else {
+		running.waitUntil(*length)
+	}
+	r.finalSites = running.firstSites()
+	r.alerts = s.prometheus.record(t, r.name, running.loadedAt)
+	r.lasted = time.Since(running.loadedAt)
+}
