@@ -66,8 +66,8 @@ func TestLeaksAreFoundAndHealthyProgramsRaiseNoAlert(t *testing.T) {
 
 // start puts a program under its load, after prepare has had its say.
 func (s suite) start(t *testing.T, r run, prepare func(*server)) *server {
-	starting.Lock()
-	defer starting.Unlock()
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	started := &server{t: t, installed: s.installed, directory: openDirectory(t, r.name), address: nodetest.FreeAddress(t)}
 	if prepare != nil {
 		prepare(started)

@@ -25,15 +25,15 @@ type limits struct{ memoryTarget, spillCap int64 }
 
 // Every leak is mixed with its program's normal work, which includes a cache that warms.
 var (
-	pythonWork = []job{get(15, "page", 3000)}
-	nodeWork   = []job{get(15, "page", 3000)}
+	pythonWork = []job{get(15, "page", 3000).inBurstsOf(5)}
+	nodeWork   = []job{get(15, "page", 3000).inBurstsOf(5)}
 	javaWork   = []job{get(5, "page", 3000), get(3, "frame", 3000)}
 	redisWork  = []job{expiringValues, commands(5, withKey("GET page:%d", 100_000))}
 
 	libraryWork = []job{
-		lines(60, withKey("find_product %d", 6000)).inBurstsOf(6),
-		lines(10, withKey("import_order %d0", 1000)),
-		lines(10, withKey("price_basket %d", 1000)),
+		lines(60, withKey("find_product %d", 6000)).inBurstsOf(30),
+		lines(10, withKey("import_order %d0", 1000)).inBurstsOf(5),
+		lines(10, withKey("price_basket %d", 1000)).inBurstsOf(5),
 		lines(2, withKey("call_bank %d", 1000)),
 	}
 	postgresWork = []job{
@@ -44,7 +44,7 @@ var (
 
 	expiringValues = commands(50, func(_ int, random *rand.Rand) string {
 		return fmt.Sprintf("SET page:%d %s EX 40", random.IntN(100_000), letters(random, 500+random.IntN(7000)))
-	}).inBurstsOf(5)
+	}).inBurstsOf(10)
 
 	hugeIntegers = "[1" + strings.Repeat(","+strings.Repeat("7", 4000), 25) + "]"
 	anEvent      = `{"kind": "view", "path": [1, 2, 3], "agent": "` + strings.Repeat("x", 12_000) + `"}`
@@ -53,7 +53,7 @@ var (
 
 var leaking = []run{
 	{
-		name: "ujson-integers", program: python(), work: pythonWork, leak: []job{post(5, "parse", 1, hugeIntegers)},
+		name: "ujson-integers", program: python(), work: pythonWork, leak: []job{post(5, "parse", hugeIntegers)},
 		trueSite: `^ujson\S+ < .*JSON_DecodeObject`, limits: &limits{128 * mib, 48 * mib},
 	},
 	{
@@ -141,8 +141,8 @@ var healthy = []run{
 			return "RPUSH jobs " + letters(random, 20_000)
 		})},
 	},
-	{name: "nginx-files", program: nginx, work: []job{get(30, "files", nginxFiles).inBurstsOf(3)}},
-	{name: "nginx-tls-proxy", program: nginx, observe: true, work: []job{getSecurely(5, "files", nginxFiles)}},
+	{name: "nginx-files", program: nginx, work: []job{get(30, "files", nginxFiles).inBurstsOf(10)}},
+	{name: "nginx-tls-proxy", program: nginx, observe: true, work: []job{getSecurely(1, "files", nginxFiles)}},
 	{name: "postgres-orders", program: postgres, work: postgresWork},
 	{
 		name: "postgres-staging-sawtooth", program: postgres,
@@ -156,11 +156,11 @@ var healthy = []run{
 		})},
 	},
 	{name: "python-cache", program: python("PYTHONMALLOC=malloc"), work: pythonWork},
-	{name: "python-batch-sawtooth", program: python(), work: []job{post(10, "event", 3000, anEvent)}},
+	{name: "python-batch-sawtooth", program: python(), work: []job{post(10, "event", anEvent)}},
 	{name: "node-cache", program: node, work: nodeWork},
 	{name: "node-garbage-sawtooth", program: node, observe: true, work: []job{get(10, "digest", 3000)}},
-	{name: "java-cache", program: java("-XX:+UseG1GC"), work: []job{get(5, "page", 3000), get(15, "image", 2000)}},
-	{name: "java-garbage-sawtooth", program: java("-XX:+UseParallelGC"), work: []job{get(12, "frame", 3000)}},
+	{name: "java-cache", program: java("-XX:+UseG1GC"), work: []job{get(5, "page", 3000), get(15, "image", 2000).inBurstsOf(5)}},
+	{name: "java-garbage-sawtooth", program: java("-XX:+UseParallelGC"), work: []job{get(12, "frame", 3000).inBurstsOf(4)}},
 	{name: "libraries", program: libraries, work: libraryWork},
 	{
 		// All the pages that are asked for fit, so the cache fills ever more slowly and never evicts.

@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -29,8 +28,8 @@ const (
 
 var must = nodetest.Must
 
-// starting makes programs start one at a time, so that those under load keep their pace.
-var starting sync.Mutex
+// starting lets only a few programs start at a time, so that those under load keep their pace.
+var starting = make(chan struct{}, 6)
 
 // A server is one real program, running in a directory of its own.
 type server struct {

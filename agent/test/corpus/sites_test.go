@@ -22,7 +22,7 @@ type site struct {
 func (s site) String() string {
 	names := make([]string, len(s.Stack))
 	for i, frame := range s.Stack {
-		names[i] = cmp.Or(frame.Function, filepath.Base(frame.Module))
+		names[i] = cmp.Or(frame.Function, strings.Trim(filepath.Base(frame.Module), "."), "?")
 	}
 	return strings.Join(names, " < ")
 }

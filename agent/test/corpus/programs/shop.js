@@ -35,7 +35,7 @@ const routes = {
 };
 
 http
-  .createServer((request, response) => {
+  .createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const [, route, key] = request.url.split("/");
     response.end(routes[route](key));
   })
