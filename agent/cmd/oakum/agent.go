@@ -35,6 +35,8 @@ type agentFlags struct {
 
 	sidecar                     bool
 	statsDir, podInfoDir, owner string
+
+	state stateFlags
 }
 
 func newAgentCommand() *cobra.Command {
@@ -57,6 +59,7 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&f.statsDir, "stats-dir", "", "sidecar: where the whole stats volume is mounted")
 	flags.StringVar(&f.podInfoDir, "pod-info-dir", "", "sidecar: where the downward API volume is mounted")
 	flags.StringVar(&f.owner, "owner", "", "sidecar: `KIND/NAME` of the pod's controller")
+	f.state.register(flags)
 	return command
 }
 
@@ -77,7 +80,7 @@ func (f *agentFlags) run(ctx context.Context) error {
 }
 
 func (f *agentFlags) config() (daemon.Config, error) {
-	config := daemon.Config{Proc: "/proc", Interval: f.interval, Version: version}
+	config := daemon.Config{Proc: "/proc", Interval: f.interval, Version: version, Node: f.nodeName}
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return config, fmt.Errorf("--log-level: %q is not debug, info, warn or error", f.logLevel)
@@ -86,7 +89,10 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	if f.interval < shortestAgentInterval {
 		return config, fmt.Errorf("--interval: %s is less than %s", f.interval, shortestAgentInterval)
 	}
-	var err error
+	err := f.state.apply(&config)
+	if err != nil {
+		return config, err
+	}
 	if f.sidecar {
 		config.Pods, err = f.ownPod()
 	} else {

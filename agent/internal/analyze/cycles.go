@@ -100,6 +100,18 @@ func (c *Cycles) Judge(process string, snapshot *shm.Snapshot, leaks []Leak) Ver
 	return verdict
 }
 
+// Plus sums two leaks at the same place, as in two workers.
+func (l Leak) Plus(other Leak) Leak {
+	l.Growing = l.Growing || other.Growing
+	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
+	l.LiveBytes += other.LiveBytes
+	l.LiveBytesError = uint64(math.Hypot(float64(l.LiveBytesError), float64(other.LiveBytesError)))
+	l.LiveObjects += other.LiveObjects
+	l.StaleBytes += other.StaleBytes
+	l.SpilledBytes += other.SpilledBytes
+	return l
+}
+
 // WorstFirst orders leaks as Leaks does.
 func WorstFirst(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) }
 
@@ -156,11 +168,10 @@ func siteAt(snapshot *shm.Snapshot, stack []uint64) Leak {
 	total := Leak{Stack: stack}
 	for i := range snapshot.Sites {
 		if site := &snapshot.Sites[i]; slices.Equal(site.Stack(), stack) {
-			total.LiveBytes += site.LiveBytes
-			total.LiveBytesError = uint64(math.Hypot(float64(total.LiveBytesError), float64(site.LiveBytesError)))
-			total.LiveObjects += site.LiveObjects
-			total.StaleBytes += site.StaleBytes
-			total.SpilledBytes += site.SpilledBytes
+			total = total.Plus(Leak{
+				LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
+				StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes,
+			})
 		}
 	}
 	return total

@@ -2,11 +2,11 @@ package daemon
 
 import (
 	"errors"
-	"strconv"
 	"time"
 
 	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/statsdir"
 )
@@ -24,6 +24,8 @@ var errNoStatsVolume = errors.New("the pod has no stats volume")
 type containerReading struct {
 	evidence
 	processes []export.Process
+	summary   insight.Summary
+	dossier   *dossier // the same in all readings of the container
 	// everReported keeps the counters alive while the container restarts.
 	everReported bool
 
@@ -31,14 +33,14 @@ type containerReading struct {
 	firstSeen, inspected time.Time
 }
 
-func (c *containerReading) needsInspection(container discover.Container) bool {
+func (c *containerReading) needsInspection(container discover.Container, fullPass bool) bool {
 	if container.ID == "" || container.Skipped != "" {
 		return false
 	}
 	if c == nil || c.id != container.ID {
 		return true
 	}
-	return c.readable == 0 && (time.Since(c.firstSeen) < youth || time.Since(c.inspected) > inspectPeriod)
+	return fullPass && c.readable == 0 && (time.Since(c.firstSeen) < youth || time.Since(c.inspected) > inspectPeriod)
 }
 
 // following starts the next reading with what is still true of the last one.
@@ -52,40 +54,6 @@ func (c *containerReading) following(container discover.Container) *containerRea
 		next.firstSeen, next.inspected, next.preload = c.firstSeen, c.inspected, c.preload
 	}
 	return next
-}
-
-func (c *containerReading) readStats(pod *discover.Pod, container string, budget *statsdir.Budget, refused func(reason string)) {
-	dir, err := openStats(pod, container)
-	if err != nil {
-		c.dirErr = err
-		return
-	}
-	defer dir.Close()
-	c.dirErr = dir.VisitLive(budget, func(segment statsdir.Segment) {
-		if segment.Err != nil {
-			refused(refusal(segment.Err))
-		}
-		c.add(segment)
-	})
-	if c.readable == 0 {
-		c.markers = dir.Markers()
-	}
-}
-
-func (c *containerReading) add(segment statsdir.Segment) {
-	switch {
-	case errors.Is(segment.Err, statsdir.ErrNotPlain):
-		return // No process stands behind it.
-	case segment.Err != nil:
-		c.unreadable++
-		c.processes = append(c.processes, export.Process{ID: segment.Name})
-	default:
-		c.readable++
-		// After exec, a process starts a new segment under the old name.
-		id := segment.Name + "@" + strconv.FormatUint(segment.Snapshot.Header.StartedUnixMs, 10)
-		c.processes = append(c.processes, export.Process{ID: id, Reading: export.Summarize(segment.Snapshot, nil)})
-	}
-	c.everReported = true
 }
 
 func openStats(pod *discover.Pod, container string) (*statsdir.Dir, error) {

@@ -1,5 +1,6 @@
-// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers
-// the kill switch to them, and serves metrics. It depends on discover, statsdir, shm and export.
+// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers the
+// kill switch to them, keeps the last reports of the dead, and serves metrics and its add-ons. It depends
+// on discover, statsdir, shm, analyze, naming, profile, report, export, history and insight.
 //
 // Reading, the kill switch and scrapes are three loops that never wait for each other, and none
 // waits long for one pod.
@@ -11,12 +12,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/naming"
 )
 
 // PodSource is discover.Node or discover.Sidecar.
@@ -40,11 +43,15 @@ type Config struct {
 	Version  string
 	Log      *slog.Logger
 	AddOns   []insight.AddOn
+
+	Node            string        // its name, if known
+	Namer           *naming.Namer // made if nil; the daemon runs it
+	StateDir        string        // empty to keep last reports in memory only
+	StateLimitBytes int64         // 0 for the default
 }
 
 type agent struct {
-	Config
-	health     *health
+	*services
 	reader     *reader
 	killSwitch *killSwitch
 	// started is set once the sources may be asked.
@@ -53,14 +60,27 @@ type agent struct {
 
 // Run serves on listener until ctx ends.
 func Run(ctx context.Context, config Config, listener net.Listener) error {
-	health := newHealth(config.Version)
-	a := &agent{Config: config, health: health, reader: newReader(config, health), killSwitch: newKillSwitch(config, health)}
+	shared := newServices(config)
+	a := &agent{services: shared, reader: newReader(shared), killSwitch: newKillSwitch(config, shared.health)}
 	ctx, stop := context.WithCancelCause(ctx)
-	server := a.newServer()
+	routes := http.NewServeMux()
+	server := a.newServer(routes)
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(fmt.Errorf("serving metrics: %w", server.Serve(listener))) })
+	tasks.Go(func() { a.Namer.Run(ctx) })
+	for _, addOn := range a.AddOns {
+		tasks.Go(func() {
+			if err := addOn(ctx, insight.Host{Source: source{a}, Registry: a.health.registry, Routes: routes, Log: a.Log}); err != nil {
+				stop(err)
+			}
+		})
+	}
 
-	events := discover.Events{Changed: a.killSwitch.wake, Failed: a.sourceFailed}
+	changed := func() {
+		a.killSwitch.wake()
+		a.reader.wake()
+	}
+	events := discover.Events{Changed: changed, Finished: a.reader.podFinished, Failed: a.sourceFailed}
 	if err := a.Pods.Start(ctx, events); err != nil {
 		stop(err)
 	} else {
@@ -71,11 +91,13 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 		a.Log.Info("watching pods", "pods", len(a.Pods.Pods()), "metrics", listener.Addr().String())
 		tasks.Go(func() { a.reader.run(ctx) })
 		tasks.Go(func() { a.killSwitch.run(ctx) })
+		tasks.Go(func() { a.keepTrails(ctx) })
 	}
 
 	<-ctx.Done()
 	_ = server.Close()
 	tasks.Wait()
+	a.reader.coroner.finish()
 	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
 		return err
 	}

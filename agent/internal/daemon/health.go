@@ -4,16 +4,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"oakum.io/oakum/agent/internal/history"
 )
 
 // health is the agent's metrics about itself.
 type health struct {
 	registry *prometheus.Registry
 
-	pods, lastRead, fleetKillSwitch prometheus.Gauge
-	readSeconds                     prometheus.Summary
-	killSwitchFailures              prometheus.Counter
-	refusedSegments, watchErrors    *prometheus.CounterVec
+	pods, lastRead, fleetKillSwitch           prometheus.Gauge
+	readSeconds                               prometheus.Summary
+	killSwitchFailures                        prometheus.Counter
+	refusedSegments, watchErrors, stateErrors *prometheus.CounterVec
 }
 
 func newHealth(version string) *health {
@@ -44,6 +46,9 @@ func newHealth(version string) *health {
 		watchErrors: define.NewCounterVec(prometheus.CounterOpts{
 			Name: "oakum_agent_watch_errors_total", Help: "Failed attempts to follow pods or the fleet's kill switch.",
 		}, []string{"resource"}),
+		stateErrors: define.NewCounterVec(prometheus.CounterOpts{
+			Name: "oakum_agent_state_errors_total", Help: "Files of the state directory that could not be written, or were refused.",
+		}, []string{"reason"}),
 	}
 	// A counter that starts at 0 shows its first step to rate().
 	for _, reason := range refusals {
@@ -52,7 +57,18 @@ func newHealth(version string) *health {
 	for _, resource := range []string{"pods", "configmaps", "pod_info"} {
 		h.watchErrors.WithLabelValues(resource)
 	}
+	for _, reason := range stateFailures {
+		h.stateErrors.WithLabelValues(reason)
+	}
 	return h
+}
+
+func (h *health) watchState(store *history.Store) {
+	define := promauto.With(h.registry)
+	define.NewGaugeFunc(prometheus.GaugeOpts{Name: "oakum_agent_state_bytes", Help: "Space taken by last reports and histories."},
+		func() float64 { bytes, _ := store.Usage(); return float64(bytes) })
+	define.NewGaugeFunc(prometheus.GaugeOpts{Name: "oakum_agent_state_reports", Help: "Dead containers whose last report is kept."},
+		func() float64 { _, records := store.Usage(); return float64(records) })
 }
 
 func (h *health) refused(reason string) { h.refusedSegments.WithLabelValues(reason).Inc() }

@@ -8,6 +8,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/insight"
 )
 
 var (
@@ -18,6 +19,8 @@ var (
 		slices.Concat(containerLabels, []string{"state", "reason"}), nil)
 	killSwitchSeries = prometheus.NewDesc("oakum_container_kill_switch",
 		"1 while the container's control file holds it in observe mode.", containerLabels, nil)
+	previousReportSeries = prometheus.NewDesc("oakum_previous_report_timestamp_seconds",
+		"When the container last died and left a report, and why.", slices.Concat(containerLabels, []string{"reason"}), nil)
 )
 
 // A containerView is one container as a scrape sees it.
@@ -83,6 +86,7 @@ type stateCollector struct{ *agent }
 func (stateCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- stateSeries
 	out <- killSwitchSeries
+	out <- previousReportSeries
 }
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
@@ -91,7 +95,18 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 		if delivered, known := c.killSwitch.pods.get(view.pod).container(view.name); known {
 			out <- prometheus.MustNewConstMetric(killSwitchSeries, prometheus.GaugeValue, oneIf(delivered.on), view.labels()...)
 		}
+		if last, kept := c.store.Summary(keyOf(view.pod, view.name)); kept && last.PodUID == podUID(view.pod) {
+			out <- prometheus.MustNewConstMetric(previousReportSeries, prometheus.GaugeValue, float64(last.Ended.At.Unix()), view.labels(reasonLabel(last.Reason))...)
+		}
 	}
+}
+
+// A runtime may give any reason.
+func reasonLabel(reason string) string {
+	if slices.Contains([]string{insight.EndedOOMKilled, "Error", "Completed"}, reason) {
+		return reason
+	}
+	return insight.EndedUnknown
 }
 
 func oneIf(condition bool) float64 {

@@ -18,11 +18,10 @@ const (
 	maxHeaderBytes   = 16 << 10
 )
 
-func (a *agent) newServer() *http.Server {
+func (a *agent) newServer(routes *http.ServeMux) *http.Server {
 	registry := a.health.registry
 	registry.MustRegister(stateCollector{a}, export.NewCollector(containerLabels, a.groups))
 	errorLog := slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn)
-	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog, MaxRequestsInFlight: maxScrapesAtOnce,
 	}))

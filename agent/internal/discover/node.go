@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,8 @@ import (
 
 	"oakum.io/oakum/injector/contract"
 )
+
+const maxReasonBytes = 64
 
 // Node follows the pods of one node through the API server.
 type Node struct {
@@ -31,6 +34,8 @@ func NewNode(client cache.Getter, name, kubeletPodsDir string) *Node {
 type knownPod struct {
 	metav1.ObjectMeta
 	pod *Pod // nil if the agent has nothing to say about it
+	// running has the ids of its running containers by name, whether it opted in or not.
+	running map[string]string
 }
 
 // Start returns once the pods are known, and follows them until ctx ends.
@@ -42,7 +47,12 @@ func (n *Node) Start(ctx context.Context, events Events) error {
 		Transform: func(object any) (any, error) {
 			if pod, whole := object.(*corev1.Pod); whole {
 				key := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}
-				return &knownPod{key, describe(pod, n.kubeletPodsDir)}, nil
+				if hasFinished(pod) && events.Finished != nil {
+					if last := describeInAnyPhase(pod, n.kubeletPodsDir); last != nil {
+						events.Finished(last)
+					}
+				}
+				return &knownPod{key, describe(pod, n.kubeletPodsDir), runningContainers(pod)}, nil
 			}
 			return object, nil
 		},
@@ -64,10 +74,44 @@ func (n *Node) Pods() []*Pod {
 	return pods
 }
 
+// ContainerID finds a running container of any pod of the node, or returns "". Call it only after Start.
+func (n *Node) ContainerID(namespace, pod, container string) string {
+	object, _, _ := n.store.GetByKey(cache.NewObjectName(namespace, pod).String())
+	if known, ok := object.(*knownPod); ok {
+		return known.running[container]
+	}
+	return ""
+}
+
+func runningContainers(pod *corev1.Pod) map[string]string {
+	running := map[string]string{}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.State.Running != nil {
+			running[status.Name] = withoutScheme(status.ContainerID)
+		}
+	}
+	return running
+}
+
+func withoutScheme(containerID string) string {
+	_, id, _ := strings.Cut(containerID, "://")
+	return id
+}
+
+func hasFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 func describe(pod *corev1.Pod, kubeletPodsDir string) *Pod {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if hasFinished(pod) {
+		return nil
+	}
+	return describeInAnyPhase(pod, kubeletPodsDir)
+}
+
+func describeInAnyPhase(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 	containers := recordedContainers(pod)
-	if ended || len(containers) == 0 || hasSidecarAgent(pod) {
+	if len(containers) == 0 || hasSidecarAgent(pod) {
 		return nil
 	}
 	var owner Workload
@@ -78,7 +122,7 @@ func describe(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 		UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
 		Workload:   workloadOf(pod.Name, owner, pod.Labels, pod.CreationTimestamp.Time),
 		KillSwitch: readSwitch(pod.Annotations, contract.AnnotationKillSwitch),
-		Containers: containers,
+		Containers: containers, Deleting: pod.DeletionTimestamp != nil,
 	}
 	// The API server makes the UID, so no part of this path is the pod's choice.
 	if slices.ContainsFunc(pod.Spec.Volumes, isStatsVolume) {
@@ -110,7 +154,8 @@ func recordedContainers(pod *corev1.Pod) []Container {
 	var containers []Container
 	for i, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		status := states[spec.Name]
-		initialised := i < len(pod.Spec.InitContainers) && spec.RestartPolicy == nil && status.State.Terminated != nil
+		initialised := i < len(pod.Spec.InitContainers) && spec.RestartPolicy == nil && status.State.Terminated != nil &&
+			status.State.Terminated.ExitCode == 0
 		if initialised || (!injected[spec.Name] && record.Skipped[spec.Name] == "") {
 			continue
 		}
@@ -119,8 +164,13 @@ func recordedContainers(pod *corev1.Pod) []Container {
 			container.Skipped = record.Skipped[spec.Name]
 		}
 		if status.State.Running != nil {
-			container.Life = Running
-			_, container.ID, _ = strings.Cut(status.ContainerID, "://")
+			container.Life, container.ID, container.Started = Running, withoutScheme(status.ContainerID), status.State.Running.StartedAt.Time
+		}
+		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
+			container.Ended = &Termination{
+				ID: withoutScheme(ended.ContainerID), Reason: clip(ended.Reason, maxReasonBytes), ExitCode: ended.ExitCode,
+				Started: ended.StartedAt.Time, Finished: ended.FinishedAt.Time,
+			}
 		}
 		containers = append(containers, container)
 	}

@@ -5,6 +5,7 @@ package discover
 
 import (
 	"strings"
+	"time"
 
 	"oakum.io/oakum/injector/contract"
 )
@@ -17,6 +18,8 @@ type Pod struct {
 	StatsVolume string
 	KillSwitch  Switch
 	Containers  []Container
+	// Deleting is true once someone has asked for the pod to be deleted.
+	Deleting bool
 }
 
 // Container is one that the injector either injected or skipped.
@@ -24,7 +27,17 @@ type Container struct {
 	Name    string
 	Skipped contract.SkipReason // empty if it was injected
 	Life    Life
-	ID      string // the runtime's, without its scheme; empty unless Life is Running
+	ID      string    // the runtime's, without its scheme; empty unless Life is Running
+	Started time.Time // zero unless Life is Running
+	// Ended is the container's last run that is over; nil if there is none, and always in a sidecar.
+	Ended *Termination
+}
+
+// Termination is the kubelet's account of one run of a container. Its times may be zero.
+type Termination struct {
+	ID, Reason        string
+	ExitCode          int32
+	Started, Finished time.Time
 }
 
 // Life says whether a container runs.

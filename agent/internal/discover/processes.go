@@ -43,6 +43,17 @@ func (p Proc) ByContainer(wanted map[string]bool) (map[string][]int, error) {
 	return found, nil
 }
 
+// Cgroup returns a process's path in the cgroup v2 hierarchy, or "".
+func (p Proc) Cgroup(pid int) string {
+	cgroups, _ := os.ReadFile(p.file(pid, "cgroup"))
+	for line := range strings.Lines(string(cgroups)) {
+		if path, unified := strings.CutPrefix(line, "0::"); unified {
+			return strings.TrimSuffix(path, "\n")
+		}
+	}
+	return ""
+}
+
 func (p Proc) file(pid int, name string) string {
 	return filepath.Join(string(p), strconv.Itoa(pid), name)
 }

@@ -13,6 +13,8 @@ import (
 // Events tells a source's user what happens. The functions must not block.
 type Events struct {
 	Changed func()
+	// Finished is given a pod that has succeeded or failed, before the source stops listing it. It may be nil.
+	Finished func(*Pod)
 	// Failed is called for each request that fails. The source retries, and keeps what it knows.
 	Failed func(resource string, err error)
 }

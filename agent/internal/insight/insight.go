@@ -55,13 +55,14 @@ const StateEnded = "ended"
 // Ending is how a container died.
 type Ending struct {
 	At time.Time `json:"at"`
-	// Reason is the kubelet's, such as OOMKilled, Error or Completed, or else one of the two below.
+	// Reason is the kubelet's, such as OOMKilled, Error or Completed, or else one of the agent's.
 	Reason   string `json:"reason"`
 	ExitCode *int32 `json:"exit_code,omitempty"` // nil if unknown
 }
 
-// Reasons for an Ending that the kubelet did not explain.
+// Reasons for an Ending. The last two are the agent's own.
 const (
+	EndedOOMKilled  = "OOMKilled"
 	EndedPodDeleted = "PodDeleted"
 	EndedUnknown    = "Unknown"
 )

@@ -69,9 +69,14 @@ func NewLeaks(snapshot *shm.Snapshot, names *symbolize.Symbolizer, now time.Time
 	report := LeaksOf(sites, ContainerStats(processes, now))
 	problems := names.Problems()
 	for _, module := range slices.Sorted(maps.Keys(problems)) {
-		report.Notes = append(report.Notes, Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, problems[module])))
+		report.Notes = append(report.Notes, MissingSymbols(module, problems[module]))
 	}
 	return report
+}
+
+// MissingSymbols is the note on a module that could not be used in full.
+func MissingSymbols(module string, problem error) string {
+	return Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, problem))
 }
 
 // LeaksOf reports sites that were found in the processes behind stats.
@@ -90,13 +95,14 @@ func LeaksOf(sites []Site, stats *Stats) *Leaks {
 // NewSite joins a leak to the names of its frames.
 func NewSite(leak analyze.Leak, frames []symbolize.Frame) Site {
 	return Site{
-		Stack: newStack(frames), LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes,
+		Stack: NewStack(frames), LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes,
 		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
 		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
 	}
 }
 
-func newStack(frames []symbolize.Frame) []Frame {
+// NewStack keeps a frame's module and offset only where it has no source line.
+func NewStack(frames []symbolize.Frame) []Frame {
 	stack := make([]Frame, len(frames))
 	for i, frame := range frames {
 		stack[i] = Frame{Function: frame.Function, File: frame.File, Line: frame.Line, Inlined: frame.Inlined}
@@ -121,12 +127,12 @@ func (l *Leaks) WriteTable(out io.Writer) error {
 	case 1:
 		text.WriteString("1 site is leaking.\n")
 	default:
-		fmt.Fprintf(&text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), size(live), size(growth))
+		fmt.Fprintf(&text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), Size(live), Size(growth))
 	}
 	for i, site := range l.Sites[:min(len(l.Sites), tableSites)] {
 		fmt.Fprintf(&text, "\n#%d  %s\n", i+1, site.summary())
 		for _, frame := range site.Stack {
-			fmt.Fprintf(&text, "    %s\n", Printable(frame.describe()))
+			fmt.Fprintf(&text, "    %s\n", Printable(frame.Describe()))
 		}
 	}
 	if rest := len(l.Sites) - tableSites; rest > 0 {
@@ -141,18 +147,19 @@ func (l *Leaks) WriteTable(out io.Writer) error {
 }
 
 func (s Site) summary() string {
-	growth, live := "no longer growing", size(s.LiveBytes)
+	growth, live := "no longer growing", Size(s.LiveBytes)
 	if s.Growing {
-		growth = "growing by " + size(s.GrowthBytesPerSecond) + "/s"
+		growth = "growing by " + Size(s.GrowthBytesPerSecond) + "/s"
 	}
 	if s.LiveBytesError > s.LiveBytes/100 {
-		live += " ± " + size(s.LiveBytesError)
+		live += " ± " + Size(s.LiveBytesError)
 	}
 	return fmt.Sprintf("%s; %s live in about %d objects, %s stale, %s spilled",
-		growth, live, s.LiveObjects, size(s.StaleBytes), size(s.SpilledBytes))
+		growth, live, s.LiveObjects, Size(s.StaleBytes), Size(s.SpilledBytes))
 }
 
-func (f Frame) describe() string {
+// Describe puts a frame in one line, which may not be printable.
+func (f Frame) Describe() string {
 	var parts []string
 	if f.Function != "" {
 		parts = append(parts, f.Function)

@@ -41,9 +41,9 @@ func writeSplit(text *strings.Builder, split *analyze.Split) {
 	if split.Basis == analyze.BasisCgroup {
 		whole = "the cgroup's"
 	}
-	fmt.Fprintf(text, "\nOf %s %s in RAM:\n", whole, size(split.TotalBytes))
+	fmt.Fprintf(text, "\nOf %s %s in RAM:\n", whole, Size(split.TotalBytes))
 	for _, part := range split.Parts() {
-		fmt.Fprintf(text, "  %-15s %9s  %3.0f%%\n", strings.ReplaceAll(part.Name, "_", " "), size(part.Bytes), 100*share(part.Bytes, split.TotalBytes))
+		fmt.Fprintf(text, "  %-15s %9s  %3.0f%%\n", strings.ReplaceAll(part.Name, "_", " "), Size(part.Bytes), 100*share(part.Bytes, split.TotalBytes))
 	}
 }
 
@@ -51,7 +51,7 @@ func writeForecast(text *strings.Builder, forecast *analyze.Forecast) {
 	if forecast == nil || forecast.GrowthBytesPerSecond == 0 {
 		return
 	}
-	fmt.Fprintf(text, "\nMemory grows by %s/s", size(forecast.GrowthBytesPerSecond))
+	fmt.Fprintf(text, "\nMemory grows by %s/s", Size(forecast.GrowthBytesPerSecond))
 	if forecast.ExhaustionWithoutOakumSeconds == nil {
 		text.WriteString(", and has no limit or target to run into.\n")
 		return
@@ -62,13 +62,14 @@ func writeForecast(text *strings.Builder, forecast *analyze.Forecast) {
 	}
 	asItIs := "not before the spill disk is full"
 	if forecast.ExhaustionSeconds != nil {
-		asItIs = when(*forecast.ExhaustionSeconds)
+		asItIs = When(*forecast.ExhaustionSeconds)
 	}
 	fmt.Fprintf(text, ". It reaches the %s of %s:\n  as it is        %s\n  without oakum   %s\n",
-		limit, size(forecast.LimitBytes), asItIs, when(*forecast.ExhaustionWithoutOakumSeconds))
+		limit, Size(forecast.LimitBytes), asItIs, When(*forecast.ExhaustionWithoutOakumSeconds))
 }
 
-func when(seconds float64) string {
+// When words a time to exhaustion, such as "in 5 min" or "already".
+func When(seconds float64) string {
 	const minute, hour, day = 60, 3600, 24 * 3600
 	switch {
 	case seconds < 1:

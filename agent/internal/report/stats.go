@@ -132,7 +132,7 @@ func ageNote(totals *shm.Totals, now time.Time) string {
 func (s *Stats) WriteTable(out io.Writer) error {
 	var text strings.Builder
 	row := func(name string, bytes uint64, remark string) {
-		text.WriteString(strings.TrimRight(fmt.Sprintf("%-16s %10s  %s", name, size(bytes), remark), " ") + "\n")
+		text.WriteString(strings.TrimRight(fmt.Sprintf("%-16s %10s  %s", name, Size(bytes), remark), " ") + "\n")
 	}
 	fmt.Fprintf(&text, "pid %d (%s)", s.PID, Printable(s.Command))
 	if s.Active {
@@ -182,10 +182,10 @@ func duration(seconds float64) time.Duration { return time.Duration(seconds * fl
 func (s *Stats) targetRemark() string {
 	switch s.MemoryTargetSource {
 	case shm.TargetSourceSetting.String():
-		return "target " + size(s.MemoryTargetBytes)
+		return "target " + Size(s.MemoryTargetBytes)
 	case shm.TargetSourceCgroup.String():
 		return fmt.Sprintf("its cgroup uses %s; target %s, limit %s",
-			size(s.CgroupUsageBytes), size(s.MemoryTargetBytes), size(s.CgroupLimitBytes))
+			Size(s.CgroupUsageBytes), Size(s.MemoryTargetBytes), Size(s.CgroupLimitBytes))
 	}
 	return "no target"
 }
@@ -193,7 +193,7 @@ func (s *Stats) targetRemark() string {
 func (s *Stats) spillFileRemark() string {
 	remark := "in " + Printable(s.SpillDirectory)
 	if s.SpillLimitBytes > 0 {
-		remark += ", limit " + size(s.SpillLimitBytes)
+		remark += ", limit " + Size(s.SpillLimitBytes)
 	}
 	return remark
 }
@@ -211,7 +211,7 @@ func (s *Stats) writeSizeClasses(text *strings.Builder) {
 		if class.SlotBytes > 0 {
 			slot = strconv.FormatUint(class.SlotBytes, 10)
 		}
-		fmt.Fprintf(text, "%10s %12s %15s\n", slot, size(class.LiveBytes), size(class.FragmentationBytes))
+		fmt.Fprintf(text, "%10s %12s %15s\n", slot, Size(class.LiveBytes), Size(class.FragmentationBytes))
 	}
 	if rest := len(classes) - tableSizeClasses; rest > 0 {
 		fmt.Fprintf(text, "--json lists %d more.\n", rest)

@@ -50,7 +50,8 @@ func WriteJSON(out io.Writer, report any) error {
 	return err
 }
 
-func size[T uint64 | float64](bytes T) string {
+// Size gives bytes in the unit that suits them.
+func Size[T uint64 | float64](bytes T) string {
 	value, unit := float64(bytes), "B"
 	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if value < 1024 {

@@ -14,7 +14,7 @@ import (
 
 const listingBytes = 8192
 
-// Segment is the stats of one live process, or a file named like them that cannot be read.
+// Segment is the stats of one process, or a file named like them that cannot be read.
 type Segment struct {
 	Name string
 	// PID is in the caller's PID namespace, and 0 if the process is not visible from there.
@@ -25,6 +25,15 @@ type Segment struct {
 
 // VisitLive calls visit for each segment whose process lives and has published a snapshot.
 func (d *Dir) VisitLive(budget *Budget, visit func(Segment)) error {
+	return d.visit(true, budget, visit)
+}
+
+// VisitDead calls visit for each segment that a process left behind, with its last snapshot.
+func (d *Dir) VisitDead(budget *Budget, visit func(Segment)) error {
+	return d.visit(false, budget, visit)
+}
+
+func (d *Dir) visit(live bool, budget *Budget, visit func(Segment)) error {
 	listing, err := openAt(d.fd, ".", unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY})
 	if err != nil {
 		return fmt.Errorf("listing the stats directory: %w", err)
@@ -51,7 +60,7 @@ func (d *Dir) VisitLive(budget *Budget, visit func(Segment)) error {
 				continue
 			}
 			seen[name] = true
-			if segment, live := d.readSegment(name, budget); live {
+			if segment, wanted := d.readSegment(name, live, budget); wanted {
 				budget.segments++
 				visit(segment)
 			}
@@ -59,7 +68,7 @@ func (d *Dir) VisitLive(budget *Budget, visit func(Segment)) error {
 	}
 }
 
-func (d *Dir) readSegment(name string, budget *Budget) (segment Segment, live bool) {
+func (d *Dir) readSegment(name string, live bool, budget *Budget) (segment Segment, wanted bool) {
 	file, err := d.openPlain(name)
 	if err != nil {
 		return Segment{Name: name, Err: err}, !errors.Is(err, fs.ErrNotExist)
@@ -69,7 +78,7 @@ func (d *Dir) readSegment(name string, budget *Budget) (segment Segment, live bo
 	if err := unix.FcntlFlock(uintptr(file.fd), unix.F_GETLK, &lock); err != nil {
 		return Segment{Name: name, Err: err}, true
 	}
-	if lock.Type == unix.F_UNLCK {
+	if locked := lock.Type != unix.F_UNLCK; locked != live {
 		return Segment{}, false
 	}
 	snapshot, err := shm.Read(file)

@@ -1,0 +1,104 @@
+package daemon
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/statsdir"
+)
+
+// A process is one segment at one moment, and the verdict on it. Its snapshot never changes.
+type process struct {
+	report.Process
+	id string
+}
+
+func processOf(segment statsdir.Segment) process {
+	snapshot := segment.Snapshot
+	return process{
+		report.Process{PID: segment.PID, Snapshot: snapshot, Verdict: analyze.Verdict{Leaks: analyze.Leaks(snapshot)}},
+		// After exec, a process starts a new segment under the old name.
+		segment.Name + "@" + strconv.FormatUint(snapshot.Header.StartedUnixMs, 10),
+	}
+}
+
+func (p process) started() time.Time { return time.UnixMilli(int64(p.Snapshot.Header.StartedUnixMs)) }
+func (p process) taken() time.Time   { return time.UnixMilli(int64(p.Snapshot.Totals.TakenUnixMs)) }
+
+// A detail bounds what is held of a container's processes, whose number and size are the pod's choice.
+type detail struct{ processes, sites int }
+
+var (
+	// For as long as a container lives, in case its stats vanish with it.
+	standbyDetail = detail{processes: 8, sites: 16}
+	finalDetail   = detail{processes: 16, sites: 128}
+	fullDetail    = detail{processes: 16, sites: shm.MaxSites}
+)
+
+// Of so many more processes, the totals are held.
+const maxOutlinedProcesses = 256
+
+// A roll gathers processes: the most telling ones with their sites, and the others without.
+type roll struct {
+	detail
+	detailed, outlined []process
+}
+
+func (r *roll) add(p process) {
+	position, _ := slices.BinarySearchFunc(r.detailed, p, mostTellingFirst)
+	r.detailed = slices.Insert(r.detailed, position, p.withSites(r.sites))
+	if len(r.detailed) <= r.processes {
+		return
+	}
+	if len(r.outlined) < maxOutlinedProcesses {
+		r.outlined = append(r.outlined, r.detailed[r.processes].outline())
+	}
+	r.detailed = slices.Delete(r.detailed, r.processes, r.processes+1)
+}
+
+func (r *roll) all() []process { return slices.Concat(r.detailed, r.outlined) }
+
+func mostTellingFirst(a, b process) int {
+	if len(a.Verdict.Leaks) > 0 && len(b.Verdict.Leaks) > 0 {
+		return analyze.WorstFirst(a.Verdict.Leaks[0], b.Verdict.Leaks[0])
+	}
+	return cmp.Or(cmp.Compare(len(b.Verdict.Leaks), len(a.Verdict.Leaks)), cmp.Compare(b.Snapshot.Totals.LiveBytes, a.Snapshot.Totals.LiveBytes))
+}
+
+// withSites keeps the leaking sites first, then the largest.
+func (p process) withSites(most int) process {
+	if len(p.Snapshot.Sites) <= most {
+		return p
+	}
+	p.Verdict.Leaks = slices.Clone(p.Verdict.Leaks[:min(len(p.Verdict.Leaks), most)])
+	var leaking, others []*shm.Site
+	for i := range p.Snapshot.Sites {
+		site := &p.Snapshot.Sites[i]
+		if slices.ContainsFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, site.Stack()) }) {
+			leaking = append(leaking, site)
+		} else {
+			others = append(others, site)
+		}
+	}
+	slices.SortFunc(others, func(a, b *shm.Site) int { return cmp.Compare(b.LiveBytes, a.LiveBytes) })
+	p.Snapshot = new(*p.Snapshot)
+	p.Snapshot.Sites = make([]shm.Site, most)
+	for i, site := range append(leaking, others...)[:most] {
+		p.Snapshot.Sites[i] = *site
+	}
+	return p
+}
+
+func (p process) outline() process {
+	p.Snapshot, p.Verdict = &shm.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals}, analyze.Verdict{}
+	return p
+}
+
+func hasProcess(processes []process, id string) bool {
+	return slices.ContainsFunc(processes, func(p process) bool { return p.id == id })
+}

@@ -1,0 +1,150 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/naming"
+	"oakum.io/oakum/agent/internal/profile"
+	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/symbolize"
+)
+
+const maxReportedSites, maxSymbolNotes = 64, 8
+
+// withFigures fills in what the readings say.
+func withFigures(summary insight.Summary, processes []export.Process, overview export.Overview) insight.Summary {
+	var takenUnixMs uint64
+	for _, p := range processes {
+		if p.Reading == nil {
+			continue
+		}
+		totals := &p.Reading.Totals
+		summary.Processes++
+		summary.LiveBytes += totals.LiveBytes
+		summary.FootprintBytes += totals.FootprintBytes
+		summary.StaleBytes += totals.StaleBytes
+		summary.SpilledBytes += totals.SpilledBytes
+		takenUnixMs = max(takenUnixMs, totals.TakenUnixMs)
+	}
+	if summary.Processes == 0 {
+		return summary
+	}
+	// The time is the pod's word, and one far in the future could not even be encoded.
+	summary.Taken = time.UnixMilli(int64(min(takenUnixMs, uint64(time.Now().UnixMilli())))).UTC()
+	summary.Memory, summary.Forecast = overview.Memory, overview.Forecast
+	summary.Leaks = insight.LeakTotals{
+		Sites: overview.Leaks.Sites, LiveBytes: uint64(overview.Leaks.LiveBytes), GrowthBytesPerSecond: overview.Leaks.GrowthBytesPerSecond,
+	}
+	if len(overview.Worst) > 0 {
+		summary.Leaks.WorstSite = overview.Worst[0].Name
+	}
+	return summary
+}
+
+type namedLeak struct {
+	analyze.Leak
+	frames []symbolize.Frame
+}
+
+// buildReport needs one or more processes. It waits for their names until ctx ends.
+func buildReport(ctx context.Context, summary insight.Summary, processes []process, names *naming.Container, now time.Time) *insight.Report {
+	plain, readings := make([]report.Process, len(processes)), make([]export.Process, len(processes))
+	for i, p := range processes {
+		plain[i], readings[i] = p.Process, export.Process{Reading: export.NewReading(p.Snapshot, p.Verdict, nil)}
+		if p.PID == 0 || summary.Ended != nil {
+			plain[i].PID = int(p.Snapshot.Header.PID)
+		}
+	}
+	overview := export.OverviewOf(readings)
+	summary = withFigures(summary, readings, overview)
+	found, problems := nameLeaks(ctx, processes, names)
+	sites := make([]report.Site, min(len(found), maxReportedSites))
+	for i := range sites {
+		sites[i] = report.NewSite(found[i].Leak, found[i].frames)
+	}
+	if len(found) > 0 {
+		summary.Leaks.WorstSite = export.LabelValue(symbolize.Label(found[0].frames))
+	}
+
+	stats := report.ContainerStats(plain, now)
+	leaks := report.LeaksOf(sites, stats)
+	if rest := len(found) - len(sites); rest > 0 {
+		leaks.Notes = append(leaks.Notes, fmt.Sprintf("%d smaller leaking sites are left out.", rest))
+	}
+	if overview.CyclicSites > 0 {
+		leaks.Notes = append(leaks.Notes, fmt.Sprintf("Growth at %d sites is left out, as they were as large on an earlier day and fell back.", overview.CyclicSites))
+	}
+	for _, module := range slices.Sorted(maps.Keys(problems))[:min(len(problems), maxSymbolNotes)] {
+		leaks.Notes = append(leaks.Notes, report.MissingSymbols(module, problems[module]))
+	}
+	return &insight.Report{Summary: summary, Stats: stats, Leaks: leaks, Notes: slices.Clone(leaks.Notes)}
+}
+
+// nameLeaks returns all processes' leaks, worst first. Workers that leak at the same place are one site.
+func nameLeaks(ctx context.Context, processes []process, names *naming.Container) (found []namedLeak, problems map[string]error) {
+	problems = map[string]error{}
+	positions := map[string]int{}
+	for _, p := range processes {
+		leaks := p.Verdict.Leaks[:min(len(p.Verdict.Leaks), 2*maxReportedSites)]
+		stacks := make([][]uint64, len(leaks))
+		for i, leak := range leaks {
+			stacks[i] = leak.Stack
+		}
+		frames, missing := resolve(ctx, names, p.Snapshot.Mappings, stacks)
+		maps.Copy(problems, missing)
+		for i, leak := range leaks {
+			place := placeOf(frames[i])
+			if position, seen := positions[place]; seen {
+				found[position].Leak = found[position].Plus(leak)
+				continue
+			}
+			positions[place] = len(found)
+			found = append(found, namedLeak{leak, frames[i]})
+		}
+	}
+	slices.SortStableFunc(found, func(a, b namedLeak) int { return analyze.WorstFirst(a.Leak, b.Leak) })
+	return found, problems
+}
+
+// placeOf is the same for one stack wherever its modules were loaded.
+func placeOf(frames []symbolize.Frame) string {
+	place := sha256.New()
+	for _, frame := range frames {
+		fmt.Fprintln(place, frame.Module, frame.Offset)
+	}
+	return string(place.Sum(nil))
+}
+
+func resolve(ctx context.Context, names *naming.Container, mappings []shm.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
+	if len(stacks) == 0 {
+		return nil, nil
+	}
+	return names.Resolve(ctx, mappings, stacks)
+}
+
+func buildProfile(ctx context.Context, processes []process, names *naming.Container) ([]byte, error) {
+	heaps := make([]profile.Process, len(processes))
+	for i, p := range processes {
+		heaps[i].Snapshot = p.Snapshot
+		heaps[i].Frames, _ = resolve(ctx, names, p.Snapshot.Mappings, profile.Stacks(p.Snapshot))
+	}
+	var file bytes.Buffer
+	err := profile.Write(&file, heaps...)
+	return file.Bytes(), err
+}
+
+func hasNames(r *insight.Report) bool {
+	return slices.ContainsFunc(r.Leaks.Sites, func(site report.Site) bool {
+		return slices.ContainsFunc(site.Stack, func(frame report.Frame) bool { return frame.Function != "" })
+	})
+}

@@ -1,0 +1,93 @@
+package history
+
+import (
+	"fmt"
+	"time"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/insight"
+)
+
+// Record is what a dead container leaves. Its Summary has an Ending.
+type Record struct {
+	Report  *insight.Report `json:"report"`
+	Profile []byte          `json:"profile"` // gzipped pprof; empty if there was no room for it
+}
+
+// Trail is what an agent has learnt of a live container, for the agent that follows it.
+type Trail struct {
+	PodUID string          `json:"pod_uid"`
+	Points []insight.Point `json:"points"`
+	Cycles analyze.Cycles  `json:"cycles"`
+}
+
+// Keep replaces the record of the same container.
+func (s *Store) Keep(record Record) error {
+	return s.write(heading{Kind: kindRecord, Key: record.Report.Summary.Key, Summary: &record.Report.Summary}, record)
+}
+
+// Record returns the last one kept for a container.
+func (s *Store) Record(key insight.Key) (Record, error) {
+	var record Record
+	err := s.read(slotOf(kindRecord, key), &record)
+	if r := record.Report; err == nil && (r == nil || r.Stats == nil || r.Leaks == nil) {
+		err = fmt.Errorf("%w: it holds no report", ErrCorrupt)
+	}
+	if err != nil {
+		return Record{}, fmt.Errorf("the last report of %s: %w", key, err)
+	}
+	record.Report.Leaks.Notes = record.Report.Notes
+	return record, nil
+}
+
+// Summary is that of a container's record, and does no I/O.
+func (s *Store) Summary(key insight.Key) (summary insight.Summary, found bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if kept := s.entries[slotOf(kindRecord, key)]; kept != nil {
+		return *kept.Summary, true
+	}
+	return summary, false
+}
+
+// Summaries are those of all records, in no order.
+func (s *Store) Summaries() []insight.Summary {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var summaries []insight.Summary
+	for _, kept := range s.entries {
+		if kept.Kind == kindRecord {
+			summaries = append(summaries, *kept.Summary)
+		}
+	}
+	return summaries
+}
+
+// SaveTrail replaces a container's trail. Without a directory there is no point, and it does nothing.
+func (s *Store) SaveTrail(key insight.Key, trail Trail) error {
+	if s.config.Directory == "" {
+		return nil
+	}
+	return s.write(heading{Kind: kindTrail, Key: key}, trail)
+}
+
+// Trail returns an empty one unless one was saved for this very pod.
+func (s *Store) Trail(key insight.Key, podUID string) Trail {
+	var trail Trail
+	if s.read(slotOf(kindTrail, key), &trail) != nil || trail.PodUID != podUID {
+		return Trail{PodUID: podUID}
+	}
+	trail.Cycles.Retain(func(string) bool { return true }) // drops a null
+	return trail
+}
+
+// Tidy removes what has grown too old, and the trails of containers that no longer exist.
+func (s *Store) Tidy(exists func(insight.Key) bool) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for _, kept := range s.list() {
+		if time.Since(kept.Written) > MaxAge || kept.Kind == kindTrail && !exists(kept.Key) {
+			s.discard(kept)
+		}
+	}
+}
