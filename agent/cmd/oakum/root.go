@@ -1,5 +1,5 @@
 // Command oakum runs programs under the allocator, reports on them, and is the node agent. Each
-// subcommand has one file, which only parses flags and calls the packages that do the work.
+// subcommand has one file, here or in cli, which only parses flags and calls the packages that do the work.
 package main
 
 import (
@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"oakum.io/oakum/agent/internal/cli"
 )
 
 // version is set by the linker.
@@ -29,18 +31,11 @@ func main() {
 }
 
 func newRootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "oakum",
-		Short:         "Keep a leaking service alive, and find the line that leaks",
-		Version:       version,
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
-	})
+	root := cli.NewRoot(version)
+	root.Short = "Keep a leaking service alive, and find the line that leaks"
 	root.AddCommand(newAgentCommand(), newInjectCommand())
-	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newStatsCommand(), newLeaksCommand())
+	root.AddCommand(newRunCommand(), newMetricsServerCommand())
 	root.AddCommand(newDoctorCommand())
+	root.AddCommand(newSymbolizeCommand())
 	return root
 }
