@@ -36,7 +36,10 @@ type agentFlags struct {
 	sidecar                     bool
 	statsDir, podInfoDir, owner string
 
-	state stateFlags
+	state     stateFlags
+	telemetry telemetryFlags
+	trace     traceFlags
+	api       apiFlags
 }
 
 func newAgentCommand() *cobra.Command {
@@ -60,12 +63,18 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&f.podInfoDir, "pod-info-dir", "", "sidecar: where the downward API volume is mounted")
 	flags.StringVar(&f.owner, "owner", "", "sidecar: `KIND/NAME` of the pod's controller")
 	f.state.register(flags)
+	f.telemetry.register(flags)
+	f.trace.register(flags)
+	f.api.register(flags)
 	return command
 }
 
 func (f *agentFlags) run(ctx context.Context) error {
 	config, err := f.config()
 	if err != nil {
+		return err
+	}
+	if err := f.addTelemetry(&config); err != nil {
 		return err
 	}
 	runtime.GOMAXPROCS(min(agentProcessors, runtime.GOMAXPROCS(0)))
@@ -91,6 +100,13 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	}
 	err := f.state.apply(&config)
 	if err != nil {
+		return config, err
+	}
+	tracer, err := f.trace.apply(&config, f.sidecar)
+	if err != nil {
+		return config, err
+	}
+	if err := f.addAPI(&config, tracer); err != nil {
 		return config, err
 	}
 	if f.sidecar {

@@ -1,0 +1,82 @@
+// Package events tells of leaks in Kubernetes Events on the pods that have them. It depends on
+// insight and notice, and on client-go's REST client.
+package events
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	"k8s.io/client-go/rest"
+
+	"oakum.io/oakum/agent/internal/insight"
+)
+
+const (
+	// What a whole node may write.
+	nodeBurst  = 20
+	nodePeriod = 5 * time.Second
+
+	resultSent    = "sent"
+	resultLimited = "limited"
+	resultFailed  = "failed"
+)
+
+// AddOn writes Events through a client of the core API group. With a nil client it writes none.
+func AddOn(client rest.Interface) insight.AddOn {
+	return func(ctx context.Context, host insight.Host) error {
+		a := newAnnouncer(client, host.Registry, host.Log)
+		if client == nil {
+			return nil
+		}
+		for range host.Source.Readings(ctx) {
+			a.announce(ctx, host.Source.Summaries(), time.Now())
+		}
+		return nil
+	}
+}
+
+type announcer struct {
+	client   rest.Interface
+	log      *slog.Logger
+	schedule schedule
+	budget   *rate.Limiter
+	warnings rate.Sometimes
+	results  *prometheus.CounterVec
+}
+
+func newAnnouncer(client rest.Interface, registry prometheus.Registerer, log *slog.Logger) *announcer {
+	results := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "oakum_agent_events_total", Help: "Attempts to write a Kubernetes Event. Those limited or failed are made again later.",
+	}, []string{"result"})
+	for _, result := range []string{resultSent, resultLimited, resultFailed} {
+		results.WithLabelValues(result)
+	}
+	return &announcer{
+		client: client, log: log, schedule: schedule{}, results: results,
+		budget: rate.NewLimiter(rate.Every(nodePeriod), nodeBurst), warnings: rate.Sometimes{Interval: time.Minute},
+	}
+}
+
+func (a *announcer) announce(ctx context.Context, summaries []insight.Summary, now time.Time) {
+	for _, t := range a.schedule.due(summaries, now) {
+		if !a.budget.AllowN(now, 1) {
+			a.results.WithLabelValues(resultLimited).Inc()
+			continue
+		}
+		err := write(ctx, a.client, t, now)
+		if ctx.Err() != nil {
+			return
+		}
+		t.record(now, err == nil)
+		if err == nil {
+			a.results.WithLabelValues(resultSent).Inc()
+			continue
+		}
+		a.results.WithLabelValues(resultFailed).Inc()
+		a.warnings.Do(func() { a.log.Warn("cannot write an Event; will retry", "container", t.summary.String(), "error", err) })
+	}
+}

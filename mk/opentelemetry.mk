@@ -1,0 +1,11 @@
+# OTLP export. Its tests are part of test-go, and need a real Collector, which conda-forge lacks.
+BENCHES += bench-opentelemetry
+
+test-go: $(TOOLS)/collector
+
+$(TOOLS)/collector: $(wildcard tools/collector/*)
+	$(GO) -C tools/collector build -o $(abspath $@) .
+
+.PHONY: bench-opentelemetry
+bench-opentelemetry: bin/oakum $(TOOLS)/collector $(TOOLS)/etcd $(TOOLS)/kube-apiserver
+	$(GO) test ./agent/internal/otlp -run '^$$' -bench ExportCost -benchtime 1x -timeout 20m -v
