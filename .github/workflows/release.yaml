@@ -1,4 +1,4 @@
-# A tag such as v1.2.3 publishes the image, the chart, and the command with its library.
+# A tag such as v1.2.3 publishes the image, the chart, the command with its library, and the kubectl plugin.
 name: release
 on:
   push:
@@ -50,6 +50,11 @@ jobs:
             tar --create --gzip --owner 0 --group 0 --file "dist/oakum_${VERSION}_${root##*/}.tar.gz" \
               -C "$root/usr/bin" oakum -C "$root/oakum/lib" liboakum.so
           done
+
+      - name: Pack the kubectl plugin and its Krew manifest
+        run: |
+          home=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY
+          make plugin-archives VERSION="$VERSION" HOMEPAGE="$home" RELEASE_URL="$home/releases/download/$GITHUB_REF_NAME"
 
       - name: Pack the chart
         run: |

@@ -39,8 +39,13 @@ agent:
   mode: daemonset
   # The rest applies to the DaemonSet.
   kubeletDir: /var/lib/kubelet
-  # false also drops SYS_PTRACE. The agent then knows less about why a container is inactive.
+  # false also drops SYS_PTRACE and DAC_READ_SEARCH. The agent then cannot name functions and lines,
+  # and knows less about why a container is inactive.
   hostPID: true
+  # Where each node keeps the last reports of dead containers. If empty, they end with the agent.
+  stateDir: /var/lib/oakum
+  # Servers to ask for the debug information of stripped programs.
+  debuginfodURLs: []
   resources:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 256Mi}
@@ -48,6 +53,16 @@ agent:
   nodeSelector: {}
   tolerations:
     - operator: Exists
+
+# What `kubectl oakum` and profile collectors talk to. Only the DaemonSet serves it.
+api:
+  enabled: true
+  # RBAC subjects that may connect to the agents, such as [{kind: Group, name: developers}]. Each then
+  # sees the namespaces in which it has the role view. Cluster administrators need no entry.
+  # They may forward ports to every pod in the release's namespace, so keep that one to oakum.
+  users: []
+  # A Secret with tls.crt and tls.key, for collectors that verify the agent. Self-signed if empty.
+  tlsSecret: ""
 
 events:
   # Leaks appear as Kubernetes Events on their pods. Only the DaemonSet writes them.
@@ -66,10 +81,24 @@ opentelemetry:
   # With networkPolicy.apiServerPorts: the ports of endpoints that are given in env.
   egressPorts: []
 
+tracing:
+  # Runs bpftrace in the DaemonSet, for page-fault and OOM metrics and `kubectl oakum trace`.
+  enabled: false
+  # Built with `--target tracing`. If empty, the image above with -tracing after its tag.
+  image: ""
+  # Where kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu, it takes [SYS_ADMIN].
+  capabilities: [BPF, PERFMON]
+  # In place of agent.resources.
+  resources:
+    requests: {cpu: 20m, memory: 192Mi}
+    limits: {memory: 768Mi}
+
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may read metrics. Anyone if empty.
   metricsFrom: []
+  # Peers that may dial the API and pull profiles. Nobody if empty; `kubectl oakum` needs no entry.
+  apiFrom: []
   # If set, the only ports that oakum's own pods may dial, such as [443, 6443].
   apiServerPorts: []
 

@@ -29,6 +29,12 @@ func TestValuesReachTheObjects(t *testing.T) {
 		{"podMonitor.enabled=true,podMonitor.labels.release=metrics", "    release: metrics\n", "honorLabels: true\n      metricRelabelings"},
 		{"injector.excludeNamespaces={payments}", `"oakum-system","payments"]`, "failurePolicy: Fail"},
 		{"networkPolicy.apiServerPorts={6443}", "- port: 6443", "policyTypes: [Ingress]"},
+		{"api.enabled=false", "--state-dir", "tokenreviews"},
+		{"api.enabled=true", `aggregate-to-view: "true"`, "kind: ClusterRole, name: oakum-connect"},
+		{"api.users[0].kind=Group,api.users[0].name=developers", "--metrics-addr=[$(POD_IP)]:9791", "port: profiles"},
+		{"api.tlsSecret=agent-tls", `secretName: "agent-tls"`, "POD_IP"},
+		{"networkPolicy.apiFrom[0].podSelector.matchLabels.app=parca", "[{port: api}, {port: profiles}]", "DEBUGINFOD"},
+		{"agent.stateDir=,agent.debuginfodURLs={http://a,http://b}", `"http://a http://b"`, "/var/lib/oakum"},
 	} {
 		if text := output(t, render(t, c.values)); !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
 			t.Errorf("with %s, want %q and no %q", c.values, c.present, c.absent)
@@ -38,11 +44,14 @@ func TestValuesReachTheObjects(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for values, want := range map[string]string{
-		"killswitch=true":                 "killswitch",
-		"injector.defaultMode=reclaim":    "defaultMode",
-		"injector.defaultSpillLimit=lots": "defaultSpillLimit",
-		"injector.timeoutSeconds=31":      "timeoutSeconds",
-		"agent.mode=none,killSwitch=true": "killSwitch has no effect",
+		"killswitch=true":                                               "killswitch",
+		"injector.defaultMode=reclaim":                                  "defaultMode",
+		"injector.defaultSpillLimit=lots":                               "defaultSpillLimit",
+		"injector.timeoutSeconds=31":                                    "timeoutSeconds",
+		"agent.mode=none,killSwitch=true":                               "killSwitch has no effect",
+		"agent.stateDir=/":                                              "stateDir",
+		"api.users[0].kind=Team,api.users[0].name=a":                    "kind",
+		"api.users[0].kind=User,api.users[0].name=a,agent.mode=sidecar": "api.users has no effect",
 	} {
 		if text, err := render(t, values).CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
 			t.Errorf("with %s, got %v: %.200s", values, err, text)

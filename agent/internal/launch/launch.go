@@ -1,5 +1,5 @@
 // Package launch starts a command under the allocator, and serves its metrics. It depends on process,
-// symbolize and export.
+// symbolize, profile and export.
 package launch
 
 import (

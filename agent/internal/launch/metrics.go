@@ -27,6 +27,9 @@ func serveMetrics(listener net.Listener, family *process.Family) error {
 	registry.MustRegister(export.NewCollector(nil, source.groups))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxConcurrentScrapes}))
+	heaps := &familyHeaps{family: family}
+	routes.Handle("GET /debug/pprof/heap", heaps)
+	routes.Handle("GET /debug/pprof/allocs", heaps)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout}
 	go func() {
 		family.WaitForFounder()

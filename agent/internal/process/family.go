@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -20,6 +21,7 @@ type Identity struct {
 // Family follows a process and its descendants. One that has been seen stays in it when orphaned.
 type Family struct {
 	founder Identity
+	mutex   sync.Mutex // guards members
 	members map[Identity]bool
 }
 
@@ -27,11 +29,13 @@ type Family struct {
 func NewFamily(pid PID) *Family {
 	stat, _ := pid.stat()
 	founder := Identity{pid, stat.Starttime}
-	return &Family{founder, map[Identity]bool{founder: true}}
+	return &Family{founder: founder, members: map[Identity]bool{founder: true}}
 }
 
 // Members scans /proc, and returns the living members by pid.
 func (f *Family) Members() ([]Identity, error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
 	procs, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("listing processes: %w", err)

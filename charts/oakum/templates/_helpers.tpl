@@ -78,3 +78,8 @@ readinessProbe:
 {{- define "oakum.excludedNamespaces" -}}
 {{ concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) .Values.injector.excludeNamespaces | uniq | toJson }}
 {{- end }}
+
+{{/* Empty for no. An upgrade with --reuse-values may lack the whole key. */}}
+{{- define "oakum.servesAPI" -}}
+{{ if and (.Values.api).enabled (eq .Values.agent.mode "daemonset") }}yes{{ end }}
+{{- end }}

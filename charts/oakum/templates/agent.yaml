@@ -2,6 +2,11 @@
 {{- if and (or $otel.endpoint $otel.env) (ne .Values.agent.mode "daemonset") }}
 {{- fail "opentelemetry has no effect unless agent.mode=daemonset" }}
 {{- end }}
+{{- $api := include "oakum.servesAPI" . | empty | ternary dict .Values.api }}
+{{- $tracing := (.Values.tracing).enabled | default false | ternary .Values.tracing dict }}
+{{- if and $tracing (not (and (eq .Values.agent.mode "daemonset") .Values.agent.hostPID)) }}
+{{- fail "tracing needs agent.mode=daemonset and agent.hostPID=true" }}
+{{- end }}
 {{- if eq .Values.agent.mode "daemonset" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -26,26 +31,61 @@ spec:
       {{- include "oakum.placement" (list $ .Values.agent) | nindent 6 }}
       containers:
         - name: agent
+          {{- if $tracing }}
+          image: {{ $tracing.image | default (printf "%s-tracing" (include "oakum.image" .)) | quote }}
+          {{- else }}
           image: {{ include "oakum.image" . | quote }}
+          {{- end }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - agent
             - --kill-switch-configmap={{ .Release.Namespace }}/oakum-kill-switch
+            {{- if .Values.agent.stateDir }}
+            - --state-dir=/var/lib/oakum
+            {{- end }}
+            {{- if $api }}
+            - --api-addr=:9793
+            - --profiles-addr=:9794
+            {{- end }}
+            {{- if $api.tlsSecret }}
+            - --api-tls-dir=/etc/oakum/api
+            {{- end }}
+            {{- if $api.users }}
+            # A forwarded port ends on loopback, and the metrics tell of every namespace.
+            - --metrics-addr=[$(POD_IP)]:9791
+            {{- end }}
             {{- if not (.Values.events).enabled }}
             - --events=false
+            {{- end }}
+            {{- if $tracing }}
+            - --bpftrace=bpftrace
+            - --cgroup-dir=/node/cgroup
             {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- if $api.users }}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- end }}
+            {{- with .Values.agent.debuginfodURLs }}
+            - {name: DEBUGINFOD_URLS, value: {{ join " " . | quote }}}
+            - {name: DEBUGINFOD_CACHE_PATH, value: /var/cache/debuginfod}
+            {{- end }}
             {{- with include "oakum.opentelemetry.env" $otel }}
             {{- . | nindent 12 }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 9791}
+            {{- if $api }}
+            - {name: api, containerPort: 9793}
+            - {name: profiles, containerPort: 9794}
+            {{- end }}
           {{- include "oakum.probes" "metrics" | nindent 10 }}
           resources:
-            {{- toYaml .Values.agent.resources | nindent 12 }}
+            {{- toYaml ($tracing.resources | default .Values.agent.resources) | nindent 12 }}
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false
@@ -54,14 +94,39 @@ spec:
             capabilities:
               drop: [ALL]
               {{- if .Values.agent.hostPID }}
-              add: [SYS_PTRACE]
+              add: [SYS_PTRACE, DAC_READ_SEARCH{{ range $tracing.capabilities }}, {{ . }}{{ end }}]
               {{- end }}
           volumeMounts:
             {{- if $otel.tlsSecret }}
             - {name: otlp-tls, mountPath: /etc/oakum/otlp, readOnly: true}
             {{- end }}
             - {name: kubelet-pods, mountPath: /var/lib/kubelet/pods, mountPropagation: HostToContainer}
+            {{- if .Values.agent.stateDir }}
+            - {name: state, mountPath: /var/lib/oakum}
+            {{- end }}
+            {{- if .Values.agent.debuginfodURLs }}
+            - {name: debuginfod, mountPath: /var/cache/debuginfod}
+            {{- end }}
+            {{- if $api.tlsSecret }}
+            - {name: api-tls, mountPath: /etc/oakum/api, readOnly: true}
+            {{- end }}
+            {{- if $tracing }}
+            - {name: cgroups, mountPath: /node/cgroup, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $tracing }}
+        - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+        {{- end }}
+        {{- with .Values.agent.stateDir }}
+        - name: state
+          hostPath: {path: {{ clean . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if .Values.agent.debuginfodURLs }}
+        - {name: debuginfod, emptyDir: {}}
+        {{- end }}
+        {{- with $api.tlsSecret }}
+        - {name: api-tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- with $otel.tlsSecret }}
         # Optional, so that a missing Secret stops export and not the agent.
         - {name: otlp-tls, secret: {secretName: {{ quote . }}, optional: true}}

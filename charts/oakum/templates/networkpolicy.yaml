@@ -18,6 +18,10 @@ spec:
     {{- if eq $component "injector" }}
     # No selector can name the API server.
     - ports: [{port: webhook}]
+    {{- else if and (include "oakum.servesAPI" $) $.Values.networkPolicy.apiFrom }}
+    - ports: [{port: api}, {port: profiles}]
+      from:
+        {{- toYaml $.Values.networkPolicy.apiFrom | nindent 8 }}
     {{- end }}
   {{- with $.Values.networkPolicy.apiServerPorts }}
   egress:

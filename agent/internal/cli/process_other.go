@@ -1,0 +1,13 @@
+//go:build !linux
+
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+)
+
+func readProcess(*cobra.Command, string) (target, error) {
+	return nil, errors.New("the allocator runs only on Linux, so name a pod, as in pod/web-0")
+}

@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func newProfileCommand() *cobra.Command {
+	command := &cobra.Command{Use: "profile TARGET -o FILE", Short: "Save the heap as a pprof file"}
+	path := command.Flags().StringP("output", "o", "", "the `FILE` to write; - is standard output")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if *path == "" || (*path == "-" && isTerminal(command.OutOrStdout())) {
+			return errors.New("name a file for the profile, as in -o heap.pb.gz")
+		}
+		return nil
+	}
+	return onTarget(command, func(t target) error {
+		file, err := t.profile()
+		if err != nil {
+			return err
+		}
+		if *path == "-" {
+			_, err = command.OutOrStdout().Write(file)
+			return err
+		}
+		return os.WriteFile(*path, file, 0o666)
+	})
+}

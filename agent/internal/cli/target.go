@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"oakum.io/oakum/agent/internal/client"
+	"oakum.io/oakum/agent/internal/report"
+)
+
+// A target is a process or a container. Its methods print their notes as they go.
+type target interface {
+	stats() (*report.Stats, error)
+	leaks() (*report.Leaks, error)
+	profile() ([]byte, error)
+}
+
+type targetFlags struct {
+	*clusterFlags
+	container string
+	previous  bool
+}
+
+func addPodFlags(command *cobra.Command) *targetFlags {
+	f := &targetFlags{clusterFlags: addClusterFlags(command)}
+	command.Flags().StringVarP(&f.container, "container", "c", "", "the container's `NAME` (default the first that has the allocator)")
+	complete(command, "container", f.fromCluster(listContainers))
+	command.ValidArgsFunction = f.completePods
+	return f
+}
+
+// onTarget gives a command a TARGET argument and the flags that go with it.
+func onTarget(command *cobra.Command, run func(target) error) *cobra.Command {
+	f := addPodFlags(command)
+	command.Long = command.Short + ". TARGET is a process id or pod/NAME."
+	command.Flags().BoolVarP(&f.previous, "previous", "p", false, "report on the container as it last died, even if its pod is gone")
+	f.addNodeFlag(command, "with --previous: ask only the node of this `NAME`")
+	command.RunE = func(command *cobra.Command, arguments []string) error {
+		if len(arguments) != 1 {
+			return fmt.Errorf("%s needs one process id or pod, as in '%s 412' or '%[2]s pod/web-0'", command.Name(), command.CommandPath())
+		}
+		found, err := f.resolve(command, arguments[0])
+		if err != nil {
+			return err
+		}
+		return run(found)
+	}
+	return command
+}
+
+func (f *targetFlags) resolve(command *cobra.Command, argument string) (target, error) {
+	_, notNumber := strconv.Atoi(strings.TrimSpace(argument))
+	if notNumber != nil && (strings.Contains(argument, "/") || isPlugin(command)) {
+		found, err := f.findContainer(command, argument)
+		return podTarget{command, found}, err
+	}
+	if notNumber != nil {
+		return nil, fmt.Errorf("%q is not a process id; for a pod, write pod/NAME", argument)
+	}
+	if f.previous || f.container+f.node != "" {
+		return nil, errors.New("--previous, --container and --node are for pods, not for a process id")
+	}
+	return readProcess(command, argument)
+}
+
+func (f *targetFlags) findContainer(command *cobra.Command, argument string) (client.Container, error) {
+	name, err := podName(argument)
+	if err != nil {
+		return client.Container{}, err
+	}
+	if f.node != "" && !f.previous {
+		return client.Container{}, errors.New("--node needs --previous")
+	}
+	cluster, namespace, err := f.connect()
+	if err != nil {
+		return client.Container{}, err
+	}
+	found, unanswered, err := cluster.Find(command.Context(), client.Target{
+		Namespace: namespace, Pod: name, Container: f.container, Previous: f.previous, Node: f.node,
+	})
+	warn(command, unanswered)
+	return found, printable(err)
+}
+
+func podName(argument string) (string, error) {
+	name := strings.TrimSpace(argument)
+	if kind, rest, found := strings.Cut(name, "/"); found {
+		if !slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(kind)) {
+			return "", fmt.Errorf("%q is not a pod; write pod/NAME, and see the top command for a workload's pods", argument)
+		}
+		name = rest
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q is not the name of a pod", name)
+	}
+	return name, nil
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"oakum.io/oakum/agent/internal/client"
+)
+
+const clearScreen = "\x1b[H\x1b[2J"
+
+type topFlags struct {
+	*clusterFlags
+	*output
+	scope                           client.Scope
+	allNamespaces, watch, noHeaders bool
+}
+
+func newTopCommand() *cobra.Command {
+	command := &cobra.Command{Use: "top", Short: "List the containers that opted in, worst first", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
+	f := &topFlags{clusterFlags: addClusterFlags(command), output: addOutputFlags(command)}
+	flags := command.Flags()
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "list every namespace that you may see")
+	flags.StringVarP(&f.scope.Selector, "selector", "l", "", "list only pods whose labels match a `SELECTOR`, such as app=web")
+	flags.BoolVarP(&f.scope.Previous, "previous", "p", false, "list dead containers as they were last seen")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "list them again whenever the agents have new figures")
+	flags.BoolVar(&f.noHeaders, "no-headers", false, "leave out the table's first line")
+	f.addNodeFlag(command, "list only the node of this `NAME`")
+	command.RunE = func(command *cobra.Command, _ []string) error { return printable(f.run(command)) }
+	return command
+}
+
+func (f *topFlags) run(command *cobra.Command) error {
+	cluster, namespace, err := f.connect()
+	if err != nil {
+		return err
+	}
+	if f.scope.Node = f.node; !f.allNamespaces {
+		f.scope.Namespace = namespace
+	}
+	if !f.watch {
+		listing, err := cluster.List(command.Context(), f.scope)
+		if err != nil {
+			return err
+		}
+		return f.show(command, listing)
+	}
+
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	separator := ""
+	return cluster.Watch(ctx, f.scope, func(listing client.Listing) error {
+		if !f.asJSON {
+			if isTerminal(command.OutOrStdout()) {
+				separator = clearScreen
+			}
+			_, _ = fmt.Fprint(command.OutOrStdout(), separator)
+			separator = "\n"
+		}
+		return f.show(command, listing)
+	})
+}
+
+func (f *topFlags) show(command *cobra.Command, listing client.Listing) error {
+	defer warn(command, listing.Unanswered)
+	if len(listing.Containers) == 0 && !f.asJSON {
+		printNotes(command, f.nothingFound())
+		return nil
+	}
+	sortWorstFirst(listing.Containers)
+	return f.print(command, containerTable{
+		Containers: listing.Containers, namespaces: f.allNamespaces, previous: f.scope.Previous, noHeaders: f.noHeaders,
+	})
+}
+
+func (f *topFlags) nothingFound() string {
+	what, where := "containers that opted in", "the namespaces that you may see"
+	if f.scope.Previous {
+		what = "dead containers"
+	}
+	if !f.allNamespaces {
+		where = "the namespace " + f.scope.Namespace
+	}
+	return fmt.Sprintf("Found no %s in %s.", what, where)
+}

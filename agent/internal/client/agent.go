@@ -1,0 +1,170 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/wire"
+)
+
+const connectTimeout = 45 * time.Second
+
+// Agent is the agent of one node. Each call opens a tunnel of its own.
+type Agent struct {
+	Node string
+
+	cluster        *Cluster
+	namespace, pod string
+}
+
+// An agentError is a call's failure without gRPC's framing.
+type agentError struct {
+	node   string
+	status *status.Status
+}
+
+func (e agentError) GRPCStatus() *status.Status { return e.status }
+
+func (e agentError) Error() string {
+	if e.status.Code() == codes.PermissionDenied {
+		return e.status.Message() // every node would say the same
+	}
+	return fmt.Sprintf("node %s: %s", e.node, e.status.Message())
+}
+
+func (a Agent) call(ctx context.Context, use func(context.Context, agentv1.AgentServiceClient) error) error {
+	secure, err := a.cluster.tlsConfig()
+	if err != nil {
+		return err
+	}
+	if ctx, err = a.cluster.withCredentials(ctx); err != nil {
+		return err
+	}
+	var tunnelFailure atomic.Pointer[error]
+	connection, err := grpc.NewClient("passthrough:///"+agentName,
+		grpc.WithTransportCredentials(credentials.NewTLS(secure)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			tunnel, err := a.tunnel(ctx)
+			if err != nil {
+				tunnelFailure.Store(&err)
+			}
+			return tunnel, err
+		}))
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	if err = use(ctx, agentv1.NewAgentServiceClient(connection)); err == nil {
+		return nil
+	}
+	if cause := tunnelFailure.Load(); cause != nil {
+		return fmt.Errorf("cannot reach the agent of node %s: %w", a.Node, *cause)
+	}
+	return agentError{a.Node, status.Convert(err)}
+}
+
+// List returns the node's containers, live and dead. Either name may be empty.
+func (a Agent) List(ctx context.Context, namespace, pod string) (summaries []insight.Summary, err error) {
+	err = a.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		answer, err := api.ListContainers(ctx, &agentv1.ListContainersRequest{Filter: &agentv1.Filter{Namespace: namespace, Pod: pod}})
+		if err == nil {
+			summaries, err = summariesOf(answer.GetContainers())
+		}
+		return err
+	})
+	return summaries, err
+}
+
+// Watch hands over the list after each reading, until it fails or ctx ends.
+func (a Agent) Watch(ctx context.Context, namespace string, receive func([]insight.Summary)) error {
+	return a.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		stream, err := api.WatchContainers(ctx, &agentv1.WatchContainersRequest{Filter: &agentv1.Filter{Namespace: namespace}})
+		if err != nil {
+			return err
+		}
+		for {
+			answer, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			summaries, err := summariesOf(answer.GetContainers())
+			if err != nil {
+				return err
+			}
+			receive(summaries)
+		}
+	})
+}
+
+func summariesOf(containers []*agentv1.Container) ([]insight.Summary, error) {
+	summaries := make([]insight.Summary, len(containers))
+	for i, container := range containers {
+		if err := wire.Decode(container, &summaries[i]); err != nil {
+			return nil, err
+		}
+	}
+	return summaries, nil
+}
+
+// Container is a live or dead container, and the agent that knows it.
+type Container struct {
+	insight.Key
+	Agent Agent
+	Ended *insight.Ending // nil for the live one
+	// LastDeath is the kubelet's reason, if a container that was asked for alive has died before.
+	LastDeath string
+}
+
+func (c Container) name() *agentv1.ContainerName {
+	return &agentv1.ContainerName{Namespace: c.Namespace, Pod: c.Pod, Container: c.Container}
+}
+
+// Report returns one whose Stats and Leaks are not nil.
+func (c Container) Report(ctx context.Context) (*insight.Report, error) {
+	found := &insight.Report{}
+	return found, c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		answer, err := api.GetReport(ctx, &agentv1.GetReportRequest{Name: c.name(), Previous: c.Ended != nil})
+		if err != nil {
+			return err
+		}
+		if answer.GetReport().GetStats() == nil || answer.GetReport().GetLeaks() == nil {
+			return status.Error(codes.Internal, "the agent's report is incomplete")
+		}
+		return wire.Decode(answer.GetReport(), found)
+	})
+}
+
+// Profile returns a gzipped pprof file.
+func (c Container) Profile(ctx context.Context) (file []byte, err error) {
+	err = c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		answer, err := api.GetProfile(ctx, &agentv1.GetProfileRequest{Name: c.name(), Previous: c.Ended != nil})
+		file = answer.GetPprof()
+		return err
+	})
+	return file, err
+}
+
+// Trace records what asks the kernel for memory.
+func (c Container) Trace(ctx context.Context, duration time.Duration) (*wire.Growth, error) {
+	growth := &wire.Growth{}
+	return growth, c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		answer, err := api.TraceGrowth(ctx, &agentv1.TraceGrowthRequest{Name: c.name(), Duration: durationpb.New(duration)})
+		if err != nil {
+			return err
+		}
+		return wire.Decode(answer.GetGrowth(), growth)
+	})
+}

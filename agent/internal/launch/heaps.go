@@ -1,0 +1,56 @@
+package launch
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+
+	"oakum.io/oakum/agent/internal/process"
+	"oakum.io/oakum/agent/internal/profile"
+	"oakum.io/oakum/agent/internal/symbolize"
+)
+
+// familyHeaps serves one profile of a command and its descendants. Its symbolizers are not those of
+// the metrics, which must never wait for DWARF.
+type familyHeaps struct {
+	family *process.Family
+
+	mutex       sync.Mutex
+	symbolizers map[string]*symbolize.Symbolizer
+}
+
+func (h *familyHeaps) ServeHTTP(response http.ResponseWriter, _ *http.Request) {
+	heaps, err := h.read()
+	if err != nil {
+		http.Error(response, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	response.Header().Set("Content-Type", "application/octet-stream")
+	_ = profile.Write(response, heaps...)
+}
+
+func (h *familyHeaps) read() ([]profile.Process, error) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	members, err := h.family.Members()
+	if err != nil {
+		return nil, err
+	}
+	var heaps []profile.Process
+	symbolizers := map[string]*symbolize.Symbolizer{}
+	for _, member := range members {
+		snapshot, err := member.PID.Snapshot()
+		if err != nil {
+			continue
+		}
+		id := fmt.Sprint(member, snapshot.Header.StartedUnixMs)
+		names := h.symbolizers[id]
+		if names == nil {
+			names = symbolize.New(member.PID.Path("root"), symbolize.Options{DebugInfo: true, Executable: member.PID.Path("exe")})
+		}
+		symbolizers[id] = names
+		heaps = append(heaps, profile.Process{Snapshot: snapshot, Frames: names.Stacks(snapshot.Mappings, profile.Stacks(snapshot))})
+	}
+	h.symbolizers = symbolizers
+	return heaps, nil
+}
