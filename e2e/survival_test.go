@@ -6,9 +6,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // survivedLeak is ten times the limit, or three times with -short.
@@ -37,13 +34,11 @@ func TestLabelledPodOutlivesItsLimit(t *testing.T) {
 	})
 }
 
+// Not parallel: beside another test, an emulated node is too slow to keep up this pace.
 func TestLabelledPodOutlivesItsLimitOnASlowDisk(t *testing.T) {
-	t.Parallel()
 	const diskBytesPerSecond, leakBytesPerSecond = 20e6, 2e6
 	ns := newNamespace(t)
 	pod := ns.spillTo(servicePod("slow-disk", "ujson"), "oakum-e2e-slow")
-	// The other tests leak at full speed, and would leave this pod too little time to keep its pace.
-	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
 	release.install(t)
 	slow := ns.start(pod)
 
