@@ -1,0 +1,114 @@
+package trace
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"oakum.io/oakum/agent/internal/insight"
+)
+
+var (
+	containerLabels = []string{"namespace", "pod", "container", "workload", "workload_kind"}
+	faultLabels     = slices.Concat(containerLabels, []string{"kind"})
+
+	stateSeries = prometheus.NewDesc("oakum_agent_tracing_state",
+		"1 for the state that bpftrace is in: running, or why not.", []string{"state"}, nil)
+	untimedSeries = prometheus.NewDesc("oakum_agent_untimed_page_faults_total",
+		"Page faults on the node that are in no other metric, because too many were in progress at once.", nil, nil)
+	faultsSeries = prometheus.NewDesc("oakum_page_faults_total",
+		"Page faults that the kernel handled for the container.", faultLabels, nil)
+	faultTimeSeries = prometheus.NewDesc("oakum_page_fault_seconds_total",
+		"Time that the container's threads spent in page faults, waiting included.", faultLabels, nil)
+	killsSeries = prometheus.NewDesc("oakum_oom_kills_total",
+		"Times that the kernel chose a process of the container to kill for want of memory.", containerLabels, nil)
+)
+
+func newTraceCounter() *prometheus.CounterVec {
+	traces := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "oakum_agent_growth_traces_total", Help: "Requests to trace a container's growth, by result.",
+	}, []string{"result"})
+	for _, result := range []string{"done", "failed", "busy"} {
+		traces.WithLabelValues(result)
+	}
+	return traces
+}
+
+// series has one writer, which replaces the map whole.
+type series struct {
+	containers atomic.Pointer[map[insight.Key]containerSeries]
+	untimed    atomic.Uint64
+}
+
+type containerSeries struct {
+	counts
+	workload, workloadKind string
+}
+
+func (s *series) load() map[insight.Key]containerSeries {
+	if containers := s.containers.Load(); containers != nil {
+		return *containers
+	}
+	return nil
+}
+
+// claim takes from pending what belongs to known containers. Counts carry on through restarts, and go
+// with the pod.
+func (s *series) claim(summaries []insight.Summary, pending map[string]*unclaimed) {
+	before, now := s.load(), map[insight.Key]containerSeries{}
+	for _, summary := range summaries {
+		container, exists := now[summary.Key] // The live one is listed first.
+		if summary.Ended == nil {
+			container, exists = containerSeries{before[summary.Key].counts, summary.Workload, summary.WorkloadKind}, true
+		}
+		if !exists {
+			continue
+		}
+		if waiting := pending[summary.ContainerID]; waiting != nil {
+			container.add(waiting.counts)
+			delete(pending, summary.ContainerID)
+		}
+		now[summary.Key] = container
+	}
+	s.containers.Store(&now)
+}
+
+type collector struct{ *Tracer }
+
+func (c collector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{stateSeries, untimedSeries, faultsSeries, faultTimeSeries, killsSeries} {
+		descriptions <- description
+	}
+	c.traces.Describe(descriptions)
+}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	c.traces.Collect(metrics)
+	current := c.state.Load()
+	for _, s := range states {
+		value := 0.0
+		if s == current {
+			value = 1
+		}
+		metrics <- prometheus.MustNewConstMetric(stateSeries, prometheus.GaugeValue, value, string(s))
+	}
+	// A counter that stood still would say that there are no faults.
+	if current != running {
+		return
+	}
+	count := func(description *prometheus.Desc, value float64, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(description, prometheus.CounterValue, value, labels...)
+	}
+	count(untimedSeries, float64(c.series.untimed.Load()))
+	for key, container := range c.series.load() {
+		labels := []string{key.Namespace, key.Pod, key.Container, container.workload, container.workloadKind}
+		count(killsSeries, float64(container.kills), labels...)
+		for kind, name := range faultKinds {
+			labels := append(labels, name)
+			count(faultsSeries, float64(container.faults[kind]), labels...)
+			count(faultTimeSeries, time.Duration(container.nanoseconds[kind]).Seconds(), labels...)
+		}
+	}
+}
