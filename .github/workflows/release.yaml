@@ -66,6 +66,8 @@ jobs:
         run: |
           docker buildx build --platform "$PLATFORMS" --build-arg "VERSION=$VERSION" --sbom=true --tag "$IMAGE:$VERSION" \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --push .
+          docker buildx build --platform "$PLATFORMS" --build-arg "VERSION=$VERSION" --sbom=true --tag "$IMAGE:$VERSION-tracing" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --target tracing --push .
           build/tools/helm push "dist/oakum-$VERSION.tgz" "oci://$IMAGE/charts"
           (cd dist && sha256sum -- *.tar.gz *.tgz > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
