@@ -55,7 +55,29 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: web, container: app}
             exp_annotations:
               summary: A container keeps waiting for memory that was spilled.
-              description: shop/web (app) loses an estimated 5% of a core to page faults.
+              description: shop/web (app) loses about 5% of a core to page faults.
+              runbook: docs/alerts.md#oakumfaultoverheadhigh
+
+  - name: measured time overrules the estimate, but the program's own files and its heap's growth do not count
+    interval: 1m
+    input_series:
+      - {series: 'oakum_page_fault_seconds_total{pod="slow-disk", kind="major"}', values: 0+12x20}
+      - {series: 'oakum_fault_cost_seconds_total{pod="slow-disk"}', values: 0+0.06x20}
+      - {series: 'oakum_spill_faults_total{pod="slow-disk"}', values: 0+1200x20}
+      - {series: 'oakum_page_fault_seconds_total{pod="fast-disk", kind="major"}', values: 0+0.3x20}
+      - {series: 'oakum_page_fault_seconds_total{pod="fast-disk", kind="anonymous"}', values: 0+30x20}
+      - {series: 'oakum_fault_cost_seconds_total{pod="fast-disk"}', values: 0+0.9x20}
+      - {series: 'oakum_spill_faults_total{pod="fast-disk"}', values: 0+18000x20}
+      - {series: 'oakum_page_fault_seconds_total{pod="database", kind="major"}', values: 0+30x20}
+      - {series: 'oakum_spill_faults_total{pod="database"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: OakumFaultOverheadHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: slow-disk}
+            exp_annotations:
+              summary: A container keeps waiting for memory that was spilled.
+              description: /slow-disk () loses about 20% of a core to page faults.
               runbook: docs/alerts.md#oakumfaultoverheadhigh
 
   - name: fragmentation alerts only when it is large and keeps rising

@@ -114,6 +114,8 @@ prometheusRule:
   enabled: true
   # Labels that your Prometheus selects rules by.
   labels: {}
+  # How long an alert's condition must last, in place of its default, such as {OakumLeakGrowing: 10m}.
+  for: {}
 
 dashboards:
   # ConfigMaps for Grafana's dashboard sidecar.

@@ -1,11 +1,19 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/grafana/grafana-foundation-sdk/go/table"
+)
 
 const (
 	containerLabels = "namespace, workload, pod, container"
 	tableRows       = 50
 	graphLines      = 10
+
+	leaksCommand    = "`kubectl oakum leaks pod/NAME`"
+	previousCommand = "`kubectl oakum leaks pod/NAME --previous`"
+	needsTracing    = " Empty unless the agent runs bpftrace."
 )
 
 func perContainer(expression string) string {
@@ -16,12 +24,26 @@ func worstLines(expression string) line {
 	return line{"{{namespace}}/{{pod}} {{container}}", fmt.Sprintf("topk(%d, %s)", graphLines, perContainer(expression))}
 }
 
+// topSites is a table of the call stacks that grow fastest, among the containers that match.
+func topSites(matchers string) *table.PanelBuilder {
+	perSite := func(metric string) string {
+		return fmt.Sprintf("max by (%s, site) (%s)", containerLabels, within(matchers, metric+"{}"))
+	}
+	fastest := fmt.Sprintf("topk(%d, %s)", tableRows, perSite("oakum_leak_site_growth_bytes_per_second"))
+	return ranking("Top sites", "The innermost frames of each container's five worst leaking call stacks. "+leaksCommand+" prints them whole.",
+		largestFirst,
+		column{"Growth", unitBytesPerSecond, fastest},
+		column{"Leaked", unitBytes, perSite("oakum_leak_site_live_bytes") + " and " + fastest},
+		column{"Stale", unitBytes, perSite("oakum_leak_site_stale_bytes") + " and " + fastest})
+}
+
 func fleet() *boardBuilder {
 	fastest := fmt.Sprintf("topk(%d, %s)", tableRows, perContainer("oakum_leak_growth_bytes_per_second and oakum_leak_sites > 0"))
 	ofFastest := func(expression string) string { return perContainer(expression) + " and " + fastest }
-	soonest := func(what, seconds string) string {
-		return fmt.Sprintf(`label_replace(min by (%s) (%s), "reaches", %q, "", "")`, containerLabels, seconds, what)
+	soonest := func(seconds string) string {
+		return fmt.Sprintf("bottomk(%d, min by (%s) (%s))", tableRows, containerLabels, seconds)
 	}
+	killedFirst := soonest("oakum_exhaustion_seconds" + towardsKill)
 
 	return newBoard(fleetUID, "Every container that opted in, worst first.").
 		WithPanel(figure("Active containers", unitCount, "Containers in which the allocator is at work.",
@@ -33,11 +55,16 @@ func fleet() *boardBuilder {
 		WithPanel(figure("Kept out of RAM", unitBytes, "Live bytes that the kernel confirms are on disk only.",
 			`sum(`+perContainer("oakum_spilled_bytes")+`)`)).
 		WithPanel(ranking("Soonest to run out",
-			"When each growing leak reaches its container's spill cap or memory limit, at the rate of the last five minutes. "+
-				"At the cap it grows in RAM; at the limit the container is killed.",
+			"When each growing leak gets its container killed: as it is, counting its spill space, and had nothing been spilled. "+
+				"0 without oakum means that it would be dead already.",
 			smallestFirst,
-			column{"Time left", unitSeconds, fmt.Sprintf("bottomk(%d, %s or %s)", tableRows,
-				soonest("memory limit", secondsToMemoryLimit), soonest("spill cap", secondsToSpillCap))})).
+			column{"Time left", unitSeconds, killedFirst},
+			column{"Without oakum", unitSeconds, perContainer("oakum_exhaustion_without_oakum_seconds") + " and " + killedFirst})).
+		WithPanel(topSites("")).
+		WithPanel(ranking("Died in the last day", "Containers that left a last report, and why they ended. "+previousCommand+" prints it.",
+			smallestFirst,
+			column{"Since", unitSeconds, fmt.Sprintf(`bottomk(%d, time() - max by (%s, reason) (%s) < 86400)`,
+				tableRows, containerLabels, `oakum_previous_report_timestamp_seconds{reason!="Completed"}`)})).
 		WithPanel(ranking("Fastest leaks", "Containers with a leak, spilled or not. One that has stopped has a growth of 0.",
 			largestFirst,
 			column{"Growth", unitBytesPerSecond, fastest},
@@ -53,6 +80,14 @@ func fleet() *boardBuilder {
 			worstLines(faultCost))).
 		WithPanel(graph("Fragmentation", unitBytes, "The containers with most free memory pinned between live objects.",
 			worstLines("oakum_fragmentation_bytes"))).
+		WithPanel(graph("Measured fault overhead", unitShare,
+			"The containers that spend most time in faults on files, spilled memory included, as a share of one core."+needsTracing,
+			worstLines(measuredFaultCost()))).
+		WithPanel(graph("OOM kills", unitCount, "Processes that the kernel killed for want of memory in the hour before each moment."+needsTracing,
+			line{"{{namespace}}/{{workload}}", fmt.Sprintf("topk(%d, round(sum by (namespace, workload) (increase(oakum_oom_kills_total[1h]))))", graphLines)})).
+		WithPanel(ranking("Soonest to fill its spill space",
+			"When each growing leak reaches its spill cap, at the rate of the last five minutes. From then on it grows in RAM.",
+			smallestFirst, column{"Time left", unitSeconds, soonest(secondsToSpillCap)})).
 		WithPanel(ranking("Cannot spill", "Containers that should spill and cannot, with the cause. Their leaks grow in RAM.",
 			largestFirst,
 			column{"Processes", unitCount, fmt.Sprintf(`topk(%d, max by (%s, state) (oakum_spill_processes{state!~"ready|observing"}))`,

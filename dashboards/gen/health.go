@@ -2,12 +2,19 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
 func worstAgents(expression string) line {
 	return line{"{{instance}}", fmt.Sprintf("topk(%d, %s and on (job, instance) oakum_agent_build_info)", graphLines, expression)}
+}
+
+// rateBy adds up a counter over all agents. Each of its labels is in the legend.
+func rateBy(prefix, counter string, labels ...string) line {
+	legend := prefix + "{{" + strings.Join(labels, "}}: {{") + "}}"
+	return line{legend, fmt.Sprintf("sum by (%s) (%s)", strings.Join(labels, ", "), rate(counter))}
 }
 
 func health() *boardBuilder {
@@ -29,14 +36,39 @@ func health() *boardBuilder {
 			worstAgents(rate("oakum_agent_read_duration_seconds_sum")+" / ("+rate("oakum_agent_read_duration_seconds_count")+" > 0)"))).
 		WithPanel(graph("Agent CPU", unitShare, "The busiest agents, as a share of one core.", worstAgents(rate("process_cpu_seconds_total")))).
 		WithPanel(graph("Agent memory", unitBytes, "Resident memory of the largest agents.", worstAgents("process_resident_memory_bytes"))).
-		WithPanel(graph("Agent errors", unitPerSecond, "Stats that were refused, failed requests to the API server, and kill switches that could not be set.",
-			line{"refused: {{reason}}", "sum by (reason) (" + rate("oakum_agent_refused_segments_total") + ")"},
-			line{"watching {{resource}}", "sum by (resource) (" + rate("oakum_agent_watch_errors_total") + ")"},
+		WithPanel(graph("Agent errors", unitPerSecond, "Stats that were refused, failed requests to the API server, saved reports that could not be written or read, and kill switches that could not be set.",
+			rateBy("refused: ", "oakum_agent_refused_segments_total", "reason"),
+			rateBy("watching ", "oakum_agent_watch_errors_total", "resource"),
+			rateBy("state: ", "oakum_agent_state_errors_total", "reason"),
 			line{"kill switch", "sum(" + rate("oakum_agent_kill_switch_failures_total") + ")"})).
 		WithPanel(graph("Agent versions", unitCount, "Agents by version.", line{"{{version}}", "count by (version) (oakum_agent_build_info)"})).
+		WithRow(dashboard.NewRowBuilder("Reports and names")).
+		WithPanel(graph("Saved state", unitBytes, "The agents that keep most of histories and last reports. At its limit, an agent drops the oldest.",
+			worstAgents("oakum_agent_state_bytes"))).
+		WithPanel(graph("Last reports", unitCount, "Dead containers for which "+previousCommand+" has an answer.",
+			line{"kept", "sum(oakum_agent_state_reports)"})).
+		WithPanel(graph("Symbol reads", unitPerSecond, "Modules whose symbols were read. After any result but `ok`, some frames lack a function or a line.",
+			rateBy("", "oakum_agent_symbol_reads_total", "result"))).
+		WithPanel(graph("Symbol CPU", unitShare, "The child processes that read symbols, as a share of one core. Agent CPU does not include them.",
+			worstAgents(rate("oakum_agent_symbol_cpu_seconds_total")))).
+		WithRow(dashboard.NewRowBuilder("API, export and tracing")).
+		WithPanel(graph("API calls", unitPerSecond, "Calls from `kubectl oakum` and pulls of profiles, by how they ended. Empty for sidecars.",
+			rateBy("", "oakum_agent_api_requests_total", "result"))).
+		WithPanel(graph("Kubernetes Events", unitPerSecond, "Attempts to tell a pod's owner of a leak. Those limited or failed are made again later.",
+			rateBy("", "oakum_agent_events_total", "result"))).
+		WithPanel(graph("OTLP state", unitCount, "Agents by whether they export each signal.",
+			line{"{{signal}}: {{state}}", "sum by (signal, state) (oakum_agent_otlp_state) > 0"})).
+		WithPanel(graph("OTLP requests", unitPerSecond, "Requests to the collector, and leak findings that were given up while it did not answer.",
+			rateBy("", "oakum_agent_otlp_requests_total", "signal", "result"),
+			line{"findings dropped", "sum(" + rate("oakum_agent_otlp_dropped_findings_total") + ")"})).
+		WithPanel(graph("Tracing state", unitCount, "Agents by whether bpftrace is running, or why not. All but the measured faults and OOM kills work without it.",
+			line{"{{state}}", "sum by (state) (oakum_agent_tracing_state) > 0"})).
+		WithPanel(graph("Traces", unitPerSecond, "Requests to trace a container's growth, and page faults that bpftrace could not time.",
+			rateBy("", "oakum_agent_growth_traces_total", "result"),
+			line{"untimed faults", "sum(" + rate("oakum_agent_untimed_page_faults_total") + ")"})).
 		WithRow(dashboard.NewRowBuilder("Injector and allocator")).
 		WithPanel(graph("Admissions", unitPerSecond, "Pods that reached the webhook, by what it did. After an error, a pod starts without the allocator.",
-			line{"{{result}}", "sum by (result) (" + rate("oakum_injector_admissions_total") + ")"})).
+			rateBy("", "oakum_injector_admissions_total", "result"))).
 		WithPanel(graph("Containers", unitCount, "Containers of pods that opted in, by state and reason.",
 			line{"{{state}}: {{reason}}", "sum by (state, reason) (oakum_container_state)"})).
 		WithPanel(graph("Allocator CPU", unitShare, "The containers whose allocator threads are busiest, as a share of one core.",

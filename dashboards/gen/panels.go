@@ -56,6 +56,12 @@ func graph(title, unit, description string, lines ...line) *timeseries.PanelBuil
 	return panel
 }
 
+// stacked is a graph whose lines are the parts of a whole.
+func stacked(title, unit, description string, lines ...line) *timeseries.PanelBuilder {
+	return graph(title, unit, description, lines...).FillOpacity(60).
+		Stacking(common.NewStackingConfigBuilder().Mode(common.StackingModeNormal).Group("A"))
+}
+
 // ranking is a table of containers, ordered by its first column. Each pod links to its workload.
 func ranking(title, description string, order order, columns ...column) *table.PanelBuilder {
 	panel := table.NewPanelBuilder().Title(title).Description(description).Unit(columns[0].unit).Datasource(datasource).
@@ -66,7 +72,7 @@ func ranking(title, description string, order order, columns ...column) *table.P
 		WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: map[string]any{}}).
 		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: map[string]any{
 			"excludeByName": map[string]bool{"Time": true},
-			"indexByName":   map[string]int{"namespace": 0, "workload": 1, "pod": 2, "container": 3},
+			"indexByName":   map[string]int{"namespace": 0, "workload": 1, "pod": 2, "container": 3, "site": 4},
 		}}).
 		OverrideByName("pod", []dashboard.DynamicConfigValue{{Id: "links", Value: workloadLink()}})
 	for i, column := range columns {

@@ -8,15 +8,13 @@ import (
 // The {} in these expressions is where within puts its matchers.
 const (
 	leakRate  = `(quantile_over_time(0.5, oakum_leak_growth_bytes_per_second{}[5m]) > 0)`
-	freeRAM   = `clamp_min(oakum_cgroup_limit_bytes{} - oakum_footprint_bytes{}, 0)`
 	freeSpill = `clamp_min(oakum_spill_limit_bytes{} - oakum_spill_file_bytes{}, 0)`
 
 	cannotSpill = `max without (state) (oakum_spill_processes{} unless oakum_spill_processes{state="ready"})`
 
-	// The forecast of OakumExhaustionSoon, which alerts/rules.yaml explains. A test compares the two.
-	secondsToMemoryLimit = `label_replace((` + freeRAM + ` + (0 * ` + cannotSpill + ` or ` + freeSpill + `)) / ` + leakRate +
-		`, "forecast", "leak", "", "") or (` + freeRAM + ` / (deriv(oakum_footprint_bytes{}[5m]) > 0)` +
-		` and oakum_footprint_bytes{} > oakum_memory_target_bytes{} and ` + leakRate + `)`
+	// Without a cgroup's limit the forecasts count down to a target, at which nothing is killed.
+	towardsKill = ` and ignoring (source) oakum_exhaustion_limit_bytes{source="cgroup"}`
+
 	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill
 
 	faultCost          = `rate(oakum_fault_cost_seconds_total{}[$__rate_interval])`
@@ -44,3 +42,9 @@ func chosen(labels ...string) string {
 }
 
 func rate(counter string) string { return "rate(" + counter + "{}[$__rate_interval])" }
+
+// measuredFaultCost leaves out anonymous faults, which any growing heap takes.
+func measuredFaultCost(matchers ...string) string {
+	matchers = append(matchers, `kind!="anonymous"`)
+	return "sum without (kind) (" + within(strings.Join(matchers, ", "), rate("oakum_page_fault_seconds_total")) + ")"
+}

@@ -23,11 +23,14 @@ func addAllPods(board *boardBuilder) {
 	}
 
 	board.WithRow(dashboard.NewRowBuilder("All pods")).
-		WithPanel(graph("Leak growth", unitBytesPerSecond, "Growth of all leaking call stacks, spilled or not. Run `oakum leaks` for their lines.",
+		WithPanel(topSites(matchers)).
+		WithPanel(graph("Leak growth", unitBytesPerSecond, "Growth of all leaking call stacks, spilled or not.",
 			highest("oakum_leak_growth_bytes_per_second{}"))).
 		WithPanel(graph("Time left", unitSeconds,
-			"Until a growing leak reaches the memory limit or the spill cap, at the rate of the last five minutes. Empty with no such leak.",
-			soonest("memory limit", secondsToMemoryLimit), soonest("spill cap", secondsToSpillCap))).
+			"Until a growing leak reaches the memory limit, or the target if there is no limit: as it is, counting spill space, and had "+
+				"nothing been spilled. Also until it reaches the spill cap. Empty with no such leak.",
+			soonest("as it is", "oakum_exhaustion_seconds{}"), soonest("without oakum", "oakum_exhaustion_without_oakum_seconds{}"),
+			soonest("spill cap", secondsToSpillCap))).
 		WithPanel(graph("Leaked", unitBytes, "Live bytes of all leaking call stacks, in RAM or not.",
 			highest("oakum_leak_live_bytes{}"))).
 		WithPanel(graph("Footprint", unitBytes, "RAM in use, from malloc or not. It stays level while a leak is being spilled.",
@@ -36,7 +39,13 @@ func addAllPods(board *boardBuilder) {
 			highest(fragmentationShare))).
 		WithPanel(graph("Fault overhead", unitShare,
 			"Time lost to ageing and spill faults, as a share of one core. It is estimated for a fast disk, not measured.",
-			highest(faultCost)))
+			highest(faultCost))).
+		WithPanel(graph("Measured fault overhead", unitShare,
+			"Time in faults on files, as a share of one core: oakum's ageing and spill faults, and those on the program's own files."+needsTracing,
+			line{"{{pod}}", "max by (pod) (" + measuredFaultCost(matchers) + ")"})).
+		WithPanel(graph("OOM kills", unitCount,
+			"Processes that the kernel killed for want of memory in the hour before each moment. "+previousCommand+" says what leaked."+needsTracing,
+			highest("round(increase(oakum_oom_kills_total{}[1h]))")))
 }
 
 func addOnePod(board *boardBuilder) {
@@ -46,7 +55,14 @@ func addOnePod(board *boardBuilder) {
 		return line{legend, "max by (" + label + ") (" + metric + "{" + matchers + "})"}
 	}
 
+	perKind := func(counter string) string { return "sum by (kind) (" + within(matchers, rate(counter)) + ")" }
+
 	board.WithRow(dashboard.NewRowBuilder("The chosen pod")).
+		WithPanel(stacked("Where the memory is", unitBytes,
+			"Parts that add up to the cgroup's usage, or to the footprint if there is no limit. Spilled bytes are not in RAM, so not here.",
+			by("part", "{{part}}", "oakum_memory_part_bytes"))).
+		WithPanel(graph("Leaked by site", unitBytes, "Live bytes of the five worst leaking call stacks, in RAM or not.",
+			by("site", "{{site}}", "oakum_leak_site_live_bytes"))).
 		WithPanel(graph("Memory and its limits", unitBytes,
 			"Live bytes can pass the limit, since some are on disk. The cgroup's usage includes file cache, and shows only with a limit.",
 			of("live", "oakum_live_bytes{}"), of("footprint", "oakum_footprint_bytes{}"), of("target", "oakum_memory_target_bytes{}"),
@@ -67,6 +83,11 @@ func addOnePod(board *boardBuilder) {
 			of("rewarmed", rate("oakum_rewarmed_bytes_total")))).
 		WithPanel(graph("Page faults", unitPerSecond, "Ageing faults are cheap. Each spill fault waits for the disk.",
 			of("ageing", rate("oakum_ageing_faults_total")), of("spill", rate("oakum_spill_faults_total")))).
+		WithPanel(graph("Fault latency", unitSeconds,
+			"The mean time of a page fault. Ageing faults are of the kind `file`, spill faults are `major`, and heap growth is `anonymous`."+needsTracing,
+			line{"{{kind}}", perKind("oakum_page_fault_seconds_total") + " / (" + perKind("oakum_page_faults_total") + " > 0)"})).
+		WithPanel(graph("Sites", unitCount, "Call stacks that leak, and those that grow no further than their daily cycle explains.",
+			of("leaking", "oakum_leak_sites{}"), of("cyclic", "oakum_cyclic_sites{}"))).
 		WithPanel(graph("State", unitCount, "The container's state and kill switch, as 0 or 1, and its processes by whether they can spill.",
 			by("state, reason", "{{state}}: {{reason}}", "oakum_container_state"), of("kill switch", "oakum_container_kill_switch{}"),
 			by("state", "spill: {{state}}", "oakum_spill_processes")))

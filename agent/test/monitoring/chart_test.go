@@ -82,12 +82,23 @@ func TestValuesChooseWhatTheChartShips(t *testing.T) {
 		{"agent.mode=sidecar", "alert: OakumAgentDown", "OakumAgentsAbsent"},
 		{"agent.mode=none", "oakum-injector", "component: monitoring"},
 		{"prometheusRule.enabled=false", "grafana_dashboard", "kind: PrometheusRule"},
+		{"prometheusRule.for.OakumLeakGrowing=45s", "for: 45s", "for: 30m"},
 		{"dashboards.enabled=false", "kind: PrometheusRule", "grafana_dashboard"},
 		{"dashboards.labels.grafana_dashboard=platform", "grafana_dashboard: platform", `grafana_dashboard: "1"`},
 	} {
 		text := helm(t, "template", chart, "--api-versions", "monitoring.coreos.com/v1/PrometheusRule", "--set", c.values)
 		if !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
 			t.Errorf("with %s, want %q and no %q", c.values, c.present, c.absent)
+		}
+	}
+}
+
+func TestAMistypedAlertOrDurationIsRefused(t *testing.T) {
+	for value, want := range map[string]string{"LeakGrowing=5m": "LeakGrowing is not one of", "OakumLeakGrowing=5min": "does not match pattern"} {
+		output, err := exec.CommandContext(t.Context(), nodetest.Built(t, "build/tools/helm"), "template", chart,
+			"--api-versions", "monitoring.coreos.com/v1/PrometheusRule", "--set", "prometheusRule.for."+value).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("%s gives %v: %.300s", value, err, output)
 		}
 	}
 }

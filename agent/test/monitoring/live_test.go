@@ -22,6 +22,9 @@ import (
 
 var chosen = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "leaky"}
 
+// traced matches the metrics that exist only while bpftrace runs. The end-to-end suite checks their panels.
+var traced = regexp.MustCompile(`oakum_(page_fault\w+|oom_kills_total|agent_untimed_page_faults_total)`)
+
 func TestAgainstARealPrometheus(t *testing.T) {
 	log.SetLogger(logr.Discard())
 	cluster := nodetest.StartCluster(t)
@@ -33,7 +36,8 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	agentAddress, injectorAddress := nodetest.FreeAddress(t), nodetest.FreeAddress(t)
 	p := startPrometheus(t, agentAddress, injectorAddress)
 	stopAgent := startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", admin, "--node-name", nodeName,
-		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn")
+		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn",
+		"--api-addr", nodetest.FreeAddress(t), "--state-dir", t.TempDir())
 	startServer(t, nodetest.Built(t, "bin/oakum-injector"), "serve", "--kubeconfig", admin, "--image", "localhost/oakum", "--rotate-for", "oakum-injector",
 		"--metrics-addr", injectorAddress, "--addr", nodetest.FreeAddress(t), "--health-addr", nodetest.FreeAddress(t))
 
@@ -46,6 +50,11 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	leaky, capped := start(leakyDir, "512Mi"), start(node.addPod(t, "capped"), "4Mi")
 	start(node.addPod(t, "steady"), "1Gi").Do(t, "grow")
 	node.addPod(t, "uncovered")
+	doomed := start(node.addPod(t, "doomed"), "1Gi")
+	doomed.Do(t, "grow")
+	p.await(t, `oakum_live_bytes{pod="doomed"}`)
+	doomed.Stop()
+	node.reportKilled(t, "doomed")
 
 	leaks := 0
 	leakUntil := func(t *testing.T, check func() error) {
@@ -78,11 +87,15 @@ func TestAgainstARealPrometheus(t *testing.T) {
 			leakUntilSeen(t, "ALERTS{"+matchers+"}")
 		}
 	})
-	t.Run("every query of every panel gives data", func(t *testing.T) {
+	t.Run("every query of every panel gives data, unless it needs bpftrace", func(t *testing.T) {
 		for _, board := range readDashboards(t) {
 			for _, panel := range board.Panels {
 				for _, target := range panel.Targets {
-					leakUntil(t, func() error { return p.targetHasData(t, target) })
+					if !traced.MatchString(target.Expr) {
+						leakUntil(t, func() error { return p.targetHasData(t, target) })
+					} else if _, err := p.at(t, time.Now(), interpolate(target.Expr, chosen)); err != nil {
+						t.Error(err)
+					}
 				}
 			}
 		}
@@ -107,7 +120,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 
 // targetHasData accepts the pod whose limit is made up only for a query that needs a limit.
 func (p prometheus) targetHasData(t *testing.T, query target) error {
-	if strings.Contains(query.Expr, "oakum_cgroup_") {
+	if strings.Contains(query.Expr, "oakum_cgroup_") || strings.Contains(query.Expr, `source="cgroup"`) {
 		return p.hasData(t, query, map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "limited"})
 	}
 	query.Expr = "(" + query.Expr + `) unless on (pod) oakum_live_bytes{pod="limited"}`
@@ -155,7 +168,9 @@ func (p prometheus) rulesEvaluate(t *testing.T) {
 	for _, rule := range parseRules(t, read(t, rulesPath)) {
 		_, err := p.at(t, time.Now(), rule.Expr)
 		for _, metric := range regexp.MustCompile(`oakum_\w+`).FindAllString(rule.Expr, -1) {
-			err = errors.Join(err, p.hasData(t, target{Expr: metric}, nil))
+			if !traced.MatchString(metric) {
+				err = errors.Join(err, p.hasData(t, target{Expr: metric}, nil))
+			}
 		}
 		if err != nil {
 			t.Errorf("%s: %v", rule.Alert, err)

@@ -5,7 +5,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/shm"
@@ -32,6 +34,18 @@ func (n node) addPod(t *testing.T, name string) (statsDir string) {
 	statsDir = nodetest.StatsDir(n.podsDir, pod, "app")
 	must(t, os.MkdirAll(statsDir, 0o750))
 	return statsDir
+}
+
+// reportKilled says what a kubelet would of a container that ran out of memory.
+func (n node) reportKilled(t *testing.T, name string) {
+	t.Helper()
+	var pod corev1.Pod
+	must(t, n.cluster.Get(t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: name}, &pod))
+	status := &pod.Status.ContainerStatuses[0]
+	status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		ContainerID: status.ContainerID, Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.Now(),
+	}}
+	must(t, n.cluster.Status().Update(t.Context(), &pod))
 }
 
 // copyWithLimit gives a pod the stats of a real process as if its cgroup had a limit, since a test

@@ -13,34 +13,21 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A container has been leaking memory for half an hour.
+          summary: A container keeps leaking memory.
           description: >-
             {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) leaks
             {{ $value | humanize1024 }}B a second.
+          command: kubectl oakum leaks pod/{{ $labels.pod }} -n {{ $labels.namespace }} -c {{ $labels.container }}
           runbook: docs/alerts.md#oakumleakgrowing
 
-      # The first forecast fills free RAM, and the spill space unless some process cannot spill.
-      # The second is for a leak that stays in RAM although it has spill space. Both go by the
-      # footprint, because the cgroup's usage includes file cache that the kernel would give up.
+      # The agent's forecast as things are, so spill space counts. It is absent during a gap in
+      # detection, hence the last value. Nothing is killed at a target, so only a cgroup's limit counts.
       - alert: OakumExhaustionSoon
         expr: |
           min by (cluster, namespace, workload, workload_kind, pod, container) (
-            label_replace(
-              (
-                clamp_min(oakum_cgroup_limit_bytes - oakum_footprint_bytes, 0)
-                + (
-                  0 * max without (state) (oakum_spill_processes{state!="ready"})
-                  or clamp_min(oakum_spill_limit_bytes - oakum_spill_file_bytes, 0)
-                )
-              ) / (quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m]) > 0),
-              "forecast", "leak", "", ""
-            )
-            or (
-              clamp_min(oakum_cgroup_limit_bytes - oakum_footprint_bytes, 0)
-                / (deriv(oakum_footprint_bytes[5m]) > 0)
-              and oakum_footprint_bytes > oakum_memory_target_bytes
-              and quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m]) > 0
-            )
+            last_over_time(oakum_exhaustion_seconds[5m])
+            and quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m]) > 0
+            and ignoring (source) last_over_time(oakum_exhaustion_limit_bytes{source="cgroup"}[5m])
           ) < 3600
         for: 10m
         labels:
@@ -50,6 +37,7 @@ groups:
           description: >-
             {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) will reach its memory
             limit in about {{ $value | humanizeDuration }}.
+          command: kubectl oakum leaks pod/{{ $labels.pod }} -n {{ $labels.namespace }} -c {{ $labels.container }}
           runbook: docs/alerts.md#oakumexhaustionsoon
 
       - alert: OakumSpillNearCap
@@ -82,20 +70,24 @@ groups:
             {{ $labels.state }}.
           runbook: docs/alerts.md#oakumspillstopped
 
-      # Ageing may take 1% of each busy core by design, so cost alone would accuse large processes.
+      # The kernel's measure, where bpftrace runs, also catches a few faults on a slow disk. It includes
+      # the program's own files, so spilled pages must be coming back too. Elsewhere the estimate serves.
+      # Ageing may take 1% of each busy core by design, so that alone would accuse large processes.
       - alert: OakumFaultOverheadHigh
         expr: |
           max by (cluster, namespace, workload, workload_kind, pod, container) (
-            rate(oakum_fault_cost_seconds_total[5m]) > 0.01
-            and rate(oakum_spill_faults_total[5m]) > 100
-          )
+            rate(oakum_page_fault_seconds_total{kind="major"}[5m])
+              and ignoring (kind) rate(oakum_spill_faults_total[5m]) > 1
+            or ignoring (kind) rate(oakum_fault_cost_seconds_total[5m])
+              and rate(oakum_spill_faults_total[5m]) > 100
+          ) > 0.01
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: A container keeps waiting for memory that was spilled.
           description: >-
-            {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) loses an estimated
+            {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) loses about
             {{ $value | humanizePercentage }} of a core to page faults.
           runbook: docs/alerts.md#oakumfaultoverheadhigh
 

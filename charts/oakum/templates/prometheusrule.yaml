@@ -1,6 +1,18 @@
 {{- $served := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule" }}
 {{- if and .Values.prometheusRule.enabled $served (ne .Values.agent.mode "none") }}
 {{- $rules := .Files.Get "monitoring/rules.yaml" | fromYaml }}
+{{- $byName := dict }}
+{{- range $group := $rules.groups }}
+{{- range $rule := $group.rules }}
+{{- $_ := set $byName $rule.alert $rule }}
+{{- end }}
+{{- end }}
+{{- range $name, $duration := .Values.prometheusRule.for }}
+{{- if not (hasKey $byName $name) }}
+{{- fail (printf "prometheusRule.for: %s is not one of %s" $name (keys $byName | sortAlpha | join ", ")) }}
+{{- end }}
+{{- $_ := set (get $byName $name) "for" $duration }}
+{{- end }}
 {{- /* With sidecars there is rightly no agent until a pod opts in. */}}
 {{- if eq .Values.agent.mode "sidecar" }}
 {{- range $group := $rules.groups }}
