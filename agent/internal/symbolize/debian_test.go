@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -38,6 +39,15 @@ func TestNamesThatDwzMovedToASharedFileAreFound(t *testing.T) {
 				t.Errorf("without the shared file: %+v (%v)", frames, problem)
 			}
 		})
+	}
+}
+
+func TestASourceThatWasCompiledByARelativePathHasItsWholePath(t *testing.T) {
+	f := newFixture(t, "")
+	source, _ := filepath.Abs("testdata/calls.cc")
+	f.shell("mkdir src; cp '" + source + "' src; g++ -O2 -gdwarf-5 -no-pie -rdynamic -Wl,--build-id=0x" + buildID + " src/calls.cc -o app/shop")
+	if frames, _ := f.resolve(symbolize.Options{DebugInfo: true}); frames[0].File != f.root+"/src/calls.cc" {
+		t.Errorf("got %+v", frames)
 	}
 }
 
@@ -87,9 +97,11 @@ func TestTheLinesOfTheSystemsLibcAreThoseThatAddr2lineGives(t *testing.T) {
 			t.Fatalf("is libc6-dbg installed? Got %+v, want %q", frames, want)
 		}
 		for j, frame := range frames {
-			// addr2line prefers a function's assembler name, such as __GI_malloc.
+			// addr2line prefers a function's assembler name, such as __GI_malloc. For the innermost
+			// frame, binutils 2.40 can give the unit's file in place of one that it includes.
 			place, _, _ := strings.Cut(want[2*j+1], " ")
-			if frame.Function == "" || path.Base(place) != fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line) ||
+			if frame.Function == "" || frame.File == "" || !strings.HasSuffix(place, fmt.Sprintf(":%d", frame.Line)) ||
+				j > 0 && path.Base(place) != fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line) ||
 				frame.Inlined && !strings.HasSuffix(want[2*j], strings.TrimLeft(frame.Function, "_")) {
 				t.Errorf("got %+v, want %q", frames, want)
 			}

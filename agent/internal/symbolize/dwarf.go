@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -156,12 +158,24 @@ func (f sourceFinder) text(entry *dwarf.Entry, attribute dwarf.Attr) string {
 	return text
 }
 
-// lineReader first fetches the unit's directory, which dwz may have moved to where debug/dwarf cannot see it.
+// lineReader gives whole paths. debug/dwarf cannot see a unit's directory once dwz has moved it, and
+// for DWARF 5, which alone has a file 0, does not put it before a relative directory.
 func (f sourceFinder) lineReader(unit *dwarf.Entry) (*dwarf.LineReader, error) {
-	if directory := unit.AttrField(dwarf.AttrCompDir); directory != nil {
-		directory.Val = f.text(unit, dwarf.AttrCompDir)
+	directory := f.text(unit, dwarf.AttrCompDir)
+	if field := unit.AttrField(dwarf.AttrCompDir); field != nil {
+		field.Val = directory
 	}
-	return f.data.LineReader(unit)
+	lines, err := f.data.LineReader(unit)
+	if lines == nil || len(lines.Files()) == 0 || lines.Files()[0] == nil {
+		return lines, err
+	}
+	directory = path.Clean(clip(directory)) + "/"
+	for _, file := range lines.Files() {
+		if !path.IsAbs(file.Name) && !strings.HasPrefix(file.Name, directory) {
+			file.Name = path.Join(directory, file.Name)
+		}
+	}
+	return lines, err
 }
 
 // addLines gives each innermost frame its line. It reads the whole table, as LineReader.SeekPC
