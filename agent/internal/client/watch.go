@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -119,8 +120,11 @@ func (w *watch) listing(planFailure error) Listing {
 				listing.Containers = append(listing.Containers, summary)
 			}
 		}
-		if failure := w.feeds[agent].failure; failure != nil {
-			listing.Unanswered = append(listing.Unanswered, failure)
+		switch feed := w.feeds[agent]; {
+		case feed.failure != nil:
+			listing.Unanswered = append(listing.Unanswered, feed.failure)
+		case !feed.answered:
+			listing.Unanswered = append(listing.Unanswered, fmt.Errorf("node %s has not answered yet", agent.Node))
 		}
 	}
 	return listing

@@ -1,0 +1,64 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/report"
+)
+
+// testBuiltAgent runs bin/oakum with the DaemonSet's arguments and rights.
+func (w *world) testBuiltAgent(t *testing.T) {
+	podsDir, address, profiles := t.TempDir(), nodetest.FreeAddress(t), nodetest.FreeAddress(t)
+	pod := w.runPod(t, "north", "shop", "real")
+	service := nodetest.StartService(t, nodetest.UnderAllocator(t, nodetest.StatsDir(podsDir, pod, "app")), nodetest.CompileService(t))
+	service.Do(t, "grow")
+
+	command := exec.CommandContext(t.Context(), nodetest.Built(t, "bin/oakum"), slices.Concat(w.daemonSet.Spec.Template.Spec.Containers[0].Args, []string{
+		"--node-name", "north", "--kubelet-pods-dir", podsDir, "--state-dir", t.TempDir(), "--interval", "200ms", "--log-level", "warn",
+		"--metrics-addr", "[127.0.0.1]:0", "--api-addr", address, "--profiles-addr", profiles,
+		"--kubeconfig", w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.agentToken}),
+	})...)
+	// With no PATH it finds no bpftrace to start.
+	command.Env, command.Stderr, command.SysProcAttr = []string{}, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	must(t, command.Start())
+	t.Cleanup(func() { _ = command.Wait() })
+	w.addNode(t, "north", address)
+
+	token := w.viewer(t, "owner")
+	viewer := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: token})
+	awaitStats := func(arguments string) {
+		nodetest.Eventually(t, func() error {
+			var stats report.Stats
+			if got := plugin(t, viewer, arguments); json.Unmarshal([]byte(got.stdout), &stats) != nil || stats.LiveBytes < 8<<20 {
+				return fmt.Errorf("%s: got %+v", arguments, got)
+			}
+			return nil
+		})
+	}
+	awaitStats("stats pod/real --json")
+	nodetest.Eventually(t, func() error {
+		if got := plugin(t, viewer, "top -l app=real"); !strings.Contains(got.stdout, " active ") {
+			return fmt.Errorf("got %+v", got)
+		}
+		return nil
+	})
+	plugin(t, viewer, "profile pod/real -o "+filepath.Join(t.TempDir(), "heap.pb.gz")).succeeded(t)
+	if got := (&agent{profilesAddress: profiles}).pull(t, token, "/debug/pprof/heap"); !strings.Contains(got, "shop/real") {
+		t.Errorf("pulled %s", got)
+	}
+
+	service.Stop()
+	must(t, w.Delete(t.Context(), pod))
+	awaitStats("stats pod/real --previous --json")
+}
