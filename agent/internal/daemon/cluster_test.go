@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/kube"
 	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/shm"
@@ -54,11 +56,13 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	kubeconfig := cluster.Kubeconfig(t, "agent", nodetest.AgentRules(fleetConfigMap)...)
 	nodes := 0
 	for name, test := range map[string]func(*testing.T, *testNode){
-		"series carry the pod's labels and go when it does":         seriesFollowThePod,
-		"a pod that is replaced under its name starts afresh":       replacedPodStartsAfresh,
-		"both kill switches turn on and off without a pass":         killSwitchesTurnOnAndOff,
-		"an agent without rights is alive, unready and says so":     agentWithoutRights,
-		"a restarted agent undoes a switch that went off meanwhile": restartedAgentCatchesUp,
+		"series carry the pod's labels and go when it does":          seriesFollowThePod,
+		"a pod that is replaced under its name starts afresh":        replacedPodStartsAfresh,
+		"both kill switches turn on and off without a pass":          killSwitchesTurnOnAndOff,
+		"an agent without rights is alive, unready and says so":      agentWithoutRights,
+		"a restarted agent undoes a switch that went off meanwhile":  restartedAgentCatchesUp,
+		"a pod that fails leaves a report with the kubelet's reason": failedPodLeavesAReport,
+		"processes are found in a pod that did not opt in":           processesOfAnyPod,
 	} {
 		nodes++
 		t.Run(name, func(t *testing.T) { test(t, &testNode{cluster, kubeconfig, fmt.Sprint("node-", nodes), t.TempDir()}) })
@@ -153,5 +157,42 @@ func agentWithoutRights(t *testing.T, node *testNode) {
 	ready, _ := agent.get(t, "/readyz")
 	if alive != http.StatusOK || ready != http.StatusServiceUnavailable {
 		t.Errorf("healthz %d, readyz %d", alive, ready)
+	}
+}
+
+func failedPodLeavesAReport(t *testing.T, node *testNode) {
+	agent := startAgent(t, node.config(t))
+	pod, started := nodetest.InjectedPod(node.name, "job", "app"), time.Now().Add(-time.Minute)
+	node.Run(t, pod)
+	segment := nodetest.Hold(t, filepath.Join(nodetest.StatsDir(node.podsDir, pod, "app"), "1-1.oakum"), leakingSegment(started, 30))
+	agent.await(t, `oakum_leak_sites pod="job"`, 1)
+	must(t, segment.Close())
+	node.Kill(t, pod, insight.EndedOOMKilled, started)
+	must(t, node.Delete(t.Context(), pod))
+
+	last := agent.awaitPrevious(t, insight.Key{Namespace: pod.Namespace, Pod: "job", Container: "app"}, insight.EndedOOMKilled).Summary
+	if *last.Ended.ExitCode != 137 || last.PodUID != string(pod.UID) || last.ContainerID != nodetest.ContainerID("job/app") || last.Leaks.Sites != 1 {
+		t.Errorf("got %+v", last)
+	}
+}
+
+func processesOfAnyPod(t *testing.T, node *testNode) {
+	pod := nodetest.InjectedPod(node.name, "plain", "app")
+	pod.Annotations = nil
+	node.Run(t, pod)
+	config, proc, cgroup := node.config(t), t.TempDir(), "/kubepods/"+nodetest.ContainerID("plain/app")
+	nodetest.Write(t, filepath.Join(proc, "7/cgroup"), []byte("0::"+cgroup+"\n"))
+	nodetest.Write(t, filepath.Join(proc, "8/cgroup"), []byte("0::/other\n"))
+	config.Proc = discover.Proc(proc)
+	agent := startAgent(t, config)
+	agent.awaitAbove(t, "oakum_agent_last_read_timestamp_seconds", 0)
+
+	key := insight.Key{Namespace: pod.Namespace, Pod: "plain", Container: "app"}
+	if got, err := agent.source.Processes(key); err != nil || len(got.PIDs) != 1 || got.PIDs[0] != 7 || got.Cgroup != cgroup {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	key.Namespace = "another"
+	if _, err := agent.source.Processes(key); !errors.Is(err, insight.ErrNotFound) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -55,10 +55,11 @@ func (c *coroner) examine(ctx context.Context, died *death) {
 	summary := c.identify(died.pod, died.container, died.containerID)
 	summary.State, summary.Reason, summary.Ended = insight.StateEnded, died.ending.Reason, &died.ending
 	defer func() { c.findings.withdraw(summary, died.announced) }()
-	// A pod with no sign of a run has no last report, and an earlier agent may have written this one.
-	filed, found := c.store.Summary(summary.Key)
-	if found && died.containerID != "" && filed.ContainerID == died.containerID && !died.again || died.from.IsZero() && len(died.seen) == 0 {
-		return
+	if died.from.IsZero() && len(died.seen) == 0 {
+		return // Nothing tells this run's segments from others.
+	}
+	if filed, _ := c.store.Summary(summary.Key); died.containerID != "" && filed.ContainerID == died.containerID && !died.again {
+		return // An earlier agent has reported it.
 	}
 	processes, final := lastProcesses(died)
 	if len(processes) == 0 || died.again && c.isNamed(summary) {
@@ -67,8 +68,10 @@ func (c *coroner) examine(ctx context.Context, died *death) {
 	ctx, cancel := context.WithTimeout(ctx, namingTime)
 	defer cancel()
 	last := buildReport(ctx, summary, processes, died.names, newest(processes))
-	summary = last.Summary
-	last.History = history.AddPoint(died.trail.Points, pointOf(summary, summary.Taken))
+	if summary = last.Summary; died.again && !hasNames(last) {
+		return
+	}
+	last.History = history.AddPoint(slices.Clone(died.trail.Points), pointOf(summary, summary.Taken))
 	if !final {
 		last.Notes = append(last.Notes, "The stats went with the pod, so these figures are from the agent's last reading.")
 	}
@@ -131,8 +134,11 @@ func (c *coroner) file(record history.Record) error {
 	c.filing.Lock()
 	defer c.filing.Unlock()
 	next := record.Report.Summary
-	if filed, found := c.store.Summary(next.Key); found && !supersedes(next, filed) || !hasNames(record.Report) && next.ContainerID != "" && c.isNamed(next) {
+	if filed, found := c.store.Summary(next.Key); found && !supersedes(next, filed) {
 		return nil
+	}
+	if next.ContainerID != "" && !hasNames(record.Report) && c.isNamed(next) {
+		return nil // The second report of this death was the quicker.
 	}
 	err := c.store.Keep(record)
 	if errors.Is(err, history.ErrTooLarge) {

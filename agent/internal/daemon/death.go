@@ -47,7 +47,7 @@ func (d *dossier) follow(pod *discover.Pod, container discover.Container) *death
 	if ended := container.Ended; ended != nil && (ended.ID != d.mourned.ID || !ended.Finished.Equal(d.mourned.Finished)) {
 		d.mourned, died = *ended, d.terminated(pod, ended)
 	}
-	if container.ID != d.runID {
+	if container.ID != "" && container.ID != d.runID {
 		if d.names != nil {
 			d.names.Close()
 		}

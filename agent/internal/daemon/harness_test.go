@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/shm"
 )
@@ -23,8 +24,9 @@ import (
 var must = nodetest.Must
 
 type runningAgent struct {
-	url  string
-	stop func()
+	url    string
+	stop   func()
+	source insight.Source
 }
 
 func startAgent(t *testing.T, config Config) *runningAgent {
@@ -39,14 +41,18 @@ func startAgent(t *testing.T, config Config) *runningAgent {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan struct{})
+	done, lent := make(chan struct{}), make(chan insight.Source, 1)
+	config.AddOns = append(config.AddOns, func(_ context.Context, host insight.Host) error {
+		lent <- host.Source
+		return nil
+	})
 	go func() {
 		defer close(done)
 		if err := Run(ctx, config, listener); err != nil {
 			t.Error(err)
 		}
 	}()
-	agent := &runningAgent{"http://" + listener.Addr().String(), func() { cancel(); <-done }}
+	agent := &runningAgent{"http://" + listener.Addr().String(), func() { cancel(); <-done }, <-lent}
 	t.Cleanup(agent.stop)
 	return agent
 }

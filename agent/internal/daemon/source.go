@@ -63,7 +63,7 @@ func (s source) Report(ctx context.Context, key insight.Key, previous bool) (*in
 	summary.State, summary.Reason = known.State, known.Reason
 	var found *insight.Report
 	if len(processes) == 0 {
-		note := fmt.Sprintf("No process of the container has stats: it is %s (%s).", summary.State, summary.Reason)
+		note := fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", summary.State, summary.Reason)
 		stats := report.InactiveStats(0, "", 0, note)
 		found = &insight.Report{Summary: summary, Stats: stats, Leaks: report.LeaksOf(nil, stats), Notes: []string{note}}
 	} else {

@@ -104,11 +104,11 @@ func (v *visit) conclude(ctx context.Context) {
 	if complete && v.container.Life == discover.LifeUnknown {
 		v.coroner.open(ctx, dossier.vanished(v.pod, v.lives))
 	}
+	dossier.announce(&v.findings, reading.summary, overview.Worst, v.leaking, v.Interval)
 	if reading.readable == 0 {
 		return
 	}
 	dossier.remember(reading.summary, v.live.all(), v.lives, complete)
-	dossier.announce(&v.findings, reading.summary, overview.Worst, v.leaking, v.Interval)
 	if died, runID := dossier.takeNameless(); died != nil {
 		// A restarted container has the same image, and a file whose build id differs is not used.
 		died.names = v.Namer.NewContainer()

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,6 +33,9 @@ func (s *Store) Record(key insight.Key) (Record, error) {
 	err := s.read(slotOf(kindRecord, key), &record)
 	if r := record.Report; err == nil && (r == nil || r.Stats == nil || r.Leaks == nil) {
 		err = fmt.Errorf("%w: it holds no report", ErrCorrupt)
+	}
+	if errors.Is(err, insight.ErrNotFound) {
+		return Record{}, fmt.Errorf("no earlier run of %s has left a report on this node: %w", key, err)
 	}
 	if err != nil {
 		return Record{}, fmt.Errorf("the last report of %s: %w", key, err)

@@ -95,6 +95,16 @@ func (c *Cluster) Run(t testing.TB, pod *corev1.Pod) {
 	Must(t, c.Status().Update(t.Context(), pod))
 }
 
+// Kill reports that the pod's first container has ended, as a kubelet would. The pod fails with it.
+func (c *Cluster) Kill(t testing.TB, pod *corev1.Pod, reason string, started time.Time) {
+	t.Helper()
+	status := &pod.Status.ContainerStatuses[0]
+	pod.Status.Phase, status.State = corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		ContainerID: status.ContainerID, Reason: reason, ExitCode: 137, StartedAt: metav1.NewTime(started), FinishedAt: metav1.Now(),
+	}}
+	Must(t, c.Status().Update(t.Context(), pod))
+}
+
 // StatsDir is where a kubelet keeps the container's OAKUM_STATS_DIR.
 func StatsDir(kubeletPodsDir string, pod *corev1.Pod, container string) string {
 	return filepath.Join(kubeletPodsDir, string(pod.UID), "volumes/kubernetes.io~empty-dir/oakum-stats", container)

@@ -85,3 +85,23 @@ func TestAReportSaysWhatItCannotSee(t *testing.T) {
 		}
 	}
 }
+
+func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
+	snapshot := shmtest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
+	snapshot.Sites[0].Flags = shm.SiteRouted
+	totals := &snapshot.Totals
+	totals.LiveBytes, totals.SpilledBytes, totals.ResidentBytes, totals.FootprintBytes = 100<<20, 70<<20, 30<<20, 32<<20
+	totals.CgroupUsageBytes, totals.CgroupLimitBytes, totals.SpillLimitBytes = 40<<20, 64<<20, 568<<20
+	for _, r := range []table{report.NewStats(1, snapshot, time.Now()), report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())} {
+		text, asJSON := render(t, r)
+		for _, want := range []string{
+			"Of the cgroup's 40.0 MiB in RAM: in use 30.0 MiB 75%", "outside malloc 10.0 MiB 25%",
+			"limit of 64.0 MiB: as it is in 10 min without oakum already",
+			`"memory":{"basis":"cgroup","total_bytes":41943040,`, `"exhaustion_seconds":598,"exhaustion_without_oakum_seconds":0}`,
+		} {
+			if !strings.Contains(strings.Join(strings.Fields(text), " ")+asJSON, want) {
+				t.Errorf("want %s in\n%s%s", want, text, asJSON)
+			}
+		}
+	}
+}

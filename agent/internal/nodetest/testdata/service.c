@@ -34,7 +34,7 @@ static void* volatile last_kept;
 
 static void keep(int objects) {
   for (int i = 0; i < objects; i++) {
-    last_kept = memset(malloc(kObjectBytes), i, kObjectBytes);
+    last_kept = memset(malloc(kObjectBytes), i, kObjectBytes);  // the allocating line
   }
 }
 
