@@ -3,6 +3,7 @@ package otlp
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -70,8 +71,11 @@ service:
 	command := exec.CommandContext(t.Context(), nodetest.Built(t, "build/tools/collector"), "--config=file:"+config)
 	command.Stdout, command.Stderr = output, os.Stderr
 	must(t, command.Start())
-	t.Cleanup(func() { _ = command.Wait() })
+	running, ended := context.WithCancelCause(context.Background())
+	go func() { ended(fmt.Errorf("the collector ended: %w", command.Wait())) }()
+	t.Cleanup(func() { <-running.Done() })
 	nodetest.Eventually(t, func() error {
+		must(t, context.Cause(running))
 		connection, err := net.Dial("tcp", address)
 		if err == nil {
 			_ = connection.Close()

@@ -21,7 +21,6 @@ import (
 const (
 	// A true answer is a few bytes, and the SDK would read an endless one into memory.
 	maxResponseBytes = 64 << 10
-	firstRetryDelay  = time.Second
 	longestRetryWait = 15 * time.Second
 )
 
@@ -68,6 +67,12 @@ func (s *settings) retry() otlpmetricgrpc.RetryConfig {
 	return otlpmetricgrpc.RetryConfig{Enabled: true, InitialInterval: s.timeout / 20, MaxInterval: s.timeout / 5, MaxElapsedTime: s.timeout / 2}
 }
 
+// outageWaits bounds the pauses between attempts to reach a collector that is down.
+func (s *settings) outageWaits() (first, longest time.Duration) {
+	longest = min(2*s.timeout, longestRetryWait)
+	return longest / 16, longest
+}
+
 func (s *settings) credentials() credentials.TransportCredentials {
 	if s.endpoint.Scheme == "http" {
 		return insecure.NewCredentials()
@@ -77,7 +82,7 @@ func (s *settings) credentials() credentials.TransportCredentials {
 
 func (s *settings) dialOptions() []grpc.DialOption {
 	pace := backoff.DefaultConfig
-	pace.MaxDelay = longestRetryWait
+	pace.BaseDelay, pace.MaxDelay = s.outageWaits()
 	calls := []grpc.CallOption{grpc.MaxCallRecvMsgSize(maxResponseBytes)}
 	if s.gzip {
 		calls = append(calls, grpc.UseCompressor(gzip.Name))

@@ -42,7 +42,8 @@ func exportFindings(ctx context.Context, l *link) error {
 
 func sendUntilAccepted(ctx context.Context, l *link, exporter sdklog.Exporter, record sdklog.Record) {
 	send := func(ctx context.Context) error { return exporter.Export(ctx, []sdklog.Record{record}) }
-	for delay := firstRetryDelay; ctx.Err() == nil && !l.deliver(ctx, send); delay = min(2*delay, longestRetryWait) {
+	first, longest := l.outageWaits()
+	for delay := first; ctx.Err() == nil && !l.deliver(ctx, send); delay = min(2*delay, longest) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(delay):

@@ -33,14 +33,14 @@ func TestAnOutageCostsBoundedMemoryAndTheNewestFindingsArriveAfterIt(t *testing.
 				if outage == "hanging" {
 					end = serve(t, address, hang)
 				}
-				node := startNode(t, 20, to(protocol, address)+"_TIMEOUT=100")
+				node := startNode(t, 20, to(protocol, address)+"_TIMEOUT=300")
 				node.awaitHealth(t, 2, "oakum_agent_otlp_requests_total", resultFailed, "metrics")
 				heap, goroutines := heapBytes(), runtime.NumGoroutine()
 
 				for i := range findings {
 					node.findings <- insight.Finding{Container: container(i), Site: report.Site{Stack: longStack}}
 				}
-				node.awaitHealth(t, 12, "oakum_agent_otlp_requests_total", resultFailed, "metrics")
+				node.awaitHealth(t, 8, "oakum_agent_otlp_requests_total", resultFailed, "metrics")
 				node.awaitHealth(t, 1, "oakum_agent_otlp_requests_total", resultFailed, "logs")
 				growth, added := heapBytes()-heap, runtime.NumGoroutine()-goroutines
 				t.Logf("the heap grew by %.1f MiB, with %d goroutines more", float64(growth)/mebibyte, added)

@@ -17,9 +17,10 @@ const (
 	protocolHTTP = "http/protobuf"
 	protocolGRPC = "grpc"
 
-	defaultTimeout   = 10 * time.Second
-	defaultInterval  = time.Minute
-	shortestInterval = 100 * time.Millisecond
+	defaultTimeout  = 10 * time.Second
+	defaultInterval = time.Minute
+	// A smaller number was surely meant as seconds.
+	shortestDuration = 100 * time.Millisecond
 )
 
 // What both HTTP and gRPC can carry.
@@ -69,12 +70,12 @@ func (e Environment) settings(s signal) (*settings, error) {
 	compression, err := e.option(s, "COMPRESSION").oneOf("none", "gzip")
 	out.gzip = compression == "gzip"
 	check(err)
-	out.timeout, err = e.option(s, "TIMEOUT").milliseconds(defaultTimeout, time.Millisecond)
+	out.timeout, err = e.option(s, "TIMEOUT").milliseconds(defaultTimeout, shortestDuration)
 	check(err)
 	out.attributes, err = e.attributes()
 	check(err)
 	if s == metricsSignal {
-		out.interval, err = e.get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(defaultInterval, shortestInterval)
+		out.interval, err = e.get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(defaultInterval, shortestDuration)
 		check(err)
 	}
 	if err := errors.Join(problems...); err != nil {

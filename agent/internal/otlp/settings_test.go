@@ -77,7 +77,7 @@ func TestABadValueIsRefusedByNameAndNoSecretIsQuoted(t *testing.T) {
 	for _, given := range []string{
 		"_ENDPOINT=collector:4318", "_ENDPOINT=http://", "_ENDPOINT=http://c:port", "_ENDPOINT=https://me:s3cret@c", "_ENDPOINT=https://c?key=s3cret",
 		"_METRICS_ENDPOINT=http://c:4318/v1/metrics;_PROTOCOL=grpc", "_INSECURE=yes;_PROTOCOL=grpc;_ENDPOINT=c:1",
-		"_PROTOCOL=http/json", "_METRICS_COMPRESSION=zstd", "_TIMEOUT=10s", "_TIMEOUT=0", "_TIMEOUT=99999999999999999",
+		"_PROTOCOL=http/json", "_METRICS_COMPRESSION=zstd", "_TIMEOUT=10s", "_TIMEOUT=10", "_TIMEOUT=99999999999999999",
 		"_HEADERS=Bearer s3cret", "_HEADERS=Authorization: Basic s3cret==", "_HEADERS=a=s3cret%", "_HEADERS=a=s3cret\nb=c",
 		"_CERTIFICATE=missing.pem", "_CERTIFICATE=settings.go", "_CLIENT_CERTIFICATE=settings.go", "_CLIENT_KEY=BEGIN PRIVATE KEY s3cret",
 		"OTEL_SDK_DISABLED=1", "OTEL_METRICS_EXPORTER=console", "OTEL_METRIC_EXPORT_INTERVAL=60", "OTEL_RESOURCE_ATTRIBUTES=team",
