@@ -93,7 +93,8 @@ void wait_for_supply(Millis timeout) {
 }
 
 // Makes `bytes` at the lane's frontier usable. The lane may have closed by the time it returns.
-bool make_room(Lane& lane, size_t bytes) {
+// With `may_skip`, the frontier may move past what a stalled disk thread is still writing.
+bool make_room(Lane& lane, size_t bytes, bool may_skip) {
   const uintptr_t identity = lane.start;
   Millis first_wait = 0;
   while (lane.state.get() == Lane::kOpen && lane.start == identity) {
@@ -113,6 +114,7 @@ bool make_room(Lane& lane, size_t bytes) {
       wait_for_supply(kLongestWait - (now - first_wait));
     } else {
       stalled.set(true);
+      if (being_warmed && !may_skip) return false;
       if (being_warmed) lane.frontier.store(lane.warming_to, kRelease);  // skipped, so born dead
     }
   }
@@ -161,7 +163,7 @@ bool claim(Span* span, bool exclusive) {
   if (lane == nullptr) return false;
   const bool exclusive_lane = lane->exclusive;
   const uintptr_t identity = lane->start;
-  if (!make_room(*lane, span->bytes())) {
+  if (!make_room(*lane, span->bytes(), true)) {
     if (exclusive_lane && lane->start == identity) close_lane(*lane);
     return false;
   }
@@ -173,7 +175,7 @@ bool claim(Span* span, bool exclusive) {
 bool extend(const Span* span, size_t more_slices) {
   const os::Guard guard(lock);
   Lane* lane = lane_containing(span->start, span->bytes());
-  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes)) return false;
+  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes, false)) return false;
   advance(*lane, const_cast<Span*>(span), more_slices);
   return true;
 }
