@@ -8,6 +8,10 @@
 #include "runtime/settings.h"
 #include "runtime/thread_state.h"
 
+// A program may have a loader but no libc, and must still start. It then never calls us.
+asm(".weak __errno_location, abort, dl_iterate_phdr, getauxval, getenv\n"
+    ".weak memcmp, memcpy, memmove, memset, strlen");
+
 namespace oakum::entry {
 
 Published<bool> standing_aside;
@@ -39,6 +43,7 @@ void leave_marker(const char* name) {
 }
 
 __attribute__((constructor)) void start_up() {
+  if (as_bound_at_run_time(getenv) == nullptr) return;
   runtime::load_settings();
   resolve_process_calls();
   resolve_memory_calls();
