@@ -86,13 +86,13 @@ void RawThread::join() {
 
 void name_this_thread(const char* name) { call(SYS_prctl, PR_SET_NAME, name); }
 
-bool leave_descriptor_table() {
-  if (call(kCloseRange, 0, ~0U, kCloseRangeUnshare) != 0) return false;
+long leave_descriptor_table() {
+  if (const long result = call(kCloseRange, 0, ~0U, kCloseRangeUnshare)) return result;
   // Occupy 0 to 2, so that a message for standard error can never land in the spill file.
   for (int number = 0; number <= 2; ++number) {
-    if (call(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC) != number) return false;
+    if (call(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC) != number) return -EMFILE;
   }
-  return true;
+  return 0;
 }
 
 }  // namespace oakum::os

@@ -27,6 +27,7 @@ void name_this_thread(const char* name);
 
 // Gives this thread, and those that it starts, an empty descriptor table of their own. The program
 // can then neither see our descriptors nor close them, and we can never write to one of its files.
-bool leave_descriptor_table();
+// Returns 0 or -errno.
+long leave_descriptor_table();
 
 }  // namespace oakum::os

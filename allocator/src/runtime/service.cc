@@ -21,6 +21,7 @@ Published<int> own_process_id;
 
 // Release and acquire, because the keeper ends kStarting.
 std::atomic<State> state;
+long isolation_result;  // published by `state`
 Published<size_t> dormant_heap_bytes;
 Published<size_t> dormant_idle_bytes;
 
@@ -38,7 +39,8 @@ void become_dormant() {
 }
 
 void keeper_main() {
-  const bool isolated = os::leave_descriptor_table();
+  isolation_result = os::leave_descriptor_table();
+  const bool isolated = isolation_result == 0;
   if (isolated) keeper::prepare();
   state.store(isolated ? kRunning : kImpossible, kRelease);
   answer_bell.ring();
@@ -94,6 +96,7 @@ bool start() {
   answer_bell.wait_until([] { return state.load(kAcquire) != kStarting; });
   if (running()) return true;
   keeper_thread.join();
+  if (isolation_result == -EMFILE) return false;  // a sandbox, which wants no files opened
   os::warn("close_range is not available (it needs Linux 5.9), so leaks are not found or spilled");
   return false;
 }
