@@ -3,6 +3,8 @@
 // such locks are made private from the start. Robust mutexes count as process-shared.
 #include <pthread.h>
 
+#include <initializer_list>
+
 #include "entry/exports.h"
 #include "heap/arena.h"
 #include "runtime/privatize.h"
@@ -17,6 +19,8 @@ constinit Next<int(void*, const void*)> next_mutex_init("pthread_mutex_init");
 constinit Next<int(void*, const void*)> next_cond_init("pthread_cond_init");
 constinit Next<int(void*, const void*)> next_rwlock_init("pthread_rwlock_init");
 constinit Next<int(void*, const void*, unsigned)> next_barrier_init("pthread_barrier_init");
+
+constinit Next<int(void*, void*, size_t)> next_set_stack("pthread_attr_setstack");
 
 constinit ReadAttribute mutex_is_robust("pthread_mutexattr_getrobust");
 constinit ReadAttribute mutex_is_shared("pthread_mutexattr_getpshared");
@@ -38,6 +42,11 @@ void resolve_shared_lock_calls() {
   next_cond_init.get();
   next_rwlock_init.get();
   next_barrier_init.get();
+  next_set_stack.get();
+  for (ReadAttribute* reader : {&mutex_is_robust, &mutex_is_shared, &cond_is_shared,
+                                &rwlock_is_shared, &barrier_is_shared}) {
+    reader->get();
+  }
 }
 
 }  // namespace oakum::entry
@@ -68,4 +77,10 @@ OAKUM_INTERPOSE(int, pthread_rwlock_init, void* lock, const void* attributes) {
 OAKUM_INTERPOSE(int, pthread_barrier_init, void* barrier, const void* attributes, unsigned count) {
   make_private_if(barrier_is_shared, attributes, barrier, sizeof(pthread_barrier_t));
   return next_barrier_init.get()(barrier, attributes, count);
+}
+
+// glibc keeps the word that pthread_join waits on in the thread's stack, as a process-shared futex.
+OAKUM_INTERPOSE(int, pthread_attr_setstack, void* attributes, void* stack, size_t bytes) {
+  oakum::runtime::make_private(stack, bytes);
+  return next_set_stack.get()(attributes, stack, bytes);
 }
