@@ -11,6 +11,11 @@
   OAKUM_EXPORT Result interposed_##name(__VA_ARGS__) asm(#name); \
   Result interposed_##name(__VA_ARGS__)
 
+// A second name for one of them, as libc has for large files.
+#define OAKUM_ALIAS(name, original)                                         \
+  OAKUM_EXPORT decltype(interposed_##original) interposed_##name asm(#name) \
+      __attribute__((alias(#original)))
+
 namespace oakum::entry {
 
 // The program brought its own allocator, so every call is passed on as if we were not loaded.
@@ -46,9 +51,12 @@ Function* as_bound_at_run_time(Function* function) {
 void resolve_process_calls();
 void resolve_memory_calls();
 void resolve_shared_lock_calls();
+void resolve_file_calls();
 
 // Prepares the watched heap for a system call. True if nothing is left for the kernel to do.
-bool emulate_memory_call(long number, long address, long bytes, long detail);
+bool emulate_memory_call(long number, long address, long bytes, long detail, long flags);
+void after_locking_all();
+void prepare_for_pinning(long number, long second_argument, long third_argument);
 
 void register_fork_handlers();
 

@@ -2,6 +2,7 @@
 // file mapping than on the anonymous memory that it expects.
 #include "entry/exports.h"
 #include "os/memory.h"
+#include "runtime/fork.h"
 #include "runtime/privatize.h"
 #include "runtime/service.h"
 
@@ -12,6 +13,8 @@ namespace service = runtime::service;
 
 constinit Next<int(void*, size_t, int)> next_madvise("madvise");
 constinit Next<int(void*, size_t, int)> next_mprotect("mprotect");
+constinit Next<int(void*, size_t, int, int)> next_pkey_mprotect("pkey_mprotect");
+constinit Next<void*(void*, size_t, int, int, int, long)> next_mmap("mmap");
 constinit Next<int(const void*, size_t)> next_mlock("mlock");
 constinit Next<int(const void*, size_t, unsigned)> next_mlock2("mlock2");
 constinit Next<int(int)> next_mlockall("mlockall");
@@ -27,9 +30,22 @@ bool emulate_advice(void* start, size_t bytes, int advice) {
          os::replace_with_anonymous(address_of(start), bytes, PROT_READ | PROT_WRITE);
 }
 
+// Ageing or a fork would take the program's new mapping for ours, and drop it.
+void before_mapping(void* start, size_t bytes, int flags) {
+  if ((flags & MAP_FIXED) != 0) runtime::make_private(start, bytes);
+}
+
+// Whatever is remapped afterwards loses its lock, and locked pages that stay shared reach the disk.
+void before_locking_all() { runtime::withdraw_from_file(); }
+
 }  // namespace
 
-bool emulate_memory_call(long number, long address, long bytes, long detail) {
+void after_locking_all() {
+  service::memory_is_locked.set(true);
+  service::switches.get()->routing.set(false);
+}
+
+bool emulate_memory_call(long number, long address, long bytes, long detail, long flags) {
   void* start = pointer_to(address);
   switch (number) {
     case SYS_madvise:
@@ -39,6 +55,12 @@ bool emulate_memory_call(long number, long address, long bytes, long detail) {
     case SYS_mlock:
     case SYS_mlock2:
       runtime::make_private(start, bytes);
+      return false;
+    case SYS_mmap:
+      before_mapping(start, bytes, static_cast<int>(flags));
+      return false;
+    case SYS_mlockall:
+      before_locking_all();
       return false;
     case SYS_futex:
       // See shared_locks.cc. libstdc++'s futures wait this way. The second argument is the
@@ -55,6 +77,8 @@ bool emulate_memory_call(long number, long address, long bytes, long detail) {
 void resolve_memory_calls() {
   next_madvise.get();
   next_mprotect.get();
+  next_pkey_mprotect.get();
+  next_mmap.get();
   next_mlock.get();
   next_mlock2.get();
   next_mlockall.get();
@@ -73,6 +97,18 @@ OAKUM_INTERPOSE(int, mprotect, void* start, size_t bytes, int protection) {
   return next_mprotect.get()(start, bytes, protection);
 }
 
+OAKUM_INTERPOSE(int, pkey_mprotect, void* start, size_t bytes, int protection, int key) {
+  oakum::runtime::make_private(start, bytes);
+  return next_pkey_mprotect.get()(start, bytes, protection, key);
+}
+
+OAKUM_INTERPOSE(void*, mmap, void* start, size_t bytes, int protection, int flags, int file,
+                long offset) {
+  before_mapping(start, bytes, flags);
+  return next_mmap.get()(start, bytes, protection, flags, file, offset);
+}
+OAKUM_ALIAS(mmap64, mmap);
+
 // Locking a private page copies it, so what the program then writes there never reaches the disk.
 OAKUM_INTERPOSE(int, mlock, const void* start, size_t bytes) {
   oakum::runtime::make_private(start, bytes);
@@ -85,10 +121,8 @@ OAKUM_INTERPOSE(int, mlock2, const void* start, size_t bytes, unsigned flags) {
 }
 
 OAKUM_INTERPOSE(int, mlockall, int flags) {
+  before_locking_all();
   const int result = next_mlockall.get()(flags);
-  if (result == 0) {
-    service::memory_is_locked.set(true);
-    service::switches.get()->routing.set(false);
-  }
+  if (result == 0) after_locking_all();
   return result;
 }

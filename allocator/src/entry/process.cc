@@ -96,9 +96,19 @@ int change_user(uid_t user, Change change) {
   return result;
 }
 
+// After CLONE_NEWNS or CLONE_FS our threads would be left behind in the old root.
+bool unshare_needs_one_thread(long flags) {
+  return (flags &
+          (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_NEWNS | CLONE_FS)) != 0;
+}
+
+bool setns_needs_one_thread(int type) {
+  return type == 0 || (type & (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWTIME)) != 0;
+}
+
 // The kernel refuses some changes of namespace to a process that has other threads.
 template <typename Change>
-int while_single_threaded(bool needed, Change change) {
+auto while_single_threaded(bool needed, Change change) {
   if (!needed || !may_use_service()) return change();
   const os::Guard guard(service::lock);
   runtime::stop_service();
@@ -178,9 +188,16 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
 }
 
 OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
-  if (emulate_memory_call(number, a, b, c)) return 0;
+  if (emulate_memory_call(number, a, b, c, d)) return 0;
+  prepare_for_pinning(number, b, c);
   const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };
-  return copies_memory(number, a) ? with_fork_handlers(forward) : forward();
+  if (copies_memory(number, a)) return with_fork_handlers(forward);
+  const bool needs_one_thread =
+      (number == SYS_unshare && unshare_needs_one_thread(a)) ||
+      (number == SYS_setns && setns_needs_one_thread(static_cast<int>(b)));
+  const long result = while_single_threaded(needs_one_thread, forward);
+  if (number == SYS_mlockall && result == 0) after_locking_all();
+  return result;
 }
 
 OAKUM_INTERPOSE(int, setuid, uid_t user) {
@@ -196,15 +213,11 @@ OAKUM_INTERPOSE(int, setresuid, uid_t real, uid_t effective, uid_t saved) {
 }
 
 OAKUM_INTERPOSE(int, unshare, int flags) {
-  // After CLONE_NEWNS or CLONE_FS our threads would be left behind in the old root.
-  constexpr int kNeedOneThread =
-      CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_NEWNS | CLONE_FS;
-  return while_single_threaded((flags & kNeedOneThread) != 0,
+  return while_single_threaded(unshare_needs_one_thread(flags),
                                [=] { return next_unshare.get()(flags); });
 }
 
 OAKUM_INTERPOSE(int, setns, int descriptor, int type) {
-  constexpr int kNeedOneThread = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWTIME;
-  return while_single_threaded(type == 0 || (type & kNeedOneThread) != 0,
+  return while_single_threaded(setns_needs_one_thread(type),
                                [=] { return next_setns.get()(descriptor, type); });
 }

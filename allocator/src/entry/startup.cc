@@ -48,6 +48,7 @@ __attribute__((constructor)) void start_up() {
   resolve_process_calls();
   resolve_memory_calls();
   resolve_shared_lock_calls();
+  resolve_file_calls();
   if (!malloc_is_ours() || uses_another_allocators_interface()) {
     standing_aside.set(true);
     runtime::this_thread = &runtime::no_thread_state;

@@ -82,6 +82,7 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
 
 void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   const os::Guard guard(lock);
+  if (bytes > largest_object_bytes.get()) return nullptr;
   return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh)
                                    : allocate_small(fresh);
 }
@@ -187,7 +188,7 @@ bool Pool::resize(WatchedSpan* span, size_t bytes) {
   if (bytes > arena::lane_bytes()) return false;
   bytes = large_bytes_for(bytes);
   const os::Guard guard(lock);
-  if (bytes < span->bytes() / 4) return false;
+  if (bytes < span->bytes() / 4 || bytes > largest_object_bytes.get()) return false;
   const size_t slices = max<size_t>(slices_for(bytes), span->slices);
   if (slices != span->slices && !arena::extend(span, slices - span->slices)) return false;
   tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));

@@ -60,6 +60,10 @@ class Pool {
   // The keeper's time in milliseconds, as of its last round.
   static inline Published<uint32_t> clock;
 
+  // Larger objects stay in the fast heap. Read under a pool's lock, so that once it is lowered, a
+  // thread that takes every lock has seen the last of them.
+  static inline Published<size_t> largest_object_bytes{~size_t{0}};
+
   os::Lock lock;
   Tally tally;
   // While false, the pool only refills its holes.

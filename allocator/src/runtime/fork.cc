@@ -130,6 +130,20 @@ void after_fork_in_child() {
   leave_fork();
 }
 
+void withdraw_from_file(size_t largest_bytes) {
+  if (os::locks_entered != 0 || !service::is_own_process()) return;
+  const os::Guard guard(service::lock);
+  Published<size_t>& largest = heap::Pool::largest_object_bytes;
+  largest.set(min(largest.get(), largest_bytes));
+  if (!service::running()) return;
+  service::post([](void*) {
+    lock_all();
+    privatize_for_fork();
+    unlock_all();
+  });
+  service::wait_for_task();
+}
+
 void stop_service() {
   if (!service::running()) return;
   service::post([](void*) {

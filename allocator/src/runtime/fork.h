@@ -1,6 +1,8 @@
 // Keeps the heap whole, and its shared pages apart, across the calls that split a process.
 #pragma once
 
+#include "base/basics.h"
+
 namespace oakum::runtime {
 
 // In pthread_atfork's three roles. Signal-safe, but a handler that interrupted the allocator's slow
@@ -8,6 +10,9 @@ namespace oakum::runtime {
 void before_fork();
 void after_fork_in_parent();
 void after_fork_in_child();
+
+// Makes every watched object private, and keeps new ones over `largest_bytes` in the fast heap.
+void withdraw_from_file(size_t largest_bytes = ~size_t{0});
 
 // Ends the service threads, for a call that needs a single-threaded process. They start again once
 // the heap grows. The caller holds service::lock.

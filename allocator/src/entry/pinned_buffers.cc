@@ -1,0 +1,111 @@
+// Direct I/O and io_uring pin a buffer's pages and go on using them, so they would miss its turning
+// private. Any object may be such a buffer, if the program aligns it by hand.
+#include <fcntl.h>
+
+#include "entry/exports.h"
+#include "heap/pool.h"
+#include "os/memory.h"
+#include "runtime/fork.h"
+
+namespace oakum::entry {
+namespace {
+
+// On both architectures, variadic arguments are passed just like named ones.
+constinit Next<int(const char*, int, ...)> next_open("open");
+constinit Next<int(int, const char*, int, ...)> next_openat("openat");
+constinit Next<int(const char*, int)> next_checked_open("__open_2");
+constinit Next<int(int, const char*, int)> next_checked_openat("__openat_2");
+constinit Next<int(int, int, ...)> next_fcntl("fcntl");
+
+// Too small to hold a block, once that is aligned.
+constexpr size_t kLargestWithoutBlockBytes = 512;
+
+void note_file_flags(long flags) {
+  if ((flags & O_DIRECT) != 0 &&
+      heap::Pool::largest_object_bytes.get() > kLargestWithoutBlockBytes) {
+    runtime::withdraw_from_file(kLargestWithoutBlockBytes);
+  }
+}
+
+bool registers_buffers(long operation) {
+  // IORING_REGISTER_BUFFERS, BUFFERS2 and BUFFERS_UPDATE. The high bits are flags.
+  const auto code = static_cast<uint16_t>(operation);
+  return code == 0 || code == 15 || code == 16;
+}
+
+// liburing makes its system calls inline. It may be unloaded, so it is looked up each time.
+template <typename... Arguments>
+int register_buffers(const char* name, Arguments... arguments) {
+  runtime::withdraw_from_file();
+  void* function = os::find_next_function(name);
+  return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...)
+                             : -ENOSYS;
+}
+
+}  // namespace
+
+void prepare_for_pinning(long number, long second, long third) {
+#ifdef SYS_open
+  if (number == SYS_open) note_file_flags(second);
+#endif
+  if (number == SYS_openat || (number == SYS_fcntl && second == F_SETFL)) note_file_flags(third);
+  if (number == SYS_openat2 && os::is_readable(third)) note_file_flags(*pointer_to<long>(third));
+  if (number == SYS_io_uring_register && registers_buffers(second)) runtime::withdraw_from_file();
+}
+
+void resolve_file_calls() {
+  next_open.get();
+  next_openat.get();
+  next_checked_open.get();
+  next_checked_openat.get();
+  next_fcntl.get();
+}
+
+}  // namespace oakum::entry
+
+using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
+
+OAKUM_INTERPOSE(int, open, const char* path, int flags, unsigned mode) {
+  note_file_flags(flags);
+  return next_open.get()(path, flags, mode);
+}
+OAKUM_ALIAS(open64, open);
+
+OAKUM_INTERPOSE(int, openat, int directory, const char* path, int flags, unsigned mode) {
+  note_file_flags(flags);
+  return next_openat.get()(directory, path, flags, mode);
+}
+OAKUM_ALIAS(openat64, openat);
+
+OAKUM_INTERPOSE(int, __open_2, const char* path, int flags) {
+  note_file_flags(flags);
+  return next_checked_open.get()(path, flags);
+}
+OAKUM_ALIAS(__open64_2, __open_2);
+
+OAKUM_INTERPOSE(int, __openat_2, int directory, const char* path, int flags) {
+  note_file_flags(flags);
+  return next_checked_openat.get()(directory, path, flags);
+}
+OAKUM_ALIAS(__openat64_2, __openat_2);
+
+OAKUM_INTERPOSE(int, fcntl, int file, int command, long argument) {
+  if (command == F_SETFL) note_file_flags(argument);
+  return next_fcntl.get()(file, command, argument);
+}
+OAKUM_ALIAS(fcntl64, fcntl);
+
+OAKUM_INTERPOSE(int, io_uring_register_buffers, void* ring, const void* buffers, unsigned count) {
+  return register_buffers("io_uring_register_buffers", ring, buffers, count);
+}
+
+OAKUM_INTERPOSE(int, io_uring_register_buffers_tags, void* ring, const void* buffers,
+                const void* tags, unsigned count) {
+  return register_buffers("io_uring_register_buffers_tags", ring, buffers, tags, count);
+}
+
+OAKUM_INTERPOSE(int, io_uring_register_buffers_update_tag, void* ring, unsigned first,
+                const void* buffers, const void* tags, unsigned count) {
+  return register_buffers("io_uring_register_buffers_update_tag", ring, first, buffers, tags,
+                          count);
+}
