@@ -21,6 +21,7 @@ constinit Next<int(Handler, Handler, Handler)> next_pthread_atfork("pthread_atfo
 constinit Next<void()> lock_streams("_IO_list_lock");
 constinit Next<void()> unlock_streams("_IO_list_unlock");
 constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
+constinit Next<int(void*)> next_fflush("fflush");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
 constinit Next<long(long, ...)> next_syscall("syscall");
@@ -49,6 +50,33 @@ void after_glibc_fork_in_parent() {
 void after_glibc_fork_in_child() {
   runtime::after_fork_in_child();
   reset_streams_lock.get()();
+}
+
+// musl has the same hazard and exports no such lock, so there forks and fflush(NULL) take turns.
+// The wait is bounded, since the waiter may itself hold a stream that the other needs.
+constexpr Millis kLongestWaitForTurn = 5 * kSecond;
+Published<bool> flushes_take_turns;
+std::atomic<bool> turn_taken;  // guards no data
+os::Bell turn_bell;
+
+void take_turn() {
+  turn_bell.wait_until([] { return !turn_taken.exchange(true, kRelaxed); }, kLongestWaitForTurn);
+}
+
+void end_turn() {
+  turn_taken.store(false, kRelaxed);
+  turn_bell.ring();
+}
+
+void before_musl_fork() {
+  take_turn();
+  runtime::before_fork();
+}
+
+template <Handler after_fork>
+void after_musl_fork() {
+  after_fork();
+  end_turn();
 }
 
 // For the ways to fork that skip the handlers.
@@ -128,12 +156,14 @@ void register_fork_handlers() {
     glibc_register(before_glibc_fork, after_glibc_fork_in_parent, after_glibc_fork_in_child,
                    nullptr);
   } else {
-    next_pthread_atfork.get()(runtime::before_fork, runtime::after_fork_in_parent,
-                              runtime::after_fork_in_child);
+    flushes_take_turns.set(true);
+    next_pthread_atfork.get()(before_musl_fork, after_musl_fork<runtime::after_fork_in_parent>,
+                              after_musl_fork<runtime::after_fork_in_child>);
   }
 }
 
 void resolve_process_calls() {
+  next_fflush.get();
   next_bare_fork.get();
   next_clone.get();
   next_syscall.get();
@@ -159,6 +189,14 @@ OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler
 
 OAKUM_INTERPOSE(int, pthread_atfork, Handler prepare, Handler parent, Handler child) {
   return interposed___register_atfork(prepare, parent, child, nullptr);
+}
+
+OAKUM_INTERPOSE(int, fflush, void* stream) {
+  if (stream != nullptr || !flushes_take_turns.get()) return next_fflush.get()(stream);
+  take_turn();
+  const int result = next_fflush.get()(nullptr);
+  end_turn();
+  return result;
 }
 
 OAKUM_INTERPOSE(pid_t, _Fork) { return with_fork_handlers(next_bare_fork.get()); }
