@@ -13,6 +13,7 @@ os::Lock lock;
 namespace {
 
 constexpr size_t kRegionBytes = 32 * kMiB;
+constexpr size_t kFirstRegionBytes = kMiB;
 constexpr size_t kRegionSlices = kRegionBytes / kSliceBytes;
 constexpr size_t kWords = kRegionSlices / 64;
 
@@ -38,6 +39,7 @@ enum SetIndex { kIdle, kFree, kSetCount };  // idle slices are free and may be i
 
 struct Region {
   uintptr_t start;
+  size_t slices;
   SliceSet sets[kSetCount];
   uint64_t long_idle[kWords];
 };
@@ -106,21 +108,25 @@ bool grow_directory() {
   return true;
 }
 
-bool add_region() {
+// Regions start small, because all of one counts against RLIMIT_AS and is locked by mlockall.
+bool add_region(size_t least_slices) {
+  const size_t slices = clamp(max(least_slices, 3 * used_slices.get()),
+                              kFirstRegionBytes / kSliceBytes, kRegionSlices);
+  const size_t bytes = slices * kSliceBytes;
   if (region_count == region_capacity && !grow_directory()) return false;
-  const uintptr_t start = os::map_anonymous(kRegionBytes, kSliceBytes);
+  const uintptr_t start = os::map_anonymous(bytes, kSliceBytes);
   if (start == 0) return false;
-  if (!page_map::cover(start, kRegionBytes)) {
-    os::unmap(start, kRegionBytes);
+  if (!page_map::cover(start, bytes)) {
+    os::unmap(start, bytes);
     return false;
   }
   // With huge pages set to "always", each touched slice would otherwise cost 2 MiB.
-  os::advise(start, kRegionBytes, MADV_NOHUGEPAGE);
+  os::advise(start, bytes, MADV_NOHUGEPAGE);
   const size_t position = position_of(start);
   __builtin_memmove(regions + position + 1, regions + position,
                     (region_count++ - position) * sizeof(Region));
-  regions[position] = {.start = start, .sets = {}, .long_idle = {}};
-  add_to_set(position, kFree, 0, kRegionSlices);
+  regions[position] = {.start = start, .slices = slices, .sets = {}, .long_idle = {}};
+  add_to_set(position, kFree, 0, slices);
   return true;
 }
 
@@ -128,13 +134,13 @@ void unmap_free_regions() {
   size_t kept = 0;
   for (size_t position = 0; position < region_count; ++position) {
     const Region& region = regions[position];
-    if (find_bit(region.sets[kFree].bits, 0, kRegionSlices, false) != kRegionSlices ||
+    if (find_bit(region.sets[kFree].bits, 0, region.slices, false) != region.slices ||
         find_bit(region.sets[kIdle].bits, 0, kRegionSlices, true) != kRegionSlices) {
       regions[kept++] = region;
       continue;
     }
-    page_map::assign(region.start, kRegionSlices, nullptr, page_map::kUnowned);
-    os::unmap(region.start, kRegionBytes);
+    page_map::assign(region.start, region.slices, nullptr, page_map::kUnowned);
+    os::unmap(region.start, region.slices * kSliceBytes);
     first_candidate[kIdle] = first_candidate[kFree] = 0;
   }
   region_count = kept;
@@ -176,7 +182,7 @@ Run allocate(size_t slices) {
   const os::Guard guard(lock);
   Run run = take_first_fit(kIdle, slices);
   if (run.start == 0) run = take_first_fit(kFree, slices);
-  if (run.start == 0 && add_region()) run = take_first_fit(kFree, slices);
+  if (run.start == 0 && add_region(slices)) run = take_first_fit(kFree, slices);
   return run;
 }
 
@@ -221,14 +227,16 @@ void check_invariants() {
   size_t idle = 0;
   for (size_t position = 0; position < region_count; ++position) {
     const Region& region = regions[position];
-    OAKUM_ASSERT(position == 0 || region.start + kRegionBytes <= regions[position - 1].start);
+    OAKUM_ASSERT(position == 0 ||
+                 region.start + region.slices * kSliceBytes <= regions[position - 1].start);
+    used += region.slices;
     for (size_t word = 0; word < kWords; ++word) {
       const uint64_t free_bits = region.sets[kFree].bits[word];
       const uint64_t idle_bits = region.sets[kIdle].bits[word];
       OAKUM_ASSERT((idle_bits & ~free_bits) == 0 && (region.long_idle[word] & ~idle_bits) == 0);
       OAKUM_ASSERT(free_bits == 0 || position >= first_candidate[kFree]);
       OAKUM_ASSERT(idle_bits == 0 || position >= first_candidate[kIdle]);
-      used += __builtin_popcountll(~free_bits);
+      used -= __builtin_popcountll(free_bits);
       idle += __builtin_popcountll(idle_bits);
     }
   }
