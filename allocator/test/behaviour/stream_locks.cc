@@ -1,5 +1,4 @@
-// glibc's fork wants the list of streams, whose holder waits for a stream, whose holder allocates.
-// musl has the same hazard, but exports no lock with which the library could avoid it.
+// libc's fork wants the list of streams, whose holder waits for a stream, whose holder allocates.
 #include <stdio.h>
 #include <stdlib.h>
 
