@@ -1,0 +1,93 @@
+// A disk that stalls while the library is writing zeroes ahead of the program.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+
+#include "hazards/hazard.h"
+#include "support/stats.h"
+
+using namespace test;
+
+namespace {
+
+std::atomic<int> stalls_left;
+
+// Each pwrite of 64 KiB by this thread, or by one that it starts later, asks another for leave.
+void control_the_disk() {
+  static const Gate has_listener;
+  static std::atomic<int> listener;
+  start_thread([](void*) -> void* {
+    has_listener.await();
+    for (;;) {
+      seccomp_notif request{};
+      if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) != 0) continue;
+      if (stalls_left > 0) {
+        sleep_ms(500);
+        --stalls_left;
+      }
+      seccomp_notif_resp leave{request.id, 0, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+      ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &leave);
+    }
+  });
+  sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pwrite64, 0, 3),
+                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 64 * kKiB, 0, 1),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog program{sizeof rules / sizeof *rules, rules};
+  CHECK_CALL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  listener =
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+  if (listener < 0) skip("seccomp cannot notify here");
+  has_listener.open();
+}
+
+// Grows at a steady pace through three stalls, once `is_watched` holds.
+template <typename Grow, typename IsWatched>
+void grow_through_stalls(Grow grow, IsWatched is_watched) {
+  control_the_disk();
+  grow_heap();
+  int steps_watched = 0;
+  int stalls = 0;
+  CHECK(eventually([&] {
+    grow();
+    if (is_watched() && ++steps_watched % 8 == 0 && stalls_left == 0) {
+      if (stalls++ == 3) return true;
+      stalls_left = 1;
+    }
+    return false;
+  }));
+  next_totals();
+}
+
+}  // namespace
+
+TEST(small_objects_keep_their_bytes_when_the_disk_stalls) {
+  Leak leak(1000);
+  grow_through_stalls([&] { leak.grow(256 * kKiB); },
+                      [&] { return backing_of(leak.newest()) == Backing::kSharedSpillFile; });
+  CHECK(leak.is_intact());
+}
+
+TEST(a_buffer_that_grows_in_place_keeps_its_bytes_when_the_disk_stalls) {
+  constexpr size_t kStep = 128 * kKiB;
+  uint8_t* buffer = nullptr;
+  size_t steps = 0;
+  grow_through_stalls(
+      [&] {
+        buffer = static_cast<uint8_t*>(realloc(buffer, ++steps * kStep));
+        memset(buffer + (steps - 1) * kStep, steps % 255 + 1, kStep);
+      },
+      [&] { return steps * kStep > 4 * kMiB && backing_of(buffer) == Backing::kSharedSpillFile; });
+  for (size_t step = 1; step <= steps; ++step) {
+    CHECK_THAT(is_filled_with(buffer + (step - 1) * kStep, kStep, step % 255 + 1),
+               "piece %zu of %zu is lost", step, steps);
+  }
+  free(buffer);
+}

@@ -1,0 +1,64 @@
+# Real programs under glibc and under each mode, with a library that spills at every chance.
+# `make dropin-programs RUN='redis git'` and `make dropin-cpython RUN=test_dict` run some of them.
+DROPIN := allocator/test/dropin
+DROPIN_LIBRARY ?= $(BUILD)/eager/liboakum.so
+DROPIN_WITNESS := $(ALLOCATOR_TEST_BUILD)/glibc/dropin/witness
+DROPIN_RESULTS := $(BUILD)/dropin/cpython
+dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) --witness $(DROPIN_WITNESS)
+
+$(DROPIN_WITNESS): %: %.o $(call allocator_test_objects,glibc,support/*)
+	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
+
+.PHONY: dropin dropin-programs dropin-cpython
+dropin: dropin-programs dropin-cpython
+soak: dropin
+
+dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
+	@$(NEED) python3 iproute2 stress-ng redis-server postgresql nginx squid git g++ default-jdk-headless
+	@command -v node >/dev/null || $(NEED) nodejs
+	$(DROPIN)/loopback-only $(call dropin_script,compare.py) $(RUN)
+
+# Results are kept until the library changes, so an interrupted run carries on where it stopped.
+$(DROPIN_RESULTS)/begun: $(DROPIN_LIBRARY)
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	touch $@
+
+dropin-cpython: $(DROPIN_RESULTS)/begun $(DROPIN_WITNESS)
+	@$(NEED) python3 iproute2 libpython3.11-testsuite
+	$(DROPIN)/loopback-only $(call dropin_script,cpython.py) --results $(DROPIN_RESULTS) $(RUN)
+
+# Small programs that each do one dangerous thing to their own process. Those in known/ show where
+# the library still differs from libc's malloc, so `make known-differences` fails.
+HAZARDS := $(ALLOCATOR_TEST)/hazards
+HAZARDS_CHECKED := $(call allocator_test_programs,musl,hazards/*)
+HAZARDS_RELEASED := $(call allocator_test_programs,glibc,hazards/*) \
+	$(call allocator_test_programs,glibc,hazards/glibc/*)
+HAZARDS_KNOWN := $(call allocator_test_programs,glibc,hazards/known/*)
+HAZARDS_GLIBC := $(ALLOCATOR_TEST_BUILD)/glibc/hazards
+
+$(addsuffix .o,$(HAZARDS_CHECKED) $(HAZARDS_RELEASED) $(HAZARDS_KNOWN)): $(HAZARDS)/hazard.h
+$(HAZARDS_GLIBC)/glibc/failures.o: ALLOCATOR_TEST_FLAGS += -fexceptions
+$(HAZARDS_GLIBC)/glibc/pinned_buffers.o lint-clang-tidy: | hazard-headers
+$(HAZARDS_GLIBC)/glibc/no_libc: | $(HAZARDS_GLIBC)/without_libc
+
+.PHONY: hazard-headers test-hazards known-differences
+hazard-headers:
+	@$(NEED) liburing-dev
+
+$(HAZARDS_RELEASED) $(HAZARDS_KNOWN): %: %.o $(call allocator_test_objects,glibc,support/*) | hazard-headers
+	@$(CXX) -pthread -Wl,--as-needed $^ -luring -o $@
+
+$(HAZARDS_CHECKED): %: %.o $(call allocator_test_objects,musl,support/*)
+	@$(ALLOCATOR_TEST_CXX_musl) -pthread $^ -o $@
+
+$(HAZARDS_GLIBC)/without_libc: $(HAZARDS)/without_libc.c | allocator-test-compilers
+	@mkdir -p $(@D)
+	@$(CC) -nostdlib -fPIE -pie $< -o $@
+
+test-hazards: bin/liboakum.so $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED) $(HAZARDS_RELEASED)
+	@$(ALLOCATOR_TEST)/run --preload $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED) \
+		--preload bin/liboakum.so $(HAZARDS_RELEASED)
+
+known-differences: bin/liboakum.so $(HAZARDS_KNOWN)
+	@$(ALLOCATOR_TEST)/run --preload bin/liboakum.so $(HAZARDS_KNOWN)
