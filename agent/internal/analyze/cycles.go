@@ -81,7 +81,7 @@ func (c *Cycles) Judge(process string, snapshot *shm.Snapshot, leaks []Leak) Ver
 		site := siteAt(snapshot, track.Stack)
 		past := days{track.Hours, hourOf(snapshot), float64(site.LiveBytes) / 1024, float64(site.LiveBytesError) / 1024}
 		position := slices.IndexFunc(verdict.Leaks, func(leak Leak) bool { return slices.Equal(leak.Stack, track.Stack) })
-		switch shape, creep := past.shape(); {
+		switch shape, creep := past.shape(position >= 0 && verdict.Leaks[position].Growing); {
 		case shape == creeping:
 			site.Growing, site.GrowthBytesPerSecond, verdict.Cycles = true, creep, true
 			if position >= 0 {

@@ -45,23 +45,37 @@ func (d days) age(hour Hour) int { return int(d.now) - int(hour.Number) }
 
 func (d days) leastFall() float64 { return leastFallKib + leastFallErrors*d.liveErrorKib }
 
-func (d days) shape() (shape dailyShape, creepBytesPerSecond float64) {
-	peak, fall := d.earlierPeak()
-	if fall < d.leastFall() {
+// shape needs to know whether the snapshot alone shows the site growing.
+func (d days) shape(growing bool) (shape dailyShape, creepBytesPerSecond float64) {
+	swing := largestFallIn(d.hours)
+	if swing < d.leastFall() {
 		return unexplained, 0
 	}
-	ceiling := peak + peakSlack*fall + 2*d.liveErrorKib
-	if perDay := d.creep(fall); perDay > 0 {
-		// Growth well beyond the creep is a new and faster leak, whose rate the snapshot knows better.
-		if !d.fellToday() || d.liveKib > ceiling+2*perDay {
+	if perDay := d.creep(swing); perDay > 0 {
+		// Growth beyond the creep is a new and faster leak, whose rate the snapshot knows better.
+		if growing && d.exceeds(d.projectedPeak(perDay), swing+perDay) {
 			return unexplained, 0
 		}
 		return creeping, perDay * 1024 / (hoursPerDay * 3600)
 	}
-	if d.liveKib > ceiling || d.roseAllDay() {
+	if peak, fall := d.earlierPeak(); fall < d.leastFall() || d.exceeds(peak, fall) || d.roseAllDay() {
 		return unexplained, 0
 	}
 	return cycling, 0
+}
+
+func (d days) exceeds(peak, fall float64) bool {
+	return d.liveKib > peak+peakSlack*fall+2*d.liveErrorKib
+}
+
+// projectedPeak is the highest peak of earlier days, had it come with today's floor.
+func (d days) projectedPeak(creepPerDay float64) (peak float64) {
+	for _, hour := range d.hours {
+		if d.age(hour) >= earlierHours {
+			peak = max(peak, float64(hour.HighKib)+creepPerDay*float64(d.age(hour))/hoursPerDay)
+		}
+	}
+	return peak
 }
 
 // earlierPeak finds the deepest that the site has been today below a peak of an earlier day.
@@ -86,15 +100,14 @@ func (d days) today() []Hour {
 	return d.hours[first:]
 }
 
-func (d days) fellToday() bool {
+func (d days) fellToday() bool { return largestFallIn(d.today()) >= d.leastFall() }
+
+func largestFallIn(hours []Hour) (fall float64) {
 	var highest float64
-	for _, hour := range d.today() {
-		if highest-float64(hour.LowKib) >= d.leastFall() {
-			return true
-		}
-		highest = max(highest, float64(hour.HighKib))
+	for _, hour := range hours {
+		fall, highest = max(fall, highest-float64(hour.LowKib)), max(highest, float64(hour.HighKib))
 	}
-	return false
+	return fall
 }
 
 // roseAllDay catches a leak that begins under an old peak, such as that of a cache since emptied.

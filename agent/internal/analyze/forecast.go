@@ -46,7 +46,7 @@ func ForecastExhaustion(processes []Process) Forecast {
 	forecast.GrowthBytesPerSecond = math.Round(forecast.GrowthBytesPerSecond)
 	if cgroupLimit > 0 {
 		forecast.LimitBytes, forecast.LimitSource = cgroupLimit, LimitCgroup
-		forecast.consider(processes, spillRoom(processes), cgroupLimit)
+		forecast.consider(processes, spillRoom(processes), float64(cgroupLimit)-othersBytes(processes))
 		return forecast
 	}
 	// A target is each process's own, so the first to reach it counts.
@@ -55,7 +55,7 @@ func ForecastExhaustion(processes []Process) Forecast {
 		if process.Totals.TargetSource != shm.TargetSourceSetting || process.Totals.MemoryTargetBytes == 0 {
 			continue
 		}
-		soonest := forecast.consider(processes[i:i+1], room, process.Totals.MemoryTargetBytes)
+		soonest := forecast.consider(processes[i:i+1], room, float64(process.Totals.MemoryTargetBytes))
 		if soonest || forecast.LimitSource == LimitNone {
 			forecast.LimitBytes, forecast.LimitSource = process.Totals.MemoryTargetBytes, LimitTarget
 		}
@@ -64,7 +64,7 @@ func ForecastExhaustion(processes []Process) Forecast {
 }
 
 // consider brings the forecast forward if these processes reach the limit sooner.
-func (f *Forecast) consider(processes []Process, spillRoomBytes float64, limitBytes uint64) (soonest bool) {
+func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes float64) (soonest bool) {
 	// Footprints rather than the cgroup's use: clean page cache gives way before anything is killed.
 	var used, withoutOakum, rate, spillRate float64
 	for _, process := range processes {
@@ -79,8 +79,8 @@ func (f *Forecast) consider(processes []Process, spillRoomBytes float64, limitBy
 	if rate < 1 {
 		return false
 	}
-	headroom := max(0, float64(limitBytes)-used)
-	soonest = bringForward(&f.ExhaustionWithoutOakumSeconds, max(0, float64(limitBytes)-withoutOakum)/rate)
+	headroom := max(0, limitBytes-used)
+	soonest = bringForward(&f.ExhaustionWithoutOakumSeconds, max(0, limitBytes-withoutOakum)/rate)
 	if math.IsInf(spillRoomBytes, 1) && rate-spillRate < 1 {
 		return soonest // It ends when the disk is full, and the disk's size is not known.
 	}
@@ -100,6 +100,21 @@ func bringForward(known **float64, seconds float64) bool {
 	}
 	*known = new(math.Round(seconds))
 	return true
+}
+
+// othersBytes is what the cgroup cannot reclaim and no footprint has: kernel memory, files in tmpfs, and
+// processes that are not among these.
+func othersBytes(processes []Process) float64 {
+	var newest *shm.Totals
+	var own float64
+	for _, process := range processes {
+		t := process.Totals
+		own += float64(minus(t.FootprintBytes, t.SpillCacheBytes))
+		if newest == nil || t.TakenUnixMs > newest.TakenUnixMs {
+			newest = t
+		}
+	}
+	return max(0, float64(newest.CgroupUnreclaimableBytes)-own)
 }
 
 func spillRoom(processes []Process) float64 {

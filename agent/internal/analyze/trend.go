@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -9,10 +10,19 @@ import (
 
 const (
 	leastTrendPoints = 6
-	// The heap's rate replaces the sites' only if it is this precise, and near enough to be the same growth.
-	heapRateError               = 0.05
-	leastHeapRate, mostHeapRate = 0.5, 4
-	mostlyTouched               = 0.5
+	// A leak is taken as unwritten in part if the whole process holds less than this share of it.
+	mostlyTouched = 0.5
+)
+
+// A gauge is a total whose slope may stand for that of the leaks: if it is precise enough, and near
+// enough to the sites' own rate to be the same growth.
+type gauge struct{ mostError, leastRatio, mostRatio float64 }
+
+var (
+	// The kernel's count knows which pages were written to, but all else in the process moves it too.
+	heldGauge = gauge{mostError: 0.02, leastRatio: 0.1, mostRatio: 4}
+	// The heap's is exact and in whole slots, while sites may be sampled and count what was asked for.
+	liveGauge = gauge{mostError: 0.05, leastRatio: 0.5, mostRatio: 4}
 )
 
 // Trend is how fast one process's leaks take memory, and how much of that spilling can absorb.
@@ -41,14 +51,16 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	if rate <= 0 {
 		return trend
 	}
-	trend.BytesPerSecond = rate
+	var measured, heap float64
 	if !verdict.Cycles {
-		trend.BytesPerSecond = heapRate(snapshot, rate)
+		measured, heap = heldGauge.rate(&snapshot.Clock, &t.HeldHistoryKib, rate), liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate)
 	}
 	// Leaked buffers that were never written to take address space, not memory.
+	touched := 1.0
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
-		trend.BytesPerSecond *= held / leaked
+		touched = held / leaked
 	}
+	trend.BytesPerSecond = cmp.Or(measured, touched*cmp.Or(heap, rate))
 	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / rate
 	return trend
 }
@@ -69,17 +81,16 @@ func spillableShare(sites []shm.Site, stack []uint64) float64 {
 	return 1 - busy/live
 }
 
-// heapRate prefers the growth of the whole heap, which is counted exactly and in whole slots, to that of
-// the sites, which may be sampled and is in the bytes that the program asked for.
-func heapRate(snapshot *shm.Snapshot, sitesRate float64) float64 {
-	rate, leastError := sitesRate, heapRateError
-	for level, times := range snapshot.Clock.UptimeMs {
+// rate is 0 if no stretch of the history will do.
+func (g gauge) rate(clock *shm.HistoryClock, kib *[shm.HistoryLevels][shm.HistoryPoints]uint32, sitesRate float64) (rate float64) {
+	leastError := g.mostError
+	for level, times := range clock.UptimeMs {
 		var seconds, bytes []float64
 		for i, uptimeMs := range times {
 			if uptimeMs == 0 {
 				break
 			}
-			seconds, bytes = append(seconds, float64(uptimeMs)/1000), append(bytes, float64(snapshot.Totals.LiveHistoryKib[level][i])*1024)
+			seconds, bytes = append(seconds, float64(uptimeMs)/1000), append(bytes, float64(kib[level][i])*1024)
 		}
 		// The newer half alone leaves out a start-up, or the time before the leak began.
 		for _, points := range []int{len(seconds), len(seconds) / 2} {
@@ -87,7 +98,7 @@ func heapRate(snapshot *shm.Snapshot, sitesRate float64) float64 {
 				break
 			}
 			slope, slopeError := fitLine(seconds[:points], bytes[:points])
-			if slope >= leastHeapRate*sitesRate && slope <= mostHeapRate*sitesRate && slopeError < leastError*slope {
+			if slope >= g.leastRatio*sitesRate && slope <= g.mostRatio*sitesRate && slopeError < leastError*slope {
 				rate, leastError = slope, slopeError/slope
 			}
 		}

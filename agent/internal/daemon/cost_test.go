@@ -40,7 +40,7 @@ for _ in range(600):
 
 type cost struct{ corePercent, peakMiB float64 }
 
-// BenchmarkAgentCost runs bin/oakum with its default settings against a real API server. Every
+// BenchmarkAgentCost runs bin/oakum with the chart's settings against a real API server. Every
 // process has a container to itself, which costs the most. It ignores b.N.
 func BenchmarkAgentCost(b *testing.B) {
 	cluster := nodetest.StartCluster(b)
@@ -103,6 +103,7 @@ func watch(b *testing.B, node *testNode, processes int) cost {
 	address := nodetest.FreeAddress(b)
 	command := exec.Command(nodetest.Built(b, "bin/oakum"), "agent", "--kubeconfig", node.kubeconfig, "--node-name", node.name,
 		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", address, "--log-level=warn",
+		"--api-addr", nodetest.FreeAddress(b), "--profiles-addr", nodetest.FreeAddress(b), "--state-dir", b.TempDir(),
 		"--kill-switch-configmap", metav1.NamespaceDefault+"/"+fleetConfigMap)
 	command.Stderr = os.Stderr
 	must(b, command.Start())

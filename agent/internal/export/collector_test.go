@@ -47,11 +47,13 @@ func leaking(id, site string) export.Process {
 		UptimeMs: 30000, Mode: shm.ModeTolerate, SpillState: shm.SpillStateDiskFull,
 		MemoryTargetBytes: 1, SpillLimitBytes: 2, LiveBytes: 3, WatchedBytes: 4, ResidentBytes: 5, FragmentationBytes: 6,
 		CachedBytes: 7, StaleBytes: 8, SpilledBytes: 9, SpillFileBytes: 10, MetadataBytes: 11, FootprintBytes: 12,
-		CgroupLimitBytes: 13, CgroupUsageBytes: 14, EvictedBytesTotal: 15, ReturnedBytesTotal: 16, RewarmedBytesTotal: 17,
+		CgroupUsageBytes: 14, EvictedBytesTotal: 15, ReturnedBytesTotal: 16, RewarmedBytesTotal: 17,
 		ReleasedBytesTotal: 18, AgeingFaultsTotal: 19, SpillFaultsTotal: 20, FaultCostNsTotal: 21e6, SamplesTotal: 22,
 		DroppedSamplesTotal: 23, BackgroundCPUNsTotal: 24e6,
 	}
-	return export.Process{ID: id, Reading: export.Summarize(snapshot, func([]uint64) string { return site })}
+	reading := export.Summarize(snapshot, func([]uint64) string { return site })
+	reading.Totals.CgroupLimitBytes, reading.Trend.BytesPerSecond = 1300, 5
+	return export.Process{ID: id, Reading: reading}
 }
 
 func TestAScrapeMatchesTheGoldenFileAndTheManual(t *testing.T) {
@@ -111,8 +113,8 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 		groups = append(groups, pod("web", process))
 	}
 	scrape := scraper(t)
-	if series := strings.Count(scrape(groups...), "\noakum_"); series != 56 {
-		t.Errorf("got %d series, and the documented bound is 56", series)
+	if series := strings.Count(scrape(groups...), "\noakum_"); series != 71 {
+		t.Errorf("got %d series, and the documented bound is 71", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

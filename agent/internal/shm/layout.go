@@ -242,6 +242,11 @@ type Totals struct {
 
 	// live_bytes / 1024 at the HistoryClock's times.
 	LiveHistoryKib [HistoryLevels][HistoryPoints]uint32
+	// (footprint_bytes + spilled_bytes) / 1024 at the same times; all 0 from an older allocator.
+	HeldHistoryKib [HistoryLevels][HistoryPoints]uint32
+
+	// cgroup_usage_bytes without the page cache; 0 with no limit, or from an older allocator.
+	CgroupUnreclaimableBytes uint64
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

@@ -84,6 +84,7 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
   has_cgroup_limit_ = group.limit_bytes != 0;
   totals.cgroup_limit_bytes = group.limit_bytes;
   totals.cgroup_usage_bytes = group.usage_bytes;
+  totals.cgroup_unreclaimable_bytes = excess(group.usage_bytes, group.file_cache_bytes);
   if (settings.memory_target_bytes != 0) {
     totals.target_source = abi::TargetSource::kSetting;
     totals.memory_target_bytes = settings.memory_target_bytes;
