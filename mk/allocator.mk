@@ -4,14 +4,14 @@ ALLOCATOR_LANGUAGE := -std=c++20 -Iallocator -Iallocator/src -fno-exceptions -fn
 
 # No runtime and no libc to link against, so that one file loads under glibc and musl alike. The
 # service threads have no thread-local storage for a stack protector, and cannot bind lazily.
-# Records count on the zeroed memory that they are constructed in.
+# Fewer segments load sooner. Records count on the zeroed memory that they are constructed in.
 ALLOCATOR_FLAGS = $(ALLOCATOR_LANGUAGE) -O2 -g -fPIC -fvisibility=hidden -Wall -Wextra \
 	-fno-threadsafe-statics -fno-lifetime-dse -fno-stack-protector -U_FORTIFY_SOURCE -fno-math-errno -fno-plt \
 	-fasynchronous-unwind-tables -ffile-prefix-map=$(CURDIR)=. \
 	$(addprefix -fno-builtin-,malloc calloc realloc free) \
 	$(if $(findstring aarch64,$(shell $(CXX) -dumpmachine)),-mno-outline-atomics)
 ALLOCATOR_LINK := -shared -nostdlib -flto -flto-partition=one -Wl,-soname,liboakum.so \
-	-Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,--build-id,--eh-frame-hdr -lgcc
+	-Wl,-z,now,-z,noseparate-code,-z,relro,-z,nodelete,-z,noexecstack,--build-id,--eh-frame-hdr -lgcc
 
 # Compiled as one unit, which is four times as quick as file by file.
 # Renamed into place, because programs may be running on the old file.

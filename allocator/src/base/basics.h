@@ -10,6 +10,9 @@
 #define OAKUM_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
 #define OAKUM_INLINE inline __attribute__((always_inline))
 #define OAKUM_NOINLINE __attribute__((noinline))
+// Large zeroed tables go last and have no constructor, so that a short-lived process touches few
+// pages of our data.
+#define OAKUM_TABLE __attribute__((section(".bss.tables"))) constinit
 #define OAKUM_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 namespace oakum {

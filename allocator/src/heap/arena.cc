@@ -8,7 +8,7 @@
 namespace oakum::heap::arena {
 
 os::Lock lock;
-Lane lanes[kMaxLanes];
+OAKUM_TABLE Lane lanes[kMaxLanes] = {};
 Published<size_t> lanes_used;
 os::Bell disk_bell;
 os::Bell supplied_bell;
@@ -24,7 +24,6 @@ namespace {
 
 // What misses the reserve goes to the fast heap and can never spill, so one wait is worth it.
 constexpr Millis kLongestWait = 200;
-constexpr size_t kKeeperStrideBytes = 2 * kMiB;
 
 constexpr Millis kWaitPerSlice = 4;
 constexpr uint64_t kLongBacklogBytes = 8 * kMiB;

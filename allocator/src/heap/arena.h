@@ -11,6 +11,8 @@ constexpr size_t kMaxLanes = 128;
 constexpr size_t kMaxLaneBytes = 16 * kGiB;
 // Warming takes RAM, and much of a larger object may never be touched.
 constexpr size_t kMostWarmBytes = 4 * kMiB;
+// The keeper is woken each time that either heap has taken this much more.
+constexpr size_t kKeeperStrideBytes = 2 * kMiB;
 
 // Written under the arena's lock. Offsets are bytes from `start`, in whole slices.
 struct Lane {

@@ -9,7 +9,7 @@ os::Lock lock;
 namespace {
 
 constexpr size_t kStepBytes = 16;
-constexpr size_t kMaxRecordBytes = 4096;
+constexpr size_t kMaxRecordBytes = 8192;
 constexpr size_t kBlockBytes = 256 * kKiB;
 
 struct FreeRecord {

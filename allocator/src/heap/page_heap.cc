@@ -217,6 +217,13 @@ void return_idle(bool all) {
   for (uintptr_t below = ~uintptr_t{0}; runs_left != 0 && return_one_run(below, all);) --runs_left;
 }
 
+void return_some_idle(size_t bytes) {
+  const size_t goal = returned_bytes_total() + min(bytes, idle_bytes());
+  for (uintptr_t below = ~uintptr_t{0}; returned_bytes_total() < goal;) {
+    if (!return_one_run(below, true)) return;
+  }
+}
+
 size_t used_bytes() { return used_slices.get() * kSliceBytes; }
 size_t idle_bytes() { return idle_slices.get() * kSliceBytes; }
 size_t returned_bytes_total() { return returned_slices.get() * kSliceBytes; }

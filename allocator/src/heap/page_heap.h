@@ -24,6 +24,8 @@ bool extend(uintptr_t start, size_t slices, size_t more_slices);
 
 // Gives the kernel the runs that were already idle at the last call, or all idle runs.
 void return_idle(bool all);
+// Gives it about this much, however lately freed.
+void return_some_idle(size_t bytes);
 
 size_t used_bytes();
 size_t idle_bytes();

@@ -5,7 +5,7 @@
 namespace oakum::heap::page_map {
 
 os::Lock lock;
-Published<Leaf*> leaves[kFanOut];
+OAKUM_TABLE Published<Leaf*> leaves[kFanOut];
 
 bool cover(uintptr_t start, size_t bytes) {
   const os::Guard guard(lock);

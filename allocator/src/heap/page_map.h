@@ -9,7 +9,8 @@ namespace oakum::heap::page_map {
 // A thread-owned slice's tag is its heap's id above its size class, so that free() learns both from
 // one load. Heap ids start at 1, which leaves the low values for the two below.
 using Tag = uint32_t;
-constexpr Tag kClassBits = 6;
+constexpr Tag kClassBits = 7;
+static_assert(kClassCount <= 1 << kClassBits);
 constexpr Tag kUnowned = 0;
 constexpr Tag kFreed = 1;  // ours, but holding no object
 

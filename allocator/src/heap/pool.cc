@@ -213,15 +213,15 @@ void Pool::mark_private(WatchedSpan* span) {
   span->shared_from = span->capacity;
 }
 
-void Pool::reap(void (*notice)(const Span&)) {
+void Pool::reap(bool all, void (*notice)(const Span&)) {
   for (bool first = true;; first = false) {
     const os::Guard guard(lock);
     if (first) {
-      if (open_ != nullptr && open_->live == 0 && ++open_->rounds_empty > 2) {
+      if (!all && open_ != nullptr && open_->live == 0 && ++open_->rounds_empty > 2) {
         move_to(open_, WatchedSpan::kEmpty);
       }
       for (WatchedSpan* span = empty_.front(); span != nullptr; span = span->next) {
-        ++span->rounds_empty;
+        span->rounds_empty += all ? 2 : 1;
       }
     }
     WatchedSpan* span = empty_.front();

@@ -80,8 +80,9 @@ class Pool {
   // The rest is for the keeper.
   void recount(WatchedSpan* span, PageCounts change);
   void mark_private(WatchedSpan* span);
-  // Destroys the spans that were already empty at the last call, showing each to `notice` first.
-  void reap(void (*notice)(const Span&));
+  // Destroys the spans that were already empty at the last call, or all that are empty now, showing
+  // each to `notice` first.
+  void reap(bool all, void (*notice)(const Span&));
 
   // These need the lock held. A fork makes private all of a span below the address returned.
   uintptr_t split_for_fork(WatchedSpan* span);

@@ -14,16 +14,16 @@ constexpr size_t kMinAlignment = 16;
 constexpr size_t kMaxTinyBytes = 1024;
 constexpr size_t kMaxSmallBytes = 32 * kKiB;
 
-// Steps of 16 bytes up to 128, then four classes to each doubling.
+// Steps of 16 bytes up to 256, then eight classes to each doubling.
 using SizeClass = uint32_t;
 constexpr SizeClass kLargeClass = 0;
-constexpr SizeClass kClassCount = 41;
+constexpr SizeClass kClassCount = 73;
 
 constexpr SizeClass class_of(size_t bytes) {
-  if (bytes <= 128) return max<size_t>(bytes + 15, 16) / 16;
+  if (bytes <= 256) return max<size_t>(bytes + 15, 16) / 16;
   if (bytes > kMaxSmallBytes) return kLargeClass;
   const size_t doubling = 63 - __builtin_clzll(bytes - 1);
-  return 4 * doubling + ((bytes - 1) >> (doubling - 2)) - 23;
+  return 8 * doubling + ((bytes - 1) >> (doubling - 3)) - 55;
 }
 
 struct ClassTables {

@@ -1,6 +1,7 @@
 #include "heap/thread_heap.h"
 
 #include "heap/shared_spans.h"
+#include "os/memory.h"
 #include "os/report.h"
 
 namespace oakum::heap {
@@ -65,9 +66,19 @@ SmallSpan* ThreadHeap::find_span(SizeClass size_class, bool& grew) {
   if (span == nullptr) {
     const SpanKind kind = is_locked_heap ? SpanKind::kLocked : SpanKind::kSmall;
     span = shared_spans::create(size_class, kind, grew);
+    if (span != nullptr && grew && is_worth_populating(span)) {
+      os::advise(span->start, span->bytes(), os::kAdvisePopulateWrite);
+    }
   }
   if (span != nullptr) adopt(span);
   return span;
+}
+
+// One system call is cheaper than sixteen faults. The class must be large enough that an unused
+// span hardly counts, and its slots small enough that every page would be touched.
+bool ThreadHeap::is_worth_populating(const SmallSpan* span) const {
+  return span->slot_bytes <= 4 * kKiB &&
+         classes_[span->size_class].taken.get() >= int64_t{8} * span->capacity;
 }
 
 // A page at a time, so that a span is in RAM only as far as it has been needed.

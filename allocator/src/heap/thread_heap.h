@@ -65,6 +65,7 @@ class ThreadHeap {
 
   bool refill(SizeClass size_class, bool& grew);
   SmallSpan* find_span(SizeClass size_class, bool& grew);
+  bool is_worth_populating(const SmallSpan* span) const;
   void carve(SmallSpan* span);
   void adopt(SmallSpan* span);
   void destroy_if_spare(SmallSpan* span);

@@ -134,7 +134,7 @@ bool SpillFile::remap_private(uintptr_t address, size_t bytes, uint64_t offset) 
 }
 
 void SpillFile::warm(uint64_t offset, size_t bytes, size_t folio_bytes) const {
-  static char zeroes[64 * kKiB];
+  OAKUM_TABLE static char zeroes[64 * kKiB];
   for (size_t done = 0; done < bytes; done += folio_bytes) {
     file_.write_at(zeroes, min(folio_bytes, sizeof zeroes), offset + done);
   }

@@ -13,14 +13,34 @@ constexpr uint64_t kGrowthBytes = kEager ? kKiB : 64 * kKiB;
 constexpr uint32_t kNewPeaks = kEager ? 2 : 4;
 constexpr Millis kSettleAfter = 5 * kSecond;
 constexpr Millis kForgetPeakAfter = 60 * kSecond;
+constexpr Millis kMatureAfter = 5 * kSecond;
+constexpr uint64_t kMostPatientBytes = kEager ? 0 : 32 * kMiB;
+
+// Every site grows when it is new, and routing them all would slow each program's start. So a new
+// site waits until the heap is this large. If it leaks, what it has by then stays in RAM for good.
+constexpr uint64_t patient_heap_bytes(uint64_t target_bytes, uint64_t usage_bytes) {
+  if (target_bytes == 0) return kMostPatientBytes;
+  return min(excess(target_bytes, usage_bytes) / 8, kMostPatientBytes);
+}
 
 struct SampleFacts {
   uint64_t site_live_bytes;  // with the new sample
   uint64_t object_bytes;
   uint64_t heap_bytes;
+  uint64_t patient_heap_bytes;
+  double site_live_objects;  // without the new sample
+  bool is_regrown_buffer;
   bool site_has_freed;
   bool heap_is_surging;  // the fast heap is growing by megabytes a second
 };
+
+// A few growing buffers can wait longer, with room to spare: routing moves a buffer whole.
+inline bool can_wait(const SampleFacts& facts) {
+  return facts.heap_bytes < facts.patient_heap_bytes ||
+         (facts.is_regrown_buffer && facts.site_live_objects < kNewPeaks &&
+          facts.patient_heap_bytes == kMostPatientBytes &&
+          facts.site_live_bytes < 4 * kMostPatientBytes);
+}
 
 // A steady site's estimate sets ever fewer records, while a leak's sets one with each sample.
 inline void note_sample(sites::Growth& growth, const SampleFacts& facts, Millis now) {
@@ -28,12 +48,21 @@ inline void note_sample(sites::Growth& growth, const SampleFacts& facts, Millis 
   growth.peak_bytes = facts.site_live_bytes;
   growth.peaked_at = now;
   ++growth.new_peaks;
-  if (facts.heap_bytes < kRouteFromHeapBytes) return;
+  if (facts.heap_bytes < kRouteFromHeapBytes || (!growth.mature && can_wait(facts))) return;
   // Many sites that each lose four large objects before they are found would lose too much.
   const bool cannot_wait = facts.heap_is_surging && !facts.site_has_freed &&
                            facts.object_bytes >= 64 * kKiB && facts.object_bytes <= 4 * kMiB;
   growth.growing |= cannot_wait || (growth.new_peaks >= kNewPeaks &&
                                     growth.peak_bytes >= growth.settled_bytes + kGrowthBytes);
+}
+
+// Called about once a second. From here on, a site that was not routed is judged by further growth.
+inline void review_age(sites::Growth& growth, Millis age) {
+  if (growth.mature || age < kMatureAfter) return;
+  growth.mature = true;
+  if (growth.growing || growth.new_peaks < kNewPeaks) return;
+  growth.settled_bytes = growth.peak_bytes;
+  growth.new_peaks = 0;
 }
 
 // Called about once a second. A site that had to be routed again is given twice as long to show
@@ -49,7 +78,8 @@ inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
               .peaked_at = now,
               .new_peaks = 0,
               .times_settled = growth.times_settled + 1,
-              .growing = false};
+              .growing = false,
+              .mature = true};
   } else if (!growth.growing && live_bytes >= growth.peak_bytes / 2) {
     growth.peaked_at = now;
   } else if (live_bytes < growth.peak_bytes / 2 && since_peak >= kForgetPeakAfter) {

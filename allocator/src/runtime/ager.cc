@@ -320,9 +320,10 @@ void Ager::make_private(const Lane& lane, Ledger& ledger, const Run& run) {
   }
 }
 
-void Ager::reap() {
+void Ager::reap(bool at_once) {
   for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
-    pool->reap([](const heap::Span& span) {
+    if (at_once && pool->tally.resident_hole_bytes() < kMiB) continue;
+    pool->reap(at_once, [](const heap::Span& span) {
       const Lane& lane = *arena::lane_containing(span.start, span.bytes());
       const size_t first = (span.start - lane.start) / kSliceBytes;
       for (size_t slice = first; slice < first + span.slices; ++slice) {

@@ -30,8 +30,9 @@ class Ager {
 
   // Returns how soon it wants the next round.
   Millis run(const Round& round);
-  // Destroys empty spans; once a second.
-  static void reap();
+  // Destroys the spans that have stayed empty, when called once a second. `at_once` takes all
+  // empty spans, from the pools that have much free.
+  static void reap(bool at_once);
 
   // The spill file's pages in the page cache.
   static uint64_t cache_bytes();

@@ -23,6 +23,8 @@ constexpr uint32_t kDenseSamplesPerSlice = 64;
 constexpr uint32_t kMostDenseSamples = 512;
 constexpr int32_t kGapWithoutSampling = 1024;
 
+std::atomic<size_t> fresh_slices;  // only paces the keeper
+
 ThreadState* current_thread() {
   return OAKUM_LIKELY(this_thread != &no_thread_state) ? this_thread : attach_thread();
 }
@@ -47,6 +49,11 @@ void note_growth(ClassSampling& state, size_t slices) {
   state.dense_samples_left =
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
+  if (heap::arena::lanes_used.get() == 0) return;
+  constexpr size_t kStride = heap::arena::kKeeperStrideBytes / heap::kSliceBytes;
+  if (fresh_slices.fetch_add(slices, kRelaxed) % kStride + slices >= kStride) {
+    heap::arena::keeper_bell.ring();
+  }
 }
 
 // Puts `object`, from the fast heap, on record; or swaps it for one from its site's pool.
@@ -88,7 +95,8 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   bool grew = false;
   if (gap < 0 && state.interval_bytes != 0) {
     result.object = heap::locked_heap::allocate(size_class, grew);
-    const sampling::Request request{bytes, slot_bytes, size_class, caller, state.interval_bytes};
+    const sampling::Request request{bytes,  slot_bytes,           size_class,
+                                    caller, state.interval_bytes, false};
     if (result.object != nullptr) result = take_sample(thread, request, result, may_route, false);
   } else if (may_route && is_routed(size_class)) {
     result = try_route(thread, size_class, bytes, caller, false);
@@ -130,8 +138,8 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
   if (result.zeroed) note_growth(state, 1);
   span->sampled = draw_large(*thread, span->slot_bytes);
   if (!span->sampled) return result;
-  const sampling::Request request{bytes, span->slot_bytes, heap::kLargeClass, caller,
-                                  state.interval_bytes};
+  const sampling::Request request{bytes,  span->slot_bytes,     heap::kLargeClass,
+                                  caller, state.interval_bytes, will_grow};
   return take_sample(*thread, request, result, may_route, will_grow);
 }
 
@@ -172,9 +180,9 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
   if (grows) note_growth(state, 1);
   span->sampled = draw_large(*thread, span->slot_bytes);
   if (span->sampled) {
-    sampling::record(*thread,
-                     {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes},
-                     span->start, false);
+    sampling::record(
+        *thread, {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes, true},
+        span->start, false);
   }
   return pointer_to(span->start);
 }

@@ -4,6 +4,7 @@
 #include "heap/page_heap.h"
 #include "os/credentials.h"
 #include "os/thread.h"
+#include "policy/routing.h"
 #include "runtime/ager.h"
 #include "runtime/disk.h"
 #include "runtime/pressure.h"
@@ -84,6 +85,7 @@ class Keeper {
     }
     const bool new_second = now >= next_second_;
     if (new_second) tidy(now);
+    balance_heaps();
 
     const Millis evict_after = pressure_.measure(now);
     service::switches.get()->heap_is_surging.set(pressure_.fast_heap_is_surging());
@@ -112,9 +114,19 @@ class Keeper {
                       status.field("Threads:").take_number() == (disk::started() ? 3 : 2);
     apply_mode();
     sampling::review_sites(now, service::switches.get()->routing.get());
-    Ager::reap();
+    Ager::reap(false);
     heap::registry::share_returned_spans();
     heap::page_heap::return_idle(false);
+  }
+
+  // The fast heap and each pool cannot use what the others have free, so they give way to growth.
+  void balance_heaps() {
+    const uint64_t claimed = heap::arena::claimed_bytes_total.get() - claimed_before_;
+    const uint64_t fast = service::fast_heap_bytes() + heap::page_heap::idle_bytes();
+    if (claimed + excess(fast, fast_bytes_before_) >= kMiB) Ager::reap(true);
+    heap::page_heap::return_some_idle(claimed);
+    claimed_before_ += claimed;
+    fast_bytes_before_ = service::fast_heap_bytes() + heap::page_heap::idle_bytes();
   }
 
   void apply_mode() {
@@ -150,6 +162,10 @@ class Keeper {
   void publish(Millis now) {
     abi::Totals totals{};
     pressure_.describe(now, totals);
+    service::switches.get()->patient_heap_bytes.set(policy::patient_heap_bytes(
+        totals.memory_target_bytes, totals.target_source == abi::TargetSource::kCgroup
+                                        ? totals.cgroup_usage_bytes
+                                        : totals.footprint_bytes));
     totals.mode = tolerating() ? abi::Mode::kTolerate : abi::Mode::kObserve;
     const os::SpillStatus spill = spill_status();
     totals.spill_state = spill.state;
@@ -179,6 +195,8 @@ class Keeper {
   os::File scratch_;
 
   abi::Mode ceiling_ = abi::Mode::kUnset;
+  uint64_t claimed_before_ = heap::arena::claimed_bytes_total.get();
+  uint64_t fast_bytes_before_ = 0;
   size_t mapping_budget_ = 0;
   size_t mapping_count_ = 0;
   Millis modules_loaded_at_ = 0;
@@ -193,7 +211,7 @@ class Keeper {
 };
 
 // Built anew for each keeper thread, since a forked child has none of its parent's descriptors.
-alignas(Keeper) char storage[sizeof(Keeper)];
+alignas(Keeper) OAKUM_TABLE char storage[sizeof(Keeper)];
 Keeper* the_keeper;
 
 }  // namespace

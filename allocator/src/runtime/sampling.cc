@@ -27,6 +27,9 @@ void judge_growth(sites::Site* site, const Request& request, uint64_t added_byte
       .site_live_bytes = site->live_bytes() + added_bytes,
       .object_bytes = request.slot_bytes,
       .heap_bytes = service::fast_heap_bytes() + heap::arena::claimed_bytes_total.get(),
+      .patient_heap_bytes = switches.patient_heap_bytes.get(),
+      .site_live_objects = site->sampled.live_objects,
+      .is_regrown_buffer = request.regrown,
       .site_has_freed = site->sampled.has_freed,
       .heap_is_surging = switches.heap_is_surging.get()};
   if (site->growth.growing || facts.site_live_bytes <= site->growth.peak_bytes) return;
@@ -67,6 +70,7 @@ void forget(uintptr_t object) {
 void review_sites(Millis now, bool routing) {
   const os::Guard guard(sites::lock);
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    policy::review_age(site->growth, excess(now, site->first_seen));
     policy::review(site->growth, site->live_bytes(), now);
     apply_route(site, routing);
   }

@@ -12,6 +12,7 @@ struct Request {
   heap::SizeClass size_class;
   sites::Frame caller;
   size_t interval_bytes;
+  bool regrown;  // by realloc
 };
 
 // Attributes `object` to its site, which may turn out to be growing. Returns the site's pool if it

@@ -15,6 +15,7 @@ struct Switches {
   Published<bool> sampling;
   Published<bool> routing;
   Published<bool> heap_is_surging;
+  Published<uint64_t> patient_heap_bytes;
 };
 extern Published<Switches*> switches;
 

@@ -1,5 +1,7 @@
 #include "sites/routes.h"
 
+#include "heap/metadata.h"
+
 namespace oakum::sites::routes {
 
 Published<uint32_t> routed_sites[heap::kClassCount];
@@ -9,7 +11,7 @@ namespace {
 constexpr size_t kMaxNodes = 32768;
 constexpr size_t kBuckets = 4096;
 
-// An index into `nodes`. The first kClassCount are the roots, so 0 is never a child.
+// An index into the table. The first kClassCount are the roots, so 0 is never a child.
 using NodeIndex = uint32_t;
 
 // Nodes are only ever added. Release and acquire on each link publish the node or pool behind it.
@@ -23,15 +25,24 @@ struct Node {
   std::atomic<heap::Pool*> pool;
 };
 
-Node nodes[kMaxNodes];
+// Mapped with the first route, since a table this large would slow the loading of every program.
+std::atomic<Node*> node_table;
 NodeIndex node_count = heap::kClassCount;
-std::atomic<NodeIndex> buckets[kBuckets];
+OAKUM_TABLE std::atomic<NodeIndex> buckets[kBuckets];
+
+Node* map_nodes() {
+  if (node_table.load(kRelaxed) == nullptr) {
+    void* table = heap::metadata::allocate(kMaxNodes * sizeof(Node));
+    node_table.store(static_cast<Node*>(table), kRelease);
+  }
+  return node_table.load(kRelaxed);
+}
 
 OAKUM_INLINE size_t bucket_of(NodeIndex parent, uintptr_t pc) {
   return ((pc + (uint64_t{parent} << 24)) * 0x9e37'79b9'7f4a'7c15) >> 52;
 }
 
-OAKUM_INLINE NodeIndex find_child(NodeIndex parent, uintptr_t pc) {
+OAKUM_INLINE NodeIndex find_child(const Node* nodes, NodeIndex parent, uintptr_t pc) {
   NodeIndex child = nodes[parent].first_child.load(kAcquire);
   if (child == 0 || nodes[child].pc == pc) return child;
   child = buckets[bucket_of(parent, pc)].load(kAcquire);
@@ -41,7 +52,7 @@ OAKUM_INLINE NodeIndex find_child(NodeIndex parent, uintptr_t pc) {
   return child;
 }
 
-NodeIndex add_child(NodeIndex parent, uintptr_t pc) {
+NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
   const NodeIndex child = node_count++;
   std::atomic<NodeIndex>& bucket = buckets[bucket_of(parent, pc)];
   nodes[child].pc = pc;
@@ -54,12 +65,12 @@ NodeIndex add_child(NodeIndex parent, uintptr_t pc) {
   return child;
 }
 
-NodeIndex add_path(const Site& site) {
+NodeIndex add_path(Node* nodes, const Site& site) {
   if (node_count + kIdentityFrames > kMaxNodes) return 0;
   NodeIndex node = site.size_class;
   for (size_t i = 0; i < min<size_t>(site.stack.size, kIdentityFrames); ++i) {
-    const NodeIndex child = find_child(node, site.stack.frames[i]);
-    node = child != 0 ? child : add_child(node, site.stack.frames[i]);
+    const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
+    node = child != 0 ? child : add_child(nodes, node, site.stack.frames[i]);
   }
   return node;
 }
@@ -68,7 +79,9 @@ NodeIndex add_path(const Site& site) {
 
 void set_routed(Site* site, bool routed) {
   if (site->routed == routed) return;
-  if (site->route == 0) site->route = add_path(*site);
+  Node* nodes = map_nodes();
+  if (nodes == nullptr) return;
+  if (site->route == 0) site->route = add_path(nodes, *site);
   if (site->route == 0) return;
   site->routed = routed;
   nodes[site->route].pool.store(routed ? site->pool : nullptr, kRelease);
@@ -80,13 +93,14 @@ void set_routed(Site* site, bool routed) {
 }
 
 heap::Pool* match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
-  NodeIndex index = find_child(size_class, frame.pc);
+  const Node* nodes = node_table.load(kAcquire);
+  NodeIndex index = nodes != nullptr ? find_child(nodes, size_class, frame.pc) : 0;
   if (index == 0) return nullptr;
   walker.begin(frame);
   for (size_t depth = 1; index != 0 && nodes[index].routed_below.get() != 0; ++depth) {
     const Node& node = nodes[index];
     if (depth == kIdentityFrames || !walker.step(frame, node.step)) return node.pool.load(kAcquire);
-    index = find_child(index, frame.pc);
+    index = find_child(nodes, index, frame.pc);
     // A stack that ends in something other than code has no node for it.
     if (index == 0) return node.pool.load(kAcquire);
   }

@@ -17,6 +17,7 @@ struct Growth {
   uint32_t new_peaks;  // since then
   uint32_t times_settled;
   bool growing;
+  bool mature;  // its first burst is over
 };
 
 // Estimates from samples of the site's objects in the fast heap.

@@ -26,11 +26,11 @@ struct Sample {
   uint64_t weight_bytes() const { return static_cast<uint64_t>(double{bytes} * objects); }
 };
 
-Site* site_buckets[kSiteBuckets];
+OAKUM_TABLE Site* site_buckets[kSiteBuckets];
 List<Site> all_sites;
 size_t site_count;
 
-Sample* sample_buckets[kSampleBuckets];
+OAKUM_TABLE Sample* sample_buckets[kSampleBuckets];
 
 std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
 size_t pool_count;

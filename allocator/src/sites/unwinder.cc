@@ -16,7 +16,7 @@ struct CachedStep {
   Step step;
 };
 
-CachedStep cache[kCacheSize];
+OAKUM_TABLE CachedStep cache[kCacheSize];
 ModuleTable* table;
 uint32_t table_generation;
 

@@ -1,5 +1,7 @@
 #include "policy/routing.h"
 
+#include <initializer_list>
+
 #include "support/random.h"
 
 using namespace oakum;
@@ -23,7 +25,10 @@ struct FakeSite {
   }
 
   void wait_seconds(uint64_t seconds) {
-    for (; seconds != 0; --seconds) review(growth, facts.site_live_bytes, now += kSecond);
+    for (; seconds != 0; --seconds) {
+      review_age(growth, age += kSecond);
+      review(growth, facts.site_live_bytes, now += kSecond);
+    }
   }
 
   // Returns how much that took.
@@ -39,15 +44,64 @@ struct FakeSite {
   SampleFacts facts{.site_live_bytes = 0,
                     .object_bytes = 48,
                     .heap_bytes = 100 * kMiB,
+                    .patient_heap_bytes = 0,
+                    .site_live_objects = 0,
+                    .is_regrown_buffer = false,
                     .site_has_freed = false,
                     .heap_is_surging = false};
   Millis now = 1000 * kSecond;
+  Millis age = 0;
 };
 
 }  // namespace
 
 TEST(a_leak_is_routed_before_it_has_lost_128_kib) {
   CHECK(FakeSite().leak_until_routed() <= 128 * kKiB);
+}
+
+TEST(a_new_site_that_only_fills_up_at_the_start_is_never_routed) {
+  FakeSite site;
+  site.facts.heap_bytes = 20 * kMiB;
+  site.facts.patient_heap_bytes = patient_heap_bytes(0, 0);
+  for (int count = 0; count < 1000; ++count) site.sample();
+  site.wait_seconds(60);
+  site.sample();  // chance sets a new record
+  CHECK(!site.routed());
+}
+
+TEST(patience_with_a_new_leak_ends_with_the_room_or_after_five_seconds) {
+  for (const bool by_age : {false, true}) {
+    FakeSite site;
+    site.facts.heap_bytes = 20 * kMiB;
+    site.facts.patient_heap_bytes = patient_heap_bytes(0, 0);
+    for (int count = 0; count < 100; ++count) site.sample();
+    CHECK(!site.routed());
+    if (by_age) {
+      site.wait_seconds(5);
+    } else {
+      site.facts.heap_bytes = site.facts.patient_heap_bytes;
+    }
+    CHECK(site.leak_until_routed() <= 128 * kKiB);
+  }
+}
+
+TEST(a_new_growing_buffer_waits_only_while_it_is_alone_and_there_is_room) {
+  const auto lost_bytes = [](double objects, uint64_t target_bytes) {
+    FakeSite site;
+    site.facts.is_regrown_buffer = true;
+    site.facts.site_live_objects = objects;
+    site.facts.patient_heap_bytes = patient_heap_bytes(target_bytes, 0);
+    return site.leak_until_routed();
+  };
+  CHECK(lost_bytes(1, 0) == 128 * kMiB);
+  CHECK(lost_bytes(kNewPeaks, 0) <= 128 * kKiB);
+  CHECK(lost_bytes(1, 128 * kMiB) <= 128 * kKiB);
+}
+
+TEST(patience_takes_at_most_an_eighth_of_the_room_under_a_target) {
+  CHECK(patient_heap_bytes(128 * kMiB, 48 * kMiB) == 10 * kMiB);
+  CHECK(patient_heap_bytes(128 * kMiB, 200 * kMiB) == 0);
+  CHECK(patient_heap_bytes(64 * kGiB, 0) == patient_heap_bytes(0, 0));
 }
 
 TEST(nothing_is_routed_in_a_small_heap) {

@@ -20,10 +20,10 @@ TEST(every_larger_size_is_large) {
   CHECK(class_of(SIZE_MAX) == kLargeClass);
 }
 
-TEST(a_slot_wastes_under_16_bytes_or_a_fifth_of_itself) {
+TEST(a_slot_wastes_under_16_bytes_or_a_ninth_of_itself) {
   for (size_t bytes = 1; bytes <= kMaxSmallBytes; ++bytes) {
     const size_t slot_bytes = slot_bytes_of(class_of(bytes));
-    CHECK(slot_bytes - bytes < max<size_t>(16, slot_bytes / 5));
+    CHECK(slot_bytes - bytes < max<size_t>(16, slot_bytes / 9));
   }
 }
 
