@@ -1,0 +1,41 @@
+"""The allocators that are compared, and how a program is put under each."""
+
+import os
+import sysconfig
+from dataclasses import dataclass, field
+from pathlib import Path
+
+LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
+BASELINE = "glibc"
+OURS = "oakum"
+
+
+@dataclass(frozen=True)
+class Allocator:
+    name: str
+    library: Path
+    settings: dict[str, str] = field(default_factory=dict)
+
+    def environment(self, spill_directory: Path) -> dict[str, str]:
+        return {
+            "PATH": os.defpath + ":/usr/sbin",
+            "LD_PRELOAD": str(self.library),
+            "OAKUM_SPILL_DIR": str(spill_directory),
+            "PYTHONMALLOC": "malloc",
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            **self.settings,
+        }
+
+
+def allocators(oakum: Path) -> list[Allocator]:
+    jemalloc = LIBRARIES / "libjemalloc.so.2"
+    return [
+        # Named, so that it also replaces the jemalloc that Debian's Redis is linked with.
+        Allocator(BASELINE, LIBRARIES / "libc.so.6"),
+        Allocator("jemalloc", jemalloc),
+        Allocator("jemalloc+prof", jemalloc, {"MALLOC_CONF": "prof:true"}),
+        Allocator("mimalloc", LIBRARIES / "libmimalloc.so.2"),
+        Allocator("TCMalloc", LIBRARIES / "libtcmalloc_minimal.so.4"),
+        Allocator(OURS, oakum.resolve()),
+    ]

@@ -1,0 +1,90 @@
+"""Runs one program under one allocator, and asks the kernel what it cost."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from footprint import footprint_bytes
+from peers import Allocator
+
+Command = Sequence[str | Path]
+LONGEST_RUN_SECONDS = 300
+
+
+@dataclass
+class Cost:
+    seconds: float = 0
+    cpu_seconds: float = 0  # of every thread, the allocator's own included
+    peak_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    allocator: Allocator
+    directory: Path  # for the program's files and for spill files
+    watch_footprint: bool = False  # which disturbs the timing
+
+    @contextlib.contextmanager
+    def running(self, command: Command) -> Iterator[tuple[int, Cost]]:
+        """Gives the pid. The cost is complete after the block, which must let the program end."""
+        cost = Cost()
+        began = time.perf_counter()
+        with subprocess.Popen(
+            command,
+            env=self.allocator.environment(self.directory),
+            cwd=self.directory,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        ) as process:
+            ended = threading.Event()
+            guard = threading.Thread(target=self._watch, args=(process, cost, ended))
+            guard.start()
+            try:
+                yield process.pid, cost
+                _, status, usage = os.wait4(process.pid, 0)
+                process.returncode = os.waitstatus_to_exitcode(status)
+                cost.seconds = cost.seconds or time.perf_counter() - began
+                cost.cpu_seconds = usage.ru_utime + usage.ru_stime
+            finally:
+                ended.set()
+                guard.join()
+                process.kill()
+        if process.returncode != 0:
+            raise subprocess.CalledProcessError(process.returncode, command)
+
+    def run(self, command: Command) -> Cost:
+        with self.running(command) as (_, cost):
+            return cost
+
+    def _watch(
+        self, process: "subprocess.Popen[bytes]", cost: Cost, ended: threading.Event
+    ) -> None:
+        deadline = time.monotonic() + LONGEST_RUN_SECONDS
+        while not ended.wait(0.005 if self.watch_footprint else 1):
+            if time.monotonic() > deadline:
+                process.kill()
+            if self.watch_footprint:
+                # It may end between two reads.
+                with contextlib.suppress(OSError, subprocess.CalledProcessError):
+                    now = footprint_bytes(process.pid, self.directory)
+                    cost.peak_bytes = max(cost.peak_bytes, now)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def await_listener(port: int) -> None:
+    for _ in range(3000):
+        with contextlib.suppress(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", port)).close()
+            return
+        time.sleep(0.01)
+    raise TimeoutError(f"nothing listens on port {port}")
