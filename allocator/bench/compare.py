@@ -18,6 +18,7 @@ from report import Report
 from results import Figures, Schedule, figures, mean_ratio, ratio
 
 MIB = 1 << 20
+LEAST_SPILL_RATE = 700_000
 OPERATIONS = {
     "small-churn": 30_000_000,
     "producer-consumer": 20_000_000,
@@ -90,7 +91,7 @@ class Comparison:
         run = partial(leaking_service, oakum=self.oakum)
         outcomes = self.only(BASELINE, OURS).measure("a leaking service", run)
         spilling = min(outcome.spilled_bytes_per_second for outcome in outcomes[OURS])
-        if spilling < 700e3:
+        if spilling < LEAST_SPILL_RATE:
             raise RuntimeError(f"the service spilled only {spilling:.0f} bytes a second")
         cpu = figures(outcomes, lambda outcome: outcome.cpu_seconds)
         p99 = figures(outcomes, lambda outcome: outcome.p99_ms)
