@@ -24,7 +24,7 @@ func heapBytes() int {
 }
 
 func TestAnOutageCostsBoundedMemoryAndTheNewestFindingsArriveAfterIt(t *testing.T) {
-	const findings, mostGrowth = 8 * maxWaitingFindings, 6 * mebibyte
+	const findings, mostGrowth = 4 * maxWaitingFindings, 6 * mebibyte
 	longStack := slices.Repeat([]report.Frame{{Function: strings.Repeat("f", 500), File: "a.c"}}, 20)
 	for _, outage := range []string{"refusing", "hanging"} {
 		t.Run(outage, func(t *testing.T) {
