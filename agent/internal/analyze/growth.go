@@ -19,6 +19,9 @@ const (
 	partShare     = 0.25
 	lastPartShare = 0.5
 
+	// Growth is fading when each part of a window has at most this share of the rate before it.
+	fadingShare = 0.75
+
 	// A stretch that grows at less than this share of the rate is a pause.
 	pauseShare = 0.25
 	// Growth has stopped when the present pause is this much longer than twice any earlier one.
@@ -52,7 +55,34 @@ func (h *history) currentGrowth() (bytesPerSecond float64, growing bool) {
 			break
 		}
 	}
+	for _, level := range h.levels {
+		if best.bytesPerSecond > 0 && h.fades(level) {
+			return 0, false
+		}
+	}
 	return best.bytesPerSecond, best.bytesPerSecond > 0
+}
+
+// fades reports whether a level's growth has slowed part by part, and has not just picked up again. A
+// cache does that as its hit rate climbs, yet looks steady in any short window. A leak beneath such a
+// cache shows once it keeps the rate from falling further.
+func (h *history) fades(w window) bool {
+	// The interval in which the growth began is partly quiet, so it is left out too.
+	for began := false; len(w) > 1 && !began; w = w[1:] {
+		began = h.points[w[1]].bytes > h.points[w[0]].bytes
+	}
+	if len(w) <= windowParts {
+		return false
+	}
+	var ceiling float64
+	for part, previous := 0, math.Inf(1); part < windowParts; part++ {
+		rate := rateBetween(h.part(w, part, windowParts))
+		if ceiling = fadingShare * previous; rate <= 0 || rate > ceiling {
+			return false
+		}
+		previous = rate
+	}
+	return rateBetween(h.ends(w[len(w)-2:])) <= ceiling
 }
 
 func (h *history) longestRise(level window) window {
@@ -85,7 +115,7 @@ func (h *history) risesSteadily(w window) bool {
 	intervals := len(w) - 1
 	parts := min(windowParts, intervals)
 	for part := range parts {
-		from, to := h.points[w[part*intervals/parts]], h.points[w[(part+1)*intervals/parts]]
+		from, to := h.part(w, part, parts)
 		share := partShare
 		if part == parts-1 {
 			share = lastPartShare

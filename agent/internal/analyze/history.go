@@ -72,6 +72,10 @@ type point struct {
 	peak     float64 // the most that it had held by then
 }
 
+func rateBetween(from, to point) float64 {
+	return (to.bytes - from.bytes) / (to.seconds - from.seconds)
+}
+
 // A history is one site's live bytes over time.
 type history struct {
 	*clock
@@ -113,3 +117,9 @@ func largestFall(points []point) (fall float64) {
 type window []int
 
 func (h *history) ends(w window) (first, last point) { return h.points[w[0]], h.points[w[len(w)-1]] }
+
+// part returns the ends of one of a window's about equal parts.
+func (h *history) part(w window, index, parts int) (from, to point) {
+	intervals := len(w) - 1
+	return h.points[w[index*intervals/parts]], h.points[w[(index+1)*intervals/parts]]
+}

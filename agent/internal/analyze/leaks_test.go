@@ -122,6 +122,49 @@ func TestAHealthySiteIsNeverListed(t *testing.T) {
 	}
 }
 
+// filling is a cache that adds only what it misses, so it has 63% of its size after one timeConstant.
+func filling(bytes, timeConstant float64) curve {
+	return func(s float64) float64 { return bytes * (1 - math.Exp(-s/timeConstant)) }
+}
+
+// listedShare is how often a site is listed, over evenly spaced moments.
+func listedShare(live curve, from, until float64) (share float64) {
+	const moments = 50
+	for moment := range moments {
+		now := from + (until-from)*float64(moment)/moments
+		share += float64(len(analyze.Leaks(shmtest.History(int(now), live)))) / moments
+	}
+	return share
+}
+
+func TestACacheThatFillsEverMoreSlowlyLeavesTheListLongBeforeItIsFull(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 40 {
+		bytes := 20 * mb * math.Pow(100, random.Float64())
+		timeConstant := []float64{50, 500, 5000}[random.IntN(3)] * (1 + 2*random.Float64())
+		if share := listedShare(filling(bytes, timeConstant), 1.5*timeConstant, 5*timeConstant); share > 0.1 {
+			t.Errorf("%.0f bytes with a time constant of %.0f s: listed %.0f%% of the time", bytes, timeConstant, 100*share)
+		}
+	}
+}
+
+func TestALeakShowsThroughACacheThatFillsFromTheSameStack(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 1))
+	for range 40 {
+		timeConstant := 20 * math.Pow(50, random.Float64())
+		cache := filling(200*mb, timeConstant)
+		rate := 200 * mb / timeConstant * math.Pow(0.05, random.Float64())
+		for name, live := range map[string]curve{
+			"from the start": plus(cache, leak(rate, 0)),
+			"later":          plus(cache, leak(rate, 5*timeConstant)),
+		} {
+			if share := listedShare(live, 8*timeConstant, 20*timeConstant); share < 0.99 {
+				t.Errorf("%.0f bytes a second %s, with a time constant of %.0f s: listed %.0f%% of the time", rate, name, timeConstant, 100*share)
+			}
+		}
+	}
+}
+
 func TestSamplingNoiseIsNotALeak(t *testing.T) {
 	const seconds = 400
 	for seed := range uint64(60) {
