@@ -29,7 +29,7 @@ var roomyLimits = &limits{memoryTarget: 256 * mib, spillCap: 256 * mib}
 // A result is what oakum said about one run, and what really happened.
 type result struct {
 	run
-	lasted                     time.Duration
+	lasted, worstLag           time.Duration
 	warmingSites, finalSites   []site
 	alerts                     alertRecord
 	asItIs, withoutOakum       []forecast
@@ -78,6 +78,9 @@ func (s suite) start(t *testing.T, r run, prepare func(*server)) *server {
 }
 
 func (s suite) underOakum(t *testing.T, r *result) {
+	if r.risesFor > time.Duration(scaled(leakAlertAfter)) {
+		t.Skipf("its first rise lasts up to %v, which rules %d times as quick must take for a leak; use -speedup 1", r.risesFor, *speedup)
+	}
 	running := s.start(t, r.run, func(started *server) {
 		mode, bounds, metrics := "tolerate", cmp.Or(r.limits, roomyLimits), nodetest.FreeAddress(t)
 		if r.observe {
@@ -102,5 +105,6 @@ func (s suite) underOakum(t *testing.T, r *result) {
 	}
 	r.finalSites = running.firstSites()
 	r.alerts = s.prometheus.record(t, r.name, running.loadedAt)
+	r.worstLag = running.worstLag.get()
 	r.lasted = time.Since(running.loadedAt)
 }

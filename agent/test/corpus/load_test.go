@@ -25,8 +25,26 @@ func (j job) inBurstsOf(requests int) job {
 	return j
 }
 
+// A lag is the furthest that a load fell behind. A long one stretches the run's shape.
+type lag struct {
+	mutex sync.Mutex
+	worst time.Duration
+}
+
+func (l *lag) note(behind time.Duration) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.worst = max(l.worst, behind)
+}
+
+func (l *lag) get() time.Duration {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.worst
+}
+
 // drive keeps to a timetable, and so catches up after the machine was busy.
-func (j job) drive(ctx context.Context, send sender, began time.Time, seed uint64) error {
+func (j job) drive(ctx context.Context, send sender, began time.Time, seed uint64, worst *lag) error {
 	random, burst := rand.New(rand.NewPCG(seed, 0)), max(j.burst, 1)
 	for n := 0; ; n++ {
 		due := began.Add(seconds(float64(n-n%burst) / j.perSecond))
@@ -36,6 +54,7 @@ func (j job) drive(ctx context.Context, send sender, began time.Time, seed uint6
 			}
 			return nil
 		}
+		worst.note(time.Since(due))
 		if err := send(n, random); err != nil {
 			return fmt.Errorf("request %d: %w", n, err)
 		}
@@ -54,7 +73,7 @@ func (s *server) load(jobs []job) {
 	s.loadedAt = time.Now()
 	for i, j := range jobs {
 		running.Go(func() {
-			if err := j.drive(ctx, senders[i], s.loadedAt, *seed<<8+uint64(i)); err != nil {
+			if err := j.drive(ctx, senders[i], s.loadedAt, *seed<<8+uint64(i), &s.worstLag); err != nil {
 				s.t.Errorf("job %d: %v", i, err)
 			}
 		})

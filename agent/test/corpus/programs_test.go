@@ -33,7 +33,8 @@ func node(s *server) {
 func java(options ...string) program {
 	return func(s *server) {
 		s.start(slices.Concat(
-			[]string{"java", "-Xmx128m", "-XX:MaxDirectMemorySize=32m", "-Dsun.net.httpserver.nodelay=true"},
+			[]string{"java", "-Xmx128m", "-XX:MaxDirectMemorySize=32m",
+				"-Dsun.net.httpserver.nodelay=true", "-Dsun.net.httpserver.idleInterval=3600"},
 			options, []string{"-cp", s.installed, "Shop", portOf(s.address)})...)
 		s.awaitListener()
 	}

@@ -33,7 +33,7 @@ func scaled(shipped time.Duration) model.Duration {
 }
 
 // scaledRules shortens every duration, including the hour within which exhaustion is "soon".
-// Thresholds on sizes and rates stay as shipped.
+// Thresholds on sizes and rates stay as shipped. The memory target stands in for a cgroup's limit.
 func scaledRules(t *testing.T) []byte {
 	shipped, err := os.ReadFile(nodetest.Built(t, "alerts/rules.yaml"))
 	must(t, err)
@@ -42,7 +42,7 @@ func scaledRules(t *testing.T) []byte {
 		must(t, err)
 		return scaled(time.Duration(duration)).String()
 	})
-	return []byte(strings.ReplaceAll(rules, "< 3600", fmt.Sprint("< ", 3600 / *speedup)))
+	return []byte(strings.NewReplacer("< 3600", fmt.Sprint("< ", 3600 / *speedup), `source="cgroup"`, `source="target"`).Replace(rules))
 }
 
 type prometheus struct {

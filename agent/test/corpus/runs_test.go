@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"time"
 )
 
 // A run is one program under one load.
@@ -18,6 +19,8 @@ type run struct {
 	// trueSite matches the leaking stack: function names or else modules, innermost first, joined
 	// by " < ". Each comes from the program's source and from Valgrind, heaptrack or gdb, never from oakum.
 	trueSite string
+	// risesFor is set where a healthy program is known to grow without a pause for minutes.
+	risesFor time.Duration
 	limits   *limits // set where a steady leak is run until it reaches them, to check the forecast
 }
 
@@ -54,7 +57,7 @@ var (
 var leaking = []run{
 	{
 		name: "ujson-integers", program: python(), work: pythonWork, leak: []job{post(5, "parse", hugeIntegers)},
-		trueSite: `^ujson\S+ < .*JSON_DecodeObject`, limits: &limits{128 * mib, 48 * mib},
+		trueSite: `^(\w+Malloc < )*ujson\S+ < .*JSON_DecodeObject`, limits: &limits{128 * mib, 48 * mib},
 	},
 	{
 		name: "ujson-failed-dump", program: python(), observe: true, work: pythonWork, leak: []job{get(5, "export", 3000)},
@@ -157,7 +160,8 @@ var healthy = []run{
 	},
 	{name: "python-cache", program: python("PYTHONMALLOC=malloc"), work: pythonWork},
 	{name: "python-batch-sawtooth", program: python(), work: []job{post(10, "event", anEvent)}},
-	{name: "node-cache", program: node, work: nodeWork},
+	{name: "node-cache", program: node, work: []job{get(5, "catalogue", 1000)}},
+	{name: "node-cache-rarely-collected", program: node, work: nodeWork, risesFor: 6 * time.Minute},
 	{name: "node-garbage-sawtooth", program: node, observe: true, work: []job{get(10, "digest", 3000)}},
 	{name: "java-cache", program: java("-XX:+UseG1GC"), work: []job{get(5, "page", 3000), get(15, "image", 2000).inBurstsOf(5)}},
 	{name: "java-garbage-sawtooth", program: java("-XX:+UseParallelGC"), work: []job{get(12, "frame", 3000).inBurstsOf(4)}},

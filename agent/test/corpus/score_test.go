@@ -17,8 +17,8 @@ const (
 	mostForecastError = 0.15
 	// A healthy run proves nothing if oakum could not see it.
 	leastSeenShare = 0.75
-	// A leak has had time to alert after the rule's half hour, and as long again to be noticed.
-	longEnoughToAlert = time.Hour
+	// The shipped rule's wait. A leak must alert in a run that leaves as long again to notice it.
+	leakAlertAfter = 30 * time.Minute
 )
 
 func score(t *testing.T, results []*result) {
@@ -33,13 +33,13 @@ func score(t *testing.T, results []*result) {
 
 func printTable(t *testing.T, results []*result) {
 	table := tabwriter.NewWriter(t.Output(), 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "run\tlisted\tleak alert's condition held\tfirst site at the end\talerts")
+	fmt.Fprintln(table, "run\tload's worst lag\tlisted\tleak alert's condition held\tfirst site at the end\talerts")
 	for _, r := range results {
 		first := "none"
 		if len(r.finalSites) > 0 {
 			first = fmt.Sprintf("%.1f MiB, %.1f KiB/s", r.finalSites[0].Live/mib, r.finalSites[0].Rate/1024)
 		}
-		fmt.Fprintf(table, "%s\t%.0f%%\t%.0f of %.0f s\t%s\t%s\n", r.name, 100*r.alerts.namedShare,
+		fmt.Fprintf(table, "%s\t%.0f s\t%.0f%%\t%.0f of %.0f s\t%s\t%s\n", r.name, r.worstLag.Seconds(), 100*r.alerts.namedShare,
 			r.alerts.leakHeld.Seconds(), r.lasted.Seconds(), first, strings.Join(r.alerts.fired, " "))
 	}
 	must(t, table.Flush())
@@ -56,7 +56,7 @@ func scoreLeaks(t *testing.T, leaks []*result) {
 		}
 		if slices.Contains(r.alerts.fired, "OakumLeakGrowing") {
 			alerted++
-		} else if r.lasted >= time.Duration(scaled(longEnoughToAlert)) {
+		} else if r.lasted >= time.Duration(scaled(2*leakAlertAfter)) {
 			t.Errorf("%s: OakumLeakGrowing never fired", r.name)
 		}
 	}

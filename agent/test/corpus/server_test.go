@@ -43,6 +43,7 @@ type server struct {
 	address, secureAddress string
 	certificates           *x509.CertPool
 	input                  io.Writer // takes requests as lines
+	worstLag               lag
 	loadedAt               time.Time
 }
 

@@ -4,23 +4,28 @@
 const crypto = require("node:crypto");
 const http = require("node:http");
 
-const CACHED_PAGES = 600;
-const pages = new Map();
 const uploads = [];
 
 function render(key, lines) {
   return Buffer.from(JSON.stringify({ id: key, text: `product ${key} `.repeat(lines) }));
 }
 
+// A Map keeps its order, so the first key is the least recently used. Evicted Buffers are old, and
+// wait for a full collection, which V8 starts when they add up to tens of megabytes.
+function cache(capacity, lines) {
+  const entries = new Map();
+  return (key) => {
+    const entry = entries.get(key) ?? render(key, lines);
+    entries.delete(key);
+    entries.set(key, entry);
+    if (entries.size > capacity) entries.delete(entries.keys().next().value);
+    return entry;
+  };
+}
+
 const routes = {
-  // A Map keeps its order, so the first key is the least recently used.
-  page(key) {
-    const page = pages.get(key) ?? render(key, 800);
-    pages.delete(key);
-    pages.set(key, page);
-    if (pages.size > CACHED_PAGES) pages.delete(pages.keys().next().value);
-    return page;
-  },
+  page: cache(600, 800),
+  catalogue: cache(100, 20_000),
 
   // Its Buffer is freed whenever the collector next runs.
   digest(key) {
