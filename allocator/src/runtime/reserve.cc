@@ -115,7 +115,7 @@ bool Reserve::extend(Lane& lane, size_t bytes) {
                       file_.map_shared(address, bytes, file_offset);
   {
     const os::Guard guard(arena::lock);
-    lane.ledger = ledger;
+    if (lane.ledger == nullptr) lane.ledger = ledger;  // others read it without the lock
     if (mapped) lane.mapped += bytes;
     if (!mapped) lane.state.set(Lane::kClosing);
     arena::stalled.set(false);
