@@ -1,7 +1,7 @@
 # Real programs under glibc and under each mode, with a library that spills at every chance.
 # `make dropin-programs RUN='redis git'` and `make dropin-cpython RUN=test_dict` run some of them.
 DROPIN := allocator/test/dropin
-DROPIN_LIBRARY ?= $(BUILD)/eager/liboakum.so
+DROPIN_LIBRARY := $(BUILD)/eager/liboakum.so
 DROPIN_WITNESS := $(ALLOCATOR_TEST_BUILD)/glibc/dropin/witness
 DROPIN_RESULTS := $(BUILD)/dropin/cpython
 dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) --witness $(DROPIN_WITNESS)
@@ -9,14 +9,19 @@ dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) 
 $(DROPIN_WITNESS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 
-.PHONY: dropin dropin-programs dropin-cpython
+.PHONY: dropin dropin-programs dropin-cpython test-dropin
 dropin: dropin-programs dropin-cpython
-soak: dropin
+soak: dropin test-hazards-musl
+TESTS += test-dropin test-hazards
+
+test-dropin: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
+	@$(NEED) python3 redis-server git
+	$(call dropin_script,against_glibc.py) redis git
 
 dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 stress-ng redis-server postgresql nginx squid git g++ default-jdk-headless
 	@command -v node >/dev/null || $(NEED) nodejs
-	$(DROPIN)/loopback-only $(call dropin_script,compare.py) $(RUN)
+	$(DROPIN)/loopback-only $(call dropin_script,against_glibc.py) $(RUN)
 
 # Results are kept until the library changes, so an interrupted run carries on where it stopped.
 $(DROPIN_RESULTS)/begun: $(DROPIN_LIBRARY)
@@ -42,7 +47,7 @@ $(HAZARDS_GLIBC)/glibc/failures.o: ALLOCATOR_TEST_FLAGS += -fexceptions
 $(HAZARDS_GLIBC)/glibc/pinned_buffers.o lint-clang-tidy: | hazard-headers
 $(HAZARDS_GLIBC)/glibc/no_libc: | $(HAZARDS_GLIBC)/without_libc
 
-.PHONY: hazard-headers test-hazards known-differences
+.PHONY: hazard-headers test-hazards test-hazards-musl known-differences
 hazard-headers:
 	@$(NEED) liburing-dev
 
@@ -56,9 +61,11 @@ $(HAZARDS_GLIBC)/without_libc: $(HAZARDS)/without_libc.c | allocator-test-compil
 	@mkdir -p $(@D)
 	@$(CC) -nostdlib -fPIE -pie $< -o $@
 
-test-hazards: bin/liboakum.so $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED) $(HAZARDS_RELEASED)
-	@$(ALLOCATOR_TEST)/run --preload $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED) \
-		--preload bin/liboakum.so $(HAZARDS_RELEASED)
+test-hazards: bin/liboakum.so $(HAZARDS_RELEASED)
+	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^
+
+test-hazards-musl: $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED)
+	@$(ALLOCATOR_TEST)/run --preload $^
 
 known-differences: bin/liboakum.so $(HAZARDS_KNOWN)
-	@$(ALLOCATOR_TEST)/run --preload bin/liboakum.so $(HAZARDS_KNOWN)
+	@$(ALLOCATOR_TEST)/run --preload $^

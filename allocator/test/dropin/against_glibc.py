@@ -1,0 +1,72 @@
+"""Runs real programs under glibc and under each mode, and fails if any result differs."""
+
+import argparse
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from subjects import compilers, databases, proxies, runtimes, stress
+from trial import GLIBC, OBSERVE, TOLERATE, Evidence, Trial, TrialError, open_trial, require
+
+# Each does its work, checks what it can by itself, and returns what must not depend on malloc.
+Program = Callable[[Trial], object]
+
+PROGRAMS: dict[str, Program] = {
+    "stress-ng": stress.stress_ng,
+    "redis": databases.redis,
+    "postgresql": databases.postgresql,
+    "nginx": proxies.nginx,
+    "squid": proxies.squid,
+    "git": compilers.git,
+    "gcc": compilers.gcc,
+    "node": runtimes.node,
+    "java": runtimes.java,
+}
+
+
+def check_library_did_its_part(mode: str, seen: Evidence) -> None:
+    if mode == TOLERATE:
+        require(seen.evicted_bytes > 0, "nothing spilled, so the run proves little")
+    elif mode == OBSERVE:
+        require(seen.samples > 0, "nothing was sampled, so the run proves little")
+        require(seen.spill_file_bytes == 0, "observe mode took disk space")
+
+
+def agrees_with_glibc(name: str, library: Path, witness: Path) -> bool:
+    results = {}
+    for mode in (GLIBC, TOLERATE, OBSERVE):
+        began = time.monotonic()
+        with open_trial(mode, library, witness) as trial:
+            try:
+                results[mode] = PROGRAMS[name](trial)
+                require(results[mode] == results[GLIBC], f"the results differ: {results}")
+                require(b"oakum: " not in trial.log.read_bytes(), "the library complained")
+                seen = trial.evidence()
+                check_library_did_its_part(mode, seen)
+            except (TrialError, OSError, subprocess.TimeoutExpired) as error:
+                print(f"FAIL  {name}, {mode}: {error}")
+                print(trial.log.read_text(errors="replace")[-4000:])
+                return False
+        print(f"ok    {name}, {mode} ({time.monotonic() - began:.0f}s): {seen}")
+    return True
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--library", type=Path, required=True)
+    parser.add_argument("--witness", type=Path, required=True)
+    parser.add_argument("programs", nargs="*", help=f"some of: {' '.join(PROGRAMS)}")
+    options = parser.parse_args()
+    if unknown := set(options.programs) - set(PROGRAMS):
+        parser.error(f"no such program: {' '.join(unknown)}")
+    agreed = [
+        agrees_with_glibc(name, options.library, options.witness)
+        for name in options.programs or PROGRAMS
+    ]
+    sys.exit(not all(agreed))
+
+
+if __name__ == "__main__":
+    main()

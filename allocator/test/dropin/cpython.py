@@ -1,0 +1,133 @@
+"""Runs CPython's regression suite under the library, a module at a time.
+
+A module that fails is run under glibc too, and counts against the library unless it fails there in
+the same way. Each result is kept in a file, so a run that was interrupted carries on.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from trial import GLIBC, MIB, OBSERVE, TOLERATE, Evidence, open_trial
+
+PYTHON = "/usr/bin/python3"
+MODULE_SECONDS = 1500
+
+# These look up names or dial something other than loopback, even with no network resource.
+LEFT_OUT = frozenset(
+    f"test_{name}"
+    for name in (
+        *("asyncio", "audit", "imaplib", "logging", "nis", "nntplib", "smtpd", "smtplib"),
+        *("smtpnet", "socket", "socketserver", "syslog", "timeout", "urllib", "urllib2"),
+        *("urllib2net", "urllibnet", "uuid", "xmlrpc_net"),
+    )
+)
+CASES_LEFT_OUT = "*make_msgid*"
+
+
+class Result(NamedTuple):
+    status: int | None  # None if it ran out of time
+    failures: list[str]
+    cases: int
+    samples: int
+    evicted_bytes: int
+    returned_bytes: int
+
+    def agrees_with(self, other: "Result") -> bool:
+        return (self.status, self.failures) == (other.status, other.failures)
+
+
+class Suite(NamedTuple):
+    library: Path
+    witness: Path
+    results: Path
+
+    def result(self, module: str, mode: str) -> Result:
+        record = self.results / mode / f"{module}.json"
+        if not record.exists():
+            record.parent.mkdir(parents=True, exist_ok=True)
+            result = self.run(module, mode, record.with_suffix(".log"))
+            record.write_text(json.dumps(result._asdict()))
+        return Result(**json.loads(record.read_text()))
+
+    def run(self, module: str, mode: str, log: Path) -> Result:
+        with open_trial(mode, self.library, self.witness) as trial:
+            process = trial.start(
+                *(PYTHON, "-m", "test", "--verbose", "--ignore", CASES_LEFT_OUT, module),
+                # With no target, pages that keep coming back wait longer, which saves hours.
+                variables={"PYTHONMALLOC": "malloc", "OAKUM_MEMORY_TARGET": ""},
+                unprivileged=True,
+            )
+            with suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=MODULE_SECONDS)
+            status = process.returncode
+            seen = trial.evidence()
+            shutil.copy(trial.log, log)
+        output = log.read_text(errors="replace")
+        failures = re.findall(r"^(?:FAIL|ERROR): (\S+ \(\S+\))", output, re.MULTILINE)
+        cases = sum(map(int, re.findall(r"^Ran (\d+) tests? in", output, re.MULTILINE)))
+        return Result(
+            status,
+            sorted(set(failures)),
+            cases,
+            seen.samples,
+            seen.evicted_bytes,
+            seen.returned_bytes,
+        )
+
+
+def all_modules() -> list[str]:
+    listed = subprocess.check_output([PYTHON, "-m", "test", "--list-tests"], text=True).split()
+    return [module for module in listed if module not in LEFT_OUT]
+
+
+def compare(suite: Suite, modules: list[str], mode: str) -> bool:
+    results = []
+    differing = []
+    for module in modules:
+        result = suite.result(module, mode)
+        results.append(result)
+        verdict = "ok"
+        if result.status != 0:
+            verdict = "same" if result.agrees_with(suite.result(module, GLIBC)) else "FAIL"
+        if verdict == "FAIL":
+            differing.append(module)
+        print(f"{verdict:5} {module}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
+    total = Evidence(
+        samples=sum(result.samples for result in results),
+        evicted_bytes=sum(result.evicted_bytes for result in results),
+        returned_bytes=sum(result.returned_bytes for result in results),
+    )
+    spilling = sum(result.evicted_bytes > 0 for result in results)
+    print(
+        f"{mode}: {len(modules)} modules, {sum(result.cases for result in results)} cases; "
+        f"{total}; {spilling} modules spilled; unlike glibc: {' '.join(differing) or 'none'}"
+    )
+    exercised = total.returned_bytes > 0 if mode == TOLERATE else total.samples > 0 and not spilling
+    if not exercised:
+        print(f"FAIL  the library did not do what {mode} mode should")
+    return exercised and not differing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--library", type=Path, required=True)
+    parser.add_argument("--witness", type=Path, required=True)
+    parser.add_argument("--results", type=Path, required=True)
+    parser.add_argument("--mode", choices=(TOLERATE, OBSERVE), action="append")
+    parser.add_argument("modules", nargs="*")
+    options = parser.parse_args()
+    suite = Suite(options.library, options.witness, options.results)
+    modules = options.modules or all_modules()
+    agreed = [compare(suite, modules, mode) for mode in options.mode or (TOLERATE, OBSERVE)]
+    sys.exit(not all(agreed))
+
+
+if __name__ == "__main__":
+    main()

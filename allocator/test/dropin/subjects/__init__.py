@@ -1,0 +1,1 @@
+"""The work that each real program is given. It depends only on trial.py."""
