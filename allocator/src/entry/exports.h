@@ -21,7 +21,7 @@ namespace oakum::entry {
 // The program brought its own allocator, so every call is passed on as if we were not loaded.
 extern Published<bool> standing_aside;
 
-// The definition that ours hides. Looked up on first use, which takes the loader's lock.
+// The definition that ours hides. Looked up on first use.
 template <typename Signature>
 class Next {
  public:
@@ -45,13 +45,6 @@ Function* as_bound_at_run_time(Function* function) {
   asm("" : "+r"(function));
   return function;
 }
-
-// Resolves the calls that a forked child or a signal handler may make, when the lock is out of
-// reach.
-void resolve_process_calls();
-void resolve_memory_calls();
-void resolve_shared_lock_calls();
-void resolve_file_calls();
 
 // Prepares the watched heap for a system call. True if nothing is left for the kernel to do.
 bool emulate_memory_call(long number, long address, long bytes, long detail, long flags);

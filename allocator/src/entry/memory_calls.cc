@@ -74,16 +74,6 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
   }
 }
 
-void resolve_memory_calls() {
-  next_madvise.get();
-  next_mprotect.get();
-  next_pkey_mprotect.get();
-  next_mmap.get();
-  next_mlock.get();
-  next_mlock2.get();
-  next_mlockall.get();
-}
-
 }  // namespace oakum::entry
 
 using namespace oakum::entry;  // NOLINT(google-build-using-namespace)

@@ -53,14 +53,6 @@ void prepare_for_pinning(long number, long second, long third) {
   if (number == SYS_io_uring_register && registers_buffers(second)) runtime::withdraw_from_file();
 }
 
-void resolve_file_calls() {
-  next_open.get();
-  next_openat.get();
-  next_checked_open.get();
-  next_checked_openat.get();
-  next_fcntl.get();
-}
-
 }  // namespace oakum::entry
 
 using namespace oakum::entry;  // NOLINT(google-build-using-namespace)

@@ -162,18 +162,6 @@ void register_fork_handlers() {
   }
 }
 
-void resolve_process_calls() {
-  next_fflush.get();
-  next_bare_fork.get();
-  next_clone.get();
-  next_syscall.get();
-  next_setuid.get();
-  next_setreuid.get();
-  next_setresuid.get();
-  next_unshare.get();
-  next_setns.get();
-}
-
 }  // namespace oakum::entry
 
 using namespace oakum;         // NOLINT(google-build-using-namespace)

@@ -3,8 +3,6 @@
 // such locks are made private from the start. Robust mutexes count as process-shared.
 #include <pthread.h>
 
-#include <initializer_list>
-
 #include "entry/exports.h"
 #include "heap/arena.h"
 #include "runtime/privatize.h"
@@ -35,19 +33,6 @@ void make_private_if(ReadAttribute& reader, const void* attributes, void* lock, 
 }
 
 }  // namespace
-
-void resolve_shared_lock_calls() {
-  next_sem_init.get();
-  next_mutex_init.get();
-  next_cond_init.get();
-  next_rwlock_init.get();
-  next_barrier_init.get();
-  next_set_stack.get();
-  for (ReadAttribute* reader : {&mutex_is_robust, &mutex_is_shared, &cond_is_shared,
-                                &rwlock_is_shared, &barrier_is_shared}) {
-    reader->get();
-  }
-}
 
 }  // namespace oakum::entry
 

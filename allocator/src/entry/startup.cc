@@ -45,10 +45,7 @@ void leave_marker(const char* name) {
 __attribute__((constructor)) void start_up() {
   if (as_bound_at_run_time(getenv) == nullptr) return;
   runtime::load_settings();
-  resolve_process_calls();
-  resolve_memory_calls();
-  resolve_shared_lock_calls();
-  resolve_file_calls();
+  os::remember_first_modules();
   if (!malloc_is_ours() || uses_another_allocators_interface()) {
     standing_aside.set(true);
     runtime::this_thread = &runtime::no_thread_state;

@@ -10,12 +10,26 @@ namespace {
 
 class DynamicSymbols {
  public:
-  explicit DynamicSymbols(const dl_phdr_info& module) : bias_(module.dlpi_addr) {
+  struct Location {
+    uintptr_t bias;
+    const Elf64_Dyn* dynamic;
+  };
+
+  static Location locate(const dl_phdr_info& module) {
+    Location location{module.dlpi_addr, nullptr};
     for (size_t i = 0; i < module.dlpi_phnum; ++i) {
       const Elf64_Phdr& header = module.dlpi_phdr[i];
-      if (header.p_type == PT_DYNAMIC) read_dynamic(pointer_to<Elf64_Dyn>(bias_ + header.p_vaddr));
+      if (header.p_type != PT_DYNAMIC) continue;
+      location.dynamic = pointer_to<Elf64_Dyn>(location.bias + header.p_vaddr);
     }
+    return location;
   }
+
+  explicit DynamicSymbols(Location location) : bias_(location.bias), dynamic_(location.dynamic) {
+    if (dynamic_ != nullptr) read_dynamic(dynamic_);
+  }
+
+  Location location() const { return {bias_, dynamic_}; }
 
   bool is_ours() const { return bias_ == address_of(__ehdr_start); }
 
@@ -79,6 +93,7 @@ class DynamicSymbols {
   }
 
   uintptr_t bias_;
+  const Elf64_Dyn* dynamic_;
   const Elf64_Sym* symbols_ = nullptr;
   const char* names_ = nullptr;
   const uint16_t* versions_ = nullptr;
@@ -86,10 +101,15 @@ class DynamicSymbols {
   const uint32_t* old_hash_ = nullptr;
 };
 
+// The modules after ours, up to libc. They came with the program, so they are never unloaded.
+constexpr size_t kMostFirstModules = 256;
+DynamicSymbols::Location first_modules[kMostFirstModules];
+std::atomic<size_t> first_module_count;  // release and acquire publish them
+
 template <typename Matches>
 bool any_module(Matches matches) {
   const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
-    return (*static_cast<Matches*>(context))(DynamicSymbols(*module));
+    return (*static_cast<Matches*>(context))(DynamicSymbols(DynamicSymbols::locate(*module)));
   };
   return dl_iterate_phdr(visit, &matches) != 0;
 }
@@ -110,7 +130,19 @@ bool is_our_code(uintptr_t address) {
   return address > address_of(__ehdr_start) && address < address_of(_etext);
 }
 
+void remember_first_modules() {
+  size_t count = 0;
+  const bool ends_in_time = any_later_module([&](const DynamicSymbols& module) {
+    first_modules[count++] = module.location();
+    return count == kMostFirstModules || module.find("__libc_start_main") != nullptr;
+  });
+  if (ends_in_time) first_module_count.store(count, kRelease);
+}
+
 void* find_next_function(const char* name) {
+  for (size_t index = 0; index < first_module_count.load(kAcquire); ++index) {
+    if (void* function = DynamicSymbols(first_modules[index]).find(name)) return function;
+  }
   void* found = nullptr;
   any_later_module([&](const DynamicSymbols& module) {
     found = module.find(name);

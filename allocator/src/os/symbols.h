@@ -8,6 +8,10 @@ namespace oakum::os {
 
 bool is_our_code(uintptr_t address);
 
+// From now on, a function of libc's is found without the loader's lock, which is out of reach in a
+// forked child or a signal handler.
+void remember_first_modules();
+
 // The first definition in a module loaded after ours, or null. Takes the loader's lock.
 void* find_next_function(const char* name);
 
