@@ -9,7 +9,8 @@ ALLOCATOR_TEST_LANGUAGE := -std=c++20 -Iallocator -Iallocator/src -I$(ALLOCATOR_
 ALLOCATOR_TEST_FLAGS = $(ALLOCATOR_TEST_LANGUAGE) -O1 -g -fPIC -fno-builtin -fno-exceptions \
 	-fno-rtti -fno-threadsafe-statics -Wall -Wextra -pthread
 ALLOCATOR_TEST_CXX_glibc = $(CXX)
-ALLOCATOR_TEST_CXX_musl = musl-gcc
+# Debian's wrapper leaves out the index of unwind tables, which Alpine's programs have.
+ALLOCATOR_TEST_CXX_musl = musl-gcc -Wl,--eh-frame-hdr
 
 # The objects of one libc for some source files, or for all those in a folder.
 allocator_test_objects = $(patsubst $(ALLOCATOR_TEST)/%.cc,$(ALLOCATOR_TEST_BUILD)/$(1)/%.o,\

@@ -66,9 +66,9 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
 }
 
 NodeIndex add_path(Node* nodes, const Site& site) {
-  if (node_count + kIdentityFrames > kMaxNodes) return 0;
+  if (node_count + site.stack.identity > kMaxNodes) return 0;
   NodeIndex node = site.size_class;
-  for (size_t i = 0; i < min<size_t>(site.stack.size, kIdentityFrames); ++i) {
+  for (size_t i = 0; i < site.stack.identity; ++i) {
     const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
     node = child != 0 ? child : add_child(nodes, node, site.stack.frames[i]);
   }
@@ -97,14 +97,18 @@ heap::Pool* match(heap::SizeClass size_class, Frame frame, StackWalker& walker) 
   NodeIndex index = nodes != nullptr ? find_child(nodes, size_class, frame.pc) : 0;
   if (index == 0) return nullptr;
   walker.begin(frame);
-  for (size_t depth = 1; index != 0 && nodes[index].routed_below.get() != 0; ++depth) {
+  // The longest routed stack that this one starts with.
+  heap::Pool* found = nullptr;
+  while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
-    if (depth == kIdentityFrames || !walker.step(frame, node.step)) return node.pool.load(kAcquire);
+    if (heap::Pool* pool = node.pool.load(kAcquire)) {
+      found = pool;
+      if (node.routed_below.get() == 1) break;
+    }
+    if (!walker.step(frame, node.step)) break;
     index = find_child(nodes, index, frame.pc);
-    // A stack that ends in something other than code has no node for it.
-    if (index == 0) return node.pool.load(kAcquire);
   }
-  return nullptr;
+  return found;
 }
 
 }  // namespace oakum::sites::routes

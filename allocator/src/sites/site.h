@@ -5,10 +5,6 @@
 
 namespace oakum::sites {
 
-// A site is a size class and this many innermost frames: enough to see through wrappers, and few
-// enough that recursion further out does not split one leak into many.
-constexpr size_t kIdentityFrames = 12;
-
 // What the routing policy remembers about a site.
 struct Growth {
   uint64_t peak_bytes;

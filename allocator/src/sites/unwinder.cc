@@ -1,5 +1,7 @@
 #include "sites/unwinder.h"
 
+#include <sys/auxv.h>
+
 #include "sites/eh_frame.h"
 
 namespace oakum::sites::unwinder {
@@ -10,6 +12,10 @@ namespace {
 
 constexpr size_t kCacheSize = 4096;
 constexpr size_t kUnknownSize = 64;
+// Enough to see through wrappers, and few enough that recursion further out does not split one leak
+// into many.
+constexpr uint32_t kIdentityFrames = 12;
+constexpr uint32_t kDeepestLibraryFrames = 24;
 
 struct CachedStep {
   uintptr_t pc;
@@ -43,9 +49,21 @@ const Step* look_up(uintptr_t pc) {
   return &entry.step;
 }
 
-}  // namespace
+// A deep library must not hide which of the program's own functions called it.
+uint32_t identity_of(const Stack& stack) {
+  if (stack.size <= kIdentityFrames) return stack.size;
+  const ModuleTable::Module* program = table->find(getauxval(AT_ENTRY));
+  for (uint32_t index = 0; program != nullptr && index < min(stack.size, kDeepestLibraryFrames);
+       ++index) {
+    const uintptr_t pc = stack.frames[index];
+    if (pc > program->described.start && pc <= program->described.end) {
+      return clamp(index + 2, kIdentityFrames, stack.size);
+    }
+  }
+  return kIdentityFrames;
+}
 
-bool unwind(Frame frame, StackWalker& walker, Stack& stack) {
+bool collect_frames(Frame frame, StackWalker& walker, Stack& stack) {
   walker.begin(frame);
   for (stack.size = 0; stack.size < abi::kMaxFrames;) {
     const Step* step = look_up(frame.pc);
@@ -58,6 +76,14 @@ bool unwind(Frame frame, StackWalker& walker, Stack& stack) {
     if (!walker.step(frame, *step)) break;
   }
   return true;
+}
+
+}  // namespace
+
+bool unwind(Frame frame, StackWalker& walker, Stack& stack) {
+  const bool complete = collect_frames(frame, walker, stack);
+  stack.identity = identity_of(stack);
+  return complete;
 }
 
 Step step_for(uintptr_t pc) {

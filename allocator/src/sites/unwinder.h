@@ -8,6 +8,7 @@ namespace oakum::sites {
 
 struct Stack {
   uint32_t size;
+  uint32_t identity;  // how many innermost frames, with a size class, make a site
   uint64_t frames[abi::kMaxFrames];
 };
 

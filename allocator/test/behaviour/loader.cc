@@ -66,3 +66,15 @@ TEST_WITH(a_leak_is_found_in_a_library_that_is_opened_late, SPILL_AT_ONCE) {
   Leak(2000).grow_until_spilled();
   CHECK(leak.is_intact());
 }
+
+TEST_WITH(two_callers_of_a_deep_library_are_two_sites, SPILL_AT_ONCE) {
+  void* library = dlopen("c_library.so", RTLD_NOW);
+  CHECK_THAT(library != nullptr, "%s", dlerror());
+  const auto allocate = reinterpret_cast<Leak::Allocate>(dlsym(library, "plugin_allocate_deeply"));
+  Leak(1000, allocate).grow_until_watched();
+  for (int count = 0; count < 1000; ++count) {
+    void* healthy = allocate(1000);
+    CHECK(backing_of(healthy) != Backing::kSharedSpillFile);
+    free(healthy);
+  }
+}

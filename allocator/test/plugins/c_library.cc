@@ -2,3 +2,21 @@
 #include <stdlib.h>
 
 extern "C" void* plugin_allocate(size_t bytes) { return malloc(bytes); }
+
+namespace {
+
+template <int kDepth>
+__attribute__((noinline)) void* allocate_below(size_t bytes) {
+  void* object = nullptr;
+  if constexpr (kDepth == 0) {
+    object = malloc(bytes);
+  } else {
+    object = allocate_below<kDepth - 1>(bytes);
+  }
+  asm volatile("" : "+r"(object));  // no tail call
+  return object;
+}
+
+}  // namespace
+
+extern "C" void* plugin_allocate_deeply(size_t bytes) { return allocate_below<16>(bytes); }
