@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oakum.io/oakum/agent/internal/nodetest"
@@ -44,7 +45,8 @@ type cost struct{ corePercent, peakMiB float64 }
 // process has a container to itself, which costs the most. It ignores b.N.
 func BenchmarkAgentCost(b *testing.B) {
 	cluster := nodetest.StartCluster(b)
-	kubeconfig := cluster.Kubeconfig(b, "agent", nodetest.AgentRules(fleetConfigMap)...)
+	events := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}}
+	kubeconfig := cluster.Kubeconfig(b, "agent", append(nodetest.AgentRules(fleetConfigMap), events)...)
 	measure := func(name string, processes int, start func(b *testing.B, statsDir string)) (measured cost) {
 		b.Run(fmt.Sprintf("%d-%s", processes, name), func(b *testing.B) {
 			node := &testNode{cluster, kubeconfig, fmt.Sprintf("%s-%d", name, processes), b.TempDir()}
