@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -32,7 +33,7 @@ func overBothProtocols(t *testing.T, test func(t *testing.T, protocol string)) {
 // A collector is a real OpenTelemetry Collector, with its default limits, and what it has received.
 type collector struct {
 	output  string
-	read    int
+	read    int64
 	points  []point
 	records []record
 }
@@ -88,11 +89,14 @@ service:
 // await reads what arrives until check returns nil.
 func (c *collector) await(t testing.TB, check func() error) {
 	t.Helper()
+	output, err := os.Open(c.output)
+	must(t, err)
+	defer output.Close()
 	nodetest.Eventually(t, func() error {
-		content, err := os.ReadFile(c.output)
+		content, err := io.ReadAll(io.NewSectionReader(output, c.read, math.MaxInt32))
 		must(t, err)
-		whole := content[c.read : bytes.LastIndexByte(content, '\n')+1]
-		c.read += len(whole)
+		whole := content[:bytes.LastIndexByte(content, '\n')+1]
+		c.read += int64(len(whole))
 		for line := range bytes.Lines(whole) {
 			if bytes.HasPrefix(line, []byte(`{"resourceLogs"`)) {
 				c.addLogs(t, line)

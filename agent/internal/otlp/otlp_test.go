@@ -176,18 +176,21 @@ func TestAllOf2500ContainersArriveWithinTheDefaultMessageSize(t *testing.T) {
 	address := nodetest.FreeAddress(t)
 	collector := startCollector(t, protocolGRPC, address, "")
 	startNode(t, containers, to(protocolGRPC, address)+"OTEL_METRIC_EXPORT_INTERVAL=2000")
-	collector.await(t, func() error {
-		seen := map[string]bool{}
-		for _, each := range collector.points {
-			if each.metric.Name == "oakum_live_bytes" {
-				seen[each.resource["k8s.pod.uid"]] = true
+	// Each wait is for any progress, so a slow machine only takes longer.
+	for seen := map[string]bool{}; len(seen) < containers; {
+		before := len(seen)
+		collector.await(t, func() error {
+			for _, each := range collector.points {
+				if each.metric.Name == "oakum_live_bytes" {
+					seen[each.resource["k8s.pod.uid"]] = true
+				}
 			}
-		}
-		if len(seen) != containers {
-			return fmt.Errorf("%d containers arrived", len(seen))
-		}
-		return nil
-	})
+			if collector.points = nil; len(seen) == before {
+				return fmt.Errorf("only %d containers arrived", len(seen))
+			}
+			return nil
+		})
+	}
 }
 
 func TestBothSignalsCarryTheirHeadersAndAreCompressed(t *testing.T) {
