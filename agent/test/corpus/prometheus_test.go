@@ -56,7 +56,7 @@ func startPrometheus(t *testing.T) prometheus {
 	nodetest.Write(t, filepath.Join(directory, "prometheus.yaml"), fmt.Appendf(nil, prometheusConfig, scaled(time.Minute)))
 	command := exec.Command("prometheus", "--log.level=error", "--config.file=prometheus.yaml",
 		"--storage.tsdb.path=data", "--web.listen-address="+address)
-	command.Dir, command.SysProcAttr = directory, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	command.Dir, command.SysProcAttr = directory, new(syscall.SysProcAttr)
 	background(t, command)
 	client, err := api.NewClient(api.Config{Address: "http://" + address})
 	must(t, err)

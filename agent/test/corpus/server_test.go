@@ -85,6 +85,8 @@ func output(t *testing.T, command *exec.Cmd) []byte {
 func background(t *testing.T, command *exec.Cmd) {
 	command.Stderr = t.Output()
 	command.WaitDelay = time.Second
+	// Linux shares out CPU time by session, and one share for all the programs would starve them.
+	command.SysProcAttr.Setsid, command.SysProcAttr.Pdeathsig = true, syscall.SIGTERM
 	must(t, command.Start())
 	t.Cleanup(func() {
 		_ = command.Process.Signal(syscall.SIGTERM)
@@ -101,7 +103,7 @@ func (s *server) file(name string) string { return filepath.Join(s.installed, na
 func (s *server) command(arguments ...string) *exec.Cmd {
 	command := exec.Command(arguments[0], arguments[1:]...)
 	command.Dir, command.Env = s.directory, []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH")}
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	command.SysProcAttr = new(syscall.SysProcAttr)
 	if os.Geteuid() == 0 {
 		command.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
