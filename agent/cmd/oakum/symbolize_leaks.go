@@ -45,6 +45,7 @@ func resolveLeaks(out io.Writer, saved []byte, names *symbolize.Symbolizer, asJS
 			}
 		}
 		site.Stack = stack
+		site.Growing = site.Growing || site.GrowthBytesPerSecond > 0 // A saved report may lack the field.
 	}
 	if asJSON {
 		return len(improved), len(calls), writeWithStacks(out, saved, leaks.Sites)
