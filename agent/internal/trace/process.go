@@ -72,7 +72,7 @@ func (c Config) run(ctx context.Context, j job, handle func(message) error) erro
 	watchdog := time.AfterFunc(j.silence, func() { stop(fmt.Errorf("bpftrace printed nothing for %s", j.silence)) })
 	defer watchdog.Stop()
 
-	command := exec.CommandContext(ctx, c.Bpftrace, "-f", "json", "-")
+	command := exec.CommandContext(ctx, c.Bpftrace, "--no-warnings", "-f", "json", "-")
 	for _, argument := range j.arguments {
 		command.Args = append(command.Args, strconv.FormatUint(argument, 10))
 	}
