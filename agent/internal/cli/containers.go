@@ -40,7 +40,7 @@ func sortWorstFirst(containers []insight.Summary) {
 			cmp.Compare(b.Leaks.GrowthBytesPerSecond, a.Leaks.GrowthBytesPerSecond),
 			cmp.Compare(b.Leaks.LiveBytes, a.Leaks.LiveBytes),
 			cmp.Compare(b.Memory.TotalBytes, a.Memory.TotalBytes),
-			strings.Compare(a.Key.String(), b.Key.String()),
+			strings.Compare(a.String(), b.String()),
 		)
 	})
 }
