@@ -100,8 +100,11 @@ func TestDWARFThatExhaustsMemoryCostsOnlyItsOwnLines(t *testing.T) {
 	p := newPod(t)
 	var abbreviations, units []byte
 	for i := range uint64(5000) {
-		units = append(binary.LittleEndian.AppendUint32(append(units, 8, 0, 0, 0, 4, 0), uint32(len(abbreviations))), 8, 0)
-		abbreviations = append(binary.AppendUvarint(abbreviations, i+1), 0x11, 0, 0, 0)
+		units = append(units, 8, 0, 0, 0, 4, 0) // its length, and DWARF 4
+		units = binary.LittleEndian.AppendUint32(units, uint32(len(abbreviations)))
+		units = append(units, 8, 0) // the size of an address, and no entry
+		abbreviations = binary.AppendUvarint(abbreviations, i+1)
+		abbreviations = append(abbreviations, 0x11, 0, 0, 0) // a compile unit with nothing in it
 	}
 	p.write("abbreviations", append(abbreviations, 0))
 	p.write("units", units)

@@ -114,7 +114,8 @@ func (s *Symbolizer) openSupplement(o *object) (*object, error) {
 		name = path.Join(path.Dir(o.nameInRoot), name)
 	}
 	// Fedora's links are relative to the target of a symlink, but always lead to this directory.
-	candidates := append(byBuildID(link.BuildID), name, path.Join(debugDirectory, ".dwz", path.Base(name)))
+	candidates := byBuildID(link.BuildID)
+	candidates = append(candidates, name, path.Join(debugDirectory, ".dwz", path.Base(name)))
 	if found := s.openFirst(candidates, func(o *object, _ string) bool { return link.matches(o) }); found != nil {
 		return found, nil
 	}

@@ -22,7 +22,7 @@ import (
 
 var chosen = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "leaky"}
 
-// traced matches the metrics that exist only while bpftrace runs. The end-to-end suite checks their panels.
+// traced matches the metrics that exist only while bpftrace runs, which it does not here.
 var traced = regexp.MustCompile(`oakum_(page_fault\w+|oom_kills_total|agent_untimed_page_faults_total)`)
 
 func TestAgainstARealPrometheus(t *testing.T) {
