@@ -8,9 +8,7 @@ e2e-unless-short = $(if $(filter -short,$(E2E_FLAGS)),,$(1))
 E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc))
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
-LINTS += lint-e2e
-
-.PHONY: lint-e2e e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
+.PHONY: e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
 e2e:
 	$(MAKE) e2e-$(E2E_PROVIDER)-files
 	e2e/providers/$(E2E_PROVIDER) $(MAKE) e2e-existing
@@ -26,9 +24,6 @@ e2e-shell:
 # Tests the cluster in KUBECONFIG, which must be able to get the images.
 e2e-existing: e2e-suite-files
 	$(E2E_SUITE)
-
-lint-e2e: $(TOOLS)/golangci-lint
-	$(TOOLS)/golangci-lint run --build-tags e2e ./e2e/...
 
 e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl $(call e2e-unless-short,$(E2E)/alertmanager)
 	$(NEED) prometheus util-linux
