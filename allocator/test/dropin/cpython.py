@@ -1,6 +1,6 @@
-"""Runs CPython's regression suite under the library, a module at a time.
+"""Runs CPython's regression suite under the library, a few modules to a process.
 
-A module that fails is run under glibc too, and counts against the library unless it fails there in
+A group that fails is run under glibc too, and counts against the library unless it fails there in
 the same way. Each result is kept in a file, so a run that was interrupted carries on.
 """
 
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from trial import GLIBC, MIB, OBSERVE, TOLERATE, Evidence, open_trial
 
 PYTHON = "/usr/bin/python3"
-MODULE_SECONDS = 1500
+GROUP_SECONDS = 3000
 
 # These look up names or dial something other than loopback, even with no network resource.
 LEFT_OUT = frozenset(
@@ -43,34 +43,39 @@ class Result(NamedTuple):
         return (self.status, self.failures) == (other.status, other.failures)
 
 
+def name_of(group: list[str]) -> str:
+    return group[0] if len(group) == 1 else f"{group[0]}+{len(group) - 1}"
+
+
 class Suite(NamedTuple):
     library: Path
     witness: Path
     results: Path
 
-    def result(self, module: str, mode: str) -> Result:
-        record = self.results / mode / f"{module}.json"
+    def result(self, group: list[str], mode: str) -> Result:
+        record = self.results / mode / f"{name_of(group)}.json"
         if not record.exists():
             record.parent.mkdir(parents=True, exist_ok=True)
-            result = self.run(module, mode, record.with_suffix(".log"))
+            result = self.run(group, mode, record.with_suffix(".log"))
             record.write_text(json.dumps(result._asdict()))
         return Result(**json.loads(record.read_text()))
 
-    def run(self, module: str, mode: str, log: Path) -> Result:
+    def run(self, group: list[str], mode: str, log: Path) -> Result:
         with open_trial(mode, self.library, self.witness) as trial:
             process = trial.start(
-                *(PYTHON, "-m", "test", "--verbose", "--ignore", CASES_LEFT_OUT, module),
+                *(PYTHON, "-m", "test", "--verbose", "--ignore", CASES_LEFT_OUT, *group),
                 # With no target, pages that keep coming back wait longer, which saves hours.
                 variables={"PYTHONMALLOC": "malloc", "OAKUM_MEMORY_TARGET": ""},
                 unprivileged=True,
             )
             with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=MODULE_SECONDS)
+                process.communicate(timeout=GROUP_SECONDS)
             status = process.returncode
             seen = trial.evidence()
             shutil.copy(trial.log, log)
         output = log.read_text(errors="replace")
         failures = re.findall(r"^(?:FAIL|ERROR): (\S+ \(\S+\))", output, re.MULTILINE)
+        failures += re.findall(r"^test (\w+) (?:failed|crashed)", output, re.MULTILINE)
         cases = sum(map(int, re.findall(r"^Ran (\d+) tests? in", output, re.MULTILINE)))
         return Result(
             status,
@@ -87,28 +92,27 @@ def all_modules() -> list[str]:
     return [module for module in listed if module not in LEFT_OUT]
 
 
-def compare(suite: Suite, modules: list[str], mode: str) -> bool:
+def compare(suite: Suite, groups: list[list[str]], mode: str) -> bool:
     results = []
     differing = []
-    for module in modules:
-        result = suite.result(module, mode)
+    for group in groups:
+        result = suite.result(group, mode)
         results.append(result)
         verdict = "ok"
         if result.status != 0:
-            verdict = "same" if result.agrees_with(suite.result(module, GLIBC)) else "FAIL"
+            verdict = "same" if result.agrees_with(suite.result(group, GLIBC)) else "FAIL"
         if verdict == "FAIL":
-            differing.append(module)
-        print(f"{verdict:5} {module}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
+            differing.append(name_of(group))
+        print(f"{verdict:5} {name_of(group)}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
     total = Evidence(
         samples=sum(result.samples for result in results),
         evicted_bytes=sum(result.evicted_bytes for result in results),
         returned_bytes=sum(result.returned_bytes for result in results),
     )
     spilling = sum(result.evicted_bytes > 0 for result in results)
-    print(
-        f"{mode}: {len(modules)} modules, {sum(result.cases for result in results)} cases; "
-        f"{total}; {spilling} modules spilled; unlike glibc: {' '.join(differing) or 'none'}"
-    )
+    cases = sum(result.cases for result in results)
+    print(f"{mode}: {sum(map(len, groups))} modules, {cases} cases, {total}")
+    print(f"{spilling} of {len(groups)} groups spilled, and {len(differing)} differ from glibc")
     exercised = total.returned_bytes > 0 if mode == TOLERATE else total.samples > 0 and not spilling
     if not exercised:
         print(f"FAIL  the library did not do what {mode} mode should")
@@ -121,11 +125,14 @@ def main() -> None:
     parser.add_argument("--witness", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--mode", choices=(TOLERATE, OBSERVE), action="append")
+    parser.add_argument("--group-size", type=int, default=10)
     parser.add_argument("modules", nargs="*")
     options = parser.parse_args()
     suite = Suite(options.library, options.witness, options.results)
     modules = options.modules or all_modules()
-    agreed = [compare(suite, modules, mode) for mode in options.mode or (TOLERATE, OBSERVE)]
+    size = options.group_size
+    groups = [modules[first : first + size] for first in range(0, len(modules), size)]
+    agreed = [compare(suite, groups, mode) for mode in options.mode or (TOLERATE, OBSERVE)]
     sys.exit(not all(agreed))
 
 
