@@ -5,6 +5,7 @@ package corpus
 import (
 	"bufio"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -16,7 +17,7 @@ import (
 )
 
 // On a busy machine a round trip can take longer than the gap between two requests.
-const mostUnanswered = 100
+const mostUnanswered = 4 * largestBatch
 
 // A script gives the text of a job's nth request.
 type script func(n int, random *rand.Rand) string
@@ -28,9 +29,9 @@ func withKey(format string, keys int) script {
 
 // lines writes requests to the server's input. A request that fails ends the reader, and so the run.
 func lines(perSecond float64, text script) job {
-	return job{perSecond: perSecond, connect: func(s *server) sender {
-		return func(n int, random *rand.Rand) error {
-			_, err := fmt.Fprintln(s.input, text(n, random))
+	return job{perSecond: perSecond, request: text, connect: func(s *server) sender {
+		return func(requests []string) error {
+			_, err := fmt.Fprintln(s.input, strings.Join(requests, "\n"))
 			return err
 		}
 	}}
@@ -38,7 +39,7 @@ func lines(perSecond float64, text script) job {
 
 // pipelined sends requests to the server's address without waiting for each answer.
 func pipelined(perSecond float64, request script, checkAnswer func(*bufio.Reader) error) job {
-	return job{perSecond: perSecond, connect: func(s *server) sender {
+	return job{perSecond: perSecond, request: request, connect: func(s *server) sender {
 		connection, err := net.Dial("tcp", s.address)
 		must(s.t, err)
 		unanswered, failure := make(chan struct{}, mostUnanswered), make(chan error, 1)
@@ -53,14 +54,16 @@ func pipelined(perSecond float64, request script, checkAnswer func(*bufio.Reader
 				}
 			}
 		}()
-		return func(n int, random *rand.Rand) error {
-			select {
-			case err := <-failure:
-				return err
-			case unanswered <- struct{}{}:
-				_, err := io.WriteString(connection, request(n, random))
-				return err
+		return func(requests []string) error {
+			for range requests {
+				select {
+				case err := <-failure:
+					return err
+				case unanswered <- struct{}{}:
+				}
 			}
+			_, err := io.WriteString(connection, strings.Join(requests, ""))
+			return err
 		}
 	}}
 }
@@ -77,16 +80,22 @@ func post(perSecond float64, route, body string) job {
 
 // getSecurely makes a new TLS connection for each request.
 func getSecurely(perSecond float64, route string, keys int) job {
-	return job{perSecond: perSecond, connect: func(s *server) sender {
+	return job{perSecond: perSecond, request: withKey("/"+route+"/%d", keys), connect: func(s *server) sender {
 		transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: s.certificates}}
 		client := &http.Client{Transport: transport, Timeout: patience}
-		return func(_ int, random *rand.Rand) error {
-			response, err := client.Get(fmt.Sprintf("https://%s/%s/%d", s.secureAddress, route, random.IntN(keys)))
+		fetch := func(path string) error {
+			response, err := client.Get("https://" + s.secureAddress + path)
 			if err != nil {
 				return err
 			}
 			defer response.Body.Close()
 			return checkResponse(response)
+		}
+		return func(paths []string) (err error) {
+			for _, path := range paths {
+				err = errors.Join(err, fetch(path))
+			}
+			return err
 		}
 	}}
 }

@@ -14,11 +14,14 @@ import (
 type job struct {
 	perSecond float64
 	burst     int // requests that are sent together; 0 means 1
+	request   script
 	connect   func(*server) sender
 }
 
-// A sender makes the nth request of its job.
-type sender func(n int, random *rand.Rand) error
+// A sender makes some requests, in one write if it can: on a busy machine each write costs a turn on a core.
+type sender func(requests []string) error
+
+const largestBatch = 50
 
 func (j job) inBurstsOf(requests int) job {
 	j.burst = requests
@@ -46,8 +49,9 @@ func (l *lag) get() time.Duration {
 // drive keeps to a timetable, and so catches up after the machine was busy.
 func (j job) drive(ctx context.Context, send sender, began time.Time, seed uint64, worst *lag) error {
 	random, burst := rand.New(rand.NewPCG(seed, 0)), max(j.burst, 1)
-	for n := 0; ; n++ {
-		due := began.Add(seconds(float64(n-n%burst) / j.perSecond))
+	dueAt := func(n int) time.Time { return began.Add(seconds(float64(n-n%burst) / j.perSecond)) }
+	for n := 0; ; {
+		due := dueAt(n)
 		if !sleepUntil(ctx, due) {
 			if behind := time.Since(due); behind > time.Since(began)/10 {
 				return fmt.Errorf("the load ended %v behind its timetable", behind)
@@ -55,7 +59,11 @@ func (j job) drive(ctx context.Context, send sender, began time.Time, seed uint6
 			return nil
 		}
 		worst.note(time.Since(due))
-		if err := send(n, random); err != nil {
+		var batch []string
+		for now := time.Now(); len(batch) < largestBatch && !dueAt(n).After(now); n++ {
+			batch = append(batch, j.request(n, random))
+		}
+		if err := send(batch); err != nil {
 			return fmt.Errorf("request %d: %w", n, err)
 		}
 	}
