@@ -216,6 +216,9 @@ struct Site {
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
   // Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
   uint64_t rising_seconds_total;
+  // The share of each large object's pages that the program touches, judged by those from before
+  // the site was routed. In thousandths; 0 if not known.
+  uint64_t touched_per_mille;
 };
 
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.

@@ -66,14 +66,15 @@ func ForecastExhaustion(processes []Process) Forecast {
 // consider brings the forecast forward if these processes reach the limit sooner.
 func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes float64) (soonest bool) {
 	// Footprints rather than the cgroup's use: clean page cache gives way before anything is killed.
-	var used, withoutOakum, rate, spillRate float64
+	var used, withoutOakum, rate, spillRate, fileRate float64
 	for _, process := range processes {
 		t := process.Totals
 		used += float64(minus(t.FootprintBytes, process.Trend.EvictableBytes))
-		withoutOakum += float64(minus(t.FootprintBytes, t.MetadataBytes)) + float64(t.SpilledBytes)
+		withoutOakum += bytesWithoutOakum(process)
 		rate += process.Trend.BytesPerSecond
 		if t.SpillState == shm.SpillStateReady {
 			spillRate += process.Trend.SpillableBytesPerSecond
+			fileRate += process.Trend.FileBytesPerSecond
 		}
 	}
 	if rate < 1 {
@@ -88,10 +89,17 @@ func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes floa
 	overhead := spillOverhead * spillRate
 	seconds := headroom / (rate - spillRate + overhead)
 	if spillRate > 0 {
-		seconds = min(seconds, (headroom+(1-spillOverhead)*spillRoomBytes)/rate)
+		seconds = min(seconds, (headroom+(1-spillOverhead)*spillRoomBytes*spillRate/max(fileRate, spillRate))/rate)
 	}
 	bringForward(&f.ExhaustionSeconds, seconds)
 	return soonest
+}
+
+// Of the spill file's pages, another allocator would need only the objects' touched ones.
+func bytesWithoutOakum(process Process) float64 {
+	t := process.Totals
+	inFile := min(t.WatchedBytes, bounded(t.SpillCacheBytes)+bounded(t.SpilledBytes))
+	return float64(minus(minus(t.FootprintBytes, t.MetadataBytes), t.SpillCacheBytes)) + float64(minus(inFile, process.Trend.UntouchedBytes))
 }
 
 func bringForward(known **float64, seconds float64) bool {
@@ -123,7 +131,7 @@ func spillRoom(processes []Process) float64 {
 		t := process.Totals
 		limit = max(limit, t.SpillLimitBytes)
 		// The file is extended ahead of need, and that part is still room.
-		filled += bounded(min(t.SpillFileBytes, max(t.WatchedBytes, bounded(t.SpilledBytes)+bounded(t.SpillCacheBytes))))
+		filled += bounded(min(t.SpillFileBytes, max(bounded(t.WatchedBytes)+bounded(process.Trend.PaddingBytes), bounded(t.SpilledBytes)+bounded(t.SpillCacheBytes))))
 	}
 	if limit == 0 {
 		return math.Inf(1)

@@ -110,6 +110,12 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 				s.Totals.HeldHistoryKib[0][i] = 50<<10 + kib/3
 			}
 		}, analyze.LimitCgroup, 5691, 2700},
+		"large objects, a quarter touched": {func(s *shm.Snapshot) {
+			s.Sites[0].LiveObjects, s.Sites[0].TouchedPerMille = 1600, 250
+		}, analyze.LimitCgroup, 4597, 3600},
+		"objects that the spill file pads by a third": {func(s *shm.Snapshot) {
+			s.Sites[0].LiveObjects = s.Sites[0].LiveBytes / (96 << 10)
+		}, analyze.LimitCgroup, 1648, 900},
 		"no leak":  {func(s *shm.Snapshot) { s.Sites = nil }, analyze.LimitCgroup, none, none},
 		"no limit": {func(s *shm.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, analyze.LimitNone, none, none},
 		"a target alone": {func(s *shm.Snapshot) {

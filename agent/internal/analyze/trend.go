@@ -3,7 +3,6 @@ package analyze
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"oakum.io/oakum/agent/internal/shm"
 )
@@ -11,7 +10,8 @@ import (
 const (
 	leastTrendPoints = 6
 	// A leak is taken as unwritten in part if the whole process holds less than this share of it.
-	mostlyTouched = 0.5
+	mostlyTouched    = 0.5
+	mostFileOverhead = 1.05
 )
 
 // A gauge is a total whose slope may stand for that of the leaks: if it is precise enough, and near
@@ -29,7 +29,10 @@ var (
 type Trend struct {
 	BytesPerSecond          float64
 	SpillableBytesPerSecond float64 // if spilling works
+	FileBytesPerSecond      float64 // the spill file's growth for that, padding and untouched pages included
 	EvictableBytes          uint64  // in RAM, but already in the spill file and not in use
+	PaddingBytes            uint64  // in the spill file, beyond the watched bytes
+	UntouchedBytes          uint64  // watched bytes that would take no RAM under another allocator
 }
 
 // TrendOf sums up the leaks that were found in a snapshot.
@@ -42,11 +45,16 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 			trend.EvictableBytes = minus(trend.EvictableBytes, snapshot.Sites[i].BusyBytes)
 		}
 	}
-	var rate, spillable, leaked float64
+	var rate, touched, spillable, filed, leaked float64
 	for _, leak := range verdict.Leaks {
+		shape := shapeOf(snapshot.Sites, leak.Stack)
 		rate += leak.GrowthBytesPerSecond
-		spillable += leak.GrowthBytesPerSecond * spillableShare(snapshot.Sites, leak.Stack)
+		touched += leak.GrowthBytesPerSecond * shape.touched
+		spillable += leak.GrowthBytesPerSecond * shape.touched * shape.spillable
+		filed += leak.GrowthBytesPerSecond * shape.padded * shape.spillable
 		leaked += float64(leak.LiveBytes)
+		trend.PaddingBytes += uint64(shape.watchedBytes * (shape.padded - 1))
+		trend.UntouchedBytes += uint64(shape.watchedBytes * (1 - shape.touched))
 	}
 	if rate <= 0 {
 		return trend
@@ -55,30 +63,17 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	if !verdict.Cycles {
 		measured, heap = heldGauge.rate(&snapshot.Clock, &t.HeldHistoryKib, rate), liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate)
 	}
-	// Leaked buffers that were never written to take address space, not memory.
-	touched := 1.0
+	share := touched / rate
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
-		touched = held / leaked
+		// Leaked buffers that were never written to take address space, not memory.
+		share = min(share, held/leaked)
+	} else if filed > mostFileOverhead*spillable {
+		measured = 0 // The kernel's count is then that of the spill file, not of what the leak needs.
 	}
-	trend.BytesPerSecond = cmp.Or(measured, touched*cmp.Or(heap, rate))
-	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / rate
+	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))
+	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / touched
+	trend.FileBytesPerSecond = trend.BytesPerSecond * filed / touched
 	return trend
-}
-
-// Only a routed site's objects are born in the spill file, and those in use do not stay there.
-func spillableShare(sites []shm.Site, stack []uint64) float64 {
-	var live, busy float64
-	routed := false
-	for i := range sites {
-		if site := &sites[i]; slices.Equal(site.Stack(), stack) {
-			live, busy = live+float64(site.LiveBytes), busy+float64(site.BusyBytes)
-			routed = routed || site.Flags&shm.SiteRouted != 0
-		}
-	}
-	if !routed || busy >= live {
-		return 0
-	}
-	return 1 - busy/live
 }
 
 // rate is 0 if no stretch of the history will do.

@@ -63,6 +63,7 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   record.stale_bytes = as_requested(site, tally.stale_bytes);
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
   record.rising_seconds_total = site.history->rising_seconds;
+  record.touched_per_mille = site.touched_per_mille;
   record.busy_bytes = as_requested(site, tally.busy_bytes);
   __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
 }

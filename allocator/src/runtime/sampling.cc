@@ -74,6 +74,7 @@ void review_sites(Millis now, bool routing) {
     policy::review(site->growth, site->live_bytes(), now);
     apply_route(site, routing);
   }
+  sites::table::measure_touched_shares();
   sites::table::forget_idle_sites();
 }
 

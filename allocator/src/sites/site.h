@@ -25,6 +25,9 @@ struct Sampled {
   double allocated_objects;
   uint32_t live_samples;
   bool has_freed;
+  // While measure_touched_shares() runs.
+  uint32_t pages_seen;
+  uint32_t pages_touched;
 };
 
 struct History {
@@ -50,7 +53,8 @@ struct Site {
   heap::Pool* pool;  // null until it is first routed; the site is then never forgotten
   uint32_t route;    // its last node in the route tree
   bool routed;
-  History* history;  // null until it is large enough to publish
+  uint32_t touched_per_mille;  // see abi::Site
+  History* history;            // null until it is large enough to publish
 
   uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
   uint64_t live_bytes() const {

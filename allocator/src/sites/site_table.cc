@@ -123,6 +123,34 @@ void remove_sample(uintptr_t address) {
   heap::metadata::destroy(sample);
 }
 
+void measure_touched_shares() {
+  constexpr size_t kMostPages = 1024;  // of an object, and about as many of a site
+  const auto is_due = [](const Site* site) {
+    return site->size_class == heap::kLargeClass && site->routed && site->touched_per_mille == 0;
+  };
+  bool any_due = false;
+  for (const Site* site = first(); site != nullptr; site = site->next) {
+    any_due |= is_due(site) && site->sampled.live_samples != 0;
+  }
+  if (!any_due) return;
+  for (const Sample* sample : sample_buckets) {
+    for (; sample != nullptr; sample = sample->next_in_bucket) {
+      Sampled& sampled = sample->site->sampled;
+      if (!is_due(sample->site) || sampled.pages_seen >= kMostPages) continue;
+      const size_t pages = clamp<size_t>(sample->slot_bytes() / os::page_bytes(), 1, kMostPages);
+      uint8_t resident[kMostPages] = {};
+      if (os::call(SYS_mincore, sample->address, pages * os::page_bytes(), resident) != 0) continue;
+      sampled.pages_seen += pages;
+      for (size_t page = 0; page < pages; ++page) sampled.pages_touched += resident[page] & 1;
+    }
+  }
+  for (Site* site = first(); site != nullptr; site = site->next) {
+    const Sampled& sampled = site->sampled;
+    if (!is_due(site) || sampled.pages_seen == 0) continue;
+    site->touched_per_mille = max(1000 * sampled.pages_touched / sampled.pages_seen, 1U);
+  }
+}
+
 bool ensure_pool(Site* site) {
   if (site->pool != nullptr) return true;
   site->pool = pool_count < kMaxPools ? heap::metadata::create<heap::Pool>() : nullptr;

@@ -23,6 +23,10 @@ void add_sample(Site* site, uintptr_t address, size_t bytes, double probability)
 // Does nothing for an object that is no sample.
 void remove_sample(uintptr_t address);
 
+// Finds how much of their objects the growing sites of large ones touch. In the spill file every
+// page is resident, so only the samples that came before can tell.
+void measure_touched_shares();
+
 // Gives the site a pool, if it has none and the limit allows.
 bool ensure_pool(Site* site);
 // The list only grows at its head, so it may be walked without the lock.

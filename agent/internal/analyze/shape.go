@@ -1,0 +1,59 @@
+package analyze
+
+import (
+	"math"
+	"slices"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// In the spill file, an object over half a slice takes whole slices.
+const sliceBytes = 64 << 10
+
+// A shape says what becomes of each byte that one call stack leaks.
+type shape struct {
+	touched      float64 // the share that takes RAM outside the spill file
+	padded       float64 // what it takes inside
+	spillable    float64 // the share that can leave RAM
+	watchedBytes float64
+}
+
+func shapeOf(sites []shm.Site, stack []uint64) shape {
+	var live, busy, touched, padded, watched float64
+	routed := false
+	for i := range sites {
+		site := &sites[i]
+		if !slices.Equal(site.Stack(), stack) {
+			continue
+		}
+		bytes := float64(bounded(site.LiveBytes))
+		live, busy, watched = live+bytes, busy+float64(site.BusyBytes), watched+float64(bounded(site.WatchedBytes))
+		touched, padded = touched+bytes*touchedShare(site), padded+bytes*paddingRatio(site)
+		routed = routed || site.Flags&shm.SiteRouted != 0
+	}
+	if live == 0 {
+		return shape{touched: 1, padded: 1}
+	}
+	found := shape{touched: min(1, touched/live), padded: max(1, padded/live), watchedBytes: watched}
+	// Only a routed site's objects are born in the spill file, and those in use do not stay there.
+	if routed && busy < live {
+		found.spillable = 1 - busy/live
+	}
+	return found
+}
+
+func touchedShare(site *shm.Site) float64 {
+	if site.TouchedPerMille == 0 {
+		return 1
+	}
+	return float64(min(site.TouchedPerMille, 1000)) / 1000
+}
+
+func paddingRatio(site *shm.Site) float64 {
+	objectBytes := float64(site.LiveBytes) / float64(max(site.LiveObjects, 1))
+	if site.LiveObjects == 0 || objectBytes <= sliceBytes/2 {
+		return 1
+	}
+	// The mean size is an estimate, so one just over a whole number of slices is taken to fit.
+	return max(1, math.Ceil(objectBytes/sliceBytes-0.02)*sliceBytes/objectBytes)
+}
