@@ -288,6 +288,9 @@ type Site struct {
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
 	// Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
 	RisingSecondsTotal uint64
+	// The share of each large object's pages that the program touches, judged by those from before
+	// the site was routed. In thousandths; 0 if not known.
+	TouchedPerMille uint64
 }
 
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.
