@@ -14,6 +14,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -62,7 +65,25 @@ func (c Config) check() error {
 	if _, err := os.Stat(filepath.Join(c.Cgroups, "cgroup.controllers")); err != nil {
 		return &obstacle{noCgroups, fmt.Errorf("%s is not a cgroup v2 tree: %w", c.Cgroups, err)}
 	}
-	return nil
+	return c.checkCapabilities()
+}
+
+// Without them bpftrace's probing of the kernel fails, and it blames the kernel's version.
+func (c Config) checkCapabilities() error {
+	proc, err := procfs.NewFS(c.Proc)
+	if err != nil {
+		return err
+	}
+	self, err := proc.Self()
+	if err != nil {
+		return err
+	}
+	status, err := self.NewStatus()
+	has := func(capability int) bool { return status.CapEff&(1<<capability) != 0 }
+	if err != nil || has(unix.CAP_SYS_ADMIN) || has(unix.CAP_BPF) && has(unix.CAP_PERFMON) {
+		return err
+	}
+	return &obstacle{noPrivilege, errors.New("the agent needs CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN")}
 }
 
 // run returns when bpftrace has ended, and ends it if handle fails or ctx ends.
