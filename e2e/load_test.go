@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,11 @@ var loadPod struct {
 	once      sync.Once
 	namespace string
 	err       error
+}
+
+func awaitLoadPod() error {
+	loadPod.once.Do(func() { loadPod.err = startLoadPod() })
+	return loadPod.err
 }
 
 func startLoadPod() error {
@@ -59,9 +65,8 @@ func (s *service) leaked() int { return s.answered * leakPerRequest }
 
 // tryToLeak stops at the first request that is not answered rightly. A rate of 0 is full speed.
 func (s *service) tryToLeak(total, bytesPerSecond int) error {
-	loadPod.once.Do(func() { loadPod.err = startLoadPod() })
-	if loadPod.err != nil {
-		return loadPod.err
+	if err := awaitLoadPod(); err != nil {
+		return err
 	}
 	var interval time.Duration
 	if bytesPerSecond > 0 {
@@ -86,4 +91,22 @@ func (s *service) tryToLeak(total, bytesPerSecond int) error {
 func (s *service) leak(total int) {
 	s.ns.t.Helper()
 	must(s.ns.t, s.tryToLeak(total, 0))
+}
+
+// leakSteadily goes on in the background until the service dies, has leaked atMost, or stop is called.
+func (s *service) leakSteadily(atMost, bytesPerSecond int) (stop func() error) {
+	const secondsPerRound = 20
+	var stopped atomic.Bool
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && !stopped.Load() && s.leaked() < atMost {
+			err = s.tryToLeak(secondsPerRound*bytesPerSecond, bytesPerSecond)
+		}
+		ended <- err
+	}()
+	return sync.OnceValue(func() error {
+		stopped.Store(true)
+		return <-ended
+	})
 }

@@ -55,10 +55,11 @@ func runSuite(m *testing.M) error {
 		return err
 	}
 	defer apiProxy.Close()
-	stopPrometheus, err := startPrometheus()
+	client, stopPrometheus, err := startPrometheus("")
 	if err != nil {
 		return err
 	}
+	prometheus = client
 	defer stopPrometheus()
 
 	m.Run()

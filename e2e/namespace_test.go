@@ -126,11 +126,17 @@ func (ns *namespace) discardUnlessInjected(pod *corev1.Pod) error {
 // start returns once the pod has the allocator and answers.
 func (ns *namespace) start(pod *corev1.Pod) *service {
 	ns.t.Helper()
-	var started *service
+	started := ns.inject(pod)
+	started.awaitAnswer()
+	return started
+}
+
+// inject returns once the pod has been admitted with the allocator.
+func (ns *namespace) inject(pod *corev1.Pod) (started *service) {
+	ns.t.Helper()
 	eventually(ns.t, func() error {
 		started = ns.create(labelled(pod))
 		return ns.discardUnlessInjected(started.admitted)
 	})
-	started.awaitAnswer()
 	return started
 }

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
@@ -26,7 +27,7 @@ import (
 var prometheus prometheusv1.API
 
 const prometheusConfig = `
-global: {scrape_interval: 10s, scrape_timeout: 10s}
+global: {scrape_interval: 10s, scrape_timeout: 10s, evaluation_interval: 10s}
 scrape_configs:
   - {job_name: oakum, honor_labels: true, http_sd_configs: [{url: %q, refresh_interval: 2s}]}
 `
@@ -66,39 +67,57 @@ func serveTargets(response http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func startPrometheus() (stop func(), err error) {
+// startPrometheus adds moreConfig to the configuration's top level.
+func startPrometheus(moreConfig string) (client prometheusv1.API, stop func(), err error) {
+	targets := httptest.NewServer(http.HandlerFunc(serveTargets))
+	address, stopServer, err := startServer(fmt.Sprintf(prometheusConfig, targets.URL)+moreConfig, "prometheus", "--storage.tsdb.path")
+	if err != nil {
+		return nil, nil, err
+	}
+	connection, err := api.NewClient(api.Config{Address: "http://" + address})
+	return prometheusv1.NewAPI(connection), func() {
+		stopServer()
+		targets.Close()
+	}, err
+}
+
+// startServer runs Prometheus or Alertmanager on loopback.
+func startServer(config, program, storageFlag string, arguments ...string) (address string, stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	address := listener.Addr().String()
+	address = listener.Addr().String()
 	_ = listener.Close()
-	client, err := api.NewClient(api.Config{Address: "http://" + address})
+	directory, err := os.MkdirTemp("", "oakum-e2e-server")
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	prometheus = prometheusv1.NewAPI(client)
-
-	directory, err := os.MkdirTemp("", "oakum-e2e-prometheus")
-	if err != nil {
-		return nil, err
+	configPath := filepath.Join(directory, "config.yaml")
+	if err := os.WriteFile(configPath, []byte(config), 0o600); err != nil {
+		return "", nil, err
 	}
-	configPath := filepath.Join(directory, "prometheus.yaml")
-	targets := httptest.NewServer(http.HandlerFunc(serveTargets))
-	if err := os.WriteFile(configPath, fmt.Appendf(nil, prometheusConfig, targets.URL), 0o600); err != nil {
-		return nil, err
-	}
-	// setpriv ends Prometheus even if the tests time out, which skips their cleanup.
-	server := exec.CommandContext(context.Background(), "setpriv", "--pdeathsig=KILL", "prometheus", "--log.level=error",
-		"--config.file="+configPath, "--storage.tsdb.path="+directory, "--web.listen-address="+address)
+	// setpriv ends the server even if the tests time out, which skips their cleanup.
+	server := exec.CommandContext(context.Background(), "setpriv", append([]string{
+		"--pdeathsig=KILL", program, "--log.level=error", "--config.file=" + configPath, storageFlag + "=" + directory, "--web.listen-address=" + address,
+	}, arguments...)...)
 	server.Stderr = os.Stderr
 	if err := server.Start(); err != nil {
-		return nil, fmt.Errorf("start Prometheus: %w", err)
+		return "", nil, fmt.Errorf("start %s: %w", program, err)
 	}
-	return func() {
+	var stopping atomic.Bool
+	ended := make(chan struct{})
+	go func() {
+		// Another program could take its port, and get the tests' requests.
+		if err := server.Wait(); !stopping.Load() {
+			log.Fatalf("%s has ended: %v", program, err)
+		}
+		close(ended)
+	}()
+	return address, func() {
+		stopping.Store(true)
 		_ = server.Process.Kill()
-		_ = server.Wait()
-		targets.Close()
+		<-ended
 		_ = os.RemoveAll(directory)
 	}, nil
 }

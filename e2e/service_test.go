@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,9 +62,14 @@ func (s *service) requireUnharmed() {
 
 // leakUntilKilled fails unless the kernel kills the container before it has leaked atMost.
 func (s *service) leakUntilKilled(atMost int) {
+	s.ns.t.Helper()
+	s.requireKilled(s.tryToLeak(atMost, 0))
+}
+
+// requireKilled takes the error that ended a leak, and returns the time of the OOM kill.
+func (s *service) requireKilled(lost error) (at time.Time) {
 	t := s.ns.t
 	t.Helper()
-	lost := s.tryToLeak(atMost, 0)
 	if lost == nil {
 		t.Fatalf("%s outlived a leak of %d MiB", s.admitted.Name, s.leaked()/mebibyte)
 	}
@@ -70,12 +77,19 @@ func (s *service) leakUntilKilled(atMost int) {
 		_, container := s.status()
 		for _, end := range []*corev1.ContainerStateTerminated{container.State.Terminated, container.LastTerminationState.Terminated} {
 			if end != nil && end.Reason == "OOMKilled" {
+				at = end.FinishedAt.Time
 				return nil
 			}
 		}
 		return fmt.Errorf("not OOM-killed, but %w: %v", lost, &container)
 	})
 	t.Logf("%s was OOM-killed after leaking %d MiB", s.admitted.Name, s.leaked()/mebibyte)
+	return at
+}
+
+// in gives a subtest the same service, with failures going to that subtest.
+func (s *service) in(t *testing.T) *service {
+	return &service{ns: &namespace{t, s.ns.name, s.ns.pods}, admitted: s.admitted, ip: s.ip, port: s.port}
 }
 
 // restart interrupts Python, and waits until the kubelet has started the container again.

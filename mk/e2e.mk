@@ -2,7 +2,7 @@
 E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=
-E2E_SUITE = PATH="$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
+E2E_SUITE = PATH="$(abspath bin):$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
 # The short form does without what only the other tests need.
 e2e-unless-short = $(if $(filter -short,$(E2E_FLAGS)),,$(1))
 E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc))
@@ -25,8 +25,8 @@ e2e-shell:
 e2e-existing: e2e-suite-files
 	$(E2E_SUITE)
 
-e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl $(call e2e-unless-short,$(E2E)/alertmanager)
-	$(NEED) prometheus util-linux
+e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl $(call e2e-unless-short,bin/kubectl-oakum)
+	$(NEED) prometheus util-linux $(call e2e-unless-short,prometheus-alertmanager)
 
 e2e-kind-files: e2e-suite-files $(E2E_WORKLOADS) $(TOOLS)/kind
 
@@ -45,8 +45,3 @@ $(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/*) e2e/lib/debian.sh demo/
 # It is large, so the test that needs it loads it, and not the guest as it boots.
 $(E2E)/tracing.tar: image-root
 	e2e/images/build tracing $@
-
-# Unpacked, because installing the package would start it as a service, listening on every address.
-$(E2E)/alertmanager:
-	source e2e/lib/debian.sh; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
-	unpack_debian "$$work" prometheus-alertmanager; install -D "$$work/usr/bin/prometheus-alertmanager" $@

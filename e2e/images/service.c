@@ -55,6 +55,9 @@ int main(void) {
   (void)signal(SIGPIPE, SIG_IGN);
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(kPort)};
+  // A restarted container finds the connections of its last run in the pod's network namespace.
+  const int yes = 1;
+  (void)setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   if (bind(listener, (const struct sockaddr*)&address, sizeof address) != 0 ||
       listen(listener, SOMAXCONN) != 0) {
     perror("listen");
