@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,9 @@ const (
 	statusCannotExecute = 126
 	statusNotFound      = 127
 )
+
+// Only the first thread has the parent-death signal, so the exec must happen there.
+func init() { runtime.LockOSThread() }
 
 func newRunCommand() *cobra.Command {
 	var settings launch.Settings

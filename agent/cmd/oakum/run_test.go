@@ -22,6 +22,15 @@ func TestRunPassesOnArgumentsSettingsAndTheExitStatus(t *testing.T) {
 	}
 }
 
+func TestRunKeepsTheParentDeathSignal(t *testing.T) {
+	for range 10 {
+		got := finish(t, exec.Command("setpriv", "--pdeathsig", "TERM", built(t, "oakum"), "run", "--metrics-addr", "127.0.0.1:0", "setpriv", "--dump"))
+		if !strings.Contains(got.stdout, "Parent death signal: TERM") {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
 func TestRunFindsTheLibraryOfAnInstalledTree(t *testing.T) {
 	const script = `cd "$0"; mkdir bin lib; cp "$1" bin; cp "$2" lib; bin/oakum run printenv LD_PRELOAD`
 	prefix, _ := filepath.EvalSymlinks(t.TempDir())

@@ -146,3 +146,13 @@ func TestAReportHasItsWorstStatusAndPrintsTextAsText(t *testing.T) {
 		t.Errorf("got %s and %q", report.Status, out.String())
 	}
 }
+
+func TestDoctorKnowsTheSameOtherAllocatorsAsTheLibrary(t *testing.T) {
+	source, err := os.ReadFile("../../../allocator/src/entry/startup.cc")
+	must(t, err)
+	_, list, _ := strings.Cut(string(source), "any_module_imports(")
+	list, _, _ = strings.Cut(list, ")")
+	if library := strings.Fields(strings.ReplaceAll(list, `"`, "")); !slices.Equal(library, otherAllocatorCalls) {
+		t.Errorf("the library has %v, and doctor %v", library, otherAllocatorCalls)
+	}
+}
