@@ -90,7 +90,7 @@ TEST_WITH(every_function_gives_enomem_when_a_process_that_has_spilled_runs_out, 
   check_child_can_rewrite(leak);
 }
 
-SCENARIO(allocate_a_little) { free(memset(opaque(malloc(100 * kKiB)), 1, 100 * kKiB)); }
+SCENARIO(allocate_a_little) { free(memset(opaque(&malloc)(100 * kKiB), 1, 100 * kKiB)); }
 
 TEST(a_small_program_runs_in_16_mib_of_address_space) {
   check_ends_silently(run_in_child([] {

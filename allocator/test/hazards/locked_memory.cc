@@ -76,7 +76,7 @@ TEST(calloc_gives_zeroes_where_locked_memory_was_freed) {
 
 SCENARIO(lock_a_small_process) {
   if (geteuid() == 0) CHECK_CALL(syscall(SYS_setuid, kNobody));  // root ignores the limit
-  void* object = opaque(malloc(100));
+  void* object = opaque(&malloc)(100);
   CHECK_CALL(mlockall(MCL_CURRENT));
   free(object);
 }

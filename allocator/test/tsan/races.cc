@@ -54,7 +54,7 @@ void* trade(void* seed) {
     check_stamp(taken);
     if (random.one_in(8)) {
       bytes = any_size(random);
-      taken = stamp(realloc(taken, bytes), bytes);
+      taken = stamp(opaque(&realloc)(taken, bytes), bytes);
     }
     if (random.one_in(500)) runtime::make_private(taken, sizeof bytes);
     if (!random.one_in(10)) free(taken);  // the rest leak, so that sites keep growing
