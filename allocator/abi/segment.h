@@ -170,8 +170,8 @@ struct Totals {
 
   // live_bytes / 1024 at the HistoryClock's times.
   uint32_t live_history_kib[kHistoryLevels][kHistoryPoints];
-  // (footprint_bytes + spilled_bytes) / 1024 at the same times; all 0 from an older allocator.
-  uint32_t held_history_kib[kHistoryLevels][kHistoryPoints];
+  // (footprint_bytes - spill_cache_bytes) / 1024 at the same times; all 0 if not known.
+  uint32_t anonymous_history_kib[kHistoryLevels][kHistoryPoints];
 
   // cgroup_usage_bytes without the page cache; 0 with no limit, or from an older allocator.
   uint64_t cgroup_unreclaimable_bytes;

@@ -99,6 +99,8 @@ func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes floa
 func bytesWithoutOakum(process Process) float64 {
 	t := process.Totals
 	inFile := min(t.WatchedBytes, bounded(t.SpillCacheBytes)+bounded(t.SpilledBytes))
+	// What the kernel reclaimed by itself is neither cached nor counted as spilled.
+	inFile = max(inFile, minus(t.WatchedBytes, process.Trend.BusyBytes))
 	return float64(minus(minus(t.FootprintBytes, t.MetadataBytes), t.SpillCacheBytes)) + float64(minus(inFile, process.Trend.UntouchedBytes))
 }
 

@@ -98,18 +98,20 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 		source          analyze.LimitSource
 		asItIs, without float64
 	}{
-		"spilling with a cap":       {func(*shm.Snapshot) {}, analyze.LimitCgroup, 1897, 900},
-		"spilling with none":        {func(s *shm.Snapshot) { s.Totals.SpillLimitBytes = 0 }, analyze.LimitCgroup, none, 900},
-		"a full disk":               {func(s *shm.Snapshot) { s.Totals.SpillState = shm.SpillStateDiskFull }, analyze.LimitCgroup, 900, 900},
-		"a leak still in use":       {func(s *shm.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, analyze.LimitCgroup, 900, 900},
-		"a site not routed":         {func(s *shm.Snapshot) { s.Sites[0].Flags = 0 }, analyze.LimitCgroup, 900, 900},
-		"pages never touched":       {func(s *shm.Snapshot) { s.Totals.ResidentBytes /= 10 }, analyze.LimitCgroup, 18970, 9000},
-		"a neighbour in the cgroup": {func(s *shm.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, analyze.LimitCgroup, 1497, 500},
-		"a third of each object written": {func(s *shm.Snapshot) {
+		"spilling with a cap":             {func(*shm.Snapshot) {}, analyze.LimitCgroup, 1897, 900},
+		"spilling with none":              {func(s *shm.Snapshot) { s.Totals.SpillLimitBytes = 0 }, analyze.LimitCgroup, none, 900},
+		"a full disk":                     {func(s *shm.Snapshot) { s.Totals.SpillState = shm.SpillStateDiskFull }, analyze.LimitCgroup, 900, 900},
+		"a leak still in use":             {func(s *shm.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, analyze.LimitCgroup, 900, 900},
+		"a site not routed":               {func(s *shm.Snapshot) { s.Sites[0].Flags = 0 }, analyze.LimitCgroup, 900, 900},
+		"pages never touched":             {func(s *shm.Snapshot) { s.Totals.ResidentBytes /= 10 }, analyze.LimitCgroup, 18970, 9000},
+		"a neighbour in the cgroup":       {func(s *shm.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, analyze.LimitCgroup, 1497, 500},
+		"pages that the kernel reclaimed": {func(s *shm.Snapshot) { s.Totals.WatchedBytes = 200 << 20 }, analyze.LimitCgroup, 1897, 700},
+		"a third of each object written, at a site not routed": {func(s *shm.Snapshot) {
+			s.Sites[0].Flags = 0
 			for i, kib := range s.Sites[0].HistoryKib[0] {
-				s.Totals.HeldHistoryKib[0][i] = 50<<10 + kib/3
+				s.Totals.AnonymousHistoryKib[0][i] = 50<<10 + kib/3
 			}
-		}, analyze.LimitCgroup, 5691, 2700},
+		}, analyze.LimitCgroup, 2700, 2700},
 		"large objects, a quarter touched": {func(s *shm.Snapshot) {
 			s.Sites[0].LiveObjects, s.Sites[0].TouchedPerMille = 1600, 250
 		}, analyze.LimitCgroup, 4597, 3600},

@@ -10,8 +10,7 @@ import (
 const (
 	leastTrendPoints = 6
 	// A leak is taken as unwritten in part if the whole process holds less than this share of it.
-	mostlyTouched    = 0.5
-	mostFileOverhead = 1.05
+	mostlyTouched = 0.5
 )
 
 // A gauge is a total whose slope may stand for that of the leaks: if it is precise enough, and near
@@ -20,7 +19,7 @@ type gauge struct{ mostError, leastRatio, mostRatio float64 }
 
 var (
 	// The kernel's count knows which pages were written to, but all else in the process moves it too.
-	heldGauge = gauge{mostError: 0.02, leastRatio: 0.1, mostRatio: 4}
+	anonymousGauge = gauge{mostError: 0.02, leastRatio: 0.1, mostRatio: 4}
 	// The heap's is exact and in whole slots, while sites may be sampled and count what was asked for.
 	liveGauge = gauge{mostError: 0.05, leastRatio: 0.5, mostRatio: 4}
 )
@@ -33,17 +32,18 @@ type Trend struct {
 	EvictableBytes          uint64  // in RAM, but already in the spill file and not in use
 	PaddingBytes            uint64  // in the spill file, beyond the watched bytes
 	UntouchedBytes          uint64  // watched bytes that would take no RAM under another allocator
+	BusyBytes               uint64  // watched bytes in use, which may be back in anonymous memory
 }
 
 // TrendOf sums up the leaks that were found in a snapshot.
 func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	t := &snapshot.Totals
 	var trend Trend
+	for i := range snapshot.Sites {
+		trend.BusyBytes = bounded(trend.BusyBytes + bounded(snapshot.Sites[i].BusyBytes))
+	}
 	if t.SpillState != shm.SpillStateMemoryLocked {
-		trend.EvictableBytes = t.SpillCacheBytes
-		for i := range snapshot.Sites {
-			trend.EvictableBytes = minus(trend.EvictableBytes, snapshot.Sites[i].BusyBytes)
-		}
+		trend.EvictableBytes = minus(t.SpillCacheBytes, trend.BusyBytes)
 	}
 	var rate, touched, spillable, filed, leaked float64
 	for _, leak := range verdict.Leaks {
@@ -61,14 +61,14 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	}
 	var measured, heap float64
 	if !verdict.Cycles {
-		measured, heap = heldGauge.rate(&snapshot.Clock, &t.HeldHistoryKib, rate), liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate)
+		measured, heap = anonymousGauge.rate(&snapshot.Clock, &t.AnonymousHistoryKib, rate), liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate)
 	}
 	share := touched / rate
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
 		// Leaked buffers that were never written to take address space, not memory.
 		share = min(share, held/leaked)
-	} else if filed > mostFileOverhead*spillable {
-		measured = 0 // The kernel's count is then that of the spill file, not of what the leak needs.
+	} else if filed > 0 && t.SpillState == shm.SpillStateReady {
+		measured = 0 // What goes to the spill file is not in that count.
 	}
 	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))
 	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / touched

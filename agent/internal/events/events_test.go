@@ -92,10 +92,10 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	})
 
 	t.Run("a crowd is paced, and a quiet pod behind it gets its turn", func(t *testing.T) {
-		agent, now := newAgent(t, allowed), start
+		agent := newAgent(t, allowed)
 		pods := make([]insight.Summary, 100)
 		for reading := range 45 {
-			now = start.Add(time.Duration(reading) * 10 * time.Second)
+			now := start.Add(time.Duration(reading) * 10 * time.Second)
 			for i := range pods {
 				pods[i] = leaking(fmt.Sprint("noisy-", i), fmt.Sprint(reading))
 			}

@@ -242,8 +242,8 @@ type Totals struct {
 
 	// live_bytes / 1024 at the HistoryClock's times.
 	LiveHistoryKib [HistoryLevels][HistoryPoints]uint32
-	// (footprint_bytes + spilled_bytes) / 1024 at the same times; all 0 from an older allocator.
-	HeldHistoryKib [HistoryLevels][HistoryPoints]uint32
+	// (footprint_bytes - spill_cache_bytes) / 1024 at the same times; all 0 if not known.
+	AnonymousHistoryKib [HistoryLevels][HistoryPoints]uint32
 
 	// cgroup_usage_bytes without the page cache; 0 with no limit, or from an older allocator.
 	CgroupUnreclaimableBytes uint64

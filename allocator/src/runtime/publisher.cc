@@ -148,10 +148,12 @@ void Publisher::advance_history(abi::Totals& totals) {
     if (last != 0 && uptime - last < step - kSecond / 2) break;
     push_front(clock_.uptime_ms[levels], uptime);
     push_front(live_history_kib_[levels], to_kib(totals.live_bytes));
-    push_front(held_history_kib_[levels], to_kib(totals.footprint_bytes + totals.spilled_bytes));
+    push_front(anonymous_history_kib_[levels],
+               to_kib(totals.footprint_bytes - totals.spill_cache_bytes));
   }
   __builtin_memcpy(totals.live_history_kib, live_history_kib_, sizeof live_history_kib_);
-  __builtin_memcpy(totals.held_history_kib, held_history_kib_, sizeof held_history_kib_);
+  __builtin_memcpy(totals.anonymous_history_kib, anonymous_history_kib_,
+                   sizeof anonymous_history_kib_);
   for (Site* site = sites::table::first(); site != nullptr; site = site->next) {
     if (site->history == nullptr && site->live_bytes() >= kPublishFromBytes) {
       site->history = heap::metadata::create<sites::History>();

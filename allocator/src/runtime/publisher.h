@@ -30,7 +30,7 @@ class Publisher {
   uint64_t sequence_;
   abi::HistoryClock clock_;
   uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
-  uint32_t held_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
+  uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
 
   abi::Section sections_[kSectionCount];
   size_t bytes_;
