@@ -64,10 +64,18 @@ func TestBpftraceRunsInTheAgent(t *testing.T) {
 }
 
 // mainPID is the node's number for the container's process.
-func (s *service) mainPID() string {
+func (s *service) mainPID() (pid string) {
 	s.ns.t.Helper()
-	_, container := s.status()
-	return onNode(s.ns.t, fmt.Sprintf(`ctr -n k8s.io tasks list | awk '$1 == "%s" {print $2}'`, filepath.Base(container.ContainerID)))
+	// A container can answer before its pod's status names it.
+	eventually(s.ns.t, func() error {
+		_, container := s.status()
+		pid = onNode(s.ns.t, fmt.Sprintf(`ctr -n k8s.io tasks list | awk '$1 == "%s" {print $2}'`, filepath.Base(container.ContainerID)))
+		if pid == "" {
+			return fmt.Errorf("the container %q has no process", container.ContainerID)
+		}
+		return nil
+	})
+	return pid
 }
 
 func requireTrueFaults(s *service) {
@@ -182,8 +190,8 @@ func requireProbes(s *service) {
 	t.Helper()
 	program := fmt.Sprintf(liveBySite, "/proc/"+s.mainPID()+"/root"+contract.LibraryPath)
 	stop := s.leakSteadily(memoryLimit/2, steadyBytesPerSecond)
-	output, err := run(t.Context(), "kubectl", "exec", "daemonset/oakum-agent", "--namespace", releaseNamespace, "--",
-		"bpftrace", "-f", "json", "-e", program)
+	// The agent's capabilities do not allow uprobes, so this is the node's root, with the agent's files.
+	output, err := run(t.Context(), "guest/ssh", `nsenter --mount --target "$(busybox pidof bpftrace)" bpftrace -f json -e '`+program+"'")
 	must(t, stop())
 	must(t, err)
 	t.Log(output)
