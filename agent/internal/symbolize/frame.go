@@ -75,10 +75,12 @@ func Label(frames []Frame) string {
 		return "unknown"
 	}
 	var parts []string
-	for i, frame := range frames[:min(len(frames), labelFrames)] {
+	located := false
+	for _, frame := range frames[:min(len(frames), labelFrames)] {
 		name, _, _ := strings.Cut(strings.ReplaceAll(frame.Name(), "(anonymous namespace)::", ""), "(")
 		name = name[:min(len(name), maxLabelPartSize)]
-		if i == 0 && frame.File != "" {
+		if !located && frame.File != "" {
+			located = true
 			file := path.Base(frame.File)
 			name += fmt.Sprintf(" (%s:%d)", file[:min(len(file), maxLabelPartSize)], frame.Line)
 		}

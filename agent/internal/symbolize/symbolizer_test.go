@@ -203,6 +203,13 @@ func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 	}
 }
 
+func TestALabelGivesTheFirstLineThatIsKnown(t *testing.T) {
+	frames := []symbolize.Frame{{Function: "strndup"}, {Function: "parse", File: "/src/a.c", Line: 22}, {Function: "main", File: "/src/a.c", Line: 9}}
+	if got, want := symbolize.Label(frames), "strndup < parse (a.c:22) < main"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestRandomDamageAlwaysLeavesAFrame(t *testing.T) {
 	f := newFixture(t, "")
 	intact := f.read()
