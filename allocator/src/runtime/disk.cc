@@ -18,7 +18,7 @@ constexpr size_t kQueueSize = 4096;
 constexpr size_t kBatchBytes = 4 * kMiB;
 constexpr Millis kSlowAfter = 5 * kSecond;
 
-OAKUM_TABLE Job jobs[kQueueSize];
+OAKUM_TABLE Job jobs[kQueueSize] = {};
 Ticket queued;
 // Release and acquire: `submitted` passes jobs to the thread, and `completed` frees their places.
 std::atomic<Ticket> submitted;

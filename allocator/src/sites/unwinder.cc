@@ -22,7 +22,7 @@ struct CachedStep {
   Step step;
 };
 
-OAKUM_TABLE CachedStep cache[kCacheSize];
+OAKUM_TABLE CachedStep cache[kCacheSize] = {};
 ModuleTable* table;
 uint32_t table_generation;
 
