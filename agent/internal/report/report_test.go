@@ -91,6 +91,7 @@ func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
 	snapshot.Sites[0].Flags = shm.SiteRouted
 	totals := &snapshot.Totals
 	totals.LiveBytes, totals.SpilledBytes, totals.ResidentBytes, totals.FootprintBytes = 100<<20, 70<<20, 30<<20, 32<<20
+	totals.WatchedBytes = totals.SpilledBytes
 	totals.CgroupUsageBytes, totals.CgroupLimitBytes, totals.SpillLimitBytes = 40<<20, 64<<20, 568<<20
 	for _, r := range []table{report.NewStats(1, snapshot, time.Now()), report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())} {
 		text, asJSON := render(t, r)
