@@ -30,7 +30,7 @@ char* allocate(size_t bytes) {
   auto* object = static_cast<char*>(std::malloc(bytes));
   if (object == nullptr) std::abort();
   object[0] = 1;
-  asm volatile("" : "+r"(object)::"memory");
+  asm volatile("" ::"r"(object) : "memory");
   return object;
 }
 
@@ -136,7 +136,7 @@ void large_realloc(const Job& job) {
         if (grown == nullptr) std::abort();
         buffer = grown;
         std::memset(buffer + filled, 1, bytes - filled);
-        asm volatile("" : "+r"(buffer)::"memory");
+        asm volatile("" ::"r"(buffer) : "memory");
       }
       std::free(buffer);
     }

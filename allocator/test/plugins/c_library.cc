@@ -13,7 +13,7 @@ __attribute__((noinline)) void* allocate_below(size_t bytes) {
   } else {
     object = allocate_below<kDepth - 1>(bytes);
   }
-  asm volatile("" : "+r"(object));  // no tail call
+  asm volatile("" ::: "memory");  // no tail call
   return object;
 }
 
