@@ -20,8 +20,8 @@ from results import Figures, Schedule, figures, mean_ratio, ratio
 MIB = 1 << 20
 LEAST_SPILL_RATE = 700_000
 OPERATIONS = {
-    "small-churn": 30_000_000,
-    "producer-consumer": 20_000_000,
+    "small-churn": 20_000_000,
+    "producer-consumer": 10_000_000,
     "server-churn": 20_000_000,
     "false-sharing": 8_000_000,
     "large-realloc": 60,

@@ -35,6 +35,7 @@ int main(int count, char** arguments) {
   std::vector<std::vector<std::chrono::nanoseconds>> times(libraries.size());
   for (size_t round = std::strtoul(arguments[1], nullptr, 10); round != 0; --round) {
     for (size_t index = 0; index < libraries.size(); ++index) {
+      time_one_start(libraries[index]);  // pays for what the last library's process left behind
       times[index].push_back(time_one_start(libraries[index]));
     }
   }
