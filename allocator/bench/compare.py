@@ -58,7 +58,8 @@ class Comparison:
         return elapsed
 
     def judge_against_fastest(self, title: str, times: dict[str, Figures], most: float) -> None:
-        value, peer = max((mean_ratio(times.values(), OURS, peer), peer) for peer in self.peers)
+        best, peer = min((mean_ratio(times.values(), peer, BASELINE), peer) for peer in self.peers)
+        value = mean_ratio(times.values(), OURS, BASELINE) / best
         self.report.judge(f"{title}, mean time / the fastest peer's ({peer})", value, most)
 
     def programs(self) -> None:
