@@ -24,6 +24,10 @@ namespace {
 
 // What misses the reserve goes to the fast heap and can never spill, so one wait is worth it.
 constexpr Millis kLongestWait = 200;
+// A buffer that cannot grow in place is read back whole from the same disk, at about this speed,
+// and is then all in RAM. Waiting as long is the lesser harm.
+constexpr Millis kWaitPerBufferMiB = 30;
+constexpr Millis kLongestBufferWait = 10 * kSecond;
 
 constexpr Millis kWaitPerSlice = 4;
 constexpr uint64_t kLongBacklogBytes = 8 * kMiB;
@@ -92,9 +96,11 @@ void wait_for_supply(Millis timeout) {
 }
 
 // Makes `bytes` at the lane's frontier usable. The lane may have closed by the time it returns.
-// With `may_skip`, the frontier may move past what a stalled disk thread is still writing.
-bool make_room(Lane& lane, size_t bytes, bool may_skip) {
+// `buffer_bytes` is the size of the buffer that ends there and is to grow. If there is none, the
+// frontier may move past what a stalled disk thread is still writing.
+bool make_room(Lane& lane, size_t bytes, size_t buffer_bytes) {
   const uintptr_t identity = lane.start;
+  const Millis for_buffer = min(buffer_bytes / kMiB * kWaitPerBufferMiB, kLongestBufferWait);
   Millis first_wait = 0;
   while (lane.state.get() == Lane::kOpen && lane.start == identity) {
     const size_t end = lane.frontier.load(kRelaxed) + bytes;
@@ -103,17 +109,17 @@ bool make_room(Lane& lane, size_t bytes, bool may_skip) {
     const bool being_warmed = lane.warming_to > max(lane.warmed, end - bytes);
     const bool worth_warming = bytes <= kMostWarmBytes && !writing_back.get() && !stalled.get();
     if (end <= lane.mapped && !being_warmed && !worth_warming) return true;
-    if (end > lane_bytes() || (end > lane.mapped && (refusing.get() || stalled.get())))
-      return false;
+    if (end > lane_bytes() || (end > lane.mapped && refusing.get())) return false;
 
     const Millis now = os::monotonic_ms();
     if (first_wait == 0) first_wait = now;
     lane.wanted = max(lane.wanted, end);
-    if (!stalled.get() && now - first_wait < kLongestWait) {
-      wait_for_supply(kLongestWait - (now - first_wait));
+    const Millis patience = for_buffer + (stalled.get() ? 0 : kLongestWait);
+    if (now - first_wait < patience) {
+      wait_for_supply(patience - (now - first_wait));
     } else {
       stalled.set(true);
-      if (being_warmed && !may_skip) return false;
+      if (end > lane.mapped || (being_warmed && buffer_bytes != 0)) return false;
       if (being_warmed) lane.frontier.store(lane.warming_to, kRelease);  // skipped, so born dead
     }
   }
@@ -162,7 +168,7 @@ bool claim(Span* span, bool exclusive) {
   if (lane == nullptr) return false;
   const bool exclusive_lane = lane->exclusive;
   const uintptr_t identity = lane->start;
-  if (!make_room(*lane, span->bytes(), true)) {
+  if (!make_room(*lane, span->bytes(), 0)) {
     if (exclusive_lane && lane->start == identity) close_lane(*lane);
     return false;
   }
@@ -174,7 +180,7 @@ bool claim(Span* span, bool exclusive) {
 bool extend(const Span* span, size_t more_slices) {
   const os::Guard guard(lock);
   Lane* lane = lane_containing(span->start, span->bytes());
-  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes, false)) return false;
+  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes, span->bytes())) return false;
   advance(*lane, const_cast<Span*>(span), more_slices);
   return true;
 }

@@ -58,7 +58,8 @@ bool Reserve::top_up(bool may_map) {
 
 // Enough for a few seconds of growth, but not so much of a small limit that others go without.
 size_t Reserve::reserve_bytes(const Lane& lane) const {
-  const size_t ample = lane.exclusive ? 4 * kMiB : max(16 * warm_ahead_bytes_, 8 * kMiB);
+  const size_t ample = lane.exclusive ? clamp(lane.mapped / 2, 4 * kMiB, 64 * kMiB)
+                                      : max(16 * warm_ahead_bytes_, 8 * kMiB);
   return clamp<uint64_t>(settings.spill_limit_bytes / 16, kLeastExtensionBytes, ample);
 }
 

@@ -91,3 +91,25 @@ TEST(a_buffer_that_grows_in_place_keeps_its_bytes_when_the_disk_stalls) {
   }
   free(buffer);
 }
+
+TEST(a_large_buffer_waits_out_a_stall_and_is_not_copied_into_ram) {
+  constexpr size_t kStep = 128 * kKiB;
+  uint8_t* buffer = nullptr;
+  size_t bytes = 0;
+  uintptr_t settled_at = 0;
+  grow_through_stalls(
+      [&] {
+        // Quickly at first, so that the buffer is large by the time of the stalls.
+        const size_t step = bytes < 160 * kMiB ? 32 * kStep : kStep;
+        buffer = static_cast<uint8_t*>(realloc(buffer, bytes += step));
+        buffer[bytes - 1] = 1;
+        CHECK_THAT(settled_at == 0 || settled_at == address_of(buffer), "it moved at %zu", bytes);
+      },
+      [&] {
+        if (bytes > 160 * kMiB && backing_of(buffer) == Backing::kSharedSpillFile) {
+          settled_at = address_of(buffer);
+        }
+        return settled_at != 0;
+      });
+  free(buffer);
+}
