@@ -4,6 +4,9 @@
 // writes a whole snapshot into the older slot. A reader takes the valid slot with the higher
 // sequence, so it needs no lock, and a writer that dies half-way leaves the other slot whole.
 //
+// After the two comes the survey slot: one snapshot of the same form, with only a kSiteLifetimes
+// section, rewritten in place every few seconds. A reader that finds it torn tries again later.
+//
 // Integers are little-endian and structs have no implicit padding. Within one version, records only
 // gain fields at their end and snapshots only gain sections: a reader skips what it does not know,
 // and takes fields that a shorter record lacks as zero. The Go types are generated from this file.
@@ -25,6 +28,8 @@ constexpr uint32_t kMaxModules = 512;
 constexpr uint32_t kMaxFrames = 32;
 constexpr uint32_t kMaxBuildIdBytes = 32;
 constexpr uint32_t kMaxStringBytes = 98304;
+constexpr uint32_t kMaxSiteLifetimes = 1536;
+constexpr uint32_t kMaxPredictions = 8192;
 
 // Level n of a history gains a point about every 10^n seconds.
 constexpr uint32_t kHistoryLevels = 4;
@@ -70,13 +75,42 @@ enum class TargetSource : uint32_t {
   kCgroup = 2,   // 80% of the cgroup's limit, compared with the whole cgroup's use
 };
 
+// Whether sparse pages can be merged and, if they cannot, why.
+enum class CompactionState : uint32_t {
+  kUnknown = 0,  // an older allocator
+  kReady = 1,
+  kOff = 2,             // observe mode, or OAKUM_COMPACT=false
+  kPauseForbidden = 3,  // ptrace is not allowed, or a debugger has the process
+  kPauseUnsafe = 4,     // a thread stays in a call that could not be resumed exactly
+  kPauseSlow = 5,       // the threads take too long to stop
+  kMemoryPinned = 6,    // pages may be locked, protected or pinned for I/O
+  kOutOfMappings = 7,   // its share of vm.max_map_count is spent
+  kNoBacking = 8,       // no file could be had for the merged pages
+};
+
+// The bound under which 95% of a site's objects die.
+enum class Lifetime : uint32_t {
+  kUnknown = 0,
+  kTenMilliseconds = 1,
+  kHundredMilliseconds = 2,
+  kOneSecond = 3,
+  kTenSeconds = 4,
+  kHundredSeconds = 5,
+  kThousandSeconds = 6,
+  kLonger = 7,
+  kImmortal = 8,
+};
+constexpr uint32_t kLifetimeCount = 9;
+
 enum class SectionKind : uint32_t {
-  kTotals = 1,        // one Totals
-  kSizeClasses = 2,   // SizeClass records, smallest first
-  kSites = 3,         // Site records; the largest sites if not all fit
-  kModules = 4,       // Module records
-  kStrings = 5,       // bytes that String fields point into
-  kHistoryClock = 6,  // one HistoryClock
+  kTotals = 1,           // one Totals
+  kSizeClasses = 2,      // SizeClass records, smallest first
+  kSites = 3,            // Site records; the largest sites if not all fit
+  kModules = 4,          // Module records
+  kStrings = 5,          // bytes that String fields point into
+  kHistoryClock = 6,     // one HistoryClock
+  kLifetimeClasses = 7,  // a LifetimeClass for each Lifetime, in order
+  kSiteLifetimes = 8,    // SiteLifetime records; only in the survey slot
 };
 
 // Written once, before the first snapshot.
@@ -175,6 +209,28 @@ struct Totals {
 
   // cgroup_usage_bytes without the page cache; 0 with no limit, or from an older allocator.
   uint64_t cgroup_unreclaimable_bytes;
+
+  // What merged pages would take in RAM if each had its own again, less what they take together.
+  uint64_t compaction_saved_bytes;
+  uint64_t compacted_bytes;      // live bytes in merged spans
+  uint64_t compaction_mappings;  // held by merged spans
+  uint64_t merged_pages_total;
+  uint64_t split_pages_total;  // merged pages that got a copy of their own again
+  uint64_t pauses_total;
+  uint64_t pauses_abandoned_total;  // begun, and given up with nothing done
+  uint64_t paused_ns_total;         // both kinds
+  uint64_t longest_pause_ns;
+  CompactionState compaction_state;
+  uint32_t placed_site_count;  // sites whose objects are packed by lifetime
+
+  // Huge pages whose class was corrected: up at a missed deadline, down when they emptied early.
+  uint64_t huge_pages_promoted_total;
+  uint64_t huge_pages_demoted_total;
+  uint64_t huge_pages_released_total;
+  // Sites whose class was predicted before it was measured, by how far off the prediction was.
+  uint64_t predictions_exact_total;
+  uint64_t predictions_one_off_total;
+  uint64_t predictions_wrong_total;
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -182,6 +238,12 @@ struct SizeClass {
   uint64_t slot_bytes;
   uint64_t live_bytes;
   uint64_t fragmentation_bytes;
+};
+
+struct LifetimeClass {
+  uint64_t live_bytes;       // of the sites now in this class: as measured, or else as predicted
+  uint64_t predicted_bytes;  // live bytes of the sites for which the agent predicted it
+  uint64_t huge_page_bytes;  // of the 2 MiB pages packed for it
 };
 
 // The uptime_ms of each history point, newest first; 0 where there is no point yet.
@@ -221,6 +283,20 @@ struct Site {
   uint64_t touched_per_mille;
 };
 
+// Any sampled site, however small. If not all fit, those that await a prediction come first, and
+// then the most sampled.
+struct SiteLifetime {
+  uint64_t id;  // as in Site
+  uint32_t frame_count;
+  uint32_t slot_bytes;  // 0 for large objects
+  uint64_t frames[kMaxFrames];
+  Lifetime measured;   // kUnknown while the samples leave it open
+  Lifetime predicted;  // kUnknown if the control block has none
+  uint64_t samples;
+  uint64_t allocated_objects_total;
+  uint64_t live_bytes;
+};
+
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.
 struct Module {
   uint64_t start;
@@ -232,12 +308,19 @@ struct Module {
   uint8_t build_id[kMaxBuildIdBytes];
 };
 
-// The whole of the control file. The agent replaces it by rename, and every process that shares the
+// The start of the control file. The agent replaces it by rename, and every process that shares the
 // directory reads it about once a second. A missing or invalid file changes nothing.
 struct Control {
   uint64_t magic;
   uint32_t version;
   Mode mode_ceiling;  // kObserve is the kill switch; kUnset leaves the configured mode
+};
+
+// The rest of the control file: up to kMaxPredictions of these, in rising order of site_id.
+struct Prediction {
+  uint64_t site_id;
+  Lifetime lifetime;
+  uint32_t reserved;
 };
 
 }  // namespace oakum::abi

@@ -14,6 +14,8 @@ const MaxModules = 512
 const MaxFrames = 32
 const MaxBuildIDBytes = 32
 const MaxStringBytes = 98304
+const MaxSiteLifetimes = 1536
+const MaxPredictions = 8192
 
 // Level n of a history gains a point about every 10^n seconds.
 const HistoryLevels = 4
@@ -122,15 +124,97 @@ func (v TargetSource) String() string {
 	return "unknown"
 }
 
+// Whether sparse pages can be merged and, if they cannot, why.
+type CompactionState uint32
+
+const (
+	CompactionStateUnknown        CompactionState = 0 // an older allocator
+	CompactionStateReady          CompactionState = 1
+	CompactionStateOff            CompactionState = 2 // observe mode, or OAKUM_COMPACT=false
+	CompactionStatePauseForbidden CompactionState = 3 // ptrace is not allowed, or a debugger has the process
+	CompactionStatePauseUnsafe    CompactionState = 4 // a thread stays in a call that could not be resumed exactly
+	CompactionStatePauseSlow      CompactionState = 5 // the threads take too long to stop
+	CompactionStateMemoryPinned   CompactionState = 6 // pages may be locked, protected or pinned for I/O
+	CompactionStateOutOfMappings  CompactionState = 7 // its share of vm.max_map_count is spent
+	CompactionStateNoBacking      CompactionState = 8 // no file could be had for the merged pages
+)
+
+func (v CompactionState) String() string {
+	switch v {
+	case CompactionStateUnknown:
+		return "unknown"
+	case CompactionStateReady:
+		return "ready"
+	case CompactionStateOff:
+		return "off"
+	case CompactionStatePauseForbidden:
+		return "pause_forbidden"
+	case CompactionStatePauseUnsafe:
+		return "pause_unsafe"
+	case CompactionStatePauseSlow:
+		return "pause_slow"
+	case CompactionStateMemoryPinned:
+		return "memory_pinned"
+	case CompactionStateOutOfMappings:
+		return "out_of_mappings"
+	case CompactionStateNoBacking:
+		return "no_backing"
+	}
+	return "unknown"
+}
+
+// The bound under which 95% of a site's objects die.
+type Lifetime uint32
+
+const (
+	LifetimeUnknown             Lifetime = 0
+	LifetimeTenMilliseconds     Lifetime = 1
+	LifetimeHundredMilliseconds Lifetime = 2
+	LifetimeOneSecond           Lifetime = 3
+	LifetimeTenSeconds          Lifetime = 4
+	LifetimeHundredSeconds      Lifetime = 5
+	LifetimeThousandSeconds     Lifetime = 6
+	LifetimeLonger              Lifetime = 7
+	LifetimeImmortal            Lifetime = 8
+)
+
+func (v Lifetime) String() string {
+	switch v {
+	case LifetimeUnknown:
+		return "unknown"
+	case LifetimeTenMilliseconds:
+		return "ten_milliseconds"
+	case LifetimeHundredMilliseconds:
+		return "hundred_milliseconds"
+	case LifetimeOneSecond:
+		return "one_second"
+	case LifetimeTenSeconds:
+		return "ten_seconds"
+	case LifetimeHundredSeconds:
+		return "hundred_seconds"
+	case LifetimeThousandSeconds:
+		return "thousand_seconds"
+	case LifetimeLonger:
+		return "longer"
+	case LifetimeImmortal:
+		return "immortal"
+	}
+	return "unknown"
+}
+
+const LifetimeCount = 9
+
 type SectionKind uint32
 
 const (
-	SectionKindTotals       SectionKind = 1 // one Totals
-	SectionKindSizeClasses  SectionKind = 2 // SizeClass records, smallest first
-	SectionKindSites        SectionKind = 3 // Site records; the largest sites if not all fit
-	SectionKindModules      SectionKind = 4 // Module records
-	SectionKindStrings      SectionKind = 5 // bytes that String fields point into
-	SectionKindHistoryClock SectionKind = 6 // one HistoryClock
+	SectionKindTotals          SectionKind = 1 // one Totals
+	SectionKindSizeClasses     SectionKind = 2 // SizeClass records, smallest first
+	SectionKindSites           SectionKind = 3 // Site records; the largest sites if not all fit
+	SectionKindModules         SectionKind = 4 // Module records
+	SectionKindStrings         SectionKind = 5 // bytes that String fields point into
+	SectionKindHistoryClock    SectionKind = 6 // one HistoryClock
+	SectionKindLifetimeClasses SectionKind = 7 // a LifetimeClass for each Lifetime, in order
+	SectionKindSiteLifetimes   SectionKind = 8 // SiteLifetime records; only in the survey slot
 )
 
 func (v SectionKind) String() string {
@@ -147,6 +231,10 @@ func (v SectionKind) String() string {
 		return "strings"
 	case SectionKindHistoryClock:
 		return "history_clock"
+	case SectionKindLifetimeClasses:
+		return "lifetime_classes"
+	case SectionKindSiteLifetimes:
+		return "site_lifetimes"
 	}
 	return "unknown"
 }
@@ -247,6 +335,28 @@ type Totals struct {
 
 	// cgroup_usage_bytes without the page cache; 0 with no limit, or from an older allocator.
 	CgroupUnreclaimableBytes uint64
+
+	// What merged pages would take in RAM if each had its own again, less what they take together.
+	CompactionSavedBytes uint64
+	CompactedBytes       uint64 // live bytes in merged spans
+	CompactionMappings   uint64 // held by merged spans
+	MergedPagesTotal     uint64
+	SplitPagesTotal      uint64 // merged pages that got a copy of their own again
+	PausesTotal          uint64
+	PausesAbandonedTotal uint64 // begun, and given up with nothing done
+	PausedNsTotal        uint64 // both kinds
+	LongestPauseNs       uint64
+	CompactionState      CompactionState
+	PlacedSiteCount      uint32 // sites whose objects are packed by lifetime
+
+	// Huge pages whose class was corrected: up at a missed deadline, down when they emptied early.
+	HugePagesPromotedTotal uint64
+	HugePagesDemotedTotal  uint64
+	HugePagesReleasedTotal uint64
+	// Sites whose class was predicted before it was measured, by how far off the prediction was.
+	PredictionsExactTotal  uint64
+	PredictionsOneOffTotal uint64
+	PredictionsWrongTotal  uint64
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -254,6 +364,12 @@ type SizeClass struct {
 	SlotBytes          uint64
 	LiveBytes          uint64
 	FragmentationBytes uint64
+}
+
+type LifetimeClass struct {
+	LiveBytes      uint64 // of the sites now in this class: as measured, or else as predicted
+	PredictedBytes uint64 // live bytes of the sites for which the agent predicted it
+	HugePageBytes  uint64 // of the 2 MiB pages packed for it
 }
 
 // The uptime_ms of each history point, newest first; 0 where there is no point yet.
@@ -293,6 +409,20 @@ type Site struct {
 	TouchedPerMille uint64
 }
 
+// Any sampled site, however small. If not all fit, those that await a prediction come first, and
+// then the most sampled.
+type SiteLifetime struct {
+	ID                    uint64 // as in Site
+	FrameCount            uint32
+	SlotBytes             uint32 // 0 for large objects
+	Frames                [MaxFrames]uint64
+	Measured              Lifetime // kUnknown while the samples leave it open
+	Predicted             Lifetime // kUnknown if the control block has none
+	Samples               uint64
+	AllocatedObjectsTotal uint64
+	LiveBytes             uint64
+}
+
 // A mapped ELF file's code. An address in [start, end) minus load_bias is the file's own address.
 type Module struct {
 	Start        uint64
@@ -304,10 +434,17 @@ type Module struct {
 	BuildID      [MaxBuildIDBytes]uint8
 }
 
-// The whole of the control file. The agent replaces it by rename, and every process that shares the
+// The start of the control file. The agent replaces it by rename, and every process that shares the
 // directory reads it about once a second. A missing or invalid file changes nothing.
 type Control struct {
 	Magic       uint64
 	Version     uint32
 	ModeCeiling Mode // kObserve is the kill switch; kUnset leaves the configured mode
+}
+
+// The rest of the control file: up to kMaxPredictions of these, in rising order of site_id.
+type Prediction struct {
+	SiteID   uint64
+	Lifetime Lifetime
+	Reserved uint32
 }
