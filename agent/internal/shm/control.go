@@ -1,7 +1,37 @@
 package shm
 
+import (
+	"cmp"
+	"slices"
+	"unsafe"
+)
+
+// MaxControlBytes is the size of a control file with MaxPredictions.
+const MaxControlBytes = int(unsafe.Sizeof(Control{}) + MaxPredictions*unsafe.Sizeof(Prediction{}))
+
 // EncodeControl returns the whole of a control file. ModeObserve is the kill switch, and ModeUnset
-// leaves each process in its configured mode.
-func EncodeControl(ceiling Mode) []byte {
-	return bytesOf(&Control{Magic: ControlMagic, Version: Version, ModeCeiling: ceiling})
+// leaves each process in its configured mode. Of the predictions, only the first MaxPredictions count,
+// and only the first for each site.
+func EncodeControl(ceiling Mode, predictions ...Prediction) []byte {
+	predictions = slices.Clone(predictions[:min(len(predictions), MaxPredictions)])
+	slices.SortStableFunc(predictions, func(a, b Prediction) int { return cmp.Compare(a.SiteID, b.SiteID) })
+	predictions = slices.CompactFunc(predictions, func(a, b Prediction) bool { return a.SiteID == b.SiteID })
+	raw := bytesOf(&Control{Magic: ControlMagic, Version: Version, ModeCeiling: ceiling})
+	for i := range predictions {
+		raw = append(raw, bytesOf(&predictions[i])...)
+	}
+	return raw
+}
+
+// DecodeControl undoes EncodeControl. It returns false for a file that a process would ignore.
+func DecodeControl(raw []byte) (ceiling Mode, predictions []Prediction, valid bool) {
+	control := decodeRecord[Control](raw)
+	if len(raw) < sizeOf[Control]() || control.Magic != ControlMagic || control.Version != Version {
+		return ModeUnset, nil, false
+	}
+	size := sizeOf[Prediction]()
+	for rest := raw[sizeOf[Control]():min(len(raw), MaxControlBytes)]; len(rest) >= size; rest = rest[size:] {
+		predictions = append(predictions, decodeRecord[Prediction](rest))
+	}
+	return control.ModeCeiling, predictions, true
 }

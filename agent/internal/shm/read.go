@@ -98,9 +98,12 @@ func readNewest(segment io.ReaderAt, header SegmentHeader, buffer []byte) (*Snap
 		if slot.sequence == 0 {
 			break
 		}
-		snapshot, err := readSlot(segment, slot.offset, buffer)
+		raw, err := readSlot(segment, slot.offset, buffer)
 		if err == nil {
-			return snapshot, nil
+			var snapshot *Snapshot
+			if snapshot, err = decodeSnapshot(raw); err == nil {
+				return snapshot, nil
+			}
 		}
 		failure = err
 	}
@@ -113,7 +116,8 @@ func endsBeforeFirstSnapshot(segment io.ReaderAt, slotBytesRead int) bool {
 	return slotBytesRead > 0 || n > 0
 }
 
-func readSlot(segment io.ReaderAt, offset int64, buffer []byte) (*Snapshot, error) {
+// readSlot returns the bytes of a slot's snapshot, in buffer, if they are whole.
+func readSlot(segment io.ReaderAt, offset int64, buffer []byte) ([]byte, error) {
 	headerBytes := sizeOf[SnapshotHeader]()
 	if _, err := readAt(segment, buffer[:headerBytes], offset); err != nil {
 		return nil, err
@@ -132,7 +136,7 @@ func readSlot(segment io.ReaderAt, offset int64, buffer []byte) (*Snapshot, erro
 	case crc32.ChecksumIEEE(raw[checksumBytes:]) != header.CRC32:
 		return nil, corrupt("a snapshot does not match its checksum")
 	}
-	return decodeSnapshot(header, raw)
+	return raw, nil
 }
 
 // readAt is ReadAt for callers that judge a short read by its length.

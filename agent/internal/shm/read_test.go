@@ -23,6 +23,7 @@ func example(sequence uint64) *shm.Snapshot {
 	snapshot.Sequence, snapshot.Totals.LiveBytes, snapshot.Totals.RoutedSiteCount = sequence, sequence*1000, 7
 	snapshot.Command, snapshot.SpillDirectory = "server", "/var/tmp"
 	snapshot.SizeClasses = []shm.SizeClass{{SlotBytes: 48, LiveBytes: 96, FragmentationBytes: 48}}
+	snapshot.LifetimeClasses = []shm.LifetimeClass{shm.LifetimeImmortal: {LiveBytes: 3, PredictedBytes: 2, HugePageBytes: 1}}
 	snapshot.Mappings = []shm.Mapping{{Start: 1, End: 9, LoadBias: 1, Path: "/bin/server", BuildID: "0a1b"}}
 	return snapshot
 }
@@ -120,6 +121,7 @@ func TestTheControlBlockHasTheAllocatorsLayout(t *testing.T) {
 }
 
 func checkReadOrRefused(t *testing.T, segment []byte) {
+	_, _ = shm.ReadSurvey(bytes.NewReader(segment))
 	snapshot, err := read(segment)
 	if err == nil {
 		analyze.Leaks(snapshot)

@@ -5,7 +5,8 @@ import "unsafe"
 // record lists the generated structs. They hold only integers and no padding, and oakum runs only on
 // little-endian machines, so their memory is their encoding.
 type record interface {
-	SegmentHeader | SnapshotHeader | Section | Totals | SizeClass | HistoryClock | Site | Module | Control
+	SegmentHeader | SnapshotHeader | Section | Totals | SizeClass | HistoryClock | Site | Module | Control |
+		LifetimeClass | SiteLifetime | Prediction
 }
 
 func bytesOf[T record](value *T) []byte {

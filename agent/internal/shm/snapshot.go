@@ -14,6 +14,10 @@ type Snapshot struct {
 	Clock          HistoryClock
 	Sites          []Site
 	Mappings       []Mapping
+	// LifetimeClasses is indexed by Lifetime. It has LifetimeCount entries, or none from an older allocator.
+	LifetimeClasses []LifetimeClass
+	// Survey is not part of what Read returns: a caller that needs it fills it in from ReadSurvey.
+	Survey []SiteLifetime
 }
 
 // Mapping is a Module with its path and build id looked up.
@@ -27,8 +31,9 @@ type Mapping struct {
 func (s *Site) Stack() []uint64 { return s.Frames[:min(s.FrameCount, MaxFrames)] }
 
 const (
-	maxSizeClasses = 1024
-	maxPathBytes   = 4096
+	maxSizeClasses     = 1024
+	maxLifetimeClasses = 64
+	maxPathBytes       = 4096
 )
 
 type section struct {
@@ -36,8 +41,8 @@ type section struct {
 	raw []byte
 }
 
-func decodeSnapshot(header SnapshotHeader, raw []byte) (*Snapshot, error) {
-	sections, err := decodeSections(header, raw)
+func decodeSnapshot(raw []byte) (*Snapshot, error) {
+	sections, err := decodeSections(raw)
 	if err != nil {
 		return nil, err
 	}
@@ -45,13 +50,17 @@ func decodeSnapshot(header SnapshotHeader, raw []byte) (*Snapshot, error) {
 		return nil, corrupt("a snapshot has %d totals records", totals.RecordCount)
 	}
 	snapshot := &Snapshot{
-		Sequence:    header.Sequence,
+		Sequence:    decodeRecord[SnapshotHeader](raw).Sequence,
 		Totals:      decodeRecords[Totals](sections[SectionKindTotals])[0],
 		SizeClasses: decodeRecords[SizeClass](sections[SectionKindSizeClasses]),
 		Sites:       decodeRecords[Site](sections[SectionKindSites]),
 	}
 	if clocks := decodeRecords[HistoryClock](sections[SectionKindHistoryClock]); len(clocks) > 0 {
 		snapshot.Clock = clocks[0]
+	}
+	if classes := decodeRecords[LifetimeClass](sections[SectionKindLifetimeClasses]); len(classes) > 0 {
+		snapshot.LifetimeClasses = make([]LifetimeClass, LifetimeCount)
+		copy(snapshot.LifetimeClasses, classes)
 	}
 	for i := range snapshot.Sites {
 		if count := snapshot.Sites[i].FrameCount; count > MaxFrames {
@@ -80,16 +89,18 @@ func decodeSnapshot(header SnapshotHeader, raw []byte) (*Snapshot, error) {
 
 // The limits matter because a one-byte record decodes to a whole struct.
 var maxRecords = map[SectionKind]uint32{
-	SectionKindTotals:       1,
-	SectionKindSizeClasses:  maxSizeClasses,
-	SectionKindSites:        MaxSites,
-	SectionKindModules:      MaxModules,
-	SectionKindStrings:      MaxStringBytes,
-	SectionKindHistoryClock: 1,
+	SectionKindTotals:          1,
+	SectionKindSizeClasses:     maxSizeClasses,
+	SectionKindSites:           MaxSites,
+	SectionKindModules:         MaxModules,
+	SectionKindStrings:         MaxStringBytes,
+	SectionKindHistoryClock:    1,
+	SectionKindLifetimeClasses: maxLifetimeClasses,
+	SectionKindSiteLifetimes:   MaxSiteLifetimes,
 }
 
-func decodeSections(header SnapshotHeader, raw []byte) (map[SectionKind]section, error) {
-	table := raw[sizeOf[SnapshotHeader]():]
+func decodeSections(raw []byte) (map[SectionKind]section, error) {
+	header, table := decodeRecord[SnapshotHeader](raw), raw[sizeOf[SnapshotHeader]():]
 	if header.SectionCount > MaxSections || int(header.SectionCount)*sizeOf[Section]() > len(table) {
 		return nil, corrupt("a snapshot claims %d sections", header.SectionCount)
 	}

@@ -18,11 +18,14 @@ type Section struct {
 }
 
 // Segment returns a whole segment that holds one or two snapshots. The first one's Header gives the
-// pid and start time; a Sequence of 0 is taken as 1.
+// pid and start time, and its Survey fills the survey slot; a Sequence of 0 is taken as 1.
 func Segment(snapshots ...*shm.Snapshot) []byte {
 	var slots [][]byte
 	for _, snapshot := range snapshots {
 		slots = append(slots, Slot(max(snapshot.Sequence, 1), Sections(snapshot)...))
+	}
+	if survey := snapshots[0].Survey; survey != nil {
+		slots = append(append(slots, nil)[:2], Slot(1, Section{shm.SectionKindSiteLifetimes, len(survey), Encode(survey)}))
 	}
 	return Assemble(snapshots[0].Header, slots...)
 }
@@ -61,6 +64,7 @@ func Sections(snapshot *shm.Snapshot) []Section {
 		{shm.SectionKindTotals, 1, Encode(totals)},
 		{shm.SectionKindSizeClasses, len(snapshot.SizeClasses), Encode(snapshot.SizeClasses)},
 		{shm.SectionKindHistoryClock, 1, Encode(snapshot.Clock)},
+		{shm.SectionKindLifetimeClasses, len(snapshot.LifetimeClasses), Encode(snapshot.LifetimeClasses)},
 		{shm.SectionKindSites, len(snapshot.Sites), Encode(snapshot.Sites)},
 		{shm.SectionKindModules, len(modules), Encode(modules)},
 		{shm.SectionKindStrings, len(texts), texts},
