@@ -17,6 +17,7 @@ class RawThread {
   // In a forked child, where the thread does not exist but its stack can be used again.
   void forget() { id_ = 0; }
   bool started() const { return id_ != 0; }
+  int id() const { return id_; }
 
  private:
   uintptr_t stack_ = 0;
