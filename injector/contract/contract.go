@@ -19,6 +19,7 @@ const (
 	AnnotationMemoryTarget = "oakum.io/memory-target"
 	AnnotationSpillLimit   = "oakum.io/spill-limit"
 	AnnotationStaleAfter   = "oakum.io/stale-after"
+	AnnotationCompact      = "oakum.io/compact"
 	AnnotationQuarantine   = "oakum.io/quarantine"
 	AnnotationPythonMalloc = "oakum.io/python-malloc"
 	// AnnotationKillSwitch drops a running pod to observe mode while it is "true".

@@ -3,6 +3,7 @@ package mutate
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ const (
 	envMode         = "OAKUM_MODE"
 	envMemoryTarget = "OAKUM_MEMORY_TARGET"
 	envStaleAfter   = "OAKUM_STALE_AFTER"
+	envCompact      = "OAKUM_COMPACT"
 	envStatsDir     = "OAKUM_STATS_DIR"
 	envSpillDir     = "OAKUM_SPILL_DIR"
 	envSpillLimit   = "OAKUM_SPILL_LIMIT"
@@ -39,6 +41,9 @@ func (in *injection) configure(container *corev1.Container) {
 	}
 	if in.settings.staleAfter != 0 {
 		defaultEnv(container, envStaleAfter, fmt.Sprintf("%dms", in.settings.staleAfter.Milliseconds()))
+	}
+	if in.settings.compactChosen {
+		defaultEnv(container, envCompact, strconv.FormatBool(in.settings.compact))
 	}
 	if in.settings.pythonMalloc {
 		defaultEnv(container, "PYTHONMALLOC", "malloc")

@@ -102,6 +102,9 @@ func TestAnnotationsAsPeopleTypeThemBecomeSettings(t *testing.T) {
 		{contract.AnnotationSpillLimit, "1.5gi", envSpillLimit, "1536Mi"},
 		{contract.AnnotationSpillLimit, "\ufeff1073741824\n", envSpillLimit, "1Gi"},
 		{contract.AnnotationStaleAfter, "1m 30S", envStaleAfter, "90000ms"},
+		{contract.AnnotationCompact, "\ufeffOff\r\n", envCompact, "false"},
+		{contract.AnnotationCompact, "True", envCompact, "true"},
+		{contract.AnnotationMode, "tolerate", envCompact, ""},
 		{contract.AnnotationPythonMalloc, "True", "PYTHONMALLOC", "malloc"},
 		{contract.AnnotationPythonMalloc, "no", "PYTHONMALLOC", ""},
 	} {
@@ -117,7 +120,7 @@ func TestABadAnnotationIsNamedAndTheSpecIsUnchanged(t *testing.T) {
 		{contract.AnnotationMemoryTarget, "512"}, {contract.AnnotationMemoryTarget, "1,5Gi"}, {contract.AnnotationSpillLimit, "-1Gi"},
 		{contract.AnnotationSpillLimit, "9e99"}, {contract.AnnotationSpillLimit, strings.Repeat("9", 200_000)},
 		{contract.AnnotationStaleAfter, "30"}, {contract.AnnotationQuarantine, "\x1b[2J"}, {contract.AnnotationKillSwitch, "ture"},
-		{"oakum.io/mod", "observe"}, {contract.LabelInject, "false"},
+		{"oakum.io/mod", "observe"}, {contract.LabelInject, "false"}, {contract.AnnotationCompact, "flase"}, {contract.AnnotationCompact, ""},
 	} {
 		pod := newPod(t, oneContainer, c[0], c[1])
 		result := inject(pod)

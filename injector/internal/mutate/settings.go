@@ -28,6 +28,8 @@ type settings struct {
 	spillLimitBytes   int64
 	spillLimitChosen  bool
 	staleAfter        time.Duration
+	compact           bool
+	compactChosen     bool
 	pythonMalloc      bool
 	notices           []string // about what was asked for and will not happen
 }
@@ -63,6 +65,9 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 		if err != nil || s.staleAfter < time.Second {
 			return errors.New("write a duration of at least 1s, such as 30s or 5m")
 		}
+	case contract.AnnotationCompact:
+		s.compact, err = parseSwitch(value)
+		s.compactChosen = true
 	case contract.AnnotationPythonMalloc:
 		s.pythonMalloc, err = parseSwitch(value)
 	case contract.AnnotationQuarantine:
