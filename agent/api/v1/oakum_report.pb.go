@@ -651,8 +651,28 @@ type Stats struct {
 	SizeClasses               []*SizeClass           `protobuf:"bytes,40,rep,name=size_classes,json=sizeClasses,proto3" json:"size_classes,omitempty"`
 	Memory                    *Memory                `protobuf:"bytes,41,opt,name=memory,proto3" json:"memory,omitempty"`
 	Forecast                  *Forecast              `protobuf:"bytes,42,opt,name=forecast,proto3" json:"forecast,omitempty"`
-	unknownFields             protoimpl.UnknownFields
-	sizeCache                 protoimpl.SizeCache
+	// As in the metric oakum_compaction_processes; "unknown" or empty from an older allocator or agent.
+	CompactionState        string  `protobuf:"bytes,43,opt,name=compaction_state,json=compactionState,proto3" json:"compaction_state,omitempty"`
+	CompactionCause        string  `protobuf:"bytes,44,opt,name=compaction_cause,json=compactionCause,proto3" json:"compaction_cause,omitempty"`
+	CompactedBytes         uint64  `protobuf:"varint,45,opt,name=compacted_bytes,json=compactedBytes,proto3" json:"compacted_bytes,omitempty"`
+	CompactionMappings     uint64  `protobuf:"varint,46,opt,name=compaction_mappings,json=compactionMappings,proto3" json:"compaction_mappings,omitempty"`
+	MergedPagesTotal       uint64  `protobuf:"varint,47,opt,name=merged_pages_total,json=mergedPagesTotal,proto3" json:"merged_pages_total,omitempty"`
+	SplitPagesTotal        uint64  `protobuf:"varint,48,opt,name=split_pages_total,json=splitPagesTotal,proto3" json:"split_pages_total,omitempty"`
+	PausesTotal            uint64  `protobuf:"varint,49,opt,name=pauses_total,json=pausesTotal,proto3" json:"pauses_total,omitempty"`
+	PausesAbandonedTotal   uint64  `protobuf:"varint,50,opt,name=pauses_abandoned_total,json=pausesAbandonedTotal,proto3" json:"pauses_abandoned_total,omitempty"`
+	PausedSecondsTotal     float64 `protobuf:"fixed64,51,opt,name=paused_seconds_total,json=pausedSecondsTotal,proto3" json:"paused_seconds_total,omitempty"`
+	LongestPauseSeconds    float64 `protobuf:"fixed64,52,opt,name=longest_pause_seconds,json=longestPauseSeconds,proto3" json:"longest_pause_seconds,omitempty"`
+	PlacedSites            uint64  `protobuf:"varint,53,opt,name=placed_sites,json=placedSites,proto3" json:"placed_sites,omitempty"`
+	HugePagesPromotedTotal uint64  `protobuf:"varint,54,opt,name=huge_pages_promoted_total,json=hugePagesPromotedTotal,proto3" json:"huge_pages_promoted_total,omitempty"`
+	HugePagesDemotedTotal  uint64  `protobuf:"varint,55,opt,name=huge_pages_demoted_total,json=hugePagesDemotedTotal,proto3" json:"huge_pages_demoted_total,omitempty"`
+	HugePagesReleasedTotal uint64  `protobuf:"varint,56,opt,name=huge_pages_released_total,json=hugePagesReleasedTotal,proto3" json:"huge_pages_released_total,omitempty"`
+	PredictionsExactTotal  uint64  `protobuf:"varint,57,opt,name=predictions_exact_total,json=predictionsExactTotal,proto3" json:"predictions_exact_total,omitempty"`
+	PredictionsOneOffTotal uint64  `protobuf:"varint,58,opt,name=predictions_one_off_total,json=predictionsOneOffTotal,proto3" json:"predictions_one_off_total,omitempty"`
+	PredictionsWrongTotal  uint64  `protobuf:"varint,59,opt,name=predictions_wrong_total,json=predictionsWrongTotal,proto3" json:"predictions_wrong_total,omitempty"`
+	// Those in use: "unknown" first, then from the shortest.
+	LifetimeClasses []*LifetimeClass `protobuf:"bytes,60,rep,name=lifetime_classes,json=lifetimeClasses,proto3" json:"lifetime_classes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Stats) Reset() {
@@ -979,6 +999,204 @@ func (x *Stats) GetForecast() *Forecast {
 	return nil
 }
 
+func (x *Stats) GetCompactionState() string {
+	if x != nil {
+		return x.CompactionState
+	}
+	return ""
+}
+
+func (x *Stats) GetCompactionCause() string {
+	if x != nil {
+		return x.CompactionCause
+	}
+	return ""
+}
+
+func (x *Stats) GetCompactedBytes() uint64 {
+	if x != nil {
+		return x.CompactedBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetCompactionMappings() uint64 {
+	if x != nil {
+		return x.CompactionMappings
+	}
+	return 0
+}
+
+func (x *Stats) GetMergedPagesTotal() uint64 {
+	if x != nil {
+		return x.MergedPagesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetSplitPagesTotal() uint64 {
+	if x != nil {
+		return x.SplitPagesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPausesTotal() uint64 {
+	if x != nil {
+		return x.PausesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPausesAbandonedTotal() uint64 {
+	if x != nil {
+		return x.PausesAbandonedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPausedSecondsTotal() float64 {
+	if x != nil {
+		return x.PausedSecondsTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetLongestPauseSeconds() float64 {
+	if x != nil {
+		return x.LongestPauseSeconds
+	}
+	return 0
+}
+
+func (x *Stats) GetPlacedSites() uint64 {
+	if x != nil {
+		return x.PlacedSites
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesPromotedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesPromotedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesDemotedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesDemotedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesReleasedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesReleasedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsExactTotal() uint64 {
+	if x != nil {
+		return x.PredictionsExactTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsOneOffTotal() uint64 {
+	if x != nil {
+		return x.PredictionsOneOffTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsWrongTotal() uint64 {
+	if x != nil {
+		return x.PredictionsWrongTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetLifetimeClasses() []*LifetimeClass {
+	if x != nil {
+		return x.LifetimeClasses
+	}
+	return nil
+}
+
+// LifetimeClass is the sites whose objects die within one bound.
+type LifetimeClass struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the metric oakum_lifetime_live_bytes, such as "ten_seconds".
+	Class string `protobuf:"bytes,1,opt,name=class,proto3" json:"class,omitempty"`
+	// Of the sites in this class: as measured, or else as predicted.
+	LiveBytes uint64 `protobuf:"varint,2,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	// Of the sites for which the model predicted it.
+	PredictedBytes uint64 `protobuf:"varint,3,opt,name=predicted_bytes,json=predictedBytes,proto3" json:"predicted_bytes,omitempty"`
+	HugePageBytes  uint64 `protobuf:"varint,4,opt,name=huge_page_bytes,json=hugePageBytes,proto3" json:"huge_page_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *LifetimeClass) Reset() {
+	*x = LifetimeClass{}
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LifetimeClass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LifetimeClass) ProtoMessage() {}
+
+func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LifetimeClass.ProtoReflect.Descriptor instead.
+func (*LifetimeClass) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LifetimeClass) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
+func (x *LifetimeClass) GetLiveBytes() uint64 {
+	if x != nil {
+		return x.LiveBytes
+	}
+	return 0
+}
+
+func (x *LifetimeClass) GetPredictedBytes() uint64 {
+	if x != nil {
+		return x.PredictedBytes
+	}
+	return 0
+}
+
+func (x *LifetimeClass) GetHugePageBytes() uint64 {
+	if x != nil {
+		return x.HugePageBytes
+	}
+	return 0
+}
+
 // SizeClass is the spans of one slot size; 0 stands for all large objects.
 type SizeClass struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
@@ -991,7 +1209,7 @@ type SizeClass struct {
 
 func (x *SizeClass) Reset() {
 	*x = SizeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1221,7 @@ func (x *SizeClass) String() string {
 func (*SizeClass) ProtoMessage() {}
 
 func (x *SizeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1234,7 @@ func (x *SizeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizeClass.ProtoReflect.Descriptor instead.
 func (*SizeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SizeClass) GetSlotBytes() uint64 {
@@ -1052,7 +1270,7 @@ type Leaks struct {
 
 func (x *Leaks) Reset() {
 	*x = Leaks{}
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1282,7 @@ func (x *Leaks) String() string {
 func (*Leaks) ProtoMessage() {}
 
 func (x *Leaks) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1295,7 @@ func (x *Leaks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaks.ProtoReflect.Descriptor instead.
 func (*Leaks) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Leaks) GetSites() []*Site {
@@ -1121,7 +1339,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1351,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1364,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Site) GetStack() []*Frame {
@@ -1223,7 +1441,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1453,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1466,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Frame) GetFunction() string {
@@ -1314,7 +1532,7 @@ type Point struct {
 
 func (x *Point) Reset() {
 	*x = Point{}
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1544,7 @@ func (x *Point) String() string {
 func (*Point) ProtoMessage() {}
 
 func (x *Point) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1557,7 @@ func (x *Point) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Point.ProtoReflect.Descriptor instead.
 func (*Point) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Point) GetAt() *timestamppb.Timestamp {
@@ -1391,7 +1609,7 @@ type Growth struct {
 
 func (x *Growth) Reset() {
 	*x = Growth{}
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1621,7 @@ func (x *Growth) String() string {
 func (*Growth) ProtoMessage() {}
 
 func (x *Growth) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1634,7 @@ func (x *Growth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Growth.ProtoReflect.Descriptor instead.
 func (*Growth) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Growth) GetDurationSeconds() float64 {
@@ -1462,7 +1680,7 @@ type GrowthStack struct {
 
 func (x *GrowthStack) Reset() {
 	*x = GrowthStack{}
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1692,7 @@ func (x *GrowthStack) String() string {
 func (*GrowthStack) ProtoMessage() {}
 
 func (x *GrowthStack) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1705,7 @@ func (x *GrowthStack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowthStack.ProtoReflect.Descriptor instead.
 func (*GrowthStack) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GrowthStack) GetCall() string {
@@ -1593,7 +1811,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\x12+\n" +
 	"\x05leaks\x18\x03 \x01(\v2\x15.oakum.agent.v1.LeaksR\x05leaks\x12\x14\n" +
 	"\x05notes\x18\x04 \x03(\tR\x05notes\x12/\n" +
-	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\"\xe2\r\n" +
+	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\"\xf2\x14\n" +
 	"\x05Stats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x16\n" +
@@ -1641,7 +1859,31 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x15dropped_samples_total\x18' \x01(\x04R\x13droppedSamplesTotal\x12<\n" +
 	"\fsize_classes\x18( \x03(\v2\x19.oakum.agent.v1.SizeClassR\vsizeClasses\x12.\n" +
 	"\x06memory\x18) \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
-	"\bforecast\x18* \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\"z\n" +
+	"\bforecast\x18* \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x12)\n" +
+	"\x10compaction_state\x18+ \x01(\tR\x0fcompactionState\x12)\n" +
+	"\x10compaction_cause\x18, \x01(\tR\x0fcompactionCause\x12'\n" +
+	"\x0fcompacted_bytes\x18- \x01(\x04R\x0ecompactedBytes\x12/\n" +
+	"\x13compaction_mappings\x18. \x01(\x04R\x12compactionMappings\x12,\n" +
+	"\x12merged_pages_total\x18/ \x01(\x04R\x10mergedPagesTotal\x12*\n" +
+	"\x11split_pages_total\x180 \x01(\x04R\x0fsplitPagesTotal\x12!\n" +
+	"\fpauses_total\x181 \x01(\x04R\vpausesTotal\x124\n" +
+	"\x16pauses_abandoned_total\x182 \x01(\x04R\x14pausesAbandonedTotal\x120\n" +
+	"\x14paused_seconds_total\x183 \x01(\x01R\x12pausedSecondsTotal\x122\n" +
+	"\x15longest_pause_seconds\x184 \x01(\x01R\x13longestPauseSeconds\x12!\n" +
+	"\fplaced_sites\x185 \x01(\x04R\vplacedSites\x129\n" +
+	"\x19huge_pages_promoted_total\x186 \x01(\x04R\x16hugePagesPromotedTotal\x127\n" +
+	"\x18huge_pages_demoted_total\x187 \x01(\x04R\x15hugePagesDemotedTotal\x129\n" +
+	"\x19huge_pages_released_total\x188 \x01(\x04R\x16hugePagesReleasedTotal\x126\n" +
+	"\x17predictions_exact_total\x189 \x01(\x04R\x15predictionsExactTotal\x129\n" +
+	"\x19predictions_one_off_total\x18: \x01(\x04R\x16predictionsOneOffTotal\x126\n" +
+	"\x17predictions_wrong_total\x18; \x01(\x04R\x15predictionsWrongTotal\x12H\n" +
+	"\x10lifetime_classes\x18< \x03(\v2\x1d.oakum.agent.v1.LifetimeClassR\x0flifetimeClasses\"\x95\x01\n" +
+	"\rLifetimeClass\x12\x14\n" +
+	"\x05class\x18\x01 \x01(\tR\x05class\x12\x1d\n" +
+	"\n" +
+	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x12'\n" +
+	"\x0fpredicted_bytes\x18\x03 \x01(\x04R\x0epredictedBytes\x12&\n" +
+	"\x0fhuge_page_bytes\x18\x04 \x01(\x04R\rhugePageBytes\"z\n" +
 	"\tSizeClass\x12\x1d\n" +
 	"\n" +
 	"slot_bytes\x18\x01 \x01(\x04R\tslotBytes\x12\x1d\n" +
@@ -1706,7 +1948,7 @@ func file_v1_oakum_report_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_report_proto_rawDescData
 }
 
-var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_v1_oakum_report_proto_goTypes = []any{
 	(*Container)(nil),             // 0: oakum.agent.v1.Container
 	(*Ending)(nil),                // 1: oakum.agent.v1.Ending
@@ -1715,41 +1957,43 @@ var file_v1_oakum_report_proto_goTypes = []any{
 	(*LeakTotals)(nil),            // 4: oakum.agent.v1.LeakTotals
 	(*Report)(nil),                // 5: oakum.agent.v1.Report
 	(*Stats)(nil),                 // 6: oakum.agent.v1.Stats
-	(*SizeClass)(nil),             // 7: oakum.agent.v1.SizeClass
-	(*Leaks)(nil),                 // 8: oakum.agent.v1.Leaks
-	(*Site)(nil),                  // 9: oakum.agent.v1.Site
-	(*Frame)(nil),                 // 10: oakum.agent.v1.Frame
-	(*Point)(nil),                 // 11: oakum.agent.v1.Point
-	(*Growth)(nil),                // 12: oakum.agent.v1.Growth
-	(*GrowthStack)(nil),           // 13: oakum.agent.v1.GrowthStack
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*LifetimeClass)(nil),         // 7: oakum.agent.v1.LifetimeClass
+	(*SizeClass)(nil),             // 8: oakum.agent.v1.SizeClass
+	(*Leaks)(nil),                 // 9: oakum.agent.v1.Leaks
+	(*Site)(nil),                  // 10: oakum.agent.v1.Site
+	(*Frame)(nil),                 // 11: oakum.agent.v1.Frame
+	(*Point)(nil),                 // 12: oakum.agent.v1.Point
+	(*Growth)(nil),                // 13: oakum.agent.v1.Growth
+	(*GrowthStack)(nil),           // 14: oakum.agent.v1.GrowthStack
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_v1_oakum_report_proto_depIdxs = []int32{
 	1,  // 0: oakum.agent.v1.Container.ended:type_name -> oakum.agent.v1.Ending
-	14, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
+	15, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
 	2,  // 2: oakum.agent.v1.Container.memory:type_name -> oakum.agent.v1.Memory
 	3,  // 3: oakum.agent.v1.Container.forecast:type_name -> oakum.agent.v1.Forecast
 	4,  // 4: oakum.agent.v1.Container.leaks:type_name -> oakum.agent.v1.LeakTotals
-	14, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
+	15, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
 	0,  // 6: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
 	6,  // 7: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
-	8,  // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
-	11, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
-	7,  // 10: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
+	9,  // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
+	12, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
+	8,  // 10: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
 	2,  // 11: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
 	3,  // 12: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
-	9,  // 13: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
-	2,  // 14: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 15: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
-	10, // 16: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	14, // 17: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	13, // 18: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	10, // 19: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	7,  // 13: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
+	10, // 14: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
+	2,  // 15: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
+	3,  // 16: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
+	11, // 17: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	15, // 18: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	14, // 19: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	11, // 20: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }
@@ -1765,7 +2009,7 @@ func file_v1_oakum_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_report_proto_rawDesc), len(file_v1_oakum_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

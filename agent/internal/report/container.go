@@ -9,7 +9,7 @@ import (
 	"oakum.io/oakum/agent/internal/shm"
 )
 
-// ContainerStats sums one or more processes. Settings, pid and command are those of the largest.
+// ContainerStats sums one or more processes. Settings, states, pid and command are those of the largest.
 func ContainerStats(processes []Process, now time.Time) *Stats {
 	largest := slices.MaxFunc(processes, func(a, b Process) int {
 		return cmp.Compare(a.Snapshot.Totals.LiveBytes, b.Snapshot.Totals.LiveBytes)
@@ -19,12 +19,16 @@ func ContainerStats(processes []Process, now time.Time) *Stats {
 	for _, sum := range sums {
 		*sum = 0
 	}
+	whole.Totals.PlacedSiteCount = 0
 	for _, process := range processes {
-		for i, figure := range summedFigures(&process.Snapshot.Totals) {
+		totals := &process.Snapshot.Totals
+		for i, figure := range summedFigures(totals) {
 			*sums[i] += *figure
 		}
+		whole.Totals.PlacedSiteCount += totals.PlacedSiteCount
+		whole.Totals.LongestPauseNs = max(whole.Totals.LongestPauseNs, totals.LongestPauseNs)
 	}
-	whole.SizeClasses = sumSizeClasses(processes)
+	whole.SizeClasses, whole.LifetimeClasses = sumSizeClasses(processes), sumLifetimeClasses(processes)
 	stats := plainStats(largest.PID, &whole, now)
 	stats.Memory, stats.Forecast = outlook(processes)
 	return stats
@@ -36,7 +40,23 @@ func summedFigures(t *shm.Totals) []*uint64 {
 		&t.SpillFileBytes, &t.MetadataBytes, &t.FootprintBytes, &t.EvictedBytesTotal, &t.ReturnedBytesTotal, &t.RewarmedBytesTotal,
 		&t.ReleasedBytesTotal, &t.AgeingFaultsTotal, &t.SpillFaultsTotal, &t.FaultCostNsTotal, &t.SamplesTotal,
 		&t.DroppedSamplesTotal, &t.BackgroundCPUNsTotal,
+		&t.CompactionSavedBytes, &t.CompactedBytes, &t.CompactionMappings, &t.MergedPagesTotal, &t.SplitPagesTotal,
+		&t.PausesTotal, &t.PausesAbandonedTotal, &t.PausedNsTotal,
+		&t.HugePagesPromotedTotal, &t.HugePagesDemotedTotal, &t.HugePagesReleasedTotal,
+		&t.PredictionsExactTotal, &t.PredictionsOneOffTotal, &t.PredictionsWrongTotal,
 	}
+}
+
+func sumLifetimeClasses(processes []Process) []shm.LifetimeClass {
+	sums := make([]shm.LifetimeClass, shm.LifetimeCount)
+	for _, process := range processes {
+		for lifetime, class := range process.Snapshot.LifetimeClasses {
+			sums[lifetime].LiveBytes += class.LiveBytes
+			sums[lifetime].PredictedBytes += class.PredictedBytes
+			sums[lifetime].HugePageBytes += class.HugePageBytes
+		}
+	}
+	return sums
 }
 
 func sumSizeClasses(processes []Process) []shm.SizeClass {

@@ -40,8 +40,8 @@ type Stats struct {
 	FragmentationBytes   uint64 `json:"fragmentation_bytes"`
 	CachedBytes          uint64 `json:"cached_bytes"`
 	MetadataBytes        uint64 `json:"metadata_bytes"`
-	CompactionSavedBytes uint64 `json:"compaction_saved_bytes"` // 0: the allocator does not compact
-	ReclaimedBytes       uint64 `json:"reclaimed_bytes"`        // 0: it frees nothing by itself
+	CompactionSavedBytes uint64 `json:"compaction_saved_bytes"`
+	ReclaimedBytes       uint64 `json:"reclaimed_bytes"` // 0: the allocator frees nothing by itself
 
 	MemoryTargetBytes  uint64  `json:"memory_target_bytes"`
 	MemoryTargetSource string  `json:"memory_target_source"`
@@ -66,7 +66,27 @@ type Stats struct {
 	SamplesTotal              uint64  `json:"samples_total"`
 	DroppedSamplesTotal       uint64  `json:"dropped_samples_total"`
 
-	SizeClasses []SizeClass `json:"size_classes"`
+	CompactionState      string  `json:"compaction_state"`
+	CompactionCause      string  `json:"compaction_cause,omitempty"`
+	CompactedBytes       uint64  `json:"compacted_bytes"`
+	CompactionMappings   uint64  `json:"compaction_mappings"`
+	MergedPagesTotal     uint64  `json:"merged_pages_total"`
+	SplitPagesTotal      uint64  `json:"split_pages_total"`
+	PausesTotal          uint64  `json:"pauses_total"`
+	PausesAbandonedTotal uint64  `json:"pauses_abandoned_total"`
+	PausedSecondsTotal   float64 `json:"paused_seconds_total"`
+	LongestPauseSeconds  float64 `json:"longest_pause_seconds"`
+
+	PlacedSites            uint64 `json:"placed_sites"`
+	HugePagesPromotedTotal uint64 `json:"huge_pages_promoted_total"`
+	HugePagesDemotedTotal  uint64 `json:"huge_pages_demoted_total"`
+	HugePagesReleasedTotal uint64 `json:"huge_pages_released_total"`
+	PredictionsExactTotal  uint64 `json:"predictions_exact_total"`
+	PredictionsOneOffTotal uint64 `json:"predictions_one_off_total"`
+	PredictionsWrongTotal  uint64 `json:"predictions_wrong_total"`
+
+	SizeClasses     []SizeClass     `json:"size_classes"`
+	LifetimeClasses []LifetimeClass `json:"lifetime_classes"`
 
 	// Both are nil unless Active.
 	Memory   *analyze.Split    `json:"memory,omitempty"`
@@ -82,7 +102,10 @@ type SizeClass struct {
 
 // InactiveStats reports on a process that has the library but no segment.
 func InactiveStats(pid int, command string, footprintBytes uint64, note string) *Stats {
-	return &Stats{PID: pid, Command: command, FootprintBytes: footprintBytes, Note: note, SizeClasses: []SizeClass{}}
+	return &Stats{
+		PID: pid, Command: command, FootprintBytes: footprintBytes, Note: note,
+		SizeClasses: []SizeClass{}, LifetimeClasses: []LifetimeClass{},
+	}
 }
 
 // NewStats reports on a snapshot as of now.
@@ -112,6 +135,8 @@ func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 		SamplesTotal: t.SamplesTotal, DroppedSamplesTotal: t.DroppedSamplesTotal,
 		SizeClasses: []SizeClass{},
 	}
+	stats.setCompaction(t)
+	stats.setLifetimes(snapshot)
 	for _, class := range snapshot.SizeClasses {
 		if class.LiveBytes > 0 || class.FragmentationBytes > 0 {
 			stats.SizeClasses = append(stats.SizeClasses, SizeClass(class))
@@ -158,7 +183,13 @@ func (s *Stats) WriteTable(out io.Writer) error {
 		row("  stale", s.StaleBytes, fmt.Sprintf("untouched for %v", duration(s.StaleAfterSeconds)))
 	}
 	row("  spilled", s.SpilledBytes, "out of RAM")
+	if s.CompactedBytes > 0 {
+		row("  compacted", s.CompactedBytes, "on merged pages")
+	}
 	row("Fragmentation", s.FragmentationBytes, "free slots among live objects")
+	if s.CompactionSavedBytes > 0 {
+		row("Compaction saves", s.CompactionSavedBytes, "more free slots, which no longer take RAM")
+	}
 	row("Cached", s.CachedBytes, "free, kept for reuse")
 	row("Metadata", s.MetadataBytes, "")
 	row("Spill file", s.SpillFileBytes, s.spillFileRemark())
@@ -172,7 +203,9 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	}
 	fmt.Fprintf(&text, "Faults: %d from ageing and %d on spilled pages, costing about %v.\n",
 		s.AgeingFaultsTotal, s.SpillFaultsTotal, duration(s.FaultCostSecondsTotal).Round(time.Millisecond))
+	s.writeCompaction(&text)
 	s.writeSizeClasses(&text)
+	s.writeLifetimes(&text)
 	_, err := io.WriteString(out, text.String())
 	return err
 }
