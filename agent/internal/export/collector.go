@@ -32,12 +32,21 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 		groups: groups, labelNames: labelNames,
 		descriptions: map[string]description{}, ledgers: map[string]*ledger{},
 	}
-	for _, figure := range slices.Concat(gauges, sharedGauges, counters[:]) {
+	for _, figure := range slices.Concat(gauges, sharedGauges, allCounters) {
 		c.define(figure.name, figure.help)
+	}
+	for _, feature := range features {
+		for _, figure := range slices.Concat(feature.sums, feature.peaks) {
+			c.define(figure.name, figure.help)
+		}
+	}
+	for _, gauge := range lifetimeGauges {
+		c.define(gauge.name, gauge.help, "class")
 	}
 	c.define("oakum_processes", "Processes whose stats were read, by the mode in force.", "mode")
 	c.define("oakum_unreadable_processes", "Processes whose stats segment could not be read.")
 	c.define("oakum_spill_processes", "Processes by whether they can spill (ready) or why they cannot.", "state")
+	c.define("oakum_compaction_processes", "Processes by whether they can merge sparse pages (ready) or why they cannot.", "state")
 	c.define("oakum_leak_sites", "Call stacks that are leaking.")
 	c.define("oakum_leak_live_bytes", "Live bytes of all leaking call stacks.")
 	c.define("oakum_leak_growth_bytes_per_second", "Growth of all leaking call stacks.")
@@ -72,14 +81,14 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	for _, group := range mergeGroups(c.groups()) {
 		key := group.key()
 		if c.ledgers[key] == nil {
-			c.ledgers[key] = &ledger{processes: map[string]*account{}}
+			c.ledgers[key] = newLedger()
 		}
 		c.ledgers[key].record(group.Processes, now)
 		series := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}
-		for i, counter := range counters {
-			series.send(counter.name, prometheus.CounterValue, c.ledgers[key].totals[i]/counter.perUnit)
-		}
-		series.sendGauges(group.Processes)
+		totals, readings := c.ledgers[key].totals, readingsOf(group.Processes)
+		series.sendCounters(counters, totals)
+		series.sendFeatures(totals[len(counters):], readings)
+		series.sendGauges(group.Processes, readings)
 	}
 	maps.DeleteFunc(c.ledgers, func(_ string, l *ledger) bool { return now.Sub(l.seen) > rememberFor })
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -50,6 +51,13 @@ func leaking(id, site string) export.Process {
 		CgroupUsageBytes: 14, EvictedBytesTotal: 15, ReturnedBytesTotal: 16, RewarmedBytesTotal: 17,
 		ReleasedBytesTotal: 18, AgeingFaultsTotal: 19, SpillFaultsTotal: 20, FaultCostNsTotal: 21e6, SamplesTotal: 22,
 		DroppedSamplesTotal: 23, BackgroundCPUNsTotal: 24e6,
+		CompactionState: shm.CompactionStatePauseSlow, CompactionSavedBytes: 25, CompactedBytes: 26, CompactionMappings: 27,
+		MergedPagesTotal: 28, SplitPagesTotal: 29, PausesTotal: 30, PausesAbandonedTotal: 31, PausedNsTotal: 32e6, LongestPauseNs: 33e5,
+		PlacedSiteCount: 34, HugePagesPromotedTotal: 35, HugePagesDemotedTotal: 36, HugePagesReleasedTotal: 37,
+		PredictionsExactTotal: 38, PredictionsOneOffTotal: 39, PredictionsWrongTotal: 40,
+	}
+	snapshot.LifetimeClasses = []shm.LifetimeClass{
+		shm.LifetimeOneSecond: {LiveBytes: 41}, shm.LifetimeImmortal: {LiveBytes: 42, PredictedBytes: 43, HugePageBytes: 44},
 	}
 	reading := export.Summarize(snapshot, func([]uint64) string { return site })
 	reading.Totals.CgroupLimitBytes, reading.Trend.BytesPerSecond = 1300, 5
@@ -105,16 +113,44 @@ func TestCountersNeverGoBackwardsOrCountTwice(t *testing.T) {
 	}
 }
 
+func TestAFeatureHasSeriesOnlyOnceItIsUsedAndThenKeepsThem(t *testing.T) {
+	scrape := scraper(t)
+	with := func(id string, totals shm.Totals) string {
+		return scrape(pod("web", export.Process{ID: id, Reading: &export.Reading{
+			Totals: totals, Lifetimes: make([]shm.LifetimeClass, shm.LifetimeCount),
+		}}))
+	}
+	others := regexp.MustCompile(`oakum_\w*(pause|lifetime|huge_pages|placed|predictions|compaction_processes)`)
+	if got := with("a", shm.Totals{}); others.MatchString(got) || strings.Contains(got, "compact") || strings.Contains(got, "_pages_") {
+		t.Errorf("with no feature in use:\n%s", got)
+	}
+	got := with("a", shm.Totals{MergedPagesTotal: 16, CompactionSavedBytes: 4096})
+	if others.MatchString(got) || !strings.Contains(got, "oakum_split_pages_total{pod=\"web\"} 0\n") {
+		t.Errorf("after a merge:\n%s", got)
+	}
+	got = with("b", shm.Totals{})
+	for _, want := range []string{"oakum_merged_pages_total{pod=\"web\"} 16\n", "oakum_compaction_saved_bytes{pod=\"web\"} 0\n"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("after the process is replaced, want %s in\n%s", want, got)
+		}
+	}
+	if got := scrape(pod("web", export.Process{ID: "b"})); strings.Contains(got, "oakum_compaction_saved_bytes") {
+		t.Errorf("a saving is claimed for an unreadable process:\n%s", got)
+	}
+}
+
 func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 	var groups []export.Group
 	for i := range 1000 {
 		process := leaking(fmt.Sprint(i), fmt.Sprint(i, strings.Repeat("é", 500)))
 		process.Reading.Totals.Mode, process.Reading.Totals.SpillState = shm.Mode(i), shm.SpillState(i)
+		process.Reading.Totals.CompactionState = shm.CompactionState(i)
+		process.Reading.Lifetimes[i%shm.LifetimeCount] = shm.LifetimeClass{LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 1}
 		groups = append(groups, pod("web", process))
 	}
 	scrape := scraper(t)
-	if series := strings.Count(scrape(groups...), "\noakum_"); series != 71 {
-		t.Errorf("got %d series, and the documented bound is 71", series)
+	if series := strings.Count(scrape(groups...), "\noakum_"); series != 123 {
+		t.Errorf("got %d series, and the documented bound is 123", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

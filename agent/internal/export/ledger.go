@@ -11,14 +11,18 @@ const (
 
 // A ledger keeps a group's counters from going backwards as its processes come and go.
 type ledger struct {
-	totals    [len(counters)]float64
+	totals    []float64 // of allCounters
 	processes map[string]*account
 	seen      time.Time
 }
 
 type account struct {
-	counted [len(counters)]uint64
+	counted []uint64
 	seen    time.Time
+}
+
+func newLedger() *ledger {
+	return &ledger{totals: make([]float64, len(allCounters)), processes: map[string]*account{}}
 }
 
 func (l *ledger) record(processes []Process, now time.Time) {
@@ -26,14 +30,14 @@ func (l *ledger) record(processes []Process, now time.Time) {
 	for _, process := range processes {
 		entry := l.processes[process.ID]
 		if entry == nil {
-			entry = new(account)
+			entry = &account{counted: make([]uint64, len(allCounters))}
 			l.processes[process.ID] = entry
 		}
 		entry.seen = now
 		if process.Reading == nil {
 			continue
 		}
-		for i, counter := range counters {
+		for i, counter := range allCounters {
 			if value := counter.value(&process.Reading.Totals); value > entry.counted[i] {
 				l.totals[i] += float64(value - entry.counted[i])
 				entry.counted[i] = value

@@ -9,6 +9,21 @@ type figure struct {
 	perUnit    float64 // how many of value make one base unit
 }
 
+func (f figure) sum(readings []*Reading) (sum float64) {
+	for _, reading := range readings {
+		sum += float64(f.value(&reading.Totals))
+	}
+	return sum / f.perUnit
+}
+
+func (f figure) largest(readings []*Reading) float64 {
+	var largest uint64
+	for _, reading := range readings {
+		largest = max(largest, f.value(&reading.Totals))
+	}
+	return float64(largest) / f.perUnit
+}
+
 const nanosecondsPerSecond = 1e9
 
 var gauges = []figure{
@@ -46,7 +61,7 @@ var sharedGauges = []figure{
 		func(t *shm.Totals) uint64 { return t.CgroupUsageBytes }, 1},
 }
 
-var counters = [...]figure{
+var counters = []figure{
 	{"oakum_evicted_bytes_total", "Bytes that left RAM for the spill file.",
 		func(t *shm.Totals) uint64 { return t.EvictedBytesTotal }, 1},
 	{"oakum_returned_bytes_total", "Spilled bytes that came back because the program touched them.",

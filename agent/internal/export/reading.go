@@ -26,11 +26,12 @@ type Process struct {
 	Reading *Reading
 }
 
-// Reading is what the metrics need from a snapshot. It takes under a kilobyte, so it can be kept.
+// Reading is what the metrics need from a snapshot. It takes little over a kilobyte, so it can be kept.
 type Reading struct {
 	Totals      shm.Totals
-	Leaks       Leak   // all leaking sites together
-	Worst       []Leak // at most MaxLeakSites, by name
+	Lifetimes   []shm.LifetimeClass // as in a snapshot
+	Leaks       Leak                // all leaking sites together
+	Worst       []Leak              // at most MaxLeakSites, by name
 	Trend       analyze.Trend
 	CyclicSites int
 }
@@ -59,7 +60,10 @@ func Summarize(snapshot *shm.Snapshot, name func(stack []uint64) string) *Readin
 // NewReading calls name for the worst few leaks, with their return addresses. If name is nil or gives
 // "", the site gets no series of its own.
 func NewReading(snapshot *shm.Snapshot, verdict analyze.Verdict, name func(stack []uint64) string) *Reading {
-	reading := &Reading{Totals: snapshot.Totals, Trend: analyze.TrendOf(snapshot, verdict), CyclicSites: verdict.CyclicSites}
+	reading := &Reading{
+		Totals: snapshot.Totals, Lifetimes: snapshot.LifetimeClasses,
+		Trend: analyze.TrendOf(snapshot, verdict), CyclicSites: verdict.CyclicSites,
+	}
 	for rank, found := range verdict.Leaks {
 		leak := Leak{
 			Sites: 1, LiveBytes: float64(found.LiveBytes), StaleBytes: float64(found.StaleBytes),

@@ -64,29 +64,27 @@ func (s groupSeries) gauge(name string, value float64, ownLabels ...string) {
 	s.send(name, prometheus.GaugeValue, value, ownLabels...)
 }
 
-func (s groupSeries) sendGauges(processes []Process) {
-	readings := readingsOf(processes)
+func (s groupSeries) sendCounters(figures []figure, totals []float64) {
+	for i, counter := range figures {
+		s.send(counter.name, prometheus.CounterValue, totals[i]/counter.perUnit)
+	}
+}
+
+func (s groupSeries) sendGauges(processes []Process, readings []*Reading) {
 	s.gauge("oakum_unreadable_processes", float64(len(processes)-len(readings)))
 	s.sendStates(readings)
 	if len(readings) == 0 {
 		return // A size of zero would be a claim, and nothing is known.
 	}
 	for _, figure := range gauges {
-		var sum float64
-		for _, reading := range readings {
-			sum += float64(figure.value(&reading.Totals))
-		}
-		s.gauge(figure.name, sum/figure.perUnit)
+		s.gauge(figure.name, figure.sum(readings))
 	}
 	for _, figure := range sharedGauges {
-		var largest uint64
-		for _, reading := range readings {
-			largest = max(largest, figure.value(&reading.Totals))
-		}
-		if largest > 0 {
-			s.gauge(figure.name, float64(largest)/figure.perUnit)
+		if largest := figure.largest(readings); largest > 0 {
+			s.gauge(figure.name, largest)
 		}
 	}
+	s.sendLifetimes(readings)
 	overview := OverviewOf(processes)
 	s.sendLeaks(overview)
 	s.sendOutlook(overview.Memory, overview.Forecast)
@@ -94,16 +92,22 @@ func (s groupSeries) sendGauges(processes []Process) {
 
 func (s groupSeries) sendStates(readings []*Reading) {
 	modes := map[string]float64{shm.ModeObserve.String(): 0, shm.ModeTolerate.String(): 0}
-	states := map[string]float64{}
+	states, compaction := map[string]float64{}, map[string]float64{}
 	for _, reading := range readings {
 		modes[reading.Totals.Mode.String()]++
 		states[reading.Totals.SpillState.String()]++
+		if state := reading.Totals.CompactionState; state != shm.CompactionStateUnknown {
+			compaction[state.String()]++
+		}
 	}
 	for mode, count := range modes {
 		s.gauge("oakum_processes", count, mode)
 	}
 	for state, count := range states {
 		s.gauge("oakum_spill_processes", count, state)
+	}
+	for state, count := range compaction {
+		s.gauge("oakum_compaction_processes", count, state)
 	}
 }
 

@@ -1,0 +1,131 @@
+package export
+
+import (
+	"slices"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// A feature's series begin together, once one of them is above 0. Most containers never use most
+// features, and a scrape's cost grows with its series.
+type feature struct {
+	counters []figure
+	sums     []figure
+	peaks    []figure // the largest in the group
+}
+
+var features = []feature{
+	{
+		counters: []figure{
+			{"oakum_merged_pages_total", "Sparse pages that were merged onto shared physical memory.",
+				func(t *shm.Totals) uint64 { return t.MergedPagesTotal }, 1},
+			{"oakum_split_pages_total", "Merged pages that got physical memory of their own again.",
+				func(t *shm.Totals) uint64 { return t.SplitPagesTotal }, 1},
+		},
+		sums: []figure{
+			{"oakum_compaction_saved_bytes", "RAM saved by merging sparse pages, and by giving back the free pages among them.",
+				func(t *shm.Totals) uint64 { return t.CompactionSavedBytes }, 1},
+			{"oakum_compacted_bytes", "Live bytes on merged pages.",
+				func(t *shm.Totals) uint64 { return t.CompactedBytes }, 1},
+			{"oakum_compaction_mappings", "Memory mappings held by merged pages.",
+				func(t *shm.Totals) uint64 { return t.CompactionMappings }, 1},
+		},
+	},
+	{
+		counters: []figure{
+			{"oakum_pauses_total", "Pauses of all threads in which the allocator did its work.",
+				func(t *shm.Totals) uint64 { return t.PausesTotal }, 1},
+			{"oakum_pauses_abandoned_total", "Pauses that were begun, and given up with nothing done.",
+				func(t *shm.Totals) uint64 { return t.PausesAbandonedTotal }, 1},
+			{"oakum_paused_seconds_total", "Time in pauses, given up or not.",
+				func(t *shm.Totals) uint64 { return t.PausedNsTotal }, nanosecondsPerSecond},
+		},
+		peaks: []figure{
+			{"oakum_longest_pause_seconds", "The longest pause in the life of any running process.",
+				func(t *shm.Totals) uint64 { return t.LongestPauseNs }, nanosecondsPerSecond},
+		},
+	},
+	{
+		counters: []figure{
+			{"oakum_huge_pages_promoted_total", "Huge pages that missed their deadline, and moved up a lifetime class.",
+				func(t *shm.Totals) uint64 { return t.HugePagesPromotedTotal }, 1},
+			{"oakum_huge_pages_demoted_total", "Huge pages whose objects died early, and that moved down a lifetime class.",
+				func(t *shm.Totals) uint64 { return t.HugePagesDemotedTotal }, 1},
+			{"oakum_huge_pages_released_total", "Huge pages given back to the kernel whole.",
+				func(t *shm.Totals) uint64 { return t.HugePagesReleasedTotal }, 1},
+		},
+		sums: []figure{
+			{"oakum_placed_sites", "Call stacks whose objects are packed by lifetime.",
+				func(t *shm.Totals) uint64 { return uint64(t.PlacedSiteCount) }, 1},
+		},
+	},
+	{
+		counters: []figure{
+			{"oakum_predictions_exact_total", "Sites whose measured lifetime class was the predicted one.",
+				func(t *shm.Totals) uint64 { return t.PredictionsExactTotal }, 1},
+			{"oakum_predictions_one_off_total", "Sites whose measured lifetime class was next to the predicted one.",
+				func(t *shm.Totals) uint64 { return t.PredictionsOneOffTotal }, 1},
+			{"oakum_predictions_wrong_total", "Sites whose measured lifetime class was two or more from the predicted one.",
+				func(t *shm.Totals) uint64 { return t.PredictionsWrongTotal }, 1},
+		},
+	},
+}
+
+// allCounters is the order in which a ledger holds them.
+var allCounters = func() []figure {
+	all := slices.Clone(counters)
+	for _, feature := range features {
+		all = append(all, feature.counters...)
+	}
+	return all
+}()
+
+// Each has a series for every class in which it is above 0.
+var lifetimeGauges = []struct {
+	name, help string
+	value      func(shm.LifetimeClass) uint64
+}{
+	{"oakum_lifetime_live_bytes", "Live bytes by their site's lifetime class: as measured, or else as predicted.",
+		func(c shm.LifetimeClass) uint64 { return c.LiveBytes }},
+	{"oakum_lifetime_predicted_bytes", "Live bytes by the lifetime class that the model predicted for their site.",
+		func(c shm.LifetimeClass) uint64 { return c.PredictedBytes }},
+	{"oakum_lifetime_huge_page_bytes", "Huge pages packed for a lifetime class.",
+		func(c shm.LifetimeClass) uint64 { return c.HugePageBytes }},
+}
+
+// sendFeatures takes a ledger's totals from the first feature's on.
+func (s groupSeries) sendFeatures(totals []float64, readings []*Reading) {
+	for _, feature := range features {
+		own := totals[:len(feature.counters)]
+		totals = totals[len(own):]
+		if slices.Max(own) == 0 && !slices.ContainsFunc(feature.sums, func(f figure) bool { return f.sum(readings) > 0 }) {
+			continue
+		}
+		s.sendCounters(feature.counters, own)
+		if len(readings) == 0 {
+			continue
+		}
+		for _, figure := range feature.sums {
+			s.gauge(figure.name, figure.sum(readings))
+		}
+		for _, figure := range feature.peaks {
+			s.gauge(figure.name, figure.largest(readings))
+		}
+	}
+}
+
+func (s groupSeries) sendLifetimes(readings []*Reading) {
+	for _, gauge := range lifetimeGauges {
+		var sums [shm.LifetimeCount]float64
+		for _, reading := range readings {
+			for lifetime, class := range reading.Lifetimes {
+				sums[lifetime] += float64(gauge.value(class))
+			}
+		}
+		for lifetime, sum := range sums {
+			if sum > 0 {
+				s.gauge(gauge.name, sum, shm.Lifetime(lifetime).String())
+			}
+		}
+	}
+}
