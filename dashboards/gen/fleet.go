@@ -14,6 +14,8 @@ const (
 	leaksCommand    = "`kubectl oakum leaks pod/NAME`"
 	previousCommand = "`kubectl oakum leaks pod/NAME --previous`"
 	needsTracing    = " Empty unless the agent runs bpftrace."
+
+	accuracyDescription = "Of the sites whose lifetime was predicted and then measured, the share that the model got right. Empty without a model."
 )
 
 func perContainer(expression string) string {
@@ -80,6 +82,10 @@ func fleet() *boardBuilder {
 			worstLines(faultCost))).
 		WithPanel(graph("Fragmentation", unitBytes, "The containers with most free memory pinned between live objects.",
 			worstLines("oakum_fragmentation_bytes"))).
+		WithPanel(graph("Saved by compaction", unitBytes, "The containers that save most RAM by merging sparse pages.",
+			worstLines("oakum_compaction_saved_bytes"))).
+		WithPanel(graph("Time paused", unitShare, "The containers whose threads compaction holds still the longest, summed over their processes.",
+			worstLines(pausedShare))).
 		WithPanel(graph("Measured fault overhead", unitShare,
 			"The containers that spend most time in faults on files, spilled memory included, as a share of one core."+needsTracing,
 			worstLines(measuredFaultCost()))).
@@ -91,6 +97,10 @@ func fleet() *boardBuilder {
 		WithPanel(ranking("Cannot spill", "Containers that should spill and cannot, with the cause. Their leaks grow in RAM.",
 			largestFirst,
 			column{"Processes", unitCount, fmt.Sprintf(`topk(%d, max by (%s, state) (oakum_spill_processes{state!~"ready|observing"}))`,
+				tableRows, containerLabels)})).
+		WithPanel(ranking("Cannot compact", "Containers whose compaction is held up, with the cause. `kubectl oakum stats pod/NAME` says what to do.",
+			largestFirst,
+			column{"Processes", unitCount, fmt.Sprintf(`topk(%d, max by (%s, state) (oakum_compaction_processes{state!~"ready|off"}))`,
 				tableRows, containerLabels)})).
 		WithPanel(ranking("Not covered", "Containers that opted in, but are not seen to use the allocator, with the reason.",
 			largestFirst,

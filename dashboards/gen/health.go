@@ -74,5 +74,9 @@ func health() *boardBuilder {
 		WithPanel(graph("Allocator CPU", unitShare, "The containers whose allocator threads are busiest, as a share of one core.",
 			worstLines(rate("oakum_background_cpu_seconds_total")))).
 		WithPanel(graph("Samples", unitPerSecond, "Allocations whose stack was recorded, and those that could not be. Dropped samples can hide a leak.",
-			line{"recorded", "sum(" + rate("oakum_samples_total") + ")"}, line{"dropped", "sum(" + rate("oakum_dropped_samples_total") + ")"}))
+			line{"recorded", "sum(" + rate("oakum_samples_total") + ")"}, line{"dropped", "sum(" + rate("oakum_dropped_samples_total") + ")"})).
+		WithPanel(graph("Longest pauses", unitSeconds, "The containers that compaction has held still the longest at one time.",
+			worstLines("oakum_longest_pause_seconds"))).
+		WithPanel(graph("Prediction accuracy", unitShare, accuracyDescription+" If it falls, train the model again.",
+			line{"exact", predictionsWithin("exact")}, line{"within one class", predictionsWithin("exact", "one_off")}).Max(1))
 }

@@ -18,6 +18,7 @@ const (
 	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill
 
 	faultCost          = `rate(oakum_fault_cost_seconds_total{}[$__rate_interval])`
+	pausedShare        = `rate(oakum_paused_seconds_total{}[$__rate_interval])`
 	fragmentationShare = `oakum_fragmentation_bytes{} / oakum_footprint_bytes{}`
 	spillShare         = `oakum_spill_file_bytes{} / oakum_spill_limit_bytes{}`
 )
@@ -39,6 +40,14 @@ func chosen(labels ...string) string {
 		matchers[i] = fmt.Sprintf(`%s="${%[1]s:percentencode}"`, label)
 	}
 	return strings.Join(matchers, ", ")
+}
+
+// predictionsWithin is the share of the checked predictions that are of the given kinds.
+func predictionsWithin(kinds ...string) string {
+	count := func(kinds ...string) string {
+		return "sum(oakum_predictions_" + strings.Join(kinds, "_total{} + oakum_predictions_") + "_total{})"
+	}
+	return count(kinds...) + " / " + count("exact", "one_off", "wrong")
 }
 
 func rate(counter string) string { return "rate(" + counter + "{}[$__rate_interval])" }

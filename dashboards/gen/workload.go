@@ -10,6 +10,7 @@ func workload() *boardBuilder {
 		WithVariable(labelVariable("pod", chosen("namespace", "workload", "container")))
 	addAllPods(board)
 	addOnePod(board)
+	addFragmentation(board)
 	return board
 }
 
@@ -48,14 +49,20 @@ func addAllPods(board *boardBuilder) {
 			highest("round(increase(oakum_oom_kills_total{}[1h]))")))
 }
 
-func addOnePod(board *boardBuilder) {
-	matchers := chosen("namespace", "workload", "container", "pod")
-	of := func(legend, expression string) line { return line{legend, "max(" + within(matchers, expression) + ")"} }
-	by := func(label, legend, metric string) line {
-		return line{legend, "max by (" + label + ") (" + metric + "{" + matchers + "})"}
-	}
+var chosenPod = chosen("namespace", "workload", "container", "pod")
 
-	perKind := func(counter string) string { return "sum by (kind) (" + within(matchers, rate(counter)) + ")" }
+// of is one line for the chosen pod.
+func of(legend, expression string) line {
+	return line{legend, "max(" + within(chosenPod, expression) + ")"}
+}
+
+// by is a line for each of a label's values in the chosen pod.
+func by(label, legend, metric string) line {
+	return line{legend, "max by (" + label + ") (" + metric + "{" + chosenPod + "})"}
+}
+
+func addOnePod(board *boardBuilder) {
+	perKind := func(counter string) string { return "sum by (kind) (" + within(chosenPod, rate(counter)) + ")" }
 
 	board.WithRow(dashboard.NewRowBuilder("The chosen pod")).
 		WithPanel(stacked("Where the memory is", unitBytes,
@@ -88,7 +95,37 @@ func addOnePod(board *boardBuilder) {
 			line{"{{kind}}", perKind("oakum_page_fault_seconds_total") + " / (" + perKind("oakum_page_faults_total") + " > 0)"})).
 		WithPanel(graph("Sites", unitCount, "Call stacks that leak, and those that grow no further than their daily cycle explains.",
 			of("leaking", "oakum_leak_sites{}"), of("cyclic", "oakum_cyclic_sites{}"))).
-		WithPanel(graph("State", unitCount, "The container's state and kill switch, as 0 or 1, and its processes by whether they can spill.",
+		WithPanel(graph("State", unitCount, "The container's state and kill switch, as 0 or 1, and its processes by whether they can spill and compact.",
 			by("state, reason", "{{state}}: {{reason}}", "oakum_container_state"), of("kill switch", "oakum_container_kill_switch{}"),
-			by("state", "spill: {{state}}", "oakum_spill_processes")))
+			by("state", "spill: {{state}}", "oakum_spill_processes"), by("state", "compaction: {{state}}", "oakum_compaction_processes")))
+}
+
+func addFragmentation(board *boardBuilder) {
+	const untilMerged = " Empty until compaction has saved something."
+	board.WithRow(dashboard.NewRowBuilder("The chosen pod's compaction and lifetimes")).
+		WithPanel(graph("Compaction", unitBytes, "RAM saved on sparse pages, and the live bytes on those that are merged."+untilMerged,
+			of("saved", "oakum_compaction_saved_bytes{}"), of("compacted", "oakum_compacted_bytes{}"))).
+		WithPanel(graph("Merges and splits", unitPerSecond, "Pages merged, and pages split again. If the two keep level, compaction gains nothing."+untilMerged,
+			of("merged", rate("oakum_merged_pages_total")), of("split", rate("oakum_split_pages_total")))).
+		WithPanel(graph("Pauses", unitPerSecond, "Times that compaction held all threads still, and times that it gave up trying.",
+			of("used", rate("oakum_pauses_total")), of("given up", rate("oakum_pauses_abandoned_total")))).
+		WithPanel(graph("Time paused", unitShare, "Time in pauses, given up or not, summed over the container's processes.",
+			of("paused", pausedShare))).
+		WithPanel(graph("Longest pause", unitSeconds, "The longest pause in the life of any running process.",
+			of("longest", "oakum_longest_pause_seconds{}"))).
+		WithPanel(graph("Mappings", unitCount, "Memory mappings held by merged pages. Each process keeps to a share of vm.max_map_count."+untilMerged,
+			of("mappings", "oakum_compaction_mappings{}"))).
+		WithPanel(stacked("Live by lifetime", unitBytes, "Live bytes by the time within which 95% of their site's objects die: as measured, or else as predicted.",
+			by("class", "{{class}}", "oakum_lifetime_live_bytes"))).
+		WithPanel(stacked("Live by predicted lifetime", unitBytes, "Live bytes by the class that the model predicted for their site. Empty without a model.",
+			by("class", "{{class}}", "oakum_lifetime_predicted_bytes"))).
+		WithPanel(stacked("Huge pages by lifetime", unitBytes, "The 2 MiB pages packed for each class.",
+			by("class", "{{class}}", "oakum_lifetime_huge_page_bytes"))).
+		WithPanel(graph("Huge page moves", unitPerSecond, "Pages that outlived their class and moved up, that emptied early and moved down, and that were released whole.",
+			of("up", rate("oakum_huge_pages_promoted_total")), of("down", rate("oakum_huge_pages_demoted_total")),
+			of("released", rate("oakum_huge_pages_released_total")))).
+		WithPanel(graph("Placed sites", unitCount, "Call stacks whose objects are packed by lifetime.", of("sites", "oakum_placed_sites{}"))).
+		WithPanel(graph("Prediction accuracy", unitShare, accuracyDescription,
+			line{"exact", within(chosenPod, predictionsWithin("exact"))},
+			line{"within one class", within(chosenPod, predictionsWithin("exact", "one_off"))}).Max(1))
 }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +23,12 @@ var chosen = map[string]string{"namespace": "default", "workload": "shop", "cont
 
 // traced matches the metrics that exist only while bpftrace runs, which it does not here.
 var traced = regexp.MustCompile(`oakum_(page_fault\w+|oom_kills_total|agent_untimed_page_faults_total)`)
+
+// madeUp matches the queries that need what withLimit or withLongLife writes in.
+var madeUp = regexp.MustCompile(`oakum_cgroup_|source="cgroup"|state!~"ready\|off"|` +
+	`oakum_(compaction_(saved|mappings)|compacted|merged|split|pause|longest_pause|placed|huge_pages|predictions|lifetime_(predicted|huge))`)
+
+var copied = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "limited"}
 
 func TestAgainstARealPrometheus(t *testing.T) {
 	log.SetLogger(logr.Discard())
@@ -76,7 +81,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 		leakUntilSeen(t, `ALERTS{alertname="OakumLeakGrowing", pod="leaky"} and on (pod) oakum_spilled_bytes > 0`+
 			` and on (pod) oakum_leak_growth_bytes_per_second > 0`)
 	})
-	node.copyWithLimit(t, "limited", leakyDir, 16<<20)
+	node.addCopy(t, "limited", leakyDir, withLimit, withLongLife)
 	t.Run("each fault starts its alert", func(t *testing.T) {
 		for _, matchers := range []string{
 			`alertname="OakumExhaustionSoon", pod="limited"`,
@@ -101,6 +106,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 		}
 	})
 	t.Run("the dashboard and the alert give one forecast", p.forecastsAgree)
+	t.Run("accuracy is the share of the checked predictions", p.accuracyIsAShare)
 	t.Run("every variable offers the leaking container", p.variablesOfferValues)
 	t.Run("a variable's value cannot change a query", p.variablesStayText)
 	t.Run("every rule evaluates, over metrics that exist", p.rulesEvaluate)
@@ -118,10 +124,10 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	})
 }
 
-// targetHasData accepts the pod whose limit is made up only for a query that needs a limit.
+// targetHasData accepts the pod with made-up figures only for a query that needs them.
 func (p prometheus) targetHasData(t *testing.T, query target) error {
-	if strings.Contains(query.Expr, "oakum_cgroup_") || strings.Contains(query.Expr, `source="cgroup"`) {
-		return p.hasData(t, query, map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "limited"})
+	if madeUp.MatchString(query.Expr) {
+		return p.hasData(t, query, copied)
 	}
 	query.Expr = "(" + query.Expr + `) unless on (pod) oakum_live_bytes{pod="limited"}`
 	return p.hasData(t, query, chosen)
@@ -133,6 +139,15 @@ func (p prometheus) forecastsAgree(t *testing.T) {
 	panels := readDashboards(t)[1].Panels
 	panel := panels[slices.IndexFunc(panels, func(p panel) bool { return p.Title == "Time left" })]
 	p.await(t, fmt.Sprintf(`(%s) == on (pod) (%s) and on (pod) oakum_live_bytes{pod="limited"}`, alert.Expr, interpolate(panel.Targets[0].Expr, chosen)))
+}
+
+func (p prometheus) accuracyIsAShare(t *testing.T) {
+	for _, board := range readDashboards(t)[1:] {
+		panel := board.Panels[slices.IndexFunc(board.Panels, func(p panel) bool { return p.Title == "Prediction accuracy" })]
+		for i, share := range []string{"5 / 8", "7 / 8"} {
+			p.await(t, fmt.Sprintf("(%s) == %s", interpolate(panel.Targets[i].Expr, copied), share))
+		}
+	}
 }
 
 func (p prometheus) variablesOfferValues(t *testing.T) {

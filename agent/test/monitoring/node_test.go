@@ -48,9 +48,22 @@ func (n node) reportKilled(t *testing.T, name string) {
 	must(t, n.cluster.Status().Update(t.Context(), &pod))
 }
 
-// copyWithLimit gives a pod the stats of a real process as if its cgroup had a limit, since a test
-// must not change the machine's cgroups.
-func (n node) copyWithLimit(t *testing.T, name, fromStatsDir string, freeBytes uint64) {
+// withLimit is as if the cgroup had a limit, since a test must not change the machine's cgroups.
+func withLimit(snapshot *shm.Snapshot) {
+	snapshot.Totals.CgroupUsageBytes = snapshot.Totals.FootprintBytes
+	snapshot.Totals.CgroupLimitBytes = snapshot.Totals.FootprintBytes + 16<<20
+}
+
+// withLongLife is as if the process had run for long with a model, and merged until it could no more.
+func withLongLife(snapshot *shm.Snapshot) {
+	t := &snapshot.Totals
+	t.CompactionState, t.MergedPagesTotal, t.PausesTotal, t.PlacedSiteCount = shm.CompactionStateOutOfMappings, 1, 1, 1
+	t.PredictionsExactTotal, t.PredictionsOneOffTotal, t.PredictionsWrongTotal = 5, 2, 1
+	snapshot.LifetimeClasses = []shm.LifetimeClass{shm.LifetimeImmortal: {LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 2 << 20}}
+}
+
+// addCopy gives a pod the stats of a real process, changed.
+func (n node) addCopy(t *testing.T, name, fromStatsDir string, changes ...func(*shm.Snapshot)) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(fromStatsDir, "*.oakum"))
 	if err != nil || len(paths) != 1 {
@@ -61,7 +74,8 @@ func (n node) copyWithLimit(t *testing.T, name, fromStatsDir string, freeBytes u
 	defer segment.Close()
 	snapshot, err := shm.Read(segment)
 	must(t, err)
-	snapshot.Totals.CgroupUsageBytes = snapshot.Totals.FootprintBytes
-	snapshot.Totals.CgroupLimitBytes = snapshot.Totals.FootprintBytes + freeBytes
+	for _, change := range changes {
+		change(snapshot)
+	}
 	nodetest.Hold(t, filepath.Join(n.addPod(t, name), "1-1.oakum"), shmtest.Segment(snapshot))
 }
