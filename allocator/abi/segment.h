@@ -283,8 +283,8 @@ struct Site {
   uint64_t touched_per_mille;
 };
 
-// Any sampled site, however small. If not all fit, those that await a prediction come first, and
-// then the most sampled.
+// Any sampled site, however small. If not all fit, those that await a prediction get up to half
+// of the places, and the most sampled get the rest.
 struct SiteLifetime {
   uint64_t id;  // as in Site
   uint32_t frame_count;

@@ -4,8 +4,8 @@
 
 namespace oakum {
 
-// The IEEE checksum, as in zlib and Go's hash/crc32.
-inline uint32_t crc32(const uint8_t* bytes, size_t size) {
+// The IEEE checksum, as in zlib and Go's hash/crc32. `so_far` is that of any bytes before these.
+inline uint32_t crc32(const uint8_t* bytes, size_t size, uint32_t so_far = 0) {
   static constexpr auto kTable = [] {
     struct {
       uint32_t remainders[256];
@@ -17,7 +17,7 @@ inline uint32_t crc32(const uint8_t* bytes, size_t size) {
     }
     return table;
   }();
-  uint32_t crc = ~0U;
+  uint32_t crc = ~so_far;
   for (size_t i = 0; i < size; ++i) crc = kTable.remainders[(crc ^ bytes[i]) & 0xff] ^ (crc >> 8);
   return ~crc;
 }

@@ -35,6 +35,9 @@ struct WatchedSpan : Span {
   uint16_t shared_from;
   Place place;
   uint8_t rounds_empty;
+  // One more than the offset of the object whose lifetime is being sampled, or 0. The pool itself
+  // never looks at it: it is set under sites::lock, and cleared by whoever frees that object.
+  Published<uint32_t> timed_object;
 };
 
 // The watched objects of one site. Slots are handed out in order, and a hole is only ever refilled
@@ -70,6 +73,7 @@ class Pool {
   Published<bool> growing;
   SizeClass size_class = 0;
   Pool* next_pool = nullptr;
+  void* site = nullptr;  // for the layer above
 
   // Null if the object should come from the fast heap. `fresh` tells whether it is all zeroes.
   // `will_grow` says that it is the result of a realloc.

@@ -71,6 +71,7 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
     return sample;
   }
   release(heap::page_map::span_of(address), sample.object);
+  sampling::record_pooled(request, address_of(watched.object));
   return watched;
 }
 
@@ -123,6 +124,11 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
   Allocation result{};
   if (thread != nullptr && may_route && is_routed(heap::kLargeClass)) {
     result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
+    if (result.object != nullptr && draw_large(*thread, bytes)) {
+      const size_t interval = thread->sampling[heap::kLargeClass].interval_bytes;
+      sampling::record_pooled({bytes, bytes, heap::kLargeClass, caller, interval, will_grow},
+                              address_of(result.object));
+    }
     if (result.object != nullptr) return result;
   }
   heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
@@ -247,6 +253,10 @@ void release(heap::Span* span, void* object) {
       return service::notice_heap_change();
     case SpanKind::kWatched:
       auto* watched = static_cast<heap::WatchedSpan*>(span);
+      if (watched->timed_object.get() == address_of(object) - span->start + 1) {
+        sampling::forget(address_of(object));
+        watched->timed_object.set(0);
+      }
       return watched->pool->release(watched, address_of(object));
   }
 }

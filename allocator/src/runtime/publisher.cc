@@ -5,6 +5,7 @@
 #include "heap/large.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
+#include "runtime/lifetimes.h"
 #include "runtime/sampling.h"
 #include "runtime/settings.h"
 #include "sites/site_table.h"
@@ -21,18 +22,12 @@ static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi
                   abi::kMaxStringBytes + 8 * kKiB <=
               abi::kSlotBytes);
 
-// Sites report what the program asked for, so that their rates match what their owners expect.
-uint64_t as_requested(const Site& site, double slot_bytes) {
-  return static_cast<uint64_t>(slot_bytes * static_cast<double>(site.requested_bytes) /
-                               static_cast<double>(max<uint64_t>(site.slot_bytes, 1)));
-}
-
 uint64_t as_requested(const Site& site, const Published<uint64_t>& slot_bytes) {
-  return as_requested(site, static_cast<double>(slot_bytes.get()));
+  return site.as_requested(static_cast<double>(slot_bytes.get()));
 }
 
 uint64_t requested_live_bytes(const Site& site) {
-  return as_requested(site, static_cast<double>(site.live_bytes()));
+  return site.as_requested(static_cast<double>(site.live_bytes()));
 }
 
 uint32_t to_kib(uint64_t bytes) { return min<uint64_t>(bytes / kKiB, ~0U); }
@@ -53,13 +48,12 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
   record.first_seen_uptime_ms = excess(site.first_seen, started_at);
   record.watched_bytes = as_requested(site, tally.live_bytes);
-  record.live_bytes = record.watched_bytes + as_requested(site, sampled.live_bytes);
-  record.live_bytes_error = as_requested(site, __builtin_sqrt(sampled.live_bytes_variance));
+  record.live_bytes = record.watched_bytes + site.as_requested(sampled.live_bytes);
+  record.live_bytes_error = site.as_requested(__builtin_sqrt(sampled.live_bytes_variance));
   record.live_objects = static_cast<uint64_t>(sampled.live_objects) + tally.live_objects.get();
   record.allocated_bytes_total =
-      as_requested(site, sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
-  record.allocated_objects_total =
-      static_cast<uint64_t>(sampled.allocated_objects) + tally.allocated_objects_total.get();
+      site.as_requested(sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
+  record.allocated_objects_total = site.allocated_objects();
   record.stale_bytes = as_requested(site, tally.stale_bytes);
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
   record.rising_seconds_total = site.history->rising_seconds;
@@ -84,6 +78,7 @@ uint64_t publishing_threshold() {
 void Publisher::start(Millis now) {
   started_at_ = now - 1;
   file_.create();
+  lifetimes::reset_counters();
   const os::Guard guard(sites::lock);
   sampling::samples_total = sampling::dropped_samples_total = 0;
 }
@@ -185,6 +180,21 @@ void Publisher::add_sites(abi::Totals& totals) {
   totals.dropped_samples_total = sampling::dropped_samples_total;
 }
 
+void Publisher::add_lifetime_classes() {
+  abi::LifetimeClass classes[abi::kLifetimeCount] = {};
+  {
+    const os::Guard guard(sites::lock);
+    for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
+      const uint64_t bytes = site->live_bytes();
+      classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += bytes;
+      classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += bytes;
+    }
+  }
+  for (const abi::LifetimeClass& record : classes) {
+    *append<abi::LifetimeClass>(SectionKind::kLifetimeClasses) = record;
+  }
+}
+
 void Publisher::add_modules() {
   const sites::ModuleTable* table = sites::unwinder::modules();
   size_t count = 0;
@@ -198,9 +208,13 @@ void Publisher::add_modules() {
 }
 
 void Publisher::publish(Millis now, abi::Totals totals, View command) {
-  constexpr uint32_t kRecordBytes[kSectionCount] = {
-      sizeof(abi::Totals),      sizeof(abi::SizeClass), sizeof(abi::Site), sizeof(abi::Module), 1,
-      sizeof(abi::HistoryClock)};
+  constexpr uint32_t kRecordBytes[kSectionCount] = {sizeof(abi::Totals),
+                                                    sizeof(abi::SizeClass),
+                                                    sizeof(abi::Site),
+                                                    sizeof(abi::Module),
+                                                    1,
+                                                    sizeof(abi::HistoryClock),
+                                                    sizeof(abi::LifetimeClass)};
   bytes_ = sizeof(abi::SnapshotHeader) + sizeof sections_;
   string_bytes_ = 0;
   for (uint32_t index = 0; index < kSectionCount; ++index) {
@@ -214,6 +228,8 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   totals.spill_directory = add_string(settings.spill_directory.view());
   add_heap(totals);
   add_sites(totals);
+  add_lifetime_classes();
+  lifetimes::describe(totals);
   add_modules();
   *append<abi::Totals>(SectionKind::kTotals) = totals;
   *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;
@@ -226,6 +242,7 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   __builtin_memcpy(snapshot_ + sizeof *header, sections_, sizeof sections_);
   header->crc32 = crc32(snapshot_ + sizeof header->crc32, bytes_ - sizeof header->crc32);
   file_.write(snapshot_, bytes_, sequence_);
+  survey_.publish(now, file_);
 }
 
 }  // namespace oakum::runtime

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/segment_file.h"
+#include "runtime/survey.h"
 #include "sites/site.h"
 
 namespace oakum::runtime {
@@ -20,10 +21,11 @@ class Publisher {
 
   void add_heap(abi::Totals& totals);
   void add_sites(abi::Totals& totals);
+  void add_lifetime_classes();
   void add_modules();
   void advance_history(abi::Totals& totals);
 
-  static constexpr size_t kSectionCount = 6;
+  static constexpr size_t kSectionCount = 7;
 
   SegmentFile file_;
   Millis started_at_;
@@ -31,6 +33,8 @@ class Publisher {
   abi::HistoryClock clock_;
   uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
   uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
+
+  Survey survey_;
 
   abi::Section sections_[kSectionCount];
   size_t bytes_;

@@ -1,7 +1,9 @@
 #include "runtime/sampling.h"
 
 #include "heap/arena.h"
+#include "heap/page_map.h"
 #include "policy/routing.h"
+#include "runtime/lifetimes.h"
 #include "runtime/service.h"
 #include "sites/routes.h"
 #include "sites/site_table.h"
@@ -62,12 +64,20 @@ heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object
   return nullptr;
 }
 
+void record_pooled(const Request& request, uintptr_t object) {
+  const os::Guard guard(sites::lock);
+  sites::table::add_pooled_sample(
+      static_cast<heap::WatchedSpan*>(heap::page_map::span_of(object)), object,
+      sites::hit_probability(request.slot_bytes, request.interval_bytes));
+}
+
 void forget(uintptr_t object) {
   const os::Guard guard(sites::lock);
   sites::table::remove_sample(object);
 }
 
 void review_sites(Millis now, bool routing) {
+  lifetimes::review(now);
   const os::Guard guard(sites::lock);
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     policy::review_age(site->growth, excess(now, site->first_seen));

@@ -19,6 +19,9 @@ struct Request {
 // is routed; the object is then not counted, since the caller will try the pool in its place.
 heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object, bool may_route);
 
+// Follows the lifetime of the object that a pool gave in place of a sample.
+void record_pooled(const Request& request, uintptr_t object);
+
 void forget(uintptr_t object);
 
 // For the keeper, about once a second.

@@ -15,6 +15,7 @@ namespace {
 // A dead process's last snapshot is evidence, but it is kept in RAM.
 constexpr size_t kDeadSegmentsKept = 4;
 constexpr size_t kMostEntriesRead = 65536;
+constexpr size_t kSurveyOffset = abi::kFirstSlotOffset + 2 * abi::kSlotBytes;
 
 uint64_t start_ticks() {
   char buffer[1024] = {};
@@ -95,11 +96,17 @@ void SegmentFile::create() {
                                   static_cast<uint32_t>(os::process_id()),
                                   os::unix_ms()};
   file_.write_at(&header, sizeof header, 0);
-  os::call(SYS_ftruncate, file_.number(), abi::kFirstSlotOffset + 2 * abi::kSlotBytes);
+  os::call(SYS_ftruncate, file_.number(), kSurveyOffset);
+  // Apart, since RLIMIT_FSIZE may allow the one and not the other.
+  os::call(SYS_ftruncate, file_.number(), kSurveyOffset + abi::kSlotBytes);
 }
 
 void SegmentFile::write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const {
   file_.write_at(snapshot, bytes, abi::kFirstSlotOffset + sequence % 2 * abi::kSlotBytes);
+}
+
+bool SegmentFile::write_survey(const void* part, size_t bytes, size_t offset) const {
+  return file_.write_at(part, bytes, kSurveyOffset + offset);
 }
 
 void read_mode_ceiling(abi::Mode& ceiling) {

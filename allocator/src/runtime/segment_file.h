@@ -12,6 +12,7 @@ class SegmentFile {
   // In the stats directory if that works, and otherwise as a memfd.
   void create();
   void write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const;
+  bool write_survey(const void* part, size_t bytes, size_t offset) const;
 
  private:
   os::File file_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "heap/pool.h"
+#include "sites/lifetimes.h"
 #include "sites/unwinder.h"
 
 namespace oakum::sites {
@@ -55,10 +56,20 @@ struct Site {
   bool routed;
   uint32_t touched_per_mille;  // see abi::Site
   History* history;            // null until it is large enough to publish
+  Lifetimes lifetimes;
 
   uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
   uint64_t live_bytes() const {
     return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes();
+  }
+  uint64_t allocated_objects() const {
+    return static_cast<uint64_t>(sampled.allocated_objects) +
+           (pool != nullptr ? pool->tally.allocated_objects_total.get() : 0);
+  }
+  // Sites report what the program asked for, so that their rates match what their owners expect.
+  uint64_t as_requested(double bytes_of_slots) const {
+    return static_cast<uint64_t>(bytes_of_slots * static_cast<double>(requested_bytes) /
+                                 static_cast<double>(max<uint64_t>(slot_bytes, 1)));
   }
 };
 

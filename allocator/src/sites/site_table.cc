@@ -19,7 +19,8 @@ struct Sample {
   Sample* next_in_bucket;
   uintptr_t address;
   Site* site;
-  float bytes;
+  Millis born_at;
+  float bytes;    // 0 if a pool counts the object
   float objects;  // how many it stands for
 
   uint64_t slot_bytes() const { return static_cast<uint64_t>(bytes); }
@@ -34,6 +35,24 @@ OAKUM_TABLE Sample* sample_buckets[kSampleBuckets];
 
 std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
 size_t pool_count;
+
+Predictions installed_predictions;
+Millis first_sample_time;
+
+Sample* enter_sample(Site* site, uintptr_t address, size_t bytes, double probability) {
+  auto* sample = heap::metadata::create<Sample>();
+  if (sample == nullptr) return nullptr;
+  Sample*& bucket = sample_buckets[mix_bits(address) % kSampleBuckets];
+  *sample = {.next_in_bucket = bucket,
+             .address = address,
+             .site = site,
+             .born_at = os::monotonic_ms(),
+             .bytes = static_cast<float>(bytes),
+             .objects = static_cast<float>(1 / probability)};
+  bucket = sample;
+  ++site->lifetimes.samples;
+  return sample;
+}
 
 void count(const Sample& sample, double sign) {
   Sampled& sampled = sample.site->sampled;
@@ -69,6 +88,8 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   site->size_class = size_class;
   site->stack = stack;
   site->first_seen = os::monotonic_ms();
+  if (first_sample_time == 0) first_sample_time = site->first_seen;
+  site->lifetimes.predicted = installed_predictions.of(id);
   site->next_in_bucket = bucket;
   bucket = site;
   all_sites.push_back(site);
@@ -98,16 +119,20 @@ void forget_idle_sites() {
 }
 
 void add_sample(Site* site, uintptr_t address, size_t bytes, double probability) {
-  auto* sample = heap::metadata::create<Sample>();
+  const Sample* sample = enter_sample(site, address, bytes, probability);
   if (sample == nullptr) return;
-  Sample*& bucket = sample_buckets[mix_bits(address) % kSampleBuckets];
-  *sample = {bucket, address, site, static_cast<float>(bytes), static_cast<float>(1 / probability)};
-  bucket = sample;
   count(*sample, +1);
   OAKUM_PROBE(sample_alloc, address, sample->slot_bytes(), sample->weight_bytes(), site->id);
   ++site->sampled.live_samples;
   site->sampled.allocated_bytes += static_cast<double>(bytes) / probability;
   site->sampled.allocated_objects += 1 / probability;
+}
+
+void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probability) {
+  if (span->timed_object.get() == 0 &&
+      enter_sample(static_cast<Site*>(span->pool->site), address, 0, probability) != nullptr) {
+    span->timed_object.set(address - span->start + 1);
+  }
 }
 
 void remove_sample(uintptr_t address) {
@@ -116,11 +141,35 @@ void remove_sample(uintptr_t address) {
   Sample* sample = *link;
   if (sample == nullptr) return;
   *link = sample->next_in_bucket;
+  sample->site->lifetimes.deaths.add(excess(os::monotonic_ms(), sample->born_at), sample->objects);
+  if (sample->bytes == 0) return heap::metadata::destroy(sample);
   count(*sample, -1);
   OAKUM_PROBE(sample_free, address, sample->slot_bytes(), sample->weight_bytes(), sample->site->id);
   --sample->site->sampled.live_samples;
   sample->site->sampled.has_freed = true;
   heap::metadata::destroy(sample);
+}
+
+void count_survivors(size_t part, Millis now) {
+  constexpr size_t kBucketsInPart = kSampleBuckets / kCensusParts;
+  for (size_t index = part * kBucketsInPart; index < (part + 1) * kBucketsInPart; ++index) {
+    for (const Sample* sample = sample_buckets[index]; sample != nullptr;
+         sample = sample->next_in_bucket) {
+      Lifetimes& lifetimes = sample->site->lifetimes;
+      lifetimes.survivors.add(excess(now, sample->born_at), sample->objects, lifetimes.deaths);
+    }
+  }
+}
+
+Millis first_sampled_at() { return first_sample_time; }
+
+Predictions install(Predictions predictions) {
+  for (Site* site = first(); site != nullptr; site = site->next) {
+    site->lifetimes.predicted = predictions.of(site->id);
+  }
+  const Predictions replaced = installed_predictions;
+  installed_predictions = predictions;
+  return replaced;
 }
 
 void measure_touched_shares() {
@@ -136,7 +185,7 @@ void measure_touched_shares() {
   for (const Sample* sample : sample_buckets) {
     for (; sample != nullptr; sample = sample->next_in_bucket) {
       Sampled& sampled = sample->site->sampled;
-      if (!is_due(sample->site) || sampled.pages_seen >= kMostPages) continue;
+      if (!is_due(sample->site) || sample->bytes == 0 || sampled.pages_seen >= kMostPages) continue;
       const size_t pages = clamp<size_t>(sample->slot_bytes() / os::page_bytes(), 1, kMostPages);
       uint8_t resident[kMostPages] = {};
       if (os::call(SYS_mincore, sample->address, pages * os::page_bytes(), resident) != 0) continue;
@@ -157,6 +206,7 @@ bool ensure_pool(Site* site) {
   if (site->pool == nullptr) return false;
   ++pool_count;
   site->pool->size_class = site->size_class;
+  site->pool->site = site;
   site->pool->next_pool = pools.load(kRelaxed);
   pools.store(site->pool, kRelease);
   return true;

@@ -1,6 +1,7 @@
 // All known sites, and the live samples that point to them.
 #pragma once
 
+#include "sites/predictions.h"
 #include "sites/site.h"
 
 namespace oakum::sites {
@@ -20,8 +21,19 @@ void forget_idle_sites();
 
 // Counts the object as `bytes / probability` until remove_sample().
 void add_sample(Site* site, uintptr_t address, size_t bytes, double probability);
+// The same for an object that a pool counts, so that only its lifetime is of interest. Does nothing
+// if its span already has such a sample.
+void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probability);
 // Does nothing for an object that is no sample.
 void remove_sample(uintptr_t address);
+
+// Adds one part of the live samples to their sites' survivors. The lock may be let go in between.
+constexpr size_t kCensusParts = 32;
+void count_survivors(size_t part, Millis now);
+Millis first_sampled_at();
+
+// Gives every site, and those yet to be seen, its prediction. Returns the ones that it replaces.
+Predictions install(Predictions predictions);
 
 // Finds how much of their objects the growing sites of large ones touch. In the spill file every
 // page is resident, so only the samples that came before can tell.

@@ -9,12 +9,6 @@ using namespace test;
 
 namespace {
 
-void replace_control_file(const void* content, size_t bytes) {
-  FILE* file = fopen(StatsPath("next").text, "we");
-  CHECK(file != nullptr && fwrite(content, 1, bytes, file) == bytes && fclose(file) == 0);
-  CHECK(rename(StatsPath("next").text, StatsPath(abi::kControlFileName).text) == 0);
-}
-
 void set_ceiling(abi::Mode mode) {
   const abi::Control control{abi::kControlMagic, abi::kVersion, mode};
   replace_control_file(&control, sizeof control);

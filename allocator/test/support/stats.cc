@@ -14,7 +14,10 @@ namespace {
 struct Snapshot {
   abi::SnapshotHeader header;
   abi::Totals totals;
+  abi::LifetimeClass classes[abi::kLifetimeCount];
 };
+
+Survey last_survey;
 
 uint32_t checksum(const uint8_t* bytes, size_t size) {
   uint32_t crc = ~0U;
@@ -50,6 +53,13 @@ Snapshot read_slot(int file, off_t offset) {
     memcpy(&section, bytes + sizeof header + index * sizeof section, sizeof section);
     if (section.kind == abi::SectionKind::kTotals) {
       memcpy(&snapshot.totals, bytes + section.offset, sizeof snapshot.totals);
+    } else if (section.kind == abi::SectionKind::kLifetimeClasses) {
+      memcpy(snapshot.classes, bytes + section.offset, sizeof snapshot.classes);
+    } else if (section.kind == abi::SectionKind::kSiteLifetimes) {
+      CHECK(section.record_count <= abi::kMaxSiteLifetimes);
+      last_survey.count = section.record_count;
+      memcpy(last_survey.sites, bytes + section.offset,
+             last_survey.count * sizeof *last_survey.sites);
     }
   }
   return snapshot;
@@ -82,6 +92,25 @@ abi::Totals next_totals() {
     return snapshot.header.sequence >= wanted;
   }));
   return snapshot.totals;
+}
+
+abi::LifetimeClass lifetime_class(abi::Lifetime lifetime) {
+  return newest_snapshot(getpid()).classes[static_cast<size_t>(lifetime)];
+}
+
+const Survey& survey() {
+  const int file = open_segment(getpid());
+  last_survey.count = 0;
+  last_survey.sequence =
+      read_slot(file, abi::kFirstSlotOffset + 2 * abi::kSlotBytes).header.sequence;
+  if (file >= 0) close(file);
+  return last_survey;
+}
+
+void replace_control_file(const void* content, size_t bytes) {
+  FILE* file = fopen(StatsPath("next").text, "we");
+  CHECK(file != nullptr && fwrite(content, 1, bytes, file) == bytes && fclose(file) == 0);
+  CHECK(rename(StatsPath("next").text, StatsPath(abi::kControlFileName).text) == 0);
 }
 
 }  // namespace test

@@ -20,4 +20,18 @@ abi::Totals totals(pid_t process = getpid());
 // Waits for a snapshot that was begun after this call.
 abi::Totals next_totals();
 
+abi::LifetimeClass lifetime_class(abi::Lifetime lifetime);
+
+struct Survey {
+  uint64_t sequence;  // 0 if the slot is unwritten or torn
+  size_t count;
+  abi::SiteLifetime sites[abi::kMaxSiteLifetimes];
+};
+
+// Valid until the next call.
+const Survey& survey();
+
+// By rename, as the agent does.
+void replace_control_file(const void* content, size_t bytes);
+
 }  // namespace test
