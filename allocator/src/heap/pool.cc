@@ -64,6 +64,12 @@ void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
   span->rounds_empty = 0;
   tally.allocated_bytes_total.add(bytes);
   tally.allocated_objects_total.add(1);
+  if (tally.live_bytes.get() > peak_live_bytes_) {
+    peak_live_bytes_ = tally.live_bytes.get();
+    tally.allocations_since_peak.set(0);
+  } else {
+    tally.allocations_since_peak.add(1);
+  }
 }
 
 WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive) {
@@ -197,6 +203,12 @@ bool Pool::resize(WatchedSpan* span, size_t bytes) {
   span->slices = slices;
   count(span, +1);
   return true;
+}
+
+void Pool::forget_peak() {
+  const os::Guard guard(lock);
+  peak_live_bytes_ = 0;
+  tally.allocations_since_peak.set(0);
 }
 
 void Pool::recount(WatchedSpan* span, PageCounts change) {

@@ -51,6 +51,7 @@ class Pool {
     Published<uint64_t> spilled_bytes;
     Published<uint64_t> busy_bytes;
     Published<uint64_t> spilled_hole_bytes;
+    Published<uint64_t> allocations_since_peak;  // of live_bytes
 
     uint64_t resident_hole_bytes() const {
       return excess(carved_bytes.get(), live_bytes.get() + spilled_hole_bytes.get());
@@ -77,6 +78,9 @@ class Pool {
   void release(WatchedSpan* span, uintptr_t address);
   bool resize(WatchedSpan* span, size_t bytes);
 
+  // Whatever it holds next counts as a new peak.
+  void forget_peak();
+
   // The rest is for the keeper.
   void recount(WatchedSpan* span, PageCounts change);
   void mark_private(WatchedSpan* span);
@@ -101,6 +105,7 @@ class Pool {
   void note_allocation(WatchedSpan* span, size_t bytes);
   void count(const WatchedSpan* span, int64_t sign);
 
+  uint64_t peak_live_bytes_ = 0;
   WatchedSpan* open_ = nullptr;
   List<WatchedSpan> sparse_;
   List<WatchedSpan> empty_;

@@ -12,6 +12,8 @@ constexpr uint64_t kRouteFromHeapBytes = kEager ? 0 : 8 * kMiB;
 constexpr uint64_t kGrowthBytes = kEager ? kKiB : 64 * kKiB;
 constexpr uint32_t kNewPeaks = kEager ? 2 : 4;
 constexpr Millis kSettleAfter = 5 * kSecond;
+constexpr uint64_t kChurnAllocations = 32768;
+constexpr uint64_t kChurnPerSecond = 250'000;
 constexpr Millis kForgetPeakAfter = 60 * kSecond;
 constexpr Millis kMatureAfter = 5 * kSecond;
 constexpr uint64_t kMostPatientBytes = kEager ? 0 : 32 * kMiB;
@@ -27,6 +29,7 @@ struct SampleFacts {
   uint64_t site_live_bytes;  // with the new sample
   uint64_t object_bytes;
   uint64_t heap_bytes;
+  uint64_t heap_live_bytes;  // far less, where many threads each hold a nearly empty span per class
   uint64_t patient_heap_bytes;
   double site_live_objects;  // without the new sample
   bool is_regrown_buffer;
@@ -36,7 +39,7 @@ struct SampleFacts {
 
 // A few growing buffers can wait longer, with room to spare: routing moves a buffer whole.
 inline bool can_wait(const SampleFacts& facts) {
-  return facts.heap_bytes < facts.patient_heap_bytes ||
+  return min(facts.heap_bytes, facts.heap_live_bytes) < facts.patient_heap_bytes ||
          (facts.is_regrown_buffer && facts.site_live_objects < kNewPeaks &&
           facts.patient_heap_bytes == kMostPatientBytes &&
           facts.site_live_bytes < 4 * kMostPatientBytes);
@@ -65,6 +68,33 @@ inline void review_age(sites::Growth& growth, Millis age) {
   growth.new_peaks = 0;
 }
 
+inline void settle(sites::Growth& growth, Millis now) {
+  growth.settled_bytes = growth.peak_bytes;
+  growth.peaked_at = now;
+  growth.new_peaks = 0;
+  ++growth.times_settled;
+  growth.growing = false;
+  growth.mature = true;
+}
+
+// Called at each sample of a growing site. One that only replaces its objects need not wait out
+// kSettleAfter, which at millions of allocations a second would be slow.
+inline void note_churn(sites::Growth& growth, uint64_t allocations_since_peak, uint64_t live_bytes,
+                       Millis now) {
+  if (allocations_since_peak < kChurnAllocations << min(2 * growth.times_settled, 20U)) return;
+  growth.peak_bytes = max(growth.peak_bytes, live_bytes);
+  growth.churning = true;
+  settle(growth, now);
+}
+
+// Called about once a second, with the site's estimates. A site churns if it allocates often
+// enough for routing to cost a few percent of a core, and would soon replace all that it holds.
+inline void review_pace(sites::Growth& growth, uint64_t allocated_objects, uint64_t live_objects) {
+  const uint64_t lately = excess(allocated_objects, growth.allocated_objects);
+  growth.allocated_objects = allocated_objects;
+  growth.churning = lately >= max(kChurnPerSecond, live_objects / 2);
+}
+
 // Called about once a second. A site that had to be routed again is given twice as long to show
 // growth, so a slow leak ends up routed for good.
 inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
@@ -73,13 +103,7 @@ inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
     growth.peak_bytes = live_bytes;
     growth.peaked_at = now;
   } else if (growth.growing && since_peak >= kSettleAfter << min(growth.times_settled, 9U)) {
-    growth = {.peak_bytes = growth.peak_bytes,
-              .settled_bytes = growth.peak_bytes,
-              .peaked_at = now,
-              .new_peaks = 0,
-              .times_settled = growth.times_settled + 1,
-              .growing = false,
-              .mature = true};
+    settle(growth, now);
   } else if (!growth.growing && live_bytes >= growth.peak_bytes / 2) {
     growth.peaked_at = now;
   } else if (live_bytes < growth.peak_bytes / 2 && since_peak >= kForgetPeakAfter) {
@@ -90,9 +114,19 @@ inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
   }
 }
 
-// A site that has settled still refills its holes, which nothing else can use.
-inline bool should_route(const sites::Growth& growth, uint64_t resident_hole_bytes) {
-  return growth.growing || resident_hole_bytes >= 4 * kGrowthBytes;
+struct PoolFacts {
+  uint64_t live_bytes;
+  uint64_t resident_hole_bytes;
+  bool memory_is_short;
+};
+
+// A site that has settled still refills its holes, which nothing else can use. If it churns, it
+// rather moves to the fast heap, and its spans empty.
+inline bool should_route(const sites::Growth& growth, const PoolFacts& pool) {
+  if (growth.growing) return true;
+  if (pool.resident_hole_bytes < 4 * kGrowthBytes) return false;
+  return pool.memory_is_short ||
+         (!growth.churning && pool.resident_hole_bytes >= pool.live_bytes / 64);
 }
 
 }  // namespace oakum::policy

@@ -55,11 +55,10 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   record.watched_bytes = as_requested(site, tally.live_bytes);
   record.live_bytes = record.watched_bytes + as_requested(site, sampled.live_bytes);
   record.live_bytes_error = as_requested(site, __builtin_sqrt(sampled.live_bytes_variance));
-  record.live_objects = static_cast<uint64_t>(sampled.live_objects) + tally.live_objects.get();
+  record.live_objects = site.live_objects();
   record.allocated_bytes_total =
       as_requested(site, sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
-  record.allocated_objects_total =
-      static_cast<uint64_t>(sampled.allocated_objects) + tally.allocated_objects_total.get();
+  record.allocated_objects_total = site.allocated_objects();
   record.stale_bytes = as_requested(site, tally.stale_bytes);
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
   record.rising_seconds_total = site.history->rising_seconds;

@@ -151,6 +151,8 @@ bool Reserve::warm(Lane& lane) {
   warmed_at_ = now;
   if (gap < 50) warm_ahead_bytes_ += warm_ahead_bytes_ / 4;
   if (gap > 500) warm_ahead_bytes_ /= 2;
+  // What is written ahead takes RAM, which a small watched heap would notice.
+  warm_ahead_bytes_ = min<size_t>(warm_ahead_bytes_, arena::claimed_bytes_total.get() / 16);
   warm_ahead_bytes_ =
       clamp(round_up(warm_ahead_bytes_, heap::kSliceBytes), kLeastWarmBytes, arena::kMostWarmBytes);
   {

@@ -14,25 +14,41 @@ uint64_t dropped_samples_total;
 namespace {
 
 void apply_route(sites::Site* site, bool routing) {
-  const uint64_t holes = site->pool != nullptr ? site->pool->tally.resident_hole_bytes() : 0;
-  const bool routed = routing && policy::should_route(site->growth, holes);
+  const policy::PoolFacts facts{
+      .live_bytes = site->watched_bytes(),
+      .resident_hole_bytes = site->pool != nullptr ? site->pool->tally.resident_hole_bytes() : 0,
+      .memory_is_short = heap::arena::near_target.get()};
+  const bool routed = routing && policy::should_route(site->growth, facts);
   if (site->pool == nullptr && !(routed && sites::table::ensure_pool(site))) return;
+  if (site->growth.growing && !site->pool->growing.get()) site->pool->forget_peak();
   site->pool->growing.set(site->growth.growing);
   sites::routes::set_routed(site, routed);
 }
 
+void judge_churn(sites::Site* site) {
+  // Near the target, a leak must not slip into the fast heap for the sake of speed.
+  if (site->pool == nullptr || heap::arena::near_target.get()) return;
+  policy::note_churn(site->growth, site->pool->tally.allocations_since_peak.get(),
+                     site->live_bytes(), os::monotonic_ms());
+  if (!site->growth.growing) apply_route(site, service::switches.get()->routing.get());
+}
+
 void judge_growth(sites::Site* site, const Request& request, uint64_t added_bytes) {
+  if (site->growth.growing) return judge_churn(site);
   const service::Switches& switches = *service::switches.get();
+  const uint64_t watched_bytes = heap::arena::claimed_bytes_total.get();
   const policy::SampleFacts facts{
       .site_live_bytes = site->live_bytes() + added_bytes,
       .object_bytes = request.slot_bytes,
-      .heap_bytes = service::fast_heap_bytes() + heap::arena::claimed_bytes_total.get(),
+      .heap_bytes = service::fast_heap_bytes() + watched_bytes,
+      .heap_live_bytes =
+          service::kStartAfterGrowthBytes + sites::table::sampled_live_bytes() + watched_bytes,
       .patient_heap_bytes = switches.patient_heap_bytes.get(),
       .site_live_objects = site->sampled.live_objects,
       .is_regrown_buffer = request.regrown,
       .site_has_freed = site->sampled.has_freed,
       .heap_is_surging = switches.heap_is_surging.get()};
-  if (site->growth.growing || facts.site_live_bytes <= site->growth.peak_bytes) return;
+  if (facts.site_live_bytes <= site->growth.peak_bytes) return;
   policy::note_sample(site->growth, facts, os::monotonic_ms());
   if (site->growth.growing) apply_route(site, switches.routing.get());
 }
@@ -71,6 +87,7 @@ void review_sites(Millis now, bool routing) {
   const os::Guard guard(sites::lock);
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     policy::review_age(site->growth, excess(now, site->first_seen));
+    policy::review_pace(site->growth, site->allocated_objects(), site->live_objects());
     policy::review(site->growth, site->live_bytes(), now);
     apply_route(site, routing);
   }

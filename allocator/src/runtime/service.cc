@@ -11,8 +11,6 @@
 namespace oakum::runtime::service {
 namespace {
 
-constexpr size_t kStartAfterGrowthBytes = kEager ? 256 * kKiB : 4 * kMiB;
-
 enum State : uint8_t { kDisabled, kDormant, kStarting, kRunning, kStopping, kImpossible };
 
 Switches all_off;

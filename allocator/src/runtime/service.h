@@ -6,6 +6,8 @@
 
 namespace oakum::runtime::service {
 
+constexpr size_t kStartAfterGrowthBytes = kEager ? 256 * kKiB : 4 * kMiB;
+
 // Held to start or stop the keeper, to give it a task, and across a fork.
 extern os::Lock lock;
 

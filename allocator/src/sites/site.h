@@ -12,7 +12,9 @@ struct Growth {
   Millis peaked_at;
   uint32_t new_peaks;  // since then
   uint32_t times_settled;
+  uint64_t allocated_objects;  // at the last review
   bool growing;
+  bool churning;
   bool mature;  // its first burst is over
 };
 
@@ -59,6 +61,14 @@ struct Site {
   uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
   uint64_t live_bytes() const {
     return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes();
+  }
+  uint64_t live_objects() const {
+    return static_cast<uint64_t>(sampled.live_objects) +
+           (pool != nullptr ? pool->tally.live_objects.get() : 0);
+  }
+  uint64_t allocated_objects() const {
+    return static_cast<uint64_t>(sampled.allocated_objects) +
+           (pool != nullptr ? pool->tally.allocated_objects_total.get() : 0);
   }
 };
 

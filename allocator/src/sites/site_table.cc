@@ -31,6 +31,7 @@ List<Site> all_sites;
 size_t site_count;
 
 OAKUM_TABLE Sample* sample_buckets[kSampleBuckets];
+int64_t sampled_bytes;
 
 std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
 size_t pool_count;
@@ -38,6 +39,7 @@ size_t pool_count;
 void count(const Sample& sample, double sign) {
   Sampled& sampled = sample.site->sampled;
   const double weight = double{sample.bytes} * sample.objects;
+  sampled_bytes += static_cast<int64_t>(sign * weight);
   sampled.live_bytes = max(sampled.live_bytes + sign * weight, 0.0);
   sampled.live_objects = max(sampled.live_objects + sign * sample.objects, 0.0);
   sampled.live_bytes_variance =
@@ -78,6 +80,7 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
 
 Site* first() { return all_sites.front(); }
 size_t size() { return site_count; }
+uint64_t sampled_live_bytes() { return sampled_bytes; }
 
 void forget_idle_sites() {
   if (site_count < kMaxSites / 4 * 3) return;

@@ -14,6 +14,8 @@ namespace table {
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class);
 Site* first();
 size_t size();
+// The estimate for all sites together.
+uint64_t sampled_live_bytes();
 
 // Makes room, once the table is nearly full, by dropping sites that hold nothing.
 void forget_idle_sites();

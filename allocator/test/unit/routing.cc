@@ -38,12 +38,13 @@ struct FakeSite {
     return leaked;
   }
 
-  bool routed() const { return should_route(growth, 0); }
+  bool routed() const { return should_route(growth, {}); }
 
   sites::Growth growth{};
   SampleFacts facts{.site_live_bytes = 0,
                     .object_bytes = 48,
                     .heap_bytes = 100 * kMiB,
+                    .heap_live_bytes = 100 * kMiB,
                     .patient_heap_bytes = 0,
                     .site_live_objects = 0,
                     .is_regrown_buffer = false,
@@ -184,5 +185,44 @@ TEST(an_old_burst_does_not_hide_a_later_leak) {
 }
 
 TEST(a_settled_site_is_still_routed_to_fill_large_holes) {
-  CHECK(should_route({}, kMiB) && !should_route({}, 4 * kKiB));
+  CHECK(should_route({}, {10 * kMiB, kMiB, false}));
+  CHECK(!should_route({}, {10 * kMiB, 4 * kKiB, false}));
+  CHECK(!should_route({}, {kGiB, kMiB, false}));
+}
+
+TEST(a_site_that_churns_leaves_its_holes_unless_memory_is_short) {
+  sites::Growth growth{};
+  review_pace(growth, 10'000'000, 1'000'000);
+  CHECK(!should_route(growth, {10 * kMiB, kMiB, false}));
+  CHECK(should_route(growth, {10 * kMiB, kMiB, true}));
+  // A large cache that turns over slowly would be held twice for a long time.
+  review_pace(growth, 11'000'000, 100'000'000);
+  CHECK(should_route(growth, {10 * kMiB, kMiB, false}));
+}
+
+TEST(a_site_that_only_replaces_its_objects_settles_at_once) {
+  FakeSite site;
+  site.leak_until_routed();
+  note_churn(site.growth, kChurnAllocations - 1, site.facts.site_live_bytes, site.now);
+  CHECK(site.routed());
+  note_churn(site.growth, kChurnAllocations, site.facts.site_live_bytes, site.now);
+  CHECK(!site.routed());
+}
+
+TEST(a_site_that_leaks_one_object_in_a_million_ends_up_routed_for_good) {
+  FakeSite site;
+  uint64_t lost = 0;
+  for (int round = 0; round < 100; ++round) {
+    lost += site.leak_until_routed();
+    note_churn(site.growth, 1'000'000, site.facts.site_live_bytes, site.now);
+  }
+  CHECK(site.routed() && lost <= 512 * kKiB);
+}
+
+TEST(nearly_empty_spans_do_not_end_the_patience_with_a_new_site) {
+  FakeSite site;
+  site.facts.heap_live_bytes = 12 * kMiB;
+  site.facts.patient_heap_bytes = patient_heap_bytes(0, 0);
+  for (int count = 0; count < 1000; ++count) site.sample();
+  CHECK(!site.routed());
 }
