@@ -19,6 +19,9 @@ const (
 	partShare     = 0.25
 	lastPartShare = 0.5
 
+	// The fewest points that can show a site taking over from others.
+	takeoverPoints = 3
+
 	// Growth is fading when each part of a window has at most this share of the rate before it.
 	fadingShare = 0.75
 
@@ -124,7 +127,17 @@ func (h *history) risesSteadily(w window) bool {
 			return false
 		}
 	}
-	return !h.replacesOthers(w[intervals/2:])
+	// A site that frees most of what it allocates may have begun to take over only just now.
+	shortest := len(w) - intervals/2
+	if h.freesMost() {
+		shortest = min(shortest, takeoverPoints)
+	}
+	for recent := w[intervals/2:]; len(recent) >= shortest; recent = recent[1:] {
+		if h.replacesOthers(recent) {
+			return false
+		}
+	}
+	return true
 }
 
 // replacesOthers reports whether the whole heap stayed level while the site grew, as when a table that
@@ -138,12 +151,14 @@ func (h *history) replacesOthers(w window) bool {
 	return least > 0 && most-least < (last.retained-first.retained)/2
 }
 
+func (h *history) freesMost() bool { return h.site.AllocatedBytesTotal > 2*h.site.LiveBytes }
+
 // mayBeChance reports whether a few objects that come and go could have lined up into this rise. Two
 // counts of such a population of n objects differ by about sqrt(2n).
 func (h *history) mayBeChance(growth float64) bool {
 	site := h.site
 	// One or two objects that rise steadily are buffers that grow.
-	if site.LiveObjects <= 2 || site.AllocatedBytesTotal <= 2*site.LiveBytes || growth >= largestChanceBytes {
+	if site.LiveObjects <= 2 || !h.freesMost() || growth >= largestChanceBytes {
 		return false
 	}
 	objects := float64(site.LiveObjects)

@@ -323,3 +323,31 @@ func TestNonsenseGivesOnlyFiniteRates(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkingSetThatPassesToAnotherStackAsTheHeapStopsGrowingIsNoLeak(t *testing.T) {
+	const filledAt, runs = 10, 2000
+	heap := plus(constant(8*mb), ramp(30*mb, 1, filledAt))
+	takeover := func(s float64) float64 { return 8*mb - 7.5*mb*math.Exp(-max(0, s-filledAt)/4) }
+	wrong := 0
+	for seed := range uint64(runs) {
+		live := sampled(seed, filledAt+22, takeover, 0.25)
+		for now := filledAt + 2; now <= filledAt+22; now++ {
+			snapshot := withSamplingError(shmtest.History(now, live))
+			site := &snapshot.Sites[0]
+			site.LiveObjects, site.AllocatedBytesTotal = site.LiveBytes/256, uint64(now)*2*mb
+			snapshot.Totals.LiveBytes = uint64(heap(float64(now)))
+			for level, times := range snapshot.Clock.UptimeMs {
+				for index, uptimeMs := range times {
+					snapshot.Totals.LiveHistoryKib[level][index] = uint32(heap(float64(uptimeMs)/1000) / 1024)
+				}
+			}
+			if len(analyze.Leaks(snapshot)) > 0 {
+				wrong++
+				break
+			}
+		}
+	}
+	if wrong > runs/1000 {
+		t.Errorf("listed in %d of %d runs", wrong, runs)
+	}
+}
