@@ -50,7 +50,7 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   record.watched_bytes = as_requested(site, tally.live_bytes);
   record.live_bytes = record.watched_bytes + site.as_requested(sampled.live_bytes);
   record.live_bytes_error = site.as_requested(__builtin_sqrt(sampled.live_bytes_variance));
-  record.live_objects = static_cast<uint64_t>(sampled.live_objects) + tally.live_objects.get();
+  record.live_objects = site.live_objects();
   record.allocated_bytes_total =
       site.as_requested(sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
   record.allocated_objects_total = site.allocated_objects();
