@@ -409,8 +409,8 @@ type Site struct {
 	TouchedPerMille uint64
 }
 
-// Any sampled site, however small. If not all fit, those that await a prediction come first, and
-// then the most sampled.
+// Any sampled site, however small. If not all fit, those that await a prediction get up to half
+// of the places, and the most sampled get the rest.
 type SiteLifetime struct {
 	ID                    uint64 // as in Site
 	FrameCount            uint32
