@@ -34,6 +34,8 @@ void registry::add(ThreadHeap* heap) {
   registered.store(heap, kRelease);
 }
 
+ThreadHeap* registry::first() { return registered.load(kAcquire); }
+
 void registry::retire(ThreadHeap* heap) {
   heap->orphaned.set(true);
   heap->abandon();

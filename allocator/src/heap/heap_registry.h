@@ -12,6 +12,8 @@ extern os::Lock lock;
 // A heap that an exited thread left, or null.
 ThreadHeap* reuse();
 void add(ThreadHeap* heap);
+// The start of a list that only ever grows at its head.
+ThreadHeap* first();
 void retire(ThreadHeap* heap);
 
 // In a forked child, the other threads' heaps may be mid-change, so they are never used again.

@@ -4,6 +4,7 @@
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
+#include "heap/shelf.h"
 #include "os/report.h"
 
 namespace oakum::heap::shared_spans {
@@ -39,7 +40,11 @@ SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh) {
 void destroy(SmallSpan* span) {
   OAKUM_ASSERT(span->used == 0);
   destroyed[span->size_class].fetch_add(span->carved, kRelaxed);
-  page_heap::release(span->start, span->slices);
+  if (span->ticket.load(kAcquire) == nullptr || shelf::forget(span)) {
+    page_heap::release(span->start, span->slices);
+  } else {
+    page_map::assign(span->start, span->slices, nullptr, page_map::kFreed);  // lost for good
+  }
   metadata::destroy(span);
 }
 
@@ -68,6 +73,14 @@ void sweep() {
       if (SmallSpan* span = take(size_class)) give(span);
     }
   }
+}
+
+bool sift(SizeClass size_class, Sieve& sieve) {
+  const os::Guard guard(lock);
+  const size_t before = sieve.caught_count;
+  const bool finished = sieve.sift(waiting[size_class]);
+  waiting_count[size_class].subtract(sieve.caught_count - before);
+  return finished;
 }
 
 int64_t destroyed_slots(SizeClass size_class) { return destroyed[size_class].load(kRelaxed); }

@@ -1,7 +1,7 @@
 // Where small spans are born and die, and where they wait when no thread holds them.
 #pragma once
 
-#include "heap/small_span.h"
+#include "heap/sieve.h"
 #include "os/lock.h"
 
 namespace oakum::heap::shared_spans {
@@ -18,6 +18,9 @@ SmallSpan* take(SizeClass size_class);
 
 // Destroys waiting spans that have emptied; a bounded number a call.
 void sweep();
+
+// Passes some of the waiting spans through the sieve. True once it has seen them all.
+bool sift(SizeClass size_class, Sieve& sieve);
 
 // Slots in the destroyed spans that had been carved.
 int64_t destroyed_slots(SizeClass size_class);

@@ -5,6 +5,7 @@
 namespace oakum::heap {
 
 class ThreadHeap;
+struct ShelfTicket;
 
 struct FreeSlot {
   FreeSlot* next;
@@ -14,9 +15,10 @@ struct FreeSlot {
 // thread frees through `remote`.
 struct alignas(64) SmallSpan : Span {
   enum State : uint64_t {
-    kHeld = 0,      // by its home's list or, with no home, by the shared spans
-    kParked = 1,    // full and in no list; the next thread to free a slot finds it a holder
-    kInTransit = 2  // on its way to a holder
+    kHeld = 0,       // by its home's list or, with no home, by the shared spans
+    kParked = 1,     // full and in no list; the next thread to free a slot finds it a holder
+    kInTransit = 2,  // on its way to a holder
+    kShelved = 3,    // see shelf.h; its plain fields are under the shelf's lock
   };
 
   // One word, so that one compare-and-swap pushes a slot and claims a parked span.
@@ -40,13 +42,23 @@ struct alignas(64) SmallSpan : Span {
   SmallSpan* next;
   SmallSpan* previous;
 
+  uint32_t unused_since;  // when the keeper first saw it sparse; an allocation makes this 0
+  uint32_t last_survey;   // that came across it
+  uint64_t* free_bits;    // while shelved
+  // Set by the keeper as the holder, and cleared by it under the shelf's lock. Release and acquire
+  // make that its last use of the span.
+  std::atomic<ShelfTicket*> ticket;
+  Published<bool> left_alone;  // its pages must stay as they are mapped
+
   Remote load_remote() const { return {remote.load(kAcquire)}; }
 
-  // Returns the state before. A caller that gets kParked has to find the span a holder.
+  // Returns the state before. A caller that gets kParked has to find the span a holder. One
+  // that gets kShelved has pushed nothing.
   State push_remote(FreeSlot* slot) {
     Remote seen{remote.load(kRelaxed)};
     Remote pushed{};
     do {
+      if (seen.state() == kShelved) break;
       slot->next = seen.head();
       pushed = Remote::of(slot, seen.count() + 1, seen.state() == kHeld ? kHeld : kInTransit);
     } while (!remote.compare_exchange_weak(seen.word, pushed.word, kAcquireRelease, kRelaxed));

@@ -1,6 +1,7 @@
 #include "heap/thread_heap.h"
 
 #include "heap/shared_spans.h"
+#include "heap/shelf.h"
 #include "os/memory.h"
 #include "os/report.h"
 
@@ -17,6 +18,15 @@ SmallSpan* span_holding(const FreeSlot* slot) {
   return static_cast<SmallSpan*>(page_map::span_of(address_of(slot)));
 }
 
+// True if the span was parked, so that the caller has to find it a holder.
+OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* slot) {
+  for (;;) {
+    const SmallSpan::State before = span->push_remote(slot);
+    if (OAKUM_LIKELY(before != SmallSpan::kShelved)) return before == SmallSpan::kParked;
+    if (shelf::release(span, slot)) return false;
+  }
+}
+
 }  // namespace
 
 void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
@@ -29,6 +39,7 @@ void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
 }
 
 bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
+  const HolderGate::Owner inside(gate_);
   ClassState& state = classes_[size_class];
   for (;;) {
     SmallSpan* span = state.spans.front();
@@ -41,6 +52,7 @@ bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
       bins_[size_class].room = bin_limit(size_class);
       span->free_slots = nullptr;
       span->used = span->carved;
+      span->unused_since = 0;
       state.bin_capacity.set(count + bin_limit(size_class));
       state.taken.add(count);
       state.flushes_in_a_row = 0;
@@ -63,6 +75,7 @@ SmallSpan* ThreadHeap::find_span(SizeClass size_class, bool& grew) {
 
   const bool is_locked_heap = tag_ == kNoTag;
   SmallSpan* span = is_locked_heap ? nullptr : shared_spans::take(size_class);
+  if (span == nullptr && !is_locked_heap) span = shelf::take(size_class);
   if (span == nullptr) {
     const SpanKind kind = is_locked_heap ? SpanKind::kLocked : SpanKind::kSmall;
     span = shared_spans::create(size_class, kind, grew);
@@ -124,18 +137,31 @@ void ThreadHeap::flush(SizeClass size_class) {
   *rest = nullptr;
   cache.room = limit - kept;
   state.bin_capacity.set(limit);
+  const HolderGate::Owner inside(gate_);
   release_all(surplus);
 }
 
 void ThreadHeap::release_all(FreeSlot* slots) {
   while (slots != nullptr) {
     FreeSlot* following = slots->next;
-    release(span_holding(slots), slots);
+    release_inside_gate(span_holding(slots), slots);
     slots = following;
   }
 }
 
+// Only this thread can make itself a span's home, so a free to another's needs no gate.
 void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
+  if (span->home.get() == this) {
+    const HolderGate::Owner inside(gate_);
+    return release_inside_gate(span, slot);
+  }
+  classes_[span->size_class].taken.subtract(1);
+  if (!release_remotely(span, slot)) return;
+  const HolderGate::Owner inside(gate_);
+  find_holder(span);
+}
+
+OAKUM_INLINE void ThreadHeap::release_inside_gate(SmallSpan* span, FreeSlot* slot) {
   ClassState& state = classes_[span->size_class];
   state.taken.subtract(1);
   const SmallSpan::State seen = span->load_remote().state();
@@ -146,7 +172,10 @@ void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
     if (--span->used == 0) destroy_if_spare(span);
     return;
   }
-  if (span->push_remote(slot) != SmallSpan::kParked) return;
+  if (release_remotely(span, slot)) find_holder(span);
+}
+
+void ThreadHeap::find_holder(SmallSpan* span) {
   ThreadHeap* home = span->home.get();
   if (home == this || home->orphaned.get()) {
     adopt(span);
@@ -158,7 +187,7 @@ void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
 
 void ThreadHeap::release_without_heap(SmallSpan* span, FreeSlot* slot) {
   heapless_releases[span->size_class].fetch_add(1, kRelaxed);
-  if (span->push_remote(slot) == SmallSpan::kParked) span->home.get()->push_returned(span);
+  if (release_remotely(span, slot)) span->home.get()->push_returned(span);
 }
 
 void ThreadHeap::push_returned(SmallSpan* span) {
@@ -179,7 +208,15 @@ void ThreadHeap::share_returned() {
   }
 }
 
+bool ThreadHeap::sift(SizeClass size_class, Sieve& sieve) {
+  if (!gate_.try_enter_as_keeper()) return true;
+  const bool finished = sieve.sift(classes_[size_class].spans);
+  gate_.leave_as_keeper();
+  return finished;
+}
+
 void ThreadHeap::abandon() {
+  const HolderGate::Owner inside(gate_);
   for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
     FreeSlot* cached = bins_[size_class].head;
     bins_[size_class].head = nullptr;
@@ -203,7 +240,8 @@ int64_t ThreadHeap::released_without_heap(SizeClass size_class) {
   return heapless_releases[size_class].load(kRelaxed);
 }
 
-void ThreadHeap::check_invariants() const {
+void ThreadHeap::check_invariants() {
+  const HolderGate::Owner inside(gate_);
   for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
     const auto count_slots = [size_class](const FreeSlot* slot) {
       uint32_t count = 0;

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "base/list.h"
+#include "heap/holder_gate.h"
 #include "heap/page_map.h"
-#include "heap/small_span.h"
+#include "heap/sieve.h"
 
 namespace oakum::heap {
 
@@ -34,7 +35,8 @@ class ThreadHeap {
   void* allocate(SizeClass size_class, bool& grew);
   void flush(SizeClass size_class);
 
-  // Returns a slot straight to its span, whoever holds that. Lock-free unless the span empties.
+  // Returns a slot straight to its span, whoever holds that. Takes no lock unless the span empties
+  // or is shelved.
   void release(SmallSpan* span, FreeSlot* slot);
   static void release_without_heap(SmallSpan* span, FreeSlot* slot);
 
@@ -43,11 +45,14 @@ class ThreadHeap {
 
   // For any thread: passes spans that other threads have freed into on to the shared spans.
   void share_returned();
+  // For the keeper: passes some of the held spans through the sieve. True once it has seen them
+  // all, or if the thread is using them.
+  bool sift(SizeClass size_class, Sieve& sieve);
   // For any thread. The sums over all heaps are meaningful, and approximate while threads run.
   void add_counts(SizeClass size_class, SlotCounts& counts) const;
   static int64_t released_without_heap(SizeClass size_class);
 
-  void check_invariants() const;
+  void check_invariants();
 
   // For any thread: whether no thread will come for the returned spans.
   Published<bool> orphaned;
@@ -70,11 +75,14 @@ class ThreadHeap {
   void adopt(SmallSpan* span);
   void destroy_if_spare(SmallSpan* span);
   void release_all(FreeSlot* slots);
+  void release_inside_gate(SmallSpan* span, FreeSlot* slot);
+  void find_holder(SmallSpan* span);
   void push_returned(SmallSpan* span);
   SmallSpan* take_returned();
 
   page_map::Tag tag_ = kNoTag;  // stays so in the locked heap
   Bin bins_[kClassCount] = {};
+  HolderGate gate_;  // guards the lists of spans, and the spans in them
   ClassState classes_[kClassCount];
   // A stack of spans in transit, only ever emptied whole. Release and acquire pass the spans on.
   alignas(64) std::atomic<SmallSpan*> returned_{nullptr};

@@ -35,6 +35,13 @@ bool replace_with_anonymous(uintptr_t address, size_t bytes, int protection) {
   return !failed(call(SYS_mmap, address, bytes, protection, kFlags, -1, 0));
 }
 
+bool restore_anonymous(uintptr_t address, size_t bytes) {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+  if (failed(call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0))) return false;
+  advise(address, bytes, MADV_NOHUGEPAGE);
+  return true;
+}
+
 uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment) {
   const long in_place = call(SYS_mremap, address, old_bytes, new_bytes, 0);
   if (!failed(in_place)) return address;

@@ -21,6 +21,9 @@ uintptr_t map_anonymous(size_t bytes, size_t alignment = 1);
 // Puts zeroed private memory in place of whatever is at `address`.
 bool replace_with_anonymous(uintptr_t address, size_t bytes, int protection);
 
+// The same, with the flags of the fast heap's regions, so that the kernel joins it to one.
+bool restore_anonymous(uintptr_t address, size_t bytes);
+
 // Resizes a mapping without copying, moving it to an aligned address if it must. 0 on failure.
 uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment);
 

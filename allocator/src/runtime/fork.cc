@@ -7,6 +7,7 @@
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/shared_spans.h"
+#include "heap/shelf.h"
 #include "os/report.h"
 #include "runtime/disk.h"
 #include "runtime/keeper.h"
@@ -35,8 +36,8 @@ void for_each_lock(Visit visit) {
     visit(pool->lock);
   }
   for (os::Lock* lock : {&heap::arena::lock, &heap::locked_heap::lock, &heap::registry::lock,
-                         &heap::shared_spans::lock, &heap::page_heap::lock, &heap::page_map::lock,
-                         &heap::metadata::lock}) {
+                         &heap::shared_spans::lock, &heap::shelf::lock, &heap::page_heap::lock,
+                         &heap::page_map::lock, &heap::metadata::lock}) {
     visit(*lock);
   }
 }
