@@ -40,6 +40,7 @@ type agentFlags struct {
 	telemetry telemetryFlags
 	trace     traceFlags
 	api       apiFlags
+	model     modelFlags
 }
 
 func newAgentCommand() *cobra.Command {
@@ -66,6 +67,7 @@ func newAgentCommand() *cobra.Command {
 	f.telemetry.register(flags)
 	f.trace.register(flags)
 	f.api.register(flags)
+	f.model.register(flags)
 	return command
 }
 
@@ -98,7 +100,7 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	if f.interval < shortestAgentInterval {
 		return config, fmt.Errorf("--interval: %s is less than %s", f.interval, shortestAgentInterval)
 	}
-	err := f.state.apply(&config)
+	err := errors.Join(f.state.apply(&config), f.model.apply(&config))
 	if err != nil {
 		return config, err
 	}

@@ -34,8 +34,8 @@ func newRootCommand() *cobra.Command {
 	root := cli.NewRoot(version)
 	root.Short = "Keep a leaking service alive, and find the line that leaks"
 	root.AddCommand(newAgentCommand(), newInjectCommand())
-	root.AddCommand(newRunCommand(), newMetricsServerCommand())
+	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newPredictorCommand())
 	root.AddCommand(newDoctorCommand())
-	root.AddCommand(newSymbolizeCommand())
+	root.AddCommand(newSymbolizeCommand(), newTrainCommand())
 	return root
 }

@@ -26,7 +26,7 @@ func init() { runtime.LockOSThread() }
 
 func newRunCommand() *cobra.Command {
 	var settings launch.Settings
-	var metricsAddress string
+	var metricsAddress, model string
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command under the allocator",
@@ -37,7 +37,7 @@ func newRunCommand() *cobra.Command {
 			if len(arguments) == 0 {
 				return errors.New("run needs a command, as in 'oakum run -- ./server'")
 			}
-			return run(command, settings, metricsAddress, arguments)
+			return run(command, settings, metricsAddress, model, arguments)
 		},
 	}
 	flags := command.Flags()
@@ -47,10 +47,11 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&settings.SpillDirectory, "spill-dir", "", "the `DIRECTORY` for spill files, on a disk (default /var/tmp)")
 	flags.StringVar(&settings.Library, "library", "", "the allocator's `FILE` (default liboakum.so beside oakum, or in ../lib)")
 	flags.StringVar(&metricsAddress, "metrics-addr", "", "serve /metrics for the command and its descendants on `HOST:PORT`")
+	flags.StringVar(&model, "model", "", "predict new sites' lifetimes with this `FILE` from 'oakum train'")
 	return command
 }
 
-func run(command *cobra.Command, settings launch.Settings, metricsAddress string, arguments []string) error {
+func run(command *cobra.Command, settings launch.Settings, metricsAddress, model string, arguments []string) error {
 	environment, err := settings.Environment(os.Environ())
 	if err != nil {
 		return err
@@ -61,6 +62,11 @@ func run(command *cobra.Command, settings launch.Settings, metricsAddress string
 	}
 	if process.IsStatic(executable) {
 		command.PrintErrf("oakum: %q is statically linked, so the allocator cannot be preloaded; it runs uncovered\n", arguments[0])
+	}
+	if model != "" {
+		if environment, err = launch.StartPredictor(model, environment); err != nil {
+			return err
+		}
 	}
 	if metricsAddress != "" {
 		address, err := launch.StartServer(metricsAddress)
@@ -88,5 +94,14 @@ func newMetricsServerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: launch.ServerCommand, Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, arguments []string) error { return launch.RunServer(arguments[0], arguments[1]) },
+	}
+}
+
+func newPredictorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: launch.PredictorCommand, Hidden: true, Args: cobra.ExactArgs(4),
+		RunE: func(_ *cobra.Command, arguments []string) error {
+			return launch.RunPredictor(arguments[0], arguments[1], arguments[2], arguments[3])
+		},
 	}
 }

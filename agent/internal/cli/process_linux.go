@@ -65,6 +65,7 @@ func (t processTarget) profile() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.snapshot.Survey = t.pid.Survey()
 	var file bytes.Buffer
 	err = profile.Write(&file, profile.Process{Snapshot: t.snapshot, Frames: names.Stacks(t.snapshot.Mappings, profile.Stacks(t.snapshot))})
 	return file.Bytes(), err

@@ -1,9 +1,9 @@
 // Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers the
 // kill switch to them, keeps the last reports of the dead, and serves metrics and its add-ons. It depends
-// on discover, statsdir, shm, analyze, naming, profile, report, export, history and insight.
+// on discover, statsdir, shm, analyze, naming, profile, report, export, history, lifetime and insight.
 //
 // Reading, the kill switch and scrapes are three loops that never wait for each other, and none
-// waits long for one pod.
+// waits long for one pod. With a model, predicting lifetimes is a fourth.
 package daemon
 
 import (
@@ -48,6 +48,7 @@ type Config struct {
 	Namer           *naming.Namer // made if nil; the daemon runs it
 	StateDir        string        // empty to keep last reports in memory only
 	StateLimitBytes int64         // 0 for the default
+	ModelPath       string        // empty to predict no lifetimes
 }
 
 type agent struct {
@@ -92,6 +93,9 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 		tasks.Go(func() { a.reader.run(ctx) })
 		tasks.Go(func() { a.killSwitch.run(ctx) })
 		tasks.Go(func() { a.keepTrails(ctx) })
+		if a.ModelPath != "" {
+			tasks.Go(func() { newPredictor(a).run(ctx) })
+		}
 	}
 
 	<-ctx.Done()

@@ -95,7 +95,8 @@ func (p process) withSites(most int) process {
 }
 
 func (p process) outline() process {
-	p.Snapshot, p.Verdict = &shm.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals}, analyze.Verdict{}
+	p.Snapshot = &shm.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals, LifetimeClasses: p.Snapshot.LifetimeClasses}
+	p.Verdict = analyze.Verdict{}
 	return p
 }
 

@@ -54,7 +54,7 @@ func (s source) Report(ctx context.Context, key insight.Key, previous bool) (*in
 		record, err := s.store.Record(key)
 		return record.Report, err
 	}
-	view, processes, err := s.readNow(ctx, key)
+	view, processes, err := s.readNow(ctx, key, (*statsdir.Dir).VisitLive)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,19 @@ func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]
 		}
 		return record.Profile, err
 	}
-	view, processes, err := s.readNow(ctx, key)
+	return s.liveProfile(ctx, key, (*statsdir.Dir).VisitSurveyed)
+}
+
+// ProfileWithoutLifetimes spares the naming of many small sites.
+func (s source) ProfileWithoutLifetimes(ctx context.Context, key insight.Key) ([]byte, error) {
+	return s.liveProfile(ctx, key, (*statsdir.Dir).VisitLive)
+}
+
+// A visitor is one of the ways to go through a directory's live segments.
+type visitor func(*statsdir.Dir, *statsdir.Budget, func(statsdir.Segment)) error
+
+func (s source) liveProfile(ctx context.Context, key insight.Key, visit visitor) ([]byte, error) {
+	view, processes, err := s.readNow(ctx, key, visit)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +141,7 @@ func (s source) find(key insight.Key) (view containerView, readings *podReadings
 }
 
 // readNow leaves a read that hangs behind, as an errand does.
-func (s source) readNow(ctx context.Context, key insight.Key) (containerView, []process, error) {
+func (s source) readNow(ctx context.Context, key insight.Key, visit visitor) (containerView, []process, error) {
 	view, readings, err := s.find(key)
 	if err != nil || view.reading == nil {
 		return view, nil, err
@@ -140,7 +152,7 @@ func (s source) readNow(ctx context.Context, key insight.Key) (containerView, []
 	}
 	done := make(chan []process, 1)
 	go func() {
-		processes := s.readProcesses(view)
+		processes := s.readProcesses(view, visit)
 		readings.onDemand.Add(-1)
 		done <- processes
 	}()
@@ -152,14 +164,14 @@ func (s source) readNow(ctx context.Context, key insight.Key) (containerView, []
 	}
 }
 
-func (s source) readProcesses(view containerView) []process {
+func (s source) readProcesses(view containerView, visit visitor) []process {
 	dir, err := openStats(view.pod, view.name)
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	live := roll{detail: fullDetail}
-	_ = dir.VisitLive(new(statsdir.Budget), func(segment statsdir.Segment) {
+	_ = visit(dir, new(statsdir.Budget), func(segment statsdir.Segment) {
 		if segment.Err == nil {
 			p := processOf(segment)
 			view.reading.dossier.review(&p)

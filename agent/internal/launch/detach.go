@@ -20,9 +20,9 @@ import (
 const ServerCommand = "internal-metrics-server"
 
 const (
-	listenerDescriptor = 3
-	detachStage        = "detach"
-	serveStage         = "serve"
+	handedDescriptor = 3 // the one file that a helper is given
+	detachStage      = "detach"
+	serveStage       = "serve"
 )
 
 // StartServer leaves behind a process that serves this one's metrics for as long as this one lives,
@@ -39,34 +39,38 @@ func StartServer(address string) (net.Addr, error) {
 		return nil, fmt.Errorf("--metrics-addr: %w", err)
 	}
 	defer socket.Close()
-	if err := serverStage(detachStage, strconv.Itoa(os.Getpid()), socket).Run(); err != nil {
+	if err := helperStage(socket, ServerCommand, detachStage, strconv.Itoa(os.Getpid())).Run(); err != nil {
 		return nil, fmt.Errorf("starting the metrics server: %w", err)
 	}
 	return listener.Addr(), nil
 }
 
-func serverStage(stage, pid string, socket *os.File) *exec.Cmd {
+func helperStage(handed *os.File, arguments ...string) *exec.Cmd {
 	return &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"oakum", ServerCommand, stage, pid}, Dir: "/",
+		Path: "/proc/self/exe", Args: append([]string{"oakum"}, arguments...), Dir: "/",
 		Env:         slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "LD_PRELOAD=") }),
-		ExtraFiles:  []*os.File{socket},
+		ExtraFiles:  []*os.File{handed},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 }
 
+// detach starts a helper's second stage.
+func detach(arguments ...string) error {
+	// A pipe that the command closes must not stay open here. Kernels before 5.11 cannot do this.
+	_ = unix.CloseRange(handedDescriptor+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	return helperStage(os.NewFile(handedDescriptor, "handed file"), arguments...).Start()
+}
+
 // RunServer is the other end of StartServer.
 func RunServer(stage, pidText string) error {
-	socket := os.NewFile(listenerDescriptor, "metrics socket")
 	if stage == detachStage {
-		// A pipe that the command closes must not stay open here. Kernels before 5.11 cannot do this.
-		_ = unix.CloseRange(listenerDescriptor+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-		return serverStage(serveStage, pidText, socket).Start()
+		return detach(ServerCommand, serveStage, pidText)
 	}
 	pid, err := process.ParsePID(pidText)
 	if err != nil {
 		return err
 	}
-	listener, err := net.FileListener(socket)
+	listener, err := net.FileListener(os.NewFile(handedDescriptor, "metrics socket"))
 	if err != nil {
 		return err
 	}

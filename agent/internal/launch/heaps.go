@@ -19,8 +19,8 @@ type familyHeaps struct {
 	symbolizers map[string]*symbolize.Symbolizer
 }
 
-func (h *familyHeaps) ServeHTTP(response http.ResponseWriter, _ *http.Request) {
-	heaps, err := h.read()
+func (h *familyHeaps) ServeHTTP(response http.ResponseWriter, request *http.Request) {
+	heaps, err := h.read(profile.AsksForLifetimes(request.URL.Query()))
 	if err != nil {
 		http.Error(response, err.Error(), http.StatusInternalServerError)
 		return
@@ -29,7 +29,7 @@ func (h *familyHeaps) ServeHTTP(response http.ResponseWriter, _ *http.Request) {
 	_ = profile.Write(response, heaps...)
 }
 
-func (h *familyHeaps) read() ([]profile.Process, error) {
+func (h *familyHeaps) read(lifetimes bool) ([]profile.Process, error) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	members, err := h.family.Members()
@@ -42,6 +42,9 @@ func (h *familyHeaps) read() ([]profile.Process, error) {
 		snapshot, err := member.PID.Snapshot()
 		if err != nil {
 			continue
+		}
+		if lifetimes {
+			snapshot.Survey = member.PID.Survey()
 		}
 		id := fmt.Sprint(member, snapshot.Header.StartedUnixMs)
 		names := h.symbolizers[id]

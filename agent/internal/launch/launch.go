@@ -1,5 +1,5 @@
-// Package launch starts a command under the allocator, and serves its metrics. It depends on process,
-// symbolize, profile and export.
+// Package launch starts a command under the allocator, serves its metrics and predicts its lifetimes. It
+// depends on process, shm, statsdir, symbolize, profile, export and lifetime.
 package launch
 
 import (
@@ -41,12 +41,15 @@ func (s Settings) Environment(inherited []string) ([]string, error) {
 		{"LD_PRELOAD", preloadList(library, inherited)},
 		{"OAKUM_MODE", mode}, {"OAKUM_MEMORY_TARGET", target}, {"OAKUM_SPILL_DIR", directory},
 	} {
-		if prefix, value := variable[0]+"=", variable[1]; value != "" {
-			environment = slices.DeleteFunc(environment, func(old string) bool { return strings.HasPrefix(old, prefix) })
-			environment = append(environment, prefix+value)
+		if name, value := variable[0], variable[1]; value != "" {
+			environment = withVariable(environment, name, value)
 		}
 	}
 	return environment, nil
+}
+
+func withVariable(environment []string, name, value string) []string {
+	return append(slices.DeleteFunc(environment, func(old string) bool { return strings.HasPrefix(old, name+"=") }), name+"="+value)
 }
 
 // The user's libraries stay first. One that wraps malloc then still sees every call, and one that

@@ -52,6 +52,17 @@ func (pid PID) Snapshot() (*shm.Snapshot, error) {
 	return snapshot, nil
 }
 
+// Survey returns the lifetimes of the process's sites, or nil if there are none to be had now.
+func (pid PID) Survey() []shm.SiteLifetime {
+	segment, err := pid.openSegment()
+	if err != nil {
+		return nil
+	}
+	defer segment.Close()
+	survey, _ := shm.ReadSurvey(segment)
+	return survey
+}
+
 // The segment is open only in the keeper thread's private descriptor table.
 func (pid PID) openSegment() (*os.File, error) {
 	threads, err := os.ReadDir(pid.Path("task"))

@@ -1,4 +1,4 @@
-// Package profile writes heaps in pprof's format. It depends on shm and symbolize.
+// Package profile writes heaps in pprof's format, and reads their lifetimes back. It depends on shm and symbolize.
 package profile
 
 import (
@@ -22,11 +22,14 @@ type Process struct {
 	Frames   [][]symbolize.Frame
 }
 
-// Stacks returns the return addresses of each of a snapshot's sites.
+// Stacks returns the return addresses of each of a snapshot's sites, then those of its survey.
 func Stacks(snapshot *shm.Snapshot) [][]uint64 {
-	stacks := make([][]uint64, len(snapshot.Sites))
+	var stacks [][]uint64
 	for i := range snapshot.Sites {
-		stacks[i] = snapshot.Sites[i].Stack()
+		stacks = append(stacks, snapshot.Sites[i].Stack())
+	}
+	for i := range snapshot.Survey {
+		stacks = append(stacks, snapshot.Survey[i].Stack())
 	}
 	return stacks
 }
@@ -65,12 +68,11 @@ func newBuilder(p *pprof.Profile) *builder {
 
 func (b *builder) add(process Process) {
 	for i, frames := range process.Frames {
-		site := &process.Snapshot.Sites[i]
-		sample := &pprof.Sample{}
-		for _, value := range []uint64{
-			site.AllocatedObjectsTotal, site.AllocatedBytesTotal, site.LiveObjects, site.LiveBytes, site.StaleBytes,
-		} {
-			sample.Value = append(sample.Value, int64(min(value, math.MaxInt64)))
+		var sample *pprof.Sample
+		if sites := process.Snapshot.Sites; i < len(sites) {
+			sample = heapSample(&sites[i])
+		} else {
+			sample = b.surveySample(&process.Snapshot.Survey[i-len(sites)])
 		}
 		for len(frames) > 0 {
 			outermost := slices.IndexFunc(frames, func(f symbolize.Frame) bool { return !f.Inlined })
@@ -79,6 +81,12 @@ func (b *builder) add(process Process) {
 		}
 		b.Sample = append(b.Sample, sample)
 	}
+}
+
+func heapSample(site *shm.Site) *pprof.Sample {
+	return &pprof.Sample{Value: []int64{
+		clamp(site.AllocatedObjectsTotal), clamp(site.AllocatedBytesTotal), clamp(site.LiveObjects), clamp(site.LiveBytes), clamp(site.StaleBytes),
+	}}
 }
 
 func (b *builder) location(frames []symbolize.Frame) *pprof.Location {

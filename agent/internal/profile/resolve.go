@@ -13,7 +13,8 @@ import (
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
-const maxProfileBytes = 64 << 20 // uncompressed
+// MaxBytes limits a profile that is read, uncompressed.
+const MaxBytes = 64 << 20
 
 // IsGzipped reports whether data starts as Write's output does.
 func IsGzipped(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b}) }
@@ -28,7 +29,10 @@ func Resolve(out io.Writer, data []byte, names *symbolize.Symbolizer) (named, un
 	if slices.ContainsFunc(p.Mapping, func(m *pprof.Mapping) bool { return m.Start != 0 || m.Offset != 0 }) {
 		return 0, 0, errors.New("it was not written by oakum; use `pprof -symbolize=local` for it")
 	}
-	p = p.Compact() // This numbers the functions from 1, as the builder expects.
+	// This numbers the functions from 1, as the builder expects.
+	if p, err = Merge(p); err != nil {
+		return 0, 0, err
+	}
 	var locations []*pprof.Location
 	var calls []symbolize.Call
 	for _, location := range p.Location {
@@ -44,7 +48,10 @@ func Resolve(out io.Writer, data []byte, names *symbolize.Symbolizer) (named, un
 			named++
 		}
 	}
-	return named, len(calls), p.Compact().Write(out)
+	if p, err = Merge(p); err != nil {
+		return 0, 0, err
+	}
+	return named, len(calls), p.Write(out)
 }
 
 func parse(data []byte) (*pprof.Profile, error) {
@@ -52,11 +59,11 @@ func parse(data []byte) (*pprof.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, err = io.ReadAll(io.LimitReader(inflated, maxProfileBytes+1)); err != nil {
+	if data, err = io.ReadAll(io.LimitReader(inflated, MaxBytes+1)); err != nil {
 		return nil, err
 	}
-	if len(data) > maxProfileBytes {
-		return nil, fmt.Errorf("it inflates to over %d bytes", maxProfileBytes)
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("it inflates to over %d bytes", MaxBytes)
 	}
 	p, err := pprof.ParseUncompressed(data)
 	if err != nil {

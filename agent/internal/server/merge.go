@@ -35,7 +35,8 @@ func shrunk(whole *profile.Profile, budgetBytes int) *profile.Profile {
 		}
 		if budgetBytes < 0 {
 			whole.Sample = append(whole.Sample[:i], sum(whole, whole.Sample[i:]))
-			return whole.Compact()
+			compacted, _ := heap.Merge(whole) // One profile cannot clash with itself.
+			return compacted
 		}
 	}
 	return whole
@@ -84,7 +85,7 @@ func merge(parts []*profile.Profile, comments []string) ([]byte, error) {
 		}
 		parts = append(parts, empty)
 	}
-	merged, err := profile.Merge(parts)
+	merged, err := heap.Merge(parts...)
 	if err != nil {
 		return nil, err
 	}

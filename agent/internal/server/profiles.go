@@ -19,10 +19,16 @@ import (
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/access"
 	"oakum.io/oakum/agent/internal/insight"
+	heap "oakum.io/oakum/agent/internal/profile"
 )
 
 // One slow container must not use up a collector's patience.
 const containerProfileTimeout = 5 * time.Second
+
+// A leanProfiler is a source that has a cheaper profile, for collectors that pull all day.
+type leanProfiler interface {
+	ProfileWithoutLifetimes(context.Context, insight.Key) ([]byte, error)
+}
 
 // ServeProfiles serves the heaps of the node's containers, at the paths of Go's own, until ctx ends.
 func (s *Server) ServeProfiles(ctx context.Context, listener net.Listener, secure *tls.Config) error {
@@ -66,14 +72,16 @@ func (s *Server) pull(request *http.Request) ([]byte, error) {
 	summaries = slices.DeleteFunc(summaries, func(summary insight.Summary) bool {
 		return summary.Ended != nil || summary.Processes == 0 || (query.Has("container") && summary.Container != query.Get("container"))
 	})
-	return inTurn(ctx, s.merges, func(ctx context.Context) ([]byte, error) { return s.mergeProfiles(ctx, summaries) })
+	return inTurn(ctx, s.merges, func(ctx context.Context) ([]byte, error) {
+		return s.mergeProfiles(ctx, summaries, heap.AsksForLifetimes(query))
+	})
 }
 
-func (s *Server) mergeProfiles(ctx context.Context, summaries []insight.Summary) ([]byte, error) {
+func (s *Server) mergeProfiles(ctx context.Context, summaries []insight.Summary, lifetimes bool) ([]byte, error) {
 	var parts []*profile.Profile
 	var omissions []string
 	for _, summary := range summaries {
-		part, err := s.profileOf(ctx, summary.Key)
+		part, err := s.profileOf(ctx, summary.Key, lifetimes)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -86,10 +94,16 @@ func (s *Server) mergeProfiles(ctx context.Context, summaries []insight.Summary)
 	return merge(parts, omissions)
 }
 
-func (s *Server) profileOf(ctx context.Context, key insight.Key) (*profile.Profile, error) {
+func (s *Server) profileOf(ctx context.Context, key insight.Key, lifetimes bool) (*profile.Profile, error) {
 	ctx, cancel := context.WithTimeout(ctx, containerProfileTimeout)
 	defer cancel()
-	file, err := s.source.Profile(ctx, key, false)
+	var file []byte
+	var err error
+	if source, can := s.source.(leanProfiler); can && !lifetimes {
+		file, err = source.ProfileWithoutLifetimes(ctx, key)
+	} else {
+		file, err = s.source.Profile(ctx, key, false)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,11 @@ import (
 	"unsafe"
 )
 
-// MaxControlBytes is the size of a control file with MaxPredictions.
-const MaxControlBytes = int(unsafe.Sizeof(Control{}) + MaxPredictions*unsafe.Sizeof(Prediction{}))
+// The size of a control file with no predictions, and with MaxPredictions.
+const (
+	ControlHeaderBytes = int(unsafe.Sizeof(Control{}))
+	MaxControlBytes    = ControlHeaderBytes + MaxPredictions*int(unsafe.Sizeof(Prediction{}))
+)
 
 // EncodeControl returns the whole of a control file. ModeObserve is the kill switch, and ModeUnset
 // leaves each process in its configured mode. Of the predictions, only the first MaxPredictions count,
@@ -23,15 +26,15 @@ func EncodeControl(ceiling Mode, predictions ...Prediction) []byte {
 	return raw
 }
 
-// DecodeControl undoes EncodeControl. It returns false for a file that a process would ignore.
-func DecodeControl(raw []byte) (ceiling Mode, predictions []Prediction, valid bool) {
+// DecodeControl undoes EncodeControl. Any other file counts as an empty one.
+func DecodeControl(raw []byte) (ceiling Mode, predictions []Prediction) {
 	control := decodeRecord[Control](raw)
-	if len(raw) < sizeOf[Control]() || control.Magic != ControlMagic || control.Version != Version {
-		return ModeUnset, nil, false
+	if len(raw) < ControlHeaderBytes || control.Magic != ControlMagic || control.Version != Version {
+		return ModeUnset, nil
 	}
 	size := sizeOf[Prediction]()
-	for rest := raw[sizeOf[Control]():min(len(raw), MaxControlBytes)]; len(rest) >= size; rest = rest[size:] {
+	for rest := raw[ControlHeaderBytes:min(len(raw), MaxControlBytes)]; len(rest) >= size; rest = rest[size:] {
 		predictions = append(predictions, decodeRecord[Prediction](rest))
 	}
-	return control.ModeCeiling, predictions, true
+	return control.ModeCeiling, predictions
 }

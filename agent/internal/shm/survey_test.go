@@ -55,8 +55,8 @@ func TestPredictionsFollowTheControlBlockInRisingOrderOncePerSite(t *testing.T) 
 	if !bytes.Equal(raw, slices.Concat(shm.EncodeControl(shm.ModeObserve), shmtest.Encode(want))) {
 		t.Errorf("got %q", raw)
 	}
-	if mode, got, valid := shm.DecodeControl(append(raw, 1, 2, 3)); mode != shm.ModeObserve || !valid || !slices.Equal(got, want) {
-		t.Errorf("got %v, %v, %v", mode, got, valid)
+	if mode, got := shm.DecodeControl(append(raw, 1, 2, 3)); mode != shm.ModeObserve || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v", mode, got)
 	}
 }
 

@@ -17,34 +17,68 @@ const controlMode = 0o644
 
 // KillSwitchOn reports whether the control file holds the container's processes in observe mode.
 func (d *Dir) KillSwitchOn() bool {
-	current, err := d.readControl()
-	return err == nil && bytes.Equal(current, shm.EncodeControl(shm.ModeObserve))
+	header, _ := d.readControl(shm.ControlHeaderBytes)
+	return bytes.Equal(header, shm.EncodeControl(shm.ModeObserve))
 }
 
-// SetKillSwitch writes the control file, unless it already says the same.
+// SetKillSwitch writes the control file, unless it already says the same. It keeps the predictions,
+// unless there is no room for a second copy of them.
 func (d *Dir) SetKillSwitch(on bool) error {
 	// Processes take a missing file as no news, so turning the switch off is a write too.
-	wanted := shm.EncodeControl(shm.ModeUnset)
+	ceiling := shm.ModeUnset
 	if on {
-		wanted = shm.EncodeControl(shm.ModeObserve)
+		ceiling = shm.ModeObserve
 	}
-	current, err := d.readControl()
-	if bytes.Equal(current, wanted) || (!on && errors.Is(err, fs.ErrNotExist)) {
-		return nil
+	return d.changeControl(func() error {
+		header, err := d.readControl(shm.ControlHeaderBytes)
+		if bytes.Equal(header, shm.EncodeControl(ceiling)) || (!on && errors.Is(err, fs.ErrNotExist)) {
+			return nil
+		}
+		current, _ := d.readControl(shm.MaxControlBytes)
+		_, predictions := shm.DecodeControl(current)
+		if len(predictions) > 0 && d.replace(shm.ControlFileName, shm.EncodeControl(ceiling, predictions...)) == nil {
+			return nil
+		}
+		return d.replace(shm.ControlFileName, shm.EncodeControl(ceiling))
+	})
+}
+
+// SetPredictions writes the control file, unless it already says the same. It keeps the kill switch.
+func (d *Dir) SetPredictions(predictions []shm.Prediction) error {
+	return d.changeControl(func() error {
+		current, err := d.readControl(shm.MaxControlBytes)
+		missing := errors.Is(err, fs.ErrNotExist)
+		if err != nil && !missing {
+			return err // The switch may be on.
+		}
+		ceiling, _ := shm.DecodeControl(current)
+		wanted := shm.EncodeControl(ceiling, predictions...)
+		if bytes.Equal(current, wanted) || (missing && len(predictions) == 0) {
+			return nil
+		}
+		return d.replace(shm.ControlFileName, wanted)
+	})
+}
+
+func (d *Dir) changeControl(change func() error) error {
+	unlock, err := d.lock()
+	if err == nil {
+		defer unlock()
+		err = change()
 	}
-	if err := d.replace(shm.ControlFileName, wanted); err != nil {
+	if err != nil {
 		return fmt.Errorf("writing the control file: %w", err)
 	}
 	return nil
 }
 
-func (d *Dir) readControl() ([]byte, error) {
+func (d *Dir) readControl(mostBytes int) ([]byte, error) {
 	file, err := d.openPlain(shm.ControlFileName)
 	if err != nil {
 		return nil, err
 	}
 	defer file.close()
-	raw := make([]byte, 2*len(shm.EncodeControl(shm.ModeUnset)))
+	raw := make([]byte, mostBytes)
 	n, _ := file.ReadAt(raw, 0)
 	return raw[:n], nil
 }

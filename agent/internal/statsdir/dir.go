@@ -40,6 +40,15 @@ func Open(volume, container string) (*Dir, error) {
 	return &Dir{fd}, nil
 }
 
+// OpenOwn opens a stats directory whose whole path is trusted.
+func OpenOwn(path string) (*Dir, error) {
+	fd, err := openAt(unix.AT_FDCWD, path, unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY})
+	if err != nil {
+		return nil, fmt.Errorf("opening the stats directory %s: %w", path, err)
+	}
+	return &Dir{fd}, nil
+}
+
 // Close releases the directory.
 func (d *Dir) Close() { closeFD(d.fd) }
 

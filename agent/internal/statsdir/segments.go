@@ -25,15 +25,22 @@ type Segment struct {
 
 // VisitLive calls visit for each segment whose process lives and has published a snapshot.
 func (d *Dir) VisitLive(budget *Budget, visit func(Segment)) error {
-	return d.visit(true, budget, visit)
+	return d.visit(selection{live: true}, budget, visit)
+}
+
+// VisitSurveyed is VisitLive with each snapshot's Survey filled in, if its process has a whole one.
+func (d *Dir) VisitSurveyed(budget *Budget, visit func(Segment)) error {
+	return d.visit(selection{live: true, survey: true}, budget, visit)
 }
 
 // VisitDead calls visit for each segment that a process left behind, with its last snapshot.
 func (d *Dir) VisitDead(budget *Budget, visit func(Segment)) error {
-	return d.visit(false, budget, visit)
+	return d.visit(selection{}, budget, visit)
 }
 
-func (d *Dir) visit(live bool, budget *Budget, visit func(Segment)) error {
+type selection struct{ live, survey bool }
+
+func (d *Dir) visit(which selection, budget *Budget, visit func(Segment)) error {
 	listing, err := openAt(d.fd, ".", unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY})
 	if err != nil {
 		return fmt.Errorf("listing the stats directory: %w", err)
@@ -60,7 +67,7 @@ func (d *Dir) visit(live bool, budget *Budget, visit func(Segment)) error {
 				continue
 			}
 			seen[name] = true
-			if segment, wanted := d.readSegment(name, live, budget); wanted {
+			if segment, wanted := d.readSegment(name, which, budget); wanted {
 				budget.segments++
 				visit(segment)
 			}
@@ -68,7 +75,7 @@ func (d *Dir) visit(live bool, budget *Budget, visit func(Segment)) error {
 	}
 }
 
-func (d *Dir) readSegment(name string, live bool, budget *Budget) (segment Segment, wanted bool) {
+func (d *Dir) readSegment(name string, which selection, budget *Budget) (segment Segment, wanted bool) {
 	file, err := d.openPlain(name)
 	if err != nil {
 		return Segment{Name: name, Err: err}, !errors.Is(err, fs.ErrNotExist)
@@ -78,10 +85,13 @@ func (d *Dir) readSegment(name string, live bool, budget *Budget) (segment Segme
 	if err := unix.FcntlFlock(uintptr(file.fd), unix.F_GETLK, &lock); err != nil {
 		return Segment{Name: name, Err: err}, true
 	}
-	if locked := lock.Type != unix.F_UNLCK; locked != live {
+	if locked := lock.Type != unix.F_UNLCK; locked != which.live {
 		return Segment{}, false
 	}
 	snapshot, err := shm.Read(file)
+	if err == nil && which.survey {
+		snapshot.Survey, _ = shm.ReadSurvey(file)
+	}
 	budget.bytes += max(file.bytesRead, decodedBytes(snapshot))
 	return Segment{Name: name, PID: max(0, int(lock.Pid)), Snapshot: snapshot, Err: err}, !errors.Is(err, shm.ErrNotReady)
 }
@@ -91,5 +101,6 @@ func decodedBytes(snapshot *shm.Snapshot) int {
 	if snapshot == nil {
 		return 0
 	}
-	return len(snapshot.Sites)*int(unsafe.Sizeof(shm.Site{})) + len(snapshot.Mappings)*int(unsafe.Sizeof(shm.Module{}))
+	return len(snapshot.Sites)*int(unsafe.Sizeof(shm.Site{})) + len(snapshot.Mappings)*int(unsafe.Sizeof(shm.Module{})) +
+		len(snapshot.Survey)*int(unsafe.Sizeof(shm.SiteLifetime{}))
 }

@@ -1,6 +1,7 @@
 // A stand-in for a service. It takes one order a line, answers each, and ends with its input:
 //   grow   keep 8 MiB more
 //   leak   keep 256 KiB more
+//   blip   allocate and free one large object: too little to tell its site's lifetime
 //   fork   start a worker that grows, and lives as long as this process
 //   exec   start afresh under the same pid
 #include <signal.h>
@@ -10,7 +11,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { kObjectBytes = 1024, kLeakObjects = 256, kGrowObjects = 8192 };
+enum { kObjectBytes = 1024, kLeakObjects = 256, kGrowObjects = 8192, kBlipBytes = 16 << 20 };
 
 #ifdef OWN_MALLOC
 enum { kHeaderBytes = 16 };
@@ -54,6 +55,8 @@ int main(int argc, char** argv) {
       keep(kGrowObjects);
     } else if (strcmp(order, "leak\n") == 0) {
       keep(kLeakObjects);
+    } else if (strcmp(order, "blip\n") == 0) {
+      free(last_kept = malloc(kBlipBytes));
     } else if (strcmp(order, "fork\n") == 0 && fork() == 0) {
       work();
     } else if (strcmp(order, "exec\n") == 0) {
