@@ -54,6 +54,16 @@ agent:
   tolerations:
     - operator: Exists
 
+# A model from `oakum train`, with which the DaemonSet predicts how long new sites' objects live.
+# Give one of configMap and volume. The agent follows changes to the file.
+model:
+  # A ConfigMap in the release's namespace. Every model fits in its 1 MiB.
+  configMap: ""
+  # Any other source of a volume, as in a pod, such as {persistentVolumeClaim: {claimName: models}}.
+  volume: {}
+  # The ConfigMap's key, or the path within the volume.
+  file: oakum.model
+
 # What `kubectl oakum` and profile collectors talk to. Only the DaemonSet serves it.
 api:
   enabled: true

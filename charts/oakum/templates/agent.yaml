@@ -7,6 +7,18 @@
 {{- if and $tracing (not (and (eq .Values.agent.mode "daemonset") .Values.agent.hostPID)) }}
 {{- fail "tracing needs agent.mode=daemonset and agent.hostPID=true" }}
 {{- end }}
+{{- $model := .Values.model | default dict }}
+{{- $modelVolume := $model.volume }}
+{{- if $model.configMap }}
+{{- if $modelVolume }}
+{{- fail "set model.configMap or model.volume, not both" }}
+{{- end }}
+{{- /* Optional, so that a missing ConfigMap stops predictions and not the kill switch. */}}
+{{- $modelVolume = dict "configMap" (dict "name" $model.configMap "optional" true) }}
+{{- end }}
+{{- if and $modelVolume (ne .Values.agent.mode "daemonset") }}
+{{- fail "model has no effect unless agent.mode=daemonset" }}
+{{- end }}
 {{- if eq .Values.agent.mode "daemonset" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -61,6 +73,10 @@ spec:
             - --bpftrace=bpftrace
             - --cgroup-dir=/node/cgroup
             {{- end }}
+            {{- if $modelVolume }}
+            - {{ printf "--model=/etc/oakum/model/%s" ($model.file | default "oakum.model") | quote }}
+            - --model-optional
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -113,7 +129,13 @@ spec:
             {{- if $tracing }}
             - {name: cgroups, mountPath: /node/cgroup, readOnly: true}
             {{- end }}
+            {{- if $modelVolume }}
+            - {name: model, mountPath: /etc/oakum/model, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $modelVolume }}
+        - {{ merge (dict "name" "model") . | toJson }}
+        {{- end }}
         {{- if $tracing }}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         {{- end }}
