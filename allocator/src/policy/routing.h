@@ -13,7 +13,7 @@ constexpr uint64_t kGrowthBytes = kEager ? kKiB : 64 * kKiB;
 constexpr uint32_t kNewPeaks = kEager ? 2 : 4;
 constexpr Millis kSettleAfter = 5 * kSecond;
 constexpr uint64_t kChurnAllocations = 32768;
-constexpr uint64_t kChurnPerSecond = 250'000;
+constexpr uint64_t kChurnPerSecond = 20'000;
 constexpr Millis kForgetPeakAfter = 60 * kSecond;
 constexpr Millis kMatureAfter = 5 * kSecond;
 constexpr uint64_t kMostPatientBytes = kEager ? 0 : 32 * kMiB;
@@ -26,7 +26,8 @@ constexpr uint64_t patient_heap_bytes(uint64_t target_bytes, uint64_t usage_byte
 }
 
 struct SampleFacts {
-  uint64_t site_live_bytes;  // with the new sample
+  uint64_t site_live_bytes;   // with the new sample
+  uint64_t site_error_bytes;  // one standard deviation of that
   uint64_t object_bytes;
   uint64_t heap_bytes;
   uint64_t heap_live_bytes;  // far less, where many threads each hold a nearly empty span per class
@@ -55,8 +56,13 @@ inline void note_sample(sites::Growth& growth, const SampleFacts& facts, Millis 
   // Many sites that each lose four large objects before they are found would lose too much.
   const bool cannot_wait = facts.heap_is_surging && !facts.site_has_freed &&
                            facts.object_bytes >= 64 * kKiB && facts.object_bytes <= 4 * kMiB;
+  // Routing a site that churns is dear, so with room to spare its rise must be more than chance.
+  const bool needs_proof =
+      growth.churning && facts.patient_heap_bytes == kMostPatientBytes && !kEager;
+  const uint64_t least_rise =
+      max(kGrowthBytes, needs_proof ? min(3 * facts.site_error_bytes, kMostPatientBytes / 2) : 0);
   growth.growing |= cannot_wait || (growth.new_peaks >= kNewPeaks &&
-                                    growth.peak_bytes >= growth.settled_bytes + kGrowthBytes);
+                                    growth.peak_bytes >= growth.settled_bytes + least_rise);
 }
 
 // Called about once a second. From here on, a site that was not routed is judged by further growth.
@@ -88,7 +94,7 @@ inline void note_churn(sites::Growth& growth, uint64_t allocations_since_peak, u
 }
 
 // Called about once a second, with the site's estimates. A site churns if it allocates often
-// enough for routing to cost a few percent of a core, and would soon replace all that it holds.
+// enough for routing to cost something, and would soon replace all that it holds.
 inline void review_pace(sites::Growth& growth, uint64_t allocated_objects, uint64_t live_objects) {
   const uint64_t lately = excess(allocated_objects, growth.allocated_objects);
   growth.allocated_objects = allocated_objects;

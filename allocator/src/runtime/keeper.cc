@@ -38,6 +38,7 @@ class Keeper {
 
     const Millis now = os::monotonic_ms();
     load_modules(now);
+    set_patience();
     apply_mode();
     service::switches.get()->sampling.set(maps_.is_open());
     if (publisher != nullptr) publisher->start(now);
@@ -159,13 +160,16 @@ class Keeper {
     return disk::status();
   }
 
+  void set_patience() const {
+    const Pressure::Room room = pressure_.room();
+    service::switches.get()->patient_heap_bytes.set(
+        policy::patient_heap_bytes(room.target_bytes, room.usage_bytes));
+  }
+
   void publish(Millis now) {
     abi::Totals totals{};
     pressure_.describe(now, totals);
-    service::switches.get()->patient_heap_bytes.set(policy::patient_heap_bytes(
-        totals.memory_target_bytes, totals.target_source == abi::TargetSource::kCgroup
-                                        ? totals.cgroup_usage_bytes
-                                        : totals.footprint_bytes));
+    set_patience();
     totals.mode = tolerating() ? abi::Mode::kTolerate : abi::Mode::kObserve;
     const os::SpillStatus spill = spill_status();
     totals.spill_state = spill.state;

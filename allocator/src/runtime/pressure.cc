@@ -41,21 +41,22 @@ os::ProcessMemory Pressure::process_memory() const {
   return memory;
 }
 
+Pressure::Room Pressure::room() const {
+  if (settings.memory_target_bytes != 0) {
+    return {settings.memory_target_bytes, footprint_of(process_memory(), Ager::cache_bytes())};
+  }
+  if (!has_cgroup_limit_) return {};
+  // Any program that reads files fills its cgroup with clean cache, which is no pressure.
+  const os::CgroupMemory group = gauges_.cgroup();
+  const uint64_t held_cache_bytes = max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes());
+  return {cgroup_target(group.limit_bytes), excess(group.usage_bytes, group.file_cache_bytes) +
+                                                min(group.file_cache_bytes, held_cache_bytes)};
+}
+
 Millis Pressure::measure(Millis now) {
   track_growth(now);
   if (heap::arena::lanes_used.get() == 0) return settings.stale_after;
-  uint64_t target = settings.memory_target_bytes;
-  uint64_t usage = 0;
-  if (target != 0) {
-    usage = footprint_of(process_memory(), Ager::cache_bytes());
-  } else if (has_cgroup_limit_) {
-    // Any program that reads files fills its cgroup with clean cache, which is no pressure.
-    const os::CgroupMemory group = gauges_.cgroup();
-    target = cgroup_target(group.limit_bytes);
-    usage =
-        excess(group.usage_bytes, group.file_cache_bytes) +
-        min(group.file_cache_bytes, max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes()));
-  }
+  const auto [target, usage] = room();
   heap::arena::near_target.set(policy::is_near(target, usage));
   return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,
                              settings.stale_after);

@@ -10,6 +10,12 @@ class Pressure {
  public:
   explicit Pressure(const os::MemoryGauges& gauges) : gauges_(gauges) {}
 
+  struct Room {
+    uint64_t target_bytes;  // 0 with none
+    uint64_t usage_bytes;
+  };
+
+  Room room() const;
   // Returns how long a page must now go untouched before it is evicted.
   Millis measure(Millis now);
   // Fills in the figures that come from the kernel.
@@ -22,7 +28,7 @@ class Pressure {
   os::ProcessMemory process_memory() const;
 
   const os::MemoryGauges& gauges_;
-  bool has_cgroup_limit_ = false;
+  bool has_cgroup_limit_ = true;  // until the first look
 
   Millis tracked_at_ = 0;
   uint64_t last_claimed_bytes_ = 0;

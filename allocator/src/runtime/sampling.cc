@@ -39,6 +39,7 @@ void judge_growth(sites::Site* site, const Request& request, uint64_t added_byte
   const uint64_t watched_bytes = heap::arena::claimed_bytes_total.get();
   const policy::SampleFacts facts{
       .site_live_bytes = site->live_bytes() + added_bytes,
+      .site_error_bytes = static_cast<uint64_t>(__builtin_sqrt(site->sampled.live_bytes_variance)),
       .object_bytes = request.slot_bytes,
       .heap_bytes = service::fast_heap_bytes() + watched_bytes,
       .heap_live_bytes =

@@ -42,6 +42,7 @@ struct FakeSite {
 
   sites::Growth growth{};
   SampleFacts facts{.site_live_bytes = 0,
+                    .site_error_bytes = 0,
                     .object_bytes = 48,
                     .heap_bytes = 100 * kMiB,
                     .heap_live_bytes = 100 * kMiB,
@@ -217,6 +218,17 @@ TEST(a_site_that_leaks_one_object_in_a_million_ends_up_routed_for_good) {
     note_churn(site.growth, 1'000'000, site.facts.site_live_bytes, site.now);
   }
   CHECK(site.routed() && lost <= 512 * kKiB);
+}
+
+TEST(a_site_that_churns_is_routed_again_only_for_a_rise_beyond_its_error) {
+  for (const uint64_t target_bytes : {uint64_t{0}, 64 * kMiB}) {
+    FakeSite site;
+    site.leak_until_routed();
+    note_churn(site.growth, kChurnAllocations, site.facts.site_live_bytes, site.now);
+    site.facts.site_error_bytes = kMiB;
+    site.facts.patient_heap_bytes = patient_heap_bytes(target_bytes, 0);
+    CHECK(site.leak_until_routed() == (target_bytes == 0 ? 3 * kMiB : kGrowthBytes));
+  }
 }
 
 TEST(nearly_empty_spans_do_not_end_the_patience_with_a_new_site) {
