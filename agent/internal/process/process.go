@@ -70,6 +70,10 @@ func (pid PID) openSegment() (*os.File, error) {
 		return nil, pid.explain(err)
 	}
 	for _, thread := range threads {
+		// The keeper is never a first thread. The task that it starts for a pause is one, with the same files.
+		if thread.Name() == strconv.Itoa(int(pid)) {
+			continue
+		}
 		directory := pid.Path("task/" + thread.Name())
 		if name, _ := os.ReadFile(directory + "/comm"); string(name) != shm.KeeperThreadName+"\n" {
 			continue
