@@ -82,7 +82,15 @@ def _memory_devices() -> set[int]:
 
 
 def _resident_bytes(file: Path, device: int) -> int:
-    # fincore overlooks pages of a memory file that were allocated and never written.
-    if device in _memory_devices():
-        return file.stat().st_blocks * 512
-    return int(subprocess.check_output(["fincore", "--bytes", "--noheadings", "-o", "RES", file]))
+    try:
+        descriptor = os.open(file, os.O_PATH)
+    except FileNotFoundError:
+        return 0  # closed since it was listed
+    try:
+        # fincore overlooks pages of a memory file that were allocated and never written.
+        if device in _memory_devices():
+            return os.fstat(descriptor).st_blocks * 512
+        held = f"/proc/{os.getpid()}/fd/{descriptor}"
+        return int(subprocess.check_output(["fincore", "-b", "--noheadings", "-o", "RES", held]))
+    finally:
+        os.close(descriptor)

@@ -14,7 +14,7 @@ from footprint import footprint_bytes
 from peers import Allocator
 
 Command = Sequence[str | Path]
-LONGEST_RUN_SECONDS = 300
+LONGEST_RUN_SECONDS = 900
 
 
 @dataclass

@@ -58,6 +58,8 @@ func (w *workload) measure() (footprint, error) {
 		f.shared += size(memory[1] * kib)
 		f.pageTables += size(tables[0] * kib)
 	}
+	// The workloads share no memory of their own, so what they have mapped is a part of this.
+	f.shared = max(f.shared, mergedPageBytes(family))
 	err = w.eachSpillFile(func(file *os.File, stat *syscall.Stat_t) error {
 		cached, err := cachedBytes(file, stat.Size)
 		f.spillCache += cached
@@ -150,6 +152,23 @@ func (w *workload) eachSpillFile(visit func(*os.File, *syscall.Stat_t) error) er
 		}
 	}
 	return nil
+}
+
+// mergedPageBytes is the size of the memory files that hold merged pages, mapped or not.
+func mergedPageBytes(family []int) (total size) {
+	seen := map[uint64]bool{}
+	for _, pid := range family {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/fd/*", pid))
+		for _, link := range descriptors {
+			var stat syscall.Stat_t
+			path, _ := os.Readlink(link)
+			if strings.HasPrefix(path, "/memfd:oakum-images") && syscall.Stat(link, &stat) == nil && !seen[stat.Ino] {
+				seen[stat.Ino] = true
+				total += size(stat.Blocks * 512)
+			}
+		}
+	}
+	return total
 }
 
 func spillLinks(pid int, directory string) []string {
