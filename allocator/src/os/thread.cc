@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "os/clone.h"
 #include "os/file.h"
 #include "os/lock.h"
 #include "os/memory.h"
@@ -18,35 +19,8 @@ constexpr size_t kGuardBytes = 64 * kKiB;
 constexpr size_t kStackBytes = 192 * kKiB;
 constexpr long kCloseRange = 436;
 constexpr int kCloseRangeUnshare = 2;
-
-long clone_thread(uintptr_t stack_top, uintptr_t thread_pointer, RawThread::Body body) {
-  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                          CLONE_SYSVSEM | CLONE_SETTLS;
-#if defined(__x86_64__)
-  long result = SYS_clone;
-  register long child_id asm("r10") = 0;
-  register uintptr_t tls asm("r8") = thread_pointer;
-  register RawThread::Body function asm("r9") = body;
-  asm volatile(
-      "syscall; test %%eax, %%eax; jnz 1f;"
-      "xor %%ebp, %%ebp; call *%%r9; mov %[exit], %%eax; xor %%edi, %%edi; syscall; 1:"
-      : "+a"(result)
-      : "D"(kFlags), "S"(stack_top), "d"(0), "r"(child_id), "r"(tls),
-        "r"(function), [exit] "i"(SYS_exit)
-      : "rcx", "r11", "memory", "cc");
-#else
-  register long result asm("x0") = kFlags;
-  register uintptr_t stack asm("x1") = stack_top;
-  register uintptr_t tls asm("x3") = thread_pointer;
-  register RawThread::Body function asm("x5") = body;
-  register long number asm("x8") = SYS_clone;
-  asm volatile("svc 0; cbnz x0, 1f; mov x29, 0; blr x5; mov x8, %[exit]; mov x0, 0; svc 0; 1:"
-               : "+r"(result)
-               : "r"(stack), "r"(tls), "r"(function), "r"(number), [exit] "i"(SYS_exit)
-               : "memory");
-#endif
-  return result;
-}
+constexpr long kThreadFlags =
+    CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS;
 
 }  // namespace
 
@@ -70,7 +44,7 @@ bool RawThread::start(Body body) {
   const uint64_t all_signals = ~uint64_t{0};
   uint64_t previous = 0;
   call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &previous, sizeof previous);
-  const long id = clone_thread(stack_top, thread_pointer, body);
+  const long id = clone_task(kThreadFlags, body, stack_top, thread_pointer, nullptr);
   call(SYS_rt_sigprocmask, SIG_SETMASK, &previous, 0, sizeof previous);
   id_ = failed(id) ? 0 : static_cast<int>(id);
   return started();

@@ -1,0 +1,54 @@
+// Calls that are passed on unchanged, after noting what a pause needs to know of them.
+#include "os/pause_notes.h"
+
+#include <time.h>
+
+#include "entry/exports.h"
+
+namespace oakum::entry {
+namespace {
+
+constinit Next<int(clockid_t, timespec*)> next_clock_gettime("clock_gettime");
+constinit Next<int(int, void*, int, int)> next_epoll_wait("epoll_wait");
+constinit Next<int(int, void*, int, int, const void*)> next_epoll_pwait("epoll_pwait");
+constinit Next<int(int, int, int, const void*, socklen_t)> next_setsockopt("setsockopt");
+constinit Next<int(int, ...)> next_prctl("prctl");
+
+template <typename Wait>
+int with_noted_deadline(const void* events, int timeout_ms, Wait wait) {
+  if (timeout_ms <= 0) return wait();
+  timespec now{};
+  next_clock_gettime.get()(CLOCK_MONOTONIC, &now);  // libc's needs no system call
+  const os::pause::WaitNote note(
+      events, now.tv_sec * 1'000'000'000 + now.tv_nsec + timeout_ms * 1'000'000L);
+  return wait();
+}
+
+}  // namespace
+}  // namespace oakum::entry
+
+using namespace oakum;         // NOLINT(google-build-using-namespace)
+using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
+
+OAKUM_INTERPOSE(int, epoll_wait, int set, void* events, int count, int timeout_ms) {
+  return with_noted_deadline(events, timeout_ms,
+                             [=] { return next_epoll_wait.get()(set, events, count, timeout_ms); });
+}
+
+OAKUM_INTERPOSE(int, epoll_pwait, int set, void* events, int count, int timeout_ms,
+                const void* mask) {
+  return with_noted_deadline(events, timeout_ms, [=] {
+    return next_epoll_pwait.get()(set, events, count, timeout_ms, mask);
+  });
+}
+
+OAKUM_INTERPOSE(int, setsockopt, int socket, int level, int name, const void* value,
+                socklen_t bytes) {
+  os::pause::note_socket_option(level, name);
+  return next_setsockopt.get()(socket, level, name, value, bytes);
+}
+
+OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {
+  os::pause::note_prctl(option, a, b);
+  return next_prctl.get()(option, a, b, c, d);
+}

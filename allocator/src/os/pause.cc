@@ -1,0 +1,200 @@
+// The life of the tracer: a task that shares our memory but is a process of its own, since no
+// thread may trace its siblings. Each pause has a new one.
+#include "os/pause.h"
+
+#include <linux/futex.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "os/clock.h"
+#include "os/clone.h"
+#include "os/memory.h"
+#include "os/pause_hold.h"
+#include "os/pause_permission.h"
+
+namespace oakum::os::pause {
+
+#if defined(__x86_64__)
+namespace {
+
+constexpr size_t kTracerGuardBytes = 64 * kKiB;
+constexpr size_t kTracerStackBytes = 160 * kKiB;
+constexpr Millis kWatchEvery = 100;
+constexpr Millis kLongestStall = kSecond;
+constexpr int kCallerHasGone = 64;  // the last real-time signal
+
+// The kernel writes kGone when the tracer ends.
+enum Stage : uint32_t { kGone, kUninvited, kBusy, kAwaitingStragglers };
+
+// Lies above the tracer's stack.
+struct Errand {
+  // Release and acquire carry the other fields to the tracer and back.
+  std::atomic<uint32_t> stage;
+  Scope scope;
+  Work work;
+  void* context;
+  Verdict verdict;  // at all times what holds if the tracer is killed
+  Hold hold;
+};
+
+Errand* errand;
+int tracer_id;  // until it has been collected
+int tracer_parent;
+
+// Not the private kind of futex, because the kernel's own wake-up is not.
+void await_change_of_stage(Stage from, Millis timeout) {
+  const timespec time{static_cast<time_t>(timeout / 1000),
+                      static_cast<long>(timeout % 1000 * 1'000'000)};
+  call(SYS_futex, &errand->stage, FUTEX_WAIT, from, &time);
+}
+
+void change_stage(uint32_t from, Stage to) {
+  errand->stage.compare_exchange_strong(from, to, kAcquireRelease);
+  call(SYS_futex, &errand->stage, FUTEX_WAKE, 1);
+}
+
+void set_handler(int signal, void (*handler)(int)) {
+  constexpr uint64_t kHasRestorer = 0x0400'0000;  // required, though the handler never returns
+  const struct {
+    void (*handler)(int);
+    uint64_t flags;
+    void (*restorer)(int);
+    SignalSet mask;
+  } action{handler, kHasRestorer, handler, ~SignalSet{0}};
+  call(SYS_rt_sigaction, signal, &action, 0, sizeof action.mask);
+}
+
+// The tracer is born with all signals blocked, so none of the program's handlers can run in it.
+// False if the caller has gone already.
+bool set_up_tracer() {
+  call(SYS_prctl, PR_SET_NAME, "oakum-pause");
+  call(SYS_setpgid, 0, 0);        // out of reach of job control
+  set_handler(SIGCHLD, SIG_DFL);  // were it ignored, no stop would be announced
+  // Not SIGKILL: whoever adopts the tracer may take a violent death for a crash, as PostgreSQL
+  // does.
+  set_handler(kCallerHasGone, [](int) { call(SYS_exit, 0); });
+  const SignalSet wanted = SignalSet{1} << (kCallerHasGone - 1);
+  call(SYS_rt_sigprocmask, SIG_UNBLOCK, &wanted, 0, sizeof wanted);
+  call(SYS_prctl, PR_SET_PDEATHSIG, kCallerHasGone);
+  do {
+    if (call(SYS_tgkill, errand->scope.process, errand->scope.caller, 0) != 0) return false;
+    await_change_of_stage(kUninvited, kWatchEvery);
+  } while (errand->stage.load(kAcquire) == kUninvited);
+  return true;
+}
+
+void set_verdict(const Verdict& verdict) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  errand->verdict = verdict;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+void tracer_main() {
+  if (!set_up_tracer()) return;
+  Hold& hold = errand->hold;
+  const Verdict verdict = hold.stop_all(errand->scope);
+  if (!verdict.refuses()) {
+    set_verdict({Outcome::kCutShort, "the tracer was killed during its work"});
+    errand->work(errand->context);
+  }
+  set_verdict(verdict);
+  if (!hold.has_stragglers()) {
+    hold.prepare_release();
+    return;
+  }
+  hold.release_stopped();
+  change_stage(kBusy, kAwaitingStragglers);
+  hold.release_stragglers();
+}
+
+bool map_errand() {
+  if (errand != nullptr) return true;
+  const size_t bytes = kTracerGuardBytes + kTracerStackBytes + sizeof(Errand);
+  const uintptr_t start = map_anonymous(bytes);
+  if (start == 0) return false;
+  advise(start, bytes, MADV_NOHUGEPAGE);
+  call(SYS_mprotect, start, kTracerGuardBytes, PROT_NONE);
+  errand = pointer_to<Errand>(start + kTracerGuardBytes + kTracerStackBytes);
+  return true;
+}
+
+void kill_tracer() { call(SYS_tgkill, tracer_id, tracer_id, SIGKILL); }
+
+void collect_tracer() {
+  call(SYS_wait4, tracer_id, 0, __WCLONE, 0);
+  tracer_id = 0;
+}
+
+// Counts waits and not the clock, which also runs while the whole process is stopped or frozen.
+void watch_tracer(Millis patience) {
+  for (Millis waited = 0; errand->stage.load(kAcquire) == kBusy; waited += kWatchEvery) {
+    if (waited >= 2 * patience + kLongestStall) {
+      kill_tracer();
+      collect_tracer();
+      return;
+    }
+    await_change_of_stage(kBusy, kWatchEvery);
+  }
+  if (errand->stage.load(kAcquire) == kGone) collect_tracer();
+}
+
+}  // namespace
+
+Result run(Work work, void* context, int spared_thread, Millis patience) {
+  tidy();
+  if (tracer_id != 0) return {Outcome::kSlow, "a thread has yet to stop for the last pause", 0};
+  const int process = process_id();
+  const auto caller = static_cast<int>(call(SYS_gettid));
+  const ThreadStatus status(process, caller);
+  if (const char* obstacle = obstacle_to_tracing(status)) return {Outcome::kForbidden, obstacle, 0};
+  if (!map_errand()) return {Outcome::kForbidden, "there is no memory for a tracer", 0};
+
+  errand->scope = {process, caller, spared_thread, status.filter_count(), patience};
+  errand->work = work;
+  errand->context = context;
+  errand->verdict = {Outcome::kSlow, "the tracer was killed before its work"};
+  errand->hold.forget();
+  errand->stage.store(kUninvited, kRelease);
+  // With no signal for its end, the program's own waits pass the tracer over.
+  const long id = clone_task(CLONE_VM | CLONE_FILES | CLONE_UNTRACED | CLONE_CHILD_CLEARTID,
+                             tracer_main, address_of(errand), 0, &errand->stage);
+  if (failed(id)) return {Outcome::kForbidden, "no process could be started", 0};
+  tracer_id = static_cast<int>(id);
+  tracer_parent = process;
+  invite_tracer(tracer_id);
+  change_stage(kUninvited, kBusy);
+  watch_tracer(patience);
+
+  const uint64_t began_ns = errand->hold.began_ns();
+  return {errand->verdict.outcome, errand->verdict.reason,
+          began_ns == 0 ? 0 : clock_ns(CLOCK_MONOTONIC) - began_ns};
+}
+
+void tidy() {
+  if (tracer_id != 0 && tracer_parent != process_id()) tracer_id = 0;  // we are a forked child
+  if (tracer_id == 0) return;
+  int status = 0;
+  const long result = call(SYS_wait4, tracer_id, &status, __WCLONE | WNOHANG | WUNTRACED, 0);
+  if (result == 0) return;
+  if (result > 0 && WIFSTOPPED(status)) {
+    kill_tracer();
+    collect_tracer();
+  }
+  tracer_id = 0;
+}
+
+#else
+
+// arm64 forgets a thread's system call before it lets a tracer see the thread. An EINTR or a short
+// count that a stop caused then looks just like one that a signal's handler is returning to.
+Result run(Work /*work*/, void* /*context*/, int /*spared_thread*/, Millis /*patience*/) {
+  return {Outcome::kForbidden, "calls cannot be resumed exactly on arm64", 0};
+}
+
+void tidy() {}
+
+#endif
+
+}  // namespace oakum::os::pause
