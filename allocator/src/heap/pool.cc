@@ -81,14 +81,16 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
   span->slices = slices;
   span->capacity = size_class == kLargeClass ? 1 : span->bytes() / slot_bytes;
   span->pool = this;
-  if (arena::claim(span, exclusive)) return span;
+  if (source != nullptr ? source->claim(span) : arena::claim(span, exclusive)) return span;
   metadata::destroy(span);
   return nullptr;
 }
 
 void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
+  // With the disk full, a growing site would take four locks for each object in vain.
+  if (starved_.get() && arena::refusing.get() && tally.resident_hole_bytes() == 0) return nullptr;
   const os::Guard guard(lock);
-  if (bytes > largest_object_bytes.get()) return nullptr;
+  if (source == nullptr && bytes > largest_object_bytes.get()) return nullptr;
   return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh)
                                    : allocate_small(fresh);
 }
@@ -106,6 +108,7 @@ void* Pool::allocate_small(bool& fresh) {
     if (span == nullptr && !empty_.empty() && may_refill(empty_.back())) span = empty_.back();
     if (span == nullptr) {
       span = create_span(slot_bytes_of(size_class), span_slices_of(size_class), false);
+      starved_.set(span == nullptr && source == nullptr);
       if (span == nullptr) return nullptr;
     }
     move_to(span, WatchedSpan::kOpen);
@@ -196,7 +199,10 @@ bool Pool::resize(WatchedSpan* span, size_t bytes) {
   const os::Guard guard(lock);
   if (bytes < span->bytes() / 4 || bytes > largest_object_bytes.get()) return false;
   const size_t slices = max<size_t>(slices_for(bytes), span->slices);
-  if (slices != span->slices && !arena::extend(span, slices - span->slices)) return false;
+  if (slices != span->slices &&
+      (source != nullptr || !arena::extend(span, slices - span->slices))) {
+    return false;
+  }
   tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));
   count(span, -1);
   span->slot_bytes = bytes;
@@ -229,6 +235,7 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
   for (bool first = true;; first = false) {
     const os::Guard guard(lock);
     if (first) {
+      starved_.set(false);
       if (!all && open_ != nullptr && open_->live == 0 && ++open_->rounds_empty > 2) {
         move_to(open_, WatchedSpan::kEmpty);
       }
@@ -240,8 +247,12 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
     if (span == nullptr || span->rounds_empty < 2) return;
     move_to(span, WatchedSpan::kNowhere);
     count(span, -1);
-    notice(*span);
-    arena::withdraw(span);
+    if (source != nullptr) {
+      source->withdraw(span);
+    } else {
+      notice(*span);
+      arena::withdraw(span);
+    }
     drop_bitmap(span);
     metadata::destroy(span);
   }
@@ -263,7 +274,7 @@ uintptr_t Pool::split_for_fork(WatchedSpan* span) {
 }
 
 void Pool::drop_shared_tail() {
-  if (open_ == nullptr || open_->shared_from == open_->capacity) return;
+  if (source != nullptr || open_ == nullptr || open_->shared_from == open_->capacity) return;
   const uintptr_t tail = shared_tail_of(open_);
   os::replace_with_anonymous(tail, open_->end() - tail, PROT_READ | PROT_WRITE);
   open_->shared_from = open_->capacity;

@@ -38,10 +38,19 @@ struct WatchedSpan : Span {
   // One more than the offset of the object whose lifetime is being sampled, or 0. The pool itself
   // never looks at it: it is set under sites::lock, and cleared by whoever frees that object.
   Published<uint32_t> timed_object;
+  void* source_record;  // its pool's source's
 };
 
-// The watched objects of one site. Slots are handed out in order, and a hole is only ever refilled
-// from the same site, so a site that leaks one object in a thousand still ends up with full pages.
+// Private memory for a pool's spans, in place of the arena. Called with the pool's lock held.
+struct SpanSource {
+  // Gives the span zeroed memory, and enters it in the page map.
+  bool (*claim)(WatchedSpan* span);
+  void (*withdraw)(const WatchedSpan* span);
+};
+
+// The watched, or the placed, objects of one site. Slots are handed out in order, and a hole is
+// only ever refilled from the same site, so a site that leaks one object in a thousand still ends
+// up with full pages.
 class Pool {
  public:
   struct Tally {
@@ -73,6 +82,7 @@ class Pool {
   // While false, the pool only refills its holes.
   Published<bool> growing;
   SizeClass size_class = 0;
+  const SpanSource* source = nullptr;  // null in the watched heap
   Pool* next_pool = nullptr;
   void* site = nullptr;  // for the layer above
 
@@ -89,7 +99,7 @@ class Pool {
   void recount(WatchedSpan* span, PageCounts change);
   void mark_private(WatchedSpan* span);
   // Destroys the spans that were already empty at the last call, or all that are empty now, showing
-  // each to `notice` first.
+  // each to `notice` first if it is the arena's.
   void reap(bool all, void (*notice)(const Span&));
 
   // These need the lock held. A fork makes private all of a span below the address returned.
@@ -109,6 +119,8 @@ class Pool {
   void note_allocation(WatchedSpan* span, size_t bytes);
   void count(const WatchedSpan* span, int64_t sign);
 
+  // The arena had no span for it. Forgotten at each reaping, and read without the lock as a hint.
+  Published<bool> starved_;
   uint64_t peak_live_bytes_ = 0;
   WatchedSpan* open_ = nullptr;
   List<WatchedSpan> sparse_;

@@ -9,7 +9,7 @@ enum class SpanKind : uint8_t {
   kLocked,   // slots of the locked heap
   kLarge,    // one object from the page heap
   kHuge,     // one object with a mapping of its own
-  kWatched,  // slots or one object in the spill file
+  kWatched,  // slots or one object of a pool: in the spill file, or placed
 };
 
 // A run of slices. Its record lives outside them, so that no bookkeeping touches a cold page.

@@ -1,5 +1,5 @@
-// Locks are taken in this order: service, sites, one pool, arena, locked heap, heap registry,
-// shared spans, shelf, page heap, page map, metadata. runtime/fork.cc takes them all.
+// Locks are taken in this order: service, sites, one pool, arena, huge pages, locked heap, heap
+// registry, shared spans, shelf, page heap, page map, metadata. runtime/fork.cc takes them all.
 #pragma once
 
 #include <limits.h>

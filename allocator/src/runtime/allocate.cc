@@ -5,6 +5,7 @@
 #include "heap/large.h"
 #include "heap/page_heap.h"
 #include "os/report.h"
+#include "runtime/placement.h"
 #include "runtime/sampling.h"
 #include "runtime/service.h"
 #include "sites/routes.h"
@@ -14,6 +15,7 @@ namespace {
 
 using heap::SizeClass;
 using heap::SpanKind;
+using sites::routes::Route;
 
 // A direct read that is in flight when its buffer turns private would be lost, so buffers aligned
 // for O_DIRECT stay out of the watched heap.
@@ -32,6 +34,18 @@ ThreadState* current_thread() {
 bool is_routed(SizeClass size_class) {
   return sites::routes::routed_sites[size_class].get() != 0 &&
          service::switches.get()->routing.get();
+}
+
+// Placement stops with sampling, as in a forked child that has no keeper to review it.
+bool has_pools(SizeClass size_class) {
+  return is_routed(size_class) || (sites::routes::placed_sites[size_class].get() != 0 &&
+                                   service::switches.get()->sampling.get());
+}
+
+bool is_scouting(ClassSampling& state, SizeClass size_class) {
+  const uint8_t spell = placement::scouting_spell[size_class].get();
+  return OAKUM_UNLIKELY(spell != 0) && state.interval_bytes != 0 &&
+         state.scout.takes_part_in(spell);
 }
 
 int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
@@ -56,33 +70,40 @@ void note_growth(ClassSampling& state, size_t slices) {
   }
 }
 
+// A buffer that grows is not placed, since it could not grow where it is.
+Allocation try_pools(const Route& route, size_t bytes, bool will_grow) {
+  Allocation result{};
+  if (route.watched != nullptr && service::switches.get()->routing.get()) {
+    heap::arena::wait_for_backlog();
+    result.object = route.watched->allocate(bytes, will_grow, result.zeroed);
+  }
+  if (result.object == nullptr && route.placed != nullptr && !will_grow) {
+    result.object = route.placed->allocate(bytes, false, result.zeroed);
+  }
+  return result;
+}
+
+Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
+                     const sites::Frame& caller, bool will_grow) {
+  return try_pools(sites::routes::match(size_class, caller, thread.walker), bytes, will_grow);
+}
+
 // Puts `object`, from the fast heap, on record; or swaps it for one from its site's pool.
 Allocation take_sample(ThreadState& thread, const sampling::Request& request, Allocation sample,
                        bool may_route, bool will_grow) {
   const uintptr_t address = address_of(sample.object);
   ClassSampling& state = thread.sampling[request.size_class];
   if (state.dense_samples_left != 0) --state.dense_samples_left;
-  heap::Pool* pool = sampling::record(thread, request, address, may_route);
-  if (pool == nullptr) return sample;
-  Allocation watched{};
-  watched.object = pool->allocate(request.bytes, will_grow, watched.zeroed);
-  if (watched.object == nullptr) {
+  const Route route = sampling::record(thread, request, address, may_route);
+  if (!route.matched) return sample;
+  const Allocation pooled = try_pools(route, request.bytes, will_grow);
+  if (pooled.object == nullptr) {
     sampling::record(thread, request, address, false);
     return sample;
   }
   release(heap::page_map::span_of(address), sample.object);
-  sampling::record_pooled(request, address_of(watched.object));
-  return watched;
-}
-
-Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
-                     const sites::Frame& caller, bool will_grow) {
-  Allocation result{};
-  if (heap::Pool* pool = sites::routes::match(size_class, caller, thread.walker)) {
-    heap::arena::wait_for_backlog();
-    result.object = pool->allocate(bytes, will_grow, result.zeroed);
-  }
-  return result;
+  sampling::record_pooled(request, address_of(pooled.object));
+  return pooled;
 }
 
 Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t bytes,
@@ -91,22 +112,33 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   heap::Bin& bin = thread.bin(size_class);
   ClassSampling& state = thread.sampling[size_class];
   int32_t gap = max(bin.countdown, 0) + state.held_back - 1;
+  size_t sampled_at = gap < 0 ? state.interval_bytes : 0;  // the interval; 0 for no sample
+
+  const bool scouting = is_scouting(state, size_class);
+  Route route{};
+  if (may_route && (scouting || (sampled_at == 0 && has_pools(size_class)))) {
+    route = sites::routes::match(size_class, caller, thread.walker);
+  }
+  if (scouting && (route.matched || !may_route)) {
+    state.scout.pass();
+  } else if (scouting) {
+    sampled_at = state.scout.draw(thread.sampler, slot_bytes);
+  }
 
   Allocation result{};
   bool grew = false;
-  if (gap < 0 && state.interval_bytes != 0) {
+  if (sampled_at != 0) {
     result.object = heap::locked_heap::allocate(size_class, grew);
-    const sampling::Request request{bytes,  slot_bytes,           size_class,
-                                    caller, state.interval_bytes, false};
+    const sampling::Request request{bytes, slot_bytes, size_class, caller, sampled_at, false};
     if (result.object != nullptr) result = take_sample(thread, request, result, may_route, false);
-  } else if (may_route && is_routed(size_class)) {
-    result = try_route(thread, size_class, bytes, caller, false);
+  } else if (route.matched) {
+    result = try_pools(route, bytes, false);
   }
   if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};
   if (grew) note_growth(state, heap::span_slices_of(size_class));
   if (grew || gap < 0) gap = draw_gap(thread, state, slot_bytes);
 
-  const bool watch_each = is_routed(size_class);
+  const bool watch_each = scouting || has_pools(size_class);
   bin.countdown = watch_each ? 0 : gap;
   state.held_back = watch_each ? gap : 0;
   return result;
@@ -122,7 +154,7 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
                           const sites::Frame& caller, bool will_grow) {
   const bool may_route = alignment < kDirectIoAlignment;
   Allocation result{};
-  if (thread != nullptr && may_route && is_routed(heap::kLargeClass)) {
+  if (thread != nullptr && may_route && has_pools(heap::kLargeClass)) {
     result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
     if (result.object != nullptr && draw_large(*thread, bytes)) {
       const size_t interval = thread->sampling[heap::kLargeClass].interval_bytes;

@@ -10,6 +10,7 @@
 #include "heap/shelf.h"
 #include "os/report.h"
 #include "runtime/disk.h"
+#include "runtime/huge_pages.h"
 #include "runtime/keeper.h"
 #include "runtime/privatize.h"
 #include "runtime/service.h"
@@ -35,9 +36,9 @@ void for_each_lock(Visit visit) {
   for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
     visit(pool->lock);
   }
-  for (os::Lock* lock : {&heap::arena::lock, &heap::locked_heap::lock, &heap::registry::lock,
-                         &heap::shared_spans::lock, &heap::shelf::lock, &heap::page_heap::lock,
-                         &heap::page_map::lock, &heap::metadata::lock}) {
+  for (os::Lock* lock : {&heap::arena::lock, &huge_pages::lock, &heap::locked_heap::lock,
+                         &heap::registry::lock, &heap::shared_spans::lock, &heap::shelf::lock,
+                         &heap::page_heap::lock, &heap::page_map::lock, &heap::metadata::lock}) {
     visit(*lock);
   }
 }

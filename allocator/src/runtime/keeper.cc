@@ -7,6 +7,7 @@
 #include "policy/routing.h"
 #include "runtime/ager.h"
 #include "runtime/disk.h"
+#include "runtime/placement.h"
 #include "runtime/pressure.h"
 #include "runtime/publisher.h"
 #include "runtime/sampling.h"
@@ -115,6 +116,7 @@ class Keeper {
                       status.field("Threads:").take_number() == (disk::started() ? 3 : 2);
     apply_mode();
     sampling::review_sites(now, service::switches.get()->routing.get());
+    placement::review(now, tolerating() && !service::memory_is_locked.get());
     Ager::reap(false);
     heap::registry::share_returned_spans();
     heap::page_heap::return_idle(false);

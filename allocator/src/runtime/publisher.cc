@@ -5,6 +5,7 @@
 #include "heap/large.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
+#include "runtime/huge_pages.h"
 #include "runtime/lifetimes.h"
 #include "runtime/sampling.h"
 #include "runtime/settings.h"
@@ -15,6 +16,7 @@ namespace {
 
 using abi::SectionKind;
 using sites::Site;
+using Tally = heap::Pool::Tally;
 
 constexpr uint64_t kPublishFromBytes = 64 * kKiB;
 
@@ -39,8 +41,8 @@ void push_front(T (&points)[abi::kHistoryPoints], T value) {
 }
 
 void describe(const Site& site, Millis started_at, abi::Site& record) {
-  static const heap::Pool::Tally kNothingWatched;
-  const heap::Pool::Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
+  static const Tally kNothingWatched;
+  const Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
   const sites::Sampled& sampled = site.sampled;
   record.id = site.id;
   record.flags = site.routed && site.growth.growing ? abi::kSiteRouted : 0;
@@ -48,11 +50,14 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
   record.first_seen_uptime_ms = excess(site.first_seen, started_at);
   record.watched_bytes = as_requested(site, tally.live_bytes);
-  record.live_bytes = record.watched_bytes + site.as_requested(sampled.live_bytes);
+  record.live_bytes =
+      record.watched_bytes +
+      site.as_requested(sampled.live_bytes +
+                        static_cast<double>(site.in_placed_pool(&Tally::live_bytes)));
   record.live_bytes_error = site.as_requested(__builtin_sqrt(sampled.live_bytes_variance));
   record.live_objects = site.live_objects();
-  record.allocated_bytes_total =
-      site.as_requested(sampled.allocated_bytes) + as_requested(site, tally.allocated_bytes_total);
+  record.allocated_bytes_total = site.as_requested(
+      sampled.allocated_bytes + static_cast<double>(site.in_pools(&Tally::allocated_bytes_total)));
   record.allocated_objects_total = site.allocated_objects();
   record.stale_bytes = as_requested(site, tally.stale_bytes);
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
@@ -79,6 +84,7 @@ void Publisher::start(Millis now) {
   started_at_ = now - 1;
   file_.create();
   lifetimes::reset_counters();
+  huge_pages::reset_counters();
   const os::Guard guard(sites::lock);
   sampling::samples_total = sampling::dropped_samples_total = 0;
 }
@@ -114,7 +120,7 @@ void Publisher::add_heap(abi::Totals& totals) {
     const os::Guard guard(pool->lock);
     live[pool->size_class] += pool->tally.live_bytes.get();
     holes[pool->size_class] += pool->tally.resident_hole_bytes();
-    totals.watched_bytes += pool->tally.live_bytes.get();
+    totals.watched_bytes += pool->source == nullptr ? pool->tally.live_bytes.get() : 0;
     totals.stale_bytes += pool->tally.stale_bytes.get();
     totals.spilled_bytes += pool->tally.spilled_bytes.get();
   }
@@ -127,6 +133,7 @@ void Publisher::add_heap(abi::Totals& totals) {
     totals.live_bytes += live[size_class];
     totals.fragmentation_bytes += holes[size_class];
   }
+  totals.fragmentation_bytes = excess(totals.fragmentation_bytes, totals.compaction_saved_bytes);
   // Pages that the program never touched are not in RAM, so the kernel's figure is a ceiling.
   totals.resident_bytes = min(
       totals.live_bytes - totals.spilled_bytes + totals.fragmentation_bytes + totals.cached_bytes,
@@ -170,6 +177,7 @@ void Publisher::add_sites(abi::Totals& totals) {
   const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
   for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
     totals.routed_site_count += site->routed && site->growth.growing ? 1 : 0;
+    totals.placed_site_count += site->placed ? 1 : 0;
     if (site->history != nullptr && site->live_bytes() >= threshold &&
         section.record_count < abi::kMaxSites) {
       describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
@@ -180,8 +188,10 @@ void Publisher::add_sites(abi::Totals& totals) {
   totals.dropped_samples_total = sampling::dropped_samples_total;
 }
 
-void Publisher::add_lifetime_classes() {
+void Publisher::add_lifetime_classes(abi::Totals& totals) {
   abi::LifetimeClass classes[abi::kLifetimeCount] = {};
+  lifetimes::describe(totals);
+  huge_pages::describe(totals, classes);
   {
     const os::Guard guard(sites::lock);
     for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
@@ -228,8 +238,7 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   totals.spill_directory = add_string(settings.spill_directory.view());
   add_heap(totals);
   add_sites(totals);
-  add_lifetime_classes();
-  lifetimes::describe(totals);
+  add_lifetime_classes(totals);
   add_modules();
   *append<abi::Totals>(SectionKind::kTotals) = totals;
   *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;

@@ -3,7 +3,9 @@
 #include "heap/arena.h"
 #include "heap/page_map.h"
 #include "policy/routing.h"
+#include "runtime/huge_pages.h"
 #include "runtime/lifetimes.h"
+#include "runtime/placement.h"
 #include "runtime/service.h"
 #include "sites/routes.h"
 #include "sites/site_table.h"
@@ -38,14 +40,14 @@ void judge_churn(sites::Site* site) {
 void judge_growth(sites::Site* site, const Request& request, uint64_t added_bytes) {
   if (site->growth.growing) return judge_churn(site);
   const service::Switches& switches = *service::switches.get();
-  const uint64_t watched_bytes = heap::arena::claimed_bytes_total.get();
+  const uint64_t pooled_bytes = heap::arena::claimed_bytes_total.get() + huge_pages::used_bytes();
   const policy::SampleFacts facts{
       .site_live_bytes = site->live_bytes() + added_bytes,
       .site_error_bytes = static_cast<uint64_t>(__builtin_sqrt(site->sampled.live_bytes_variance)),
       .object_bytes = request.slot_bytes,
-      .heap_bytes = service::fast_heap_bytes() + watched_bytes,
+      .heap_bytes = service::fast_heap_bytes() + pooled_bytes,
       .heap_live_bytes =
-          service::kStartAfterGrowthBytes + sites::table::sampled_live_bytes() + watched_bytes,
+          service::kStartAfterGrowthBytes + sites::table::sampled_live_bytes() + pooled_bytes,
       .patient_heap_bytes = switches.patient_heap_bytes.get(),
       .site_live_objects = site->sampled.live_objects,
       .is_regrown_buffer = request.regrown,
@@ -58,7 +60,8 @@ void judge_growth(sites::Site* site, const Request& request, uint64_t added_byte
 
 }  // namespace
 
-heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object, bool may_route) {
+sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
+                            bool may_route) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   const os::Guard guard(sites::lock);
   sites::Stack stack;
@@ -69,16 +72,24 @@ heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object
   if (site == nullptr) {
     ++dropped_samples_total;
     if (!had_asked && sites::unwinder::wants_modules.get()) heap::arena::keeper_bell.ring();
-    return nullptr;
+    return {};
   }
   site->requested_bytes += request.bytes;
   site->slot_bytes += request.slot_bytes;
   judge_growth(site, request,
                static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability));
-  if (may_route && site->routed && service::switches.get()->routing.get()) return site->pool;
+  if (request.interval_bytes < sites::kSparseIntervalBytes) {
+    placement::notice_growth(site, service::fast_heap_bytes());
+  }
+  const bool routed = site->routed && service::switches.get()->routing.get();
+  // A large object has tried its placed pool already.
+  const bool placed = site->placed && request.size_class != heap::kLargeClass;
+  if (may_route && (routed || placed)) {
+    return {routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, true};
+  }
   ++samples_total;
   sites::table::add_sample(site, object, request.slot_bytes, probability);
-  return nullptr;
+  return {};
 }
 
 void record_pooled(const Request& request, uintptr_t object) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/thread_state.h"
-#include "sites/site.h"
+#include "sites/routes.h"
 
 namespace oakum::runtime::sampling {
 
@@ -15,9 +15,10 @@ struct Request {
   bool regrown;  // by realloc
 };
 
-// Attributes `object` to its site, which may turn out to be growing. Returns the site's pool if it
-// is routed; the object is then not counted, since the caller will try the pool in its place.
-heap::Pool* record(ThreadState& thread, const Request& request, uintptr_t object, bool may_route);
+// Attributes `object` to its site, which may turn out to be growing. Returns the site's pools if it
+// is routed or placed; the object is then not counted, since the caller will try them in its place.
+sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
+                            bool may_route);
 
 // Follows the lifetime of the object that a pool gave in place of a sample.
 void record_pooled(const Request& request, uintptr_t object);

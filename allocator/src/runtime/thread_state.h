@@ -2,16 +2,18 @@
 
 #include "heap/thread_heap.h"
 #include "sites/sampler.h"
+#include "sites/scout.h"
 #include "sites/stack_walk.h"
 
 namespace oakum::runtime {
 
 struct ClassSampling {
-  // Allocations before the next sample that are not in the bin's countdown. A class with a routed
-  // site keeps them all here, so that each of its allocations takes the slow path.
+  // Allocations before the next sample that are not in the bin's countdown. A class that has routes
+  // keeps them all here, so that each of its allocations takes the slow path.
   int32_t held_back;
   uint32_t interval_bytes;  // that the gap was drawn with; 0 if it ends in no sample
   uint32_t dense_samples_left;
+  sites::Scout scout;
 };
 
 struct ThreadState : heap::ThreadHeap {

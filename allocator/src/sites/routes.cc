@@ -5,6 +5,7 @@
 namespace oakum::sites::routes {
 
 Published<uint32_t> routed_sites[heap::kClassCount];
+Published<uint32_t> placed_sites[heap::kClassCount];
 
 namespace {
 
@@ -22,7 +23,9 @@ struct Node {
   NodeIndex next_in_bucket;
   std::atomic<NodeIndex> first_child;
   Published<uint32_t> routed_below;
-  std::atomic<heap::Pool*> pool;
+  Published<bool> ends_route;
+  std::atomic<heap::Pool*> watched;
+  std::atomic<heap::Pool*> placed;
 };
 
 // Mapped with the first route, since a table this large would slow the loading of every program.
@@ -65,8 +68,8 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
   return child;
 }
 
-NodeIndex add_path(Node* nodes, const Site& site) {
-  if (node_count + site.stack.identity > kMaxNodes) return 0;
+NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
+  if (node_count + site.stack.identity > most_nodes) return 0;
   NodeIndex node = site.size_class;
   for (size_t i = 0; i < site.stack.identity; ++i) {
     const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
@@ -75,34 +78,52 @@ NodeIndex add_path(Node* nodes, const Site& site) {
   return node;
 }
 
+// `use` is one of the site's three flags. False if it stays as it was.
+bool change_use(Site* site, bool& use, bool wanted, size_t most_nodes) {
+  Node* nodes = use != wanted ? map_nodes() : nullptr;
+  if (nodes == nullptr) return false;
+  if (site->route == 0) site->route = add_path(nodes, *site, most_nodes);
+  if (site->route == 0) return false;
+  use = wanted;
+  Node& last = nodes[site->route];
+  last.watched.store(site->routed ? site->pool : nullptr, kRelease);
+  last.placed.store(site->placed ? site->placed_pool : nullptr, kRelease);
+  const bool in_use = site->routed || site->placed || site->common;
+  if (last.ends_route.get() == in_use) return true;
+  last.ends_route.set(in_use);
+  for (NodeIndex node = site->route; node >= heap::kClassCount; node = nodes[node].parent) {
+    nodes[node].routed_below.add(in_use ? 1 : ~0U);
+  }
+  return true;
+}
+
 }  // namespace
 
 void set_routed(Site* site, bool routed) {
-  if (site->routed == routed) return;
-  Node* nodes = map_nodes();
-  if (nodes == nullptr) return;
-  if (site->route == 0) site->route = add_path(nodes, *site);
-  if (site->route == 0) return;
-  site->routed = routed;
-  nodes[site->route].pool.store(routed ? site->pool : nullptr, kRelease);
-  const uint32_t change = routed ? 1 : ~0U;
-  for (NodeIndex node = site->route; node >= heap::kClassCount; node = nodes[node].parent) {
-    nodes[node].routed_below.add(change);
+  if (change_use(site, site->routed, routed, kMaxNodes)) {
+    routed_sites[site->size_class].add(routed ? 1 : ~0U);
   }
-  routed_sites[site->size_class].add(change);
 }
 
-heap::Pool* match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
+void set_placed(Site* site, bool placed) {
+  if (change_use(site, site->placed, placed, kMaxNodes / 2)) {
+    placed_sites[site->size_class].add(placed ? 1 : ~0U);
+  }
+}
+
+void set_common(Site* site, bool common) { change_use(site, site->common, common, kMaxNodes / 2); }
+
+Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
   const Node* nodes = node_table.load(kAcquire);
   NodeIndex index = nodes != nullptr ? find_child(nodes, size_class, frame.pc) : 0;
-  if (index == 0) return nullptr;
+  if (index == 0) return {};
   walker.begin(frame);
   // The longest routed stack that this one starts with.
-  heap::Pool* found = nullptr;
+  Route found{};
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
-    if (heap::Pool* pool = node.pool.load(kAcquire)) {
-      found = pool;
+    if (node.ends_route.get()) {
+      found = {node.watched.load(kAcquire), node.placed.load(kAcquire), true};
       if (node.routed_below.get() == 1) break;
     }
     if (!walker.step(frame, node.step)) break;

@@ -8,11 +8,21 @@ namespace oakum::sites::routes {
 
 // Threads notice a change at their next slow path.
 extern Published<uint32_t> routed_sites[heap::kClassCount];
+extern Published<uint32_t> placed_sites[heap::kClassCount];
 
-// The caller holds sites::lock, and the site has a pool. Does nothing if the tree is full.
+// The caller holds sites::lock, and the site has the pool that it needs. These do nothing if the
+// tree is full, and the last two leave half of it for the first.
 void set_routed(Site* site, bool routed);
+void set_placed(Site* site, bool placed);
+void set_common(Site* site, bool common);
+
+struct Route {
+  heap::Pool* watched;
+  heap::Pool* placed;
+  bool matched;
+};
 
 // Lock-free.
-heap::Pool* match(heap::SizeClass size_class, Frame frame, StackWalker& walker);
+Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker);
 
 }  // namespace oakum::sites::routes

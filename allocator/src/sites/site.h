@@ -19,6 +19,28 @@ struct Growth {
   bool mature;  // its first burst is over
 };
 
+// What the placement policy remembers about a site.
+struct Placement {
+  enum class Role : uint8_t { kNone, kPacked, kFillsGaps };
+
+  uint64_t allocated_objects;  // at the last review
+  Millis barred_until;
+  // Since it was last packed.
+  uint64_t object_seconds;
+  uint64_t freed_before;
+  float per_second;
+  uint8_t rounds_idle;
+  uint8_t rounds_active;
+  uint8_t times_barred;
+  Role role;
+};
+
+// Its spans are in huge pages.
+struct PlacedPool : heap::Pool {
+  Published<abi::Lifetime> lifetime;
+  Published<bool> only_fills_gaps;
+};
+
 // Estimates from samples of the site's objects in the fast heap.
 struct Sampled {
   double live_bytes;
@@ -53,24 +75,36 @@ struct Site {
   uint64_t requested_bytes;
   uint64_t slot_bytes;
   Growth growth;
-  heap::Pool* pool;  // null until it is first routed; the site is then never forgotten
-  uint32_t route;    // its last node in the route tree
+  heap::Pool* pool;         // null until it is first routed; the site is then never forgotten
+  PlacedPool* placed_pool;  // likewise, until it is first placed
+  uint32_t route;           // its last node in the route tree
+  // What its route is for.
   bool routed;
+  bool placed;
+  bool common;                 // only to tell it from strangers; see scout.h
   uint32_t touched_per_mille;  // see abi::Site
   History* history;            // null until it is large enough to publish
   Lifetimes lifetimes;
+  Placement placement;
+
+  using Figure = Published<uint64_t> heap::Pool::Tally::*;
+  uint64_t in_placed_pool(Figure figure) const {
+    return placed_pool != nullptr ? (placed_pool->tally.*figure).get() : 0;
+  }
+  uint64_t in_pools(Figure figure) const {
+    return (pool != nullptr ? (pool->tally.*figure).get() : 0) + in_placed_pool(figure);
+  }
 
   uint64_t watched_bytes() const { return pool != nullptr ? pool->tally.live_bytes.get() : 0; }
   uint64_t live_bytes() const {
-    return static_cast<uint64_t>(sampled.live_bytes) + watched_bytes();
+    return static_cast<uint64_t>(sampled.live_bytes) + in_pools(&heap::Pool::Tally::live_bytes);
   }
   uint64_t live_objects() const {
-    return static_cast<uint64_t>(sampled.live_objects) +
-           (pool != nullptr ? pool->tally.live_objects.get() : 0);
+    return static_cast<uint64_t>(sampled.live_objects) + in_pools(&heap::Pool::Tally::live_objects);
   }
   uint64_t allocated_objects() const {
     return static_cast<uint64_t>(sampled.allocated_objects) +
-           (pool != nullptr ? pool->tally.allocated_objects_total.get() : 0);
+           in_pools(&heap::Pool::Tally::allocated_objects_total);
   }
   // Sites report what the program asked for, so that their rates match what their owners expect.
   uint64_t as_requested(double bytes_of_slots) const {

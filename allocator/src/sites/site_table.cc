@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxSites = 16384;
 constexpr size_t kMaxPools = 4096;
+constexpr size_t kMaxPlacedPools = 512;
 constexpr size_t kSiteBuckets = 4096;
 constexpr size_t kSampleBuckets = 16384;
 
@@ -36,6 +37,7 @@ int64_t sampled_bytes;
 
 std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
 size_t pool_count;
+size_t placed_pool_count;
 
 Predictions installed_predictions;
 Millis first_sample_time;
@@ -53,6 +55,13 @@ Sample* enter_sample(Site* site, uintptr_t address, size_t bytes, double probabi
   bucket = sample;
   ++site->lifetimes.samples;
   return sample;
+}
+
+void enter_pool(heap::Pool* pool, Site* site) {
+  pool->size_class = site->size_class;
+  pool->site = site;
+  pool->next_pool = pools.load(kRelaxed);
+  pools.store(pool, kRelease);
 }
 
 void count(const Sample& sample, double sign) {
@@ -108,7 +117,8 @@ void forget_idle_sites() {
   for (Site*& bucket : site_buckets) {
     for (Site** link = &bucket; *link != nullptr;) {
       Site* site = *link;
-      if (site->sampled.live_samples != 0 || site->pool != nullptr) {
+      if (site->sampled.live_samples != 0 || site->pool != nullptr ||
+          site->placed_pool != nullptr || site->common) {
         link = &site->next_in_bucket;
         continue;
       }
@@ -208,10 +218,19 @@ bool ensure_pool(Site* site) {
   site->pool = pool_count < kMaxPools ? heap::metadata::create<heap::Pool>() : nullptr;
   if (site->pool == nullptr) return false;
   ++pool_count;
-  site->pool->size_class = site->size_class;
-  site->pool->site = site;
-  site->pool->next_pool = pools.load(kRelaxed);
-  pools.store(site->pool, kRelease);
+  enter_pool(site->pool, site);
+  return true;
+}
+
+bool ensure_placed_pool(Site* site, const heap::SpanSource& source) {
+  if (site->placed_pool != nullptr) return true;
+  auto* pool = placed_pool_count < kMaxPlacedPools ? heap::metadata::create<PlacedPool>() : nullptr;
+  if (pool == nullptr) return false;
+  ++placed_pool_count;
+  pool->source = &source;
+  pool->growing.set(true);
+  site->placed_pool = pool;
+  enter_pool(pool, site);
   return true;
 }
 

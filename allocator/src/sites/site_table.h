@@ -43,7 +43,8 @@ void measure_touched_shares();
 
 // Gives the site a pool, if it has none and the limit allows.
 bool ensure_pool(Site* site);
-// The list only grows at its head, so it may be walked without the lock.
+bool ensure_placed_pool(Site* site, const heap::SpanSource& source);
+// Of both kinds. The list only grows at its head, so it may be walked without the lock.
 heap::Pool* first_pool();
 
 }  // namespace table

@@ -1,0 +1,49 @@
+// Finds the rare callers of a size class, which a byte sampler would take millions of objects to.
+//
+// While a class is scouted, its common sites have routes, and any call that matches no route is a
+// stranger. Strangers are sampled apart from the rest, as densely as makes about one sample in
+// 2,000 of the class's allocations. Each draw is made at a known interval, so estimates stay
+// unbiased.
+#pragma once
+
+#include "sites/sampler.h"
+
+namespace oakum::sites {
+
+// One thread's, for one size class. Zeroed memory has never scouted.
+class Scout {
+ public:
+  constexpr Scout() = default;
+
+  // Each spell of scouting has a number other than 0. A thread gives up on one in which strangers
+  // are too many to be rare, or never come.
+  bool takes_part_in(uint8_t spell) {
+    if (spell != spell_) *this = Scout(spell);
+    return passed_ < kPatience && sparseness_ <= kMostSparseness;
+  }
+
+  void pass() { ++passed_; }
+
+  // For a stranger: the interval at which it was drawn to be a sample, or 0.
+  size_t draw(Sampler& sampler, size_t slot_bytes) {
+    const size_t interval = (slot_bytes << sparseness_) / 16;
+    ++passed_;
+    if (sampler.draw_gap(slot_bytes, interval) != 0) return 0;
+    if (passed_ < 1024) ++sparseness_;
+    if (passed_ > 4096 && sparseness_ != 0) --sparseness_;
+    passed_ = 0;
+    return interval;
+  }
+
+ private:
+  static constexpr uint32_t kPatience = 1 << 18;
+  static constexpr uint8_t kMostSparseness = 10;  // one stranger in 64
+
+  explicit Scout(uint8_t spell) : spell_(spell) {}
+
+  uint32_t passed_ = 0;  // allocations since the last sample
+  uint8_t sparseness_ = 0;
+  uint8_t spell_ = 0;
+};
+
+}  // namespace oakum::sites
