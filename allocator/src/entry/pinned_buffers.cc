@@ -6,6 +6,7 @@
 #include "heap/pool.h"
 #include "os/memory.h"
 #include "runtime/fork.h"
+#include "runtime/service.h"
 
 namespace oakum::entry {
 namespace {
@@ -21,8 +22,9 @@ constinit Next<int(int, int, ...)> next_fcntl("fcntl");
 constexpr size_t kLargestWithoutBlockBytes = 512;
 
 void note_file_flags(long flags) {
-  if ((flags & O_DIRECT) != 0 &&
-      heap::Pool::largest_object_bytes.get() > kLargestWithoutBlockBytes) {
+  if ((flags & O_DIRECT) == 0) return;
+  runtime::service::memory_may_be_pinned.set(true);
+  if (heap::Pool::largest_object_bytes.get() > kLargestWithoutBlockBytes) {
     runtime::withdraw_from_file(kLargestWithoutBlockBytes);
   }
 }
@@ -36,6 +38,7 @@ bool registers_buffers(long operation) {
 // liburing makes its system calls inline. It may be unloaded, so it is looked up each time.
 template <typename... Arguments>
 int register_buffers(const char* name, Arguments... arguments) {
+  runtime::service::memory_may_be_pinned.set(true);
   runtime::withdraw_from_file();
   void* function = os::find_next_function(name);
   return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...)
@@ -50,6 +53,9 @@ void prepare_for_pinning(long number, long second, long third) {
 #endif
   if (number == SYS_openat || (number == SYS_fcntl && second == F_SETFL)) note_file_flags(third);
   if (number == SYS_openat2 && os::is_readable(third)) note_file_flags(*pointer_to<long>(third));
+  if (number == SYS_io_uring_setup || number == SYS_io_setup) {
+    runtime::service::memory_may_be_pinned.set(true);
+  }
   if (number == SYS_io_uring_register && registers_buffers(second)) runtime::withdraw_from_file();
 }
 

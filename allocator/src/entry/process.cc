@@ -6,6 +6,7 @@
 
 #include "entry/exports.h"
 #include "os/memory.h"
+#include "os/pause_notes.h"
 #include "runtime/fork.h"
 #include "runtime/keeper.h"
 #include "runtime/service.h"
@@ -190,6 +191,7 @@ OAKUM_INTERPOSE(int, fflush, void* stream) {
 OAKUM_INTERPOSE(pid_t, _Fork) { return with_fork_handlers(next_bare_fork.get()); }
 
 OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* argument, ...) {
+  os::pause::note_clone(flags);
   va_list rest;
   va_start(rest, argument);
   void* parent_id = va_arg(rest, void*);
@@ -214,6 +216,7 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
 }
 
 OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
+  os::pause::note_call(number, a, b, c);
   if (emulate_memory_call(number, a, b, c, d)) return 0;
   prepare_for_pinning(number, b, c);
   const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };

@@ -63,6 +63,13 @@ ProcessMemory MemoryGauges::resident() const {
           kib_field(status, "VmPTE:")};
 }
 
+bool MemoryGauges::has_locked_or_pinned_pages() const {
+  char buffer[4096] = {};
+  const View status = status_.read(buffer);
+  return status.field("VmPin:").empty() ||
+         kib_field(status, "VmLck:") + kib_field(status, "VmPin:") != 0;
+}
+
 bool MemoryGauges::proportional(ProcessMemory& memory) const {
   char buffer[2048] = {};
   const View rollup = rollup_.read(buffer);

@@ -35,6 +35,10 @@ class MemoryGauges {
   bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const;
   static bool is_present(uint64_t entry) { return (entry >> 62) != 0; }  // or in swap
   static bool is_anonymous(uint64_t entry) { return is_present(entry) && (entry >> 61 & 1) == 0; }
+  static bool is_exclusive(uint64_t entry) { return (entry >> 56 & 1) != 0 || (entry >> 63) == 0; }
+
+  // Also true if the kernel will not say.
+  bool has_locked_or_pinned_pages() const;
 
  private:
   bool open_cgroup(View root, View group);

@@ -140,6 +140,13 @@ void SpillFile::warm(uint64_t offset, size_t bytes, size_t folio_bytes) const {
   }
 }
 
+bool SpillFile::write_pages(uint64_t offset, uintptr_t data, size_t bytes) const {
+  for (size_t done = 0; done < bytes; done += page_bytes()) {
+    if (!file_.write_at(pointer_to(data + done), page_bytes(), offset + done)) return false;
+  }
+  return true;
+}
+
 void SpillFile::start_write_back(uint64_t offset, size_t bytes) const {
   call(SYS_sync_file_range, file_.number(), offset, bytes, SYNC_FILE_RANGE_WRITE);
 }

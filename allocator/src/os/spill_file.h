@@ -17,6 +17,7 @@ class SpillFile {
  public:
   SpillStatus open(const char* directory);
   bool is_open() const { return file_.is_open(); }
+  int number() const { return file_.number(); }
 
   // Takes disk blocks now, so that no later write through a mapping can end in SIGBUS.
   SpillStatus reserve(uint64_t offset, size_t bytes) const;
@@ -30,6 +31,9 @@ class SpillFile {
 
   // Puts zeroes in the page cache as folios of `folio_bytes`. Nothing else may be using the range.
   void warm(uint64_t offset, size_t bytes, size_t folio_bytes) const;
+
+  // A page at a time, so that a page which is read later keeps no neighbour in RAM.
+  bool write_pages(uint64_t offset, uintptr_t data, size_t bytes) const;
 
   void start_write_back(uint64_t offset, size_t bytes) const;
   // 0, or the errno of a failed write.

@@ -259,6 +259,7 @@ Action Ager::visit_live(const Lane& lane, Ledger& ledger, size_t index, GroupRec
 void Ager::visit_unneeded(const Lane& lane, Ledger& ledger, size_t index, GroupRecord& group) {
   SliceRecord& slice = ledger.slices[index];
   if (slice.finished) return;
+  group.has_detached |= slice.age.phase == Phase::kDetached;
   if (!slice.dead && span_at(lane, index) == nullptr) {
     slice.dead = true;
     os::advise(lane.start + index * kSliceBytes, kSliceBytes, MADV_DONTNEED);

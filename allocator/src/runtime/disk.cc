@@ -34,7 +34,21 @@ Published<uint64_t> thread_cpu_ns;
 
 bool writes_back(const Job& job) { return job.kind == Job::kEvict || job.kind == Job::kPageOut; }
 
+void finish_image_job(const Job& job) {
+  if (job.kind == Job::kWriteImage) {
+    job.image_is_stored->set(reserve.write_image(job.file_offset, job.address, job.bytes));
+  } else if (job.kind == Job::kPunchImage) {
+    reserve.give_back_image(job.file_offset, job.bytes);
+    job.image_is_stored->set(false);
+  } else if (const int error = image_file().finish_write_back(job.file_offset, job.bytes)) {
+    write_error.set(error);
+  } else if (write_error.get() == 0) {
+    image_file().drop_cache(job.file_offset, job.bytes);
+  }
+}
+
 void finish(const Job& job) {
+  if (job.image_is_stored != nullptr) return finish_image_job(job);
   if (job.kind == Job::kPunch) return reserve.give_back(job.file_offset, job.bytes);
   if (writes_back(job)) {
     if (const int error = file().finish_write_back(job.file_offset, job.bytes)) {
@@ -116,8 +130,10 @@ void stop() {
 }
 
 bool started() { return thread.started(); }
+int thread_id() { return thread.id(); }
 
 const os::SpillFile& file() { return reserve.file(); }
+const os::SpillFile& image_file() { return reserve.image_file(); }
 
 os::SpillStatus status() {
   if (!thread.started()) return {abi::SpillState::kIoError, EAGAIN};
@@ -139,7 +155,7 @@ Ticket queue(const Job& job) {
   if (writes_back(job)) heap::arena::backlog_bytes.fetch_add(job.bytes, kRelaxed);
   Job& last = jobs[(queued - 1) % kQueueSize];
   if (queued != submitted.load(kRelaxed) && last.kind == job.kind &&
-      last.address + last.bytes == job.address &&
+      job.image_is_stored == nullptr && last.address + last.bytes == job.address &&
       last.file_offset + last.bytes == job.file_offset && last.bytes < kBatchBytes) {
     last.bytes += job.bytes;
   } else {

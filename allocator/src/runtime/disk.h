@@ -13,12 +13,16 @@ struct Job {
     kPageOut,
     kPageOutInherited,  // of a file that we have no descriptor for
     kPunch,
+    kWriteImage,  // from `address`
+    kEvictImage,
+    kPunchImage,
   };
 
   Kind kind;
   uintptr_t address;
   uint64_t file_offset;
   size_t bytes;
+  Published<bool>* image_is_stored = nullptr;  // for the jobs on images, which keep it true
 };
 
 // Forgets the file of an earlier keeper, such as the parent's.
@@ -28,8 +32,12 @@ void start(bool wait_for_file);
 // Keeps the file, so that start() carries on.
 void stop();
 bool started();
+// 0 unless started.
+int thread_id();
 
 const os::SpillFile& file();
+// Open once a job has stored an image.
+const os::SpillFile& image_file();
 os::SpillStatus status();
 uint64_t file_bytes();
 uint64_t warm_reserve_bytes();

@@ -6,6 +6,7 @@
 #include "os/thread.h"
 #include "policy/routing.h"
 #include "runtime/ager.h"
+#include "runtime/compactor.h"
 #include "runtime/disk.h"
 #include "runtime/placement.h"
 #include "runtime/pressure.h"
@@ -34,7 +35,8 @@ class Keeper {
     scratch_ = os::File(os::call(SYS_memfd_create, "oakum-scratch", MFD_CLOEXEC));
     char buffer[32] = {};
     const uint64_t most = os::read_file("/proc/sys/vm/max_map_count", buffer).take_number();
-    mapping_budget_ = (most != 0 ? most : 65530) / 2;
+    max_mappings_ = most != 0 ? most : 65530;
+    mapping_budget_ = max_mappings_ / 2;
     disk::reset();
 
     const Millis now = os::monotonic_ms();
@@ -66,7 +68,10 @@ class Keeper {
     // Restarted, the disk thread inherits what this one is left with.
     const bool had_disk = disk::started();
     disk::stop();
-    if (wanted.user != 0) disk::file().give_to(wanted.user, wanted.group);
+    if (wanted.user != 0) {
+      disk::file().give_to(wanted.user, wanted.group);
+      disk::image_file().give_to(wanted.user, wanted.group);
+    }
     os::lower_this_thread_to(wanted);
     if (os::Credentials::of_this_thread().exceed(wanted)) failed_user_ = wanted.user;
     if (had_disk) disk::start(false);
@@ -92,16 +97,25 @@ class Keeper {
     const Millis evict_after = pressure_.measure(now);
     service::switches.get()->heap_is_surging.set(pressure_.fast_heap_is_surging());
     const bool may_evict = tolerating() && disk::started() && !service::memory_is_locked.get();
-    const Millis pause = ager_.run({now, may_evict ? evict_after : settings.stale_after, may_evict,
-                                    excess(mapping_budget_, mapping_count_)});
+    const Millis ager_rest = ager_.run({now, may_evict ? evict_after : settings.stale_after,
+                                        may_evict, excess(mapping_budget_, mapping_count_)});
     mapping_count_ += ager_.mappings_added();
+    const Millis compactor_rest = compactor_.run({.now = now,
+                                                  .evict_after = evict_after,
+                                                  .enabled = settings.compact && tolerating(),
+                                                  .may_use_disk = may_evict,
+                                                  .room_bytes = pressure_.room_bytes(),
+                                                  .max_mappings = max_mappings_,
+                                                  .maps = &maps_});
+    if (const size_t counted = compactor_.fresh_mapping_count()) mapping_count_ = counted;
 
     if (new_second) {
       publish(now);
       next_second_ = now + kSecond;
     }
     last_round_ = now;
-    next_round_ = min(next_second_, now + min(pause, kSecond));
+    next_round_ =
+        min(next_second_, now + clamp(min(ager_rest, compactor_rest), kShortestRound, kSecond));
     if (sites::unwinder::wants_modules.get()) {
       next_round_ = min(next_round_, modules_loaded_at_ + module_pause_);
     }
@@ -171,6 +185,7 @@ class Keeper {
   void publish(Millis now) {
     abi::Totals totals{};
     pressure_.describe(now, totals);
+    compactor_.describe(totals);
     set_patience();
     totals.mode = tolerating() ? abi::Mode::kTolerate : abi::Mode::kObserve;
     const os::SpillStatus spill = spill_status();
@@ -196,6 +211,7 @@ class Keeper {
   os::MemoryGauges gauges_;
   Pressure pressure_{gauges_};
   Ager ager_{gauges_, relatives};
+  Compactor compactor_{gauges_};
   os::File main_status_;
   os::File maps_;
   os::File scratch_;
@@ -203,6 +219,7 @@ class Keeper {
   abi::Mode ceiling_ = abi::Mode::kUnset;
   uint64_t claimed_before_ = heap::arena::claimed_bytes_total.get();
   uint64_t fast_bytes_before_ = 0;
+  size_t max_mappings_ = 0;
   size_t mapping_budget_ = 0;
   size_t mapping_count_ = 0;
   Millis modules_loaded_at_ = 0;

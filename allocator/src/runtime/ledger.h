@@ -21,6 +21,7 @@ struct SliceRecord {
   bool dead : 1;      // its span is gone
   bool punched : 1;   // its disk space is given back, or queued to be
   bool finished : 1;  // dead, with nothing left to do
+  bool is_cold : 1;   // compaction has a record of its span
 };
 
 // The keeper looks at slices in groups, so that one system call serves many and cold ones cost
@@ -33,6 +34,8 @@ struct GroupRecord {
   bool heeds_pressure;
   bool has_spilled;
   bool all_private;
+  bool has_detached;
+  Published<bool> left_alone;  // by compaction; any thread may set it
 };
 
 struct Ledger {

@@ -2,6 +2,7 @@
 
 #include "policy/pace.h"
 #include "runtime/ager.h"
+#include "runtime/images.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
 
@@ -13,6 +14,8 @@ uint64_t cgroup_target(uint64_t limit_bytes) { return limit_bytes / 5 * 4; }
 uint64_t footprint_of(const os::ProcessMemory& memory, uint64_t cache_bytes) {
   return memory.anonymous_bytes + memory.shared_bytes + memory.page_table_bytes + cache_bytes;
 }
+
+uint64_t cache_bytes() { return Ager::cache_bytes() + images::usage().cache_bytes; }
 
 // Follows a rise at once, and a fall over about two seconds.
 uint64_t follow_rate(uint64_t rate, uint64_t bytes, Millis elapsed) {
@@ -38,31 +41,35 @@ os::ProcessMemory Pressure::process_memory() const {
   os::ProcessMemory memory = gauges_.resident();
   memory.anonymous_bytes = excess(memory.anonymous_bytes, relatives_share_.anonymous_bytes);
   memory.shared_bytes = excess(memory.shared_bytes, relatives_share_.shared_bytes);
+  // The cheap count has an image's page once for each span that maps it.
+  if (has_had_images_) memory.shared_bytes = other_shared_bytes_ + images::usage().memory_bytes;
   return memory;
 }
 
 Pressure::Room Pressure::room() const {
   if (settings.memory_target_bytes != 0) {
-    return {settings.memory_target_bytes, footprint_of(process_memory(), Ager::cache_bytes())};
+    return {settings.memory_target_bytes, footprint_of(process_memory(), cache_bytes())};
   }
   if (!has_cgroup_limit_) return {};
   // Any program that reads files fills its cgroup with clean cache, which is no pressure.
   const os::CgroupMemory group = gauges_.cgroup();
-  const uint64_t held_cache_bytes = max(group.mapped_or_dirty_cache_bytes, Ager::cache_bytes());
+  const uint64_t held_cache_bytes = max(group.mapped_or_dirty_cache_bytes, cache_bytes());
   return {cgroup_target(group.limit_bytes), excess(group.usage_bytes, group.file_cache_bytes) +
                                                 min(group.file_cache_bytes, held_cache_bytes)};
 }
 
 Millis Pressure::measure(Millis now) {
   track_growth(now);
-  if (heap::arena::lanes_used.get() == 0) return settings.stale_after;
+  has_had_images_ |= images::usage().any_in_memory;
   const auto [target, usage] = room();
+  room_bytes_ = target != 0 ? excess(target, usage) : kNoLimit;
   heap::arena::near_target.set(policy::is_near(target, usage));
   return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,
                              settings.stale_after);
 }
 
 void Pressure::describe(Millis now, abi::Totals& totals) {
+  has_had_images_ |= images::usage().any_in_memory;
   if (now >= walk_again_at_) {
     const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
     os::ProcessMemory own{};
@@ -70,6 +77,7 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
       const os::ProcessMemory all = gauges_.resident();
       relatives_share_ = {excess(all.anonymous_bytes, own.anonymous_bytes),
                           excess(all.shared_bytes, own.shared_bytes), 0};
+      other_shared_bytes_ = excess(own.shared_bytes, images::usage().memory_bytes);
     }
     // The walk gets at most a thousandth of a core.
     walk_again_at_ = now + (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1000;
@@ -78,7 +86,7 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
   totals.anonymous_bytes = memory.anonymous_bytes;
   totals.shared_bytes = memory.shared_bytes;
   totals.page_table_bytes = memory.page_table_bytes;
-  totals.spill_cache_bytes = Ager::cache_bytes();
+  totals.spill_cache_bytes = cache_bytes();
   totals.footprint_bytes = footprint_of(memory, totals.spill_cache_bytes);
 
   const os::CgroupMemory group = gauges_.cgroup();

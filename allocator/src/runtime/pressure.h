@@ -21,6 +21,8 @@ class Pressure {
   // Fills in the figures that come from the kernel.
   void describe(Millis now, abi::Totals& totals);
 
+  // As of the last measure().
+  uint64_t room_bytes() const { return room_bytes_; }
   bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
 
  private:
@@ -30,6 +32,8 @@ class Pressure {
   const os::MemoryGauges& gauges_;
   bool has_cgroup_limit_ = true;  // until the first look
 
+  uint64_t room_bytes_ = 0;
+
   Millis tracked_at_ = 0;
   uint64_t last_claimed_bytes_ = 0;
   uint64_t last_fast_bytes_ = 0;
@@ -38,6 +42,8 @@ class Pressure {
 
   // How much of the cheap count was other processes' share, when last walked.
   os::ProcessMemory relatives_share_{};
+  uint64_t other_shared_bytes_ = 0;  // proportional, and no image of ours
+  bool has_had_images_ = false;
   Millis walk_again_at_ = 0;
 };
 

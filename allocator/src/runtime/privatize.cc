@@ -1,6 +1,7 @@
 #include "runtime/privatize.h"
 
 #include "os/memory.h"
+#include "runtime/cold_span.h"
 #include "runtime/disk.h"
 #include "runtime/ledger.h"
 #include "runtime/service.h"
@@ -130,6 +131,7 @@ void write_protect_shared_slices() {
 }
 
 bool make_private(const void* start, size_t bytes) {
+  leave_alone(start, bytes);
   Range range{arena::lane_containing(address_of(start), bytes), 0, 0};
   if (bytes == 0 || range.lane == nullptr) return false;
   range.first = (address_of(start) - range.lane->start) / kSliceBytes;

@@ -13,8 +13,8 @@ bool privatize_for_fork();
 void write_protect_shared_slices();
 
 // For the program's threads: the slices under a range that it is about to treat as anonymous
-// memory. A private slice is never remapped or unmapped. False if the range is not watched, or
-// stays shared.
+// memory. A private slice is never unmapped, and one under such a range is never merged. False if
+// the range is not watched, or stays shared.
 bool make_private(const void* start, size_t bytes);
 
 }  // namespace oakum::runtime

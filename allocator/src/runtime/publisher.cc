@@ -135,9 +135,10 @@ void Publisher::add_heap(abi::Totals& totals) {
   }
   totals.fragmentation_bytes = excess(totals.fragmentation_bytes, totals.compaction_saved_bytes);
   // Pages that the program never touched are not in RAM, so the kernel's figure is a ceiling.
+  const uint64_t image_bytes = totals.compaction_mappings != 0 ? totals.shared_bytes : 0;
   totals.resident_bytes = min(
       totals.live_bytes - totals.spilled_bytes + totals.fragmentation_bytes + totals.cached_bytes,
-      totals.anonymous_bytes + totals.spill_cache_bytes);
+      totals.anonymous_bytes + totals.spill_cache_bytes + image_bytes);
   totals.metadata_bytes = heap::metadata::used_bytes();
   totals.released_bytes_total = heap::page_heap::returned_bytes_total();
 }

@@ -90,9 +90,9 @@ bool Reserve::tend(Lane& lane, bool may_map) {
   return warm(lane);
 }
 
-os::SpillStatus Reserve::take_disk(uint64_t file_offset, size_t bytes) {
+os::SpillStatus Reserve::take_disk(const os::SpillFile& file, uint64_t file_offset, size_t bytes) {
   os::SpillStatus taken{abi::SpillState::kLimitReached, 0};
-  if (quota_.resize(file_bytes() + bytes)) taken = file_.reserve(file_offset, bytes);
+  if (quota_.resize(file_bytes() + bytes)) taken = file.reserve(file_offset, bytes);
   if (taken.ok()) file_bytes_.add(bytes);
   quota_.resize(file_bytes());
   return taken;
@@ -102,10 +102,10 @@ os::SpillStatus Reserve::take_disk(uint64_t file_offset, size_t bytes) {
 bool Reserve::extend(Lane& lane, size_t bytes) {
   const uint64_t file_offset = lane.file_offset + lane.mapped;
   const uintptr_t address = lane.start + lane.mapped;
-  os::SpillStatus result = take_disk(file_offset, bytes);
+  os::SpillStatus result = take_disk(file_, file_offset, bytes);
   if (!result.ok() && bytes > kLeastExtensionBytes) {
     bytes = kLeastExtensionBytes;
-    result = take_disk(file_offset, bytes);
+    result = take_disk(file_, file_offset, bytes);
   }
   if (!result.ok()) {
     set_status(result);
@@ -169,6 +169,25 @@ void Reserve::give_back(uint64_t file_offset, size_t bytes) {
     has_stray_data_ = true;
     return set_status({abi::SpillState::kIoError, 0});
   }
+  file_bytes_.subtract(bytes);
+  quota_.resize(file_bytes());
+}
+
+bool Reserve::write_image(uint64_t file_offset, uintptr_t data, size_t bytes) {
+  if (!file_.is_open()) return false;
+  if (!image_file_.is_open()) {
+    if (!image_file_.open(settings.spill_directory.c_str()).ok()) return false;
+    // Otherwise the keeper's mmap could wait for the journal.
+    os::call(SYS_fcntl, image_file_.number(), F_SETFL, O_NOATIME);
+  }
+  if (!take_disk(image_file_, file_offset, bytes).ok()) return false;
+  if (image_file_.write_pages(file_offset, data, bytes)) return true;
+  give_back_image(file_offset, bytes);
+  return false;
+}
+
+void Reserve::give_back_image(uint64_t file_offset, size_t bytes) {
+  if (!image_file_.punch(file_offset, bytes)) return;
   file_bytes_.subtract(bytes);
   quota_.resize(file_bytes());
 }

@@ -16,7 +16,12 @@ class Reserve {
   bool top_up(bool may_map);
   void give_back(uint64_t file_offset, size_t bytes);
 
+  // Images of merged pages have a file of their own, under the same limit.
+  bool write_image(uint64_t file_offset, uintptr_t data, size_t bytes);
+  void give_back_image(uint64_t file_offset, size_t bytes);
+
   const os::SpillFile& file() const { return file_; }
+  const os::SpillFile& image_file() const { return image_file_; }
   os::SpillStatus status() const { return {state_.get(), error_.get()}; }
   uint64_t file_bytes() const { return file_bytes_.get(); }
   static uint64_t warm_bytes();
@@ -28,12 +33,13 @@ class Reserve {
   bool open();
   bool tend(Lane& lane, bool may_map);
   bool extend(Lane& lane, size_t bytes);
-  os::SpillStatus take_disk(uint64_t file_offset, size_t bytes);
+  os::SpillStatus take_disk(const os::SpillFile& file, uint64_t file_offset, size_t bytes);
   bool warm(Lane& lane);
   size_t reserve_bytes(const Lane& lane) const;
   size_t warm_ahead_of(const Lane& lane) const;
 
   os::SpillFile file_;
+  os::SpillFile image_file_;
   os::SharedQuota quota_;
   Published<abi::SpillState> state_;
   Published<int> error_;

@@ -59,6 +59,7 @@ bool map_switches() {
 os::Lock lock;
 constinit Published<Switches*> switches{&all_off};
 Published<bool> memory_is_locked;
+Published<bool> memory_may_be_pinned;
 
 size_t fast_heap_bytes() { return heap::page_heap::used_bytes() + heap::large::huge_bytes(); }
 

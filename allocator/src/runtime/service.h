@@ -23,6 +23,8 @@ extern Published<Switches*> switches;
 
 // Set for good by mlockall.
 extern Published<bool> memory_is_locked;
+// Set for good once the program has shown that it may have the kernel pin a buffer for I/O.
+extern Published<bool> memory_may_be_pinned;
 
 // Until this is called, in each process, the keeper never starts.
 void enable();

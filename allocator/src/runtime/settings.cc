@@ -26,6 +26,22 @@ void reject(const char* name, View advice) {
   os::warn((message << name << "=\"" << setting(name).first(80) << "\" " << advice).view());
 }
 
+bool is_one_of(View value, View words) {
+  bool found = false;
+  while (!words.empty()) found |= value.equals_ignoring_case(words.take_until(' '));
+  return found;
+}
+
+bool says_no(View value) { return is_one_of(value, "false 0 no off"); }
+
+// Whoever sets it at all most likely wants it off.
+bool load_compact() {
+  const View value = setting("OAKUM_COMPACT");
+  if (value.empty() || is_one_of(value, "true 1 yes on")) return true;
+  if (!says_no(value)) reject("OAKUM_COMPACT", "is neither true nor false; using false");
+  return false;
+}
+
 void load_mode() {
   const View mode = setting("OAKUM_MODE");
   settings.mode = abi::Mode::kTolerate;
@@ -39,11 +55,9 @@ void load_mode() {
     }
   }
   const View quarantine = setting("OAKUM_QUARANTINE");
-  bool off = quarantine.empty();
-  for (View words = "false 0 no off"; !words.empty();) {
-    off |= quarantine.equals_ignoring_case(words.take_until(' '));
+  if (!quarantine.empty() && !says_no(quarantine)) {
+    reject("OAKUM_QUARANTINE", "is not in this release; freed memory is not quarantined");
   }
-  if (!off) reject("OAKUM_QUARANTINE", "is not in this release; freed memory is not quarantined");
 }
 
 uint64_t load_size(const char* name, uint64_t fallback) {
@@ -88,6 +102,7 @@ void load_settings() {
   settings.memory_target_bytes = load_size("OAKUM_MEMORY_TARGET", 0);
   settings.spill_limit_bytes = load_size("OAKUM_SPILL_LIMIT", kNoLimit);
   settings.stale_after = load_stale_after();
+  settings.compact = load_compact();
   load_directory("OAKUM_SPILL_DIR", "/var/tmp", settings.spill_directory);
   load_directory("OAKUM_STATS_DIR", "", settings.stats_directory);
 }

@@ -13,6 +13,7 @@ struct Settings {
   uint64_t memory_target_bytes = 0;  // 0: follow the cgroup
   Millis stale_after = 0;
   uint64_t spill_limit_bytes = 0;
+  bool compact = false;
   Path spill_directory;
   Path stats_directory;  // empty: the segment is a memfd
 };
