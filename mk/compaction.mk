@@ -1,0 +1,21 @@
+# Virtual compaction; see docs/compaction.md. Both targets take RUN=pattern.
+COMPACTION_TESTS := $(call allocator_test_programs,glibc,compaction/*)
+COMPACTION_RACE := $(ALLOCATOR_TEST_BUILD)/glibc/compaction/race
+
+$(addsuffix .o,$(COMPACTION_TESTS)): $(ALLOCATOR_TEST)/compaction/sparse_heap.h
+$(COMPACTION_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
+	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/merging: allocator/src/policy/merging.cc
+
+.PHONY: test-compaction soak-compaction
+TESTS += test-compaction
+soak: soak-compaction
+
+test-compaction: $(BUILD)/checked/liboakum.so $(COMPACTION_TESTS)
+	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^
+
+# Not through the test runner, whose time limit is shorter.
+soak-compaction: $(BUILD)/eager/liboakum.so $(COMPACTION_RACE)
+	stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
+		OAKUM_STATS_DIR=$$stats OAKUM_SPILL_LIMIT=0 MERGED_PAGES=1000000 LD_PRELOAD=$(abspath $<) \
+		$(COMPACTION_RACE) writers_calls_and_forks_race_merges_unharmed
