@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <atomic>
@@ -91,6 +92,13 @@ inline void check_refused(Ending expected, const char* part_of_reason) {
              }),
              "%s", result.reason);
   CHECK_THAT(strstr(result.reason, part_of_reason) != nullptr, "%s", result.reason);
+}
+
+// 0 also while it runs.
+inline uint64_t blocked_call_of(int thread) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
+  return field_of(path, "");
 }
 
 // A thread that has gone to sleep in `body` by the time that this is constructed.

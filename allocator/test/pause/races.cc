@@ -111,6 +111,52 @@ void race_short_wait(Wait ends_properly) {
   });
 }
 
+// Repeats a write that nobody reads, and ends each with a signal, until a pause has cut one short
+// and left its thread waiting for room for the rest.
+void end_rest_of_write(void (*end)(pthread_t)) {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESTART;
+  CHECK(sigaction(SIGUSR1, &action, nullptr) == 0);
+  const uint64_t began = now_ms();
+  for (bool was_cut = false; !was_cut;) {
+    CHECK(now_ms() < began + 90'000);
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    std::atomic<int> id = 0;
+    std::thread writer([&] {
+      id = gettid();
+      for (uint64_t turns = now_ms() % 8; turns > 0; --turns) spin_a_little();
+      CHECK(write(ends[1], pattern(), kBytes) == fcntl(ends[1], F_GETPIPE_SZ));
+    });
+    as_keeper([&] {
+      for (uint64_t call = 0; call != SYS_write && !was_cut;) {
+        try_pause([] {});
+        call = id != 0 ? blocked_call_of(id) : 0;
+        was_cut = call == SYS_poll || call == SYS_restart_syscall;
+      }
+    });
+    if (was_cut) {
+      end(writer.native_handle());
+    } else {
+      pthread_kill(writer.native_handle(), SIGUSR1);
+    }
+    writer.join();
+    close(ends[0]);
+    close(ends[1]);
+  }
+}
+
+std::atomic<uint64_t> relay_steps;
+
+// Each thread starts the next and ends, so a list of them is out of date at once.
+void* run_relay(void* /*unused*/) {
+  ++relay_steps;
+  pthread_detach(pthread_self());
+  start_thread(run_relay);
+  return nullptr;
+}
+
 constexpr timespec kShortTimeout{0, 100'000};
 
 }  // namespace
@@ -142,6 +188,27 @@ TEST(writers_and_racers_notice_none_of_thousands_of_pauses) {
   first.join();
   second.join();
   racers.stop();
+}
+
+TEST(thread_that_starts_during_a_pause_is_stopped_too) {
+  start_thread(run_relay);
+  as_keeper([] {
+    pause_many_times(kPauses, [] {
+      const uint64_t steps = relay_steps;
+      usleep(300);
+      CHECK_THAT(relay_steps == steps, "a thread ran during the pause");
+    });
+  });
+}
+
+TEST(copy_file_range_is_whole) {
+  const int from = memfd_create("pattern", 0);
+  const int to = memfd_create("copy", 0);
+  check_whole(write(from, pattern(), kBytes));
+  race_with_pauses(kPauses, [=] {
+    off_t offsets[2] = {};
+    check_whole(copy_file_range(from, &offsets[0], to, &offsets[1], kBytes, 0));
+  });
 }
 
 TEST(pipe_write_is_whole) {
@@ -233,6 +300,14 @@ TEST(getrandom_is_whole_and_keeps_registers_flags_and_red_zone) {
     CHECK(buffer == bytes && count == kBytes && carry);
     CHECK(kept[0] == 7 && kept[1] == 8 && kept[2] == 9 && kept[3] == 10);
   });
+}
+
+TEST(signal_still_ends_a_write_that_a_pause_had_cut) {
+  end_rest_of_write([](pthread_t writer) { pthread_kill(writer, SIGUSR1); });
+}
+
+TEST(thread_can_be_cancelled_in_a_write_that_a_pause_had_cut) {
+  end_rest_of_write([](pthread_t writer) { pthread_cancel(writer); });
 }
 
 TEST(sigtimedwait_sees_no_eintr) {

@@ -68,6 +68,7 @@ void be_parent_of_vfork(Gate& gate) {
 }  // namespace
 
 TEST(program_gets_no_sigchld_and_finds_no_child) {
+  CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);  // adopts orphans, as process 1 does
   signal(SIGCHLD, count_signal);
   race_with_pauses(200, [] { CHECK(has_no_child(0)); });
   CHECK(handled_signals == 0 && has_no_child(__WALL));

@@ -189,7 +189,7 @@ TEST(signal_for_the_paused_process_still_goes_to_its_main_thread) {
   const Sleeper others[] = {Sleeper(await_end), Sleeper(await_end), Sleeper(await_end)};
   for (int round = 0; round < 50; ++round) {
     std::thread keeper = start_keeper([&] {
-      while (state_of_thread(process) != 'S') usleep(100);
+      while (blocked_call_of(process) != SYS_epoll_wait) usleep(100);
       pause_for([&] { kill(process, SIGUSR1); });
     });
     wait_for_eintr();
