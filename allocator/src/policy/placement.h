@@ -182,6 +182,13 @@ inline bool is_flooding(uint64_t site_live_bytes, uint64_t heap_bytes) {
   return site_live_bytes >= max(kSwingBytes, heap_bytes / 2);
 }
 
+// A rare site that allocated lately, and whose fate is open.
+inline bool is_candidate(const sites::Placement& site, const sites::Lifetimes& lifetimes,
+                         const Traffic& traffic) {
+  return site.role == sites::Placement::Role::kNone && site.rounds_active != 0 &&
+         site.rounds_idle < 10 && !lifetimes.mostly_dead && !is_common(site, traffic);
+}
+
 inline bool start_scouting(ClassHistory& history, Millis now) {
   if (history.scouting || now < history.scout_again_at) return false;
   history.scouting = true;
@@ -189,7 +196,7 @@ inline bool start_scouting(ClassHistory& history, Millis now) {
   return true;
 }
 
-// Scouting goes on while it has a rare site whose fate is open. Each rest is twice the last.
+// Scouting goes on while it has a candidate. Each rest is twice the last.
 inline void review_scouting(ClassHistory& history, bool has_candidate, Millis now) {
   const bool promising = has_candidate && (history.fragmented || now < history.moves_until);
   if (!history.scouting ||

@@ -92,9 +92,7 @@ void review_site(sites::Site* site, Findings& found, Millis now) {
       .freed_objects =
           excess(site->in_placed_pool(&heap::Pool::Tally::allocated_objects_total), live)};
   policy::review_role(state, site->lifetimes, facts, found.traffic, now);
-  found.has_candidate |= state.role == Role::kNone && !site->lifetimes.mostly_dead &&
-                         state.rounds_idle == 0 && state.per_second != 0 &&
-                         !policy::is_common(state, found.traffic);
+  found.has_candidate |= policy::is_candidate(state, site->lifetimes, found.traffic);
 
   const bool placed =
       state.role != Role::kNone && sites::table::ensure_placed_pool(site, huge_pages::source);

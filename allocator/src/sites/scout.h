@@ -19,7 +19,7 @@ class Scout {
   // are too many to be rare, or never come.
   bool takes_part_in(uint8_t spell) {
     if (spell != spell_) *this = Scout(spell);
-    return passed_ < kPatience && sparseness_ <= kMostSparseness;
+    return passed_ < kPatience * (samples_ + 1) && sparseness_ <= kMostSparseness;
   }
 
   void pass() { ++passed_; }
@@ -29,19 +29,22 @@ class Scout {
     const size_t interval = (slot_bytes << sparseness_) / 16;
     ++passed_;
     if (sampler.draw_gap(slot_bytes, interval) != 0) return 0;
-    if (passed_ < 1024) ++sparseness_;
-    if (passed_ > 4096 && sparseness_ != 0) --sparseness_;
-    passed_ = 0;
+    if (++samples_ < kBatch) return interval;
+    if (passed_ < kBatch * 1024) ++sparseness_;
+    if (passed_ > kBatch * 4096 && sparseness_ != 0) --sparseness_;
+    passed_ = samples_ = 0;
     return interval;
   }
 
  private:
+  static constexpr uint32_t kBatch = 8;  // a single gap is too noisy to steer by
   static constexpr uint32_t kPatience = 1 << 18;
   static constexpr uint8_t kMostSparseness = 10;  // one stranger in 64
 
   explicit Scout(uint8_t spell) : spell_(spell) {}
 
-  uint32_t passed_ = 0;  // allocations since the last sample
+  uint32_t passed_ = 0;  // allocations in this batch
+  uint8_t samples_ = 0;
   uint8_t sparseness_ = 0;
   uint8_t spell_ = 0;
 };

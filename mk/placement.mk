@@ -1,0 +1,10 @@
+# Lifetime classes and placement; see docs/lifetimes.md.
+$(BUILD)/test/glibc/unit/packing: allocator/src/policy/packing.cc
+
+PLACEMENT_FLAGS ?=
+BENCHES += bench-placement
+
+.PHONY: bench-placement
+bench-placement: bin/liboakum.so $(BENCH)/fragment
+	@$(NEED) python3 util-linux-extra
+	$(BENCH_PYTHON) allocator/bench/placement.py --library $< --built $(BENCH) $(PLACEMENT_FLAGS)
