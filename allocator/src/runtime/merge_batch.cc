@@ -5,9 +5,11 @@
 namespace oakum::runtime {
 namespace {
 
-// Stopping and resuming the threads comes on top.
-constexpr uint64_t kWorkPerPauseNs = 800'000;
-constexpr size_t kFewestSpansPerPause = 16;
+// Stopping and resuming the threads comes on top. Where that alone takes longer, as with many busy
+// threads, the work may take as long again, or most of the time paused would be spent on nothing.
+constexpr uint64_t kUsualWorkNs = 800'000;
+constexpr uint64_t kLongestWorkNs = 8'000'000;
+constexpr size_t kFewestSpansPerPause = 4;
 
 uintptr_t page_of(const ColdSpan& cold, size_t page) {
   return cold.start + page * os::page_bytes();
@@ -62,7 +64,7 @@ size_t mappings_to_merge(const ColdSpan& cold, size_t runs) {
 MergeBatch::Start MergeBatch::start(ColdSpan* first, const Limits& limits) {
   image_ = nullptr;
   count_ = next_ = mappings_added_ = 0;
-  spans_per_pause_ = max(spans_per_pause_, 2 * kFewestSpansPerPause);
+  spans_per_pause_ = max(spans_per_pause_, 4 * kFewestSpansPerPause);
   const policy::Occupancy occupancy = gather(first, limits);
   size_t affordable = 0;
   for (; affordable < count_; ++affordable) {
@@ -179,6 +181,12 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
       os::pause::run([](void* batch) { static_cast<MergeBatch*>(batch)->work_in_pause(); }, this,
                      disk::thread_id());
 
+  if (pause.outcome == os::pause::Outcome::kDone) {
+    // It rises slowly, so that one slow stop does not lengthen the next pause.
+    const uint64_t overhead_ns = excess(pause.stood_still_ns, worked_ns_);
+    overhead_ns_ = min(overhead_ns, 2 * max(overhead_ns_, kUsualWorkNs / 2));
+  }
+
   const size_t first = next_;
   for (size_t index = first; index < staged_end_; ++index) {
     settle(entries_[index], pause.outcome == os::pause::Outcome::kCutShort);
@@ -187,20 +195,21 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
   // What is staged in vain has to be staged again.
   if (next_ != first && next_ != count_) {
     const size_t done = next_ - first;
-    spans_per_pause_ = max(next_ == staged_end_ ? done + done / 8 : done, kFewestSpansPerPause);
+    spans_per_pause_ = max(next_ == staged_end_ ? done + done / 4 + 1 : done, kFewestSpansPerPause);
   }
   return {pause, pinned_, false};
 }
 
 // The other threads may be anywhere, so this takes no lock.
 void MergeBatch::work_in_pause() {
-  const uint64_t deadline = os::clock_ns(CLOCK_MONOTONIC) + kWorkPerPauseNs;
+  const uint64_t began_ns = os::clock_ns(CLOCK_MONOTONIC);
   pinned_ = service::memory_may_be_pinned.get() || gauges_->has_locked_or_pinned_pages();
   for (size_t index = next_; !pinned_ && index < staged_end_; ++index) {
     Entry& entry = entries_[index];
     entry.seen = true;
     if (bring_up_to_date(entry)) move_into_place(entry);
-    if (os::clock_ns(CLOCK_MONOTONIC) >= deadline) break;
+    worked_ns_ = os::clock_ns(CLOCK_MONOTONIC) - began_ns;
+    if (worked_ns_ >= clamp(overhead_ns_, kUsualWorkNs, kLongestWorkNs)) break;
   }
 }
 

@@ -75,6 +75,8 @@ class MergeBatch {
   size_t next_;
   size_t staged_end_;
   size_t spans_per_pause_;
+  uint64_t worked_ns_;
+  uint64_t overhead_ns_;
   const os::MemoryGauges* gauges_;
   bool pinned_;
   policy::ImagePlan plan_;

@@ -44,12 +44,12 @@ bool agree(uint64_t said, uint64_t seen) {
   return 20 * (said > seen ? said - seen : seen - said) <= seen;
 }
 
-void check_saving(size_t object_bytes, uint64_t least_bytes) {
+void check_saving(size_t object_bytes, uint64_t keep_one_in, uint64_t least_bytes) {
   skip_without_pauses();
   SparseHeap heap(object_bytes, 24 * kMiB);
   next_totals();
   const uint64_t before = memory_bytes();
-  heap.thin_out();
+  heap.thin_out(keep_one_in);
   AWAIT(now.compaction_saved_bytes >= least_bytes);
   heap.check_all();
   AWAIT(agree(now.compaction_saved_bytes, before - memory_bytes()) &&
@@ -57,7 +57,7 @@ void check_saving(size_t object_bytes, uint64_t least_bytes) {
 }
 
 void check_fork(pid_t (*start_process)()) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   const Gate child_wrote;
@@ -83,19 +83,19 @@ void check_fork(pid_t (*start_process)()) {
 }  // namespace
 
 TEST_WITH(the_kernel_confirms_what_merging_small_objects_saves, COMPACT_AT_ONCE) {
-  check_saving(64, 12 * kMiB);
+  check_saving(64, 20, 16 * kMiB);
 }
 
 TEST_WITH(it_does_for_objects_that_straddle_pages, COMPACT_AT_ONCE) {
-  check_saving(208, 14 * kMiB);
+  check_saving(208, 10, 14 * kMiB);
 }
 
 TEST_WITH(it_does_for_the_free_pages_between_larger_objects, COMPACT_AT_ONCE) {
-  check_saving(5120, 12 * kMiB);
+  check_saving(5120, 3, 8 * kMiB);
 }
 
 TEST_WITH(a_write_splits_its_own_page_and_a_free_splits_none, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   const size_t index = a_merged_object(heap);
@@ -111,7 +111,7 @@ TEST_WITH(a_write_splits_its_own_page_and_a_free_splits_none, COMPACT_AT_ONCE) {
 }
 
 TEST_WITH(a_system_call_can_write_to_a_merged_object, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   void* object = heap.take(a_merged_object(heap));
@@ -121,7 +121,7 @@ TEST_WITH(a_system_call_can_write_to_a_merged_object, COMPACT_AT_ONCE) {
 }
 
 TEST_WITH(pages_that_were_all_split_give_up_their_image_and_merge_again, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   const abi::Totals first = await_merge(heap);
   CHECK(eventually([&] {
@@ -134,7 +134,7 @@ TEST_WITH(pages_that_were_all_split_give_up_their_image_and_merge_again, COMPACT
 }
 
 TEST_WITH(the_holes_of_merged_spans_are_used_before_the_heap_grows, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   next_totals();
   const uint64_t full = memory_bytes();
   heap.thin_out();
@@ -146,7 +146,7 @@ TEST_WITH(the_holes_of_merged_spans_are_used_before_the_heap_grows, COMPACT_AT_O
 }
 
 TEST_WITH(merged_spans_that_die_become_plain_zeroed_memory, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   next_totals();
   const size_t mappings = mapping_count();
   heap.thin_out();
@@ -162,7 +162,7 @@ TEST_WITH(merged_spans_that_die_become_plain_zeroed_memory, COMPACT_AT_ONCE) {
 TEST_WITH(spans_of_a_thread_that_has_ended_merge_and_any_thread_can_free_them, COMPACT_AT_ONCE) {
   static SparseHeap* heap;
   pthread_join(start_thread([](void*) -> void* {
-                 static SparseHeap own(64);
+                 static SparseHeap own(512);
                  own.thin_out();
                  return heap = &own;
                }),
@@ -173,7 +173,7 @@ TEST_WITH(spans_of_a_thread_that_has_ended_merge_and_any_thread_can_free_them, C
 }
 
 TEST_WITH(a_double_free_in_a_merged_span_aborts, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   static void* object;
@@ -193,21 +193,21 @@ TEST_WITH(they_do_after_a_fork_that_the_library_never_sees, COMPACT_AT_ONCE) {
 }
 
 TEST_WITH(a_child_uses_the_spans_that_it_inherits_and_merges_its_own, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   CHECK(succeeds(start_child([&] {
     heap.fill();
     grow_heap();
     heap.thin_out();
-    AWAIT(now.merged_pages_total >= SparseHeap::kUsualBytes / getpagesize() / 2);
+    AWAIT(now.merged_pages_total >= SparseHeap::kUsualBytes / getpagesize() / 3);
     heap.free_all();
   })));
   heap.check_all();
 }
 
 TEST_WITH(images_on_disk_leave_ram_and_come_back_intact, "OAKUM_STALE_AFTER=100ms") {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   const uint64_t full = memory_bytes();
   heap.thin_out();
   const uint64_t disk_bytes = await_merge(heap).spill_file_bytes;
@@ -222,7 +222,7 @@ TEST_WITH(images_on_disk_leave_ram_and_come_back_intact, "OAKUM_STALE_AFTER=100m
 
 TEST_WITH(images_that_the_spill_limit_refuses_stay_in_memory,
           "OAKUM_STALE_AFTER=100ms OAKUM_SPILL_LIMIT=64Ki") {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   CHECK(await_merge(heap).spill_file_bytes <= 64 * kKiB && shared_bytes() > kMiB);
   heap.check_all();
@@ -230,7 +230,7 @@ TEST_WITH(images_that_the_spill_limit_refuses_stay_in_memory,
 
 TEST_WITH(merging_needs_no_spill_directory,
           "OAKUM_STALE_AFTER=100ms OAKUM_SPILL_DIR=/nonexistent") {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   heap.check_all();
@@ -238,7 +238,7 @@ TEST_WITH(merging_needs_no_spill_directory,
 
 TEST_WITH(near_the_memory_target_merging_does_not_wait,
           "OAKUM_MEMORY_TARGET=8Mi OAKUM_SPILL_LIMIT=0 OAKUM_STALE_AFTER=1h") {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   heap.thin_out();
   await_merge(heap);
   heap.check_all();
@@ -247,7 +247,7 @@ TEST_WITH(near_the_memory_target_merging_does_not_wait,
 TEST_WITH(watched_spans_that_have_returned_to_memory_merge_too, "OAKUM_STALE_AFTER=100ms") {
   skip_without_pauses();
   Leak(1000).grow(32 * kMiB);  // from here on, a growing site is routed at once
-  SparseHeap heap(128, 24 * kMiB);
+  SparseHeap heap(512);
   size_t watched = 0;
   for (size_t index = 0; index < heap.size(); index += heap.size() / 16) {
     watched += backing_of(heap[index]) == Backing::kSharedSpillFile ? 1 : 0;

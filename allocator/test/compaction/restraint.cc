@@ -116,7 +116,7 @@ TEST_WITH(nothing_merges_while_a_page_is_locked, COMPACT_AT_ONCE) {
 }
 
 TEST_WITH(a_page_that_the_program_made_executable_stays_so, COMPACT_AT_ONCE) {
-  SparseHeap heap(64);
+  SparseHeap heap(512);
   char* object = static_cast<char*>(heap.take(heap.size() / 2));
   char* page = object - address_of(object) % getpagesize();
   CHECK(mprotect(page, getpagesize(), PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
