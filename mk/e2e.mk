@@ -5,7 +5,7 @@ E2E_FLAGS ?=
 E2E_SUITE = PATH="$(abspath bin):$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
 # The short form does without what only the other tests need.
 e2e-unless-short = $(if $(filter -short,$(E2E_FLAGS)),,$(1))
-E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc))
+E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc race))
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
 .PHONY: e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
@@ -41,6 +41,8 @@ $(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh 
 $(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/*) e2e/lib/debian.sh demo/service.py
 	$(NEED) musl-tools
 	e2e/images/build $* $@
+
+$(E2E)/images/race.tar: $(COMPACTION_RACE)
 
 # It is large, so the test that needs it loads it, and not the guest as it boots.
 $(E2E)/tracing.tar: image-root
