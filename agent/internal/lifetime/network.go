@@ -18,6 +18,9 @@ const classCount = shm.LifetimeCount - 1
 // The LSTM's four blocks of rows: input, forget and output gates, then the candidate.
 const gateCount = 4
 
+// In tokens, before any training.
+const longestMemory = 32
+
 type shape struct{ tokens, embedding, hidden int }
 
 // inputs counts what one step reads: a token's embedding, the last state, and a 1 for the biases.
@@ -54,12 +57,17 @@ func (n *network) randomize(random *rand.Rand) {
 			matrix.Data[i] = deviation * random.NormFloat64()
 		}
 	}
-	fill(n.embeddings, 0.3)
+	fill(n.embeddings, 1)
 	fill(n.gates, 1/math.Sqrt(float64(n.inputs())))
 	fill(n.output, 1/math.Sqrt(float64(n.hidden)))
-	// Forget gates start from half open to wide open, so some cells see the whole stack from the start.
+	for i := range n.gates.Rows {
+		floats.Scale(0.1, row(n.gates, i)[n.embedding:])
+	}
+	// Each cell starts as a moving average over some number of tokens. With open input gates the cells
+	// would saturate, and the wrappers that most stacks share would drown the frames that matter.
 	for cell := range n.hidden {
-		row(n.gates, n.hidden+cell)[n.inputs()-1] = 3 * random.Float64()
+		bias := math.Log(1 + longestMemory*random.Float64())
+		row(n.gates, cell)[n.inputs()-1], row(n.gates, n.hidden+cell)[n.inputs()-1] = -bias, bias
 	}
 }
 

@@ -35,19 +35,14 @@ type Site struct {
 	SlotBytes uint32            // 0 for large objects
 }
 
-// tokens reads the stack from the outside in and ends with the size, so that what says most about an
-// object is freshest in the LSTM's state. Inlined frames are left out: a model then works the same with
-// and without debug information.
-func (s Site) tokens() []string {
-	tokens := []string{sizePrefix + strconv.FormatUint(uint64(s.SlotBytes), 10)}
+// tokens reads the stack from the inside out, and ends with the size. Inlined frames are left out: a
+// model then works the same with and without debug information.
+func (s Site) tokens() (tokens []string) {
 	frames := slices.DeleteFunc(slices.Clone(s.Frames), func(frame symbolize.Frame) bool { return frame.Inlined })
 	for _, frame := range frames[:min(len(frames), maxFrames)] {
-		words := wordsOf(frame)
-		slices.Reverse(words)
-		tokens = append(append(tokens, frameBreak), words...)
+		tokens = append(append(tokens, wordsOf(frame)...), frameBreak)
 	}
-	slices.Reverse(tokens)
-	return tokens
+	return append(tokens, sizePrefix+strconv.FormatUint(uint64(s.SlotBytes), 10))
 }
 
 func wordsOf(frame symbolize.Frame) []string {

@@ -20,7 +20,7 @@ func TestAStackBecomesTheWordsThatOutlastABuild(t *testing.T) {
 	site := siteOf(48, "inlined", "std::vector<std::pair<int, Order> >::push_back(Order const&)", "(anonymous namespace)::Cart::~Cart()", "lookup.isra.0", "")
 	site.Frames[0].Inlined = true
 	site.Frames[4] = symbolize.Frame{Module: "/lib/libc.so.6", Offset: 0x2a}
-	if got := strings.Join(site.tokens(), " "); got != "libc +2a @ lookup @ Cart ~Cart @ std vector push_back @ size=48" {
+	if got := strings.Join(site.tokens(), " "); got != "std vector push_back @ Cart ~Cart @ lookup @ libc +2a @ size=48" {
 		t.Errorf("got %q", got)
 	}
 }

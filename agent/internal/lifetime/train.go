@@ -8,15 +8,15 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// DefaultEpochs is enough for the loss to level off on the profiles of one program.
+// DefaultEpochs is enough for accuracy to level off on the profiles of one program.
 const DefaultEpochs = 24
 
 const (
-	embeddingSize, hiddenSize = 16, 32
+	embeddingSize, hiddenSize = 32, 32
 	batchSize                 = 8
 	learningRate              = 0.01
 	// Hiding some tokens teaches the model what to do with those that a later build brings.
-	hiddenTokenShare = 0.1
+	hiddenTokenShare = 0.25
 	heldOutOneIn     = 5
 	// A handful of sites makes one step an epoch, which would be too few.
 	leastStepsPerEpoch = 4

@@ -29,7 +29,6 @@ __attribute__((noipa)) void Dispatch() {
 
 int main() {
   for (int i = 0; i < 8192; i++) last = std::malloc(1024);  // starts the sampling
-  sleep(1);
 #ifdef NEXT_VERSION
   Dispatch();
 #endif
