@@ -38,6 +38,7 @@ class Result(NamedTuple):
     samples: int
     evicted_bytes: int
     returned_bytes: int
+    merged_pages: int
 
     def agrees_with(self, other: "Result") -> bool:
         return (self.status, self.failures) == (other.status, other.failures)
@@ -84,6 +85,7 @@ class Suite(NamedTuple):
             seen.samples,
             seen.evicted_bytes,
             seen.returned_bytes,
+            seen.merged_pages,
         )
 
 
@@ -108,6 +110,7 @@ def compare(suite: Suite, groups: list[list[str]], mode: str) -> bool:
         samples=sum(result.samples for result in results),
         evicted_bytes=sum(result.evicted_bytes for result in results),
         returned_bytes=sum(result.returned_bytes for result in results),
+        merged_pages=sum(result.merged_pages for result in results),
     )
     spilling = sum(result.evicted_bytes > 0 for result in results)
     cases = sum(result.cases for result in results)

@@ -35,17 +35,18 @@ class TrialError(Exception):
 
 
 class Evidence(NamedTuple):
-    """Sums over every process of a trial. The kernel has confirmed the last two."""
+    """Sums over every process of a trial. The kernel has confirmed evictions and returns."""
 
     samples: int = 0
     spill_file_bytes: int = 0
     evicted_bytes: int = 0
     returned_bytes: int = 0
+    merged_pages: int = 0
 
     def __str__(self) -> str:
         return (
             f"{self.samples} samples, {self.evicted_bytes / MIB:.1f} MiB spilled, "
-            f"{self.returned_bytes / MIB:.1f} MiB read back"
+            f"{self.returned_bytes / MIB:.1f} MiB read back, {self.merged_pages} pages merged"
         )
 
 

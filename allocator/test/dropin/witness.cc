@@ -15,8 +15,9 @@ SCENARIO(totals_as_text) {
   if (glob(StatsPath("*.oakum").text, 0, nullptr, &segments) != 0) return;
   for (size_t index = 0; index < segments.gl_pathc; ++index) {
     const abi::Totals seen = totals(atoi(strrchr(segments.gl_pathv[index], '/') + 1));
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", seen.samples_total,
-           seen.spill_file_bytes, seen.evicted_bytes_total, seen.returned_bytes_total);
+    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", seen.samples_total,
+           seen.spill_file_bytes, seen.evicted_bytes_total, seen.returned_bytes_total,
+           seen.merged_pages_total);
   }
   globfree(&segments);
 }
