@@ -146,6 +146,19 @@ void unmap_free_regions() {
   region_count = kept;
 }
 
+// Recent kernels free a page table only when all that it maps is given back in one call.
+void return_page_table(const Region& region, size_t slice) {
+  constexpr size_t kTableBytes = 2 * kMiB;
+  const uintptr_t start = round_down(region.start + slice * kSliceBytes, kTableBytes);
+  if (start < region.start) return;
+  const size_t first = (start - region.start) / kSliceBytes;
+  const size_t end = first + kTableBytes / kSliceBytes;
+  if (end <= region.slices && find_bit(region.sets[kFree].bits, first, end, false) == end &&
+      find_bit(region.sets[kIdle].bits, first, end, true) == end) {
+    os::advise(start, kTableBytes, MADV_DONTNEED);
+  }
+}
+
 // Handles one run that starts at or below `below`, highest region first. False if none is left.
 bool return_one_run(uintptr_t& below, bool all) {
   const os::Guard guard(lock);
@@ -169,6 +182,7 @@ bool return_one_run(uintptr_t& below, bool all) {
     assign_bits(region.sets[kIdle].bits, first, slices, false);
     idle_slices.subtract(slices);
     returned_slices.add(slices);
+    return_page_table(region, first);
     return true;
   }
   unmap_free_regions();

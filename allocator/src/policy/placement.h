@@ -18,7 +18,8 @@ constexpr Millis kLongLife = kEager ? 10 : kSecond;
 constexpr uint8_t kIdleRounds = 60;
 constexpr uint64_t kFreesToJudgeBy = 16;
 constexpr Millis kShortestScouting = 2 * kSecond;
-constexpr Millis kLongestScouting = 60 * kSecond;
+constexpr Millis kLongestScouting = 300 * kSecond;
+constexpr uint64_t kMostScoutedAllocations = 500'000'000;
 
 // What is remembered about a size class. Zeroed memory is one that nothing has happened to.
 struct ClassHistory {
@@ -30,6 +31,7 @@ struct ClassHistory {
   bool scouting;
   uint8_t times_scouted;
   Millis scouting_since;
+  uint64_t scouted_allocations;
   Millis scout_again_at;
 
   bool has_stranded(Millis now) const { return fragmented || now < swings_until; }
@@ -184,21 +186,27 @@ inline bool is_flooding(uint64_t site_live_bytes, uint64_t heap_bytes) {
 
 // A rare site that allocated lately, and whose fate is open.
 inline bool is_candidate(const sites::Placement& site, const sites::Lifetimes& lifetimes,
-                         const Traffic& traffic) {
-  return site.role == sites::Placement::Role::kNone && site.rounds_active != 0 &&
-         site.rounds_idle < 10 && !lifetimes.mostly_dead && !is_common(site, traffic);
+                         const Traffic& traffic, Millis now) {
+  const bool active = site.rounds_active == 2 || (site.rounds_active == 1 && site.rounds_idle < 10);
+  return active && site.role == sites::Placement::Role::kNone && now >= site.barred_until &&
+         !lifetimes.mostly_dead && !is_common(site, traffic);
 }
 
 inline bool start_scouting(ClassHistory& history, Millis now) {
   if (history.scouting || now < history.scout_again_at) return false;
   history.scouting = true;
   history.scouting_since = now;
+  history.scouted_allocations = 0;
   return true;
 }
 
-// Scouting goes on while it has a candidate. Each rest is twice the last.
-inline void review_scouting(ClassHistory& history, bool has_candidate, Millis now) {
-  const bool promising = has_candidate && (history.fragmented || now < history.moves_until);
+// Called about once a second. Scouting goes on while it has a candidate, which takes a swing or two
+// to judge. Each rest is twice the last.
+inline void review_scouting(ClassHistory& history, const Traffic& traffic, bool has_candidate,
+                            Millis now) {
+  history.scouted_allocations += static_cast<uint64_t>(traffic.per_second());
+  const bool promising = has_candidate && (history.fragmented || now < history.moves_until) &&
+                         history.scouted_allocations < kMostScoutedAllocations;
   if (!history.scouting ||
       now < history.scouting_since + (promising ? kLongestScouting : kShortestScouting)) {
     return;

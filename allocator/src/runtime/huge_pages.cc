@@ -77,8 +77,7 @@ void open_gap(MappedPage& page, const heap::Span& span) {
   }
   heap::page_map::assign(span.start, span.slices, nullptr, heap::page_map::kFreed);
   if (!os::advise(span.start, span.bytes(), MADV_DONTNEED)) {  // it is locked
-    os::replace_with_anonymous(span.start, span.bytes(), PROT_READ | PROT_WRITE);
-    os::advise(span.start, span.bytes(), MADV_NOHUGEPAGE);
+    __builtin_memset(pointer_to(span.start), 0, span.bytes());
   }
 }
 

@@ -12,7 +12,8 @@ namespace oakum::runtime::lifetimes {
 namespace {
 
 policy::PredictionScores scores;
-Millis census_again_at;
+Millis census_taken_at;
+uint64_t census_cost_ns;
 uint64_t control_version_read;
 
 uint64_t version_of(const struct stat& file) {
@@ -77,15 +78,16 @@ void take_census(Millis now) {
       policy::conclude(site->lifetimes, sampled_for, scores);
     }
   }
-  // At most a thousandth of a core.
-  census_again_at = now + (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1000;
+  census_taken_at = now;
+  census_cost_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 }
 
 }  // namespace
 
-void review(Millis now) {
+void review(Millis now, bool urgent) {
   read_predictions();
-  if (now >= census_again_at) take_census(now);
+  // At most a hundredth, or a thousandth, of a core.
+  if (now >= census_taken_at + census_cost_ns / (urgent ? 10'000 : 1000)) take_census(now);
 }
 
 void describe(abi::Totals& totals) {

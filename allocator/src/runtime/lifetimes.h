@@ -6,8 +6,9 @@
 
 namespace oakum::runtime::lifetimes {
 
-// About once a second, with no lock held.
-void review(Millis now);
+// About once a second, with no lock held. `urgent` says that waiting for a class costs more than
+// finding it out.
+void review(Millis now, bool urgent);
 
 // Fills in the counters of predictions.
 void describe(abi::Totals& totals);

@@ -92,7 +92,7 @@ void review_site(sites::Site* site, Findings& found, Millis now) {
       .freed_objects =
           excess(site->in_placed_pool(&heap::Pool::Tally::allocated_objects_total), live)};
   policy::review_role(state, site->lifetimes, facts, found.traffic, now);
-  found.has_candidate |= policy::is_candidate(state, site->lifetimes, found.traffic);
+  found.has_candidate |= policy::is_candidate(state, site->lifetimes, found.traffic, now);
 
   const bool placed =
       state.role != Role::kNone && sites::table::ensure_placed_pool(site, huge_pages::source);
@@ -106,7 +106,7 @@ void review_site(sites::Site* site, Findings& found, Millis now) {
 void review_scouting(heap::SizeClass size_class, const Findings& found, Millis now) {
   policy::ClassHistory& history = class_records[size_class].history;
   // Whether there is a candidate shows only once paces have been taken.
-  if (found.elapsed != 0) policy::review_scouting(history, found.has_candidate, now);
+  if (found.elapsed != 0) policy::review_scouting(history, found.traffic, found.has_candidate, now);
   history.scouting &= is_allowed;
   if (!history.scouting) scouting_spell[size_class].set(0);
   if (size_class != heap::kLargeClass && found.has_gain && found.traffic.per_second() >= 1 &&
@@ -123,6 +123,12 @@ void for_each_site_of_interest(AllFindings& findings, Visit visit) {
 }
 
 }  // namespace
+
+bool is_scouting() {
+  bool any = false;
+  for (const Published<uint8_t>& spell : scouting_spell) any |= spell.get() != 0;
+  return any;
+}
 
 void notice_growth(sites::Site* site, uint64_t heap_bytes) {
   if (!is_allowed || site->common || site->size_class == heap::kLargeClass ||

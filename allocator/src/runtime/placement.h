@@ -7,6 +7,7 @@ namespace oakum::runtime::placement {
 
 // See sites/scout.h. Threads notice a change at their next slow path.
 extern Published<uint8_t> scouting_spell[heap::kClassCount];
+bool is_scouting();
 
 // At a sample that was taken while its class took new memory. The caller holds sites::lock.
 void notice_growth(sites::Site* site, uint64_t heap_bytes);

@@ -172,6 +172,9 @@ void Publisher::advance_history(abi::Totals& totals) {
 }
 
 void Publisher::add_sites(abi::Totals& totals) {
+  abi::LifetimeClass classes[abi::kLifetimeCount] = {};
+  lifetimes::describe(totals);
+  huge_pages::describe(totals, classes);
   const os::Guard guard(sites::lock);
   advance_history(totals);
   const uint64_t threshold = publishing_threshold();
@@ -179,31 +182,19 @@ void Publisher::add_sites(abi::Totals& totals) {
   for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
     totals.routed_site_count += site->routed && site->growth.growing ? 1 : 0;
     totals.placed_site_count += site->placed ? 1 : 0;
+    classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
+    classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
     if (site->history != nullptr && site->live_bytes() >= threshold &&
         section.record_count < abi::kMaxSites) {
       describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
     }
   }
-  totals.site_count = sites::table::size();
-  totals.samples_total = sampling::samples_total;
-  totals.dropped_samples_total = sampling::dropped_samples_total;
-}
-
-void Publisher::add_lifetime_classes(abi::Totals& totals) {
-  abi::LifetimeClass classes[abi::kLifetimeCount] = {};
-  lifetimes::describe(totals);
-  huge_pages::describe(totals, classes);
-  {
-    const os::Guard guard(sites::lock);
-    for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
-      const uint64_t bytes = site->live_bytes();
-      classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += bytes;
-      classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += bytes;
-    }
-  }
   for (const abi::LifetimeClass& record : classes) {
     *append<abi::LifetimeClass>(SectionKind::kLifetimeClasses) = record;
   }
+  totals.site_count = sites::table::size();
+  totals.samples_total = sampling::samples_total;
+  totals.dropped_samples_total = sampling::dropped_samples_total;
 }
 
 void Publisher::add_modules() {
@@ -239,7 +230,6 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   totals.spill_directory = add_string(settings.spill_directory.view());
   add_heap(totals);
   add_sites(totals);
-  add_lifetime_classes(totals);
   add_modules();
   *append<abi::Totals>(SectionKind::kTotals) = totals;
   *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;

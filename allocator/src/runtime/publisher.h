@@ -21,7 +21,6 @@ class Publisher {
 
   void add_heap(abi::Totals& totals);
   void add_sites(abi::Totals& totals);
-  void add_lifetime_classes(abi::Totals& totals);
   void add_modules();
   void advance_history(abi::Totals& totals);
 

@@ -105,7 +105,7 @@ void forget(uintptr_t object) {
 }
 
 void review_sites(Millis now, bool routing) {
-  lifetimes::review(now);
+  lifetimes::review(now, placement::is_scouting());
   const os::Guard guard(sites::lock);
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     policy::review_age(site->growth, excess(now, site->first_seen));

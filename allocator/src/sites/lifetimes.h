@@ -53,9 +53,6 @@ struct Survivors {
 };
 
 struct Lifetimes {
-  Deaths deaths;
-  Survivors survivors;
-  uint64_t samples;
   abi::Lifetime measured;
   abi::Lifetime predicted;
   // The mean of the ages reached so far, by the dead and the live alike, at the last census.
@@ -63,6 +60,9 @@ struct Lifetimes {
   bool mostly_dead;
   bool was_measured;  // at any time
   bool in_survey;
+  uint64_t samples;
+  Deaths deaths;
+  Survivors survivors;
 
   abi::Lifetime expected() const {
     return measured != abi::Lifetime::kUnknown ? measured : predicted;

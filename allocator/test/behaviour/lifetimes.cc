@@ -74,13 +74,16 @@ TEST(objects_that_are_freed_at_once_are_in_the_shortest_class) {
 
 TEST(a_routed_site_is_immortal_until_its_watched_objects_are_freed) {
   Leak leak(kKeptBytes);
-  leak.grow_until_watched();
-  const size_t first_watched = leak.size();
-  leak.grow(16 * kMiB);
+  grow_heap();
+  size_t watched_steps = 0;
+  CHECK(eventually([&] {  // from one place, so that it is one site
+    leak.grow(512 * kKiB);
+    return backing_of(leak.newest()) != Backing::kOther && ++watched_steps == 32;
+  }));
   CHECK(eventually([] { return site_of(kKeptBytes).measured == Lifetime::kImmortal; }));
   CHECK(eventually([] { return lifetime_class(Lifetime::kImmortal).live_bytes >= 16 * kMiB; }));
 
-  for (size_t index = first_watched; index < leak.size(); ++index) {
+  for (size_t index = 0; index < leak.size(); ++index) {
     if (backing_of(leak[index]) != Backing::kOther) free(leak[index]);
   }
   CHECK(eventually([] {

@@ -150,11 +150,26 @@ TEST(fruitless_scouting_takes_an_ever_smaller_share_of_the_time) {
   ClassHistory history{};
   size_t seconds = 0;
   for (Millis now = kSecond; now < 3600 * kSecond; now += kSecond) {
-    review_scouting(history, false, now);
+    review_scouting(history, {}, false, now);
     start_scouting(history, now);
     seconds += history.scouting ? 1 : 0;
   }
   CHECK(seconds >= 10 && seconds <= 20);
+}
+
+TEST(scouting_waits_out_slow_swings_but_not_many_allocations) {
+  const auto seconds_scouted = [](float per_second) {
+    ClassHistory history{};
+    history.fragmented = true;
+    Traffic traffic;
+    traffic.add({}, per_second);
+    Millis now = 0;
+    for (start_scouting(history, now); history.scouting;) {
+      review_scouting(history, traffic, true, now += kSecond);
+    }
+    return now / kSecond;
+  };
+  CHECK(seconds_scouted(100'000) == 300 && seconds_scouted(20'000'000) == 25);
 }
 
 TEST(scouted_samples_are_few_and_count_the_strangers_without_bias) {
