@@ -7,8 +7,8 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 
-#include "os/clock.h"
 #include "os/clone.h"
 #include "os/memory.h"
 #include "os/pause_hold.h"
@@ -35,7 +35,8 @@ struct Errand {
   Scope scope;
   Work work;
   void* context;
-  Verdict verdict;  // at all times what holds if the tracer is killed
+  Published<bool> is_working;
+  Verdict verdict;
   Hold hold;
 };
 
@@ -85,9 +86,10 @@ bool set_up_tracer() {
   return true;
 }
 
-void set_verdict(const Verdict& verdict) {
+// The fences keep the work between the two calls, for whoever reads this after a kill.
+void set_working(bool is_working) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  errand->verdict = verdict;
+  errand->is_working.set(is_working);
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
@@ -96,10 +98,11 @@ void tracer_main() {
   Hold& hold = errand->hold;
   const Verdict verdict = hold.stop_all(errand->scope);
   if (!verdict.refuses()) {
-    set_verdict({Outcome::kCutShort, "the tracer was killed during its work"});
+    set_working(true);
     errand->work(errand->context);
   }
-  set_verdict(verdict);
+  errand->verdict = verdict;
+  set_working(false);
   if (!hold.has_stragglers()) {
     hold.prepare_release();
     return;
@@ -127,10 +130,15 @@ void collect_tracer() {
   tracer_id = 0;
 }
 
+// One that only waits for a CPU would need it to die too, and might leave a call unmended.
+bool is_worth_killing() {
+  return errand->is_working.get() || !ThreadStatus(tracer_id, tracer_id).is_runnable();
+}
+
 // Counts waits and not the clock, which also runs while the whole process is stopped or frozen.
 void watch_tracer(Millis patience) {
   for (Millis waited = 0; errand->stage.load(kAcquire) == kBusy; waited += kWatchEvery) {
-    if (waited >= 2 * patience + kLongestStall) {
+    if (waited >= 2 * patience + kLongestStall && is_worth_killing()) {
       kill_tracer();
       collect_tracer();
       return;
@@ -155,6 +163,7 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
   errand->work = work;
   errand->context = context;
   errand->verdict = {Outcome::kSlow, "the tracer was killed before its work"};
+  errand->is_working.set(false);
   errand->hold.forget();
   errand->stage.store(kUninvited, kRelease);
   // With no signal for its end, the program's own waits pass the tracer over.
@@ -166,10 +175,10 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
   invite_tracer(tracer_id);
   change_stage(kUninvited, kBusy);
   watch_tracer(patience);
-
-  const uint64_t began_ns = errand->hold.began_ns();
-  return {errand->verdict.outcome, errand->verdict.reason,
-          began_ns == 0 ? 0 : clock_ns(CLOCK_MONOTONIC) - began_ns};
+  if (errand->is_working.get()) {
+    errand->verdict = {Outcome::kCutShort, "the tracer was killed during its work"};
+  }
+  return {errand->verdict.outcome, errand->verdict.reason, errand->hold.stood_still_ns()};
 }
 
 void tidy() {

@@ -18,7 +18,7 @@ enum class Outcome : uint8_t {
 struct Result {
   Outcome outcome;
   const char* reason;       // a literal, which says why unless the work was done
-  uint64_t stood_still_ns;  // an upper bound; 0 if no thread was disturbed
+  uint64_t stood_still_ns;  // from the first stop to the release; 0 if no thread was disturbed
 };
 
 // Runs in the task that holds the threads, so it can never go on once they do. That task has the

@@ -15,6 +15,7 @@ namespace {
 constexpr Verdict kNotAllowed{Outcome::kForbidden, "ptrace is not allowed"};
 constexpr Verdict kTooSlow{Outcome::kSlow, "the threads did not stop in time"};
 
+constexpr Millis kLongestLook = 50;
 constexpr uint64_t kLookAgainNs = 10'000'000;
 
 Thread::ProcPath task_folder(int process) {
@@ -50,6 +51,11 @@ Verdict Hold::stop_all(const Scope& scope) {
   for (;;) {
     const size_t known = count_;
     if (const Verdict verdict = find_new_threads(); verdict.refuses()) return verdict;
+    // A timed call that a thread has entered since the look would start again, and be that late.
+    if (began_ns_ == 0 && clock_ns(CLOCK_MONOTONIC) - first_look_ns >
+                              max(scope_.patience, kLongestLook) * 1'000'000) {
+      return {Outcome::kSlow, "looking at the threads took too long"};
+    }
     if (const Verdict verdict = seize_found(); verdict.refuses()) return verdict;
     interrupt_seized();
     const uint64_t deadline_ns = max(began_ns_, first_look_ns) + scope_.patience * 1'000'000;
@@ -225,9 +231,21 @@ void Hold::prepare_release() {
   for (size_t index = 0; index < count_; ++index) {
     if (threads_[index].state == State::kStopped) ready(threads_[index], false);
   }
+  ended_ns_ = clock_ns(CLOCK_MONOTONIC);
 }
 
 void Hold::release_stopped() {
+  detach_stopped();
+  ended_ns_ = clock_ns(CLOCK_MONOTONIC);
+}
+
+// The caller's own clock would add its wait for a CPU, behind all the threads that were let go.
+uint64_t Hold::stood_still_ns() const {
+  if (began_ns_ == 0) return 0;
+  return (ended_ns_ != 0 ? ended_ns_ : clock_ns(CLOCK_MONOTONIC)) - began_ns_;
+}
+
+void Hold::detach_stopped() {
   for (size_t index = 0; index < count_; ++index) {
     Held& held = threads_[index];
     if (held.state != State::kStopped) continue;
@@ -240,7 +258,7 @@ void Hold::release_stopped() {
 void Hold::release_stragglers() {
   for (;;) {
     collect_stops();
-    release_stopped();
+    detach_stopped();
     if (!has_stragglers()) return;
     if (!await_news(kLookAgainNs)) notice_end_of_main_thread();
   }

@@ -29,9 +29,9 @@ struct Scope {
 class Hold {
  public:
   Verdict stop_all(const Scope& scope);
-  // When the first thread was told to stop, or 0.
-  uint64_t began_ns() const { return began_ns_; }
-  void forget() { began_ns_ = 0; }
+  // Up to now, if the threads were never readied for release.
+  uint64_t stood_still_ns() const;
+  void forget() { began_ns_ = ended_ns_ = 0; }
 
   // The last thing before the tracer ends.
   void prepare_release();
@@ -61,11 +61,13 @@ class Hold {
   void notice_end_of_main_thread();
   void collect_stops();
   bool holds_every_thread() const;
+  void detach_stopped();
   void ready(Held& held, bool takes_shared_signal);
   bool main_thread_has_signal_due() const;
 
   Scope scope_;
-  uint64_t began_ns_;
+  uint64_t began_ns_;  // when the first thread was told to stop, or 0
+  uint64_t ended_ns_;
   bool spared_thread_exists_;
   size_t count_;
   Held threads_[kMostThreads];  // the main thread comes first

@@ -46,7 +46,7 @@ bool every_call_is_allowed() {
       {SYS_poll, 0},
 #endif
   };
-  for (const auto& each : kCalls) {  // NOLINT(readability-use-anyofallof): no <algorithm> here
+  for (const auto& each : kCalls) {
     const long result = call(each[0], each[1]);
     if (result == -EPERM || result == -EACCES || result == -ENOSYS) return false;
   }

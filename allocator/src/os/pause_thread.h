@@ -29,6 +29,7 @@ class ThreadStatus {
   // It has let go of the program's memory, though the kernel may still count it.
   bool has_ended() const { return text_.field("VmSize:").empty(); }
   bool is_io_worker() const { return text_.field("Name:").trimmed().starts_with("iou-"); }
+  bool is_runnable() const { return text_.field("State:").trimmed().starts_with("R"); }
   bool is_traced() const { return number("TracerPid:") != 0; }
   uint64_t filter_count() const { return number("Seccomp_filters:"); }
   uint64_t id() const { return number("Pid:"); }

@@ -41,8 +41,8 @@ double measure(const char* label, size_t thread_count, size_t pauses, void (*ste
     stopping = true;
   });
   for (std::thread& thread : threads) thread.join();
-  printf("%-26s %6zu %9.3f %9.3f %12.3f\n", label, pauses, percentile_ms(still_ns, 50),
-         percentile_ms(still_ns, 99), percentile_ms(whole_ns, 50));
+  printf("%-26s %6zu %9.3f %9.3f %12.3f %12.3f\n", label, pauses, percentile_ms(still_ns, 50),
+         percentile_ms(still_ns, 99), percentile_ms(whole_ns, 50), percentile_ms(whole_ns, 99));
   return percentile_ms(still_ns, 99);
 }
 
@@ -55,10 +55,11 @@ void wait_for_events() {
 }  // namespace
 
 SCENARIO(measure_pauses) {
-  printf("%-26s %6s %9s %9s %12s\n", "threads", "pauses", "p50 ms", "p99 ms", "call p50 ms");
+  printf("%-26s %6s %9s %9s %12s %12s\n", "threads", "pauses", "p50 ms", "p99 ms", "call p50 ms",
+         "call p99 ms");
   const double few_blocked = measure("4, mostly blocked", 4, 2000, wait_for_events);
   measure("64, mostly blocked", 64, 300, wait_for_events);
-  measure("64, busy", 64, 100, [] {});
+  measure("64, busy", 64, 50, [] {});
   fflush(stdout);
   CHECK_THAT(few_blocked < 2, "p99 with four threads is %.3f ms; the target is under 2",
              few_blocked);
