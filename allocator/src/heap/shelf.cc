@@ -78,6 +78,11 @@ bool put(SmallSpan* span, ShelfTicket* ticket) {
   const os::Guard guard(lock);
   const SmallSpan::Remote late{span->remote.exchange(SmallSpan::kShelved, kAcquireRelease)};
   span->used -= mark_free(span, late.head());
+  if (span->used == 0) {
+    span->remote.store(SmallSpan::kHeld, kRelease);
+    drop_bitmap(span);
+    return false;
+  }
   span->ticket.store(ticket, kRelease);
   ticket->span = span;
   ticket->live_slots.set(span->used);

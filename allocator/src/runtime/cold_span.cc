@@ -58,7 +58,7 @@ policy::Occupancy LiveSlots::describe(policy::PageMask* masks) const {
   return occupancy;
 }
 
-// Only the keeper destroys a watched span, and its address is not used again.
+// Only the keeper destroys a watched span, and its lane never uses the address again.
 bool ColdSpan::is_dead() const {
   return watched ? heap::page_map::span_of(start) != span : span == nullptr;
 }

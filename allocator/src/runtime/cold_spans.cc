@@ -57,7 +57,8 @@ void leave_image(ColdSpan& cold) {
 bool let_go(ColdSpan& cold) {
   if (cold.watched) {
     if (!cold.is_dead()) return false;
-    if (cold.image != nullptr &&
+    // Its lane may have been unmapped since, which clears the tag.
+    if (cold.image != nullptr && heap::page_map::tag_of(cold.start) == heap::page_map::kFreed &&
         heap::arena::lane_containing(cold.start, heap::kSliceBytes) != nullptr) {
       os::replace_with_anonymous(cold.start, heap::kSliceBytes, PROT_READ | PROT_WRITE);
     }

@@ -256,7 +256,7 @@ void Compactor::note_pause(const os::pause::Result& pause) {
     pauses_work_ = true;
     state_ = CompactionState::kReady;
   }
-  const bool is_passing = pause.outcome == Outcome::kUnsafe || pause.outcome == Outcome::kSlow;
+  const bool is_passing = pause.outcome != Outcome::kForbidden;
   if (worked || (is_passing && failed_pauses_ < kMostFailedPauses)) return;
   pauses_work_ = false;
   if (!is_passing) return give_up(CompactionState::kPauseForbidden, kRetryRarely);

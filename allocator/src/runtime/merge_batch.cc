@@ -54,6 +54,16 @@ bool must_wait_for_disk(const ColdSpan& cold) {
   return false;
 }
 
+// The kernel unmaps the target first. If it then runs short of memory, the source is the only copy.
+bool move_over(uintptr_t source, uintptr_t target, size_t bytes) {
+  uint8_t resident[ColdSpan::kMaxPages];
+  while (os::failed(
+      os::call(SYS_mremap, source, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target))) {
+    if (os::call(SYS_mincore, target, bytes, resident) != -ENOMEM) return false;
+  }
+  return true;
+}
+
 // A first merge may also cut a plain mapping in two.
 size_t mappings_to_merge(const ColdSpan& cold, size_t runs) {
   return cold.image != nullptr ? excess(runs, cold.runs()) : runs + 1;
@@ -247,10 +257,7 @@ void MergeBatch::move_into_place(Entry& entry) const {
   for (size_t run = 0; run < runs(); ++run) {
     entry.moves_begun = run + 1;
     entry.cold->maps_a_file.store(true);
-    if (os::failed(os::call(SYS_mremap, entry.staged[run], bytes, bytes,
-                            MREMAP_MAYMOVE | MREMAP_FIXED, entry.cold->start + run * bytes))) {
-      return;
-    }
+    if (!move_over(entry.staged[run], entry.cold->start + run * bytes, bytes)) return;
     entry.moves_done = run + 1;
   }
 }
