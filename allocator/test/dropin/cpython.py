@@ -1,16 +1,19 @@
 """Runs CPython's regression suite under the library, a few modules to a process.
 
-A group that fails is run under glibc too, and counts against the library unless it fails there in
-the same way. Each result is kept in a file, so a run that was interrupted carries on.
+The modules that fail are run under glibc too, and count against the library unless they fail there
+in the same way. Each result is kept in a file, so a run that was interrupted carries on.
 """
 
 import argparse
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,18 +95,20 @@ def all_modules() -> list[str]:
     return [module for module in listed if module not in LEFT_OUT]
 
 
-def compare(suite: Suite, groups: list[list[str]], mode: str) -> bool:
-    results = []
-    differing = []
-    for group in groups:
-        result = suite.result(group, mode)
-        results.append(result)
-        verdict = "ok"
-        if result.status != 0:
-            verdict = "same" if result.agrees_with(suite.result(group, GLIBC)) else "FAIL"
-        if verdict == "FAIL":
-            differing.append(name_of(group))
-        print(f"{verdict:5} {name_of(group)}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
+def differs(suite: Suite, mode: str, group: list[str]) -> bool:
+    result = suite.result(group, mode)
+    verdict = "ok"
+    if result.status != 0:
+        failed = [module for module in group if module in result.failures] or group
+        verdict = "same" if result.agrees_with(suite.result(failed, GLIBC)) else "FAIL"
+    print(f"{verdict:5} {name_of(group)}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
+    return verdict == "FAIL"
+
+
+def compare(suite: Suite, groups: list[list[str]], mode: str, jobs: int) -> bool:
+    with ThreadPoolExecutor(jobs) as pool:
+        differing = sum(pool.map(partial(differs, suite, mode), groups))
+    results = [suite.result(group, mode) for group in groups]
     total = Evidence(
         samples=sum(result.samples for result in results),
         evicted_bytes=sum(result.evicted_bytes for result in results),
@@ -112,7 +117,7 @@ def compare(suite: Suite, groups: list[list[str]], mode: str) -> bool:
     spilling = sum(result.evicted_bytes > 0 for result in results)
     cases = sum(result.cases for result in results)
     print(f"{mode}: {sum(map(len, groups))} modules, {cases} cases, {total}")
-    print(f"{spilling} of {len(groups)} groups spilled, and {len(differing)} differ from glibc")
+    print(f"{spilling} of {len(groups)} groups spilled, and {differing} differ from glibc")
     exercised = total.returned_bytes > 0 if mode == TOLERATE else total.samples > 0 and not spilling
     if not exercised:
         print(f"FAIL  the library did not do what {mode} mode should")
@@ -126,13 +131,17 @@ def main() -> None:
     parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--mode", choices=(TOLERATE, OBSERVE), action="append")
     parser.add_argument("--group-size", type=int, default=10)
+    parser.add_argument("--jobs", type=int, default=3, help="many modules mostly sleep")
     parser.add_argument("modules", nargs="*")
     options = parser.parse_args()
+    # A shell's background job ignores SIGINT, and so would the tests that send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     suite = Suite(options.library, options.witness, options.results)
     modules = options.modules or all_modules()
     size = options.group_size
     groups = [modules[first : first + size] for first in range(0, len(modules), size)]
-    agreed = [compare(suite, groups, mode) for mode in options.mode or (TOLERATE, OBSERVE)]
+    modes = options.mode or (TOLERATE, OBSERVE)
+    agreed = [compare(suite, groups, mode, options.jobs) for mode in modes]
     sys.exit(not all(agreed))
 
 
