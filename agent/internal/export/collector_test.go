@@ -57,6 +57,7 @@ func leaking(id, site string) export.Process {
 		PredictionsExactTotal: 38, PredictionsOneOffTotal: 39, PredictionsWrongTotal: 40,
 	}
 	snapshot.LifetimeClasses = []shm.LifetimeClass{
+		shm.LifetimeUnknown:   {LiveBytes: 45, PredictedBytes: 46},
 		shm.LifetimeOneSecond: {LiveBytes: 41}, shm.LifetimeImmortal: {LiveBytes: 42, PredictedBytes: 43, HugePageBytes: 44},
 	}
 	reading := export.Summarize(snapshot, func([]uint64) string { return site })
@@ -149,8 +150,8 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 		groups = append(groups, pod("web", process))
 	}
 	scrape := scraper(t)
-	if series := strings.Count(scrape(groups...), "\noakum_"); series != 123 {
-		t.Errorf("got %d series, and the documented bound is 123", series)
+	if series := strings.Count(scrape(groups...), "\noakum_"); series != 122 {
+		t.Errorf("got %d series, and the documented bound is 122", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

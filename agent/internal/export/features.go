@@ -83,14 +83,16 @@ var allCounters = func() []figure {
 // Each has a series for every class in which it is above 0.
 var lifetimeGauges = []struct {
 	name, help string
+	first      shm.Lifetime
 	value      func(shm.LifetimeClass) uint64
 }{
 	{"oakum_lifetime_live_bytes", "Live bytes by their site's lifetime class: as measured, or else as predicted.",
-		func(c shm.LifetimeClass) uint64 { return c.LiveBytes }},
+		shm.LifetimeUnknown, func(c shm.LifetimeClass) uint64 { return c.LiveBytes }},
+	// The sites with no prediction are left out, so that there is no series without a model.
 	{"oakum_lifetime_predicted_bytes", "Live bytes by the lifetime class that the model predicted for their site.",
-		func(c shm.LifetimeClass) uint64 { return c.PredictedBytes }},
+		shm.LifetimeTenMilliseconds, func(c shm.LifetimeClass) uint64 { return c.PredictedBytes }},
 	{"oakum_lifetime_huge_page_bytes", "Huge pages packed for a lifetime class.",
-		func(c shm.LifetimeClass) uint64 { return c.HugePageBytes }},
+		shm.LifetimeUnknown, func(c shm.LifetimeClass) uint64 { return c.HugePageBytes }},
 }
 
 // sendFeatures takes a ledger's totals from the first feature's on.
@@ -122,9 +124,9 @@ func (s groupSeries) sendLifetimes(readings []*Reading) {
 				sums[lifetime] += float64(gauge.value(class))
 			}
 		}
-		for lifetime, sum := range sums {
-			if sum > 0 {
-				s.gauge(gauge.name, sum, shm.Lifetime(lifetime).String())
+		for lifetime := gauge.first; lifetime < shm.LifetimeCount; lifetime++ {
+			if sums[lifetime] > 0 {
+				s.gauge(gauge.name, sums[lifetime], lifetime.String())
 			}
 		}
 	}

@@ -46,7 +46,9 @@ func TestAContainerSumsCompactionAndLifetimesButNotItsLongestPause(t *testing.T)
 				PlacedSiteCount: 9, HugePagesPromotedTotal: 10, HugePagesDemotedTotal: 11, HugePagesReleasedTotal: 12,
 				PredictionsExactTotal: 16, PredictionsOneOffTotal: 3, PredictionsWrongTotal: 1,
 			},
-			LifetimeClasses: []shm.LifetimeClass{shm.LifetimeTenSeconds: {LiveBytes: 1, PredictedBytes: 2, HugePageBytes: 2 << 20}},
+			LifetimeClasses: []shm.LifetimeClass{
+				shm.LifetimeUnknown: {PredictedBytes: 9}, shm.LifetimeTenSeconds: {LiveBytes: 1, PredictedBytes: 2, HugePageBytes: 2 << 20},
+			},
 		}}
 	}
 	text, asJSON := render(t, report.ContainerStats([]report.Process{process(2, 1e6), process(1, 15e5)}, time.Now()))

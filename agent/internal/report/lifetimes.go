@@ -34,6 +34,9 @@ func (s *Stats) setLifetimes(snapshot *shm.Snapshot) {
 	s.PredictionsWrongTotal = t.PredictionsWrongTotal
 	s.LifetimeClasses = []LifetimeClass{}
 	for lifetime, class := range snapshot.LifetimeClasses {
+		if !shm.Lifetime(lifetime).Known() {
+			class.PredictedBytes = 0 // the sites with no prediction
+		}
 		if class != (shm.LifetimeClass{}) {
 			s.LifetimeClasses = append(s.LifetimeClasses,
 				LifetimeClass{shm.Lifetime(lifetime).String(), class.LiveBytes, class.PredictedBytes, class.HugePageBytes})

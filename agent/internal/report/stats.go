@@ -249,4 +249,7 @@ func (s *Stats) writeSizeClasses(text *strings.Builder) {
 	if rest := len(classes) - tableSizeClasses; rest > 0 {
 		fmt.Fprintf(text, "--json lists %d more.\n", rest)
 	}
+	if s.CompactionSavedBytes > 0 {
+		text.WriteString("Here, fragmentation includes what compaction saves.\n")
+	}
 }
