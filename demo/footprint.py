@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 KEEPER_THREAD = "oakum"
-# In smaps: a mapping's device and inode, its proportional size, and its privately copied pages.
-MAPPING = re.compile(
-    r"^\w+-\w+ \S+ \w+ (\w+):(\w+) (\d+).*?^Pss: +(\d+).*?^Anonymous: +(\d+)", re.M | re.S
-)
+# A mapping's device and inode. In smaps, also its proportional size and its privately copied pages.
+MAPPING = re.compile(r"^\w+-\w+ \S+ \w+ (\w+):(\w+) (\d+)", re.M)
+SIZED_MAPPING = re.compile(MAPPING.pattern + r".*?^Pss: +(\d+).*?^Anonymous: +(\d+)", re.M | re.S)
 
 FileId = tuple[int, int]  # device and inode
 
@@ -61,14 +60,20 @@ def _own_files(process: Path, spill_directory: Path) -> dict[FileId, Path]:
 
 def _other_shared_bytes(process: Path, counted: dict[FileId, Path]) -> int:
     """Added up, since subtracting thousands of rounded figures from Pss_Shmem is megabytes off."""
-    kib = 0
-    for major, minor, inode, proportional, copied in MAPPING.findall(
-        (process / "smaps").read_text()
-    ):
+
+    def is_other(major: str, minor: str, inode: str) -> bool:
         device = os.makedev(int(major, 16), int(minor, 16))
-        if device in _memory_devices() and (device, int(inode)) not in counted:
-            kib += max(0, int(proportional) - int(copied))
-    return kib * 1024
+        return device in _memory_devices() and (device, int(inode)) not in counted
+
+    # smaps is slow to read, and holds up the process's own calls to mmap.
+    if not any(is_other(*file) for file in set(MAPPING.findall((process / "maps").read_text()))):
+        return 0
+    mappings = SIZED_MAPPING.findall((process / "smaps").read_text())
+    return 1024 * sum(
+        max(0, int(proportional) - int(copied))
+        for *file, proportional, copied in mappings
+        if is_other(*file)
+    )
 
 
 @functools.cache
