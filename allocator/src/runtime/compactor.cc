@@ -20,7 +20,7 @@ constexpr Millis kLeastPatience = kEager ? 10 : 250;
 // A fork waits for the round to end.
 constexpr uint64_t kWorkPerRoundNs = 15'000'000;
 // The program runs this many times as long as each pause took before the next.
-constexpr uint64_t kRunsPerPause = 24;
+constexpr uint64_t kRunsPerPause = kEager ? 3 : 24;
 constexpr uint32_t kMostFailedPauses = 6;
 constexpr Millis kRetrySoon = kEager ? 100 : 5 * kSecond;
 constexpr Millis kRetryRarely = 60 * kSecond;

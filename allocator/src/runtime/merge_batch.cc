@@ -9,7 +9,7 @@ namespace {
 // threads, the work may take as long again, or most of the time paused would be spent on nothing.
 constexpr uint64_t kUsualWorkNs = 800'000;
 constexpr uint64_t kLongestWorkNs = 8'000'000;
-constexpr size_t kFewestSpansPerPause = 4;
+constexpr size_t kSpansInFirstPause = 16;
 
 uintptr_t page_of(const ColdSpan& cold, size_t page) {
   return cold.start + page * os::page_bytes();
@@ -74,7 +74,7 @@ size_t mappings_to_merge(const ColdSpan& cold, size_t runs) {
 MergeBatch::Start MergeBatch::start(ColdSpan* first, const Limits& limits) {
   image_ = nullptr;
   count_ = next_ = mappings_added_ = 0;
-  spans_per_pause_ = max(spans_per_pause_, 4 * kFewestSpansPerPause);
+  spans_per_pause_ = max(spans_per_pause_, kSpansInFirstPause);
   const policy::Occupancy occupancy = gather(first, limits);
   size_t affordable = 0;
   for (; affordable < count_; ++affordable) {
@@ -202,10 +202,10 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
     settle(entries_[index], pause.outcome == os::pause::Outcome::kCutShort);
     if (entries_[index].seen) next_ = index + 1;
   }
-  // What is staged in vain has to be staged again.
+  // What is staged in vain has to be staged again, but one pause that lost the CPU says little.
   if (next_ != first && next_ != count_) {
     const size_t done = next_ - first;
-    spans_per_pause_ = max(next_ == staged_end_ ? done + done / 4 + 1 : done, kFewestSpansPerPause);
+    spans_per_pause_ = max(done + done / 2 + 1, spans_per_pause_ / 4 * 3);
   }
   return {pause, pinned_, false};
 }
