@@ -95,7 +95,12 @@ def main() -> None:
 
     report = Report()
     rows = [
-        [name, "on" if huge else "off", f"{got.footprint_bytes / 1e6:.1f}", f"{got.user_seconds:.1f}"]
+        [
+            name,
+            "on" if huge else "off",
+            f"{got.footprint_bytes / 1e6:.1f}",
+            f"{got.user_seconds:.1f}",
+        ]
         for (name, huge), got in [*runs.items(), (("(no placement)", True), unplaced)]
     ]
     report.add_table("Placement alone", ["predictions", "huge pages", "MB", "user CPU, s"], rows)

@@ -86,19 +86,21 @@ bool Survey::write(const SegmentFile& file) {
                     {abi::SectionKind::kSiteLifetimes, sizeof start, static_cast<uint32_t>(count_),
                      sizeof(abi::SiteLifetime)}};
   uint32_t& crc = start.header.crc32;
-  crc = crc32(reinterpret_cast<const uint8_t*>(&start) + sizeof crc, sizeof start - sizeof crc);
+  uint8_t part[kRecordsPerWrite * sizeof(abi::SiteLifetime)] = {};
+  __builtin_memcpy(part, &start, sizeof start);
+  crc = crc32(part + sizeof crc, sizeof start - sizeof crc);
   for (size_t first = 0; first < count_; first += kRecordsPerWrite) {
-    abi::SiteLifetime records[kRecordsPerWrite];
     const size_t count = min(kRecordsPerWrite, count_ - first);
     {
       const os::Guard guard(sites::lock);
       for (size_t index = 0; index < count; ++index) {
-        records[index] = survey_record_of(*chosen_[first + index]);
+        const abi::SiteLifetime record = survey_record_of(*chosen_[first + index]);
+        __builtin_memcpy(part + index * sizeof record, &record, sizeof record);
       }
     }
-    crc = crc32(reinterpret_cast<const uint8_t*>(records), count * sizeof *records, crc);
-    const size_t offset = sizeof start + first * sizeof *records;
-    if (!file.write_survey(records, count * sizeof *records, offset)) return false;
+    crc = crc32(part, count * sizeof(abi::SiteLifetime), crc);
+    const size_t offset = sizeof start + first * sizeof(abi::SiteLifetime);
+    if (!file.write_survey(part, count * sizeof(abi::SiteLifetime), offset)) return false;
   }
   return file.write_survey(&start, sizeof start, 0);
 }

@@ -132,6 +132,7 @@ TEST(a_page_moves_down_when_its_residual_blocks_are_gone_and_is_released_when_em
   FakeHeap heap;
   const Block residual = heap.half_full_page(Lifetime::kHundredSeconds);
   const Block filler = heap.take(2, Lifetime::kOneSecond);
+  CHECK(filler.spot.page != nullptr && filler.spot.page == residual.spot.page);
   const HugePage& page = *filler.spot.page;
   CHECK(!heap.give_back(residual));
   CHECK(page.lifetime == Lifetime::kTenSeconds && page.residual == page.live);
@@ -141,7 +142,9 @@ TEST(a_page_moves_down_when_its_residual_blocks_are_gone_and_is_released_when_em
 
 TEST(a_closed_page_moves_up_at_each_deadline_until_it_is_immortal) {
   FakeHeap heap;
-  const HugePage& page = *heap.take(31, Lifetime::kOneSecond).spot.page;
+  const Block first = heap.take(31, Lifetime::kOneSecond);
+  CHECK(first.spot.page != nullptr);
+  const HugePage& page = *first.spot.page;
   heap.wait(60 * kSecond);
   CHECK(page.lifetime == Lifetime::kOneSecond);
   heap.take(1, Lifetime::kOneSecond);
