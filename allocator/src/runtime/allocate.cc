@@ -48,6 +48,12 @@ bool is_scouting(ClassSampling& state, SizeClass size_class) {
          state.scout.takes_part_in(spell);
 }
 
+// A rare site whose route leads to a full disk would be stranded as if it had none.
+bool is_stranger(const Route& route) {
+  return !route.common && route.placed == nullptr &&
+         (route.watched == nullptr || !route.watched->growing.get() || heap::arena::refusing.get());
+}
+
 int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
   if (!service::switches.get()->sampling.get()) {
     state.interval_bytes = 0;
@@ -95,7 +101,7 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
   ClassSampling& state = thread.sampling[request.size_class];
   if (state.dense_samples_left != 0) --state.dense_samples_left;
   const Route route = sampling::record(thread, request, address, may_route);
-  if (!route.matched) return sample;
+  if (!route.has_pool()) return sample;
   const Allocation pooled = try_pools(route, request.bytes, will_grow);
   if (pooled.object == nullptr) {
     sampling::record(thread, request, address, false);
@@ -119,7 +125,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   if (may_route && (scouting || (sampled_at == 0 && has_pools(size_class)))) {
     route = sites::routes::match(size_class, caller, thread.walker);
   }
-  if (scouting && (route.matched || !may_route)) {
+  if (scouting && (!may_route || !is_stranger(route))) {
     state.scout.pass();
   } else if (scouting) {
     sampled_at = state.scout.draw(thread.sampler, slot_bytes);
@@ -131,7 +137,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
     result.object = heap::locked_heap::allocate(size_class, grew);
     const sampling::Request request{bytes, slot_bytes, size_class, caller, sampled_at, false};
     if (result.object != nullptr) result = take_sample(thread, request, result, may_route, false);
-  } else if (route.matched) {
+  } else if (route.has_pool()) {
     result = try_pools(route, bytes, false);
   }
   if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};

@@ -85,7 +85,7 @@ sites::routes::Route record(ThreadState& thread, const Request& request, uintptr
   // A large object has tried its placed pool already.
   const bool placed = site->placed && request.size_class != heap::kLargeClass;
   if (may_route && (routed || placed)) {
-    return {routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, true};
+    return {routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, site->common};
   }
   ++samples_total;
   sites::table::add_sample(site, object, request.slot_bytes, probability);

@@ -24,6 +24,7 @@ struct Node {
   std::atomic<NodeIndex> first_child;
   Published<uint32_t> routed_below;
   Published<bool> ends_route;
+  Published<bool> common;
   std::atomic<heap::Pool*> watched;
   std::atomic<heap::Pool*> placed;
 };
@@ -88,6 +89,7 @@ bool change_use(Site* site, bool& use, bool wanted, size_t most_nodes) {
   Node& last = nodes[site->route];
   last.watched.store(site->routed ? site->pool : nullptr, kRelease);
   last.placed.store(site->placed ? site->placed_pool : nullptr, kRelease);
+  last.common.set(site->common);
   const bool in_use = site->routed || site->placed || site->common;
   if (last.ends_route.get() == in_use) return true;
   last.ends_route.set(in_use);
@@ -123,7 +125,7 @@ Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
     if (node.ends_route.get()) {
-      found = {node.watched.load(kAcquire), node.placed.load(kAcquire), true};
+      found = {node.watched.load(kAcquire), node.placed.load(kAcquire), node.common.get()};
       if (node.routed_below.get() == 1) break;
     }
     if (!walker.step(frame, node.step)) break;

@@ -19,7 +19,9 @@ void set_common(Site* site, bool common);
 struct Route {
   heap::Pool* watched;
   heap::Pool* placed;
-  bool matched;
+  bool common;
+
+  bool has_pool() const { return watched != nullptr || placed != nullptr; }
 };
 
 // Lock-free.

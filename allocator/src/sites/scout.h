@@ -1,7 +1,7 @@
 // Finds the rare callers of a size class, which a byte sampler would take millions of objects to.
 //
-// While a class is scouted, its common sites have routes, and any call that matches no route is a
-// stranger. Strangers are sampled apart from the rest, as densely as makes about one sample in
+// While a class is scouted, its common sites have routes, and any other call that no pool takes
+// is a stranger. Strangers are sampled apart from the rest, as densely as makes about one sample in
 // 2,000 of the class's allocations. Each draw is made at a known interval, so estimates stay
 // unbiased.
 #pragma once

@@ -161,8 +161,9 @@ void check_aborts(void (*misuse)(), const char* message) {
 TEST_WITH(a_rare_site_is_kept_together_from_the_first_flood, ALONE) {
   grow_heap();
   next_totals();
+  // Left alone, each would have a span to itself. They come to enough for their site to be routed.
   Heap heap(256);
-  heap.rise(128 * kMiB, 2000);  // left alone, each would have a span to itself
+  heap.rise(256 * kMiB, 1500);
   CHECK_THAT(heap.slices_from(0) < heap.count() / 2, "%zu objects are in %zu spans", heap.count(),
              heap.slices_from(0));
 }
@@ -212,7 +213,7 @@ TEST_WITH(a_placed_object_behaves_like_any_other, ALONE) {
   CHECK(succeeds(start_child([&] {
     CHECK(heap.is_intact());
     heap.free_kept();
-    grow_heap();
+    zeroed_from<3>(2 * kSwingBytes);  // more than it has idle, so that its keeper starts
     CHECK(eventually([] { return totals().huge_pages_released_total != 0; }));
     for (int count = 0; count < 1000; ++count) heap.keep();
     CHECK(heap.is_intact());
