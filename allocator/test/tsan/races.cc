@@ -93,6 +93,10 @@ TEST_WITH(routing_and_spilling_have_no_race, SPILL_AT_ONCE) {
   trade_until(has_spilled_and_read_back, [] { mallinfo2(); });
 }
 
+TEST_WITH(shelving_spans_has_no_race, "OAKUM_SPILL_LIMIT=0") {
+  trade_until([] { return totals().compaction_saved_bytes != 0; }, [] { sleep_ms(30); });
+}
+
 TEST_WITH(preparing_for_a_fork_has_no_race, SPILL_AT_ONCE) {
   trade_until(has_spilled_and_read_back, [] {
     runtime::before_fork();

@@ -1,11 +1,12 @@
 // What the allocator has to do differently for ThreadSanitizer to follow it. This takes the place
-// of os/thread.cc and entry/startup.cc.
+// of os/thread.cc, os/pause.cc and entry/startup.cc.
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "entry/exports.h"
 #include "os/lock.h"
+#include "os/pause.h"
 #include "os/thread.h"
 
 namespace oakum {
@@ -33,6 +34,12 @@ void os::name_this_thread(const char* name) { pthread_setname_np(pthread_self(),
 
 // Its reports need standard error.
 long os::leave_descriptor_table() { return 0; }
+
+// It cannot follow a task that borrows a thread's local words, so spans are shelved but not merged.
+os::pause::Result os::pause::run(Work, void*, int, Millis) {
+  return {Outcome::kForbidden, "under ThreadSanitizer", 0};
+}
+void os::pause::tidy() {}
 
 }  // namespace oakum
 
