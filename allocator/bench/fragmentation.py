@@ -45,7 +45,7 @@ def workload(name: str, built: Path, options: argparse.Namespace) -> Workload:
         return Workload(name, partial(fragmenting.eviction, options.scale), options.wait or 60)
     size = SPARSE_OBJECT_BYTES[name]
     sparse = partial(fragmenting.sparse, built, options.scale, size, options.touches)
-    return Workload(name, sparse, options.wait or 60)
+    return Workload(name, sparse, options.wait or 120)
 
 
 def verdicts(name: str, results: Results) -> Iterator[tuple[str, float, float]]:
