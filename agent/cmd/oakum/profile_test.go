@@ -36,6 +36,13 @@ func TestARealHeapCanBeSavedAndPulledAsAProfile(t *testing.T) {
 		body, err := scrapeURL(url)
 		return complainUnlessItNamesTheLeak([]byte(body), err)
 	})
+	eventually(t, func() string {
+		body, err := scrapeURL(url + "?lifetimes=true")
+		if heap, _ := profile.ParseData([]byte(body)); heap == nil || !strings.Contains(heap.String(), "lifetime:") {
+			return fmt.Sprintf("got %v: %v", heap, err)
+		}
+		return ""
+	})
 }
 
 func TestASidecarRefusesToServeTheAPI(t *testing.T) {

@@ -47,6 +47,11 @@ func TestARealProcessGetsPredictionsFromALateModelAndStillObeysTheKillSwitch(t *
 		return nil
 	})
 	agent.awaitAbove(t, "oakum_agent_predictions_total", 0)
+	lean, err := agent.source.(source).ProfileWithoutLifetimes(t.Context(), appKey)
+	must(t, err)
+	if sites, err := profile.ReadSurvey(lean); len(sites) > 0 || err != nil {
+		t.Errorf("a collector's profile has %v, %v", sites, err)
+	}
 
 	pods.set(withKillSwitch(pod, discover.On))
 	agent.await(t, `oakum_processes mode="observe"`, 1)

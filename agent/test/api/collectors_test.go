@@ -42,6 +42,7 @@ func (w *world) testCollectors(t *testing.T) {
 		{collector, "/debug/pprof/allocs?namespace=bank&pod=vault&container=app", "[bank/vault in_vault 64]"},
 		{collector, "/debug/pprof/heap?container=proxy", "[]"},
 		{viewer, "/debug/pprof/heap", "[shop/web in_web 64]"},
+		{viewer, "/debug/pprof/heap?lifetimes=true", "[shop/web in_web 64 shop/web surveyed 0]"},
 		{viewer, "/debug/pprof/heap?namespace=bank", "403 Forbidden"},
 		{viewer, "/debug/pprof/heap?pod=vault", "400 Bad Request"},
 		{"", "/debug/pprof/heap", "401 Unauthorized"},

@@ -83,9 +83,18 @@ func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]
 	if _, err := s.Report(ctx, key, previous); err != nil {
 		return nil, err
 	}
+	return heapOf(key, shm.SiteLifetime{Measured: shm.LifetimeImmortal})
+}
+
+func (s source) ProfileWithoutLifetimes(_ context.Context, key insight.Key) ([]byte, error) {
+	return heapOf(key)
+}
+
+func heapOf(key insight.Key, survey ...shm.SiteLifetime) ([]byte, error) {
 	var file bytes.Buffer
 	err := profile.Write(&file, profile.Process{
-		Snapshot: &shm.Snapshot{Sites: []shm.Site{{LiveBytes: liveBytes}}}, Frames: [][]symbolize.Frame{{{Function: "in_" + key.Pod}}},
+		Snapshot: &shm.Snapshot{Sites: []shm.Site{{LiveBytes: liveBytes}}, Survey: survey},
+		Frames:   [][]symbolize.Frame{{{Function: "in_" + key.Pod}}, {{Function: "surveyed", Offset: 1}}}[:1+len(survey)],
 	})
 	return file.Bytes(), err
 }

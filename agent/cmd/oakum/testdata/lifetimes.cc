@@ -1,5 +1,6 @@
-// Has short-lived and longer-lived objects, for about two minutes. Built with -DNEXT_VERSION, it makes
-// each kind only once, too seldom for it to be measured, and by way of a function that is new.
+// Has short-lived and longer-lived objects, for about two minutes. Built with -DNEXT_VERSION, it
+// makes each kind only once, too seldom for it to be measured, and by way of a function that is
+// new.
 #include <unistd.h>
 
 #include <cstdlib>

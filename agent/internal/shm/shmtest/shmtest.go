@@ -25,7 +25,8 @@ func Segment(snapshots ...*shm.Snapshot) []byte {
 		slots = append(slots, Slot(max(snapshot.Sequence, 1), Sections(snapshot)...))
 	}
 	if survey := snapshots[0].Survey; survey != nil {
-		slots = append(append(slots, nil)[:2], Slot(1, Section{shm.SectionKindSiteLifetimes, len(survey), Encode(survey)}))
+		slots = append(slots, nil)[:2]
+		slots = append(slots, Slot(1, Section{shm.SectionKindSiteLifetimes, len(survey), Encode(survey)}))
 	}
 	return Assemble(snapshots[0].Header, slots...)
 }
