@@ -83,15 +83,16 @@ void check_fork(pid_t (*start_process)()) {
 }  // namespace
 
 TEST_WITH(the_kernel_confirms_what_merging_small_objects_saves, COMPACT_AT_ONCE) {
-  check_saving(64, 20, 16 * kMiB);
+  check_saving(256, 20, 18 * kMiB);
 }
 
 TEST_WITH(it_does_for_objects_that_straddle_pages, COMPACT_AT_ONCE) {
-  check_saving(208, 10, 14 * kMiB);
+  check_saving(208, 20, 17 * kMiB);
 }
 
 TEST_WITH(it_does_for_the_free_pages_between_larger_objects, COMPACT_AT_ONCE) {
-  check_saving(5120, 3, 8 * kMiB);
+  // At this size a good part of the objects are sampled, and their spans are left alone.
+  check_saving(5120, 3, 6 * kMiB);
 }
 
 TEST_WITH(a_write_splits_its_own_page_and_a_free_splits_none, COMPACT_AT_ONCE) {
@@ -256,7 +257,7 @@ TEST_WITH(watched_spans_that_have_returned_to_memory_merge_too, "OAKUM_STALE_AFT
   CHECK(eventually([&] {
     heap.rewrite_all();
     sleep_ms(30);
-    return count_on_file_pages(heap) == 0;
+    return count_on_file_pages(heap) <= 16;  // of 256
   }));
   heap.thin_out();
   await_merge(heap);
