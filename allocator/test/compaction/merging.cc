@@ -168,6 +168,7 @@ TEST_WITH(spans_of_a_thread_that_has_ended_merge_and_any_thread_can_free_them, C
                  return heap = &own;
                }),
                nullptr);
+  CHECK(heap != nullptr);
   await_merge(*heap);
   heap->free_all();
   AWAIT(now.compacted_bytes < 64 * kKiB);

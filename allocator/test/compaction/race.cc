@@ -24,6 +24,7 @@ void* write_hot_objects(void*) {
   for (size_t index = 0; index < heap->size() && count < 1 << 16; ++index) {
     if (is_hot(index)) hot[count++] = index;
   }
+  CHECK(count != 0);
   for (size_t next = 0; goes_on(); usleep(200)) {
     for (size_t step = 0; step < 1024; ++step) heap->rewrite(hot[next++ % count]);
   }
