@@ -82,9 +82,9 @@ MergeBatch::Start MergeBatch::start(ColdSpan* first, const Limits& limits) {
     if (mappings_added_ + needed > limits.mappings) break;
     mappings_added_ += needed;
   }
-  if (affordable == 0) return count_ == 0 ? Start::kNothingToGain : Start::kOutOfMappings;
+  const Start if_in_vain = affordable < count_ ? Start::kOutOfMappings : Start::kNothingToGain;
   count_ = affordable;
-  if (!plan(occupancy)) return Start::kNothingToGain;
+  if (count_ == 0 || !plan(occupancy)) return if_in_vain;
   image_ = images::create(plan_.pages(), limits.may_use_disk);
   if (image_ == nullptr) return Start::kNoBacking;
   fill_image();

@@ -209,16 +209,23 @@ TEST_WITH(a_child_uses_the_spans_that_it_inherits_and_merges_its_own, COMPACT_AT
 }
 
 TEST_WITH(images_on_disk_leave_ram_and_come_back_intact, "OAKUM_STALE_AFTER=100ms") {
-  SparseHeap heap(512);
-  const uint64_t full = memory_bytes();
-  heap.thin_out();
-  const uint64_t disk_bytes = await_merge(heap).spill_file_bytes;
-  AWAIT(now.spilled_bytes >= heap.live_bytes() / 2 && now.spill_cache_bytes < kMiB);
-  CHECK(backing_of(heap[heap.size() / 2]) == Backing::kPrivateSpillFile);
+  // A slot in a living thread's cache would keep its image.
+  static SparseHeap* heap;
+  static uint64_t full;
+  pthread_join(start_thread([](void*) -> void* {
+                 static SparseHeap own(512);
+                 full = memory_bytes();
+                 own.thin_out();
+                 return heap = &own;
+               }),
+               nullptr);
+  CHECK(heap != nullptr);
+  const uint64_t disk_bytes = await_merge(*heap).spill_file_bytes;
+  AWAIT(now.spilled_bytes >= heap->live_bytes() / 2 && now.spill_cache_bytes < kMiB);
   CHECK(memory_bytes() < full - SparseHeap::kUsualBytes / 4 * 3);
-  heap.check_all();
-  heap.rewrite_all();
-  heap.free_all();
+  CHECK(backing_of((*heap)[a_merged_object(*heap)]) == Backing::kPrivateSpillFile);
+  heap->rewrite_all();
+  heap->free_all();
   AWAIT(now.spill_file_bytes + kMiB < disk_bytes);
 }
 

@@ -50,7 +50,8 @@ void check_a_forked_child() {
 }
 
 void race_once(uint64_t keep_one_in, size_t bytes) {
-  SparseHeap sparse(256, bytes);
+  // The alignment keeps a site that grows again and again out of the watched heap.
+  SparseHeap sparse(512, bytes, [](size_t size) { return aligned_alloc(512, size); });
   sparse.thin_out(keep_one_in);
   heap = &sparse;
   stopping = false;
@@ -58,7 +59,7 @@ void race_once(uint64_t keep_one_in, size_t bytes) {
 
   Racers racers;
   racers.start(
-      [](size_t wanted) { return wanted <= 256 ? heap->take(heap->size() / 2) : nullptr; });
+      [](size_t wanted) { return wanted <= 512 ? heap->take(heap->size() / 2) : nullptr; });
   const pthread_t writers[] = {start_thread(write_hot_objects), start_thread(write_warm_objects)};
   uint64_t polls = 0;
   await_totals("the heap merged", [&](const abi::Totals& now) {
@@ -77,9 +78,9 @@ void race() {
   const char* setting = getenv("MERGED_PAGES");
   const uint64_t wanted = setting != nullptr ? strtoull(setting, nullptr, 10) : 4000;
   const size_t bytes = wanted < 100'000 ? SparseHeap::kUsualBytes : 128 * kMiB;
-  // With one in ten, a span merges in several runs.
+  // With one in six, a span merges in several runs.
   for (size_t round = 0; totals().merged_pages_total < wanted; ++round) {
-    race_once(round % 4 == 0 ? 10 : 24, bytes);
+    race_once(round % 4 == 0 ? 6 : 12, bytes);
   }
   const abi::Totals end = next_totals();
   printf(

@@ -17,8 +17,11 @@ class SparseHeap {
   // Small enough that its site is not routed.
   static constexpr size_t kUsualBytes = 16 * kMiB;
 
-  explicit SparseHeap(size_t object_bytes, size_t bytes = kUsualBytes)
-      : words_(object_bytes / sizeof(uint64_t)), capacity_(bytes / object_bytes) {
+  explicit SparseHeap(size_t object_bytes, size_t bytes = kUsualBytes,
+                      void* (*allocate)(size_t) = malloc)
+      : allocate_(allocate),
+        words_(object_bytes / sizeof(uint64_t)),
+        capacity_(bytes / object_bytes) {
     void* table = mmap(nullptr, capacity_ * sizeof(Object), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     CHECK(table != MAP_FAILED);
@@ -32,7 +35,7 @@ class SparseHeap {
   // Not inlined, so that all the objects are one site's.
   __attribute__((noinline)) void fill() {
     for (; count_ < capacity_; ++count_) {
-      objects_[count_] = {static_cast<uint64_t*>(malloc(words_ * sizeof(uint64_t))), 0};
+      objects_[count_] = {static_cast<uint64_t*>(allocate_(words_ * sizeof(uint64_t))), 0};
       CHECK(objects_[count_].words != nullptr);
       write(count_);
     }
@@ -100,6 +103,7 @@ class SparseHeap {
     for (size_t word = 0; word < words_; ++word) object.words[word] = expected(object, word);
   }
 
+  void* (*allocate_)(size_t);
   size_t words_;
   size_t capacity_;
   size_t count_ = 0;
