@@ -66,10 +66,16 @@ bool run_batch() {
   const Ticket available = submitted.load(kAcquire);
   if (first == available) return false;
   behind_since.set(os::monotonic_ms());
-  heap::arena::writing_back.set(true);
-  heap::arena::supplied_bell.ring();
+  // A hole is quickly made, but many in a row would leave a program that is loading data with cold
+  // pages, and so major faults.
+  const bool is_punch = jobs[first % kQueueSize].kind == Job::kPunch;
+  const Ticket last = is_punch ? first + 1 : available;
+  if (!is_punch) {
+    heap::arena::writing_back.set(true);
+    heap::arena::supplied_bell.ring();
+  }
   Ticket end = first;
-  for (size_t bytes = 0; end != available && bytes < kBatchBytes; ++end) {
+  for (size_t bytes = 0; end != last && bytes < kBatchBytes; ++end) {
     const Job& job = jobs[end % kQueueSize];
     if (writes_back(job)) file().start_write_back(job.file_offset, job.bytes);
     bytes += job.bytes;
