@@ -2,7 +2,8 @@
 
 #include <linux/major.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
+
+#include "os/memory.h"
 
 namespace oakum::os::pause {
 namespace {
@@ -21,10 +22,24 @@ FileKind kind_of_device(uint64_t device) {
   return is_terminal ? FileKind::kTerminal : FileKind::kOther;
 }
 
-size_t copy_by_kernel(long number, uintptr_t ours, uintptr_t theirs, size_t bytes) {
-  const iovec local{pointer_to(ours), bytes};
-  const iovec remote{pointer_to(theirs), bytes};
-  return max(call(number, process_id(), &local, 1, &remote, 1, 0), 0L);
+// Through a pipe, so that a bad address ends the copy and not the tracer. The default seccomp
+// profile of containerd 1.6 allows ptrace, but not process_vm_readv.
+size_t copy_by_kernel(uintptr_t to, uintptr_t from, size_t bytes) {
+  int ends[2] = {};
+  if (call(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK) != 0) return 0;
+  size_t copied = 0;
+  while (copied < bytes) {
+    const uintptr_t source = from + copied;
+    const auto piece =
+        static_cast<long>(min(bytes - copied, kSmallestPageBytes - source % kSmallestPageBytes));
+    if (call(SYS_write, ends[1], source, piece) != piece ||
+        call(SYS_read, ends[0], to + copied, piece) != piece) {
+      break;
+    }
+    copied += piece;
+  }
+  for (const int end : ends) call(SYS_close, end);
+  return copied;
 }
 
 }  // namespace
@@ -72,11 +87,11 @@ bool Thread::is_stream_socket(uint64_t descriptor) const {
 }
 
 size_t copy_from_program(void* to, uintptr_t from, size_t bytes) {
-  return copy_by_kernel(SYS_process_vm_readv, address_of(to), from, bytes);
+  return copy_by_kernel(address_of(to), from, bytes);
 }
 
 size_t copy_to_program(uintptr_t to, const void* from, size_t bytes) {
-  return copy_by_kernel(SYS_process_vm_writev, address_of(from), to, bytes);
+  return copy_by_kernel(to, address_of(from), bytes);
 }
 
 }  // namespace oakum::os::pause
