@@ -62,12 +62,13 @@ TEST(inherited_filter_that_traps_at_ptrace_runs_no_handler) {
 }
 
 TEST(inherited_filter_that_denies_a_lesser_call_prevents_a_pause) {
-  answer_call(SYS_process_vm_writev, SECCOMP_RET_ERRNO | EPERM);
+  answer_call(SYS_getxattr, SECCOMP_RET_ERRNO | EPERM);
   check_forbidden("forbids ptrace");
 }
 
 TEST(pause_works_for_an_ordinary_user_under_a_filter_like_a_container_runtimes) {
-  for (const uint32_t denied : {SYS_kcmp, SYS_pidfd_getfd, SYS_userfaultfd, SYS_unshare}) {
+  for (const uint32_t denied : {SYS_kcmp, SYS_pidfd_getfd, SYS_userfaultfd, SYS_unshare,
+                                SYS_process_vm_readv, SYS_process_vm_writev}) {
     answer_call(denied, SECCOMP_RET_ERRNO | EPERM);
   }
   answer_call(SYS_clone3, SECCOMP_RET_ERRNO | ENOSYS);
