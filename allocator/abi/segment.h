@@ -7,6 +7,8 @@
 // After the two comes the survey slot: one snapshot of the same form, with only a kSiteLifetimes
 // section, rewritten in place every few seconds. A reader that finds it torn tries again later.
 //
+// A reader may ask for a scan by writing a ScanRequest at kScanRequestOffset.
+//
 // Integers are little-endian and structs have no implicit padding. Within one version, records only
 // gain fields at their end and snapshots only gain sections: a reader skips what it does not know,
 // and takes fields that a shorter record lacks as zero. The Go types are generated from this file.
@@ -16,10 +18,12 @@
 
 namespace oakum::abi {
 
-constexpr uint64_t kSegmentMagic = 0x5453'4d55'4b41'4f7f;  // "\x7fOAKUMST"
-constexpr uint64_t kControlMagic = 0x5443'4d55'4b41'4f7f;  // "\x7fOAKUMCT"
+constexpr uint64_t kSegmentMagic = 0x5453'4d55'4b41'4f7f;      // "\x7fOAKUMST"
+constexpr uint64_t kControlMagic = 0x5443'4d55'4b41'4f7f;      // "\x7fOAKUMCT"
+constexpr uint64_t kScanRequestMagic = 0x5152'4d55'4b41'4f7f;  // "\x7fOAKUMRQ"
 constexpr uint32_t kVersion = 1;
 
+constexpr uint32_t kScanRequestOffset = 2048;
 constexpr uint32_t kFirstSlotOffset = 4096;
 constexpr uint32_t kSlotBytes = 524288;
 constexpr uint32_t kMaxSections = 64;
@@ -50,6 +54,7 @@ enum class Mode : uint32_t {
   kUnset = 0,
   kObserve = 1,
   kTolerate = 2,
+  kReclaim = 3,
 };
 
 // Whether newly leaked memory can leave RAM and, if it cannot, why.
@@ -86,6 +91,28 @@ enum class CompactionState : uint32_t {
   kMemoryPinned = 6,    // pages may be locked, protected or pinned for I/O
   kOutOfMappings = 7,   // its share of vm.max_map_count is spent
   kNoBacking = 8,       // no file could be had for the merged pages
+};
+
+// How the last attempt at a reachability scan ended.
+enum class ScanState : uint32_t {
+  kUnknown = 0,  // an older allocator
+  kNotYet = 1,
+  kDone = 2,
+  kOff = 3,             // observe mode, the kill switch, or OAKUM_SCAN=off
+  kPauseForbidden = 4,  // these three are as in CompactionState
+  kPauseUnsafe = 5,
+  kPauseSlow = 6,
+  kNoHeadroom = 7,     // the snapshot might have taken the process past its limit or target
+  kNoSnapshot = 8,     // no process, memory or mapping could be had for it
+  kRootsHidden = 9,    // some of the program's memory could not be put in the snapshot, or read
+  kMarkerFailed = 10,  // it was killed, stalled or returned nonsense
+  kCannotSave = 11,    // the proof stands, but the snapshot could not be written
+};
+
+enum class QuarantineState : uint32_t {
+  kOff = 0,
+  kProtecting = 1,
+  kOverflowing = 2,  // marks cannot keep it within its bound, so memory is reused unchecked
 };
 
 // The bound under which 95% of a site's objects die.
@@ -231,6 +258,28 @@ struct Totals {
   uint64_t predictions_exact_total;
   uint64_t predictions_one_off_total;
   uint64_t predictions_wrong_total;
+
+  ScanState scan_state;
+  QuarantineState quarantine_state;
+  uint64_t answered_request;  // the id of the last ScanRequest that was carried out or refused
+  uint64_t scans_total;       // that were completed
+  uint64_t scans_skipped_total;
+  uint64_t scan_cpu_ns_total;  // the markers'
+  // Of the last completed scan; proved_uptime_ms is 0 if there was none.
+  uint64_t proved_uptime_ms;
+  uint64_t scan_pause_ns;
+  uint64_t reachable_bytes;  // by slot size, like live_bytes
+  uint64_t unreachable_bytes;
+  uint64_t unreachable_objects;
+  uint64_t reachable_stale_bytes;
+
+  uint64_t reclaimed_bytes_total;
+  uint64_t reclaimed_objects_total;
+
+  uint64_t quarantined_bytes;  // freed and not yet reusable; no part of live_bytes
+  uint64_t dangling_bytes;     // the part of them that the last mark found a pointer to
+  uint64_t double_frees_total;
+  uint64_t released_unchecked_bytes_total;  // left the quarantine while it overflowed
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -281,6 +330,12 @@ struct Site {
   // The share of each large object's pages that the program touches, judged by those from before
   // the site was routed. In thousandths; 0 if not known.
   uint64_t touched_per_mille;
+
+  // As of Totals::proved_uptime_ms. Exact for watched objects, and estimated for the rest.
+  uint64_t unreachable_bytes;
+  uint64_t reachable_stale_bytes;
+  uint64_t reclaimed_bytes_total;
+  uint64_t dangling_bytes;  // freed, and held in quarantine by a pointer
 };
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half
@@ -306,6 +361,16 @@ struct Module {
   uint32_t build_id_bytes;
   uint32_t reserved;
   uint8_t build_id[kMaxBuildIdBytes];
+};
+
+constexpr uint32_t kScanAndSave = 1;  // also keep the snapshot, for marking elsewhere
+
+// The process reads this about once a second, and acts on each id once.
+struct ScanRequest {
+  uint64_t magic;
+  uint64_t id;  // above Totals::answered_request
+  uint32_t flags;
+  uint32_t reserved;
 };
 
 // The start of the control file. The agent replaces it by rename, and every process that shares the

@@ -2,10 +2,12 @@
 
 package shm
 
-const SegmentMagic = 0x5453_4d55_4b41_4f7f // "\x7fOAKUMST"
-const ControlMagic = 0x5443_4d55_4b41_4f7f // "\x7fOAKUMCT"
+const SegmentMagic = 0x5453_4d55_4b41_4f7f     // "\x7fOAKUMST"
+const ControlMagic = 0x5443_4d55_4b41_4f7f     // "\x7fOAKUMCT"
+const ScanRequestMagic = 0x5152_4d55_4b41_4f7f // "\x7fOAKUMRQ"
 const Version = 1
 
+const ScanRequestOffset = 2048
 const FirstSlotOffset = 4096
 const SlotBytes = 524288
 const MaxSections = 64
@@ -39,6 +41,7 @@ const (
 	ModeUnset    Mode = 0
 	ModeObserve  Mode = 1
 	ModeTolerate Mode = 2
+	ModeReclaim  Mode = 3
 )
 
 func (v Mode) String() string {
@@ -49,6 +52,8 @@ func (v Mode) String() string {
 		return "observe"
 	case ModeTolerate:
 		return "tolerate"
+	case ModeReclaim:
+		return "reclaim"
 	}
 	return "unknown"
 }
@@ -159,6 +164,74 @@ func (v CompactionState) String() string {
 		return "out_of_mappings"
 	case CompactionStateNoBacking:
 		return "no_backing"
+	}
+	return "unknown"
+}
+
+// How the last attempt at a reachability scan ended.
+type ScanState uint32
+
+const (
+	ScanStateUnknown        ScanState = 0 // an older allocator
+	ScanStateNotYet         ScanState = 1
+	ScanStateDone           ScanState = 2
+	ScanStateOff            ScanState = 3 // observe mode, the kill switch, or OAKUM_SCAN=off
+	ScanStatePauseForbidden ScanState = 4 // these three are as in CompactionState
+	ScanStatePauseUnsafe    ScanState = 5
+	ScanStatePauseSlow      ScanState = 6
+	ScanStateNoHeadroom     ScanState = 7  // the snapshot might have taken the process past its limit or target
+	ScanStateNoSnapshot     ScanState = 8  // no process, memory or mapping could be had for it
+	ScanStateRootsHidden    ScanState = 9  // some of the program's memory could not be put in the snapshot, or read
+	ScanStateMarkerFailed   ScanState = 10 // it was killed, stalled or returned nonsense
+	ScanStateCannotSave     ScanState = 11 // the proof stands, but the snapshot could not be written
+)
+
+func (v ScanState) String() string {
+	switch v {
+	case ScanStateUnknown:
+		return "unknown"
+	case ScanStateNotYet:
+		return "not_yet"
+	case ScanStateDone:
+		return "done"
+	case ScanStateOff:
+		return "off"
+	case ScanStatePauseForbidden:
+		return "pause_forbidden"
+	case ScanStatePauseUnsafe:
+		return "pause_unsafe"
+	case ScanStatePauseSlow:
+		return "pause_slow"
+	case ScanStateNoHeadroom:
+		return "no_headroom"
+	case ScanStateNoSnapshot:
+		return "no_snapshot"
+	case ScanStateRootsHidden:
+		return "roots_hidden"
+	case ScanStateMarkerFailed:
+		return "marker_failed"
+	case ScanStateCannotSave:
+		return "cannot_save"
+	}
+	return "unknown"
+}
+
+type QuarantineState uint32
+
+const (
+	QuarantineStateOff         QuarantineState = 0
+	QuarantineStateProtecting  QuarantineState = 1
+	QuarantineStateOverflowing QuarantineState = 2 // marks cannot keep it within its bound, so memory is reused unchecked
+)
+
+func (v QuarantineState) String() string {
+	switch v {
+	case QuarantineStateOff:
+		return "off"
+	case QuarantineStateProtecting:
+		return "protecting"
+	case QuarantineStateOverflowing:
+		return "overflowing"
 	}
 	return "unknown"
 }
@@ -357,6 +430,28 @@ type Totals struct {
 	PredictionsExactTotal  uint64
 	PredictionsOneOffTotal uint64
 	PredictionsWrongTotal  uint64
+
+	ScanState         ScanState
+	QuarantineState   QuarantineState
+	AnsweredRequest   uint64 // the id of the last ScanRequest that was carried out or refused
+	ScansTotal        uint64 // that were completed
+	ScansSkippedTotal uint64
+	ScanCPUNsTotal    uint64 // the markers'
+	// Of the last completed scan; proved_uptime_ms is 0 if there was none.
+	ProvedUptimeMs      uint64
+	ScanPauseNs         uint64
+	ReachableBytes      uint64 // by slot size, like live_bytes
+	UnreachableBytes    uint64
+	UnreachableObjects  uint64
+	ReachableStaleBytes uint64
+
+	ReclaimedBytesTotal   uint64
+	ReclaimedObjectsTotal uint64
+
+	QuarantinedBytes            uint64 // freed and not yet reusable; no part of live_bytes
+	DanglingBytes               uint64 // the part of them that the last mark found a pointer to
+	DoubleFreesTotal            uint64
+	ReleasedUncheckedBytesTotal uint64 // left the quarantine while it overflowed
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -407,6 +502,12 @@ type Site struct {
 	// The share of each large object's pages that the program touches, judged by those from before
 	// the site was routed. In thousandths; 0 if not known.
 	TouchedPerMille uint64
+
+	// As of Totals::proved_uptime_ms. Exact for watched objects, and estimated for the rest.
+	UnreachableBytes    uint64
+	ReachableStaleBytes uint64
+	ReclaimedBytesTotal uint64
+	DanglingBytes       uint64 // freed, and held in quarantine by a pointer
 }
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half
@@ -432,6 +533,16 @@ type Module struct {
 	BuildIDBytes uint32
 	Reserved     uint32
 	BuildID      [MaxBuildIDBytes]uint8
+}
+
+const ScanAndSave = 1 // also keep the snapshot, for marking elsewhere
+
+// The process reads this about once a second, and acts on each id once.
+type ScanRequest struct {
+	Magic    uint64
+	ID       uint64 // above Totals::answered_request
+	Flags    uint32
+	Reserved uint32
 }
 
 // The start of the control file. The agent replaces it by rename, and every process that shares the

@@ -32,32 +32,36 @@ bool is_one_of(View value, View words) {
   return found;
 }
 
+bool says_yes(View value) { return is_one_of(value, "true 1 yes on"); }
 bool says_no(View value) { return is_one_of(value, "false 0 no off"); }
 
-// Whoever sets it at all most likely wants it off.
-bool load_compact() {
-  const View value = setting("OAKUM_COMPACT");
-  if (value.empty() || is_one_of(value, "true 1 yes on")) return true;
-  if (!says_no(value)) reject("OAKUM_COMPACT", "is neither true nor false; using false");
-  return false;
+// Each switch is safest off.
+bool load_switch(const char* name, bool when_unset) {
+  const View value = setting(name);
+  if (value.empty()) return when_unset;
+  if (!says_yes(value) && !says_no(value)) reject(name, "is neither true nor false; using false");
+  return says_yes(value);
 }
 
-void load_mode() {
+abi::Mode load_mode() {
   const View mode = setting("OAKUM_MODE");
-  settings.mode = abi::Mode::kTolerate;
-  if (mode.equals_ignoring_case("reclaim")) {
-    reject("OAKUM_MODE", "is not in this release; using tolerate");
-  } else if (!mode.empty() && !mode.equals_ignoring_case("tolerate")) {
-    // A misspelt "observe" must not put the heap on disk.
-    settings.mode = abi::Mode::kObserve;
-    if (!mode.equals_ignoring_case("observe")) {
-      reject("OAKUM_MODE", "is neither observe nor tolerate; using observe");
-    }
+  if (mode.empty() || mode.equals_ignoring_case("tolerate")) return abi::Mode::kTolerate;
+  if (mode.equals_ignoring_case("reclaim")) return abi::Mode::kReclaim;
+  // A misspelt "observe" must not put the heap on disk.
+  if (!mode.equals_ignoring_case("observe")) {
+    reject("OAKUM_MODE", "is not observe, tolerate or reclaim; using observe");
   }
-  const View quarantine = setting("OAKUM_QUARANTINE");
-  if (!quarantine.empty() && !says_no(quarantine)) {
-    reject("OAKUM_QUARANTINE", "is not in this release; freed memory is not quarantined");
-  }
+  return abi::Mode::kObserve;
+}
+
+// OAKUM_COMPACT=false promises that there is no pause, unless something else asks for one.
+ScanSetting load_scan() {
+  const View value = setting("OAKUM_SCAN");
+  if (value.empty()) return settings.compact ? ScanSetting::kAutomatic : ScanSetting::kOff;
+  if (value.equals_ignoring_case("auto") || says_yes(value)) return ScanSetting::kAutomatic;
+  if (value.equals_ignoring_case("request")) return ScanSetting::kOnRequest;
+  if (!says_no(value)) reject("OAKUM_SCAN", "is not auto, request or off; using off");
+  return ScanSetting::kOff;
 }
 
 uint64_t load_size(const char* name, uint64_t fallback) {
@@ -83,7 +87,7 @@ Millis load_stale_after() {
 }
 
 // Made absolute now, since the program may change directory before we use it.
-void load_directory(const char* name, View fallback, Path& path) {
+void load_path(const char* name, View fallback, Path& path) {
   constexpr size_t kLongest = 480;
   View value = setting(name);
   if (value.size() > kLongest) reject(name, "is longer than 480 bytes; ignoring it");
@@ -98,13 +102,17 @@ void load_directory(const char* name, View fallback, Path& path) {
 }  // namespace
 
 void load_settings() {
-  load_mode();
+  settings.mode = load_mode();
   settings.memory_target_bytes = load_size("OAKUM_MEMORY_TARGET", 0);
   settings.spill_limit_bytes = load_size("OAKUM_SPILL_LIMIT", kNoLimit);
   settings.stale_after = load_stale_after();
-  settings.compact = load_compact();
-  load_directory("OAKUM_SPILL_DIR", "/var/tmp", settings.spill_directory);
-  load_directory("OAKUM_STATS_DIR", "", settings.stats_directory);
+  settings.compact = load_switch("OAKUM_COMPACT", true);
+  settings.scan = load_scan();
+  settings.quarantine = load_switch("OAKUM_QUARANTINE", false);
+  settings.usage = load_switch("OAKUM_USAGE", true);
+  load_path("OAKUM_USAGE_FILE", "", settings.usage_file);
+  load_path("OAKUM_SPILL_DIR", "/var/tmp", settings.spill_directory);
+  load_path("OAKUM_STATS_DIR", "", settings.stats_directory);
 }
 
 }  // namespace oakum::runtime

@@ -8,12 +8,19 @@ namespace oakum::runtime {
 
 constexpr uint64_t kNoLimit = ~uint64_t{0};
 
+// Which scans may be made for proof alone. Reclaim and quarantine make theirs regardless.
+enum class ScanSetting : uint8_t { kOff, kOnRequest, kAutomatic };
+
 struct Settings {
   abi::Mode mode = abi::Mode::kUnset;
   uint64_t memory_target_bytes = 0;  // 0: follow the cgroup
   Millis stale_after = 0;
   uint64_t spill_limit_bytes = 0;
   bool compact = false;
+  ScanSetting scan = ScanSetting::kOff;
+  bool quarantine = false;
+  bool usage = false;
+  Path usage_file;  // empty: none is written at exit
   Path spill_directory;
   Path stats_directory;  // empty: the segment is a memfd
 };
