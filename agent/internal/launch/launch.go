@@ -5,7 +5,6 @@ package launch
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,7 +23,7 @@ type Settings struct {
 func (s Settings) Environment(inherited []string) ([]string, error) {
 	mode, modeErr := parseMode(s.Mode)
 	target, targetErr := parseSize(s.MemoryTarget)
-	library, libraryErr := findLibrary(s.Library)
+	library, libraryErr := findAllocator(s.Library)
 	if err := errors.Join(modeErr, targetErr, libraryErr); err != nil {
 		return nil, err
 	}
@@ -63,31 +62,6 @@ func preloadList(library string, inherited []string) string {
 	}
 	libraries = slices.DeleteFunc(libraries, func(old string) bool { return filepath.Base(old) == process.LibraryName })
 	return strings.Join(append(libraries, library), ":")
-}
-
-func isPreloadSeparator(r rune) bool { return r == ':' || r == ' ' }
-
-func findLibrary(chosen string) (string, error) {
-	candidates := []string{chosen}
-	if chosen == "" {
-		self, err := os.Executable()
-		if err != nil {
-			return "", fmt.Errorf("cannot tell where oakum is installed, so give --library: %w", err)
-		}
-		directory := filepath.Dir(self)
-		candidates = []string{filepath.Join(directory, process.LibraryName), filepath.Join(directory, "../lib", process.LibraryName)}
-	}
-	for _, candidate := range candidates {
-		library, err := filepath.Abs(candidate)
-		if info, statErr := os.Stat(library); err != nil || statErr != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		if strings.ContainsFunc(library, isPreloadSeparator) {
-			return "", fmt.Errorf("LD_PRELOAD cannot hold %q, which has a space or a colon; move or link it, and give --library", library)
-		}
-		return library, nil
-	}
-	return "", fmt.Errorf("the allocator is not at %s; give its path with --library", strings.Join(candidates, " or "))
 }
 
 func parseMode(text string) (string, error) {
