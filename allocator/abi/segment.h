@@ -34,6 +34,7 @@ constexpr uint32_t kMaxBuildIdBytes = 32;
 constexpr uint32_t kMaxStringBytes = 98304;
 constexpr uint32_t kMaxSiteLifetimes = 1536;
 constexpr uint32_t kMaxPredictions = 8192;
+constexpr uint32_t kLongPauseNs = 2000000;
 
 // Level n of a history gains a point about every 10^n seconds.
 constexpr uint32_t kHistoryLevels = 4;
@@ -280,6 +281,8 @@ struct Totals {
   uint64_t dangling_bytes;     // the part of them that the last mark found a pointer to
   uint64_t double_frees_total;
   uint64_t released_unchecked_bytes_total;  // left the quarantine while it overflowed
+
+  uint64_t long_pauses_total;  // for compaction, that held the threads for kLongPauseNs or more
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

@@ -18,6 +18,7 @@ const MaxBuildIDBytes = 32
 const MaxStringBytes = 98304
 const MaxSiteLifetimes = 1536
 const MaxPredictions = 8192
+const LongPauseNs = 2000000
 
 // Level n of a history gains a point about every 10^n seconds.
 const HistoryLevels = 4
@@ -452,6 +453,8 @@ type Totals struct {
 	DanglingBytes               uint64 // the part of them that the last mark found a pointer to
 	DoubleFreesTotal            uint64
 	ReleasedUncheckedBytesTotal uint64 // left the quarantine while it overflowed
+
+	LongPausesTotal uint64 // for compaction, that held the threads for kLongPauseNs or more
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
