@@ -7,8 +7,9 @@ $(COMPACTION_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/merging: allocator/src/policy/merging.cc
 
-.PHONY: test-compaction soak-compaction
+.PHONY: test-compaction soak-compaction bench-compaction
 TESTS += test-compaction
+BENCHES += bench-compaction
 soak: soak-compaction
 
 test-compaction: $(BUILD)/checked/liboakum.so $(COMPACTION_TESTS)
@@ -19,3 +20,8 @@ soak-compaction: $(BUILD)/eager/liboakum.so $(COMPACTION_RACE)
 	stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
 		OAKUM_STATS_DIR=$$stats OAKUM_SPILL_LIMIT=0 MERGED_PAGES=1000000 LD_PRELOAD=$(abspath $<) \
 		$(COMPACTION_RACE) writers_calls_and_forks_race_merges_unharmed
+
+bench-compaction: bin/liboakum.so $(ALLOCATOR_TEST_BUILD)/glibc/compaction/bench
+	stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
+		OAKUM_STATS_DIR=$$stats OAKUM_SPILL_LIMIT=0 OAKUM_STALE_AFTER=5s LD_PRELOAD=$(abspath $<) \
+		$(word 2,$^) measure_merging_pauses

@@ -60,6 +60,7 @@ struct ColdSpan : heap::ShelfTicket {
   enum Stage : uint8_t { kPassedOver, kHashed, kReady } stage;
   bool watched;
   bool was_resting;
+  bool awaits_relative;  // its last look was put off, since a forked relative shared its pages
   uint16_t run_offsets[kMaxRuns];
   uint8_t hashes[kMaxPages];
 

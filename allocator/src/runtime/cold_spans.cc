@@ -113,15 +113,14 @@ __attribute__((no_sanitize("thread"))) uint8_t hash_of(uintptr_t page,
   return mix_bits(hash);
 }
 
-// A merge must be worth a mapping. It would also take more RAM than it gave back if the pages are
-// shared with a relative, and a second merge has to undo a good deal of splitting.
+// A merge must be worth a mapping, and a second merge has to undo a good deal of splitting.
 bool is_worth_merging(const ColdSpan& cold, const LiveSlots& slots, PageSet live,
                       const Residence& residence) {
   const size_t own = size_of(live & residence.own);
   const size_t least = cold.image != nullptr ? cold.copied_pages + (size_of(live) + 3) / 4
                                              : min<size_t>(2, pages_per_slice());
   return slots.span->slices == 1 && slots.span->slot_bytes < os::page_bytes() && own >= least &&
-         (live & residence.forked) == 0 && !cold.is_left_alone();
+         !cold.is_left_alone();
 }
 
 // A span is ready once most of its own pages are the same at two looks.
@@ -143,6 +142,14 @@ void look(ColdSpan& cold, const LiveSlots& slots, PageSet live, const Residence&
   if (!is_first_look) pass_over(cold);
   const bool is_quiet = !is_first_look && 2 * size_of(cold.hot) <= size_of(own);
   cold.stage = is_quiet ? ColdSpan::kReady : ColdSpan::kHashed;
+}
+
+// Merging pages that a relative shares would take more RAM than it gave back. Most relatives soon
+// exit, so each pass tries a few such spans again, and goes on to the rest if those are free.
+bool is_look_due(const ColdSpan& cold, const Review& review) {
+  if (cold.awaits_relative && *review.retries_left != 0) return true;
+  const uint8_t doublings = cold.awaits_relative ? kMostPatienceDoublings : cold.patience_doublings;
+  return review.now - cold.looked_at >= uint64_t{review.patience} << doublings;
 }
 
 void examine(ColdSpan& cold, const Review& review, bool resting, bool look_is_due) {
@@ -169,7 +176,10 @@ void examine(ColdSpan& cold, const Review& review, bool resting, bool look_is_du
   }
   if (!look_is_due) return;
   cold.looked_at = review.now;
-  look(cold, slots, live, residence);
+  cold.awaits_relative = (live & residence.forked) != 0;
+  if (!cold.awaits_relative) return look(cold, slots, live, residence);
+  *review.retries_left = excess(*review.retries_left, 1);
+  if (cold.stage == ColdSpan::kReady) cold.stage = ColdSpan::kHashed;
 }
 
 bool is_sparse_and_detached(const heap::arena::Lane& lane, const SliceRecord& slice,
@@ -240,9 +250,7 @@ bool review(ColdSpan** link, const Review& review) {
   }
   const uint16_t live_slots = cold.live_slots.get();
   const bool is_new = resting && !cold.was_resting;
-  const bool look_is_due = review.may_merge && resting &&
-                           (is_new || review.now - cold.looked_at >=
-                                          uint64_t{review.patience} << cold.patience_doublings);
+  const bool look_is_due = review.may_merge && resting && (is_new || is_look_due(cold, review));
   if (is_new) {
     cold.stage = ColdSpan::kPassedOver;
     cold.patience_doublings = 0;

@@ -37,7 +37,8 @@ struct Review {
   uint32_t patience;  // how long a span must go unused, and then as long unwritten
   bool may_release;
   bool may_merge;
-  bool audit;  // ask the kernel which merged pages have been split
+  bool audit;            // ask the kernel which merged pages have been split
+  size_t* retries_left;  // in this pass, for spans that a forked relative shares
 };
 
 // Brings one record up to date. False if it was removed from the list.

@@ -16,6 +16,7 @@ using os::pause::Outcome;
 
 constexpr uint64_t kLeastHoleBytes = kEager ? 0 : 8 * kMiB;
 constexpr size_t kLeastReadySpans = kEager ? 2 : 32;
+constexpr size_t kRetriesPerPass = 16;
 constexpr Millis kLeastPatience = kEager ? 10 : 250;
 // A fork waits for the round to end.
 constexpr uint64_t kWorkPerRoundNs = 15'000'000;
@@ -95,6 +96,7 @@ void Compactor::begin_pass() {
   sifted_class_ = 1;
   cursor_ = cold_spans::first();
   ready_spans_ = hashed_spans_ = 0;
+  retries_left_ = kRetriesPerPass;
   auditing_ = needs_audit();
 }
 
@@ -137,7 +139,8 @@ bool Compactor::review() {
                                  .patience = static_cast<uint32_t>(patience()),
                                  .may_release = round_.enabled,
                                  .may_merge = round_.enabled,
-                                 .audit = auditing_};
+                                 .audit = auditing_,
+                                 .retries_left = &retries_left_};
   for (size_t reviewed = 1; *cursor_ != nullptr; ++reviewed) {
     if (reviewed % 64 == 0 && !has_time()) return false;
     if (!cold_spans::review(cursor_, terms)) continue;
@@ -248,6 +251,7 @@ void Compactor::note_pause(const os::pause::Result& pause) {
   pauses_ += worked ? 1 : 0;
   abandoned_pauses_ += !worked && pause.stood_still_ns != 0 ? 1 : 0;
   paused_ns_ += pause.stood_still_ns;
+  long_pauses_ += pause.stood_still_ns >= abi::kLongPauseNs ? 1 : 0;
   longest_pause_ns_ = max(longest_pause_ns_, pause.stood_still_ns);
   failed_pauses_ = worked ? 0 : failed_pauses_ + 1;
   const Millis backoff = worked ? 0 : Millis{10} << min(failed_pauses_, kMostFailedPauses);
@@ -286,6 +290,7 @@ void Compactor::describe(abi::Totals& totals) const {
   totals.split_pages_total = tally.split_pages_total;
   totals.pauses_total = pauses_;
   totals.pauses_abandoned_total = abandoned_pauses_;
+  totals.long_pauses_total = long_pauses_;
   totals.paused_ns_total = paused_ns_;
   totals.longest_pause_ns = longest_pause_ns_;
   totals.compaction_state = round_.enabled ? state_ : CompactionState::kOff;

@@ -63,6 +63,7 @@ class Compactor {
   long audited_faults_ = 0;
   size_t ready_spans_ = 0;
   size_t hashed_spans_ = 0;
+  size_t retries_left_ = 0;
 
   abi::CompactionState state_ = abi::CompactionState::kReady;
   bool has_batch_ = false;
@@ -77,6 +78,7 @@ class Compactor {
 
   uint64_t pauses_ = 0;
   uint64_t abandoned_pauses_ = 0;
+  uint64_t long_pauses_ = 0;
   uint64_t paused_ns_ = 0;
   uint64_t longest_pause_ns_ = 0;
 };

@@ -136,3 +136,28 @@ TEST_WITH(merging_keeps_to_its_budget_of_mappings, COMPACT_AT_ONCE) {
   AWAIT(now.compaction_saved_bytes >= SparseHeap::kUsualBytes / 2);
   heap.check_all();
 }
+
+TEST_WITH(pages_that_a_child_shares_merge_only_once_it_has_gone, COMPACT_AT_ONCE) {
+  SparseHeap heap(512);
+  const Gate may_exit;
+  heap.thin_out();
+  const pid_t child = start_child([&] { may_exit.await(); });
+  const uint64_t merged = next_totals().merged_pages_total;
+  for (int second = 0; second < 3; ++second) CHECK(next_totals().merged_pages_total == merged);
+  may_exit.open();
+  CHECK(succeeds(child));
+  await_merge(heap);
+  heap.check_all();
+}
+
+TEST_WITH(a_program_that_nearly_always_has_a_child_merges_between_them, COMPACT_AT_ONCE) {
+  skip_without_pauses();
+  SparseHeap heap(512);
+  heap.thin_out();
+  await_totals("a merge between two children", [&](const abi::Totals& now) {
+    CHECK(succeeds(start_child([] { sleep_ms(1700); })));
+    sleep_ms(150);
+    return now.compacted_bytes >= heap.live_bytes() / 2;
+  });
+  heap.check_all();
+}
