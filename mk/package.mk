@@ -1,0 +1,28 @@
+# The commands and their libraries, outside the checkout: under PREFIX, or as a Debian package.
+PREFIX ?= /usr/local
+INSTALLED_COMMANDS := oakum kubectl-oakum kubectl_complete-oakum
+INSTALLED_LIBRARIES := liboakum.so liboakum-exact.so
+TO_INSTALL := $(addprefix bin/,$(INSTALLED_COMMANDS) $(INSTALLED_LIBRARIES))
+PACKAGE := dist/oakum.deb
+
+TESTS += test-package
+.PHONY: install uninstall package test-package
+
+# install(1) replaces each file, so programs that are running on the old library are unharmed.
+install: $(TO_INSTALL)
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(addprefix bin/,$(INSTALLED_COMMANDS))
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/oakum' $(addprefix bin/,$(INSTALLED_LIBRARIES))
+
+uninstall:
+	rm -f $(foreach name,$(INSTALLED_COMMANDS),'$(DESTDIR)$(PREFIX)/bin/$(name)')
+	rm -rf '$(DESTDIR)$(PREFIX)/lib/oakum'
+
+package:
+	rm -rf $(BUILD)/package
+	umask 022 && $(MAKE) install DESTDIR=$(BUILD)/package PREFIX=/usr
+	packaging/make-deb '$(VERSION)' $(BUILD)/package $(PACKAGE)
+
+test-package: package
+	@$(NEED) gcc libc6-dev
+	root=$$(mktemp -d) && trap 'rm -rf "$$root"' EXIT && \
+		dpkg-deb --extract $(PACKAGE) "$$root" && packaging/try-installed "$$root/usr/bin/oakum"
