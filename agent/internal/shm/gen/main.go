@@ -1,8 +1,9 @@
-// Command gen prints the Go form of the stats segment's C++ header. It understands only the few
-// kinds of line that the header uses, and refuses any other. It depends on the standard library.
+// Command gen prints the Go form of a C++ header in allocator/abi. It understands only the few
+// kinds of line that the headers use, and refuses any other. It depends on the standard library.
 package main
 
 import (
+	"flag"
 	"fmt"
 	"go/format"
 	"io"
@@ -12,7 +13,7 @@ import (
 )
 
 var (
-	ignoredLine  = regexp.MustCompile(`^(#pragma once|#include <stdint.h>|namespace .* \{|\})$`)
+	ignoredLine  = regexp.MustCompile(`^(#pragma once|#include <stdint.h>|#include "\w+\.h"|namespace .* \{|\})$`)
 	constantLine = regexp.MustCompile(`^constexpr \w+ k(\w+)(?:\[\])? = (.+);$`)
 	enumLine     = regexp.MustCompile(`^enum class (\w+) : (uint\d+)_t \{$`)
 	memberLine   = regexp.MustCompile(`^k(\w+) = (\d+),$`)
@@ -30,11 +31,14 @@ func main() {
 }
 
 func run() error {
+	name := flag.String("header", "segment.h", "the name of the header on standard input")
+	goPackage := flag.String("package", "shm", "the package to generate")
+	flag.Parse()
 	header, err := io.ReadAll(os.Stdin)
 	if err != nil {
 		return err
 	}
-	source, err := translate(string(header))
+	source, err := translate(*name, *goPackage, string(header))
 	if err != nil {
 		return err
 	}
@@ -49,8 +53,8 @@ type translator struct {
 	members []string // of that enum, as the header spells them
 }
 
-func translate(header string) ([]byte, error) {
-	t := translator{lines: []string{"// Code generated from allocator/abi/segment.h. DO NOT EDIT.", "", "package shm"}}
+func translate(name, goPackage, header string) ([]byte, error) {
+	t := translator{lines: []string{"// Code generated from allocator/abi/" + name + ". DO NOT EDIT.", "", "package " + goPackage}}
 	for index, line := range strings.Split(header, "\n") {
 		if !t.add(strings.TrimSpace(line)) {
 			return nil, fmt.Errorf("line %d is not a constant, enum or plain struct: %s", index+1, line)
@@ -99,7 +103,7 @@ func (t *translator) declare(code string) string {
 		return fmt.Sprintf("type %s struct {", m[1])
 	}
 	if m := fieldLine.FindStringSubmatch(code); m != nil {
-		return fmt.Sprintf("%s %s%s", goName(m[2]), goName(strings.ReplaceAll(m[3], "[k", "[")), strings.TrimSuffix(m[1], "_t"))
+		return fmt.Sprintf("%s %s%s", goName(m[2]), goName(strings.ReplaceAll(m[3], "[k", "[")), goType(m[1]))
 	}
 	switch {
 	case code != "};":
@@ -117,6 +121,13 @@ func (t *translator) stringMethod() string {
 		lines = append(lines, fmt.Sprintf("case %s%s:\nreturn %q", t.enum, goName(member), snakeCase))
 	}
 	return strings.Join(append(lines, "}\nreturn \"unknown\"\n}"), "\n")
+}
+
+func goType(name string) string {
+	if name == "double" {
+		return "float64"
+	}
+	return strings.TrimSuffix(name, "_t")
 }
 
 func goName(name string) string {
