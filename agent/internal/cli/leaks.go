@@ -4,12 +4,12 @@ import "github.com/spf13/cobra"
 
 func newLeaksCommand() *cobra.Command {
 	command := &cobra.Command{Use: "leaks TARGET", Short: "List the call stacks that are leaking, worst first"}
-	output := addOutputFlags(command)
-	return onTarget(command, func(t target) error {
-		leaks, err := t.leaks()
+	output := AddOutputFlags(command)
+	return AddTargetFlags(command).onTarget(command, func(t Target) error {
+		leaks, err := t.Leaks()
 		if err != nil {
 			return err
 		}
-		return output.print(command, leaks)
+		return output.Print(command, leaks)
 	})
 }

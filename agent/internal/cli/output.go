@@ -10,13 +10,15 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-type table interface{ WriteTable(io.Writer) error }
+// A Table is a report that a person can read.
+type Table interface{ WriteTable(io.Writer) error }
 
-// An output is the choice between a table and JSON.
-type output struct{ asJSON bool }
+// An Output is the choice between a table and JSON.
+type Output struct{ asJSON bool }
 
-func addOutputFlags(command *cobra.Command) *output {
-	chosen := &output{}
+// AddOutputFlags gives a command --json and -o json.
+func AddOutputFlags(command *cobra.Command) *Output {
+	chosen := &Output{}
 	command.Flags().BoolVar(&chosen.asJSON, "json", false, "print JSON")
 	command.Flags().FuncP("output", "o", "the `FORMAT`: json, the same as --json", func(format string) error {
 		if !strings.EqualFold(format, "json") {
@@ -29,7 +31,8 @@ func addOutputFlags(command *cobra.Command) *output {
 	return chosen
 }
 
-func (o *output) print(command *cobra.Command, result table) error {
+// Print writes a result to standard output, in the chosen form.
+func (o *Output) Print(command *cobra.Command, result Table) error {
 	if o.asJSON {
 		return report.WriteJSON(command.OutOrStdout(), result)
 	}

@@ -40,7 +40,7 @@ func (t podTarget) introduce() {
 	}
 }
 
-func (t podTarget) stats() (*report.Stats, error) {
+func (t podTarget) Stats() (*report.Stats, error) {
 	found, err := t.report()
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (t podTarget) stats() (*report.Stats, error) {
 	return found.Stats, nil
 }
 
-func (t podTarget) leaks() (*report.Leaks, error) {
+func (t podTarget) Leaks() (*report.Leaks, error) {
 	found, err := t.report()
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (t podTarget) leaks() (*report.Leaks, error) {
 	return found.Leaks, nil
 }
 
-func (t podTarget) profile() ([]byte, error) {
+func (t podTarget) Profile() ([]byte, error) {
 	t.introduce()
 	file, err := t.container.Profile(t.command.Context())
 	return file, printable(err)

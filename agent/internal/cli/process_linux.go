@@ -23,7 +23,7 @@ type processTarget struct {
 	snapshot *shm.Snapshot // nil if it has the library but no segment
 }
 
-func readProcess(command *cobra.Command, argument string) (target, error) {
+func readProcess(command *cobra.Command, argument string) (Target, error) {
 	pid, err := process.ParsePID(argument)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func readProcess(command *cobra.Command, argument string) (target, error) {
 	return processTarget{command, pid, snapshot}, err
 }
 
-func (t processTarget) stats() (*report.Stats, error) {
+func (t processTarget) Stats() (*report.Stats, error) {
 	if t.snapshot == nil {
 		outline := t.pid.Outline()
 		return report.InactiveStats(int(t.pid), outline.Command, outline.FootprintBytes, inactiveNote(outline)), nil
@@ -43,7 +43,7 @@ func (t processTarget) stats() (*report.Stats, error) {
 	return report.NewStats(int(t.pid), t.snapshot, time.Now()), nil
 }
 
-func (t processTarget) leaks() (*report.Leaks, error) {
+func (t processTarget) Leaks() (*report.Leaks, error) {
 	if t.snapshot == nil {
 		printNotes(t.command, inactiveNote(t.pid.Outline()))
 		return &report.Leaks{Sites: []report.Site{}}, nil
@@ -57,7 +57,7 @@ func (t processTarget) leaks() (*report.Leaks, error) {
 	return leaks, nil
 }
 
-func (t processTarget) profile() ([]byte, error) {
+func (t processTarget) Profile() ([]byte, error) {
 	if t.snapshot == nil {
 		return nil, errors.New(inactiveNote(t.pid.Outline()))
 	}

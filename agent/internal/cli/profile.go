@@ -16,8 +16,8 @@ func newProfileCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return onTarget(command, func(t target) error {
-		file, err := t.profile()
+	return AddTargetFlags(command).onTarget(command, func(t Target) error {
+		file, err := t.Profile()
 		if err != nil {
 			return err
 		}

@@ -14,38 +14,57 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// A target is a process or a container. Its methods print their notes as they go.
-type target interface {
-	stats() (*report.Stats, error)
-	leaks() (*report.Leaks, error)
-	profile() ([]byte, error)
+// A Target is a process or a container. Its methods print their notes as they go.
+type Target interface {
+	Stats() (*report.Stats, error)
+	Leaks() (*report.Leaks, error)
+	// Profile returns a gzipped pprof file.
+	Profile() ([]byte, error)
 }
 
-type targetFlags struct {
+// TargetFlags are kubectl's, and those that choose among a pod's containers.
+type TargetFlags struct {
 	*clusterFlags
 	container string
 	previous  bool
 }
 
-func addPodFlags(command *cobra.Command) *targetFlags {
-	f := &targetFlags{clusterFlags: addClusterFlags(command)}
+func addPodFlags(command *cobra.Command) *TargetFlags {
+	f := &TargetFlags{clusterFlags: addClusterFlags(command)}
 	command.Flags().StringVarP(&f.container, "container", "c", "", "the container's `NAME` (default the first that has the allocator)")
 	complete(command, "container", f.fromCluster(listContainers))
 	command.ValidArgsFunction = f.completePods
 	return f
 }
 
-// onTarget gives a command a TARGET argument and the flags that go with it.
-func onTarget(command *cobra.Command, run func(target) error) *cobra.Command {
+// AddTargetFlags gives a command the flags that go with a TARGET.
+func AddTargetFlags(command *cobra.Command) *TargetFlags {
 	f := addPodFlags(command)
-	command.Long = command.Short + ". TARGET is a process id or pod/NAME."
 	command.Flags().BoolVarP(&f.previous, "previous", "p", false, "report on the container as it last died, even if its pod is gone")
 	f.addNodeFlag(command, "with --previous: ask only the node of this `NAME`")
+	return f
+}
+
+// IsTarget tells a process id or pod/NAME from the name of a file.
+func IsTarget(argument string) bool {
+	argument = strings.TrimSpace(argument)
+	_, notNumber := strconv.Atoi(argument)
+	kind, _, hasKind := strings.Cut(argument, "/")
+	return notNumber == nil || hasKind && isPodKind(kind)
+}
+
+func isPodKind(kind string) bool {
+	return slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(kind))
+}
+
+// onTarget gives a command a TARGET argument.
+func (f *TargetFlags) onTarget(command *cobra.Command, run func(Target) error) *cobra.Command {
+	command.Long = strings.TrimSpace(command.Short + ". TARGET is a process id or pod/NAME.\n" + command.Long)
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		if len(arguments) != 1 {
 			return fmt.Errorf("%s needs one process id or pod, as in '%s 412' or '%[2]s pod/web-0'", command.Name(), command.CommandPath())
 		}
-		found, err := f.resolve(command, arguments[0])
+		found, err := f.Resolve(command, arguments[0])
 		if err != nil {
 			return err
 		}
@@ -54,7 +73,8 @@ func onTarget(command *cobra.Command, run func(target) error) *cobra.Command {
 	return command
 }
 
-func (f *targetFlags) resolve(command *cobra.Command, argument string) (target, error) {
+// Resolve finds a target. A process is read now, so resolve it again for newer figures.
+func (f *TargetFlags) Resolve(command *cobra.Command, argument string) (Target, error) {
 	_, notNumber := strconv.Atoi(strings.TrimSpace(argument))
 	if notNumber != nil && (strings.Contains(argument, "/") || isPlugin(command)) {
 		found, err := f.findContainer(command, argument)
@@ -69,7 +89,7 @@ func (f *targetFlags) resolve(command *cobra.Command, argument string) (target, 
 	return readProcess(command, argument)
 }
 
-func (f *targetFlags) findContainer(command *cobra.Command, argument string) (client.Container, error) {
+func (f *TargetFlags) findContainer(command *cobra.Command, argument string) (client.Container, error) {
 	name, err := podName(argument)
 	if err != nil {
 		return client.Container{}, err
@@ -91,7 +111,7 @@ func (f *targetFlags) findContainer(command *cobra.Command, argument string) (cl
 func podName(argument string) (string, error) {
 	name := strings.TrimSpace(argument)
 	if kind, rest, found := strings.Cut(name, "/"); found {
-		if !slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(kind)) {
+		if !isPodKind(kind) {
 			return "", fmt.Errorf("%q is not a pod; write pod/NAME, and see the top command for a workload's pods", argument)
 		}
 		name = rest

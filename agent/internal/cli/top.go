@@ -15,14 +15,14 @@ const clearScreen = "\x1b[H\x1b[2J"
 
 type topFlags struct {
 	*clusterFlags
-	*output
+	*Output
 	scope                           client.Scope
 	allNamespaces, watch, noHeaders bool
 }
 
 func newTopCommand() *cobra.Command {
 	command := &cobra.Command{Use: "top", Short: "List the containers that opted in, worst first", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
-	f := &topFlags{clusterFlags: addClusterFlags(command), output: addOutputFlags(command)}
+	f := &topFlags{clusterFlags: addClusterFlags(command), Output: AddOutputFlags(command)}
 	flags := command.Flags()
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "list every namespace that you may see")
 	flags.StringVarP(&f.scope.Selector, "selector", "l", "", "list only pods whose labels match a `SELECTOR`, such as app=web")
@@ -72,7 +72,7 @@ func (f *topFlags) show(command *cobra.Command, listing client.Listing) error {
 		return nil
 	}
 	sortWorstFirst(listing.Containers)
-	return f.print(command, containerTable{
+	return f.Print(command, containerTable{
 		Containers: listing.Containers, namespaces: f.allNamespaces, previous: f.scope.Previous, noHeaders: f.noHeaders,
 	})
 }

@@ -19,7 +19,7 @@ func newTraceCommand() *cobra.Command {
 		Use: "trace pod/NAME", Short: "Record which call stacks ask the kernel for memory, with or without the allocator",
 	}
 	duration := command.Flags().Duration("duration", 10*time.Second, "how long to record, from 1s to 1m")
-	output, f := addOutputFlags(command), addPodFlags(command)
+	output, f := AddOutputFlags(command), addPodFlags(command)
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		if len(arguments) != 1 {
 			return fmt.Errorf("trace needs one pod, as in '%s pod/web-0'", command.CommandPath())
@@ -33,7 +33,7 @@ func newTraceCommand() *cobra.Command {
 			return printable(err)
 		}
 		printNotes(command, growth.Notes...)
-		return output.print(command, growthTable{growth})
+		return output.Print(command, growthTable{growth})
 	}
 	return command
 }
