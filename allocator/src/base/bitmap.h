@@ -18,6 +18,22 @@ inline bool test_bit(const uint64_t* words, size_t index) {
   return ((words[index / 64] >> (index % 64)) & 1) != 0;
 }
 
+// Without the instruction, which x86-64's baseline lacks, the built-in is a call.
+constexpr size_t count_bits(uint64_t word) {
+  word -= word >> 1 & 0x5555'5555'5555'5555;
+  word = (word & 0x3333'3333'3333'3333) + (word >> 2 & 0x3333'3333'3333'3333);
+  return ((word + (word >> 4)) & 0x0f0f'0f0f'0f0f'0f0f) * 0x0101'0101'0101'0101 >> 56;
+}
+
+// Calls visit(first, count) for each run of set bits below `limit`.
+template <typename Visit>
+void for_each_run(const uint64_t* words, size_t limit, Visit visit) {
+  for (size_t end = 0, first = 0; (first = find_bit(words, end, limit, true)) < limit;) {
+    end = find_bit(words, first, limit, false);
+    visit(first, end - first);
+  }
+}
+
 // Returns how many bits changed.
 inline size_t assign_bits(uint64_t* words, size_t from, size_t count, bool value) {
   size_t changed = 0;
@@ -26,7 +42,7 @@ inline size_t assign_bits(uint64_t* words, size_t from, size_t count, bool value
     const uint64_t mask = (width == 64 ? ~uint64_t{0} : (uint64_t{1} << width) - 1) << (from % 64);
     const uint64_t flips = (value ? ~words[from / 64] : words[from / 64]) & mask;
     words[from / 64] ^= flips;
-    changed += flips == mask ? width : __builtin_popcountll(flips);
+    changed += flips == mask ? width : count_bits(flips);
     from += width;
     count -= width;
   }

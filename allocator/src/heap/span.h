@@ -12,6 +12,8 @@ enum class SpanKind : uint8_t {
   kWatched,  // slots or one object of a pool: in the spill file, or placed
 };
 
+struct Ward;
+
 // A run of slices. Its record lives outside them, so that no bookkeeping touches a cold page.
 struct Span {
   uintptr_t start;
@@ -20,6 +22,7 @@ struct Span {
   SpanKind kind;
   uint8_t size_class;
   uint16_t capacity;
+  Ward* ward;  // see ward.h
 
   size_t bytes() const { return size_t{slices} << kSliceShift; }
   uintptr_t end() const { return start + bytes(); }
