@@ -4,6 +4,7 @@
 #include "heap/arena.h"
 #include "heap/metadata.h"
 #include "heap/page_map.h"
+#include "heap/ward.h"
 #include "os/memory.h"
 #include "os/report.h"
 
@@ -14,10 +15,15 @@ constexpr size_t kOwnLaneFromBytes = kMiB;
 // Larger objects are rarely touched throughout, and would hold disk space for nothing.
 constexpr size_t kLargestNewObjectBytes = 64 * kMiB;
 
-size_t bitmap_bytes(const WatchedSpan* span) { return round_up(span->capacity, 64) / 8; }
+bool ensure_bitmap(WatchedSpan* span) {
+  if (OAKUM_UNLIKELY(span->freed == nullptr)) {
+    span->freed = static_cast<uint64_t*>(metadata::allocate(span->bitmap_bytes()));
+  }
+  return span->freed != nullptr;
+}
 
 void drop_bitmap(WatchedSpan* span) {
-  if (span->freed != nullptr) metadata::release(span->freed, bitmap_bytes(span));
+  if (span->freed != nullptr) metadata::release(span->freed, span->bitmap_bytes());
   span->freed = nullptr;
 }
 
@@ -44,6 +50,18 @@ void Pool::count(const WatchedSpan* span, int64_t sign) {
   tally.spilled_hole_bytes.add(sign * ((carved - live) * span->pages.spilled / pages));
 }
 
+OAKUM_INLINE void Pool::add_live(WatchedSpan* span, int64_t objects) {
+  if (OAKUM_LIKELY(span->pages == PageCounts{})) {
+    span->live += objects;
+    tally.live_bytes.add(objects * span->slot_bytes);
+    tally.live_objects.add(objects);
+    return;
+  }
+  count(span, -1);
+  span->live += objects;
+  count(span, +1);
+}
+
 void Pool::move_to(WatchedSpan* span, WatchedSpan::Place place) {
   if (span->place == WatchedSpan::kOpen) open_ = nullptr;
   if (span->place == WatchedSpan::kSparse) sparse_.remove(span);
@@ -55,11 +73,18 @@ void Pool::move_to(WatchedSpan* span, WatchedSpan::Place place) {
   if (place == WatchedSpan::kEmpty) empty_.push_back(span);
 }
 
-bool Pool::may_refill(const WatchedSpan* span) const {
-  return span->pages.spilled == 0 && (!growing.get() || span->shared_from < span->capacity);
+OAKUM_INLINE size_t Pool::lowest_slot(const WatchedSpan* span) const {
+  const bool must_spill = growing.get() && span->refill != WatchedSpan::Refill::kEvenIfPrivate;
+  return must_spill ? span->shared_from : 0;
 }
 
-void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
+bool Pool::may_refill(const WatchedSpan* span) const {
+  return span->pages.spilled == 0 && span->refill != WatchedSpan::Refill::kNever &&
+         lowest_slot(span) < span->capacity;
+}
+
+OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
+  span->as_in_snapshot = false;
   span->filled_at.set(clock.get());
   span->rounds_empty = 0;
   tally.allocated_bytes_total.add(bytes);
@@ -116,8 +141,19 @@ void* Pool::allocate_small(bool& fresh) {
   }
 }
 
-void* Pool::take_slot(WatchedSpan* span, bool& fresh) {
-  const size_t lowest = growing.get() ? span->shared_from : 0;
+// The unused slots that a fork left in a private page become holes, or a scan would take them for
+// objects.
+void Pool::skip_private_slots(WatchedSpan* span) {
+  if (span->shared_from == span->capacity || !ensure_bitmap(span)) return;
+  count(span, -1);
+  span->freed_count += assign_bits(span->freed, span->bump, span->shared_from - span->bump, true);
+  span->bump = span->shared_from;
+  count(span, +1);
+}
+
+OAKUM_INLINE void* Pool::take_slot(WatchedSpan* span, bool& fresh) {
+  const size_t lowest = lowest_slot(span);
+  if (OAKUM_UNLIKELY(span->bump < lowest)) skip_private_slots(span);
   size_t slot = span->bump;
   if (span->freed_count != 0) {
     slot = find_bit(span->freed, max<size_t>(lowest, span->search_from), span->bump, true);
@@ -128,16 +164,17 @@ void* Pool::take_slot(WatchedSpan* span, bool& fresh) {
     if (span->freed_count == 0) drop_bitmap(span);
     return nullptr;
   }
-  count(span, -1);
   fresh = slot == span->bump;
   if (fresh) {
+    count(span, -1);
     ++span->bump;
+    ++span->live;
+    count(span, +1);
   } else {
-    assign_bits(span->freed, slot, 1, false);
+    span->freed[slot / 64] &= ~(uint64_t{1} << slot % 64);
     --span->freed_count;
+    add_live(span, +1);
   }
-  ++span->live;
-  count(span, +1);
   note_allocation(span, span->slot_bytes);
   return pointer_to(span->start + slot * span->slot_bytes);
 }
@@ -166,29 +203,46 @@ void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
 
 void Pool::release(WatchedSpan* span, uintptr_t address) {
   const os::Guard guard(lock);
-  const size_t slot = (address - span->start) / span->slot_bytes;
+  const size_t slot = ward::slot_of(span, address);
   if (span->start + slot * span->slot_bytes != address || slot >= span->bump) {
     os::die("free(): invalid pointer");
   }
   if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot))) {
     os::die("free(): double free");
   }
-  if (span->freed == nullptr && size_class != kLargeClass) {
-    span->freed = static_cast<uint64_t*>(metadata::allocate(bitmap_bytes(span)));
-    if (span->freed == nullptr) return;  // out of memory: the slot stays allocated
+  note_free(span, slot);
+  free_slot(span, slot);
+}
+
+OAKUM_INLINE void Pool::note_free(WatchedSpan* span, size_t slot) {
+  if (OAKUM_UNLIKELY(span->suspects != nullptr) &&
+      assign_bits(span->suspects, slot, 1, false) != 0) {
+    hides_pointers.set(true);
   }
-  if (span->freed != nullptr) {
-    assign_bits(span->freed, slot, 1, true);
+}
+
+// False when out of memory: the slot then stays allocated.
+bool Pool::free_slot(WatchedSpan* span, size_t slot) {
+  if (size_class != kLargeClass) {
+    if (!ensure_bitmap(span)) return false;
+    span->freed[slot / 64] |= uint64_t{1} << slot % 64;
     ++span->freed_count;
     span->search_from = min<size_t>(span->search_from, slot);
   }
-  count(span, -1);
-  --span->live;
-  count(span, +1);
-  if (span->place == WatchedSpan::kOpen) return;
+  add_live(span, -1);
+  if (span->place == WatchedSpan::kOpen) return true;
   if (span->live == 0) {
+    span->refill = WatchedSpan::Refill::kAsUsual;
     move_to(span, WatchedSpan::kEmpty);
-  } else if (span->place == WatchedSpan::kNowhere && span->freed_count >= span->capacity / 8) {
+  } else {
+    offer_holes(span);
+  }
+  return true;
+}
+
+void Pool::offer_holes(WatchedSpan* span) {
+  if (span->place == WatchedSpan::kNowhere && span->refill != WatchedSpan::Refill::kNever &&
+      span->freed_count >= max(span->capacity / 8, 1)) {
     move_to(span, WatchedSpan::kSparse);
   }
 }
@@ -197,6 +251,8 @@ bool Pool::resize(WatchedSpan* span, size_t bytes) {
   if (bytes > arena::lane_bytes()) return false;
   bytes = large_bytes_for(bytes);
   const os::Guard guard(lock);
+  note_free(span, 0);
+  span->as_in_snapshot = false;
   if (bytes < span->bytes() / 4 || bytes > largest_object_bytes.get()) return false;
   const size_t slices = max<size_t>(slices_for(bytes), span->slices);
   if (slices != span->slices &&
@@ -254,6 +310,7 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
       arena::withdraw(span);
     }
     drop_bitmap(span);
+    drop_suspects(span);
     metadata::destroy(span);
   }
 }
@@ -264,11 +321,8 @@ uintptr_t Pool::split_for_fork(WatchedSpan* span) {
     span->shared_from = span->capacity;
   } else if (span->bump > span->shared_from) {
     const size_t used_bytes = round_up(span->bump * span->slot_bytes, os::page_bytes());
-    count(span, -1);
-    span->bump =
+    span->shared_from =
         min<size_t>((used_bytes + span->slot_bytes - 1) / span->slot_bytes, span->capacity);
-    span->shared_from = span->bump;
-    count(span, +1);
   }
   return shared_tail_of(span);
 }

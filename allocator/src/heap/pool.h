@@ -20,11 +20,16 @@ struct PageCounts {
 // Guarded by its pool's lock. Only the keeper destroys one, so it may hold on to the pointer.
 struct WatchedSpan : Span {
   enum Place : uint8_t { kNowhere, kOpen, kSparse, kEmpty };
+  // Reclaim lets a span drain, so that it can go stale, or fills up one that never can.
+  enum class Refill : uint8_t { kAsUsual, kNever, kEvenIfPrivate };
 
   Pool* pool;
   WatchedSpan* next;
   WatchedSpan* previous;
   uint64_t* freed;  // a bit for each freed slot; null while there is none, as in a pure leak
+  // A bit for each object that a scan found unreachable, and that has not been freed or resized
+  // since. Null while there is none.
+  uint64_t* suspects;
   PageCounts pages;
   Published<uint32_t> filled_at;  // Pool::clock at the last allocation
   uint16_t live;
@@ -35,10 +40,22 @@ struct WatchedSpan : Span {
   uint16_t shared_from;
   Place place;
   uint8_t rounds_empty;
+  Refill refill;
+  // Nothing was allocated since await_verdict(), so each live object is one that the snapshot has.
+  bool as_in_snapshot;
+  // The verdict may free its suspects. The marker takes any other unreachable object as a root.
+  bool reclaimable;
   // One more than the offset of the object whose lifetime is being sampled, or 0. The pool itself
   // never looks at it: it is set under sites::lock, and cleared by whoever frees that object.
   Published<uint32_t> timed_object;
   void* source_record;  // its pool's source's
+
+  size_t bitmap_bytes() const { return round_up(capacity, 64) / 8; }
+};
+
+// A bit for each slot of a span.
+struct SlotSet {
+  uint64_t words[kSliceBytes / kMinAlignment / 64];
 };
 
 // Private memory for a pool's spans, in place of the arena. Called with the pool's lock held.
@@ -81,6 +98,10 @@ class Pool {
   Tally tally;
   // While false, the pool only refills its holes.
   Published<bool> growing;
+  // Its site is proven to leak, so even a hot slice stays where its staleness can be told.
+  Published<bool> stays_shared;
+  // The program freed or resized a suspect, so it had a pointer that no scan can see. For good.
+  Published<bool> hides_pointers;
   SizeClass size_class = 0;
   const SpanSource* source = nullptr;  // null in the watched heap
   Pool* next_pool = nullptr;
@@ -102,6 +123,14 @@ class Pool {
   // each to `notice` first if it is the arena's.
   void reap(bool all, void (*notice)(const Span&));
 
+  // Reclaim, in suspects.cc. The first comes before a snapshot, and the others with its verdict.
+  void await_verdict(WatchedSpan* span, bool is_eligible);
+  // Frees the suspects that are abandoned, if the span is reclaimable. Returns how many.
+  size_t reclaim(WatchedSpan* span, const SlotSet& abandoned);
+  // The unreachable objects that are still live become the span's suspects. Returns their number.
+  size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
+  void set_refill(WatchedSpan* span, WatchedSpan::Refill refill);
+
   // These need the lock held. A fork makes private all of a span below the address returned.
   uintptr_t split_for_fork(WatchedSpan* span);
   // In the child: replaces what split_for_fork left shared.
@@ -113,11 +142,18 @@ class Pool {
   void* allocate_small(bool& fresh);
   void* allocate_large(size_t bytes, bool will_grow, bool& fresh);
   void* take_slot(WatchedSpan* span, bool& fresh);
+  void skip_private_slots(WatchedSpan* span);
+  bool free_slot(WatchedSpan* span, size_t slot);
+  void offer_holes(WatchedSpan* span);
+  void note_free(WatchedSpan* span, size_t slot);
+  static void drop_suspects(WatchedSpan* span);
+  size_t lowest_slot(const WatchedSpan* span) const;
   bool may_refill(const WatchedSpan* span) const;
   WatchedSpan* create_span(size_t slot_bytes, size_t slices, bool exclusive);
   void move_to(WatchedSpan* span, WatchedSpan::Place place);
   void note_allocation(WatchedSpan* span, size_t bytes);
   void count(const WatchedSpan* span, int64_t sign);
+  void add_live(WatchedSpan* span, int64_t objects);
 
   // The arena had no span for it. Forgotten at each reaping, and read without the lock as a hint.
   Published<bool> starved_;
