@@ -46,6 +46,11 @@ constexpr uint32_t kHistoryPoints = 20;
 constexpr char kSegmentSuffix[] = ".oakum";
 constexpr char kSegmentMemfdName[] = "oakum-stats";
 constexpr char kKeeperThreadName[] = "oakum";
+// Added to a named segment's path: a file with a ScanRequest, from one who may not write the
+// segment.
+constexpr char kScanRequestSuffix[] = ".scan";
+// The name of the process that marks a snapshot. It is a child of the program, and has no segment.
+constexpr char kMarkerName[] = "oakum-marker";
 // Other files in OAKUM_STATS_DIR. The markers are empty, and made when the library loads.
 constexpr char kControlFileName[] = "control";
 constexpr char kLoadedMarkerName[] = "loaded";
@@ -108,6 +113,7 @@ enum class ScanState : uint32_t {
   kRootsHidden = 9,    // some of the program's memory could not be put in the snapshot, or read
   kMarkerFailed = 10,  // it was killed, stalled or returned nonsense
   kCannotSave = 11,    // the proof stands, but the snapshot could not be written
+  kMemoryPinned = 12,  // the program uses direct or asynchronous I/O, which a snapshot could upset
 };
 
 enum class QuarantineState : uint32_t {

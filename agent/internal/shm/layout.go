@@ -31,6 +31,13 @@ const SegmentSuffix = ".oakum"
 const SegmentMemfdName = "oakum-stats"
 const KeeperThreadName = "oakum"
 
+// Added to a named segment's path: a file with a ScanRequest, from one who may not write the
+// segment.
+const ScanRequestSuffix = ".scan"
+
+// The name of the process that marks a snapshot. It is a child of the program, and has no segment.
+const MarkerName = "oakum-marker"
+
 // Other files in OAKUM_STATS_DIR. The markers are empty, and made when the library loads.
 const ControlFileName = "control"
 const LoadedMarkerName = "loaded"
@@ -185,6 +192,7 @@ const (
 	ScanStateRootsHidden    ScanState = 9  // some of the program's memory could not be put in the snapshot, or read
 	ScanStateMarkerFailed   ScanState = 10 // it was killed, stalled or returned nonsense
 	ScanStateCannotSave     ScanState = 11 // the proof stands, but the snapshot could not be written
+	ScanStateMemoryPinned   ScanState = 12 // the program uses direct or asynchronous I/O, which a snapshot could upset
 )
 
 func (v ScanState) String() string {
@@ -213,6 +221,8 @@ func (v ScanState) String() string {
 		return "marker_failed"
 	case ScanStateCannotSave:
 		return "cannot_save"
+	case ScanStateMemoryPinned:
+		return "memory_pinned"
 	}
 	return "unknown"
 }

@@ -79,7 +79,7 @@ class Keeper {
 
   View read_main_status() { return main_status_.read(status_buffer_); }
   bool tolerating() const {
-    return settings.mode == abi::Mode::kTolerate && ceiling_ != abi::Mode::kObserve;
+    return settings.mode != abi::Mode::kObserve && ceiling_ != abi::Mode::kObserve;
   }
 
   os::Relatives relatives;
@@ -187,7 +187,7 @@ class Keeper {
     pressure_.describe(now, totals);
     compactor_.describe(totals);
     set_patience();
-    totals.mode = tolerating() ? abi::Mode::kTolerate : abi::Mode::kObserve;
+    totals.mode = tolerating() ? settings.mode : abi::Mode::kObserve;
     const os::SpillStatus spill = spill_status();
     totals.spill_state = spill.state;
     totals.spill_errno = spill.error;

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "scan/roots.h"
+#include "scan/window.h"
+
+namespace oakum::scan {
+
+// The conservative mark: any word that points into a slot keeps that slot.
+class Marker {
+ public:
+  struct Options {
+    bool finds_unaligned;   // pointers at any byte, as in packed records
+    void (*on_progress)();  // called after about every megabyte
+  };
+
+  Marker(HeapMap& heap, const os::File& page_map, Options options)
+      : heap_(heap), page_map_(page_map), options_(options) {}
+  // False if memory is short.
+  bool start();
+
+  HeapMap& heap() const { return heap_; }
+
+  // These two only begin to mark, and may be used again after finish().
+  void add_root(uintptr_t word);
+  void add_roots(uintptr_t start, uintptr_t end);
+  // Marks all that can be reached from the roots so far.
+  void finish();
+
+  // Calls visit(slot's address, word) for each word in the block's allocated slots that may be a
+  // pointer. It marks nothing.
+  void for_each_word(Block& block, RangeVisitor visit);
+
+ private:
+  struct Piece {
+    uintptr_t start;
+    uintptr_t end;
+  };
+
+  void mark(uintptr_t word);
+  void defer(Block& block, size_t slot);
+  void read(uintptr_t start, uintptr_t end, uintptr_t limit);
+  void drain();
+  void read_pending(Block& block);
+  void for_each_piece(Block& block, size_t slot, bool whole, RangeVisitor visit);
+  void count_progress(size_t bytes);
+
+  HeapMap& heap_;
+  const os::File& page_map_;
+  const Options options_;
+
+  // Small objects that are yet to be read. Those that do not fit wait in their blocks, as do large
+  // ones and those on disk.
+  Array<Piece> stack_;
+  size_t depth_ = 0;
+  Array<Block*> queue_;  // a ring
+  size_t queue_front_ = 0;
+  size_t queue_length_ = 0;
+
+  Window window_;
+  size_t unreported_bytes_ = 0;
+};
+
+}  // namespace oakum::scan

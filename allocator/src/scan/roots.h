@@ -1,0 +1,33 @@
+// The program's memory outside the heap: stacks, thread-local data, modules' data, its own
+// mappings.
+#pragma once
+
+#include "os/file.h"
+#include "scan/mappings.h"
+
+namespace oakum::scan {
+
+struct RangeVisitor {
+  void (*visit)(void* context, uintptr_t start, uintptr_t end);
+  void* context;
+
+  // Refers to the function, which must outlive the visitor.
+  template <typename Function>
+  static RangeVisitor of(Function& function) {
+    return {[](void* context, uintptr_t start, uintptr_t end) {
+              (*static_cast<Function*>(context))(start, end);
+            },
+            &function};
+  }
+  void operator()(uintptr_t start, uintptr_t end) const { visit(context, start, end); }
+};
+
+// Visits the pages of a private range that were ever written. `page_map` is /proc/self/pagemap.
+// False if the kernel will not say.
+bool for_each_written(const os::File& page_map, uintptr_t start, uintptr_t end, RangeVisitor visit);
+
+// Visits every page outside the heap that may hold one of the program's pointers, and none that
+// would have to be brought into RAM for it. False if there are some that it cannot read.
+bool for_each_root(const Mappings& mappings, const os::File& page_map, RangeVisitor visit);
+
+}  // namespace oakum::scan
