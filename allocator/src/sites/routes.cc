@@ -1,6 +1,7 @@
 #include "sites/routes.h"
 
 #include "heap/metadata.h"
+#include "sites/shortcut.h"
 
 namespace oakum::sites::routes {
 
@@ -27,12 +28,27 @@ struct Node {
   Published<bool> common;
   std::atomic<heap::Pool*> watched;
   std::atomic<heap::Pool*> placed;
+  std::atomic<const Shortcut*> shortcut;  // null unless a route ends here
+
+  Route route() const { return {watched.load(kAcquire), placed.load(kAcquire), common.get()}; }
 };
 
 // Mapped with the first route, since a table this large would slow the loading of every program.
 std::atomic<Node*> node_table;
 NodeIndex node_count = heap::kClassCount;
 OAKUM_TABLE std::atomic<NodeIndex> buckets[kBuckets];
+
+// The last two shortcuts that calls from one place and depth have matched. Only ever hints.
+struct Hints {
+  std::atomic<const Shortcut*> ways[2];
+};
+OAKUM_TABLE Hints hints[1024];
+
+// Threads' stacks start at the same offset in a page, so they share their hints.
+OAKUM_INLINE Hints& hints_for(heap::SizeClass size_class, const Frame& frame) {
+  const uint64_t key = frame.pc + ((frame.sp % 4096 << 8 | size_class) << 24);
+  return hints[key * 0x9e37'79b9'7f4a'7c15 >> 54];
+}
 
 Node* map_nodes() {
   if (node_table.load(kRelaxed) == nullptr) {
@@ -76,7 +92,29 @@ NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
     const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
     node = child != 0 ? child : add_child(nodes, node, site.stack.frames[i]);
   }
+  nodes[node].shortcut.store(Shortcut::create(site.size_class, site.stack, node), kRelease);
   return node;
+}
+
+OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, StackWalker& walker,
+                               Hints& recent) {
+  walker.begin(frame);
+  // The longest routed stack that this one starts with.
+  Route found{};
+  while (index != 0 && nodes[index].routed_below.get() != 0) {
+    const Node& node = nodes[index];
+    if (node.ends_route.get()) found = node.route();
+    if (node.ends_route.get() && node.routed_below.get() == 1) {
+      if (const Shortcut* shortcut = node.shortcut.load(kAcquire)) {
+        recent.ways[1].store(recent.ways[0].load(kAcquire), kRelease);
+        recent.ways[0].store(shortcut, kRelease);
+      }
+      break;
+    }
+    if (!walker.step(frame, node.step)) break;
+    index = find_child(nodes, index, frame.pc);
+  }
+  return found;
 }
 
 // `use` is one of the site's three flags. False if it stays as it was.
@@ -117,21 +155,16 @@ void set_common(Site* site, bool common) { change_use(site, site->common, common
 
 Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
   const Node* nodes = node_table.load(kAcquire);
-  NodeIndex index = nodes != nullptr ? find_child(nodes, size_class, frame.pc) : 0;
-  if (index == 0) return {};
-  walker.begin(frame);
-  // The longest routed stack that this one starts with.
-  Route found{};
-  while (index != 0 && nodes[index].routed_below.get() != 0) {
-    const Node& node = nodes[index];
-    if (node.ends_route.get()) {
-      found = {node.watched.load(kAcquire), node.placed.load(kAcquire), node.common.get()};
-      if (node.routed_below.get() == 1) break;
-    }
-    if (!walker.step(frame, node.step)) break;
-    index = find_child(nodes, index, frame.pc);
+  if (nodes == nullptr) return {};
+  Hints& recent = hints_for(size_class, frame);
+  for (const std::atomic<const Shortcut*>& way : recent.ways) {
+    const Shortcut* shortcut = way.load(kAcquire);
+    if (shortcut == nullptr || !shortcut->matches(size_class, frame, walker)) continue;
+    const Node& node = nodes[shortcut->node()];
+    if (node.ends_route.get() && node.routed_below.get() == 1) return node.route();
   }
-  return found;
+  const NodeIndex first = find_child(nodes, size_class, frame.pc);
+  return first != 0 ? walk_tree(nodes, first, frame, walker, recent) : Route{};
 }
 
 }  // namespace oakum::sites::routes

@@ -30,6 +30,8 @@ struct Step {
   Base base;
 };
 
+constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48) - 1;  // arm64 signs return addresses
+
 // Reads one thread's stack without ever faulting, however wrong the unwind tables are. It remembers
 // the pages that the kernel called readable, so on the usual stack it makes no system call.
 class StackWalker {
@@ -39,7 +41,6 @@ class StackWalker {
   }
 
   OAKUM_INLINE bool step(Frame& frame, const Step& rule) {
-    constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48) - 1;  // arm64 signs addresses
     const uintptr_t cfa =
         (rule.base == Step::kFramePointer ? frame.fp : frame.sp) + rule.cfa_offset;
     if (rule.base == Step::kOutermost || cfa <= frame.sp) return false;
@@ -51,6 +52,9 @@ class StackWalker {
     frame.sp = cfa;
     return frame.pc != 0;
   }
+
+  // Whether the stack is already known to be readable from `sp` for so many bytes.
+  bool has_read(uintptr_t sp, size_t bytes) const { return sp >= low_ && sp + bytes <= high_; }
 
  private:
   static constexpr size_t kPage = os::kSmallestPageBytes;

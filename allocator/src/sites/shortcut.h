@@ -1,0 +1,62 @@
+// A route whose frames all have fixed sizes, as where on the stack each return address lies. No
+// load waits for another, so it is checked several times as fast as the stack can be walked.
+#pragma once
+
+#include "heap/metadata.h"
+#include "heap/size_classes.h"
+#include "sites/unwinder.h"
+
+namespace oakum::sites {
+
+// Never changes, and is never destroyed.
+class alignas(64) Shortcut {
+ public:
+  // Null if a frame's size varies, or the frames are too large. The caller holds sites::lock.
+  static const Shortcut* create(heap::SizeClass size_class, const Stack& stack, uint32_t node) {
+    Shortcut shortcut{};
+    shortcut.first_pc_ = stack.frames[0];
+    shortcut.node_ = node;
+    shortcut.size_class_ = size_class;
+    int64_t frame_start = 0;
+    for (size_t index = 1; index < stack.identity; ++index) {
+      const Step step = unwinder::step_for(stack.frames[index - 1]);
+      frame_start += step.cfa_offset;
+      const int64_t offset = frame_start + step.return_address_offset;
+      if (step.base != Step::kStackPointer || offset < 0 || offset % 8 != 0 ||
+          offset / 8 >= UINT16_MAX) {
+        return nullptr;
+      }
+      shortcut.callers_[shortcut.count_++] = stack.frames[index] | uint64_t(offset / 8) << 48;
+      shortcut.reach_words_ = max<uint16_t>(shortcut.reach_words_, offset / 8 + 1);
+    }
+    void* memory = heap::metadata::allocate(sizeof shortcut);
+    return memory != nullptr ? new (memory) Shortcut(shortcut) : nullptr;
+  }
+
+  OAKUM_INLINE bool matches(heap::SizeClass size_class, const Frame& frame,
+                            const StackWalker& walker) const {
+    if (frame.pc != first_pc_ || size_class != size_class_ ||
+        !walker.has_read(frame.sp, reach_words_ * sizeof(uint64_t))) {
+      return false;
+    }
+    const auto* words = pointer_to<const uint64_t>(frame.sp);
+    uint64_t difference = 0;
+    for (size_t index = 0; index < count_; ++index) {
+      difference |= words[callers_[index] >> 48] ^ callers_[index];
+    }
+    return (difference & kWithoutSignature) == 0;
+  }
+
+  uint32_t node() const { return node_; }
+
+ private:
+  uintptr_t first_pc_;
+  uint32_t node_;
+  uint16_t reach_words_;
+  uint8_t size_class_;
+  uint8_t count_;
+  // A return address, below how many words from the stack pointer it lies.
+  uint64_t callers_[abi::kMaxFrames - 1];
+};
+
+}  // namespace oakum::sites
