@@ -54,7 +54,8 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
   // What is written once private can never spill, so a growing site's objects get longer to cool.
   const Millis hot_for =
       facts.site_is_growing ? max(conditions.stale_after, kSettledHotFor) : kSettledHotFor;
-  if (age.heat >= kHot && elapsed(age.hot_since, conditions) >= hot_for && conditions.may_remap) {
+  if (age.heat >= kHot && elapsed(age.hot_since, conditions) >= hot_for && conditions.may_remap &&
+      !facts.must_stay_shared) {
     age.rewarmed = true;
     return enter(age, Phase::kMapped, Action::kMakePrivate, conditions);
   }

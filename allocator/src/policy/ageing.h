@@ -46,6 +46,7 @@ struct SliceFacts {
   bool partly_shared;  // a fork split it
   bool site_is_growing;
   bool eviction_done;
+  bool must_stay_shared;  // or its leaks could never be seen stale, and so never be reclaimed
 };
 
 struct Conditions {

@@ -157,6 +157,11 @@ void Ager::visit_group(const Lane& lane, Ledger& ledger, size_t group_index) {
   const size_t first = group_index * kGroupSlices;
   const size_t count = min(kGroupSlices, ledger.slice_count - first);
   const uintptr_t start = lane.start + first * kSliceBytes;
+  GroupRecord& group = ledger.groups[group_index];
+  if (group.retired) {
+    group.revisit_after = 0;
+    return;
+  }
   // A slice queues at most two jobs.
   if (disk::queue_room() < 2 * count ||
       os::call(SYS_mincore, start, count * kSliceBytes, resident_) != 0) {
@@ -164,11 +169,11 @@ void Ager::visit_group(const Lane& lane, Ledger& ledger, size_t group_index) {
   }
   blind_ = !gauges_.read_page_map(start, count * slice_pages_, page_map_);
 
-  GroupRecord& group = ledger.groups[group_index];
   group.visited_at = conditions_.now;
   group.revisit_after = 0;
   group.heeds_pressure = group.has_spilled = false;
   Run run{Action::kNone, first, 0};
+  size_t finished = 0;
   for (size_t index = first; index < first + count; ++index) {
     const SliceRecord& slice = ledger.slices[index];
     Action action = Action::kNone;
@@ -182,8 +187,14 @@ void Ager::visit_group(const Lane& lane, Ledger& ledger, size_t group_index) {
       run = {action, index, 0};
     }
     ++run.count;
+    finished += slice.finished ? 1 : 0;
   }
   carry_out(lane, ledger, run);
+  if (finished == kGroupSlices && settings.mode == abi::Mode::kReclaim &&
+      mappings_added_ < round_.mappings_left) {
+    retire_group(lane, ledger, group_index);
+    mappings_added_ += 2;
+  }
 }
 
 // Also brings the slice's page counts up to date.
@@ -233,6 +244,7 @@ Action Ager::visit_live(const Lane& lane, Ledger& ledger, size_t index, GroupRec
   policy::SliceFacts facts = observe(lane, ledger, index);
   facts.filled = static_cast<int32_t>(span->filled_at.get() - slice.age.since) >= 0;
   facts.site_is_growing = span->pool->growing.get();
+  facts.must_stay_shared = span->pool->stays_shared.get();
   conditions_.may_fault = budget_.has_credit();
   conditions_.may_evict = round_.may_evict;
   conditions_.may_remap = remaps_left_ != 0 && mappings_added_ < round_.mappings_left;

@@ -22,10 +22,12 @@ void apply_route(sites::Site* site, bool routing) {
       .live_bytes = site->watched_bytes(),
       .resident_hole_bytes = site->pool != nullptr ? site->pool->tally.resident_hole_bytes() : 0,
       .memory_is_short = heap::arena::near_target.get()};
-  const bool routed = routing && policy::should_route(site->growth, facts);
+  const bool pinned = site->losses.is_pinned();
+  const bool routed = routing && (pinned || policy::should_route(site->growth, facts));
   if (site->pool == nullptr && !(routed && sites::table::ensure_pool(site))) return;
   if (site->growth.growing && !site->pool->growing.get()) site->pool->forget_peak();
-  site->pool->growing.set(site->growth.growing);
+  site->pool->growing.set(site->growth.growing || pinned);
+  site->pool->stays_shared.set(site->losses.standing == sites::Losses::Standing::kLeaking);
   sites::routes::set_routed(site, routed);
 }
 

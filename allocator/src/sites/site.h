@@ -19,6 +19,31 @@ struct Growth {
   bool mature;  // its first burst is over
 };
 
+// What the reclaim policy remembers about a site.
+struct Losses {
+  enum class Standing : uint8_t { kClear, kOnTrial, kLeaking };
+
+  uint64_t reclaimed_bytes;
+  uint64_t unreachable_bytes;  // in its pool, at the last scan
+  // The most that a scan has found: in its pool, with what was reclaimed, and among its samples.
+  uint64_t lost_bytes;
+  uint64_t sampled_lost_bytes;
+  // Its growth, in steps. It has gained a whole step since `grew_after`, which is 0 until then.
+  uint64_t step_bytes;
+  Millis stepped_at;
+  Millis grew_after;
+  uint64_t allocations;  // at the last scan
+  double allocations_per_scan;
+  // When its trial began, or it last lost an object.
+  Millis pinned_at;
+  uint64_t allocations_at_pin;
+  Standing standing;
+  uint8_t acquittals;
+
+  // It stays routed, whatever the routing policy says.
+  bool is_pinned() const { return standing != Standing::kClear; }
+};
+
 // What the placement policy remembers about a site.
 struct Placement {
   enum class Role : uint8_t { kNone, kPacked, kFillsGaps };
@@ -75,6 +100,7 @@ struct Site {
   uint64_t requested_bytes;
   uint64_t slot_bytes;
   Growth growth;
+  Losses losses;
   heap::Pool* pool;         // null until it is first routed; the site is then never forgotten
   PlacedPool* placed_pool;  // likewise, until it is first placed
   uint32_t route;           // its last node in the route tree

@@ -1,0 +1,156 @@
+// Which unreachable objects may be freed, and which sites are routed so that theirs can be.
+//
+// A scan cannot see a pointer that is encoded or kept outside the process. So an object must also
+// be stale and old, and its site must have gone on growing long after it was allocated.
+#pragma once
+
+#include "sites/site.h"
+
+namespace oakum::policy {
+
+constexpr uint64_t kLeastStepBytes = kEager ? kKiB : 16 * kKiB;
+constexpr uint64_t kScanAfterGrowthBytes = kEager ? 0 : 256 * kKiB;
+constexpr uint64_t kTrialPriceBytes = kEager ? kKiB : 16 * kKiB;
+constexpr uint64_t kTrialAllocations = 65536;
+constexpr Millis kLongestTrial = 600 * kSecond;
+constexpr uint8_t kMostAcquittals = 5;
+constexpr uint64_t kDrainFromBytes = 128 * kKiB;
+
+// Called about once a second. What was reclaimed counts, or a site would stop looking as if it
+// grew once reclaim kept it flat.
+inline void note_site_size(sites::Losses& losses, uint64_t live_bytes, Millis now) {
+  const uint64_t gross_bytes = live_bytes + losses.reclaimed_bytes;
+  const uint64_t step = max(kLeastStepBytes, losses.unreachable_bytes / 16);
+  if (losses.stepped_at != 0 && gross_bytes < losses.step_bytes + step) return;
+  losses.grew_after = losses.stepped_at;
+  losses.stepped_at = now;
+  losses.step_bytes = gross_bytes;
+}
+
+struct SpanAge {
+  Millis since_last_allocation;
+  bool is_stale;  // all of it
+};
+
+// A data set that was loaded and then left alone never qualifies, however cold it gets.
+inline bool is_eligible(const SpanAge& span, const sites::Losses& site, Millis stale_after,
+                        Millis now) {
+  return span.is_stale && site.grew_after != 0 &&
+         span.since_last_allocation >= now - site.grew_after + stale_after;
+}
+
+struct RefillFacts {
+  uint64_t slots;
+  uint64_t unreachable_objects;
+  bool is_anonymous;  // in part, so it will never be seen to be stale
+  uint64_t pool_live_bytes;
+  uint64_t pool_hole_bytes;
+  uint64_t pool_unreachable_bytes;
+};
+
+// Lost objects cannot go stale beside busy ones. So a span that has gathered enough of them takes
+// no new objects, unless too much of its pool stands empty already.
+inline heap::WatchedSpan::Refill refill_for(heap::WatchedSpan::Refill present,
+                                            const RefillFacts& facts) {
+  using Refill = heap::WatchedSpan::Refill;
+  if (facts.unreachable_objects == 0) return Refill::kAsUsual;
+  if (facts.is_anonymous) return Refill::kEvenIfPrivate;
+  const bool should_drain =
+      8 * facts.unreachable_objects >= facts.slots &&
+      facts.pool_unreachable_bytes >= kDrainFromBytes &&
+      facts.pool_hole_bytes <= max(4 * kDrainFromBytes, facts.pool_live_bytes / 2);
+  return should_drain || present == Refill::kNever ? Refill::kNever : Refill::kAsUsual;
+}
+
+// An object in the fast heap has no site and no age, so it is never reclaimed. A busy site that
+// loses one object in thousands would take hours to show in samples. Instead, each size class earns
+// credit by what the scans find lost in it, and spends that on routing its busiest sites on trial.
+struct ClassLosses {
+  uint64_t lost_bytes;  // the most that a scan has found
+  uint64_t credit_bytes;
+  bool has_baseline;
+};
+
+inline uint64_t trial_price(const sites::Losses& site) {
+  return kTrialPriceBytes << 2 * site.acquittals;
+}
+
+inline void note_class_losses(ClassLosses& losses, uint64_t unreachable_bytes) {
+  const uint64_t earned = losses.has_baseline ? excess(unreachable_bytes, losses.lost_bytes) : 0;
+  losses.credit_bytes = min(losses.credit_bytes + earned, kTrialPriceBytes << 2 * kMostAcquittals);
+  losses.lost_bytes = max(losses.lost_bytes, unreachable_bytes);
+  losses.has_baseline = true;
+}
+
+// The class tries the site for which this is highest, and none for which it is 0.
+inline double trial_merit(const sites::Losses& site, const ClassLosses& of_class) {
+  if (site.is_pinned() || of_class.credit_bytes < trial_price(site)) return 0;
+  return site.allocations_per_scan / static_cast<double>(trial_price(site));
+}
+
+inline void pin(sites::Losses& site, sites::Losses::Standing standing, Millis now) {
+  site.standing = standing;
+  site.pinned_at = now;
+  site.allocations_at_pin = site.allocations;
+}
+
+inline void begin_trial(sites::Losses& site, ClassLosses& of_class, Millis now) {
+  of_class.credit_bytes -= trial_price(site);
+  pin(site, sites::Losses::Standing::kOnTrial, now);
+}
+
+// A site that had to be routed again gets four times as long, so a rare loss ends up routed too.
+inline bool has_outlasted_trial(const sites::Losses& site, uint64_t allocations) {
+  return site.is_pinned() &&
+         excess(allocations, site.allocations_at_pin) >= kTrialAllocations << 2 * site.acquittals;
+}
+
+inline void acquit(sites::Losses& site) {
+  site.standing = sites::Losses::Standing::kClear;
+  site.acquittals = min<uint8_t>(site.acquittals + 1, kMostAcquittals);
+}
+
+// Called about once a second, so that no site stays routed because scans have stopped.
+inline void review_trial(sites::Losses& site, Millis now) {
+  if (site.is_pinned() && now - site.pinned_at >= kLongestTrial << site.acquittals) acquit(site);
+}
+
+struct SiteVerdict {
+  uint64_t allocations;  // since the site was first seen, as of the snapshot
+  uint64_t unreachable_pool_bytes;
+  uint64_t unreachable_sampled_bytes;
+};
+
+// Called with each verdict, before any of it is reclaimed.
+inline void note_site_verdict(sites::Losses& site, const SiteVerdict& verdict, Millis now) {
+  const auto lately = static_cast<double>(excess(verdict.allocations, site.allocations));
+  site.allocations_per_scan = (3 * site.allocations_per_scan + lately) / 4;
+  site.allocations = verdict.allocations;
+  site.unreachable_bytes = verdict.unreachable_pool_bytes;
+  const uint64_t lost_bytes = verdict.unreachable_pool_bytes + site.reclaimed_bytes;
+  if (lost_bytes > site.lost_bytes) {
+    pin(site, sites::Losses::Standing::kLeaking, now);
+  } else if (verdict.unreachable_sampled_bytes > site.sampled_lost_bytes && !site.is_pinned()) {
+    pin(site, sites::Losses::Standing::kOnTrial, now);
+  } else if (has_outlasted_trial(site, verdict.allocations)) {
+    acquit(site);
+  }
+  site.lost_bytes = max(site.lost_bytes, lost_bytes);
+  site.sampled_lost_bytes = max(site.sampled_lost_bytes, verdict.unreachable_sampled_bytes);
+}
+
+// The least time between the two scans that an object must be unreachable in.
+constexpr Millis scan_gap(Millis stale_after) { return max(stale_after / 4, kSecond); }
+
+struct ScanNeed {
+  uint64_t heap_bytes;
+  uint64_t grown_bytes;  // since the last verdict, with what was reclaimed
+  bool awaits_verdict;   // a suspect or a trial does
+};
+
+constexpr bool needs_scan(const ScanNeed& need) {
+  return need.awaits_verdict ||
+         need.grown_bytes >= max(kScanAfterGrowthBytes, kEager ? 0 : need.heap_bytes / 64);
+}
+
+}  // namespace oakum::policy
