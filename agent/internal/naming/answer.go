@@ -38,7 +38,7 @@ func (a *answer) bytes() int {
 	const mapEntryBytes = 96
 	total := mapEntryBytes + int(unsafe.Sizeof(*a)) + len(a.frames[0].Module)
 	for _, frame := range a.frames {
-		total += int(unsafe.Sizeof(frame)) + len(frame.Function) + len(frame.File)
+		total += int(unsafe.Sizeof(frame)) + len(frame.Function) + len(frame.File) + len(frame.AssignedType)
 	}
 	return total
 }

@@ -29,7 +29,10 @@ type reply struct {
 	TooLarge bool
 }
 
-type packedFrame struct{ Function, File, Line int }
+type packedFrame struct {
+	Function, File, Line, AssignedType int
+	ReturnsUntyped                     bool
+}
 
 func pack(calls [][]symbolize.Frame) (r reply) {
 	indices := map[string]int{}
@@ -42,7 +45,7 @@ func pack(calls [][]symbolize.Frame) (r reply) {
 	for _, frames := range calls {
 		var call []packedFrame
 		for _, frame := range frames {
-			call = append(call, packedFrame{index(frame.Function), index(frame.File), frame.Line})
+			call = append(call, packedFrame{index(frame.Function), index(frame.File), frame.Line, index(frame.AssignedType), frame.ReturnsUntyped})
 		}
 		r.Calls = append(r.Calls, call)
 	}
@@ -57,6 +60,7 @@ func (r *reply) unpack(index int, call symbolize.Call) []symbolize.Frame {
 	for i, packed := range r.Calls[index] {
 		frame := call.Unnamed()
 		frame.Function, frame.File, frame.Line = r.Texts[packed.Function], r.Texts[packed.File], packed.Line
+		frame.AssignedType, frame.ReturnsUntyped = r.Texts[packed.AssignedType], packed.ReturnsUntyped
 		frame.Inlined = i < len(frames)-1
 		frames[i] = frame
 	}

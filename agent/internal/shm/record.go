@@ -2,11 +2,12 @@ package shm
 
 import "unsafe"
 
-// record lists the generated structs. They hold only integers and no padding, and oakum runs only on
+// record lists the generated structs. They hold only numbers and no padding, and oakum runs only on
 // little-endian machines, so their memory is their encoding.
 type record interface {
 	SegmentHeader | SnapshotHeader | Section | Totals | SizeClass | HistoryClock | Site | Module | Control |
-		LifetimeClass | SiteLifetime | Prediction
+		LifetimeClass | SiteLifetime | Prediction |
+		UsageFileHeader | UsageSummary | UsageSite | UsageInterval | UsageChunk | uint64
 }
 
 func bytesOf[T record](value *T) []byte {

@@ -71,20 +71,25 @@ func decodeSnapshot(raw []byte) (*Snapshot, error) {
 	texts := stringTable{all: string(sections[SectionKindStrings].raw)}
 	snapshot.Command = texts.get(snapshot.Totals.Command)
 	snapshot.SpillDirectory = texts.get(snapshot.Totals.SpillDirectory)
-	for _, module := range decodeRecords[Module](sections[SectionKindModules]) {
+	if snapshot.Mappings, err = decodeMappings(sections[SectionKindModules], &texts); err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+// decodeMappings also returns the error of any earlier string.
+func decodeMappings(modules section, texts *stringTable) (mappings []Mapping, err error) {
+	for _, module := range decodeRecords[Module](modules) {
 		if module.BuildIDBytes > MaxBuildIDBytes {
 			return nil, corrupt("a module claims a build id of %d bytes", module.BuildIDBytes)
 		}
-		snapshot.Mappings = append(snapshot.Mappings, Mapping{
+		mappings = append(mappings, Mapping{
 			Start: module.Start, End: module.End, LoadBias: module.LoadBias,
 			Path:    texts.get(module.Path),
 			BuildID: hex.EncodeToString(module.BuildID[:module.BuildIDBytes]),
 		})
 	}
-	if texts.err != nil {
-		return nil, texts.err
-	}
-	return snapshot, nil
+	return mappings, texts.err
 }
 
 // The limits matter because a one-byte record decodes to a whole struct.
@@ -97,6 +102,12 @@ var maxRecords = map[SectionKind]uint32{
 	SectionKindHistoryClock:    1,
 	SectionKindLifetimeClasses: maxLifetimeClasses,
 	SectionKindSiteLifetimes:   MaxSiteLifetimes,
+
+	SectionKind(UsageSectionSummary):   1,
+	SectionKind(UsageSectionSites):     MaxUsageSites,
+	SectionKind(UsageSectionFrames):    MaxUsageSites * MaxFrames,
+	SectionKind(UsageSectionIntervals): MaxUsageIntervals,
+	SectionKind(UsageSectionChunks):    MaxUsageChunks,
 }
 
 func decodeSections(raw []byte) (map[SectionKind]section, error) {

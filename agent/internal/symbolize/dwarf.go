@@ -20,7 +20,7 @@ const (
 
 // findSources takes the file's dwz supplement, which may be nil.
 func (o *object) findSources(found *lookup, supplement *object, maxInflatedBytes uint64) error {
-	f := sourceFinder{found: found, deadline: time.Now().Add(maxTimeForOneTable)}
+	f := sourceFinder{object: o, found: found, deadline: time.Now().Add(maxTimeForOneTable)}
 	var err error
 	if f.data, f.shared, err = loadDWARF(o, supplement, maxInflatedBytes); err == nil {
 		err = f.walkUnits()
@@ -33,47 +33,63 @@ func (o *object) findSources(found *lookup, supplement *object, maxInflatedBytes
 }
 
 type sourceFinder struct {
+	object   *object
 	data     *dwarf.Data
 	shared   sharedDWARF
 	found    *lookup
 	deadline time.Time
 }
 
+func (f sourceFinder) isLate() bool { return time.Now().After(f.deadline) }
+
 func (f sourceFinder) walkUnits() error {
 	entries := f.data.Reader()
 	var files []*dwarf.LineFile
 	var lines *dwarf.LineReader
+	var types *typeFinder // nil in a unit with no lines
+	finishUnit := func() error {
+		if err := f.addLines(lines); err != nil || types == nil {
+			return err
+		}
+		return types.finish()
+	}
 	for empty := 0; ; {
 		entry, err := entries.Next()
 		if err != nil {
 			return err
 		}
-		if time.Now().After(f.deadline) {
+		if f.isLate() {
 			return errTooSlow
 		}
 		if entry == nil {
-			return f.addLines(lines)
+			return finishUnit()
 		}
 		if empty++; entry.Tag != 0 {
 			empty = 0
 		} else if empty > maxEmptyEntries {
 			return errZeros
 		}
+		var places []place
 		switch entry.Tag {
 		case dwarf.TagCompileUnit, dwarf.TagSkeletonUnit, dwarf.TagPartialUnit, dwarf.TagTypeUnit:
-			if err := f.addLines(lines); err != nil {
+			if err := finishUnit(); err != nil {
 				return err
 			}
-			files, lines = nil, nil
+			files, lines, types = nil, nil, nil
 			if len(f.covered(entry)) == 0 {
 				entries.SkipChildren()
 			} else if lines, err = f.lineReader(entry); err != nil {
 				return err
 			} else if lines != nil {
 				files = lines.Files()
+				locations := f.object.locationLists(entry, isVersion5(lines))
+				types = &typeFinder{sourceFinder: f, locations: locations, owners: map[dwarf.Offset]*owner{}}
 			}
 		case dwarf.TagSubprogram, dwarf.TagInlinedSubroutine:
-			f.addFunction(entry, files)
+			places = f.addFunction(entry, files)
+		}
+		if types != nil {
+			types.visit(entry, places)
 		}
 	}
 }
@@ -99,7 +115,7 @@ func (f sourceFinder) covered(entry *dwarf.Entry) []int {
 func isDiscarded(start uint64) bool { return start <= 1 }
 
 // addFunction relies on a function's entry coming before those of the calls inlined into it.
-func (f sourceFinder) addFunction(entry *dwarf.Entry, files []*dwarf.LineFile) {
+func (f sourceFinder) addFunction(entry *dwarf.Entry, files []*dwarf.LineFile) (places []place) {
 	for _, i := range f.covered(entry) {
 		chain := f.found.sources[i]
 		if entry.Tag == dwarf.TagSubprogram {
@@ -111,7 +127,9 @@ func (f sourceFinder) addFunction(entry *dwarf.Entry, files []*dwarf.LineFile) {
 			chain[len(chain)-1].File, chain[len(chain)-1].Line = files[file].Name, int(line)
 		}
 		f.found.sources[i] = append(chain, Frame{Function: f.name(entry)})
+		places = append(places, place{i, len(chain)})
 	}
+	return places
 }
 
 // name follows an entry to the declaration that carries its name, and prefers the mangled one.
@@ -123,9 +141,13 @@ func (f sourceFinder) name(entry *dwarf.Entry) string {
 			return linkage
 		}
 		plain = cmp.Or(plain, f.text(entry, dwarf.AttrName))
-		data, entry = f.follow(data, cmp.Or(entry.AttrField(dwarf.AttrAbstractOrigin), entry.AttrField(dwarf.AttrSpecification)))
+		data, entry = f.origin(data, entry)
 	}
 	return plain
+}
+
+func (f sourceFinder) origin(data *dwarf.Data, entry *dwarf.Entry) (*dwarf.Data, *dwarf.Entry) {
+	return f.follow(data, cmp.Or(entry.AttrField(dwarf.AttrAbstractOrigin), entry.AttrField(dwarf.AttrSpecification)))
 }
 
 // follow returns the entry that a field of an entry in data refers to, and the data that holds it.
@@ -158,15 +180,20 @@ func (f sourceFinder) text(entry *dwarf.Entry, attribute dwarf.Attr) string {
 	return text
 }
 
+// Only DWARF 5 has a file 0.
+func isVersion5(lines *dwarf.LineReader) bool {
+	return len(lines.Files()) > 0 && lines.Files()[0] != nil
+}
+
 // lineReader gives whole paths. debug/dwarf cannot see a unit's directory once dwz has moved it, and
-// for DWARF 5, which alone has a file 0, does not put it before a relative directory.
+// for DWARF 5 does not put it before a relative directory.
 func (f sourceFinder) lineReader(unit *dwarf.Entry) (*dwarf.LineReader, error) {
 	directory := f.text(unit, dwarf.AttrCompDir)
 	if field := unit.AttrField(dwarf.AttrCompDir); field != nil {
 		field.Val = directory
 	}
 	lines, err := f.data.LineReader(unit)
-	if lines == nil || len(lines.Files()) == 0 || lines.Files()[0] == nil {
+	if lines == nil || !isVersion5(lines) {
 		return lines, err
 	}
 	directory = path.Clean(clip(directory)) + "/"

@@ -34,6 +34,9 @@ type Frame struct {
 	Module   string
 	Offset   uint64 // of the call, as an address in the module's file; absolute if there is no module
 	BuildID  string
+	// AssignedType is what the variable that takes the call's result points to.
+	AssignedType   string
+	ReturnsUntyped bool // the function returns void*
 }
 
 // Unnamed returns all that is known of a call without reading a file.

@@ -9,9 +9,12 @@ import (
 	"io"
 )
 
-const maxSymbolTableBytes = 128 << 20
+const (
+	maxSymbolTableBytes = 128 << 20
+	vtablePrefix        = "_ZTV"
+)
 
-// findSymbols names the addresses that lie inside a function's symbol. The nearest symbol before an
+// findSymbols names the addresses that lie inside a function or a vtable. The nearest symbol before an
 // address will not do: in a stripped file that is usually some other function.
 func (o *object) findSymbols(found *lookup) error {
 	for _, kind := range []elf.SectionType{elf.SHT_DYNSYM, elf.SHT_SYMTAB} {
@@ -40,7 +43,8 @@ func (o *object) scanSymbols(table *elf.Section, found *lookup) error {
 			return err
 		}
 		name, section := uint64(binary.LittleEndian.Uint32(entry[:])), binary.LittleEndian.Uint16(entry[6:])
-		if elf.ST_TYPE(entry[4]) != elf.STT_FUNC || section == uint16(elf.SHN_UNDEF) || name >= names.FileSize {
+		kind := elf.ST_TYPE(entry[4])
+		if kind != elf.STT_FUNC && kind != elf.STT_OBJECT || section == uint16(elf.SHN_UNDEF) || name >= names.FileSize {
 			continue
 		}
 		start := binary.LittleEndian.Uint64(entry[8:])
@@ -48,6 +52,9 @@ func (o *object) scanSymbols(table *elf.Section, found *lookup) error {
 		for i := from; i < to; i++ {
 			if !found.named[i] {
 				text, _, _ := bytes.Cut(o.head(names.Offset+name, names.FileSize-name), []byte{0})
+				if kind == elf.STT_OBJECT && !bytes.HasPrefix(text, []byte(vtablePrefix)) {
+					break
+				}
 				found.symbols[i], found.named[i] = string(text), true
 			}
 		}
