@@ -38,6 +38,7 @@ OAKUM_INLINE void release(void* object) {
   auto* slot = static_cast<heap::FreeSlot*>(object);
   if (OAKUM_UNLIKELY(slot == bin.head)) report_double_free();
   slot->next = bin.head;
+  std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
   bin.head = slot;
   if (OAKUM_UNLIKELY(--bin.room < 0)) flush_bin(size_class);
 }

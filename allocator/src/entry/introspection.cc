@@ -5,6 +5,7 @@
 #include "heap/heap_registry.h"
 #include "heap/large.h"
 #include "heap/page_heap.h"
+#include "runtime/quarantine.h"
 #include "runtime/thread_state.h"
 #include "sites/site_table.h"
 
@@ -36,6 +37,7 @@ struct mallinfo2 describe_heap() {
 int trim(size_t pad) {
   if (standing_aside.get() && next_trim.get() != nullptr) return next_trim.get()(pad);
   const size_t before = heap::page_heap::returned_bytes_total();
+  runtime::quarantine::mark_now();
   heap::registry::share_returned_spans();
   heap::page_heap::return_idle(true);
   return heap::page_heap::returned_bytes_total() != before ? 1 : 0;

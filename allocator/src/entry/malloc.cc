@@ -8,6 +8,7 @@
 #include "entry/fast_path.h"
 #include "os/report.h"
 #include "runtime/allocate.h"
+#include "runtime/quarantine.h"
 #include "runtime/service.h"
 
 extern "C" __attribute__((weak, visibility("default"))) const char* gnu_get_libc_version();
@@ -90,15 +91,20 @@ size_t product_or_most(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? ~size_t{0} : bytes;
 }
 
-}  // namespace
-
 // A pointer that is not ours came from libc's own malloc, as in a library opened with
 // RTLD_DEEPBIND.
-OAKUM_NOINLINE void release_slowly(void* object) {
-  if (object == nullptr) return;
+OAKUM_NOINLINE void release_any(void* object) {
   heap::Span* span = runtime::find_span(object);
   if (span == nullptr) return next_free.get()(object);
   runtime::release(span, object);
+}
+
+}  // namespace
+
+OAKUM_NOINLINE void release_slowly(void* object) {
+  if (object == nullptr) return;
+  if (runtime::quarantine::try_admit(address_of(object))) return;
+  release_any(object);
 }
 
 OAKUM_NOINLINE void flush_bin(heap::SizeClass size_class) {

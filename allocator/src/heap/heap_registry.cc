@@ -9,6 +9,7 @@ namespace {
 std::atomic<ThreadHeap*> registered;
 ThreadHeap* unused;
 uint32_t last_id;
+bool frees_are_diverted;
 
 ThreadHeap the_locked_heap;
 
@@ -30,8 +31,17 @@ ThreadHeap* registry::reuse() {
 void registry::add(ThreadHeap* heap) {
   const os::Guard guard(lock);
   heap->set_id(++last_id);
+  if (frees_are_diverted) heap->divert_frees();
   heap->next_registered = registered.load(kRelaxed);
   registered.store(heap, kRelease);
+}
+
+void registry::divert_frees() {
+  const os::Guard guard(lock);
+  frees_are_diverted = true;
+  for (ThreadHeap* heap = first(); heap != nullptr; heap = heap->next_registered) {
+    heap->divert_frees();
+  }
 }
 
 ThreadHeap* registry::first() { return registered.load(kAcquire); }
@@ -60,8 +70,8 @@ void registry::share_returned_spans() {
 }
 
 SlotCounts registry::count_slots(SizeClass size_class) {
-  SlotCounts counts{-shared_spans::destroyed_slots(size_class),
-                    -ThreadHeap::released_without_heap(size_class), 0};
+  SlotCounts counts = ThreadHeap::counts_without_heap(size_class);
+  counts.carved -= shared_spans::destroyed_slots(size_class);
   the_locked_heap.add_counts(size_class, counts);
   for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr;
        heap = heap->next_registered) {
@@ -77,6 +87,8 @@ void* locked_heap::allocate(SizeClass size_class, bool& grew) {
   const os::Guard guard(lock);
   return the_locked_heap.allocate(size_class, grew);
 }
+
+ThreadHeap& locked_heap::heap() { return the_locked_heap; }
 
 void locked_heap::release(SmallSpan* span, FreeSlot* slot) {
   const os::Guard guard(lock);

@@ -15,6 +15,8 @@ void add(ThreadHeap* heap);
 // The start of a list that only ever grows at its head.
 ThreadHeap* first();
 void retire(ThreadHeap* heap);
+// For every heap, and those to come.
+void divert_frees();
 
 // In a forked child, the other threads' heaps may be mid-change, so they are never used again.
 void orphan_all_but(const ThreadHeap* survivor);
@@ -33,6 +35,8 @@ extern os::Lock lock;
 
 void* allocate(SizeClass size_class, bool& grew);
 void release(SmallSpan* span, FreeSlot* slot);
+// For a scan, while nothing else runs.
+ThreadHeap& heap();
 
 }  // namespace locked_heap
 

@@ -3,6 +3,7 @@
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
+#include "heap/ward.h"
 #include "os/memory.h"
 #include "os/report.h"
 
@@ -15,7 +16,7 @@ constexpr size_t kLargestObjectBytes = size_t{1} << 47;
 std::atomic<size_t> live;
 std::atomic<size_t> huge;
 
-// Only an object's first slice is in the page map.
+// Only a live object's first slice is in the page map.
 void publish(LargeSpan* span) { page_map::assign(span->start, 1, span, page_map::kUnowned); }
 void withdraw(const LargeSpan* span) {
   page_map::assign(span->start, 1, nullptr, page_map::kUnowned);
@@ -54,6 +55,20 @@ bool resize_run(const LargeSpan* span, size_t slices) {
   return true;
 }
 
+void destroy(LargeSpan* span, bool gave_back_pages) {
+  ward::drop(span);
+  if (span->kind == SpanKind::kHuge) {
+    withdraw(span);
+    os::unmap(span->start, span->bytes());
+    huge.fetch_sub(span->bytes(), kRelaxed);
+  } else if (gave_back_pages) {
+    page_heap::discard(span->start, span->slices);
+  } else {
+    page_heap::release(span->start, span->slices);
+  }
+  metadata::destroy(span);
+}
+
 }  // namespace
 
 LargeSpan* allocate(size_t bytes, size_t alignment, bool& fresh) {
@@ -79,14 +94,7 @@ LargeSpan* allocate(size_t bytes, size_t alignment, bool& fresh) {
 
 void release(LargeSpan* span) {
   live.fetch_sub(span->slot_bytes, kRelaxed);
-  if (span->kind == SpanKind::kHuge) {
-    withdraw(span);
-    os::unmap(span->start, span->bytes());
-    huge.fetch_sub(span->bytes(), kRelaxed);
-  } else {
-    page_heap::release(span->start, span->slices);
-  }
-  metadata::destroy(span);
+  destroy(span, false);
 }
 
 bool resize(LargeSpan* span, size_t bytes) {
@@ -101,6 +109,55 @@ bool resize(LargeSpan* span, size_t bytes) {
   span->slot_bytes = bytes;
   span->slices = slices;
   return true;
+}
+
+void resize_within(LargeSpan* span, size_t bytes) {
+  bytes = large_bytes_for(bytes);
+  OAKUM_ASSERT(bytes <= span->bytes());
+  live.fetch_add(bytes - span->slot_bytes, kRelaxed);
+  span->slot_bytes = bytes;
+}
+
+// In two steps, because the kernel cannot both grow a mapping and keep its old place. In between,
+// a mark takes the pages for a mapping of the program's own.
+bool move_pages(const Span* from, const Span* to) {
+  constexpr int kKeepOldPlace = 4;  // MREMAP_DONTUNMAP
+  constexpr int kToTarget = MREMAP_MAYMOVE | MREMAP_FIXED;
+  const size_t bytes = from->bytes();
+  if (from->kind != SpanKind::kHuge || to->kind != SpanKind::kHuge || bytes > to->bytes()) {
+    return false;
+  }
+  const long moved =
+      os::call(SYS_mremap, from->start, bytes, bytes, MREMAP_MAYMOVE | kKeepOldPlace, 0);
+  if (os::failed(moved)) return false;
+  if (!os::failed(os::call(SYS_mremap, moved, bytes, to->bytes(), kToTarget, to->start))) {
+    return true;
+  }
+  // The failure may have left the target unmapped.
+  if (!os::is_readable(to->start) && !os::restore_anonymous(to->start, to->bytes())) {
+    os::die("realloc(): the kernel lost a mapping");
+  }
+  __builtin_memcpy(pointer_to(to->start), pointer_to(moved), from->slot_bytes);
+  os::unmap(moved, bytes);
+  return true;
+}
+
+bool publish_all_slices(LargeSpan* span) {
+  if (span->kind == SpanKind::kHuge && !page_map::cover(span->start, span->bytes())) return false;
+  page_map::assign(span->start, span->slices, span, page_map::kUnowned);
+  return true;
+}
+
+bool give_back_pages(const LargeSpan* span) {
+  return os::advise(span->start + os::page_bytes(), span->bytes() - os::page_bytes(),
+                    MADV_DONTNEED);
+}
+
+void count_quarantined(size_t bytes) { live.fetch_sub(bytes, kRelaxed); }
+
+void release_quarantined(LargeSpan* span, bool gave_back_pages) {
+  page_map::assign(span->start, span->slices, nullptr, page_map::kUnowned);
+  destroy(span, gave_back_pages);
 }
 
 size_t live_bytes() { return live.load(kRelaxed); }

@@ -189,6 +189,20 @@ bool return_one_run(uintptr_t& below, bool all) {
   return false;
 }
 
+void take_back(uintptr_t start, size_t slices, bool is_idle) {
+  page_map::assign(start, slices, nullptr, page_map::kFreed);
+  const os::Guard guard(lock);
+  const size_t position = position_of(start);
+  const size_t first = (start - regions[position].start) / kSliceBytes;
+  OAKUM_ASSERT(find_bit(regions[position].sets[kFree].bits, first, first + slices, true) ==
+               first + slices);
+  add_to_set(position, kFree, first, slices);
+  used_slices.subtract(slices);
+  if (!is_idle) return;
+  add_to_set(position, kIdle, first, slices);
+  idle_slices.add(slices);
+}
+
 }  // namespace
 
 Run allocate(size_t slices) {
@@ -200,17 +214,10 @@ Run allocate(size_t slices) {
   return run;
 }
 
-void release(uintptr_t start, size_t slices) {
-  page_map::assign(start, slices, nullptr, page_map::kFreed);
-  const os::Guard guard(lock);
-  const size_t position = position_of(start);
-  const size_t first = (start - regions[position].start) / kSliceBytes;
-  OAKUM_ASSERT(find_bit(regions[position].sets[kFree].bits, first, first + slices, true) ==
-               first + slices);
-  add_to_set(position, kFree, first, slices);
-  add_to_set(position, kIdle, first, slices);
-  used_slices.subtract(slices);
-  idle_slices.add(slices);
+void release(uintptr_t start, size_t slices) { take_back(start, slices, true); }
+
+void discard(uintptr_t start, size_t slices) {
+  take_back(start, slices, !os::advise(start, slices * kSliceBytes, MADV_DONTNEED));
 }
 
 bool extend(uintptr_t start, size_t slices, size_t more_slices) {

@@ -18,6 +18,8 @@ extern os::Lock lock;
 
 Run allocate(size_t slices);
 void release(uintptr_t start, size_t slices);
+// The same for a run that has few pages left, and gives the kernel those at once.
+void discard(uintptr_t start, size_t slices);
 
 // Grows a run in place, if the slices after it are free.
 bool extend(uintptr_t start, size_t slices, size_t more_slices);

@@ -37,17 +37,18 @@ uintptr_t shared_tail_of(const WatchedSpan* span) {
 // Every change to a span is bracketed by count(span, -1) and count(span, +1). A span's live bytes
 // are taken to be spread evenly over its pages.
 void Pool::count(const WatchedSpan* span, int64_t sign) {
-  const uint64_t live = span->live * span->slot_bytes;
+  const uint64_t live = (span->live - span->quarantined) * span->slot_bytes;
   const uint64_t carved = span->bump * span->slot_bytes;
   tally.live_bytes.add(sign * live);
-  tally.live_objects.add(sign * span->live);
+  tally.live_objects.add(sign * (span->live - span->quarantined));
   tally.carved_bytes.add(sign * carved);
   if (span->pages == PageCounts{}) return;
   const uint64_t pages = span->bytes() / os::page_bytes();
   tally.stale_bytes.add(sign * (live * span->pages.stale / pages));
   tally.spilled_bytes.add(sign * (live * span->pages.spilled / pages));
   tally.busy_bytes.add(sign * (live * span->pages.busy / pages));
-  tally.spilled_hole_bytes.add(sign * ((carved - live) * span->pages.spilled / pages));
+  const uint64_t holes = carved - span->live * span->slot_bytes;
+  tally.spilled_hole_bytes.add(sign * (holes * span->pages.spilled / pages));
 }
 
 OAKUM_INLINE void Pool::add_live(WatchedSpan* span, int64_t objects) {
@@ -84,7 +85,7 @@ bool Pool::may_refill(const WatchedSpan* span) const {
 }
 
 OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
-  span->as_in_snapshot = false;
+  span->changed_after = snapshots.get();
   span->filled_at.set(clock.get());
   span->rounds_empty = 0;
   tally.allocated_bytes_total.add(bytes);
@@ -221,6 +222,33 @@ OAKUM_INLINE void Pool::note_free(WatchedSpan* span, size_t slot) {
   }
 }
 
+void Pool::add_quarantined(WatchedSpan* span, int64_t objects) {
+  count(span, -1);
+  span->quarantined += objects;
+  count(span, +1);
+  tally.quarantined_bytes.add(objects * span->slot_bytes);
+}
+
+bool Pool::quarantine(WatchedSpan* span, size_t slot) {
+  const os::Guard guard(lock);
+  if (slot >= span->bump) os::die("free(): invalid pointer");
+  if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot)) ||
+      !ward::of(span)->admit(slot)) {
+    return false;
+  }
+  note_free(span, slot);
+  add_quarantined(span, +1);
+  return true;
+}
+
+void Pool::release_quarantined(WatchedSpan* span, const SlotSet& slots) {
+  const os::Guard guard(lock);
+  for_each_run(slots.words, span->capacity, [&](size_t first, size_t count) {
+    add_quarantined(span, -static_cast<int64_t>(count));
+    for (size_t slot = first; slot < first + count; ++slot) free_slot(span, slot);
+  });
+}
+
 // False when out of memory: the slot then stays allocated.
 bool Pool::free_slot(WatchedSpan* span, size_t slot) {
   if (size_class != kLargeClass) {
@@ -252,7 +280,7 @@ bool Pool::resize(WatchedSpan* span, size_t bytes) {
   bytes = large_bytes_for(bytes);
   const os::Guard guard(lock);
   note_free(span, 0);
-  span->as_in_snapshot = false;
+  span->changed_after = snapshots.get();
   if (bytes < span->bytes() / 4 || bytes > largest_object_bytes.get()) return false;
   const size_t slices = max<size_t>(slices_for(bytes), span->slices);
   if (slices != span->slices &&
@@ -311,6 +339,7 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
     }
     drop_bitmap(span);
     drop_suspects(span);
+    ward::drop(span);
     metadata::destroy(span);
   }
 }

@@ -32,8 +32,10 @@ struct WatchedSpan : Span {
   uint64_t* suspects;
   PageCounts pages;
   Published<uint32_t> filled_at;  // Pool::clock at the last allocation
+  uint32_t changed_after;         // Pool::snapshots at the last allocation, resize or verdict
   uint16_t live;
-  uint16_t bump;  // slots from here on were never used
+  uint16_t quarantined;  // of those, the ones that the program has freed
+  uint16_t bump;         // slots from here on were never used
   uint16_t freed_count;
   uint16_t search_from;
   // Slots before this one are in private memory, from which a new object could never be spilled.
@@ -41,10 +43,6 @@ struct WatchedSpan : Span {
   Place place;
   uint8_t rounds_empty;
   Refill refill;
-  // Nothing was allocated since await_verdict(), so each live object is one that the snapshot has.
-  bool as_in_snapshot;
-  // The verdict may free its suspects. The marker takes any other unreachable object as a root.
-  bool reclaimable;
   // One more than the offset of the object whose lifetime is being sampled, or 0. The pool itself
   // never looks at it: it is set under sites::lock, and cleared by whoever frees that object.
   Published<uint32_t> timed_object;
@@ -80,15 +78,20 @@ class Pool {
     Published<uint64_t> spilled_bytes;
     Published<uint64_t> busy_bytes;
     Published<uint64_t> spilled_hole_bytes;
+    Published<uint64_t> quarantined_bytes;       // neither live nor a hole
     Published<uint64_t> allocations_since_peak;  // of live_bytes
 
     uint64_t resident_hole_bytes() const {
-      return excess(carved_bytes.get(), live_bytes.get() + spilled_hole_bytes.get());
+      return excess(carved_bytes.get(),
+                    live_bytes.get() + spilled_hole_bytes.get() + quarantined_bytes.get());
     }
   };
 
   // The keeper's time in milliseconds, as of its last round.
   static inline Published<uint32_t> clock;
+
+  // How many snapshots reclaim has taken part in. Raised with every pool's lock held.
+  static inline Published<uint32_t> snapshots;
 
   // Larger objects stay in the fast heap. Read under a pool's lock, so that once it is lowered, a
   // thread that takes every lock has seen the last of them.
@@ -112,6 +115,9 @@ class Pool {
   void* allocate(size_t bytes, bool will_grow, bool& fresh);
   void release(WatchedSpan* span, uintptr_t address);
   bool resize(WatchedSpan* span, size_t bytes);
+  // In place of release(), for a span that has a ward. False if the slot was freed already.
+  bool quarantine(WatchedSpan* span, size_t slot);
+  void release_quarantined(WatchedSpan* span, const SlotSet& slots);
 
   // Whatever it holds next counts as a new peak.
   void forget_peak();
@@ -123,9 +129,8 @@ class Pool {
   // each to `notice` first if it is the arena's.
   void reap(bool all, void (*notice)(const Span&));
 
-  // Reclaim, in suspects.cc. The first comes before a snapshot, and the others with its verdict.
-  void await_verdict(WatchedSpan* span, bool is_eligible);
-  // Frees the suspects that are abandoned, if the span is reclaimable. Returns how many.
+  // Reclaim, in suspects.cc. A verdict on the last snapshot calls these in order.
+  // Frees the suspects that are among `abandoned`. Returns how many.
   size_t reclaim(WatchedSpan* span, const SlotSet& abandoned);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
@@ -154,6 +159,7 @@ class Pool {
   void note_allocation(WatchedSpan* span, size_t bytes);
   void count(const WatchedSpan* span, int64_t sign);
   void add_live(WatchedSpan* span, int64_t objects);
+  void add_quarantined(WatchedSpan* span, int64_t objects);
 
   // The arena had no span for it. Forgotten at each reaping, and read without the lock as a hint.
   Published<bool> starved_;

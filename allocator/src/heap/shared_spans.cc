@@ -5,6 +5,7 @@
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
 #include "heap/shelf.h"
+#include "heap/ward.h"
 #include "os/report.h"
 
 namespace oakum::heap::shared_spans {
@@ -39,6 +40,7 @@ SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh) {
 
 void destroy(SmallSpan* span) {
   OAKUM_ASSERT(span->used == 0);
+  ward::drop(span);
   destroyed[span->size_class].fetch_add(span->carved, kRelaxed);
   if (span->ticket.load(kAcquire) == nullptr || shelf::forget(span)) {
     page_heap::release(span->start, span->slices);

@@ -54,13 +54,13 @@ struct alignas(64) SmallSpan : Span {
 
   // Returns the state before. A caller that gets kParked has to find the span a holder. One
   // that gets kShelved has pushed nothing.
-  State push_remote(FreeSlot* slot) {
+  State push_remote(FreeSlot* first, FreeSlot* last, size_t count) {
     Remote seen{remote.load(kRelaxed)};
     Remote pushed{};
     do {
       if (seen.state() == kShelved) break;
-      slot->next = seen.head();
-      pushed = Remote::of(slot, seen.count() + 1, seen.state() == kHeld ? kHeld : kInTransit);
+      last->next = seen.head();
+      pushed = Remote::of(first, seen.count() + count, seen.state() == kHeld ? kHeld : kInTransit);
     } while (!remote.compare_exchange_weak(seen.word, pushed.word, kAcquireRelease, kRelaxed));
     return seen.state();
   }

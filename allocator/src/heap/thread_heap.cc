@@ -8,7 +8,9 @@
 namespace oakum::heap {
 namespace {
 
-std::atomic<int64_t> heapless_releases[kClassCount];  // statistics only
+// Statistics only.
+std::atomic<int64_t> heapless_releases[kClassCount];
+OAKUM_TABLE std::atomic<int64_t> heapless_quarantined[kClassCount];
 
 int32_t bin_limit(SizeClass size_class) {
   return static_cast<int32_t>(clamp<size_t>(32 * kKiB / slot_bytes_of(size_class), 2, 256));
@@ -21,7 +23,7 @@ SmallSpan* span_holding(const FreeSlot* slot) {
 // True if the span was parked, so that the caller has to find it a holder.
 OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* slot) {
   for (;;) {
-    const SmallSpan::State before = span->push_remote(slot);
+    const SmallSpan::State before = span->push_remote(slot, slot, 1);
     if (OAKUM_LIKELY(before != SmallSpan::kShelved)) return before == SmallSpan::kParked;
     if (shelf::release(span, slot)) return false;
   }
@@ -168,6 +170,7 @@ OAKUM_INLINE void ThreadHeap::release_inside_gate(SmallSpan* span, FreeSlot* slo
   if (seen == SmallSpan::kHeld && span->home.get() == this) {
     if (OAKUM_UNLIKELY(span->used == 0)) os::die("free(): double free");
     slot->next = span->free_slots;
+    std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
     span->free_slots = slot;
     if (--span->used == 0) destroy_if_spare(span);
     return;
@@ -188,6 +191,25 @@ void ThreadHeap::find_holder(SmallSpan* span) {
 void ThreadHeap::release_without_heap(SmallSpan* span, FreeSlot* slot) {
   heapless_releases[span->size_class].fetch_add(1, kRelaxed);
   if (release_remotely(span, slot)) span->home.get()->push_returned(span);
+}
+
+void ThreadHeap::release_chain(SmallSpan* span, FreeSlot* first, FreeSlot* last, size_t count) {
+  heapless_releases[span->size_class].fetch_add(static_cast<int64_t>(count), kRelaxed);
+  const SmallSpan::State before = span->push_remote(first, last, count);
+  OAKUM_ASSERT(before != SmallSpan::kShelved);
+  if (before == SmallSpan::kParked) span->home.get()->push_returned(span);
+}
+
+bool ThreadHeap::release_whole(SmallSpan* span) {
+  if (!span->change_state(SmallSpan::kParked, SmallSpan::kInTransit)) return false;
+  heapless_releases[span->size_class].fetch_add(span->capacity, kRelaxed);
+  span->used = 0;
+  shared_spans::destroy(span);
+  return true;
+}
+
+void ThreadHeap::count_quarantined_without_heap(SizeClass size_class, int64_t slots) {
+  heapless_quarantined[size_class].fetch_add(slots, kRelaxed);
 }
 
 void ThreadHeap::push_returned(SmallSpan* span) {
@@ -230,14 +252,15 @@ void ThreadHeap::abandon() {
 
 void ThreadHeap::add_counts(SizeClass size_class, SlotCounts& counts) const {
   const ClassState& state = classes_[size_class];
-  counts.carved += state.carved.get();
-  counts.taken += state.taken.get();
+  counts.carved += state.carved.get() - state.quarantined.get();
+  counts.taken += state.taken.get() - state.quarantined.get();
   const int32_t room = __atomic_load_n(&bins_[size_class].room, __ATOMIC_RELAXED);
   counts.cached += max(state.bin_capacity.get() - room, 0);
 }
 
-int64_t ThreadHeap::released_without_heap(SizeClass size_class) {
-  return heapless_releases[size_class].load(kRelaxed);
+SlotCounts ThreadHeap::counts_without_heap(SizeClass size_class) {
+  const int64_t quarantined = heapless_quarantined[size_class].load(kRelaxed);
+  return {-quarantined, -quarantined - heapless_releases[size_class].load(kRelaxed), 0};
 }
 
 void ThreadHeap::check_invariants() {

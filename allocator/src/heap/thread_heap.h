@@ -14,6 +14,7 @@ struct Bin {
   int32_t countdown;  // allocations left before the slow path must have a look
 };
 
+// Slots in quarantine are in none of these.
 struct SlotCounts {
   int64_t carved;
   int64_t taken;   // out of their spans: live or cached
@@ -27,8 +28,11 @@ class ThreadHeap {
   static constexpr page_map::Tag kNoTag = ~page_map::Tag{0} << page_map::kClassBits;
 
   constexpr ThreadHeap() = default;
-  void set_id(uint32_t id) { tag_ = id << page_map::kClassBits; }
-  page_map::Tag tag() const { return tag_; }
+  void set_id(uint32_t id) { tag_to_free_.set(tag_ = id << page_map::kClassBits); }
+  // The tag of the slices whose objects may be freed into the bins.
+  page_map::Tag tag() const { return tag_to_free_.get(); }
+  // For any thread: sends every later free down the slow path.
+  void divert_frees() { tag_to_free_.set(kNoTag); }
   Bin& bin(SizeClass size_class) { return bins_[size_class]; }
 
   // Null when out of memory. Sets `grew` if that took memory that was not in RAM.
@@ -39,6 +43,10 @@ class ThreadHeap {
   // or is shelved.
   void release(SmallSpan* span, FreeSlot* slot);
   static void release_without_heap(SmallSpan* span, FreeSlot* slot);
+  // For the keeper: slots that are linked already, in a span that is not shelved.
+  static void release_chain(SmallSpan* span, FreeSlot* first, FreeSlot* last, size_t count);
+  // For the keeper: all of a span's slots, without touching one. False if a thread holds the span.
+  static bool release_whole(SmallSpan* span);
 
   // Gives up every cached slot and held span.
   void abandon();
@@ -50,7 +58,12 @@ class ThreadHeap {
   bool sift(SizeClass size_class, Sieve& sieve);
   // For any thread. The sums over all heaps are meaningful, and approximate while threads run.
   void add_counts(SizeClass size_class, SlotCounts& counts) const;
-  static int64_t released_without_heap(SizeClass size_class);
+  static SlotCounts counts_without_heap(SizeClass size_class);
+
+  OAKUM_INLINE void count_quarantined(SizeClass size_class) {
+    classes_[size_class].quarantined.add(1);
+  }
+  static void count_quarantined_without_heap(SizeClass size_class, int64_t slots);
 
   void check_invariants();
 
@@ -64,6 +77,7 @@ class ThreadHeap {
     List<SmallSpan> spans;
     Published<int64_t> carved;
     Published<int64_t> taken;
+    Published<int64_t> quarantined;
     Published<int32_t> bin_capacity;  // the bin's length plus its room
     uint32_t flushes_in_a_row = 0;
   };
@@ -80,6 +94,7 @@ class ThreadHeap {
   void push_returned(SmallSpan* span);
   SmallSpan* take_returned();
 
+  Published<page_map::Tag> tag_to_free_{kNoTag};
   page_map::Tag tag_ = kNoTag;  // stays so in the locked heap
   Bin bins_[kClassCount] = {};
   HolderGate gate_;  // guards the lists of spans, and the spans in them

@@ -1,5 +1,6 @@
 // Locks are taken in this order: service, sites, one pool, arena, huge pages, locked heap, heap
-// registry, shared spans, shelf, page heap, page map, metadata. runtime/fork.cc takes them all.
+// registry, shared spans, shelf, wards, page heap, page map, metadata. runtime/fork.cc takes them
+// all.
 #pragma once
 
 #include <limits.h>

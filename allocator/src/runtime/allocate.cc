@@ -6,6 +6,7 @@
 #include "heap/page_heap.h"
 #include "os/report.h"
 #include "runtime/placement.h"
+#include "runtime/quarantine.h"
 #include "runtime/sampling.h"
 #include "runtime/service.h"
 #include "sites/routes.h"
@@ -94,6 +95,29 @@ Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
   return try_pools(sites::routes::match(size_class, caller, thread.walker), bytes, will_grow);
 }
 
+void release_for_reuse(heap::Span* span, void* object) {
+  auto* slot = static_cast<heap::FreeSlot*>(object);
+  switch (span->kind) {
+    case SpanKind::kSmall:
+      if (this_thread == &no_thread_state) {
+        return heap::ThreadHeap::release_without_heap(static_cast<heap::SmallSpan*>(span), slot);
+      }
+      return this_thread->release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLocked:
+      sampling::forget(address_of(object));
+      return heap::locked_heap::release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLarge:
+    case SpanKind::kHuge:
+      if (static_cast<heap::LargeSpan*>(span)->sampled) sampling::forget(span->start);
+      heap::large::release(static_cast<heap::LargeSpan*>(span));
+      return service::notice_heap_change();
+    case SpanKind::kWatched:
+      auto* watched = static_cast<heap::WatchedSpan*>(span);
+      sampling::forget_pooled(watched, address_of(object));
+      return watched->pool->release(watched, address_of(object));
+  }
+}
+
 // Puts `object`, from the fast heap, on record; or swaps it for one from its site's pool.
 Allocation take_sample(ThreadState& thread, const sampling::Request& request, Allocation sample,
                        bool may_route, bool will_grow) {
@@ -107,7 +131,7 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
     sampling::record(thread, request, address, false);
     return sample;
   }
-  release(heap::page_map::span_of(address), sample.object);
+  release_for_reuse(heap::page_map::span_of(address), sample.object);
   sampling::record_pooled(request, address_of(pooled.object));
   return pooled;
 }
@@ -171,7 +195,8 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
   }
   heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
   if (span == nullptr) {
-    // Under RLIMIT_AS, idle regions may be all that stands in the way.
+    // Under RLIMIT_AS, idle regions or the quarantine may be all that stands in the way.
+    quarantine::mark_now();
     heap::page_heap::return_idle(true);
     span = heap::large::allocate(bytes, alignment, result.zeroed);
     if (span == nullptr) return {};
@@ -197,9 +222,16 @@ SizeClass aligned_class_of(size_t bytes, size_t alignment) {
   return size_class;
 }
 
+bool move_huge_pages(const heap::Span* span, const void* target) {
+  return span->kind == SpanKind::kHuge &&
+         heap::large::move_pages(span, heap::page_map::span_of(address_of(target)));
+}
+
 void* move_object(heap::Span* span, void* object, Allocation target, size_t bytes) {
   if (target.object == nullptr) return nullptr;
-  __builtin_memcpy(target.object, object, min(bytes, span->slot_bytes));
+  if (!quarantine::is_on.get() || !move_huge_pages(span, target.object)) {
+    __builtin_memcpy(target.object, object, min(bytes, span->slot_bytes));
+  }
   release(span, object);
   return target.object;
 }
@@ -208,6 +240,12 @@ void* move_object(heap::Span* span, void* object, Allocation target, size_t byte
 void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
   if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
     return heap::large::resize(span, bytes) ? pointer_to(span->start) : nullptr;
+  }
+  // A dangling pointer may hold any address that a shrinking or a moving object would give up.
+  if (quarantine::is_on.get() && (bytes <= span->bytes() || span->kind == SpanKind::kHuge)) {
+    if (bytes > span->bytes() || bytes < span->bytes() / 2) return nullptr;
+    heap::large::resize_within(span, bytes);
+    return pointer_to(span->start);
   }
   ThreadState* thread = current_thread();
   const bool grows = bytes > span->slot_bytes;
@@ -247,6 +285,18 @@ void* resize(heap::Span* span, void* object, size_t bytes, const sites::Frame& c
   return allowed && watched->pool->resize(watched, bytes) ? object : nullptr;
 }
 
+// Each move of a huge buffer leaves its old addresses in quarantine, so it gets room to grow.
+Allocation allocate_with_room(size_t bytes, const sites::Frame& caller) {
+  const size_t roomy = max(bytes, bytes + bytes / 4);
+  const Allocation result = allocate(roomy, heap::kMinAlignment, caller, true);
+  if (result.object == nullptr) return allocate(bytes, heap::kMinAlignment, caller, true);
+  heap::Span* span = heap::page_map::span_of(address_of(result.object));
+  if (span->kind == SpanKind::kHuge) {
+    heap::large::resize_within(static_cast<heap::LargeSpan*>(span), bytes);
+  }
+  return result;
+}
+
 }  // namespace
 
 Allocation allocate(size_t bytes, size_t alignment, const sites::Frame& caller, bool will_grow) {
@@ -274,34 +324,20 @@ heap::Span* find_span(const void* object) {
 }
 
 void release(heap::Span* span, void* object) {
-  auto* slot = static_cast<heap::FreeSlot*>(object);
-  switch (span->kind) {
-    case SpanKind::kSmall:
-      if (this_thread == &no_thread_state) {
-        return heap::ThreadHeap::release_without_heap(static_cast<heap::SmallSpan*>(span), slot);
-      }
-      return this_thread->release(static_cast<heap::SmallSpan*>(span), slot);
-    case SpanKind::kLocked:
-      sampling::forget(address_of(object));
-      return heap::locked_heap::release(static_cast<heap::SmallSpan*>(span), slot);
-    case SpanKind::kLarge:
-    case SpanKind::kHuge:
-      if (static_cast<heap::LargeSpan*>(span)->sampled) sampling::forget(span->start);
-      heap::large::release(static_cast<heap::LargeSpan*>(span));
-      return service::notice_heap_change();
-    case SpanKind::kWatched:
-      auto* watched = static_cast<heap::WatchedSpan*>(span);
-      if (watched->timed_object.get() == address_of(object) - span->start + 1) {
-        sampling::forget(address_of(object));
-        watched->timed_object.set(0);
-      }
-      return watched->pool->release(watched, address_of(object));
-  }
+  if (OAKUM_UNLIKELY(quarantine::is_on.get()) && quarantine::admit(span, address_of(object)))
+    return;
+  release_for_reuse(span, object);
 }
 
 void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
-  if (void* resized = resize(span, object, bytes, caller)) return resized;
+  // One that was freed already is copied, and then counts as a double free.
+  if (!heap::ward::holds(span, address_of(object))) {
+    if (void* resized = resize(span, object, bytes, caller)) return resized;
+  }
   const bool grows = bytes > span->slot_bytes;
+  if (grows && bytes > heap::page_heap::kMaxRunBytes && quarantine::is_on.get()) {
+    return move_object(span, object, allocate_with_room(bytes, caller), bytes);
+  }
   return move_object(span, object, allocate(bytes, heap::kMinAlignment, caller, grows), bytes);
 }
 

@@ -8,11 +8,13 @@
 #include "heap/page_heap.h"
 #include "heap/shared_spans.h"
 #include "heap/shelf.h"
+#include "heap/ward.h"
 #include "os/report.h"
 #include "runtime/disk.h"
 #include "runtime/huge_pages.h"
 #include "runtime/keeper.h"
 #include "runtime/privatize.h"
+#include "runtime/quarantine.h"
 #include "runtime/service.h"
 #include "runtime/thread_state.h"
 #include "sites/site_table.h"
@@ -36,9 +38,10 @@ void for_each_lock(Visit visit) {
   for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
     visit(pool->lock);
   }
-  for (os::Lock* lock : {&heap::arena::lock, &huge_pages::lock, &heap::locked_heap::lock,
-                         &heap::registry::lock, &heap::shared_spans::lock, &heap::shelf::lock,
-                         &heap::page_heap::lock, &heap::page_map::lock, &heap::metadata::lock}) {
+  for (os::Lock* lock :
+       {&heap::arena::lock, &huge_pages::lock, &heap::locked_heap::lock, &heap::registry::lock,
+        &heap::shared_spans::lock, &heap::shelf::lock, &heap::ward::lock, &heap::page_heap::lock,
+        &heap::page_map::lock, &heap::metadata::lock}) {
     visit(*lock);
   }
 }
@@ -128,6 +131,7 @@ void after_fork_in_child() {
   leave_spill_file();
   heap::registry::orphan_all_but(this_thread);
   service::forget_in_child();
+  quarantine::forget_in_child();
   unlock_all();
   leave_fork();
 }

@@ -106,6 +106,12 @@ void forget(uintptr_t object) {
   sites::table::remove_sample(object);
 }
 
+void forget_pooled(heap::WatchedSpan* span, uintptr_t object) {
+  if (span->timed_object.get() != object - span->start + 1) return;
+  forget(object);
+  span->timed_object.set(0);
+}
+
 void review_sites(Millis now, bool routing) {
   lifetimes::review(now, placement::is_scouting());
   const os::Guard guard(sites::lock);

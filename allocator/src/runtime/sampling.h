@@ -24,6 +24,8 @@ sites::routes::Route record(ThreadState& thread, const Request& request, uintptr
 void record_pooled(const Request& request, uintptr_t object);
 
 void forget(uintptr_t object);
+// For any object of a pool that is freed.
+void forget_pooled(heap::WatchedSpan* span, uintptr_t object);
 
 // For the keeper, about once a second.
 void review_sites(Millis now, bool routing);

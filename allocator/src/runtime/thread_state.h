@@ -17,6 +17,7 @@ struct ClassSampling {
 };
 
 struct ThreadState : heap::ThreadHeap {
+  int64_t quarantine_credit = 0;  // bytes that it may free before it tells the keeper
   ClassSampling sampling[heap::kClassCount] = {};
   sites::Sampler sampler;
   sites::StackWalker walker;

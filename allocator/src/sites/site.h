@@ -112,6 +112,8 @@ struct Site {
   History* history;            // null until it is large enough to publish
   Lifetimes lifetimes;
   Placement placement;
+  uint64_t dangling_bytes;       // of slots; see runtime/dangling.h
+  uint32_t quarantined_samples;  // they keep the site from being forgotten
 
   using Figure = Published<uint64_t> heap::Pool::Tally::*;
   uint64_t in_placed_pool(Figure figure) const {

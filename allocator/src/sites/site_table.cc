@@ -118,7 +118,7 @@ void forget_idle_sites() {
     for (Site** link = &bucket; *link != nullptr;) {
       Site* site = *link;
       if (site->sampled.live_samples != 0 || site->pool != nullptr ||
-          site->placed_pool != nullptr || site->common) {
+          site->placed_pool != nullptr || site->quarantined_samples != 0 || site->common) {
         link = &site->next_in_bucket;
         continue;
       }
@@ -148,19 +148,24 @@ void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probab
   }
 }
 
-void remove_sample(uintptr_t address) {
+Removed remove_sample(uintptr_t address) {
   Sample** link = &sample_buckets[mix_bits(address) % kSampleBuckets];
   while (*link != nullptr && (*link)->address != address) link = &(*link)->next_in_bucket;
   Sample* sample = *link;
-  if (sample == nullptr) return;
+  if (sample == nullptr) return {};
   *link = sample->next_in_bucket;
   sample->site->lifetimes.deaths.add(excess(os::monotonic_ms(), sample->born_at), sample->objects);
-  if (sample->bytes == 0) return heap::metadata::destroy(sample);
+  if (sample->bytes == 0) {
+    heap::metadata::destroy(sample);
+    return {};
+  }
   count(*sample, -1);
   OAKUM_PROBE(sample_free, address, sample->slot_bytes(), sample->weight_bytes(), sample->site->id);
   --sample->site->sampled.live_samples;
   sample->site->sampled.has_freed = true;
+  const Removed removed{sample->site, sample->weight_bytes()};
   heap::metadata::destroy(sample);
+  return removed;
 }
 
 void count_survivors(size_t part, Millis now) {

@@ -26,8 +26,12 @@ void add_sample(Site* site, uintptr_t address, size_t bytes, double probability)
 // The same for an object that a pool counts, so that only its lifetime is of interest. Does nothing
 // if its span already has such a sample.
 void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probability);
-// Does nothing for an object that is no sample.
-void remove_sample(uintptr_t address);
+// Does nothing for an object that is no sample. Tells what the object was counted as, if anything.
+struct Removed {
+  Site* site;
+  uint64_t weight_bytes;
+};
+Removed remove_sample(uintptr_t address);
 
 // Adds one part of the live samples to their sites' survivors. The lock may be let go in between.
 constexpr size_t kCensusParts = 32;

@@ -1,0 +1,67 @@
+#include "runtime/dangling.h"
+
+#include "heap/metadata.h"
+#include "heap/page_map.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime::dangling {
+namespace {
+
+// It counts among its site's `quarantined_samples`, so that the site is not forgotten.
+struct Origin {
+  Origin* next;
+  uintptr_t object;
+  sites::Site* site;
+  uint64_t weight_bytes;
+};
+
+Origin* origins;  // under sites::lock
+bool any_site_dangles;
+
+}  // namespace
+
+void take_over_sample(uintptr_t object) {
+  const os::Guard guard(sites::lock);
+  const sites::table::Removed sample = sites::table::remove_sample(object);
+  auto* origin = sample.site != nullptr ? heap::metadata::create<Origin>() : nullptr;
+  if (origin == nullptr) return;
+  *origin = {origins, object, sample.site, sample.weight_bytes};
+  origins = origin;
+  ++sample.site->quarantined_samples;
+}
+
+void attribute(heap::Ward* batch) {
+  const os::Guard guard(sites::lock);
+  for (auto* site = sites::table::first(); any_site_dangles && site != nullptr; site = site->next) {
+    site->dangling_bytes = 0;
+  }
+  any_site_dangles = false;
+  const auto add = [](sites::Site* site, uint64_t bytes) {
+    site->dangling_bytes += bytes;
+    any_site_dangles |= bytes != 0;
+  };
+
+  for (heap::Ward* ward = batch; ward != nullptr; ward = ward->next_in_batch) {
+    if (ward->span->kind != heap::SpanKind::kWatched) continue;
+    const auto* span = static_cast<const heap::WatchedSpan*>(ward->span);
+    add(static_cast<sites::Site*>(span->pool->site), ward->count(ward->held()) * span->slot_bytes);
+  }
+
+  // An object is released only after its origin has gone, so each of these still has its span.
+  for (Origin** link = &origins; *link != nullptr;) {
+    Origin* origin = *link;
+    const heap::Span* span = heap::page_map::span_of(origin->object);
+    heap::Ward* ward = heap::ward::of(span);
+    const size_t slot = heap::ward::slot_of(span, origin->object);
+    if (test_bit(ward->sealed(), slot)) {
+      *link = origin->next;
+      --origin->site->quarantined_samples;
+      heap::metadata::destroy(origin);
+      continue;
+    }
+    if (test_bit(ward->held(), slot)) add(origin->site, origin->weight_bytes);
+    link = &origin->next;
+  }
+}
+
+}  // namespace oakum::runtime::dangling

@@ -1,0 +1,54 @@
+// How the threads that fill the quarantine ask the keeper for a mark, and wait for it.
+#pragma once
+
+#include "os/lock.h"
+#include "policy/quarantine.h"
+
+namespace oakum::runtime {
+
+class MarkDemand {
+ public:
+  // The charge of what was freed since the last mark began. It only paces marks.
+  std::atomic<uint64_t> fresh_bytes{0};
+  // These three are the keeper's to set, once there is one.
+  Published<uint64_t> batch_bytes{policy::quarantine::kLeastBatchBytes};
+  Published<bool> has_one_thread{true};
+  Published<bool> is_marking_snapshot;
+
+  // For the program's threads.
+  void ask();
+  // Until the keeper next takes the fresh charge.
+  void wait_for_turn(Millis timeout);
+  // Until a mark that begins after this call has released what it can.
+  void ask_and_wait(Millis timeout);
+  // Not while a snapshot is being marked, since the keeper would not come.
+  bool may_park() const { return has_one_thread.get() && !is_marking_snapshot.get(); }
+  // Asks, and stands still for the mark, so that a program with no other thread needs no pause.
+  void park();
+
+  // For the keeper.
+  bool is_asked() const { return is_asked_.load(kAcquire); }
+  void begin_mark();
+  void end_mark();
+  // The lowest live address of the parked thread's stack, or 0. The thread stays until unpark().
+  uintptr_t claim_parked();
+  void unpark();
+
+  void forget_in_child();
+
+ private:
+  static constexpr uintptr_t kNobody = 0, kClaimed = 1;
+
+  void stand_still();
+
+  // Release and acquire, on all four, pass the frees to the keeper and its releases back.
+  std::atomic<bool> is_asked_{false};
+  std::atomic<uintptr_t> parked_{kNobody};
+  std::atomic<uint32_t> begun_{0};
+  std::atomic<uint32_t> ended_{0};
+  os::Bell bell_;
+};
+
+extern MarkDemand mark_demand;
+
+}  // namespace oakum::runtime

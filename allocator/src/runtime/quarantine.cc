@@ -1,0 +1,148 @@
+#include "runtime/quarantine.h"
+
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/pool.h"
+#include "os/report.h"
+#include "runtime/dangling.h"
+#include "runtime/mark_demand.h"
+#include "runtime/sampling.h"
+#include "runtime/service.h"
+
+namespace oakum::runtime::quarantine {
+namespace {
+
+constexpr int64_t kCreditBytes = 64 * kKiB;
+// For each kCreditBytes, so a thread that outruns the marks slows to about 6 MB a second.
+constexpr Millis kThrottleWait = 10;
+
+std::atomic<bool> has_warned;
+
+// False in a child of vfork or of a raw clone, and in a process that may start no thread.
+bool has_keeper() {
+  if (!service::is_own_process()) return false;
+  if (service::running()) return true;
+  const os::Guard guard(service::lock);
+  return service::start();
+}
+
+void demand_mark(uint64_t bytes) {
+  const uint64_t fresh = mark_demand.fresh_bytes.fetch_add(bytes, kRelaxed) + bytes;
+  const uint64_t batch = mark_demand.batch_bytes.get();
+  if (fresh < batch || os::locks_entered != 0) return;
+  if (!has_keeper()) {
+    mark_demand.batch_bytes.set(fresh + service::kStartAfterGrowthBytes);
+    if (fresh < policy::quarantine::kLeastBoundBytes) return;
+    is_admitting.set(false);
+    return warn_of_overflow("no thread could be started to mark it");
+  }
+  if (mark_demand.may_park()) return mark_demand.park();
+  mark_demand.ask();
+  if (fresh >= policy::quarantine::throttle_bytes(batch)) mark_demand.wait_for_turn(kThrottleWait);
+}
+
+// Each of these three returns the object's charge, or 0 if another thread has just freed it too.
+// Once its bit is set, the span is no longer theirs to touch.
+uint64_t admit_watched(heap::WatchedSpan* span, size_t slot, uintptr_t object) {
+  const size_t bytes = span->slot_bytes;
+  sampling::forget_pooled(span, object);
+  return span->pool->quarantine(span, slot) ? bytes : 0;
+}
+
+uint64_t admit_large(heap::LargeSpan* span, heap::Ward* ward) {
+  const size_t bytes = span->slot_bytes;
+  const bool gave_back =
+      bytes >= policy::quarantine::kGiveBackFromBytes && heap::large::give_back_pages(span);
+  ward->gave_back_pages = gave_back;
+  if (span->sampled) dangling::take_over_sample(span->start);
+  if (!ward->admit(0)) return 0;
+  heap::large::count_quarantined(bytes);
+  return policy::quarantine::charge_for(bytes, gave_back ? bytes : 0);
+}
+
+uint64_t admit_small(const heap::Span* span, heap::Ward* ward, size_t slot, uintptr_t object) {
+  const heap::SizeClass size_class = span->size_class;
+  if (span->kind == heap::SpanKind::kLocked) dangling::take_over_sample(object);
+  if (!ward->admit(slot)) return 0;
+  heap::ThreadHeap::count_quarantined_without_heap(size_class, 1);
+  return heap::slot_bytes_of(size_class);
+}
+
+}  // namespace
+
+Published<bool> is_on;
+Published<bool> is_admitting;
+Counters counters;
+
+void enable() {
+  is_on.set(true);
+  is_admitting.set(true);
+  heap::registry::divert_frees();
+}
+
+void forget_in_child() {
+  if (!is_on.get()) return;
+  counters.double_frees.store(0, kRelaxed);
+  counters.unchecked_bytes.store(0, kRelaxed);
+  mark_demand.forget_in_child();
+}
+
+void warn_of_overflow(const char* cause) {
+  if (has_warned.exchange(true, kRelaxed)) return;
+  Text<256> message;
+  message << "the quarantine is full, so freed memory is now reused unchecked: " << cause;
+  os::warn(message.view());
+}
+
+void pass_on_charge(ThreadState& thread) {
+  const int64_t spent = kCreditBytes - thread.quarantine_credit;
+  thread.quarantine_credit = kCreditBytes;
+  demand_mark(spent);
+}
+
+bool admit(heap::Span* span, uintptr_t object) {
+  const size_t slot = heap::ward::slot_of(span, object);
+  if (span->start + slot * span->slot_bytes != object || slot >= max<size_t>(span->capacity, 1)) {
+    os::die("free(): invalid pointer");
+  }
+  if (heap::ward::holds(span, object)) {
+    counters.double_frees.fetch_add(1, kRelaxed);
+    return true;
+  }
+  if (!is_admitting.get()) {
+    counters.unchecked_bytes.fetch_add(span->slot_bytes, kRelaxed);
+    demand_mark(span->slot_bytes);
+    return false;
+  }
+
+  // With no memory for these records the object stays allocated, which is safe.
+  heap::Ward* ward = heap::ward::ensure(span);
+  if (ward == nullptr) return true;
+  uint64_t bytes = 0;
+  if (span->kind == heap::SpanKind::kWatched) {
+    bytes = admit_watched(static_cast<heap::WatchedSpan*>(span), slot, object);
+  } else if (span->size_class == heap::kLargeClass) {
+    if (!heap::large::publish_all_slices(static_cast<heap::LargeSpan*>(span))) return true;
+    bytes = admit_large(static_cast<heap::LargeSpan*>(span), ward);
+  } else {
+    bytes = admit_small(span, ward, slot, object);
+  }
+  keep_visible(object);
+  if (bytes == 0) counters.double_frees.fetch_add(1, kRelaxed);
+
+  ThreadState* thread = this_thread != &no_thread_state ? this_thread : attach_thread();
+  if (thread == nullptr) {
+    demand_mark(bytes);
+  } else {
+    charge(*thread, bytes);
+  }
+  return true;
+}
+
+bool mark_now() {
+  if (!is_on.get() || os::locks_entered != 0 || !has_keeper()) return false;
+  mark_demand.ask_and_wait(kSecond);
+  return true;
+}
+
+}  // namespace oakum::runtime::quarantine
