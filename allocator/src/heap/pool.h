@@ -130,8 +130,8 @@ class Pool {
   void reap(bool all, void (*notice)(const Span&));
 
   // Reclaim, in suspects.cc. A verdict on the last snapshot calls these in order.
-  // Frees the suspects that are among `abandoned`. Returns how many.
-  size_t reclaim(WatchedSpan* span, const SlotSet& abandoned);
+  // Frees the suspects that are among `slots`, and leaves only those there. Returns how many.
+  size_t reclaim(WatchedSpan* span, SlotSet& slots);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
   void set_refill(WatchedSpan* span, WatchedSpan::Refill refill);

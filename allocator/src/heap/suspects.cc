@@ -17,6 +17,11 @@ uint64_t objects_in_word(const WatchedSpan* span, size_t word) {
   return objects;
 }
 
+// Then each of its live objects is the very one that the snapshot has in that slot.
+bool is_as_in_snapshot(const WatchedSpan* span) {
+  return span->changed_after != Pool::snapshots.get();
+}
+
 size_t words_of(const WatchedSpan* span) { return span->bitmap_bytes() / sizeof(uint64_t); }
 
 }  // namespace
@@ -26,22 +31,19 @@ void Pool::drop_suspects(WatchedSpan* span) {
   span->suspects = nullptr;
 }
 
-void Pool::await_verdict(WatchedSpan* span, bool is_eligible) {
+size_t Pool::reclaim(WatchedSpan* span, SlotSet& slots) {
   const os::Guard guard(lock);
-  span->as_in_snapshot = true;
-  span->reclaimable = is_eligible && span->suspects != nullptr;
-}
-
-size_t Pool::reclaim(WatchedSpan* span, const SlotSet& abandoned) {
-  const os::Guard guard(lock);
-  if (!span->reclaimable || !span->as_in_snapshot || hides_pointers.get()) return 0;
-  span->reclaimable = false;
+  const SlotSet claimed = slots;
+  slots = {};
+  if (span->suspects == nullptr || !is_as_in_snapshot(span) || hides_pointers.get()) return 0;
   size_t reclaimed = 0;
   for (size_t word = 0; word < words_of(span); ++word) {
-    uint64_t proven = abandoned.words[word] & span->suspects[word] & objects_in_word(span, word);
-    span->suspects[word] &= ~proven;
+    uint64_t proven = claimed.words[word] & span->suspects[word] & objects_in_word(span, word);
     for (; proven != 0; proven &= proven - 1) {
-      reclaimed += free_slot(span, word * 64 + __builtin_ctzll(proven)) ? 1 : 0;
+      const size_t slot = word * 64 + __builtin_ctzll(proven);
+      if (!free_slot(span, slot)) return reclaimed;
+      assign_bits(span->suspects, slot, 1, false);
+      reclaimed += assign_bits(slots.words, slot, 1, true);
     }
   }
   return reclaimed;
@@ -49,23 +51,22 @@ size_t Pool::reclaim(WatchedSpan* span, const SlotSet& abandoned) {
 
 size_t Pool::suspect(WatchedSpan* span, const SlotSet& unreachable) {
   const os::Guard guard(lock);
-  span->reclaimable = false;
   size_t count = 0;
   for (size_t word = 0; word < words_of(span); ++word) {
     count += count_bits(unreachable.words[word] & objects_in_word(span, word));
   }
   if (count == 0) drop_suspects(span);
-  if (count != 0 && span->suspects == nullptr && span->as_in_snapshot) {
+  if (count != 0 && span->suspects == nullptr && is_as_in_snapshot(span)) {
     span->suspects = static_cast<uint64_t*>(metadata::allocate(span->bitmap_bytes()));
   }
   // After an allocation, a slot may hold another object than the one that was judged. So the
   // verdict can then clear a suspect, but not make one.
   for (size_t word = 0; span->suspects != nullptr && word < words_of(span); ++word) {
     const uint64_t judged =
-        span->as_in_snapshot ? objects_in_word(span, word) : span->suspects[word];
+        is_as_in_snapshot(span) ? objects_in_word(span, word) : span->suspects[word];
     span->suspects[word] = unreachable.words[word] & judged;
   }
-  span->as_in_snapshot = false;
+  span->changed_after = snapshots.get();  // or one verdict, told twice, would count as two
   return count;
 }
 

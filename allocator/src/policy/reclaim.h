@@ -9,7 +9,8 @@
 namespace oakum::policy {
 
 constexpr uint64_t kLeastStepBytes = kEager ? kKiB : 16 * kKiB;
-constexpr uint64_t kScanAfterGrowthBytes = kEager ? 0 : 256 * kKiB;
+constexpr uint64_t kScanAfterGrowthBytes = 256 * kKiB;
+constexpr uint64_t kHurryFromBytes = 16 * kMiB;
 constexpr uint64_t kTrialPriceBytes = kEager ? kKiB : 16 * kKiB;
 constexpr uint64_t kTrialAllocations = 65536;
 constexpr Millis kLongestTrial = 600 * kSecond;
@@ -25,6 +26,12 @@ inline void note_site_size(sites::Losses& losses, uint64_t live_bytes, Millis no
   losses.grew_after = losses.stepped_at;
   losses.stepped_at = now;
   losses.step_bytes = gross_bytes;
+}
+
+inline void forget_reclaimed(sites::Losses& losses) {
+  losses.step_bytes = excess(losses.step_bytes, losses.reclaimed_bytes);
+  losses.lost_bytes = excess(losses.lost_bytes, losses.reclaimed_bytes);
+  losses.reclaimed_bytes = 0;
 }
 
 struct SpanAge {
@@ -121,7 +128,7 @@ struct SiteVerdict {
   uint64_t unreachable_sampled_bytes;
 };
 
-// Called with each verdict, before any of it is reclaimed.
+// Called with each verdict, less what it has just reclaimed.
 inline void note_site_verdict(sites::Losses& site, const SiteVerdict& verdict, Millis now) {
   const auto lately = static_cast<double>(excess(verdict.allocations, site.allocations));
   site.allocations_per_scan = (3 * site.allocations_per_scan + lately) / 4;
@@ -142,15 +149,23 @@ inline void note_site_verdict(sites::Losses& site, const SiteVerdict& verdict, M
 // The least time between the two scans that an object must be unreachable in.
 constexpr Millis scan_gap(Millis stale_after) { return max(stale_after / 4, kSecond); }
 
-struct ScanNeed {
+struct ReclaimPace {
   uint64_t heap_bytes;
-  uint64_t grown_bytes;  // since the last verdict, with what was reclaimed
-  bool awaits_verdict;   // a suspect or a trial does
+  uint64_t reachable_bytes;  // at the last scan
+  uint64_t grown_bytes;      // since then, with what was reclaimed
+  bool awaits_verdict;       // a suspect or a trial does
+  Millis since_last_scan;
+  uint64_t last_cost_ns;
 };
 
-constexpr bool needs_scan(const ScanNeed& need) {
-  return need.awaits_verdict ||
-         need.grown_bytes >= max(kScanAfterGrowthBytes, kEager ? 0 : need.heap_bytes / 64);
+// Scans get a two-hundredth of a core. A fast leak would outrun that for ever, since each scan
+// reads what has leaked since the last. So once the heap has doubled, they get up to a tenth.
+constexpr bool wants_reclaim_scan(const ReclaimPace& pace) {
+  const bool has_grown =
+      kEager || pace.grown_bytes >= max(kScanAfterGrowthBytes, pace.heap_bytes / 64);
+  const bool has_doubled = kEager || pace.grown_bytes >= max(kHurryFromBytes, pace.reachable_bytes);
+  const Millis rest = pace.last_cost_ns * (has_doubled ? 10 : 200) / 1'000'000;
+  return (has_grown || pace.awaits_verdict) && pace.since_last_scan >= rest;
 }
 
 }  // namespace oakum::policy

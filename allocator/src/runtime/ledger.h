@@ -70,25 +70,6 @@ inline bool is_wholly_private(const heap::arena::Lane& lane, const SliceRecord& 
          lane.state.get() == heap::arena::Lane::kInherited;
 }
 
-// Each span once, but for those handed out since the keeper's last round.
-template <typename Visit>
-void for_each_watched_span(Visit visit) {
-  for (size_t index = 0; index < heap::arena::lanes_used.get(); ++index) {
-    const heap::arena::Lane& lane = heap::arena::lanes[index];
-    const Ledger* ledger = Ledger::of(lane);
-    for (size_t slice = 0; ledger != nullptr && slice < ledger->slice_count;) {
-      if (ledger->groups[slice / kGroupSlices].retired) {
-        slice += kGroupSlices;
-        continue;
-      }
-      heap::WatchedSpan* span = span_at(lane, slice++);
-      if (span != nullptr && span->start == lane.start + (slice - 1) * heap::kSliceBytes) {
-        visit(span);
-      }
-    }
-  }
-}
-
 // Gives back the mappings, page tables and records of a group whose slices are all finished. Its
 // lane may be held open for years by one object, while a reclaimed leak keeps passing through it.
 void retire_group(const heap::arena::Lane& lane, Ledger& ledger, size_t group);
