@@ -3,7 +3,7 @@
 #include "os/memory.h"
 
 // The linker's names for the two ends of this library.
-extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
 
 namespace oakum::os::own_memory {
 namespace {
