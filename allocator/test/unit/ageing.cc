@@ -169,3 +169,15 @@ TEST(a_slice_that_a_leak_is_filling_is_left_alone_and_spills_afterwards) {
   slice.facts.filled = false;
   CHECK(leave_alone(slice) <= 2 * kStaleAfter);
 }
+
+TEST(a_hot_slice_of_a_site_that_is_proven_to_leak_stays_shared_and_can_still_go_stale) {
+  FakeSlice slice(0);
+  slice.facts.must_stay_shared = true;
+  for (int second = 0; second < 3600; ++second) {
+    slice.wait(kSecond);
+    slice.write(FakeSlice::kAll);
+    CHECK(slice.visit() != Action::kMakePrivate);
+  }
+  leave_alone(slice);
+  CHECK(slice.age.stale);
+}

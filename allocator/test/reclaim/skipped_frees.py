@@ -1,0 +1,152 @@
+"""KAL's experiment: real servers whose every 3,000th free is skipped; see docs/reclaim.md.
+
+Each server runs under glibc and under reclaim at once, and the two take the same requests in turns.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import loaded_servers
+from footprint import footprint
+from loaded_servers import Server, Variables
+from peers import LIBRARIES
+from report import Report
+from trial import GLIBC, MIB, RECLAIM, Trial, open_trial, require
+
+Start = Callable[[Trial, Variables], AbstractContextManager[Server]]
+
+SERVERS: dict[str, Start] = {
+    "Redis": loaded_servers.redis,
+    "nginx": loaded_servers.nginx,
+    "Squid": loaded_servers.squid,
+}
+MOST_GROWTH_RATIO = 0.1
+MOST_CPU_RATIO = 1.02
+
+
+def data_bytes(path: Path) -> int:
+    """What a file holds, in RAM or on disk, without the space that is only reserved."""
+    total = end = 0
+    with path.open("rb") as file, suppress(OSError):  # ENXIO, past the last data
+        while True:
+            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            total += end - start
+    return total
+
+
+def spill_files(pid: int, directory: Path) -> list[Path]:
+    files = {}
+    for link in Path("/proc", str(pid)).glob("task/*/fd/*"):
+        with suppress(OSError):  # closed since it was listed
+            if Path(os.readlink(link)).parent == directory:
+                files[link.stat().st_ino] = link
+    return list(files.values())
+
+
+@dataclass
+class Side:
+    """One server under one allocator, and what it held and had used at each look."""
+
+    trial: Trial
+    server: Server
+    counter: Path
+    held: list[int] = field(default_factory=list)
+    leaked: list[int] = field(default_factory=list)
+    cpu_seconds: list[float] = field(default_factory=list)
+
+    def look(self) -> None:
+        pid = self.server.pid
+        memory = footprint(pid, self.trial.spill)
+        spilled = sum(map(data_bytes, spill_files(pid, self.trial.spill)))
+        self.held.append(sum(memory) - memory.file_bytes + spilled)
+        self.leaked.append(int.from_bytes(self.counter.read_bytes(), sys.byteorder))
+        # Its own threads' and its children's. A marker is nobody's child, so it is counted apart.
+        ticks = Path("/proc", str(pid), "stat").read_text().rpartition(")")[2].split()[11:15]
+        markers = self.trial.evidence().scan_cpu_ns / 1e9
+        self.cpu_seconds.append(sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + markers)
+
+    def growth_per_leaked_byte(self) -> float:
+        half = len(self.held) // 2
+        return statistics.linear_regression(self.leaked[half:], self.held[half:]).slope
+
+    def row(self, name: str) -> list[str]:
+        seen = self.trial.evidence()
+        sizes = (self.leaked[-1], seen.reclaimed_bytes, self.held[len(self.held) // 2])
+        return [
+            f"{name}, {self.trial.mode}",
+            *(f"{size / MIB:.1f}" for size in (*sizes, self.held[-1])),
+            f"{self.growth_per_leaked_byte():.2f}",
+            f"{self.cpu_seconds[-1]:.2f}",
+            f"{seen.scans} ({seen.scan_cpu_ns / 1e9:.2f} s)",
+        ]
+
+
+def start_side(name: str, mode: str, options: argparse.Namespace, stack: ExitStack) -> Side:
+    trial = stack.enter_context(open_trial(mode, options.library, options.witness))
+    counter = trial.directory / "skipped"
+    counter.write_bytes(bytes(8))
+    counter.chmod(0o666)
+    # glibc is named, so that it also replaces the jemalloc that Debian's Redis is linked with.
+    allocator = (
+        LIBRARIES / "libc.so.6" if mode == GLIBC else shutil.copy(options.library, trial.directory)
+    )
+    variables = {
+        "LD_PRELOAD": f"{shutil.copy(options.shim, trial.directory)} {allocator}",
+        "SKIPPED_BYTES_FILE": str(counter),
+        "OAKUM_STALE_AFTER": options.stale_after,
+    }
+    return Side(trial, stack.enter_context(SERVERS[name](trial, variables)), counter)
+
+
+def compare(name: str, options: argparse.Namespace, report: Report) -> list[list[str]]:
+    with ExitStack() as stack:
+        sides = [start_side(name, mode, options, stack) for mode in (GLIBC, RECLAIM)]
+        requests = 0
+        began = time.monotonic()
+        for second in range(1, options.seconds + 1):
+            while time.monotonic() < began + second:
+                requests += [side.server.load() for side in sides][0]
+            for side in sides:
+                side.look()
+            if options.verbose:
+                print(second, *(side.row(name) for side in sides if second > 3), flush=True)
+        plain, ours = sides
+        require(b"oakum: " not in ours.trial.log.read_bytes(), "the library complained")
+        print(f"{name}: {requests} answers from each were right")
+        growth = ours.growth_per_leaked_byte() / plain.growth_per_leaked_byte()
+        report.judge(f"{name}: growth, against glibc's", growth, MOST_GROWTH_RATIO)
+        cpu = ours.cpu_seconds[-1] / plain.cpu_seconds[-1]
+        report.judge(f"{name}: CPU time, against glibc's", cpu, MOST_CPU_RATIO)
+        return [side.row(name) for side in sides]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for built in ("--library", "--witness", "--shim"):
+        parser.add_argument(built, type=Path, required=True)
+    parser.add_argument(
+        "--seconds", type=int, default=55, choices=range(10, 3601), metavar="10..3600"
+    )
+    parser.add_argument("--stale-after", default="1s")
+    parser.add_argument("--only", nargs="+", choices=SERVERS, default=list(SERVERS))
+    parser.add_argument("--verbose", action="store_true", help="print each second's figures")
+    options = parser.parse_args()
+    report = Report()
+    rows = [row for name in options.only for row in compare(name, options, report)]
+    header = ["", "leaked", "reclaimed", "held half-way", "held at the end"]
+    header += ["growth per leaked byte, second half", "CPU seconds", "scans"]
+    report.add_table("Footprint plus spill, in MiB", header, rows)
+    print(report)
+
+
+if __name__ == "__main__":
+    main()

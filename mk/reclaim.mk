@@ -1,0 +1,19 @@
+# OAKUM_MODE=reclaim; see docs/reclaim.md. `make bench-reclaim RECLAIM_FLAGS='--seconds 300'` runs longer.
+RECLAIM := allocator/test/reclaim
+RECLAIM_FLAGS ?=
+
+.PHONY: bench-reclaim
+BENCHES += bench-reclaim
+
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/suspects: $(addprefix allocator/src/,os/memory.cc os/own_memory.cc \
+	os/report.cc $(addprefix heap/,arena.cc metadata.cc page_map.cc pool.cc suspects.cc ward.cc))
+
+$(BENCH)/skip_frees.so: $(RECLAIM)/skip_frees.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=c++20 -O2 -Wall -Wextra -shared -fPIC -fno-exceptions -Wl,--as-needed $< -o $@
+
+bench-reclaim: bin/liboakum.so $(DROPIN_WITNESS) $(BENCH)/skip_frees.so
+	@$(NEED) python3 iproute2 util-linux-extra redis-server nginx squid
+	PYTHONPATH=demo:allocator/bench:$(DROPIN) $(DROPIN)/loopback-only /usr/bin/python3 -Bu \
+		$(RECLAIM)/skipped_frees.py --library bin/liboakum.so --witness $(DROPIN_WITNESS) \
+		--shim $(BENCH)/skip_frees.so $(RECLAIM_FLAGS)
