@@ -22,16 +22,8 @@ const (
 
 // judge derives all that a saved profile leaves out, and puts the worst first.
 func (p *Profile) judge() {
-	var logs, counts [3]float64
 	for i := range p.Sites {
-		site := &p.Sites[i]
-		site.judge(p.Duration)
-		for kind, score := range site.Scores.all() {
-			if score.Known() {
-				logs[kind] += math.Log(max(float64(score), scoreFloor))
-				counts[kind]++
-			}
-		}
+		p.Sites[i].judge(p.Duration)
 	}
 	for i := range p.Types {
 		p.Types[i].judge(p.Duration)
@@ -40,15 +32,30 @@ func (p *Profile) judge() {
 	sortWorstFirst(p.Sites, func(s *Site) *Measures { return &s.Measures })
 	sortWorstFirst(p.Types, func(t *Type) *Measures { return &t.Measures })
 
-	p.Totals.judge(p.Duration)
-	p.Totals.Findings = nil
-	scores := &p.Totals.Scores
-	for kind, score := range []*Figure{&scores.Lifetime, &scores.Usage, &scores.UsefulLifetime} {
-		if *score = Unknown; counts[kind] > 0 {
-			*score = Figure(math.Exp(logs[kind] / counts[kind]))
+	totals := &p.Totals
+	totals.judge(p.Duration)
+	totals.Scores.Lifetime, totals.Scores.Usage, totals.Scores.UsefulLifetime = meanScores(p.Sites)
+	totals.Severity, totals.Findings = totals.Scores.severity(), nil
+}
+
+// meanScores takes geometric means, each over the sites that have the score.
+func meanScores(sites []Site) (lifetime, usage, usefulLifetime Figure) {
+	var logs, counts [3]float64
+	for i := range sites {
+		for kind, score := range sites[i].Scores.all() {
+			if score.Known() {
+				logs[kind] += math.Log(max(float64(score), scoreFloor))
+				counts[kind]++
+			}
 		}
 	}
-	p.Totals.Severity = scores.severity()
+	mean := func(kind int) Figure {
+		if counts[kind] == 0 {
+			return Unknown
+		}
+		return Figure(math.Exp(logs[kind] / counts[kind]))
+	}
+	return mean(0), mean(1), mean(2)
 }
 
 func (m *Measures) judge(run time.Duration) {

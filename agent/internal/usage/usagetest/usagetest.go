@@ -108,6 +108,11 @@ func addChunk(records *shm.Usage, site *shm.UsageSite, c shm.UsageChunk) {
 		shares = append(shares, &site.Unused)
 	} else {
 		active := float64(c.LastAccessNs - c.FirstAccessNs)
+		if c.FirstAccessNs-c.BornNs > uint64(life)/2 {
+			shares = append(shares, &site.Early)
+		} else if c.EndedNs-c.LastAccessNs > uint64(life)/2 {
+			shares = append(shares, &site.Late)
+		}
 		site.UsefulBytes += float64(c.TouchedEnd)
 		site.ActiveShares += active / life
 		site.BeforeUseByteNs += bytes * float64(c.FirstAccessNs-c.BornNs)
