@@ -605,6 +605,290 @@ func (x *TraceGrowthResponse) GetGrowth() *Growth {
 	return nil
 }
 
+type GetUsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          *ContainerName         `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageRequest) Reset() {
+	*x = GetUsageRequest{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageRequest) ProtoMessage() {}
+
+func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
+func (*GetUsageRequest) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetUsageRequest) GetName() *ContainerName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+type GetUsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parts, in order, make up the file.
+	Part          []byte `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageResponse) Reset() {
+	*x = GetUsageResponse{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageResponse) ProtoMessage() {}
+
+func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
+func (*GetUsageResponse) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetUsageResponse) GetPart() []byte {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+type ProveLeaksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  *ContainerName         `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How long to wait for the scans: from one second to ten minutes, and one minute if absent.
+	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProveLeaksRequest) Reset() {
+	*x = ProveLeaksRequest{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProveLeaksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProveLeaksRequest) ProtoMessage() {}
+
+func (x *ProveLeaksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProveLeaksRequest.ProtoReflect.Descriptor instead.
+func (*ProveLeaksRequest) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ProveLeaksRequest) GetName() *ContainerName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *ProveLeaksRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+type ProveLeaksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Report        *Report                `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProveLeaksResponse) Reset() {
+	*x = ProveLeaksResponse{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProveLeaksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProveLeaksResponse) ProtoMessage() {}
+
+func (x *ProveLeaksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProveLeaksResponse.ProtoReflect.Descriptor instead.
+func (*ProveLeaksResponse) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ProveLeaksResponse) GetReport() *Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+type TakeSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  *ContainerName         `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As for ProveLeaks.
+	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeSnapshotRequest) Reset() {
+	*x = TakeSnapshotRequest{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeSnapshotRequest) ProtoMessage() {}
+
+func (x *TakeSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*TakeSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *TakeSnapshotRequest) GetName() *ContainerName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *TakeSnapshotRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+type TakeSnapshotResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parts, in order, make up the file.
+	Part          []byte `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeSnapshotResponse) Reset() {
+	*x = TakeSnapshotResponse{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeSnapshotResponse) ProtoMessage() {}
+
+func (x *TakeSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*TakeSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TakeSnapshotResponse) GetPart() []byte {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
 var File_v1_oakum_agent_proto protoreflect.FileDescriptor
 
 const file_v1_oakum_agent_proto_rawDesc = "" +
@@ -643,14 +927,32 @@ const file_v1_oakum_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"E\n" +
 	"\x13TraceGrowthResponse\x12.\n" +
-	"\x06growth\x18\x01 \x01(\v2\x16.oakum.agent.v1.GrowthR\x06growth2\xd4\x03\n" +
+	"\x06growth\x18\x01 \x01(\v2\x16.oakum.agent.v1.GrowthR\x06growth\"D\n" +
+	"\x0fGetUsageRequest\x121\n" +
+	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\"&\n" +
+	"\x10GetUsageResponse\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\fR\x04part\"{\n" +
+	"\x11ProveLeaksRequest\x121\n" +
+	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"D\n" +
+	"\x12ProveLeaksResponse\x12.\n" +
+	"\x06report\x18\x01 \x01(\v2\x16.oakum.agent.v1.ReportR\x06report\"}\n" +
+	"\x13TakeSnapshotRequest\x121\n" +
+	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"*\n" +
+	"\x14TakeSnapshotResponse\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\fR\x04part2\xd7\x05\n" +
 	"\fAgentService\x12_\n" +
 	"\x0eListContainers\x12%.oakum.agent.v1.ListContainersRequest\x1a&.oakum.agent.v1.ListContainersResponse\x12d\n" +
 	"\x0fWatchContainers\x12&.oakum.agent.v1.WatchContainersRequest\x1a'.oakum.agent.v1.WatchContainersResponse0\x01\x12P\n" +
 	"\tGetReport\x12 .oakum.agent.v1.GetReportRequest\x1a!.oakum.agent.v1.GetReportResponse\x12S\n" +
 	"\n" +
 	"GetProfile\x12!.oakum.agent.v1.GetProfileRequest\x1a\".oakum.agent.v1.GetProfileResponse\x12V\n" +
-	"\vTraceGrowth\x12\".oakum.agent.v1.TraceGrowthRequest\x1a#.oakum.agent.v1.TraceGrowthResponseB%Z#oakum.io/oakum/agent/api/v1;agentv1b\x06proto3"
+	"\vTraceGrowth\x12\".oakum.agent.v1.TraceGrowthRequest\x1a#.oakum.agent.v1.TraceGrowthResponse\x12O\n" +
+	"\bGetUsage\x12\x1f.oakum.agent.v1.GetUsageRequest\x1a .oakum.agent.v1.GetUsageResponse0\x01\x12S\n" +
+	"\n" +
+	"ProveLeaks\x12!.oakum.agent.v1.ProveLeaksRequest\x1a\".oakum.agent.v1.ProveLeaksResponse\x12[\n" +
+	"\fTakeSnapshot\x12#.oakum.agent.v1.TakeSnapshotRequest\x1a$.oakum.agent.v1.TakeSnapshotResponse0\x01B%Z#oakum.io/oakum/agent/api/v1;agentv1b\x06proto3"
 
 var (
 	file_v1_oakum_agent_proto_rawDescOnce sync.Once
@@ -664,7 +966,7 @@ func file_v1_oakum_agent_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_agent_proto_rawDescData
 }
 
-var file_v1_oakum_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_v1_oakum_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_v1_oakum_agent_proto_goTypes = []any{
 	(*Filter)(nil),                  // 0: oakum.agent.v1.Filter
 	(*ContainerName)(nil),           // 1: oakum.agent.v1.ContainerName
@@ -678,37 +980,55 @@ var file_v1_oakum_agent_proto_goTypes = []any{
 	(*GetProfileResponse)(nil),      // 9: oakum.agent.v1.GetProfileResponse
 	(*TraceGrowthRequest)(nil),      // 10: oakum.agent.v1.TraceGrowthRequest
 	(*TraceGrowthResponse)(nil),     // 11: oakum.agent.v1.TraceGrowthResponse
-	(*Container)(nil),               // 12: oakum.agent.v1.Container
-	(*Report)(nil),                  // 13: oakum.agent.v1.Report
-	(*durationpb.Duration)(nil),     // 14: google.protobuf.Duration
-	(*Growth)(nil),                  // 15: oakum.agent.v1.Growth
+	(*GetUsageRequest)(nil),         // 12: oakum.agent.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),        // 13: oakum.agent.v1.GetUsageResponse
+	(*ProveLeaksRequest)(nil),       // 14: oakum.agent.v1.ProveLeaksRequest
+	(*ProveLeaksResponse)(nil),      // 15: oakum.agent.v1.ProveLeaksResponse
+	(*TakeSnapshotRequest)(nil),     // 16: oakum.agent.v1.TakeSnapshotRequest
+	(*TakeSnapshotResponse)(nil),    // 17: oakum.agent.v1.TakeSnapshotResponse
+	(*Container)(nil),               // 18: oakum.agent.v1.Container
+	(*Report)(nil),                  // 19: oakum.agent.v1.Report
+	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
+	(*Growth)(nil),                  // 21: oakum.agent.v1.Growth
 }
 var file_v1_oakum_agent_proto_depIdxs = []int32{
 	0,  // 0: oakum.agent.v1.ListContainersRequest.filter:type_name -> oakum.agent.v1.Filter
-	12, // 1: oakum.agent.v1.ListContainersResponse.containers:type_name -> oakum.agent.v1.Container
+	18, // 1: oakum.agent.v1.ListContainersResponse.containers:type_name -> oakum.agent.v1.Container
 	0,  // 2: oakum.agent.v1.WatchContainersRequest.filter:type_name -> oakum.agent.v1.Filter
-	12, // 3: oakum.agent.v1.WatchContainersResponse.containers:type_name -> oakum.agent.v1.Container
+	18, // 3: oakum.agent.v1.WatchContainersResponse.containers:type_name -> oakum.agent.v1.Container
 	1,  // 4: oakum.agent.v1.GetReportRequest.name:type_name -> oakum.agent.v1.ContainerName
-	13, // 5: oakum.agent.v1.GetReportResponse.report:type_name -> oakum.agent.v1.Report
+	19, // 5: oakum.agent.v1.GetReportResponse.report:type_name -> oakum.agent.v1.Report
 	1,  // 6: oakum.agent.v1.GetProfileRequest.name:type_name -> oakum.agent.v1.ContainerName
 	1,  // 7: oakum.agent.v1.TraceGrowthRequest.name:type_name -> oakum.agent.v1.ContainerName
-	14, // 8: oakum.agent.v1.TraceGrowthRequest.duration:type_name -> google.protobuf.Duration
-	15, // 9: oakum.agent.v1.TraceGrowthResponse.growth:type_name -> oakum.agent.v1.Growth
-	2,  // 10: oakum.agent.v1.AgentService.ListContainers:input_type -> oakum.agent.v1.ListContainersRequest
-	4,  // 11: oakum.agent.v1.AgentService.WatchContainers:input_type -> oakum.agent.v1.WatchContainersRequest
-	6,  // 12: oakum.agent.v1.AgentService.GetReport:input_type -> oakum.agent.v1.GetReportRequest
-	8,  // 13: oakum.agent.v1.AgentService.GetProfile:input_type -> oakum.agent.v1.GetProfileRequest
-	10, // 14: oakum.agent.v1.AgentService.TraceGrowth:input_type -> oakum.agent.v1.TraceGrowthRequest
-	3,  // 15: oakum.agent.v1.AgentService.ListContainers:output_type -> oakum.agent.v1.ListContainersResponse
-	5,  // 16: oakum.agent.v1.AgentService.WatchContainers:output_type -> oakum.agent.v1.WatchContainersResponse
-	7,  // 17: oakum.agent.v1.AgentService.GetReport:output_type -> oakum.agent.v1.GetReportResponse
-	9,  // 18: oakum.agent.v1.AgentService.GetProfile:output_type -> oakum.agent.v1.GetProfileResponse
-	11, // 19: oakum.agent.v1.AgentService.TraceGrowth:output_type -> oakum.agent.v1.TraceGrowthResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	20, // 8: oakum.agent.v1.TraceGrowthRequest.duration:type_name -> google.protobuf.Duration
+	21, // 9: oakum.agent.v1.TraceGrowthResponse.growth:type_name -> oakum.agent.v1.Growth
+	1,  // 10: oakum.agent.v1.GetUsageRequest.name:type_name -> oakum.agent.v1.ContainerName
+	1,  // 11: oakum.agent.v1.ProveLeaksRequest.name:type_name -> oakum.agent.v1.ContainerName
+	20, // 12: oakum.agent.v1.ProveLeaksRequest.timeout:type_name -> google.protobuf.Duration
+	19, // 13: oakum.agent.v1.ProveLeaksResponse.report:type_name -> oakum.agent.v1.Report
+	1,  // 14: oakum.agent.v1.TakeSnapshotRequest.name:type_name -> oakum.agent.v1.ContainerName
+	20, // 15: oakum.agent.v1.TakeSnapshotRequest.timeout:type_name -> google.protobuf.Duration
+	2,  // 16: oakum.agent.v1.AgentService.ListContainers:input_type -> oakum.agent.v1.ListContainersRequest
+	4,  // 17: oakum.agent.v1.AgentService.WatchContainers:input_type -> oakum.agent.v1.WatchContainersRequest
+	6,  // 18: oakum.agent.v1.AgentService.GetReport:input_type -> oakum.agent.v1.GetReportRequest
+	8,  // 19: oakum.agent.v1.AgentService.GetProfile:input_type -> oakum.agent.v1.GetProfileRequest
+	10, // 20: oakum.agent.v1.AgentService.TraceGrowth:input_type -> oakum.agent.v1.TraceGrowthRequest
+	12, // 21: oakum.agent.v1.AgentService.GetUsage:input_type -> oakum.agent.v1.GetUsageRequest
+	14, // 22: oakum.agent.v1.AgentService.ProveLeaks:input_type -> oakum.agent.v1.ProveLeaksRequest
+	16, // 23: oakum.agent.v1.AgentService.TakeSnapshot:input_type -> oakum.agent.v1.TakeSnapshotRequest
+	3,  // 24: oakum.agent.v1.AgentService.ListContainers:output_type -> oakum.agent.v1.ListContainersResponse
+	5,  // 25: oakum.agent.v1.AgentService.WatchContainers:output_type -> oakum.agent.v1.WatchContainersResponse
+	7,  // 26: oakum.agent.v1.AgentService.GetReport:output_type -> oakum.agent.v1.GetReportResponse
+	9,  // 27: oakum.agent.v1.AgentService.GetProfile:output_type -> oakum.agent.v1.GetProfileResponse
+	11, // 28: oakum.agent.v1.AgentService.TraceGrowth:output_type -> oakum.agent.v1.TraceGrowthResponse
+	13, // 29: oakum.agent.v1.AgentService.GetUsage:output_type -> oakum.agent.v1.GetUsageResponse
+	15, // 30: oakum.agent.v1.AgentService.ProveLeaks:output_type -> oakum.agent.v1.ProveLeaksResponse
+	17, // 31: oakum.agent.v1.AgentService.TakeSnapshot:output_type -> oakum.agent.v1.TakeSnapshotResponse
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_agent_proto_init() }
@@ -723,7 +1043,7 @@ func file_v1_oakum_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_agent_proto_rawDesc), len(file_v1_oakum_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,9 @@ const (
 	AgentService_GetReport_FullMethodName       = "/oakum.agent.v1.AgentService/GetReport"
 	AgentService_GetProfile_FullMethodName      = "/oakum.agent.v1.AgentService/GetProfile"
 	AgentService_TraceGrowth_FullMethodName     = "/oakum.agent.v1.AgentService/TraceGrowth"
+	AgentService_GetUsage_FullMethodName        = "/oakum.agent.v1.AgentService/GetUsage"
+	AgentService_ProveLeaks_FullMethodName      = "/oakum.agent.v1.AgentService/ProveLeaks"
+	AgentService_TakeSnapshot_FullMethodName    = "/oakum.agent.v1.AgentService/TakeSnapshot"
 )
 
 // AgentServiceClient is the client API for AgentService service.
@@ -44,6 +47,14 @@ type AgentServiceClient interface {
 	// Records the stacks that ask the kernel for memory, with or without the allocator. Needs
 	// `create traces.oakum.io`.
 	TraceGrowth(ctx context.Context, in *TraceGrowthRequest, opts ...grpc.CallOption) (*TraceGrowthResponse, error)
+	// Sends a live container's usage profile, as `oakum usage` saves it. Needs `get reports.oakum.io`.
+	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetUsageResponse], error)
+	// Has the container's processes scan their heaps, and reports with every site that has unreachable
+	// bytes. Needs `create scans.oakum.io`.
+	ProveLeaks(ctx context.Context, in *ProveLeaksRequest, opts ...grpc.CallOption) (*ProveLeaksResponse, error)
+	// Sends a file for `oakum scan`, of the process with the worst leak or else the largest heap. Needs
+	// `create scans.oakum.io`.
+	TakeSnapshot(ctx context.Context, in *TakeSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeSnapshotResponse], error)
 }
 
 type agentServiceClient struct {
@@ -113,6 +124,54 @@ func (c *agentServiceClient) TraceGrowth(ctx context.Context, in *TraceGrowthReq
 	return out, nil
 }
 
+func (c *agentServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetUsageResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[1], AgentService_GetUsage_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[GetUsageRequest, GetUsageResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_GetUsageClient = grpc.ServerStreamingClient[GetUsageResponse]
+
+func (c *agentServiceClient) ProveLeaks(ctx context.Context, in *ProveLeaksRequest, opts ...grpc.CallOption) (*ProveLeaksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProveLeaksResponse)
+	err := c.cc.Invoke(ctx, AgentService_ProveLeaks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) TakeSnapshot(ctx context.Context, in *TakeSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeSnapshotResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[2], AgentService_TakeSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TakeSnapshotRequest, TakeSnapshotResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_TakeSnapshotClient = grpc.ServerStreamingClient[TakeSnapshotResponse]
+
 // AgentServiceServer is the server API for AgentService service.
 // All implementations must embed UnimplementedAgentServiceServer
 // for forward compatibility.
@@ -131,6 +190,14 @@ type AgentServiceServer interface {
 	// Records the stacks that ask the kernel for memory, with or without the allocator. Needs
 	// `create traces.oakum.io`.
 	TraceGrowth(context.Context, *TraceGrowthRequest) (*TraceGrowthResponse, error)
+	// Sends a live container's usage profile, as `oakum usage` saves it. Needs `get reports.oakum.io`.
+	GetUsage(*GetUsageRequest, grpc.ServerStreamingServer[GetUsageResponse]) error
+	// Has the container's processes scan their heaps, and reports with every site that has unreachable
+	// bytes. Needs `create scans.oakum.io`.
+	ProveLeaks(context.Context, *ProveLeaksRequest) (*ProveLeaksResponse, error)
+	// Sends a file for `oakum scan`, of the process with the worst leak or else the largest heap. Needs
+	// `create scans.oakum.io`.
+	TakeSnapshot(*TakeSnapshotRequest, grpc.ServerStreamingServer[TakeSnapshotResponse]) error
 	mustEmbedUnimplementedAgentServiceServer()
 }
 
@@ -155,6 +222,15 @@ func (UnimplementedAgentServiceServer) GetProfile(context.Context, *GetProfileRe
 }
 func (UnimplementedAgentServiceServer) TraceGrowth(context.Context, *TraceGrowthRequest) (*TraceGrowthResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method TraceGrowth not implemented")
+}
+func (UnimplementedAgentServiceServer) GetUsage(*GetUsageRequest, grpc.ServerStreamingServer[GetUsageResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method GetUsage not implemented")
+}
+func (UnimplementedAgentServiceServer) ProveLeaks(context.Context, *ProveLeaksRequest) (*ProveLeaksResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ProveLeaks not implemented")
+}
+func (UnimplementedAgentServiceServer) TakeSnapshot(*TakeSnapshotRequest, grpc.ServerStreamingServer[TakeSnapshotResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method TakeSnapshot not implemented")
 }
 func (UnimplementedAgentServiceServer) mustEmbedUnimplementedAgentServiceServer() {}
 func (UnimplementedAgentServiceServer) testEmbeddedByValue()                      {}
@@ -260,6 +336,46 @@ func _AgentService_TraceGrowth_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentService_GetUsage_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetUsageRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).GetUsage(m, &grpc.GenericServerStream[GetUsageRequest, GetUsageResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_GetUsageServer = grpc.ServerStreamingServer[GetUsageResponse]
+
+func _AgentService_ProveLeaks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProveLeaksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).ProveLeaks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_ProveLeaks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).ProveLeaks(ctx, req.(*ProveLeaksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_TakeSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TakeSnapshotRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).TakeSnapshot(m, &grpc.GenericServerStream[TakeSnapshotRequest, TakeSnapshotResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_TakeSnapshotServer = grpc.ServerStreamingServer[TakeSnapshotResponse]
+
 // AgentService_ServiceDesc is the grpc.ServiceDesc for AgentService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -283,11 +399,25 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "TraceGrowth",
 			Handler:    _AgentService_TraceGrowth_Handler,
 		},
+		{
+			MethodName: "ProveLeaks",
+			Handler:    _AgentService_ProveLeaks_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "WatchContainers",
 			Handler:       _AgentService_WatchContainers_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "GetUsage",
+			Handler:       _AgentService_GetUsage_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "TakeSnapshot",
+			Handler:       _AgentService_TakeSnapshot_Handler,
 			ServerStreams: true,
 		},
 	},

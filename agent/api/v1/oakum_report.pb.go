@@ -671,8 +671,25 @@ type Stats struct {
 	PredictionsWrongTotal  uint64  `protobuf:"varint,59,opt,name=predictions_wrong_total,json=predictionsWrongTotal,proto3" json:"predictions_wrong_total,omitempty"`
 	// Those in use: "unknown" first, then from the shortest.
 	LifetimeClasses []*LifetimeClass `protobuf:"bytes,60,rep,name=lifetime_classes,json=lifetimeClasses,proto3" json:"lifetime_classes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	LongPausesTotal uint64           `protobuf:"varint,61,opt,name=long_pauses_total,json=longPausesTotal,proto3" json:"long_pauses_total,omitempty"`
+	// As in the metric oakum_scan_processes; "unknown" or empty from an older allocator or agent.
+	ScanState           string  `protobuf:"bytes,62,opt,name=scan_state,json=scanState,proto3" json:"scan_state,omitempty"`
+	ScanCause           string  `protobuf:"bytes,63,opt,name=scan_cause,json=scanCause,proto3" json:"scan_cause,omitempty"`
+	ScansTotal          uint64  `protobuf:"varint,64,opt,name=scans_total,json=scansTotal,proto3" json:"scans_total,omitempty"`
+	ScansSkippedTotal   uint64  `protobuf:"varint,65,opt,name=scans_skipped_total,json=scansSkippedTotal,proto3" json:"scans_skipped_total,omitempty"`
+	ScanCpuSecondsTotal float64 `protobuf:"fixed64,66,opt,name=scan_cpu_seconds_total,json=scanCpuSecondsTotal,proto3" json:"scan_cpu_seconds_total,omitempty"`
+	// Absent until a scan has been completed.
+	Proof            *Proof `protobuf:"bytes,67,opt,name=proof,proto3" json:"proof,omitempty"`
+	ReclaimedObjects uint64 `protobuf:"varint,68,opt,name=reclaimed_objects,json=reclaimedObjects,proto3" json:"reclaimed_objects,omitempty"`
+	// "off", "protecting" or "overflowing".
+	QuarantineState             string `protobuf:"bytes,69,opt,name=quarantine_state,json=quarantineState,proto3" json:"quarantine_state,omitempty"`
+	QuarantinedBytes            uint64 `protobuf:"varint,70,opt,name=quarantined_bytes,json=quarantinedBytes,proto3" json:"quarantined_bytes,omitempty"`
+	ReleasedUncheckedBytesTotal uint64 `protobuf:"varint,71,opt,name=released_unchecked_bytes_total,json=releasedUncheckedBytesTotal,proto3" json:"released_unchecked_bytes_total,omitempty"`
+	// Both are absent without quarantine, which alone can tell.
+	DanglingBytes    *uint64 `protobuf:"varint,72,opt,name=dangling_bytes,json=danglingBytes,proto3,oneof" json:"dangling_bytes,omitempty"`
+	DoubleFreesTotal *uint64 `protobuf:"varint,73,opt,name=double_frees_total,json=doubleFreesTotal,proto3,oneof" json:"double_frees_total,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Stats) Reset() {
@@ -1125,6 +1142,193 @@ func (x *Stats) GetLifetimeClasses() []*LifetimeClass {
 	return nil
 }
 
+func (x *Stats) GetLongPausesTotal() uint64 {
+	if x != nil {
+		return x.LongPausesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetScanState() string {
+	if x != nil {
+		return x.ScanState
+	}
+	return ""
+}
+
+func (x *Stats) GetScanCause() string {
+	if x != nil {
+		return x.ScanCause
+	}
+	return ""
+}
+
+func (x *Stats) GetScansTotal() uint64 {
+	if x != nil {
+		return x.ScansTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetScansSkippedTotal() uint64 {
+	if x != nil {
+		return x.ScansSkippedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetScanCpuSecondsTotal() float64 {
+	if x != nil {
+		return x.ScanCpuSecondsTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetProof() *Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return nil
+}
+
+func (x *Stats) GetReclaimedObjects() uint64 {
+	if x != nil {
+		return x.ReclaimedObjects
+	}
+	return 0
+}
+
+func (x *Stats) GetQuarantineState() string {
+	if x != nil {
+		return x.QuarantineState
+	}
+	return ""
+}
+
+func (x *Stats) GetQuarantinedBytes() uint64 {
+	if x != nil {
+		return x.QuarantinedBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetReleasedUncheckedBytesTotal() uint64 {
+	if x != nil {
+		return x.ReleasedUncheckedBytesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetDanglingBytes() uint64 {
+	if x != nil && x.DanglingBytes != nil {
+		return *x.DanglingBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetDoubleFreesTotal() uint64 {
+	if x != nil && x.DoubleFreesTotal != nil {
+		return *x.DoubleFreesTotal
+	}
+	return 0
+}
+
+// Proof is what the latest scans found, in bytes of slots.
+type Proof struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the oldest, when the figures were taken.
+	AgeSeconds float64 `protobuf:"fixed64,1,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
+	// The longest.
+	PauseSeconds float64 `protobuf:"fixed64,2,opt,name=pause_seconds,json=pauseSeconds,proto3" json:"pause_seconds,omitempty"`
+	// These have had no scan, and are no part of the figures.
+	UnprovenProcesses   int32  `protobuf:"varint,3,opt,name=unproven_processes,json=unprovenProcesses,proto3" json:"unproven_processes,omitempty"`
+	ReachableBytes      uint64 `protobuf:"varint,4,opt,name=reachable_bytes,json=reachableBytes,proto3" json:"reachable_bytes,omitempty"`
+	ReachableStaleBytes uint64 `protobuf:"varint,5,opt,name=reachable_stale_bytes,json=reachableStaleBytes,proto3" json:"reachable_stale_bytes,omitempty"`
+	UnreachableBytes    uint64 `protobuf:"varint,6,opt,name=unreachable_bytes,json=unreachableBytes,proto3" json:"unreachable_bytes,omitempty"`
+	UnreachableObjects  uint64 `protobuf:"varint,7,opt,name=unreachable_objects,json=unreachableObjects,proto3" json:"unreachable_objects,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *Proof) Reset() {
+	*x = Proof{}
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Proof) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Proof) ProtoMessage() {}
+
+func (x *Proof) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Proof.ProtoReflect.Descriptor instead.
+func (*Proof) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Proof) GetAgeSeconds() float64 {
+	if x != nil {
+		return x.AgeSeconds
+	}
+	return 0
+}
+
+func (x *Proof) GetPauseSeconds() float64 {
+	if x != nil {
+		return x.PauseSeconds
+	}
+	return 0
+}
+
+func (x *Proof) GetUnprovenProcesses() int32 {
+	if x != nil {
+		return x.UnprovenProcesses
+	}
+	return 0
+}
+
+func (x *Proof) GetReachableBytes() uint64 {
+	if x != nil {
+		return x.ReachableBytes
+	}
+	return 0
+}
+
+func (x *Proof) GetReachableStaleBytes() uint64 {
+	if x != nil {
+		return x.ReachableStaleBytes
+	}
+	return 0
+}
+
+func (x *Proof) GetUnreachableBytes() uint64 {
+	if x != nil {
+		return x.UnreachableBytes
+	}
+	return 0
+}
+
+func (x *Proof) GetUnreachableObjects() uint64 {
+	if x != nil {
+		return x.UnreachableObjects
+	}
+	return 0
+}
+
 // LifetimeClass is the sites whose objects die within one bound.
 type LifetimeClass struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1141,7 +1345,7 @@ type LifetimeClass struct {
 
 func (x *LifetimeClass) Reset() {
 	*x = LifetimeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1357,7 @@ func (x *LifetimeClass) String() string {
 func (*LifetimeClass) ProtoMessage() {}
 
 func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1370,7 @@ func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifetimeClass.ProtoReflect.Descriptor instead.
 func (*LifetimeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LifetimeClass) GetClass() string {
@@ -1209,7 +1413,7 @@ type SizeClass struct {
 
 func (x *SizeClass) Reset() {
 	*x = SizeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1425,7 @@ func (x *SizeClass) String() string {
 func (*SizeClass) ProtoMessage() {}
 
 func (x *SizeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1438,7 @@ func (x *SizeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizeClass.ProtoReflect.Descriptor instead.
 func (*SizeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SizeClass) GetSlotBytes() uint64 {
@@ -1261,16 +1465,20 @@ func (x *SizeClass) GetFragmentationBytes() uint64 {
 type Leaks struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Worst first.
-	Sites         []*Site   `protobuf:"bytes,1,rep,name=sites,proto3" json:"sites,omitempty"`
-	Memory        *Memory   `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
-	Forecast      *Forecast `protobuf:"bytes,3,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	Sites    []*Site   `protobuf:"bytes,1,rep,name=sites,proto3" json:"sites,omitempty"`
+	Memory   *Memory   `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	Forecast *Forecast `protobuf:"bytes,3,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// Absent until a scan has been completed.
+	Proof *Proof `protobuf:"bytes,4,opt,name=proof,proto3" json:"proof,omitempty"`
+	// Largest first.
+	DanglingSites []*DanglingSite `protobuf:"bytes,5,rep,name=dangling_sites,json=danglingSites,proto3" json:"dangling_sites,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Leaks) Reset() {
 	*x = Leaks{}
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1490,7 @@ func (x *Leaks) String() string {
 func (*Leaks) ProtoMessage() {}
 
 func (x *Leaks) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1503,7 @@ func (x *Leaks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaks.ProtoReflect.Descriptor instead.
 func (*Leaks) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Leaks) GetSites() []*Site {
@@ -1319,6 +1527,74 @@ func (x *Leaks) GetForecast() *Forecast {
 	return nil
 }
 
+func (x *Leaks) GetProof() *Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return nil
+}
+
+func (x *Leaks) GetDanglingSites() []*DanglingSite {
+	if x != nil {
+		return x.DanglingSites
+	}
+	return nil
+}
+
+// DanglingSite is a call stack whose objects were freed while pointers to them remain.
+type DanglingSite struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That allocated them, innermost first.
+	Stack         []*Frame `protobuf:"bytes,1,rep,name=stack,proto3" json:"stack,omitempty"`
+	DanglingBytes uint64   `protobuf:"varint,2,opt,name=dangling_bytes,json=danglingBytes,proto3" json:"dangling_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DanglingSite) Reset() {
+	*x = DanglingSite{}
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DanglingSite) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DanglingSite) ProtoMessage() {}
+
+func (x *DanglingSite) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DanglingSite.ProtoReflect.Descriptor instead.
+func (*DanglingSite) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DanglingSite) GetStack() []*Frame {
+	if x != nil {
+		return x.Stack
+	}
+	return nil
+}
+
+func (x *DanglingSite) GetDanglingBytes() uint64 {
+	if x != nil {
+		return x.DanglingBytes
+	}
+	return 0
+}
+
 // Site is one leaking call stack.
 type Site struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1333,13 +1609,19 @@ type Site struct {
 	LiveBytesError uint64 `protobuf:"varint,6,opt,name=live_bytes_error,json=liveBytesError,proto3" json:"live_bytes_error,omitempty"`
 	LiveObjects    uint64 `protobuf:"varint,7,opt,name=live_objects,json=liveObjects,proto3" json:"live_objects,omitempty"`
 	SpilledBytes   uint64 `protobuf:"varint,8,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Both are absent until a scan has seen the site.
+	UnreachableBytes    *uint64 `protobuf:"varint,9,opt,name=unreachable_bytes,json=unreachableBytes,proto3,oneof" json:"unreachable_bytes,omitempty"`
+	ReachableStaleBytes *uint64 `protobuf:"varint,10,opt,name=reachable_stale_bytes,json=reachableStaleBytes,proto3,oneof" json:"reachable_stale_bytes,omitempty"`
+	ReclaimedBytes      uint64  `protobuf:"varint,11,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
+	// Reclaim frees what the site leaks. The rate is then the mean over its life.
+	HeldFlat      bool `protobuf:"varint,12,opt,name=held_flat,json=heldFlat,proto3" json:"held_flat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1633,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1646,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Site) GetStack() []*Frame {
@@ -1423,6 +1705,34 @@ func (x *Site) GetSpilledBytes() uint64 {
 	return 0
 }
 
+func (x *Site) GetUnreachableBytes() uint64 {
+	if x != nil && x.UnreachableBytes != nil {
+		return *x.UnreachableBytes
+	}
+	return 0
+}
+
+func (x *Site) GetReachableStaleBytes() uint64 {
+	if x != nil && x.ReachableStaleBytes != nil {
+		return *x.ReachableStaleBytes
+	}
+	return 0
+}
+
+func (x *Site) GetReclaimedBytes() uint64 {
+	if x != nil {
+		return x.ReclaimedBytes
+	}
+	return 0
+}
+
+func (x *Site) GetHeldFlat() bool {
+	if x != nil {
+		return x.HeldFlat
+	}
+	return false
+}
+
 // Frame is one function in a stack. One with no source line says where its code is instead.
 type Frame struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1441,7 +1751,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1763,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1776,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Frame) GetFunction() string {
@@ -1532,7 +1842,7 @@ type Point struct {
 
 func (x *Point) Reset() {
 	*x = Point{}
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1854,7 @@ func (x *Point) String() string {
 func (*Point) ProtoMessage() {}
 
 func (x *Point) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1867,7 @@ func (x *Point) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Point.ProtoReflect.Descriptor instead.
 func (*Point) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Point) GetAt() *timestamppb.Timestamp {
@@ -1609,7 +1919,7 @@ type Growth struct {
 
 func (x *Growth) Reset() {
 	*x = Growth{}
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1931,7 @@ func (x *Growth) String() string {
 func (*Growth) ProtoMessage() {}
 
 func (x *Growth) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1944,7 @@ func (x *Growth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Growth.ProtoReflect.Descriptor instead.
 func (*Growth) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Growth) GetDurationSeconds() float64 {
@@ -1680,7 +1990,7 @@ type GrowthStack struct {
 
 func (x *GrowthStack) Reset() {
 	*x = GrowthStack{}
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +2002,7 @@ func (x *GrowthStack) String() string {
 func (*GrowthStack) ProtoMessage() {}
 
 func (x *GrowthStack) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +2015,7 @@ func (x *GrowthStack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowthStack.ProtoReflect.Descriptor instead.
 func (*GrowthStack) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GrowthStack) GetCall() string {
@@ -1811,7 +2121,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\x12+\n" +
 	"\x05leaks\x18\x03 \x01(\v2\x15.oakum.agent.v1.LeaksR\x05leaks\x12\x14\n" +
 	"\x05notes\x18\x04 \x03(\tR\x05notes\x12/\n" +
-	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\"\xf2\x14\n" +
+	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\"\xe2\x19\n" +
 	"\x05Stats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x16\n" +
@@ -1877,7 +2187,34 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x17predictions_exact_total\x189 \x01(\x04R\x15predictionsExactTotal\x129\n" +
 	"\x19predictions_one_off_total\x18: \x01(\x04R\x16predictionsOneOffTotal\x126\n" +
 	"\x17predictions_wrong_total\x18; \x01(\x04R\x15predictionsWrongTotal\x12H\n" +
-	"\x10lifetime_classes\x18< \x03(\v2\x1d.oakum.agent.v1.LifetimeClassR\x0flifetimeClasses\"\x95\x01\n" +
+	"\x10lifetime_classes\x18< \x03(\v2\x1d.oakum.agent.v1.LifetimeClassR\x0flifetimeClasses\x12*\n" +
+	"\x11long_pauses_total\x18= \x01(\x04R\x0flongPausesTotal\x12\x1d\n" +
+	"\n" +
+	"scan_state\x18> \x01(\tR\tscanState\x12\x1d\n" +
+	"\n" +
+	"scan_cause\x18? \x01(\tR\tscanCause\x12\x1f\n" +
+	"\vscans_total\x18@ \x01(\x04R\n" +
+	"scansTotal\x12.\n" +
+	"\x13scans_skipped_total\x18A \x01(\x04R\x11scansSkippedTotal\x123\n" +
+	"\x16scan_cpu_seconds_total\x18B \x01(\x01R\x13scanCpuSecondsTotal\x12+\n" +
+	"\x05proof\x18C \x01(\v2\x15.oakum.agent.v1.ProofR\x05proof\x12+\n" +
+	"\x11reclaimed_objects\x18D \x01(\x04R\x10reclaimedObjects\x12)\n" +
+	"\x10quarantine_state\x18E \x01(\tR\x0fquarantineState\x12+\n" +
+	"\x11quarantined_bytes\x18F \x01(\x04R\x10quarantinedBytes\x12C\n" +
+	"\x1ereleased_unchecked_bytes_total\x18G \x01(\x04R\x1breleasedUncheckedBytesTotal\x12*\n" +
+	"\x0edangling_bytes\x18H \x01(\x04H\x00R\rdanglingBytes\x88\x01\x01\x121\n" +
+	"\x12double_frees_total\x18I \x01(\x04H\x01R\x10doubleFreesTotal\x88\x01\x01B\x11\n" +
+	"\x0f_dangling_bytesB\x15\n" +
+	"\x13_double_frees_total\"\xb7\x02\n" +
+	"\x05Proof\x12\x1f\n" +
+	"\vage_seconds\x18\x01 \x01(\x01R\n" +
+	"ageSeconds\x12#\n" +
+	"\rpause_seconds\x18\x02 \x01(\x01R\fpauseSeconds\x12-\n" +
+	"\x12unproven_processes\x18\x03 \x01(\x05R\x11unprovenProcesses\x12'\n" +
+	"\x0freachable_bytes\x18\x04 \x01(\x04R\x0ereachableBytes\x122\n" +
+	"\x15reachable_stale_bytes\x18\x05 \x01(\x04R\x13reachableStaleBytes\x12+\n" +
+	"\x11unreachable_bytes\x18\x06 \x01(\x04R\x10unreachableBytes\x12/\n" +
+	"\x13unreachable_objects\x18\a \x01(\x04R\x12unreachableObjects\"\x95\x01\n" +
 	"\rLifetimeClass\x12\x14\n" +
 	"\x05class\x18\x01 \x01(\tR\x05class\x12\x1d\n" +
 	"\n" +
@@ -1889,11 +2226,16 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"slot_bytes\x18\x01 \x01(\x04R\tslotBytes\x12\x1d\n" +
 	"\n" +
 	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x12/\n" +
-	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\x99\x01\n" +
+	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\x8b\x02\n" +
 	"\x05Leaks\x12*\n" +
 	"\x05sites\x18\x01 \x03(\v2\x14.oakum.agent.v1.SiteR\x05sites\x12.\n" +
 	"\x06memory\x18\x02 \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
-	"\bforecast\x18\x03 \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\"\xb6\x02\n" +
+	"\bforecast\x18\x03 \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x12+\n" +
+	"\x05proof\x18\x04 \x01(\v2\x15.oakum.agent.v1.ProofR\x05proof\x12C\n" +
+	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\"b\n" +
+	"\fDanglingSite\x12+\n" +
+	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12%\n" +
+	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\x97\x04\n" +
 	"\x04Site\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12\x1d\n" +
 	"\n" +
@@ -1904,7 +2246,14 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\agrowing\x18\x05 \x01(\bR\agrowing\x12(\n" +
 	"\x10live_bytes_error\x18\x06 \x01(\x04R\x0eliveBytesError\x12!\n" +
 	"\flive_objects\x18\a \x01(\x04R\vliveObjects\x12#\n" +
-	"\rspilled_bytes\x18\b \x01(\x04R\fspilledBytes\"\xb0\x01\n" +
+	"\rspilled_bytes\x18\b \x01(\x04R\fspilledBytes\x120\n" +
+	"\x11unreachable_bytes\x18\t \x01(\x04H\x00R\x10unreachableBytes\x88\x01\x01\x127\n" +
+	"\x15reachable_stale_bytes\x18\n" +
+	" \x01(\x04H\x01R\x13reachableStaleBytes\x88\x01\x01\x12'\n" +
+	"\x0freclaimed_bytes\x18\v \x01(\x04R\x0ereclaimedBytes\x12\x1b\n" +
+	"\theld_flat\x18\f \x01(\bR\bheldFlatB\x14\n" +
+	"\x12_unreachable_bytesB\x18\n" +
+	"\x16_reachable_stale_bytes\"\xb0\x01\n" +
 	"\x05Frame\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12\x12\n" +
@@ -1948,7 +2297,7 @@ func file_v1_oakum_report_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_report_proto_rawDescData
 }
 
-var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_v1_oakum_report_proto_goTypes = []any{
 	(*Container)(nil),             // 0: oakum.agent.v1.Container
 	(*Ending)(nil),                // 1: oakum.agent.v1.Ending
@@ -1957,43 +2306,49 @@ var file_v1_oakum_report_proto_goTypes = []any{
 	(*LeakTotals)(nil),            // 4: oakum.agent.v1.LeakTotals
 	(*Report)(nil),                // 5: oakum.agent.v1.Report
 	(*Stats)(nil),                 // 6: oakum.agent.v1.Stats
-	(*LifetimeClass)(nil),         // 7: oakum.agent.v1.LifetimeClass
-	(*SizeClass)(nil),             // 8: oakum.agent.v1.SizeClass
-	(*Leaks)(nil),                 // 9: oakum.agent.v1.Leaks
-	(*Site)(nil),                  // 10: oakum.agent.v1.Site
-	(*Frame)(nil),                 // 11: oakum.agent.v1.Frame
-	(*Point)(nil),                 // 12: oakum.agent.v1.Point
-	(*Growth)(nil),                // 13: oakum.agent.v1.Growth
-	(*GrowthStack)(nil),           // 14: oakum.agent.v1.GrowthStack
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Proof)(nil),                 // 7: oakum.agent.v1.Proof
+	(*LifetimeClass)(nil),         // 8: oakum.agent.v1.LifetimeClass
+	(*SizeClass)(nil),             // 9: oakum.agent.v1.SizeClass
+	(*Leaks)(nil),                 // 10: oakum.agent.v1.Leaks
+	(*DanglingSite)(nil),          // 11: oakum.agent.v1.DanglingSite
+	(*Site)(nil),                  // 12: oakum.agent.v1.Site
+	(*Frame)(nil),                 // 13: oakum.agent.v1.Frame
+	(*Point)(nil),                 // 14: oakum.agent.v1.Point
+	(*Growth)(nil),                // 15: oakum.agent.v1.Growth
+	(*GrowthStack)(nil),           // 16: oakum.agent.v1.GrowthStack
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_v1_oakum_report_proto_depIdxs = []int32{
 	1,  // 0: oakum.agent.v1.Container.ended:type_name -> oakum.agent.v1.Ending
-	15, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
+	17, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
 	2,  // 2: oakum.agent.v1.Container.memory:type_name -> oakum.agent.v1.Memory
 	3,  // 3: oakum.agent.v1.Container.forecast:type_name -> oakum.agent.v1.Forecast
 	4,  // 4: oakum.agent.v1.Container.leaks:type_name -> oakum.agent.v1.LeakTotals
-	15, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
+	17, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
 	0,  // 6: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
 	6,  // 7: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
-	9,  // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
-	12, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
-	8,  // 10: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
+	10, // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
+	14, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
+	9,  // 10: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
 	2,  // 11: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
 	3,  // 12: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
-	7,  // 13: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
-	10, // 14: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
-	2,  // 15: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 16: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
-	11, // 17: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	15, // 18: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	14, // 19: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	11, // 20: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	8,  // 13: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
+	7,  // 14: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
+	12, // 15: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
+	2,  // 16: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
+	3,  // 17: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
+	7,  // 18: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
+	11, // 19: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
+	13, // 20: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
+	13, // 21: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	17, // 22: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	16, // 23: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	13, // 24: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }
@@ -2003,13 +2358,15 @@ func file_v1_oakum_report_proto_init() {
 	}
 	file_v1_oakum_report_proto_msgTypes[1].OneofWrappers = []any{}
 	file_v1_oakum_report_proto_msgTypes[3].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[6].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_report_proto_rawDesc), len(file_v1_oakum_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -79,6 +79,9 @@ func (c *Cycles) Judge(process string, snapshot *shm.Snapshot, leaks []Leak) Ver
 			continue
 		}
 		site := siteAt(snapshot, track.Stack)
+		if site.ReclaimedBytes > 0 {
+			continue // Its falls are the allocator's doing, and no cycle of the program's.
+		}
 		past := days{track.Hours, hourOf(snapshot), float64(site.LiveBytes) / 1024, float64(site.LiveBytesError) / 1024}
 		position := slices.IndexFunc(verdict.Leaks, func(leak Leak) bool { return slices.Equal(leak.Stack, track.Stack) })
 		switch shape, creep := past.shape(position >= 0 && verdict.Leaks[position].Growing); {
@@ -102,6 +105,7 @@ func (c *Cycles) Judge(process string, snapshot *shm.Snapshot, leaks []Leak) Ver
 
 // Plus sums two leaks at the same place, as in two workers.
 func (l Leak) Plus(other Leak) Leak {
+	l.HeldFlat = (l.HeldFlat || other.HeldFlat) && l.HeldFlat == l.Growing && other.HeldFlat == other.Growing
 	l.Growing = l.Growing || other.Growing
 	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
 	l.LiveBytes += other.LiveBytes
@@ -109,6 +113,10 @@ func (l Leak) Plus(other Leak) Leak {
 	l.LiveObjects += other.LiveObjects
 	l.StaleBytes += other.StaleBytes
 	l.SpilledBytes += other.SpilledBytes
+	l.ReclaimedBytes += other.ReclaimedBytes
+	l.Proved = l.Proved || other.Proved
+	l.UnreachableBytes += other.UnreachableBytes
+	l.ReachableStaleBytes += other.ReachableStaleBytes
 	return l
 }
 
@@ -168,10 +176,7 @@ func siteAt(snapshot *shm.Snapshot, stack []uint64) Leak {
 	total := Leak{Stack: stack}
 	for i := range snapshot.Sites {
 		if site := &snapshot.Sites[i]; slices.Equal(site.Stack(), stack) {
-			total = total.Plus(Leak{
-				LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
-				StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes,
-			})
+			total = total.Plus(figuresOf(&snapshot.Totals, site))
 		}
 	}
 	return total

@@ -10,20 +10,39 @@ import (
 	"oakum.io/oakum/agent/internal/shm"
 )
 
-// Leaks are ranked by their untouched bytes plus what they would add in this time.
+// Leaks are ranked by their untouched or unreachable bytes plus what they would add in this time.
 const rankingHorizonSeconds = 600
 
 // Leak is a call stack whose memory is leaking.
 type Leak struct {
 	Stack []uint64 // return addresses, innermost first
 	// Growing is false for a leak that has stopped and left its bytes untouched. Its rate is then 0.
-	Growing              bool
+	Growing bool
+	// HeldFlat means that reclaim frees what the site leaks, so that its rate takes no memory.
+	HeldFlat             bool
 	GrowthBytesPerSecond float64
 	LiveBytes            uint64
 	LiveBytesError       uint64 // one standard deviation
 	LiveObjects          uint64
 	StaleBytes           uint64
 	SpilledBytes         uint64
+	ReclaimedBytes       uint64
+	// Proved says that a scan has seen the site. Until then the two figures after it are not known.
+	Proved              bool
+	UnreachableBytes    uint64
+	ReachableStaleBytes uint64
+}
+
+// figuresOf passes no judgement on the site.
+func figuresOf(totals *shm.Totals, site *shm.Site) Leak {
+	leak := Leak{
+		Stack: slices.Clone(site.Stack()), LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
+		StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes, ReclaimedBytes: site.ReclaimedBytesTotal,
+	}
+	if totals.ProvedUptimeMs > 0 && site.FirstSeenUptimeMs <= totals.ProvedUptimeMs {
+		leak.Proved, leak.UnreachableBytes, leak.ReachableStaleBytes = true, site.UnreachableBytes, site.ReachableStaleBytes
+	}
+	return leak
 }
 
 // Leaks returns the leaking call stacks, worst first.
@@ -32,17 +51,18 @@ func Leaks(snapshot *shm.Snapshot) []Leak {
 	var past history
 	clock := orderClock(snapshot)
 	for _, site := range mergeStacks(snapshot.Sites) {
-		if !clock.mayHaveGrown(site) && site.RisingSecondsTotal < longRiseSeconds {
+		if !clock.mayHaveGrown(site) && site.RisingSecondsTotal < longRiseSeconds && site.ReclaimedBytesTotal == 0 {
 			continue
 		}
 		past.load(clock, site)
 		rate, growing := past.currentGrowth()
-		if growing || past.leftBehind() {
-			leaks = append(leaks, Leak{
-				Stack: slices.Clone(site.Stack()), Growing: growing, GrowthBytesPerSecond: rate,
-				LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
-				StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes,
-			})
+		if !growing {
+			rate = past.reclaimedRate(&snapshot.Totals)
+		}
+		if rate > 0 || past.leftBehind() {
+			leak := figuresOf(&snapshot.Totals, site)
+			leak.Growing, leak.HeldFlat, leak.GrowthBytesPerSecond = rate > 0, rate > 0 && !growing, rate
+			leaks = append(leaks, leak)
 		}
 	}
 	slices.SortStableFunc(leaks, func(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) })
@@ -50,7 +70,7 @@ func Leaks(snapshot *shm.Snapshot) []Leak {
 }
 
 func (l Leak) severity() float64 {
-	return float64(max(l.StaleBytes, l.SpilledBytes)) + l.GrowthBytesPerSecond*rankingHorizonSeconds
+	return float64(max(l.StaleBytes, l.SpilledBytes, l.UnreachableBytes)) + l.GrowthBytesPerSecond*rankingHorizonSeconds
 }
 
 // mergeStacks sums the records of one stack: the allocator keeps one for each size class, and a
@@ -80,6 +100,11 @@ func sum(total shm.Site, site *shm.Site) *shm.Site {
 	total.StaleBytes += site.StaleBytes
 	total.SpilledBytes += site.SpilledBytes
 	total.BusyBytes += site.BusyBytes
+	total.UnreachableBytes += site.UnreachableBytes
+	total.ReachableStaleBytes += site.ReachableStaleBytes
+	total.ReclaimedBytesTotal += site.ReclaimedBytesTotal
+	total.DanglingBytes += site.DanglingBytes
+	total.FirstSeenUptimeMs = min(total.FirstSeenUptimeMs, site.FirstSeenUptimeMs)
 	total.RisingSecondsTotal = max(total.RisingSecondsTotal, site.RisingSecondsTotal)
 	for level := range total.HistoryKib {
 		for i, kib := range site.HistoryKib[level] {

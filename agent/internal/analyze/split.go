@@ -23,7 +23,7 @@ type Split struct {
 	InUseBytes          uint64 `json:"in_use_bytes"` // live, in RAM and not known to be stale
 	StaleBytes          uint64 `json:"stale_bytes"`  // stale and still in RAM
 	FragmentationBytes  uint64 `json:"fragmentation_bytes"`
-	AllocatorCacheBytes uint64 `json:"allocator_cache_bytes"` // free memory kept for reuse, and the allocator's tables
+	AllocatorCacheBytes uint64 `json:"allocator_cache_bytes"` // free memory kept for reuse or in quarantine, and the allocator's tables
 	OutsideMallocBytes  uint64 `json:"outside_malloc_bytes"`
 }
 
@@ -85,7 +85,7 @@ func partsOf(t *shm.Totals) heapParts {
 	// Spilling takes the coldest pages first, so spilled bytes are stale ones while there are any.
 	stale := min(minus(t.StaleBytes, t.SpilledBytes), inRAM)
 	// Bytes that were allocated and never touched take no RAM, and pages shared since a fork count in part.
-	parts := heapParts{inRAM - stale, stale, bounded(t.FragmentationBytes), bounded(t.CachedBytes)}.within(bounded(t.ResidentBytes))
+	parts := heapParts{inRAM - stale, stale, bounded(t.FragmentationBytes), bounded(t.CachedBytes) + bounded(t.QuarantinedBytes)}.within(bounded(t.ResidentBytes))
 	parts[3] += bounded(t.MetadataBytes)
 	return parts.within(bounded(t.FootprintBytes))
 }

@@ -47,6 +47,9 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	}
 	var rate, touched, spillable, filed, leaked float64
 	for _, leak := range verdict.Leaks {
+		if leak.HeldFlat {
+			continue
+		}
 		shape := shapeOf(snapshot.Sites, leak.Stack)
 		rate += leak.GrowthBytesPerSecond
 		touched += leak.GrowthBytesPerSecond * shape.touched

@@ -1,6 +1,6 @@
 // Package cli has the commands that oakum and kubectl-oakum share, which report on a process or on
-// pods. It builds for macOS too, where only pods can be named. It depends on client and report, and
-// on Linux on process, symbolize and profile.
+// pods. It builds for macOS too, where only pods can be named. It depends on client, report and scan,
+// and on Linux on process, analyze, symbolize, profile and usage.
 package cli
 
 import (
@@ -13,13 +13,14 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// NewRoot returns a command that has top, stats, leaks, profile and trace under it.
+// NewRoot returns a command that has top, stats, leaks, profile, trace, snapshot and scan under it.
 func NewRoot(version string) *cobra.Command {
 	root := &cobra.Command{Use: "oakum", Version: version, SilenceUsage: true, SilenceErrors: true}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(newTopCommand(), newStatsCommand(), newLeaksCommand(), newProfileCommand(), newTraceCommand())
+	root.AddCommand(newSnapshotCommand(), newScanCommand())
 	return root
 }
 

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,4 +63,33 @@ func (t podTarget) Profile() ([]byte, error) {
 	t.introduce()
 	file, err := t.container.Profile(t.command.Context())
 	return file, printable(err)
+}
+
+func (t podTarget) Usage() ([]byte, error) {
+	if t.container.Ended != nil {
+		return nil, errors.New("a dead container leaves no usage profile; leaks, stats and profile take --previous")
+	}
+	file, err := t.container.Usage(t.command.Context())
+	return file, printable(err)
+}
+
+var errDeadScan = errors.New("a dead container cannot be scanned; 'leaks --previous' shows its last proof, if it had one")
+
+func (t podTarget) Prove(wait time.Duration) (*report.Leaks, error) {
+	if t.container.Ended != nil {
+		return nil, errDeadScan
+	}
+	found, err := t.container.Prove(t.command.Context(), wait)
+	if err != nil {
+		return nil, printable(err)
+	}
+	printNotes(t.command, found.Notes...)
+	return found.Leaks, nil
+}
+
+func (t podTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
+	if t.container.Ended != nil {
+		return errDeadScan
+	}
+	return printable(t.container.Snapshot(t.command.Context(), out, wait))
 }

@@ -2,18 +2,23 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/process"
 	"oakum.io/oakum/agent/internal/profile"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/scan"
 	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/internal/usage"
 )
 
 // A processTarget is a process on this machine.
@@ -69,6 +74,67 @@ func (t processTarget) Profile() ([]byte, error) {
 	var file bytes.Buffer
 	err = profile.Write(&file, profile.Process{Snapshot: t.snapshot, Frames: names.Stacks(t.snapshot.Mappings, profile.Stacks(t.snapshot))})
 	return file.Bytes(), err
+}
+
+func (t processTarget) Usage() ([]byte, error) {
+	if t.snapshot == nil {
+		return nil, errors.New(inactiveNote(t.pid.Outline()))
+	}
+	names, err := t.symbolizer()
+	if err != nil {
+		return nil, err
+	}
+	t.snapshot.Survey = t.pid.Survey()
+	whole := usage.Process{PID: int(t.pid), Snapshot: t.snapshot, Usage: t.pid.Usage(), Leaks: analyze.Leaks(t.snapshot)}
+	whole.Name(names)
+	var file bytes.Buffer
+	err = usage.Build(whole).Save(&file)
+	return file.Bytes(), err
+}
+
+func (t processTarget) Prove(wait time.Duration) (*report.Leaks, error) {
+	names, err := t.symbolizer()
+	if err != nil {
+		return nil, err
+	}
+	answer, err := t.ask(wait, 0)
+	if err != nil {
+		return nil, err
+	}
+	leaks := report.ProvenLeaks(answer.Snapshot, names, time.Now())
+	printNotes(t.command, leaks.Notes...)
+	return leaks, nil
+}
+
+func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
+	names, err := t.symbolizer()
+	if err != nil {
+		return err
+	}
+	answer, err := t.ask(wait, shm.ScanAndSave)
+	if err != nil {
+		return err
+	}
+	return t.pid.SaveSnapshot(out, answer.RequestID, func(mappings []shm.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
+		frames := names.Stacks(mappings, stacks)
+		return frames, names.Problems()
+	})
+}
+
+func (t processTarget) ask(wait time.Duration, flags uint32) (scan.Answer, error) {
+	if t.snapshot == nil {
+		return scan.Answer{}, errors.New(inactiveNote(t.pid.Outline()))
+	}
+	ctx, cancel := context.WithTimeout(t.command.Context(), wait)
+	defer cancel()
+	answer, err := scan.Ask(ctx, t.pid, flags)
+	if errors.Is(err, process.ErrNoSegment) {
+		err = errors.New("it ended, or started another program, before it answered")
+	}
+	if err != nil {
+		err = fmt.Errorf("no proof from pid %d: %w", t.pid, err)
+	}
+	return answer, err
 }
 
 func (t processTarget) symbolizer() (*symbolize.Symbolizer, error) {

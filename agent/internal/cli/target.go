@@ -3,9 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -20,6 +22,11 @@ type Target interface {
 	Leaks() (*report.Leaks, error)
 	// Profile returns a gzipped pprof file.
 	Profile() ([]byte, error)
+	// Usage returns a saved usage profile.
+	Usage() ([]byte, error)
+	// Prove and SaveSnapshot ask for a scan, and wait so long for it.
+	Prove(wait time.Duration) (*report.Leaks, error)
+	SaveSnapshot(out io.Writer, wait time.Duration) error
 }
 
 // TargetFlags are kubectl's, and those that choose among a pod's containers.

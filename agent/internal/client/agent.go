@@ -41,6 +41,9 @@ func (e agentError) Error() string {
 	if e.status.Code() == codes.PermissionDenied {
 		return e.status.Message() // every node would say the same
 	}
+	if e.status.Code() == codes.Unimplemented {
+		return fmt.Sprintf("the agent of node %s is older than this command, and cannot do that; upgrade the chart", e.node)
+	}
 	return fmt.Sprintf("node %s: %s", e.node, e.status.Message())
 }
 
@@ -140,11 +143,15 @@ func (c Container) Report(ctx context.Context) (*insight.Report, error) {
 		if err != nil {
 			return err
 		}
-		if answer.GetReport().GetStats() == nil || answer.GetReport().GetLeaks() == nil {
-			return status.Error(codes.Internal, "the agent's report is incomplete")
-		}
-		return wire.Decode(answer.GetReport(), found)
+		return decodeReport(answer.GetReport(), found)
 	})
+}
+
+func decodeReport(message *agentv1.Report, into *insight.Report) error {
+	if message.GetStats() == nil || message.GetLeaks() == nil {
+		return status.Error(codes.Internal, "the agent's report is incomplete")
+	}
+	return wire.Decode(message, into)
 }
 
 // Profile returns a gzipped pprof file.

@@ -169,6 +169,7 @@ func abridged(whole *insight.Report) *insight.Report {
 	for i, site := range short.Leaks.Sites {
 		short.Leaks.Sites[i].Stack = site.Stack[:min(len(site.Stack), fewFrames)]
 	}
+	short.Leaks.DanglingSites = nil
 	short.Stats.SizeClasses = short.Stats.SizeClasses[:0]
 	short.Notes = []string{"The whole report was too large to keep, so this is only the worst sites, and there is no profile."}
 	return &short

@@ -15,7 +15,8 @@ import (
 // A process is one segment at one moment, and the verdict on it. Its snapshot never changes.
 type process struct {
 	report.Process
-	id string
+	id, segmentName string
+	usage           *shm.Usage // nil unless it was asked for
 }
 
 func processOf(segment statsdir.Segment) process {
@@ -24,6 +25,7 @@ func processOf(segment statsdir.Segment) process {
 		report.Process{PID: segment.PID, Snapshot: snapshot, Verdict: analyze.Verdict{Leaks: analyze.Leaks(snapshot)}},
 		// After exec, a process starts a new segment under the old name.
 		segment.Name + "@" + strconv.FormatUint(snapshot.Header.StartedUnixMs, 10),
+		segment.Name, segment.Usage,
 	}
 }
 
@@ -70,7 +72,7 @@ func mostTellingFirst(a, b process) int {
 	return cmp.Or(cmp.Compare(len(b.Verdict.Leaks), len(a.Verdict.Leaks)), cmp.Compare(b.Snapshot.Totals.LiveBytes, a.Snapshot.Totals.LiveBytes))
 }
 
-// withSites keeps the leaking sites first, then the largest.
+// withSites keeps the leaking sites first, then those with the most dangling bytes, then the largest.
 func (p process) withSites(most int) process {
 	if len(p.Snapshot.Sites) <= most {
 		return p
@@ -85,7 +87,9 @@ func (p process) withSites(most int) process {
 			others = append(others, site)
 		}
 	}
-	slices.SortFunc(others, func(a, b *shm.Site) int { return cmp.Compare(b.LiveBytes, a.LiveBytes) })
+	slices.SortFunc(others, func(a, b *shm.Site) int {
+		return cmp.Or(cmp.Compare(b.DanglingBytes, a.DanglingBytes), cmp.Compare(b.LiveBytes, a.LiveBytes))
+	})
 	p.Snapshot = new(*p.Snapshot)
 	p.Snapshot.Sites = make([]shm.Site, most)
 	for i, site := range append(leaking, others...)[:most] {
@@ -96,7 +100,7 @@ func (p process) withSites(most int) process {
 
 func (p process) outline() process {
 	p.Snapshot = &shm.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals, LifetimeClasses: p.Snapshot.LifetimeClasses}
-	p.Verdict = analyze.Verdict{}
+	p.Verdict, p.usage = analyze.Verdict{}, nil
 	return p
 }
 

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -17,9 +18,10 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/internal/usage"
 )
 
-const maxReportedSites, maxSymbolNotes = 64, 8
+const maxReportedSites, maxDanglingSites, maxSymbolNotes = 64, 10, 8
 
 // withFigures fills in what the readings say.
 func withFigures(summary insight.Summary, processes []export.Process, overview export.Overview) insight.Summary {
@@ -78,15 +80,14 @@ func buildReport(ctx context.Context, summary insight.Summary, processes []proce
 
 	stats := report.ContainerStats(plain, now)
 	leaks := report.LeaksOf(sites, stats)
+	leaks.DanglingSites = nameDangling(ctx, processes, names)
 	if rest := len(found) - len(sites); rest > 0 {
 		leaks.Notes = append(leaks.Notes, fmt.Sprintf("%d smaller leaking sites are left out.", rest))
 	}
 	if overview.CyclicSites > 0 {
 		leaks.Notes = append(leaks.Notes, fmt.Sprintf("Growth at %d sites is left out, as they were as large on an earlier day and fell back.", overview.CyclicSites))
 	}
-	for _, module := range slices.Sorted(maps.Keys(problems))[:min(len(problems), maxSymbolNotes)] {
-		leaks.Notes = append(leaks.Notes, report.MissingSymbols(module, problems[module]))
-	}
+	leaks.Notes = append(leaks.Notes, symbolNotes(problems)...)
 	return &insight.Report{Summary: summary, Stats: stats, Leaks: leaks, Notes: slices.Clone(leaks.Notes)}
 }
 
@@ -116,6 +117,28 @@ func nameLeaks(ctx context.Context, processes []process, names *naming.Container
 	return found, problems
 }
 
+// nameDangling sums workers' sites as nameLeaks does, and returns the largest few.
+func nameDangling(ctx context.Context, processes []process, names *naming.Container) (found []report.DanglingSite) {
+	positions := map[string]int{}
+	for _, p := range processes {
+		sites := analyze.DanglingSites(p.Snapshot)
+		stacks := make([][]uint64, min(len(sites), maxDanglingSites))
+		for i := range stacks {
+			stacks[i] = sites[i].Stack
+		}
+		frames, _ := resolve(ctx, names, p.Snapshot.Mappings, stacks)
+		for i := range stacks {
+			place := placeOf(frames[i])
+			if _, seen := positions[place]; !seen {
+				positions[place], found = len(found), append(found, report.DanglingSite{Stack: report.NewStack(frames[i])})
+			}
+			found[positions[place]].DanglingBytes += sites[i].Bytes
+		}
+	}
+	slices.SortStableFunc(found, func(a, b report.DanglingSite) int { return cmp.Compare(b.DanglingBytes, a.DanglingBytes) })
+	return found[:min(len(found), maxDanglingSites)]
+}
+
 // placeOf is the same for one stack wherever its modules were loaded.
 func placeOf(frames []symbolize.Frame) string {
 	place := sha256.New()
@@ -141,6 +164,29 @@ func buildProfile(ctx context.Context, processes []process, names *naming.Contai
 	var file bytes.Buffer
 	err := profile.Write(&file, heaps...)
 	return file.Bytes(), err
+}
+
+func buildUsage(ctx context.Context, key insight.Key, processes []process, names *naming.Container) ([]byte, error) {
+	parts := make([]usage.Process, len(processes))
+	for i, p := range processes {
+		part := &parts[i]
+		*part = usage.Process{PID: cmp.Or(p.PID, int(p.Snapshot.Header.PID)), Snapshot: p.Snapshot, Usage: p.usage, Leaks: p.Verdict.Leaks}
+		var problems map[string]error
+		part.Frames, problems = resolve(ctx, names, part.Mappings(), part.Stacks())
+		part.Notes = symbolNotes(problems)
+	}
+	whole := usage.Build(parts...)
+	whole.Target = key.String()
+	var file bytes.Buffer
+	err := whole.Save(&file)
+	return file.Bytes(), err
+}
+
+func symbolNotes(problems map[string]error) (notes []string) {
+	for _, module := range slices.Sorted(maps.Keys(problems))[:min(len(problems), maxSymbolNotes)] {
+		notes = append(notes, report.MissingSymbols(module, problems[module]))
+	}
+	return notes
 }
 
 func hasNames(r *insight.Report) bool {

@@ -54,9 +54,17 @@ func (s source) Report(ctx context.Context, key insight.Key, previous bool) (*in
 		record, err := s.store.Record(key)
 		return record.Report, err
 	}
+	return s.liveReport(ctx, key, func(*process) {})
+}
+
+// liveReport lets amend change the verdict on each process.
+func (s source) liveReport(ctx context.Context, key insight.Key, amend func(*process)) (*insight.Report, error) {
 	view, processes, err := s.readNow(ctx, key, (*statsdir.Dir).VisitLive)
 	if err != nil {
 		return nil, err
+	}
+	for i := range processes {
+		amend(&processes[i])
 	}
 	known := s.summaryOf(view)
 	summary := s.identify(view.pod, view.name, known.ContainerID)
@@ -98,16 +106,23 @@ func (s source) ProfileWithoutLifetimes(ctx context.Context, key insight.Key) ([
 type visitor func(*statsdir.Dir, *statsdir.Budget, func(statsdir.Segment)) error
 
 func (s source) liveProfile(ctx context.Context, key insight.Key, visit visitor) ([]byte, error) {
-	view, processes, err := s.readNow(ctx, key, visit)
+	view, processes, err := s.readSome(ctx, key, visit)
 	if err != nil {
 		return nil, err
-	}
-	if len(processes) == 0 {
-		return nil, fmt.Errorf("%s is %s (%s): %w", key, view.state.name, view.state.reason, insight.ErrNoStats)
 	}
 	names, release := s.namesOf(view)
 	defer release()
 	return buildProfile(ctx, processes, names)
+}
+
+func (s source) Usage(ctx context.Context, key insight.Key) ([]byte, error) {
+	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitWithUsage)
+	if err != nil {
+		return nil, err
+	}
+	names, release := s.namesOf(view)
+	defer release()
+	return buildUsage(ctx, key, processes, names)
 }
 
 func (s source) namesOf(view containerView) (names *naming.Container, release func()) {
@@ -118,7 +133,7 @@ func (s source) namesOf(view containerView) (names *naming.Container, release fu
 	return names, names.Close
 }
 
-func (s source) find(key insight.Key) (view containerView, readings *podReadings, err error) {
+func (s source) find(key insight.Key) (view containerView, err error) {
 	for _, pod := range s.pods() {
 		if pod.Namespace != key.Namespace || pod.Name != key.Pod {
 			continue
@@ -127,40 +142,59 @@ func (s source) find(key insight.Key) (view containerView, readings *podReadings
 		if position < 0 {
 			break
 		}
-		readings = s.reader.pods.get(pod)
-		view, known := viewOf(pod, pod.Containers[position], readings)
+		view, known := viewOf(pod, pod.Containers[position], s.reader.pods.get(pod))
 		if !known || view.state == unknownStalled {
-			return view, nil, fmt.Errorf("%s has not been read yet: %w", key, insight.ErrBusy)
+			return view, fmt.Errorf("%s has not been read yet: %w", key, insight.ErrBusy)
 		}
-		return view, readings, nil
+		return view, nil
 	}
 	if !s.Ready() {
-		return view, nil, fmt.Errorf("the agent has not listed its pods yet: %w", insight.ErrBusy)
+		return view, fmt.Errorf("the agent has not listed its pods yet: %w", insight.ErrBusy)
 	}
-	return view, nil, fmt.Errorf("container %s among this agent's pods: %w", key, insight.ErrNotFound)
+	return view, fmt.Errorf("container %s among this agent's pods: %w", key, insight.ErrNotFound)
 }
 
-// readNow leaves a read that hangs behind, as an errand does.
+// readSome is readNow for a caller that needs at least one process.
+func (s source) readSome(ctx context.Context, key insight.Key, visit visitor) (containerView, []process, error) {
+	view, processes, err := s.readNow(ctx, key, visit)
+	if err == nil && len(processes) == 0 {
+		err = fmt.Errorf("%s is %s (%s): %w", key, view.state.name, view.state.reason, insight.ErrNoStats)
+	}
+	return view, processes, err
+}
+
 func (s source) readNow(ctx context.Context, key insight.Key, visit visitor) (containerView, []process, error) {
-	view, readings, err := s.find(key)
+	view, err := s.find(key)
 	if err != nil || view.reading == nil {
 		return view, nil, err
 	}
+	processes, err := onDemand(ctx, s, view, func() ([]process, error) { return s.readProcesses(view, visit), nil })
+	return view, processes, err
+}
+
+// onDemand works on a pod's files, and leaves work that hangs behind, as an errand does.
+func onDemand[T any](ctx context.Context, s source, view containerView, work func() (T, error)) (T, error) {
+	key, readings := keyOf(view.pod, view.name), s.reader.pods.get(view.pod)
+	var nothing, result T
+	if readings == nil {
+		return nothing, fmt.Errorf("the pod of %s has gone: %w", key, insight.ErrNotFound)
+	}
 	if readings.onDemand.Add(1) > maxReadsOnDemand {
 		readings.onDemand.Add(-1)
-		return view, nil, fmt.Errorf("%s is being read for others: %w", key, insight.ErrBusy)
+		return nothing, fmt.Errorf("%s is being read for others: %w", key, insight.ErrBusy)
 	}
-	done := make(chan []process, 1)
+	done := make(chan error, 1)
 	go func() {
-		processes := s.readProcesses(view, visit)
+		var err error
+		result, err = work()
 		readings.onDemand.Add(-1)
-		done <- processes
+		done <- err
 	}()
 	select {
-	case processes := <-done:
-		return view, processes, nil
+	case err := <-done:
+		return result, err
 	case <-ctx.Done():
-		return view, nil, fmt.Errorf("reading %s: %w: %w", key, ctx.Err(), insight.ErrBusy)
+		return nothing, fmt.Errorf("reading %s: %w: %w", key, ctx.Err(), insight.ErrBusy)
 	}
 }
 

@@ -85,8 +85,9 @@ func (v *visit) labeller(p process) func(stack []uint64) string {
 			return ""
 		}
 		label := export.LabelValue(symbolize.Label(frames[0]))
-		if _, known := v.leaking[label]; !known {
-			v.leaking[label] = namedLeak{leakAt(p, stack), frames[0]}
+		position := slices.IndexFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, stack) })
+		if _, known := v.leaking[label]; !known && position >= 0 {
+			v.leaking[label] = namedLeak{p.Verdict.Leaks[position], frames[0]}
 		}
 		return label
 	}
@@ -125,8 +126,4 @@ func (c *containerReading) urgent(container discover.Container) bool {
 	left := c.summary.Forecast.ExhaustionSeconds
 	nearLimit := c.summary.Forecast.LimitSource == analyze.LimitCgroup && left != nil && *left < youth.Seconds()
 	return nearLimit || time.Since(container.Started) < youth
-}
-
-func leakAt(p process, stack []uint64) analyze.Leak {
-	return p.Verdict.Leaks[slices.IndexFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, stack) })]
 }

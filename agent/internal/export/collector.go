@@ -32,7 +32,7 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 		groups: groups, labelNames: labelNames,
 		descriptions: map[string]description{}, ledgers: map[string]*ledger{},
 	}
-	for _, figure := range slices.Concat(gauges, sharedGauges, allCounters) {
+	for _, figure := range slices.Concat(gauges, sharedGauges, proofGauges, proofPeaks, allCounters) {
 		c.define(figure.name, figure.help)
 	}
 	for _, feature := range features {
@@ -47,12 +47,17 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_unreadable_processes", "Processes whose stats segment could not be read.")
 	c.define("oakum_spill_processes", "Processes by whether they can spill (ready) or why they cannot.", "state")
 	c.define("oakum_compaction_processes", "Processes by whether they can merge sparse pages (ready) or why they cannot.", "state")
+	c.define("oakum_scan_processes", "Processes by how their last attempt at a scan ended.", "state")
+	c.define("oakum_quarantine_processes", "Processes with a quarantine, by whether it is protecting or overflowing.", "state")
+	c.define("oakum_dangling_site_bytes", "Freed bytes of one of the sites that dangling pointers hold most of.", "site")
 	c.define("oakum_leak_sites", "Call stacks that are leaking.")
 	c.define("oakum_leak_live_bytes", "Live bytes of all leaking call stacks.")
 	c.define("oakum_leak_growth_bytes_per_second", "Growth of all leaking call stacks.")
 	c.define("oakum_leak_site_live_bytes", "Live bytes of one of the worst leaking sites.", "site")
 	c.define("oakum_leak_site_growth_bytes_per_second", "Growth of one of the worst leaking sites.", "site")
 	c.define("oakum_leak_site_stale_bytes", "Stale bytes of one of the worst leaking sites.", "site")
+	c.define("oakum_leak_site_unreachable_bytes", "Unreachable bytes of one of the worst leaking sites, at the latest scans.", "site")
+	c.define("oakum_leak_site_reachable_stale_bytes", "Reachable but stale bytes of one of the worst leaking sites, at the latest scans.", "site")
 	c.define("oakum_cyclic_sites", "Call stacks that grow, but no further than their daily cycle explains.")
 	c.define("oakum_memory_usage_bytes", "Memory in RAM: the cgroup's use if it has a limit, or else the footprint.", "basis")
 	c.define("oakum_memory_part_bytes", "One of the parts that add up to oakum_memory_usage_bytes.", "part")

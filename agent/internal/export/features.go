@@ -12,6 +12,14 @@ type feature struct {
 	counters []figure
 	sums     []figure
 	peaks    []figure // the largest in the group
+	// chosen, if set, begins them earlier: a counter that first appears above 0 shows no increase.
+	chosen func(*shm.Totals) bool
+}
+
+func (f feature) begun(totals []float64, readings []*Reading) bool {
+	return slices.Max(totals) > 0 ||
+		slices.ContainsFunc(f.sums, func(sum figure) bool { return sum.sum(readings) > 0 }) ||
+		f.chosen != nil && slices.ContainsFunc(readings, func(r *Reading) bool { return f.chosen(&r.Totals) })
 }
 
 var features = []feature{
@@ -37,6 +45,8 @@ var features = []feature{
 				func(t *shm.Totals) uint64 { return t.PausesTotal }, 1},
 			{"oakum_pauses_abandoned_total", "Pauses that were begun, and given up with nothing done.",
 				func(t *shm.Totals) uint64 { return t.PausesAbandonedTotal }, 1},
+			{"oakum_long_pauses_total", "Compaction's pauses that took 2 ms or more.",
+				func(t *shm.Totals) uint64 { return t.LongPausesTotal }, 1},
 			{"oakum_paused_seconds_total", "Time in pauses, given up or not.",
 				func(t *shm.Totals) uint64 { return t.PausedNsTotal }, nanosecondsPerSecond},
 		},
@@ -67,6 +77,40 @@ var features = []feature{
 				func(t *shm.Totals) uint64 { return t.PredictionsOneOffTotal }, 1},
 			{"oakum_predictions_wrong_total", "Sites whose measured lifetime class was two or more from the predicted one.",
 				func(t *shm.Totals) uint64 { return t.PredictionsWrongTotal }, 1},
+		},
+	},
+	{
+		counters: []figure{
+			{"oakum_scans_total", "Scans for unreachable memory that were completed.",
+				func(t *shm.Totals) uint64 { return t.ScansTotal }, 1},
+			{"oakum_scans_skipped_total", "Scans that were refused or given up.",
+				func(t *shm.Totals) uint64 { return t.ScansSkippedTotal }, 1},
+			{"oakum_scan_cpu_seconds_total", "CPU time of the processes that mark snapshots.",
+				func(t *shm.Totals) uint64 { return t.ScanCPUNsTotal }, nanosecondsPerSecond},
+		},
+	},
+	{
+		chosen: func(t *shm.Totals) bool { return t.Mode == shm.ModeReclaim },
+		counters: []figure{
+			{"oakum_reclaimed_bytes_total", "Leaked bytes that the allocator freed.",
+				func(t *shm.Totals) uint64 { return t.ReclaimedBytesTotal }, 1},
+			{"oakum_reclaimed_objects_total", "Leaked objects that the allocator freed.",
+				func(t *shm.Totals) uint64 { return t.ReclaimedObjectsTotal }, 1},
+		},
+	},
+	{
+		chosen: func(t *shm.Totals) bool { return t.QuarantineState != shm.QuarantineStateOff },
+		counters: []figure{
+			{"oakum_double_frees_total", "Frees of an object that was already in quarantine.",
+				func(t *shm.Totals) uint64 { return t.DoubleFreesTotal }, 1},
+			{"oakum_released_unchecked_bytes_total", "Bytes that left an overflowing quarantine without a mark.",
+				func(t *shm.Totals) uint64 { return t.ReleasedUncheckedBytesTotal }, 1},
+		},
+		sums: []figure{
+			{"oakum_quarantined_bytes", "Bytes that were freed and may not be reused yet.",
+				func(t *shm.Totals) uint64 { return t.QuarantinedBytes }, 1},
+			{"oakum_dangling_bytes", "Quarantined bytes that the last mark found a pointer to.",
+				func(t *shm.Totals) uint64 { return t.DanglingBytes }, 1},
 		},
 	},
 }
@@ -100,7 +144,7 @@ func (s groupSeries) sendFeatures(totals []float64, readings []*Reading) {
 	for _, feature := range features {
 		own := totals[:len(feature.counters)]
 		totals = totals[len(own):]
-		if slices.Max(own) == 0 && !slices.ContainsFunc(feature.sums, func(f figure) bool { return f.sum(readings) > 0 }) {
+		if !feature.begun(own, readings) {
 			continue
 		}
 		s.sendCounters(feature.counters, own)

@@ -32,6 +32,7 @@ type Reading struct {
 	Lifetimes   []shm.LifetimeClass // as in a snapshot
 	Leaks       Leak                // all leaking sites together
 	Worst       []Leak              // at most MaxLeakSites, by name
+	Dangling    []DanglingSite      // at most MaxLeakSites
 	Trend       analyze.Trend
 	CyclicSites int
 }
@@ -43,6 +44,10 @@ type Leak struct {
 	LiveBytes            float64
 	StaleBytes           float64
 	GrowthBytesPerSecond float64
+	// Proved says that a scan has seen any of them. Until then the two figures after it are not known.
+	Proved              bool
+	UnreachableBytes    float64
+	ReachableStaleBytes float64
 }
 
 func (l *Leak) add(other Leak) {
@@ -50,6 +55,9 @@ func (l *Leak) add(other Leak) {
 	l.LiveBytes += other.LiveBytes
 	l.StaleBytes += other.StaleBytes
 	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
+	l.Proved = l.Proved || other.Proved
+	l.UnreachableBytes += other.UnreachableBytes
+	l.ReachableStaleBytes += other.ReachableStaleBytes
 }
 
 // Summarize is NewReading for a caller that knows nothing of the snapshot's past.
@@ -57,8 +65,8 @@ func Summarize(snapshot *shm.Snapshot, name func(stack []uint64) string) *Readin
 	return NewReading(snapshot, analyze.Verdict{Leaks: analyze.Leaks(snapshot)}, name)
 }
 
-// NewReading calls name for the worst few leaks, with their return addresses. If name is nil or gives
-// "", the site gets no series of its own.
+// NewReading calls name for the worst few leaks and dangling sites, with their return addresses. If name
+// is nil or gives "", the site gets no series of its own.
 func NewReading(snapshot *shm.Snapshot, verdict analyze.Verdict, name func(stack []uint64) string) *Reading {
 	reading := &Reading{
 		Totals: snapshot.Totals, Lifetimes: snapshot.LifetimeClasses,
@@ -68,11 +76,20 @@ func NewReading(snapshot *shm.Snapshot, verdict analyze.Verdict, name func(stack
 		leak := Leak{
 			Sites: 1, LiveBytes: float64(found.LiveBytes), StaleBytes: float64(found.StaleBytes),
 			GrowthBytesPerSecond: found.GrowthBytesPerSecond,
+			Proved:               found.Proved, UnreachableBytes: float64(found.UnreachableBytes), ReachableStaleBytes: float64(found.ReachableStaleBytes),
 		}
 		reading.Leaks.add(leak)
 		if name != nil && rank < MaxLeakSites {
 			if leak.Name = LabelValue(name(found.Stack)); leak.Name != "" {
 				reading.Worst = append(reading.Worst, leak)
+			}
+		}
+	}
+	if name != nil {
+		dangling := analyze.DanglingSites(snapshot)
+		for _, site := range dangling[:min(len(dangling), MaxLeakSites)] {
+			if label := LabelValue(name(site.Stack)); label != "" {
+				reading.Dangling = append(reading.Dangling, DanglingSite{label, float64(site.Bytes)})
 			}
 		}
 	}
@@ -115,7 +132,7 @@ func OverviewOf(processes []Process) Overview {
 func (l *Leak) ranked() analyze.Leak {
 	return analyze.Leak{
 		Growing: l.GrowthBytesPerSecond > 0, GrowthBytesPerSecond: l.GrowthBytesPerSecond,
-		LiveBytes: uint64(l.LiveBytes), StaleBytes: uint64(l.StaleBytes),
+		LiveBytes: uint64(l.LiveBytes), StaleBytes: uint64(l.StaleBytes), UnreachableBytes: uint64(l.UnreachableBytes),
 	}
 }
 

@@ -85,6 +85,8 @@ func (s groupSeries) sendGauges(processes []Process, readings []*Reading) {
 		}
 	}
 	s.sendLifetimes(readings)
+	s.sendProof(readings)
+	s.sendDangling(readings)
 	overview := OverviewOf(processes)
 	s.sendLeaks(overview)
 	s.sendOutlook(overview.Memory, overview.Forecast)
@@ -92,22 +94,31 @@ func (s groupSeries) sendGauges(processes []Process, readings []*Reading) {
 
 func (s groupSeries) sendStates(readings []*Reading) {
 	modes := map[string]float64{shm.ModeObserve.String(): 0, shm.ModeTolerate.String(): 0}
-	states, compaction := map[string]float64{}, map[string]float64{}
+	spill, compaction, scan, quarantine := map[string]float64{}, map[string]float64{}, map[string]float64{}, map[string]float64{}
 	for _, reading := range readings {
-		modes[reading.Totals.Mode.String()]++
-		states[reading.Totals.SpillState.String()]++
-		if state := reading.Totals.CompactionState; state != shm.CompactionStateUnknown {
-			compaction[state.String()]++
+		t := &reading.Totals
+		modes[t.Mode.String()]++
+		spill[t.SpillState.String()]++
+		if t.CompactionState != shm.CompactionStateUnknown {
+			compaction[t.CompactionState.String()]++
+		}
+		if t.ScanState != shm.ScanStateUnknown {
+			scan[t.ScanState.String()]++
+		}
+		if t.QuarantineState != shm.QuarantineStateOff {
+			quarantine[t.QuarantineState.String()]++
 		}
 	}
-	for mode, count := range modes {
-		s.gauge("oakum_processes", count, mode)
-	}
-	for state, count := range states {
-		s.gauge("oakum_spill_processes", count, state)
-	}
-	for state, count := range compaction {
-		s.gauge("oakum_compaction_processes", count, state)
+	s.sendCounts("oakum_processes", modes)
+	s.sendCounts("oakum_spill_processes", spill)
+	s.sendCounts("oakum_compaction_processes", compaction)
+	s.sendCounts("oakum_scan_processes", scan)
+	s.sendCounts("oakum_quarantine_processes", quarantine)
+}
+
+func (s groupSeries) sendCounts(name string, byLabel map[string]float64) {
+	for label, count := range byLabel {
+		s.gauge(name, count, label)
 	}
 }
 
@@ -120,6 +131,10 @@ func (s groupSeries) sendLeaks(overview Overview) {
 		s.gauge("oakum_leak_site_live_bytes", leak.LiveBytes, leak.Name)
 		s.gauge("oakum_leak_site_stale_bytes", leak.StaleBytes, leak.Name)
 		s.gauge("oakum_leak_site_growth_bytes_per_second", leak.GrowthBytesPerSecond, leak.Name)
+		if leak.Proved {
+			s.gauge("oakum_leak_site_unreachable_bytes", leak.UnreachableBytes, leak.Name)
+			s.gauge("oakum_leak_site_reachable_stale_bytes", leak.ReachableStaleBytes, leak.Name)
+		}
 	}
 }
 

@@ -3,8 +3,10 @@ package insight
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -13,6 +15,7 @@ import (
 var (
 	ErrNotFound = errors.New("not found")      // no such container, or no report of a dead one
 	ErrNoStats  = errors.New("no stats")       // the container exists, but has nothing to profile or trace
+	ErrNoProof  = errors.New("no proof")       // the scan was refused or not finished
 	ErrBusy     = errors.New("try again soon") // the pod's files are slow, or it has had its share of the agent
 )
 
@@ -28,6 +31,14 @@ type Source interface {
 	Report(ctx context.Context, key Key, previous bool) (*Report, error)
 	// Profile is like Report, and returns a gzipped pprof file.
 	Profile(ctx context.Context, key Key, previous bool) ([]byte, error)
+	// Usage returns a saved usage profile of a live container.
+	Usage(ctx context.Context, key Key) ([]byte, error)
+	// Prove has a live container's processes scan themselves, and gives them wait to do so. It then reports
+	// as Report does, with every site that has unreachable bytes.
+	Prove(ctx context.Context, key Key, wait time.Duration) (*Report, error)
+	// Snapshot is like Prove for the process with the worst leak, or else the largest, and returns a file
+	// for `oakum scan`. Reading it fails once ctx ends.
+	Snapshot(ctx context.Context, key Key, wait time.Duration) (io.ReadCloser, error)
 	// Processes lists a running container's processes. It also knows pods that did not opt in, and walks
 	// all of /proc. A sidecar always gives ErrNoStats.
 	Processes(key Key) (Processes, error)

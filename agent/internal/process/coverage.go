@@ -46,7 +46,7 @@ func (pid PID) CheckLoaded() error {
 
 // IsStatic reports whether a file is a program that ignores LD_PRELOAD for want of a dynamic loader.
 func IsStatic(executable string) bool {
-	file, err := openRegular(executable)
+	file, err := openRegular(executable, os.O_RDONLY)
 	if err != nil {
 		return false
 	}

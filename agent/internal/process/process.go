@@ -1,5 +1,5 @@
 // Package process finds the stats segment of a process on this machine, or says why it has none.
-// It depends on shm and program.
+// It depends on shm, scan and program.
 package process
 
 import (
@@ -63,8 +63,21 @@ func (pid PID) Survey() []shm.SiteLifetime {
 	return survey
 }
 
-// The segment is open only in the keeper thread's private descriptor table.
-func (pid PID) openSegment() (*os.File, error) {
+// Usage returns how the process uses its objects, or nil if that is not to be had now.
+func (pid PID) Usage() *shm.Usage {
+	segment, err := pid.openSegment()
+	if err != nil {
+		return nil
+	}
+	defer segment.Close()
+	usage, _ := shm.ReadUsage(segment)
+	return usage
+}
+
+func (pid PID) openSegment() (*os.File, error) { return pid.openKeepersFile(isSegment, os.O_RDONLY) }
+
+// The allocator's files are open only in the keeper thread's private descriptor table.
+func (pid PID) openKeepersFile(wanted func(link string) bool, access int) (*os.File, error) {
 	threads, err := os.ReadDir(pid.Path("task"))
 	if err != nil {
 		return nil, pid.explain(err)
@@ -83,9 +96,9 @@ func (pid PID) openSegment() (*os.File, error) {
 			return nil, pid.explain(err)
 		}
 		for _, descriptor := range descriptors {
-			if link := filepath.Join(directory, "fd", descriptor.Name()); isSegment(link) {
-				segment, err := openRegular(link)
-				return segment, pid.explain(err)
+			if link := filepath.Join(directory, "fd", descriptor.Name()); wanted(link) {
+				file, err := openRegular(link, access)
+				return file, pid.explain(err)
 			}
 		}
 	}
@@ -99,7 +112,7 @@ func isSegment(link string) bool {
 }
 
 // openRegular looks before it opens, since opening a FIFO or a device can block or have effects.
-func openRegular(name string) (*os.File, error) {
+func openRegular(name string, access int) (*os.File, error) {
 	handle, err := os.OpenFile(name, unix.O_PATH, 0)
 	if err != nil {
 		return nil, err
@@ -108,7 +121,7 @@ func openRegular(name string) (*os.File, error) {
 	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	}
-	return os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", handle.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", handle.Fd()), access|unix.O_NONBLOCK, 0)
 }
 
 func (pid PID) explain(err error) error {

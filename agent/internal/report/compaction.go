@@ -34,7 +34,7 @@ func (s *Stats) setCompaction(t *shm.Totals) {
 	s.CompactionState, s.CompactionCause = t.CompactionState.String(), compactionCause(t.CompactionState)
 	s.CompactionSavedBytes, s.CompactedBytes, s.CompactionMappings = t.CompactionSavedBytes, t.CompactedBytes, t.CompactionMappings
 	s.MergedPagesTotal, s.SplitPagesTotal = t.MergedPagesTotal, t.SplitPagesTotal
-	s.PausesTotal, s.PausesAbandonedTotal = t.PausesTotal, t.PausesAbandonedTotal
+	s.PausesTotal, s.PausesAbandonedTotal, s.LongPausesTotal = t.PausesTotal, t.PausesAbandonedTotal, t.LongPausesTotal
 	s.PausedSecondsTotal, s.LongestPauseSeconds = float64(t.PausedNsTotal)/1e9, float64(t.LongestPauseNs)/1e9
 }
 

@@ -9,7 +9,8 @@ import (
 	"oakum.io/oakum/agent/internal/shm"
 )
 
-// ContainerStats sums one or more processes. Settings, states, pid and command are those of the largest.
+// ContainerStats sums one or more processes. Settings, states, pid and command are those of the largest,
+// but one process whose quarantine overflows is enough to say so.
 func ContainerStats(processes []Process, now time.Time) *Stats {
 	largest := slices.MaxFunc(processes, func(a, b Process) int {
 		return cmp.Compare(a.Snapshot.Totals.LiveBytes, b.Snapshot.Totals.LiveBytes)
@@ -27,10 +28,12 @@ func ContainerStats(processes []Process, now time.Time) *Stats {
 		}
 		whole.Totals.PlacedSiteCount += totals.PlacedSiteCount
 		whole.Totals.LongestPauseNs = max(whole.Totals.LongestPauseNs, totals.LongestPauseNs)
+		whole.Totals.QuarantineState = max(whole.Totals.QuarantineState, totals.QuarantineState)
 	}
 	whole.SizeClasses, whole.LifetimeClasses = sumSizeClasses(processes), sumLifetimeClasses(processes)
 	stats := plainStats(largest.PID, &whole, now)
 	stats.Memory, stats.Forecast = outlook(processes)
+	stats.Proof = proofOf(processes)
 	return stats
 }
 
@@ -41,7 +44,9 @@ func summedFigures(t *shm.Totals) []*uint64 {
 		&t.ReleasedBytesTotal, &t.AgeingFaultsTotal, &t.SpillFaultsTotal, &t.FaultCostNsTotal, &t.SamplesTotal,
 		&t.DroppedSamplesTotal, &t.BackgroundCPUNsTotal,
 		&t.CompactionSavedBytes, &t.CompactedBytes, &t.CompactionMappings, &t.MergedPagesTotal, &t.SplitPagesTotal,
-		&t.PausesTotal, &t.PausesAbandonedTotal, &t.PausedNsTotal,
+		&t.PausesTotal, &t.PausesAbandonedTotal, &t.LongPausesTotal, &t.PausedNsTotal,
+		&t.ScansTotal, &t.ScansSkippedTotal, &t.ScanCPUNsTotal, &t.ReclaimedBytesTotal, &t.ReclaimedObjectsTotal,
+		&t.QuarantinedBytes, &t.DanglingBytes, &t.DoubleFreesTotal, &t.ReleasedUncheckedBytesTotal,
 		&t.HugePagesPromotedTotal, &t.HugePagesDemotedTotal, &t.HugePagesReleasedTotal,
 		&t.PredictionsExactTotal, &t.PredictionsOneOffTotal, &t.PredictionsWrongTotal,
 	}

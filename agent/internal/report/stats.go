@@ -41,7 +41,8 @@ type Stats struct {
 	CachedBytes          uint64 `json:"cached_bytes"`
 	MetadataBytes        uint64 `json:"metadata_bytes"`
 	CompactionSavedBytes uint64 `json:"compaction_saved_bytes"`
-	ReclaimedBytes       uint64 `json:"reclaimed_bytes"` // 0: the allocator frees nothing by itself
+	ReclaimedBytes       uint64 `json:"reclaimed_bytes"` // freed by the allocator since the start
+	QuarantinedBytes     uint64 `json:"quarantined_bytes"`
 
 	MemoryTargetBytes  uint64  `json:"memory_target_bytes"`
 	MemoryTargetSource string  `json:"memory_target_source"`
@@ -74,8 +75,23 @@ type Stats struct {
 	SplitPagesTotal      uint64  `json:"split_pages_total"`
 	PausesTotal          uint64  `json:"pauses_total"`
 	PausesAbandonedTotal uint64  `json:"pauses_abandoned_total"`
+	LongPausesTotal      uint64  `json:"long_pauses_total"`
 	PausedSecondsTotal   float64 `json:"paused_seconds_total"`
 	LongestPauseSeconds  float64 `json:"longest_pause_seconds"`
+
+	ScanState           string  `json:"scan_state"`
+	ScanCause           string  `json:"scan_cause,omitempty"`
+	ScansTotal          uint64  `json:"scans_total"`
+	ScansSkippedTotal   uint64  `json:"scans_skipped_total"`
+	ScanCPUSecondsTotal float64 `json:"scan_cpu_seconds_total"`
+	Proof               *Proof  `json:"proof,omitempty"` // nil until a scan has been completed
+	ReclaimedObjects    uint64  `json:"reclaimed_objects"`
+
+	QuarantineState             string `json:"quarantine_state"`
+	ReleasedUncheckedBytesTotal uint64 `json:"released_unchecked_bytes_total"`
+	// Only quarantine can tell these two, so they are nil without it.
+	DanglingBytes    *uint64 `json:"dangling_bytes,omitempty"`
+	DoubleFreesTotal *uint64 `json:"double_frees_total,omitempty"`
 
 	PlacedSites            uint64 `json:"placed_sites"`
 	HugePagesPromotedTotal uint64 `json:"huge_pages_promoted_total"`
@@ -136,6 +152,8 @@ func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 		SizeClasses: []SizeClass{},
 	}
 	stats.setCompaction(t)
+	stats.setScans(t)
+	stats.setQuarantine(t)
 	stats.setLifetimes(snapshot)
 	for _, class := range snapshot.SizeClasses {
 		if class.LiveBytes > 0 || class.FragmentationBytes > 0 {
@@ -186,6 +204,16 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	if s.CompactedBytes > 0 {
 		row("  compacted", s.CompactedBytes, "on merged pages")
 	}
+	if s.Proof != nil {
+		row("  unreachable", s.Proof.UnreachableBytes, "no pointer led to it at the last scan")
+	}
+	if s.Mode == shm.ModeReclaim.String() || s.ReclaimedBytes > 0 {
+		row("Reclaimed", s.ReclaimedBytes, fmt.Sprintf("%d leaked objects, freed by oakum so far", s.ReclaimedObjects))
+	}
+	if s.DanglingBytes != nil {
+		row("Quarantined", s.QuarantinedBytes, "freed, and not yet reusable")
+		row("  dangling", *s.DanglingBytes, "a pointer still leads to it; 'leaks' lists the sites")
+	}
 	row("Fragmentation", s.FragmentationBytes, "free slots among live objects")
 	if s.CompactionSavedBytes > 0 {
 		row("Compaction saves", s.CompactionSavedBytes, "more free slots, which no longer take RAM")
@@ -204,6 +232,8 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	fmt.Fprintf(&text, "Faults: %d from ageing and %d on spilled pages, costing about %v.\n",
 		s.AgeingFaultsTotal, s.SpillFaultsTotal, duration(s.FaultCostSecondsTotal).Round(time.Millisecond))
 	s.writeCompaction(&text)
+	s.writeScans(&text)
+	s.writeQuarantine(&text)
 	s.writeSizeClasses(&text)
 	s.writeLifetimes(&text)
 	_, err := io.WriteString(out, text.String())

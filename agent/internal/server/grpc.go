@@ -92,9 +92,18 @@ func (s *Server) guardStream(handler any, stream grpc.ServerStream, call *grpc.S
 	}
 	if err == nil {
 		defer s.closeStream(user)
-		err = handle(handler, stream)
+		err = handle(handler, admittedStream{stream, user})
 	}
 	return s.conclude(call.FullMethod, err)
+}
+
+type admittedStream struct {
+	grpc.ServerStream
+	user access.User
+}
+
+func (s admittedStream) Context() context.Context {
+	return context.WithValue(s.ServerStream.Context(), userKey{}, s.user)
 }
 
 func (s *Server) openStream(user access.User) error {
@@ -133,5 +142,5 @@ func credentialsOf(ctx context.Context) access.Credentials {
 	return shown
 }
 
-// userOf returns whom guardCall admitted.
+// userOf returns whom guardCall or guardStream admitted.
 func userOf(ctx context.Context) access.User { return ctx.Value(userKey{}).(access.User) }

@@ -44,7 +44,7 @@ func codeOf(err error) codes.Code {
 	switch {
 	case errors.Is(err, insight.ErrNotFound):
 		return codes.NotFound
-	case errors.Is(err, insight.ErrNoStats):
+	case errors.Is(err, insight.ErrNoStats), errors.Is(err, insight.ErrNoProof):
 		return codes.FailedPrecondition
 	case errors.Is(err, insight.ErrBusy):
 		return codes.ResourceExhausted

@@ -1,5 +1,5 @@
 // Package server serves what the agent knows to callers whom Kubernetes allows: over gRPC, and to
-// profile collectors over HTTPS. It depends on insight, access, wire and the API.
+// profile collectors over HTTPS. It depends on insight, access, scan, wire and the API.
 package server
 
 import (
@@ -48,6 +48,7 @@ type Server struct {
 	requests *prometheus.CounterVec
 	reports  *semaphore.Weighted
 	merges   *semaphore.Weighted
+	scans    *scanGate
 
 	mutex   sync.Mutex // guards the two below, and is never held across a call
 	paces   *lru.Cache // of each user's *rate.Limiter
@@ -65,7 +66,7 @@ func New(host insight.Host, guard *access.Guard, trace TraceFunc) *Server {
 	host.Registry.MustRegister(requests)
 	return &Server{
 		source: host.Source, guard: guard, trace: trace, log: host.Log, requests: requests,
-		reports: semaphore.NewWeighted(reportsAtOnce), merges: semaphore.NewWeighted(1),
+		reports: semaphore.NewWeighted(reportsAtOnce), merges: semaphore.NewWeighted(1), scans: newScanGate(),
 		paces: lru.New(rememberedUsers), streams: map[string]int{},
 	}
 }

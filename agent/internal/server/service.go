@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -93,6 +94,19 @@ func (s service) GetProfile(ctx context.Context, request *agentv1.GetProfileRequ
 		file, err := s.source.Profile(ctx, key, request.GetPrevious())
 		return &agentv1.GetProfileResponse{Pprof: file}, err
 	})
+}
+
+func (s service) GetUsage(request *agentv1.GetUsageRequest, stream agentv1.AgentService_GetUsageServer) error {
+	ctx := stream.Context()
+	key, err := s.reach(ctx, userOf(ctx), "get", reports, request.GetName())
+	if err != nil {
+		return err
+	}
+	file, err := inTurn(ctx, s.reports, func(ctx context.Context) ([]byte, error) { return s.source.Usage(ctx, key) })
+	if err != nil {
+		return err
+	}
+	return sendParts(bytes.NewReader(file), func(part []byte) error { return stream.Send(&agentv1.GetUsageResponse{Part: part}) })
 }
 
 func (s service) TraceGrowth(ctx context.Context, request *agentv1.TraceGrowthRequest) (*agentv1.TraceGrowthResponse, error) {

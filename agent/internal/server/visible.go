@@ -16,6 +16,7 @@ import (
 const (
 	reports = "reports"
 	traces  = "traces"
+	scans   = "scans"
 )
 
 // visible lists the containers that match the filter and that the user may see. Whether a named

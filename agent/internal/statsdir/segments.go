@@ -20,6 +20,7 @@ type Segment struct {
 	// PID is in the caller's PID namespace, and 0 if the process is not visible from there.
 	PID      int
 	Snapshot *shm.Snapshot // nil with Err
+	Usage    *shm.Usage    // nil unless it was asked for, and the process has a whole one
 	Err      error
 }
 
@@ -33,12 +34,17 @@ func (d *Dir) VisitSurveyed(budget *Budget, visit func(Segment)) error {
 	return d.visit(selection{live: true, survey: true}, budget, visit)
 }
 
+// VisitWithUsage is VisitSurveyed with each segment's Usage filled in.
+func (d *Dir) VisitWithUsage(budget *Budget, visit func(Segment)) error {
+	return d.visit(selection{live: true, survey: true, usage: true}, budget, visit)
+}
+
 // VisitDead calls visit for each segment that a process left behind, with its last snapshot.
 func (d *Dir) VisitDead(budget *Budget, visit func(Segment)) error {
 	return d.visit(selection{}, budget, visit)
 }
 
-type selection struct{ live, survey bool }
+type selection struct{ live, survey, usage bool }
 
 func (d *Dir) visit(which selection, budget *Budget, visit func(Segment)) error {
 	listing, err := openAt(d.fd, ".", unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY})
@@ -92,8 +98,12 @@ func (d *Dir) readSegment(name string, which selection, budget *Budget) (segment
 	if err == nil && which.survey {
 		snapshot.Survey, _ = shm.ReadSurvey(file)
 	}
+	var usage *shm.Usage
+	if err == nil && which.usage {
+		usage, _ = shm.ReadUsage(file)
+	}
 	budget.bytes += max(file.bytesRead, decodedBytes(snapshot))
-	return Segment{Name: name, PID: max(0, int(lock.Pid)), Snapshot: snapshot, Err: err}, !errors.Is(err, shm.ErrNotReady)
+	return Segment{Name: name, PID: max(0, int(lock.Pid)), Snapshot: snapshot, Usage: usage, Err: err}, !errors.Is(err, shm.ErrNotReady)
 }
 
 // A crafted snapshot of short records is small on disk and large once decoded.

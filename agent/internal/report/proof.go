@@ -1,0 +1,113 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+var scanCauses = map[shm.ScanState]string{
+	shm.ScanStateOff: "scans are off: the mode is observe, the kill switch is on, OAKUM_SCAN is off, or it is unset and OAKUM_COMPACT is false; " +
+		"lift the switch, or restart with OAKUM_MODE=tolerate and OAKUM_SCAN=request (the annotations oakum.io/mode and oakum.io/scan)",
+	shm.ScanStatePauseForbidden: "the threads cannot be paused, because ptrace is not allowed, a debugger is attached or the machine is not x86-64; " +
+		"detach it, or check the seccomp profile and kernel.yama.ptrace_scope",
+	shm.ScanStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
+		"try again, and see /proc/PID/task/*/syscall for the calls",
+	shm.ScanStatePauseSlow:   "the threads take too long to stop; try again, with more CPU or fewer busy threads",
+	shm.ScanStateNoHeadroom:  "a snapshot might take the process past its memory limit or target; raise that, or try again when it uses less",
+	shm.ScanStateNoSnapshot:  "no process, memory or mapping could be had for the snapshot; check the limit on processes (pids.max, ulimit -u) and ulimit -v",
+	shm.ScanStateRootsHidden: "some of the program's memory could not be put in the snapshot or read, so nothing can be proven; the sites' growth and staleness still hold",
+	shm.ScanStateMarkerFailed: "the marker was killed, stalled or returned nonsense, and its result was thrown away; " +
+		"try again, and look for an OOM kill or a low CPU limit",
+	shm.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), which a snapshot could upset; " +
+		"to prove its leaks, run it once with that turned off",
+	shm.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room",
+}
+
+// ScanCause says why a scan did not end well, and what to do. It returns "" if it did, if there has been
+// none, or if the allocator is too old to say.
+func ScanCause(state shm.ScanState) string {
+	cause, known := scanCauses[state]
+	if !known && state > shm.ScanStateDone {
+		return fmt.Sprintf("the allocator gives cause %d, which this oakum does not know", state)
+	}
+	return cause
+}
+
+// Proof is what the latest scans found. Its bytes are those of slots, as with Stats.LiveBytes.
+type Proof struct {
+	AgeSeconds   float64 `json:"age_seconds"`   // of the oldest, when the figures were taken
+	PauseSeconds float64 `json:"pause_seconds"` // the longest
+	// UnprovenProcesses have had no scan, and are no part of the figures.
+	UnprovenProcesses   int    `json:"unproven_processes"`
+	ReachableBytes      uint64 `json:"reachable_bytes"`
+	ReachableStaleBytes uint64 `json:"reachable_stale_bytes"`
+	UnreachableBytes    uint64 `json:"unreachable_bytes"`
+	UnreachableObjects  uint64 `json:"unreachable_objects"`
+}
+
+// proofOf is nil if no process has completed a scan.
+func proofOf(processes []Process) *Proof {
+	var proof Proof
+	for _, process := range processes {
+		t := &process.Snapshot.Totals
+		if t.ProvedUptimeMs == 0 {
+			proof.UnprovenProcesses++
+			continue
+		}
+		proof.AgeSeconds = max(proof.AgeSeconds, (float64(t.UptimeMs)-float64(t.ProvedUptimeMs))/1e3)
+		proof.PauseSeconds = max(proof.PauseSeconds, float64(t.ScanPauseNs)/1e9)
+		proof.ReachableBytes += t.ReachableBytes
+		proof.ReachableStaleBytes += t.ReachableStaleBytes
+		proof.UnreachableBytes += t.UnreachableBytes
+		proof.UnreachableObjects += t.UnreachableObjects
+	}
+	if proof.UnprovenProcesses == len(processes) {
+		return nil
+	}
+	return &proof
+}
+
+func (p *Proof) when() string {
+	when := fmt.Sprintf("%v earlier", duration(p.AgeSeconds).Round(time.Second))
+	if p.AgeSeconds < freshProofSeconds {
+		when = "just now"
+	}
+	if p.UnprovenProcesses > 0 {
+		when += fmt.Sprintf(", of all processes but %d,", p.UnprovenProcesses)
+	}
+	return when
+}
+
+const freshProofSeconds = 2
+
+func writeProof(text *strings.Builder, proof *Proof) {
+	if proof != nil {
+		fmt.Fprintf(text, "A scan %s found %s unreachable in %d objects, and %s reachable, of which %s is stale.\n",
+			proof.when(), Size(proof.UnreachableBytes), proof.UnreachableObjects, Size(proof.ReachableBytes), Size(proof.ReachableStaleBytes))
+	}
+}
+
+func (s *Stats) setScans(t *shm.Totals) {
+	s.ScanState, s.ScanCause = t.ScanState.String(), ScanCause(t.ScanState)
+	s.ScansTotal, s.ScansSkippedTotal, s.ScanCPUSecondsTotal = t.ScansTotal, t.ScansSkippedTotal, float64(t.ScanCPUNsTotal)/1e9
+	s.ReclaimedBytes, s.ReclaimedObjects = t.ReclaimedBytesTotal, t.ReclaimedObjectsTotal
+}
+
+func (s *Stats) writeScans(text *strings.Builder) {
+	writeProof(text, s.Proof)
+	switch {
+	case s.ScanState == shm.ScanStateNotYet.String():
+		text.WriteString("There has been no scan for unreachable memory; 'leaks --prove' asks for one.\n")
+	case s.ScanState == shm.ScanStateOff.String():
+		text.WriteString("Scans for unreachable memory are off; 'leaks --prove' says how to turn them on.\n")
+	case s.ScanCause != "":
+		fmt.Fprintf(text, "The last scan fell short: %s.\n", Printable(s.ScanCause))
+	}
+	if s.ScansTotal > 0 || s.ScansSkippedTotal > 0 {
+		fmt.Fprintf(text, "Scans: %d done and %d skipped, costing %v of CPU.\n",
+			s.ScansTotal, s.ScansSkippedTotal, duration(s.ScanCPUSecondsTotal).Round(time.Millisecond))
+	}
+}

@@ -1,0 +1,85 @@
+// Package scan asks a process for a reachability scan, saves the snapshot behind one, and marks a saved
+// snapshot. Processes and files are untrusted. It depends on shm, symbolize and report, and builds
+// for any system.
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/shm"
+)
+
+// How long a caller may wait for an answer.
+const (
+	ShortestWait = time.Second
+	DefaultWait  = time.Minute
+	LongestWait  = 10 * time.Minute
+)
+
+const pollPeriod = 100 * time.Millisecond
+
+// Process is one that has a stats segment.
+type Process interface {
+	Snapshot() (*shm.Snapshot, error)
+	RequestScan(id uint64, flags uint32) error
+}
+
+// Answer is a scan that went well.
+type Answer struct {
+	RequestID uint64
+	Snapshot  *shm.Snapshot // the first to be published with its proof
+}
+
+// Ask has a process scan itself, with the flags of a shm.ScanRequest, and waits until ctx ends.
+func Ask(ctx context.Context, process Process, flags uint32) (Answer, error) {
+	before, err := process.Snapshot()
+	if err != nil {
+		return Answer{}, err
+	}
+	if before.Totals.ScanState == shm.ScanStateUnknown {
+		return Answer{}, errors.New("its allocator is older than this oakum, and cannot scan; restart it under the new one")
+	}
+	// The time sets this request apart from an earlier one that is still under way.
+	id := max(uint64(time.Now().UnixMilli()), before.Totals.AnsweredRequest+1)
+	if err := process.RequestScan(id, flags); err != nil {
+		return Answer{}, fmt.Errorf("asking for a scan: %w", err)
+	}
+	for latest := before; ; {
+		select {
+		case <-ctx.Done():
+			return Answer{}, silence(before, latest)
+		case <-time.After(pollPeriod):
+		}
+		latest, err = process.Snapshot()
+		switch {
+		case err != nil:
+			return Answer{}, fmt.Errorf("waiting for the scan: %w", err)
+		case latest.Header != before.Header:
+			return Answer{}, errors.New("it started another program before it answered; try again")
+		case latest.Totals.AnsweredRequest >= id:
+			return Answer{id, latest}, refusal(latest.Totals.ScanState, flags)
+		}
+	}
+}
+
+func silence(before, latest *shm.Snapshot) error {
+	if latest.Sequence == before.Sequence {
+		return errors.New("it did not answer in time, nor publish any stats: it may be stopped, or short of CPU")
+	}
+	return errors.New("it did not finish the scan in time; give a longer --timeout, or run 'leaks' later for the result")
+}
+
+func refusal(state shm.ScanState, flags uint32) error {
+	switch {
+	case state == shm.ScanStateDone, state == shm.ScanStateCannotSave && flags&shm.ScanAndSave == 0:
+		return nil
+	case state == shm.ScanStateCannotSave:
+		return errors.New(report.ScanCause(state))
+	}
+	return fmt.Errorf("the scan was skipped (%s): %s", state, cmp.Or(report.ScanCause(state), "the allocator gives no cause"))
+}
