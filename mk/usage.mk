@@ -10,3 +10,5 @@ usage-layout:
 
 lint-usage-layout:
 	$(PRINT_USAGE_LAYOUT) | diff -u $(USAGE_LAYOUT) - || { echo "run 'make usage-layout'" >&2; exit 1; }
+
+test-go: bin/liboakum-exact.so

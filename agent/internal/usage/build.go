@@ -19,6 +19,11 @@ const (
 // Build scores processes as one. Sites whose frames have the same names become one site.
 func Build(processes ...Process) *Profile {
 	b := builder{Profile: &Profile{About: describe(processes)}, frames: map[report.Frame]uint32{}, sites: map[string]*draft{}}
+	most := 0
+	for i := range processes {
+		most += processes[i].mostSites()
+	}
+	b.Sites = make([]Site, 0, most) // Drafts point into it, so it must not move.
 	for i := range processes {
 		b.add(&processes[i])
 	}
@@ -37,11 +42,14 @@ type builder struct {
 
 // A draft is a site while its parts are gathered.
 type draft struct {
-	Site
+	*Site
 	intervals []shm.UsageInterval
 	histories [][]Point
 	counted   *Process // the last whose stats counted the site
+	routed    bool     // its new chunks go to the watched heap, where none is sampled
 }
+
+func newSum() *draft { return &draft{Site: &Site{Measures: unmeasured()}} }
 
 // A namedCall is one address of a process.
 type namedCall struct {
@@ -77,7 +85,7 @@ func (b *builder) add(p *Process) {
 
 // stackOf leaves the stack's key in b.key.
 func (b *builder) stackOf(addresses []uint64, calls namedCalls) (stack []uint32) {
-	b.key = b.key[:0]
+	b.key, stack = b.key[:0], make([]uint32, 0, len(addresses))
 	for _, address := range addresses {
 		call := calls[address]
 		if call == nil {
@@ -89,6 +97,9 @@ func (b *builder) stackOf(addresses []uint64, calls namedCalls) (stack []uint32)
 			}
 		}
 		stack = append(stack, call.indices...)
+	}
+	if len(stack) == 0 {
+		return nil
 	}
 	stack = stack[:min(len(stack), maxStackFrames)]
 	for _, index := range stack {
@@ -114,7 +125,8 @@ func (b *builder) site(addresses []uint64, calls namedCalls) *draft {
 	stack := b.stackOf(addresses, calls)
 	site := b.sites[string(b.key)]
 	if site == nil {
-		site = &draft{Site: Site{Measures: unmeasured(), Stack: stack, Type: typeFromStack(addresses, calls)}}
+		b.Sites = append(b.Sites, Site{Measures: unmeasured(), Stack: stack, Type: typeFromStack(addresses, calls)})
+		site = &draft{Site: &b.Sites[len(b.Sites)-1]}
 		b.sites[string(b.key)], b.drafts = site, append(b.drafts, site)
 	}
 	return site
@@ -134,7 +146,7 @@ func (b *builder) addStats(p *Process, calls namedCalls) {
 		}
 		site := b.site(from.Stack(), calls)
 		site.add(&part)
-		site.counted = p
+		site.counted, site.routed = p, site.routed || from.WatchedBytes > 0
 		site.histories = append(site.histories, history(p.Snapshot, &from.HistoryKib, from.LiveBytes, b.Duration))
 	}
 }
@@ -166,6 +178,17 @@ func (b *builder) addUsage(p *Process, calls namedCalls) {
 			site.Type = cmp.Or(typeFromVtable(calls[from.Vtable].frames), site.Type)
 		}
 		sites[i] = site
+	}
+
+	counts := make([]struct{ intervals, chunks int }, len(sites))
+	for i := range usage.Intervals {
+		counts[usage.Intervals[i].Site].intervals++
+	}
+	for i := range usage.Chunks {
+		counts[usage.Chunks[i].Site].chunks++
+	}
+	for i, site := range sites {
+		site.intervals, site.Examples = slices.Grow(site.intervals, counts[i].intervals), slices.Grow(site.Examples, counts[i].chunks)
 	}
 
 	// All processes were read at about one time, so their ends are aligned.
@@ -206,18 +229,16 @@ func (b *builder) finish(processes []Process) {
 		b.Resolution.GroupGap = max(b.Duration/groupGapsPerRun, width)
 	}
 	steps := newSteps(b.Duration, width)
-	whole := draft{Site: Site{Measures: unmeasured()}}
-	types := map[string]*draft{}
-	b.Sites = make([]Site, len(b.drafts))
-	for i, site := range b.drafts {
+	whole, types := newSum(), map[string]*draft{}
+	for _, site := range b.drafts {
 		site.finish(steps, b.Resolution.GroupGap)
 		site.Lifetime = cmp.Or(site.Lifetime, lifetimeClass(&site.sums, b.AtExit))
 		site.Examples = spread(site.Examples)
-		b.Sites[i] = site.Site
-		whole.absorb(site)
+		whole.add(&site.Measures)
+		whole.PeakBytes = max(whole.PeakBytes, site.PeakBytes)
 		if site.Type != "" {
 			if types[site.Type] == nil {
-				types[site.Type] = &draft{Site: Site{Measures: unmeasured()}}
+				types[site.Type] = newSum()
 				b.Types = append(b.Types, Type{Name: site.Type})
 			}
 			types[site.Type].absorb(site)
@@ -231,13 +252,14 @@ func (b *builder) finish(processes []Process) {
 	b.countTypes()
 
 	if heap := b.Heap; heap != nil { // It also counts the sites that are too small to be listed.
-		whole.intervals, whole.histories = nil, nil
 		for i := range processes {
 			if s := processes[i].Snapshot; s != nil {
 				whole.histories = append(whole.histories, history(s, &s.Totals.LiveHistoryKib, s.Totals.LiveBytes, b.Duration))
 			}
 		}
 		whole.LiveBytes, whole.StaleBytes, whole.UnreachableBytes = Figure(heap.LiveBytes), Figure(heap.StaleBytes), heap.UnreachableBytes
+	} else {
+		whole.intervals = traffic(b.drafts)
 	}
 	whole.finishTimeline(steps)
 	b.Totals, b.Timeline = whole.Measures, whole.Timeline
@@ -265,6 +287,11 @@ func (d *draft) absorb(site *draft) {
 
 func (d *draft) finish(steps steps, groupGap time.Duration) {
 	d.Scores.Lifetime = lifetimeScore(d.intervals, groupGap)
+	if d.routed {
+		// The chunks from before it was routed stand for all that the allocator has counted since.
+		d.intervals = nil
+		scaleUp(&d.sums, byteTime(addTimelines(d.histories)))
+	}
 	d.finishTimeline(steps)
 }
 

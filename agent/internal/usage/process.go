@@ -56,6 +56,17 @@ func (p *Process) addresses() []uint64 {
 	return slices.Sorted(maps.Keys(set))
 }
 
+func (p *Process) mostSites() int {
+	most := len(p.Leaks)
+	if p.Snapshot != nil {
+		most += len(p.Snapshot.Sites)
+	}
+	if p.Usage != nil {
+		most += len(p.Usage.Sites)
+	}
+	return most
+}
+
 // Mappings returns the modules of the process, and one more for each vtable that lies past their code.
 func (p *Process) Mappings() []shm.Mapping {
 	// No module's data ends further past its code than this. Code that is in no module lies elsewhere.

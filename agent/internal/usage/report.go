@@ -79,6 +79,9 @@ func (r *Report) WriteTable(out io.Writer) error {
 	}
 	r.writeOthers(&text, r.profile.Sites[listed:])
 	r.writeTypes(&text)
+	if r.Totals.Leaking {
+		text.WriteString("\nSome sites are leaking; 'oakum leaks' and 'oakum ui' show which.\n")
+	}
 	_, err := io.WriteString(out, text.String())
 	return err
 }

@@ -93,22 +93,27 @@ func (s Scores) severity() Figure {
 	return Figure(1 - math.Pow(product, 1/count))
 }
 
-// sortWorstFirst moves nothing if all is in order, as it is in a saved profile.
+// sortWorstFirst sorts small keys, and then moves each of the large items at most once.
 func sortWorstFirst[T any](items []T, measures func(*T) *Measures) {
-	order := make([]int, len(items))
-	for i := range order {
-		order[i] = i
+	type key struct {
+		bytes [3]Figure
+		from  int
 	}
-	slices.SortFunc(order, func(i, j int) int {
-		a, b := measures(&items[i]), measures(&items[j])
-		return cmp.Or(cmp.Compare(b.WastedBytes, a.WastedBytes), cmp.Compare(b.LiveBytes, a.LiveBytes),
-			cmp.Compare(b.AllocatedBytes, a.AllocatedBytes), cmp.Compare(i, j))
-	})
-	if !slices.IsSorted(order) {
-		before := slices.Clone(items)
-		for i, from := range order {
-			items[i] = before[from]
+	keys := make([]key, len(items))
+	for i := range keys {
+		m := measures(&items[i])
+		keys[i] = key{[3]Figure{m.WastedBytes, m.LiveBytes, m.AllocatedBytes}, i}
+	}
+	slices.SortFunc(keys, func(a, b key) int { return cmp.Or(slices.Compare(b.bytes[:], a.bytes[:]), a.from-b.from) })
+	for start := range keys {
+		if keys[start].from == start {
+			continue
 		}
+		first, to := items[start], start
+		for from := keys[to].from; from != start; from = keys[to].from {
+			items[to], keys[to].from, to = items[from], to, from
+		}
+		items[to], keys[to].from = first, to
 	}
 }
 

@@ -41,6 +41,32 @@ func (s steps) timeline(intervals []shm.UsageInterval) (points []Point, peak uin
 	return points, peak
 }
 
+// traffic adds up what all sites allocated and freed in each interval.
+func traffic(sites []*draft) (sums []shm.UsageInterval) {
+	places := map[uint64]int{}
+	for _, site := range sites {
+		for i := range site.intervals {
+			interval := &site.intervals[i]
+			at, known := places[interval.StartNs]
+			if !known {
+				at, places[interval.StartNs] = len(sums), len(sums)
+				sums = append(sums, shm.UsageInterval{StartNs: interval.StartNs})
+			}
+			sums[at].AllocatedBytes += interval.AllocatedBytes
+			sums[at].FreedBytes += interval.FreedBytes
+		}
+	}
+	return sums
+}
+
+// byteTime is the area under a timeline, in byte-nanoseconds.
+func byteTime(timeline []Point) (area float64) {
+	for i := 1; i < len(timeline); i++ {
+		area += float64(timeline[i].At-timeline[i-1].At) * (float64(timeline[i].LiveBytes) + float64(timeline[i-1].LiveBytes)) / 2
+	}
+	return area
+}
+
 // history turns one of a snapshot's histories into a timeline that ends with the run.
 func history(s *shm.Snapshot, kib *[shm.HistoryLevels][shm.HistoryPoints]uint32, liveBytes uint64, run time.Duration) []Point {
 	points := []Point{{At: run, LiveBytes: liveBytes}}

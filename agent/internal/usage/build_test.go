@@ -1,0 +1,82 @@
+package usage_test
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"testing"
+
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/shm/shmtest"
+	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/internal/usage/usagetest"
+)
+
+const leakRate = 1 << 20
+
+func leakingSnapshot() *shm.Snapshot {
+	snapshot := shmtest.History(60, func(seconds float64) float64 { return leakRate * seconds })
+	snapshot.Sites[0].StaleBytes, snapshot.Sites[0].UnreachableBytes = 1000, 2000
+	snapshot.SizeClasses = []shm.SizeClass{{SlotBytes: 0, LiveBytes: 5}, {SlotBytes: 64, LiveBytes: 7, FragmentationBytes: 3}}
+	return snapshot
+}
+
+func TestStatsAloneGiveLeaksAndFragmentationButNoScores(t *testing.T) {
+	snapshot := leakingSnapshot()
+	process := usage.Process{Snapshot: snapshot, Leaks: analyze.Leaks(snapshot)}
+	profile := usage.Build(process, process)
+	if len(profile.Sites) != 1 || profile.Source != usage.SourceNone || !strings.Contains(profile.Notes[0], "no scores") {
+		t.Fatalf("the profile is %+v", profile)
+	}
+	site := profile.Sites[0]
+	if !site.Leaking || site.GrowthBytesPerSecond < 1.9*leakRate || site.LiveBytes != 120*leakRate || site.StaleBytes != 2000 ||
+		site.Timeline[len(site.Timeline)-1].LiveBytes != 120*leakRate {
+		t.Errorf("two processes with one leak gave %+v", site)
+	}
+	if site.UnreachableBytes.Known() || site.WastedBytes.Known() || site.Severity.Known() || profile.Totals.Scores.Usage.Known() {
+		t.Errorf("it claims what was never measured: %+v", site.Measures)
+	}
+	if classes := profile.Heap.SizeClasses; len(classes) != 2 || classes[0] != (usage.SizeClass{SlotBytes: 64, LiveBytes: 14, FragmentationBytes: 6}) {
+		t.Errorf("the size classes are %+v", classes)
+	}
+	useFully(t, profile)
+
+	snapshot.Totals.ProvedUptimeMs = 1
+	if got := usage.Build(process).Sites[0].UnreachableBytes; got != 2000 {
+		t.Errorf("after a scan, %v bytes are unreachable", got)
+	}
+}
+
+func TestALeakIsRankedByAllItHoldsThoughOnlyItsFirstChunksWereWatched(t *testing.T) {
+	process := usage.Process{Snapshot: leakingSnapshot(), Usage: usagetest.Synthetic(0).Usage}
+	leak := &process.Snapshot.Sites[0]
+	leak.WatchedBytes = leak.LiveBytes
+	idle := shm.UsageShare{Chunks: 8, Bytes: 8192, ByteNs: 8192 * 60e9}
+	process.Usage.Frames = leak.Stack()
+	process.Usage.Sites = []shm.UsageSite{{FrameCount: leak.FrameCount, Samples: 8, All: idle, Timed: idle, AfterUseByteNs: idle.ByteNs}}
+	if wasted := usage.Build(process).Sites[0].WastedBytes / leakRate; wasted < 29 || wasted > 31 {
+		t.Errorf("a leak that rose evenly to 60 MiB wastes %v MiB on average", wasted)
+	}
+}
+
+func TestUsageIsReadFromItsSlotOnceItIsThere(t *testing.T) {
+	stats := shmtest.Slot(1, shmtest.Sections(leakingSnapshot())...)
+	if _, err := shm.ReadUsage(bytes.NewReader(shmtest.Assemble(shm.SegmentHeader{}, stats))); !errors.Is(err, shm.ErrNotReady) {
+		t.Errorf("an older allocator's segment gave %v", err)
+	}
+	segment := shmtest.Assemble(shm.SegmentHeader{}, stats, nil, nil, usagetest.Slot(usagetest.Synthetic(5).Usage))
+	records, err := shm.ReadUsage(bytes.NewReader(segment))
+	must(t, err)
+	if len(records.Sites) != 5 || len(records.Stack(4)) != 12 {
+		t.Errorf("the records are %+v", records)
+	}
+}
+
+func TestAnEmptyRunGivesAnEmptyReport(t *testing.T) {
+	profile := usage.Build(usagetest.Synthetic(0))
+	useFully(t, profile)
+	if diff, err := usage.Compare(profile, profile, usage.Limits{Gates: usage.Gates}); err != nil || diff.Regressed || len(profile.Sites) > 0 {
+		t.Errorf("got %+v and %v", diff, err)
+	}
+}
