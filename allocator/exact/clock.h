@@ -1,0 +1,38 @@
+// An access is too quick to read a clock, so it copies a time that others keep fresh.
+#pragma once
+
+#include <time.h>
+
+#include "exact/chunk.h"
+
+namespace oakum::exact::clock {
+
+// The recent time is at most this far behind, as long as the service thread gets to run.
+constexpr Nanos kResolution = 1'000'000;
+
+// On a line of its own, since every access reads it. Relaxed: it carries no other data.
+struct alignas(64) State {
+  std::atomic<Nanos> recent;
+  uint64_t origin;
+};
+inline constinit State state{};
+
+OAKUM_INLINE Nanos recent() { return state.recent.load(kRelaxed); }
+
+// Reads the real clock, and brings the recent time up to it if that has fallen behind.
+inline Nanos now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const Nanos now =
+      static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec - state.origin;
+  Nanos known = recent();
+  if (now > known + kResolution / 8) state.recent.compare_exchange_strong(known, now, kRelaxed);
+  return now;
+}
+
+inline void start() {
+  state.origin = now();
+  state.recent.store(0, kRelaxed);
+}
+
+}  // namespace oakum::exact::clock
