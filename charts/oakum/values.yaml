@@ -14,8 +14,13 @@ injector:
   replicas: 2
   # init-container, or image-volume if every node's runtime mounts image volumes.
   delivery: init-container
-  # For pods with no oakum.io/mode annotation: tolerate, or observe, which writes nothing to disk.
+  # For pods with no oakum.io/mode annotation: tolerate; observe, which writes nothing to disk; or
+  # reclaim, which also frees what is proven to be leaked.
   defaultMode: tolerate
+  # For pods with no oakum.io/quarantine annotation: reuse freed memory only once nothing points to it.
+  defaultQuarantine: false
+  # For pods with no oakum.io/scan annotation: auto, request or off. If empty, the allocator's default.
+  defaultScan: ""
   # Disk for each container of a pod with no oakum.io/spill-limit annotation.
   defaultSpillLimit: 4Gi
   # Never injected, like kube-*, openshift-* and the release's own namespace.

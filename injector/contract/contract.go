@@ -21,6 +21,7 @@ const (
 	AnnotationStaleAfter   = "oakum.io/stale-after"
 	AnnotationCompact      = "oakum.io/compact"
 	AnnotationQuarantine   = "oakum.io/quarantine"
+	AnnotationScan         = "oakum.io/scan"
 	AnnotationPythonMalloc = "oakum.io/python-malloc"
 	// AnnotationKillSwitch drops a running pod to observe mode while it is "true".
 	AnnotationKillSwitch = "oakum.io/kill-switch"

@@ -29,6 +29,10 @@ func TestValuesReachTheObjects(t *testing.T) {
 		{"podMonitor.enabled=true,podMonitor.labels.release=metrics", "    release: metrics\n", "honorLabels: true\n      metricRelabelings"},
 		{"injector.excludeNamespaces={payments}", `"oakum-system","payments"]`, "failurePolicy: Fail"},
 		{"networkPolicy.apiServerPorts={6443}", "- port: 6443", "policyTypes: [Ingress]"},
+		{"injector.defaultMode=reclaim", "--default-mode=reclaim", "--default-scan"},
+		{"injector.defaultQuarantine=true,injector.defaultScan=null", "--default-quarantine", "--default-scan"},
+		{"injector.defaultScan=request", "--default-scan=request", "--default-quarantine"},
+		{"injector.defaultScan=false", "--default-scan=off", "--default-quarantine"},
 		{"api.enabled=false", "--state-dir", "tokenreviews"},
 		{"api.enabled=true", `aggregate-to-view: "true"`, "kind: ClusterRole, name: oakum-connect"},
 		{"api.users[0].kind=Group,api.users[0].name=developers", "--metrics-addr=[$(POD_IP)]:9791", "port: profiles"},
@@ -45,13 +49,19 @@ func TestValuesReachTheObjects(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for values, want := range map[string]string{
 		"killswitch=true":                                               "killswitch",
-		"injector.defaultMode=reclaim":                                  "defaultMode",
+		"injector.defaultMode=reclam":                                   "defaultMode",
+		"injector.defaultScan=always":                                   "defaultScan",
+		"injector.defaultQuarantine=ture":                               "defaultQuarantine",
 		"injector.defaultSpillLimit=lots":                               "defaultSpillLimit",
 		"injector.timeoutSeconds=31":                                    "timeoutSeconds",
 		"agent.mode=none,killSwitch=true":                               "killSwitch has no effect",
 		"agent.stateDir=/":                                              "stateDir",
 		"api.users[0].kind=Team,api.users[0].name=a":                    "kind",
 		"api.users[0].kind=User,api.users[0].name=a,agent.mode=sidecar": "api.users has no effect",
+		"model.configMap=a,model.volume.hostPath.path=/a":               "not both",
+		"model.configMap=a,agent.mode=sidecar":                          "model has no effect",
+		"model.configMap=a,model.file=../a":                             "model/file",
+		"model.volume.name=a":                                           "model/volume",
 	} {
 		if text, err := render(t, values).CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
 			t.Errorf("with %s, got %v: %.200s", values, err, text)

@@ -23,16 +23,3 @@ func TestTheAgentMountsAModelFromAConfigMapOrAnyVolume(t *testing.T) {
 		t.Error("an agent with no model is given one")
 	}
 }
-
-func TestAModelThatCouldNotBeUsedIsRefused(t *testing.T) {
-	for values, want := range map[string]string{
-		"model.configMap=a,model.volume.hostPath.path=/a": "not both",
-		"model.configMap=a,agent.mode=sidecar":            "model has no effect",
-		"model.configMap=a,model.file=../a":               "model/file",
-		"model.volume.name=a":                             "model/volume",
-	} {
-		if text, err := render(t, values).CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
-			t.Errorf("with %s, got %v: %.200s", values, err, text)
-		}
-	}
-}

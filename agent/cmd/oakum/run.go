@@ -42,7 +42,10 @@ func newRunCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&settings.Mode, "mode", "", "the `MODE`: observe only measures; tolerate, the default, also spills leaks to disk")
+	flags.StringVar(&settings.Mode, "mode", "", "the `MODE`: observe only measures; tolerate, the default, also spills leaks to disk; reclaim also frees those that are proven")
+	flags.StringVar(&settings.Quarantine, "quarantine", "", "reuse freed memory only once nothing points to it; the `SWITCH` is true or false")
+	flags.Lookup("quarantine").NoOptDefVal = "true"
+	flags.StringVar(&settings.Scan, "scan", "", "`WHEN` to scan for unreachable memory: auto, the default; request, for 'leaks --prove' alone; or off")
 	flags.StringVar(&settings.MemoryTarget, "memory-target", "", "the footprint to stay under, a `SIZE` such as 512Mi")
 	flags.StringVar(&settings.SpillDirectory, "spill-dir", "", "the `DIRECTORY` for spill files, on a disk (default /var/tmp)")
 	flags.StringVar(&settings.Library, "library", "", "the allocator's `FILE` (default liboakum.so beside oakum, or in ../lib)")

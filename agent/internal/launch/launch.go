@@ -1,5 +1,5 @@
 // Package launch starts a command under the allocator, serves its metrics and predicts its lifetimes. It
-// depends on process, shm, statsdir, symbolize, profile, export and lifetime.
+// depends on process, shm, statsdir, symbolize, profile, export, lifetime and contract.
 package launch
 
 import (
@@ -12,19 +12,22 @@ import (
 	"strings"
 
 	"oakum.io/oakum/agent/internal/process"
+	"oakum.io/oakum/injector/contract"
 )
 
 // Settings are as the user typed them. An empty one leaves the environment's own value.
 type Settings struct {
-	Library, Mode, MemoryTarget, SpillDirectory string
+	Library, Mode, MemoryTarget, SpillDirectory, Quarantine, Scan string
 }
 
 // Environment returns inherited with the settings applied and the allocator preloaded.
 func (s Settings) Environment(inherited []string) ([]string, error) {
-	mode, modeErr := parseMode(s.Mode)
+	mode, modeErr := parseChoice("--mode", s.Mode, "observe", "tolerate", "reclaim")
+	scan, scanErr := parseChoice("--scan", s.Scan, "auto", "request", "off")
+	quarantine, quarantineErr := parseSwitch("--quarantine", s.Quarantine)
 	target, targetErr := parseSize(s.MemoryTarget)
 	library, libraryErr := findAllocator(s.Library)
-	if err := errors.Join(modeErr, targetErr, libraryErr); err != nil {
+	if err := errors.Join(modeErr, scanErr, quarantineErr, targetErr, libraryErr); err != nil {
 		return nil, err
 	}
 	directory := s.SpillDirectory
@@ -39,6 +42,7 @@ func (s Settings) Environment(inherited []string) ([]string, error) {
 	for _, variable := range [][2]string{
 		{"LD_PRELOAD", preloadList(library, inherited)},
 		{"OAKUM_MODE", mode}, {"OAKUM_MEMORY_TARGET", target}, {"OAKUM_SPILL_DIR", directory},
+		{"OAKUM_QUARANTINE", quarantine}, {"OAKUM_SCAN", scan},
 	} {
 		if name, value := variable[0], variable[1]; value != "" {
 			environment = withVariable(environment, name, value)
@@ -64,12 +68,23 @@ func preloadList(library string, inherited []string) string {
 	return strings.Join(append(libraries, library), ":")
 }
 
-func parseMode(text string) (string, error) {
-	switch mode := strings.ToLower(strings.TrimSpace(text)); mode {
-	case "", "observe", "tolerate":
-		return mode, nil
+func parseChoice(flag, text string, choices ...string) (string, error) {
+	if choice := strings.ToLower(strings.TrimSpace(text)); choice == "" || slices.Contains(choices, choice) {
+		return choice, nil
 	}
-	return "", fmt.Errorf("--mode is %q, but the modes are observe and tolerate", text)
+	last := len(choices) - 1
+	return "", fmt.Errorf("%s is %q, but must be %s or %s", flag, text, strings.Join(choices[:last], ", "), choices[last])
+}
+
+func parseSwitch(flag, text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	on, ok := contract.ParseSwitch(text)
+	if !ok {
+		return "", fmt.Errorf("%s is %q, but must be true or false", flag, text)
+	}
+	return strconv.FormatBool(on), nil
 }
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?(?:e\d+)?) *(?:([kmgt])(i?))?b?$`)

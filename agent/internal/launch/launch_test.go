@@ -28,6 +28,14 @@ func TestFlagsOverrideTheEnvironmentAndTheUsersPreloadsStay(t *testing.T) {
 	}
 }
 
+func TestReclaimQuarantineAndScansAreReadAsPeopleTypeThem(t *testing.T) {
+	settings := launch.Settings{Library: library(t, "liboakum.so"), Mode: "Reclaim", Quarantine: "No\r", Scan: " REQUEST"}
+	got, err := settings.Environment([]string{"OAKUM_QUARANTINE=true"})
+	if want := []string{"LD_PRELOAD=" + settings.Library, "OAKUM_MODE=reclaim", "OAKUM_QUARANTINE=false", "OAKUM_SCAN=request"}; !slices.Equal(got, want) {
+		t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+}
+
 func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 	settings := launch.Settings{Library: library(t, "liboakum.so")}
 	for want, spellings := range map[string][]string{
@@ -46,7 +54,9 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 func TestABadSettingIsNamed(t *testing.T) {
 	good := library(t, "liboakum.so")
 	for want, settings := range map[string]launch.Settings{
-		`--mode is "reclaim"`:        {Library: good, Mode: "reclaim"},
+		`--mode is "reclam"`:         {Library: good, Mode: "reclam"},
+		`--scan is "always"`:         {Library: good, Scan: "always"},
+		`--quarantine is "ture"`:     {Library: good, Quarantine: "ture"},
 		`--memory-target is "lots"`:  {Library: good, MemoryTarget: "lots"},
 		`--memory-target is "-1Gi"`:  {Library: good, MemoryTarget: "-1Gi"},
 		`--memory-target is "1e999"`: {Library: good, MemoryTarget: "1e999"},

@@ -43,6 +43,16 @@ metadata:
 rules:
   - {apiGroups: [oakum.io], resources: [traces], verbs: [create]}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oakum-scan
+  labels:
+    {{- $labels | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [oakum.io], resources: [scans], verbs: [create]}
+---
 # These two lead to the agents, and show no namespace's reports.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -38,6 +38,13 @@ spec:
             {{- end }}
             - --delivery={{ .Values.injector.delivery }}
             - --default-mode={{ .Values.injector.defaultMode }}
+            {{- if .Values.injector.defaultQuarantine }}
+            - --default-quarantine
+            {{- end }}
+            {{- /* YAML reads a bare off as false. */}}
+            {{- with kindIs "bool" .Values.injector.defaultScan | ternary "off" .Values.injector.defaultScan }}
+            - --default-scan={{ . }}
+            {{- end }}
             - --default-spill-limit={{ .Values.injector.defaultSpillLimit }}
             - --exclude-namespaces={{ include "oakum.excludedNamespaces" . | fromJsonArray | join "," }}
             {{- if eq .Values.agent.mode "sidecar" }}

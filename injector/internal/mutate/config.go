@@ -3,6 +3,7 @@ package mutate
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,8 @@ type Config struct {
 	PullSecrets         []string
 	Delivery            string
 	Mode                string
+	Quarantine          bool
+	Scan                string // empty leaves it to the allocator
 	SpillLimitBytes     int64
 	ExcludedNamespaces  []string
 	Sidecar             bool
@@ -46,7 +49,9 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.PullPolicy, "image-pull-policy", c.PullPolicy, "Always, IfNotPresent or Never")
 	flags.StringSliceVar(&c.PullSecrets, "image-pull-secrets", c.PullSecrets, "Secrets to add to pods' imagePullSecrets")
 	flags.StringVar(&c.Delivery, "delivery", c.Delivery, "how the library reaches a pod: init-container or image-volume")
-	flags.StringVar(&c.Mode, "default-mode", c.Mode, "for pods with no oakum.io/mode: observe or tolerate")
+	flags.StringVar(&c.Mode, "default-mode", c.Mode, "for pods with no oakum.io/mode: observe, tolerate or reclaim")
+	flags.BoolVar(&c.Quarantine, "default-quarantine", c.Quarantine, "for pods with no oakum.io/quarantine")
+	flags.StringVar(&c.Scan, "default-scan", c.Scan, "for pods with no oakum.io/scan: auto, request or off (default the allocator's)")
 	flags.Var((*sizeFlag)(&c.SpillLimitBytes), "default-spill-limit", "for pods with no oakum.io/spill-limit")
 	flags.StringSliceVar(&c.ExcludedNamespaces, "exclude-namespaces", c.ExcludedNamespaces, "never changed, like kube-* and openshift-*")
 	flags.BoolVar(&c.Sidecar, "sidecar", c.Sidecar, "add the agent to each pod")
@@ -65,8 +70,10 @@ func (c *Config) Validate() error {
 		return errors.New("--image is empty")
 	case c.Delivery != DeliveryInitContainer && c.Delivery != DeliveryImageVolume:
 		return fmt.Errorf("--delivery is %q; use init-container or image-volume", c.Delivery)
-	case c.Mode != modeObserve && c.Mode != modeTolerate:
-		return fmt.Errorf("--default-mode is %q; use observe or tolerate", c.Mode)
+	case !slices.Contains(modes, c.Mode):
+		return fmt.Errorf("--default-mode is %q; use observe, tolerate or reclaim", c.Mode)
+	case c.Scan != "" && !slices.Contains(scans, c.Scan):
+		return fmt.Errorf("--default-scan is %q; use auto, request or off", c.Scan)
 	}
 	return nil
 }

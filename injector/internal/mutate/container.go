@@ -16,6 +16,8 @@ const (
 	envMemoryTarget = "OAKUM_MEMORY_TARGET"
 	envStaleAfter   = "OAKUM_STALE_AFTER"
 	envCompact      = "OAKUM_COMPACT"
+	envQuarantine   = "OAKUM_QUARANTINE"
+	envScan         = "OAKUM_SCAN"
 	envStatsDir     = "OAKUM_STATS_DIR"
 	envSpillDir     = "OAKUM_SPILL_DIR"
 	envSpillLimit   = "OAKUM_SPILL_LIMIT"
@@ -45,11 +47,20 @@ func (in *injection) configure(container *corev1.Container) {
 	if in.settings.compactChosen {
 		defaultEnv(container, envCompact, strconv.FormatBool(in.settings.compact))
 	}
+	if in.settings.quarantineChosen || in.settings.quarantine {
+		defaultEnv(container, envQuarantine, strconv.FormatBool(in.settings.quarantine))
+	}
+	// A pod that turns compaction off expects no pause, which the cluster's default must not bring back.
+	if unpaused := in.settings.compactChosen && !in.settings.compact; in.settings.scanChosen || in.settings.scan != "" && !unpaused {
+		defaultEnv(container, envScan, in.settings.scan)
+	}
 	if in.settings.pythonMalloc {
 		defaultEnv(container, "PYTHONMALLOC", "malloc")
 	}
 	if !strings.EqualFold(trim(envValue(container, envMode)), modeObserve) {
 		in.configureSpill(container)
+	} else if in.settings.scanChosen && in.settings.scan != scanOff {
+		in.warn("%s has no effect on container %.63q, whose mode is observe", contract.AnnotationScan, container.Name)
 	}
 }
 

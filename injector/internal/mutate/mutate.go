@@ -104,9 +104,6 @@ func (in *injection) run() {
 		return
 	}
 
-	for _, notice := range in.settings.notices {
-		in.warn("%s", notice)
-	}
 	in.usersSpillVolume = in.hasUsersSpillVolume()
 	in.deliverLibrary(injected[0])
 	in.addVolume(contract.VolumeStats, statsVolume())

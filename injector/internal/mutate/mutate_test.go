@@ -105,6 +105,13 @@ func TestAnnotationsAsPeopleTypeThemBecomeSettings(t *testing.T) {
 		{contract.AnnotationCompact, "\ufeffOff\r\n", envCompact, "false"},
 		{contract.AnnotationCompact, "True", envCompact, "true"},
 		{contract.AnnotationMode, "tolerate", envCompact, ""},
+		{contract.AnnotationMode, "Reclaim", envMode, "reclaim"},
+		{contract.AnnotationQuarantine, "Yes\n", envQuarantine, "true"},
+		{contract.AnnotationQuarantine, "False", envQuarantine, "false"},
+		{contract.AnnotationMode, "reclaim", envQuarantine, ""},
+		{contract.AnnotationScan, " Request\r\n", envScan, "request"},
+		{contract.AnnotationScan, "false", envScan, "off"},
+		{contract.AnnotationMode, "reclaim", envScan, ""},
 		{contract.AnnotationPythonMalloc, "True", "PYTHONMALLOC", "malloc"},
 		{contract.AnnotationPythonMalloc, "no", "PYTHONMALLOC", ""},
 	} {
@@ -121,6 +128,7 @@ func TestABadAnnotationIsNamedAndTheSpecIsUnchanged(t *testing.T) {
 		{contract.AnnotationSpillLimit, "9e99"}, {contract.AnnotationSpillLimit, strings.Repeat("9", 200_000)},
 		{contract.AnnotationStaleAfter, "30"}, {contract.AnnotationQuarantine, "\x1b[2J"}, {contract.AnnotationKillSwitch, "ture"},
 		{"oakum.io/mod", "observe"}, {contract.LabelInject, "false"}, {contract.AnnotationCompact, "flase"}, {contract.AnnotationCompact, ""},
+		{contract.AnnotationScan, "always"}, {contract.AnnotationScan, ""},
 	} {
 		pod := newPod(t, oneContainer, c[0], c[1])
 		result := inject(pod)
@@ -133,11 +141,22 @@ func TestABadAnnotationIsNamedAndTheSpecIsUnchanged(t *testing.T) {
 	}
 }
 
-func TestModesThatAreNotBuiltWarnAndTheRestGoesAhead(t *testing.T) {
-	for _, c := range [][2]string{{contract.AnnotationMode, "reclaim"}, {contract.AnnotationQuarantine, "true"}} {
-		result := inject(newPod(t, oneContainer, c[0], c[1]))
-		expectWarning(t, result, c[0]+": this version")
-		expect(t, "injected", result.Pod.Annotations[contract.AnnotationInjected], "app")
+func TestAScanThatObserveModeRulesOutDrawsAWarning(t *testing.T) {
+	result := inject(newPod(t, oneContainer, contract.AnnotationMode, "observe", contract.AnnotationScan, "auto"))
+	expectWarning(t, result, contract.AnnotationScan+" has no effect")
+	expect(t, "injected", result.Pod.Annotations[contract.AnnotationInjected], "app")
+}
+
+func TestAPodsAnnotationsOutrankTheClustersDefaults(t *testing.T) {
+	config := DefaultConfig()
+	config.Mode, config.Quarantine, config.Scan = modeReclaim, true, "request"
+	for want, annotations := range map[string][]string{
+		"reclaim true request": nil,
+		"tolerate false auto":  {contract.AnnotationMode, "tolerate", contract.AnnotationQuarantine, "false", contract.AnnotationScan, "auto"},
+		"reclaim true ":        {contract.AnnotationCompact, "false"},
+	} {
+		container := &Pod(newPod(t, oneContainer, annotations...), false, config).Pod.Spec.Containers[0]
+		expect(t, "mode, quarantine and scan", envValue(container, envMode)+" "+envValue(container, envQuarantine)+" "+envValue(container, envScan), want)
 	}
 }
 

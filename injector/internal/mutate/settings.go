@@ -17,6 +17,12 @@ const (
 	modeObserve  = "observe"
 	modeTolerate = "tolerate"
 	modeReclaim  = "reclaim"
+	scanOff      = "off"
+)
+
+var (
+	modes = []string{modeObserve, modeTolerate, modeReclaim}
+	scans = []string{"auto", "request", scanOff}
 )
 
 // settings are a pod's annotations, laid over the cluster's defaults.
@@ -31,12 +37,15 @@ type settings struct {
 	compact           bool
 	compactChosen     bool
 	pythonMalloc      bool
-	notices           []string // about what was asked for and will not happen
+	quarantine        bool
+	quarantineChosen  bool
+	scan              string // empty leaves it to the allocator
+	scanChosen        bool
 }
 
 // readSettings returns one problem for each bad annotation.
 func readSettings(pod *corev1.Pod, config Config) (chosen settings, problems []string) {
-	chosen = settings{mode: config.Mode, spillLimitBytes: config.SpillLimitBytes}
+	chosen = settings{mode: config.Mode, spillLimitBytes: config.SpillLimitBytes, quarantine: config.Quarantine, scan: config.Scan}
 	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
 		if !strings.HasPrefix(key, "oakum.io/") {
 			continue
@@ -52,7 +61,9 @@ func readSettings(pod *corev1.Pod, config Config) (chosen settings, problems []s
 func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 	switch key {
 	case contract.AnnotationMode:
-		return s.readMode(value)
+		if s.mode, s.modeChosen = strings.ToLower(value), true; !slices.Contains(modes, s.mode) {
+			return errors.New("write observe, tolerate or reclaim")
+		}
 	case contract.AnnotationContainers:
 		return s.readContainers(pod, value)
 	case contract.AnnotationMemoryTarget:
@@ -71,9 +82,16 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 	case contract.AnnotationPythonMalloc:
 		s.pythonMalloc, err = parseSwitch(value)
 	case contract.AnnotationQuarantine:
-		var on bool
-		if on, err = parseSwitch(value); on {
-			s.notices = append(s.notices, key+": this version has no quarantine, so the pod is not protected from use after free")
+		s.quarantine, err = parseSwitch(value)
+		s.quarantineChosen = true
+	case contract.AnnotationScan:
+		s.scan, s.scanChosen = strings.ToLower(value), true
+		// YAML reads a bare off as false.
+		if on, isSwitch := contract.ParseSwitch(value); isSwitch && !on {
+			s.scan = scanOff
+		}
+		if !slices.Contains(scans, s.scan) {
+			return errors.New("write auto, request or off")
 		}
 	case contract.AnnotationKillSwitch:
 		_, err = parseSwitch(value)
@@ -85,20 +103,6 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 		return errors.New("there is no such annotation")
 	}
 	return err
-}
-
-func (s *settings) readMode(value string) error {
-	s.modeChosen = true
-	switch mode := strings.ToLower(value); mode {
-	case modeObserve, modeTolerate:
-		s.mode = mode
-	case modeReclaim:
-		s.mode = modeTolerate
-		s.notices = append(s.notices, contract.AnnotationMode+": this version cannot reclaim, so the pod runs in tolerate mode")
-	default:
-		return errors.New("write observe or tolerate")
-	}
-	return nil
 }
 
 func (s *settings) readContainers(pod *corev1.Pod, value string) error {
