@@ -110,6 +110,40 @@ groups:
             {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}), and rising.
           runbook: docs/alerts.md#oakumfragmentationrising
 
+      # A series that is new and above 0 has had its increase before the first scrape.
+      - alert: OakumDoubleFree
+        expr: |
+          max by (cluster, namespace, workload, workload_kind, pod, container) (
+            increase(oakum_double_frees_total[1h]) > 0
+            or (oakum_double_frees_total > 0 unless oakum_double_frees_total offset 1h)
+          )
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A container frees the same memory twice.
+          description: >-
+            Quarantine caught a double free in {{ $labels.namespace }}/{{ $labels.pod }}
+            ({{ $labels.container }}) within the last hour.
+          runbook: docs/alerts.md#oakumdoublefree
+
+      # The counter also catches overflows that begin and end between two readings.
+      - alert: OakumQuarantineNotProtecting
+        expr: |
+          count by (cluster, namespace, workload, workload_kind, pod, container) (
+            oakum_quarantine_processes{state="overflowing"} > 0
+            or rate(oakum_released_unchecked_bytes_total[5m]) > 0
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A container's quarantine no longer protects it from use after free.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) reuses freed memory
+            without checking for pointers to it.
+          runbook: docs/alerts.md#oakumquarantinenotprotecting
+
       # The cause is usually the image, so a workload's pods share one alert.
       - alert: OakumInjectedButInactive
         expr: |

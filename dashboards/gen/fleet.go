@@ -47,7 +47,7 @@ func fleet() *boardBuilder {
 	}
 	killedFirst := soonest("oakum_exhaustion_seconds" + towardsKill)
 
-	return newBoard(fleetUID, "Every container that opted in, worst first.").
+	board := newBoard(fleetUID, "Every container that opted in, worst first.").
 		WithPanel(figure("Active containers", unitCount, "Containers in which the allocator is at work.",
 			`count(`+perContainer(`oakum_container_state{state="active"}`)+`)`)).
 		WithPanel(figure("Leaking containers", unitCount, "Containers with a leak that is growing now. A cache that is still filling counts too.",
@@ -107,4 +107,5 @@ func fleet() *boardBuilder {
 			column{"Containers", unitCount, fmt.Sprintf(
 				`topk(%d, max by (%s, state, reason) (oakum_container_state{state!="active", reason!~"not_running|not_selected"}))`,
 				tableRows, containerLabels)}))
+	return addFleetReachability(board)
 }

@@ -15,7 +15,9 @@ const (
 	// Without a cgroup's limit the forecasts count down to a target, at which nothing is killed.
 	towardsKill = ` and ignoring (source) oakum_exhaustion_limit_bytes{source="cgroup"}`
 
-	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill
+	heldFlat = `(oakum_leak_held_flat_bytes_per_second{} >= oakum_leak_growth_bytes_per_second{})`
+
+	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill + ` unless ` + heldFlat
 
 	faultCost          = `rate(oakum_fault_cost_seconds_total{}[$__rate_interval])`
 	pausedShare        = `rate(oakum_paused_seconds_total{}[$__rate_interval])`

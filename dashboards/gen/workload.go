@@ -11,6 +11,7 @@ func workload() *boardBuilder {
 	addAllPods(board)
 	addOnePod(board)
 	addFragmentation(board)
+	addReachability(board)
 	return board
 }
 

@@ -53,6 +53,7 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_leak_sites", "Call stacks that are leaking.")
 	c.define("oakum_leak_live_bytes", "Live bytes of all leaking call stacks.")
 	c.define("oakum_leak_growth_bytes_per_second", "Growth of all leaking call stacks.")
+	c.define("oakum_leak_held_flat_bytes_per_second", "The part of that growth which reclaim frees, so that it takes no memory.")
 	c.define("oakum_leak_site_live_bytes", "Live bytes of one of the worst leaking sites.", "site")
 	c.define("oakum_leak_site_growth_bytes_per_second", "Growth of one of the worst leaking sites.", "site")
 	c.define("oakum_leak_site_stale_bytes", "Stale bytes of one of the worst leaking sites.", "site")

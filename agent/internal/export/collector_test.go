@@ -54,14 +54,18 @@ func leaking(id, site string) export.Process {
 		CompactionState: shm.CompactionStatePauseSlow, CompactionSavedBytes: 25, CompactedBytes: 26, CompactionMappings: 27,
 		MergedPagesTotal: 28, SplitPagesTotal: 29, PausesTotal: 30, PausesAbandonedTotal: 31, PausedNsTotal: 32e6, LongestPauseNs: 33e5,
 		PlacedSiteCount: 34, HugePagesPromotedTotal: 35, HugePagesDemotedTotal: 36, HugePagesReleasedTotal: 37,
-		PredictionsExactTotal: 38, PredictionsOneOffTotal: 39, PredictionsWrongTotal: 40,
+		PredictionsExactTotal: 38, PredictionsOneOffTotal: 39, PredictionsWrongTotal: 40, LongPausesTotal: 47,
+		ScanState: shm.ScanStateNoHeadroom, ScansTotal: 48, ScansSkippedTotal: 49, ScanCPUNsTotal: 50e6, ProvedUptimeMs: 25000, ScanPauseNs: 51e5,
+		ReachableBytes: 52, UnreachableBytes: 53, ReachableStaleBytes: 54, ReclaimedBytesTotal: 55, ReclaimedObjectsTotal: 56,
+		QuarantineState: shm.QuarantineStateOverflowing, QuarantinedBytes: 57, DanglingBytes: 58, DoubleFreesTotal: 59, ReleasedUncheckedBytesTotal: 60,
 	}
+	snapshot.Sites[0].UnreachableBytes, snapshot.Sites[0].ReachableStaleBytes, snapshot.Sites[0].DanglingBytes = 61, 62, 63
 	snapshot.LifetimeClasses = []shm.LifetimeClass{
 		shm.LifetimeUnknown:   {LiveBytes: 45, PredictedBytes: 46},
 		shm.LifetimeOneSecond: {LiveBytes: 41}, shm.LifetimeImmortal: {LiveBytes: 42, PredictedBytes: 43, HugePageBytes: 44},
 	}
 	reading := export.Summarize(snapshot, func([]uint64) string { return site })
-	reading.Totals.CgroupLimitBytes, reading.Trend.BytesPerSecond = 1300, 5
+	reading.Totals.CgroupLimitBytes, reading.Trend.BytesPerSecond, reading.Leaks.HeldFlatBytesPerSecond = 1300, 5, 64
 	return export.Process{ID: id, Reading: reading}
 }
 
@@ -140,18 +144,41 @@ func TestAFeatureHasSeriesOnlyOnceItIsUsedAndThenKeepsThem(t *testing.T) {
 	}
 }
 
+func TestProofAndDoubleFreesHaveNoSeriesWhileTheyAreNotKnown(t *testing.T) {
+	with := func(totals shm.Totals) string {
+		snapshot := shmtest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
+		totals.UptimeMs = snapshot.Totals.UptimeMs
+		snapshot.Totals = totals
+		return scraper(t)(pod("web", export.Process{Reading: export.Summarize(snapshot, func([]uint64) string { return "grow" })}))
+	}
+	unknown := regexp.MustCompile(`(?m)^oakum_\w*(reachable|proof|double_frees|dangling|quarantine|reclaimed).*`)
+	if got := with(shm.Totals{ScanState: shm.ScanStateNoHeadroom, ScansSkippedTotal: 1}); unknown.MatchString(got) {
+		t.Errorf("with no scan, got %s", unknown.FindString(got))
+	}
+	got := with(shm.Totals{Mode: shm.ModeReclaim, ProvedUptimeMs: 1, QuarantineState: shm.QuarantineStateProtecting})
+	for _, want := range []string{
+		`oakum_unreachable_bytes{pod="web"} 0`, `oakum_leak_site_unreachable_bytes{pod="web",site="grow"} 0`,
+		`oakum_double_frees_total{pod="web"} 0`, `oakum_reclaimed_bytes_total{pod="web"} 0`,
+	} {
+		if !strings.Contains(got, want+"\n") {
+			t.Errorf("after a scan that found nothing, want %s", want)
+		}
+	}
+}
+
 func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 	var groups []export.Group
 	for i := range 1000 {
 		process := leaking(fmt.Sprint(i), fmt.Sprint(i, strings.Repeat("é", 500)))
 		process.Reading.Totals.Mode, process.Reading.Totals.SpillState = shm.Mode(i), shm.SpillState(i)
 		process.Reading.Totals.CompactionState = shm.CompactionState(i)
+		process.Reading.Totals.ScanState, process.Reading.Totals.QuarantineState = shm.ScanState(i), shm.QuarantineState(i)
 		process.Reading.Lifetimes[i%shm.LifetimeCount] = shm.LifetimeClass{LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 1}
 		groups = append(groups, pod("web", process))
 	}
 	scrape := scraper(t)
-	if series := strings.Count(scrape(groups...), "\noakum_"); series != 122 {
-		t.Errorf("got %d series, and the documented bound is 122", series)
+	if series := strings.Count(scrape(groups...), "\noakum_"); series != 170 {
+		t.Errorf("got %d series, and the documented bound is 170", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

@@ -39,11 +39,12 @@ type Reading struct {
 
 // Leak sums leaking sites.
 type Leak struct {
-	Name                 string
-	Sites                int
-	LiveBytes            float64
-	StaleBytes           float64
-	GrowthBytesPerSecond float64
+	Name                   string
+	Sites                  int
+	LiveBytes              float64
+	StaleBytes             float64
+	GrowthBytesPerSecond   float64
+	HeldFlatBytesPerSecond float64 // the part of that which reclaim frees
 	// Proved says that a scan has seen any of them. Until then the two figures after it are not known.
 	Proved              bool
 	UnreachableBytes    float64
@@ -55,6 +56,7 @@ func (l *Leak) add(other Leak) {
 	l.LiveBytes += other.LiveBytes
 	l.StaleBytes += other.StaleBytes
 	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
+	l.HeldFlatBytesPerSecond += other.HeldFlatBytesPerSecond
 	l.Proved = l.Proved || other.Proved
 	l.UnreachableBytes += other.UnreachableBytes
 	l.ReachableStaleBytes += other.ReachableStaleBytes
@@ -77,6 +79,9 @@ func NewReading(snapshot *shm.Snapshot, verdict analyze.Verdict, name func(stack
 			Sites: 1, LiveBytes: float64(found.LiveBytes), StaleBytes: float64(found.StaleBytes),
 			GrowthBytesPerSecond: found.GrowthBytesPerSecond,
 			Proved:               found.Proved, UnreachableBytes: float64(found.UnreachableBytes), ReachableStaleBytes: float64(found.ReachableStaleBytes),
+		}
+		if found.HeldFlat {
+			leak.HeldFlatBytesPerSecond = found.GrowthBytesPerSecond
 		}
 		reading.Leaks.add(leak)
 		if name != nil && rank < MaxLeakSites {

@@ -126,6 +126,9 @@ func (s groupSeries) sendLeaks(overview Overview) {
 	s.gauge("oakum_leak_sites", float64(overview.Leaks.Sites))
 	s.gauge("oakum_leak_live_bytes", overview.Leaks.LiveBytes)
 	s.gauge("oakum_leak_growth_bytes_per_second", overview.Leaks.GrowthBytesPerSecond)
+	if held := overview.Leaks.HeldFlatBytesPerSecond; held > 0 {
+		s.gauge("oakum_leak_held_flat_bytes_per_second", held)
+	}
 	s.gauge("oakum_cyclic_sites", float64(overview.CyclicSites))
 	for _, leak := range overview.Worst {
 		s.gauge("oakum_leak_site_live_bytes", leak.LiveBytes, leak.Name)

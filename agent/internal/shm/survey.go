@@ -14,27 +14,7 @@ func (v Lifetime) Known() bool { return v > LifetimeUnknown && v < LifetimeCount
 // It gives ErrNotReady until there is a survey, which an older allocator never writes, and
 // ErrCorrupt while one is being rewritten. A class that this version lacks becomes LifetimeUnknown.
 func ReadSurvey(segment io.ReaderAt) ([]SiteLifetime, error) {
-	header, err := ReadHeader(segment)
-	if err != nil {
-		return nil, err
-	}
-	buffer := slotBuffers.Get().(*[SlotBytes]byte)
-	defer slotBuffers.Put(buffer)
-	offset := int64(header.FirstSlotOffset) + surveySlot*int64(header.SlotBytes)
-	n, err := readAt(segment, buffer[:sizeOf[SnapshotHeader]()], offset)
-	if err != nil {
-		return nil, err
-	}
-	if decodeRecord[SnapshotHeader](buffer[:n]).Sequence == 0 {
-		return nil, ErrNotReady
-	}
-	var raw []byte
-	for range readAttempts {
-		if raw, err = readSlot(segment, offset, buffer[:header.SlotBytes]); err == nil {
-			return decodeSurvey(raw)
-		}
-	}
-	return nil, err
+	return readLoneSlot(segment, surveySlot, decodeSurvey)
 }
 
 func decodeSurvey(raw []byte) ([]SiteLifetime, error) {

@@ -132,7 +132,7 @@ func TestEveryAlertHasARunbookAndRuleTests(t *testing.T) {
 			t.Errorf("%s has no runbook, or does not point to it", rule.Alert)
 		}
 		var tests []byte
-		for _, name := range []string{"leaks", "costs", "coverage"} {
+		for _, name := range []string{"leaks", "costs", "coverage", "quarantine"} {
 			tests = append(tests, read(t, repository+"alerts/"+name+"_test.yaml")...)
 		}
 		for _, outcome := range []string{`\n +exp_alerts:\n`, `, exp_alerts: \[\]`} {

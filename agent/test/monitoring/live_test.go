@@ -24,9 +24,14 @@ var chosen = map[string]string{"namespace": "default", "workload": "shop", "cont
 // traced matches the metrics that exist only while bpftrace runs, which it does not here.
 var traced = regexp.MustCompile(`oakum_(page_fault\w+|oom_kills_total|agent_untimed_page_faults_total)`)
 
-// madeUp matches the queries that need what withLimit or withLongLife writes in.
-var madeUp = regexp.MustCompile(`oakum_cgroup_|source="cgroup"|state!~"ready\|off"|` +
+// madeUp matches the queries that need what withLimit, withLongLife or withNoHeadroom writes in.
+var madeUp = regexp.MustCompile(`oakum_cgroup_|source="cgroup"|state!~"ready\|off"|state!~"done|` +
 	`oakum_(compaction_(saved|mappings)|compacted|merged|split|pause|longest_pause|placed|huge_pages|predictions|lifetime_(predicted|huge))`)
+
+// scanned matches the queries that need the pod in reclaim mode and under quarantine.
+var scanned = regexp.MustCompile(`oakum_\w*(reachable|proof|scans?_|reclaimed|quarantined|dangling|double_frees|unchecked)`)
+
+var guardedPod = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "guarded"}
 
 var copied = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "limited"}
 
@@ -54,6 +59,9 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	leakyDir := node.addPod(t, "leaky")
 	leaky, capped := start(leakyDir, "512Mi"), start(node.addPod(t, "capped"), "4Mi")
 	start(node.addPod(t, "steady"), "1Gi").Do(t, "grow")
+	guarded := nodetest.StartService(t, append(nodetest.UnderAllocator(t, node.addPod(t, "guarded")), "OAKUM_MODE=reclaim", "OAKUM_QUARANTINE=true"), program)
+	guarded.Do(t, "grow")
+	guarded.Do(t, "misuse")
 	node.addPod(t, "uncovered")
 	doomed := start(node.addPod(t, "doomed"), "1Gi")
 	doomed.Do(t, "grow")
@@ -68,6 +76,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 			if leaks++; leaks <= mostLeaks {
 				leaky.Do(t, "leak")
 				capped.Do(t, "leak")
+				guarded.Do(t, "leak")
 			}
 			return check()
 		})
@@ -81,13 +90,15 @@ func TestAgainstARealPrometheus(t *testing.T) {
 		leakUntilSeen(t, `ALERTS{alertname="OakumLeakGrowing", pod="leaky"} and on (pod) oakum_spilled_bytes > 0`+
 			` and on (pod) oakum_leak_growth_bytes_per_second > 0`)
 	})
-	node.addCopy(t, "limited", leakyDir, withLimit, withLongLife)
+	node.addCopy(t, "limited", leakyDir, withLimit, withLongLife, withNoHeadroom)
 	t.Run("each fault starts its alert", func(t *testing.T) {
 		for _, matchers := range []string{
 			`alertname="OakumExhaustionSoon", pod="limited"`,
 			`alertname="OakumSpillNearCap", pod="capped"`,
 			`alertname="OakumSpillStopped", pod="capped", state="limit_reached"`,
 			`alertname="OakumInjectedButInactive", workload="shop", reason="library_not_loaded"`,
+			`alertname="OakumDoubleFree", pod="guarded"`,
+			`alertname="OakumQuarantineNotProtecting", pod="limited"`,
 		} {
 			leakUntilSeen(t, "ALERTS{"+matchers+"}")
 		}
@@ -130,6 +141,9 @@ func (p prometheus) targetHasData(t *testing.T, query target) error {
 		return p.hasData(t, query, copied)
 	}
 	query.Expr = "(" + query.Expr + `) unless on (pod) oakum_live_bytes{pod="limited"}`
+	if scanned.MatchString(query.Expr) {
+		return p.hasData(t, query, guardedPod)
+	}
 	return p.hasData(t, query, chosen)
 }
 

@@ -62,6 +62,11 @@ func withLongLife(snapshot *shm.Snapshot) {
 	snapshot.LifetimeClasses = []shm.LifetimeClass{shm.LifetimeImmortal: {LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 2 << 20}}
 }
 
+// withNoHeadroom is as if scans were being skipped, and a quarantine overflowing for want of them.
+func withNoHeadroom(snapshot *shm.Snapshot) {
+	snapshot.Totals.ScanState, snapshot.Totals.QuarantineState = shm.ScanStateNoHeadroom, shm.QuarantineStateOverflowing
+}
+
 // addCopy gives a pod the stats of a real process, changed.
 func (n node) addCopy(t *testing.T, name, fromStatsDir string, changes ...func(*shm.Snapshot)) {
 	t.Helper()

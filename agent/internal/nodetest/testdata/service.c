@@ -2,6 +2,7 @@
 //   grow   keep 8 MiB more
 //   leak   keep 256 KiB more
 //   blip   allocate and free one large object: too little to tell its site's lifetime
+//   misuse free one large object twice, and keep pointing to it; only for a quarantine
 //   fork   start a worker that grows, and lives as long as this process
 //   exec   start afresh under the same pid
 #include <signal.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 enum { kObjectBytes = 1024, kLeakObjects = 256, kGrowObjects = 8192, kBlipBytes = 16 << 20 };
+enum { kMisusedBytes = 8 << 20 };
 
 #ifdef OWN_MALLOC
 enum { kHeaderBytes = 16 };
@@ -39,6 +41,14 @@ static void keep(int objects) {
   }
 }
 
+static void* volatile dangling;
+
+static void misuse(void) {
+  dangling = malloc(kMisusedBytes);  // the misused line
+  free(dangling);
+  free(dangling);
+}
+
 static void work(void) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   keep(kGrowObjects);
@@ -57,6 +67,8 @@ int main(int argc, char** argv) {
       keep(kLeakObjects);
     } else if (strcmp(order, "blip\n") == 0) {
       free(last_kept = malloc(kBlipBytes));
+    } else if (strcmp(order, "misuse\n") == 0) {
+      misuse();
     } else if (strcmp(order, "fork\n") == 0 && fork() == 0) {
       work();
     } else if (strcmp(order, "exec\n") == 0) {
