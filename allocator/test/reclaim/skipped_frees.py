@@ -114,14 +114,14 @@ def compare(name: str, options: argparse.Namespace, report: Report) -> list[list
         began = time.monotonic()
         for second in range(1, options.seconds + 1):
             while time.monotonic() < began + second:
-                requests += [side.server.load() for side in sides][0]
+                requests += sum(side.server.load() for side in sides)
             for side in sides:
                 side.look()
             if options.verbose:
-                print(second, *(side.row(name) for side in sides if second > 3), flush=True)
+                print(second, *((side.leaked[-1], side.held[-1]) for side in sides))
         plain, ours = sides
         require(b"oakum: " not in ours.trial.log.read_bytes(), "the library complained")
-        print(f"{name}: {requests} answers from each were right")
+        print(f"{name}: {requests} answers were right")
         growth = ours.growth_per_leaked_byte() / plain.growth_per_leaked_byte()
         report.judge(f"{name}: growth, against glibc's", growth, MOST_GROWTH_RATIO)
         cpu = ours.cpu_seconds[-1] / plain.cpu_seconds[-1]

@@ -1,0 +1,200 @@
+#include "runtime/reclaim.h"
+
+#include "base/bitmap.h"
+#include "policy/reclaim.h"
+#include "runtime/leak_trials.h"
+#include "runtime/ledger.h"
+#include "runtime/proof.h"
+#include "runtime/reclaim_verdict.h"
+#include "runtime/scan_client.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime::reclaim {
+namespace {
+
+using heap::WatchedSpan;
+
+struct State {
+  const os::MemoryGauges* gauges;
+  bool is_allowed;
+  bool has_ripe_suspects;  // the next scan may free them
+  bool has_finished_trial;
+  Millis snapshot_at;
+  uint64_t heap_bytes;
+  uint64_t gross_bytes_at_scan;  // the heap and all that was reclaimed
+  uint64_t reclaimed_bytes;
+  uint64_t reclaimed_objects;
+};
+State state;
+
+struct Presence {
+  bool is_touched;
+  bool is_anonymous;
+};
+
+// The ager has unmapped all of a stale span, and its last look may be a minute old.
+Presence ask_kernel(const WatchedSpan* span) {
+  constexpr size_t kBatch = 256;
+  Presence found{};
+  const size_t pages = span->bytes() / os::page_bytes();
+  for (size_t first = 0; first < pages; first += kBatch) {
+    const uintptr_t start = span->start + first * os::page_bytes();
+    const size_t count = min(pages - first, kBatch);
+    uint64_t entries[kBatch];
+    uint8_t resident[kBatch] = {};
+    const bool is_blind = !state.gauges->read_page_map(start, count, entries);
+    found.is_touched |=
+        is_blind && os::call(SYS_mincore, start, count * os::page_bytes(), resident) != 0;
+    for (size_t page = 0; page < count; ++page) {
+      found.is_touched |=
+          is_blind ? (resident[page] & 1) != 0 : os::MemoryGauges::is_present(entries[page]);
+      found.is_anonymous |= !is_blind && os::MemoryGauges::is_anonymous(entries[page]);
+    }
+  }
+  return found;
+}
+
+// Null unless a watched span starts there. Only the keeper destroys one.
+WatchedSpan* span_starting_at(uintptr_t start) {
+  if (heap::arena::lane_containing(start, heap::kSliceBytes) == nullptr) return nullptr;
+  auto* span = static_cast<WatchedSpan*>(heap::page_map::span_of(start));
+  return span != nullptr && span->start == start ? span : nullptr;
+}
+
+void free_abandoned(WatchedSpan* span, const heap::SlotSet& abandoned) {
+  // Held throughout, so that no new object in a freed slot can become the span's sample.
+  const os::Guard guard(sites::lock);
+  const uint64_t slot_bytes = span->slot_bytes;
+  const size_t timed_offset = span->timed_object.get() - 1;
+  heap::SlotSet freed = abandoned;
+  const size_t objects = span->pool->reclaim(span, freed);
+  if (timed_offset < span->bytes() && test_bit(freed.words, timed_offset / slot_bytes)) {
+    sites::table::remove_sample(span->start + timed_offset);
+    span->timed_object.set(0);
+  }
+  const uint64_t bytes = objects * slot_bytes;
+  auto* site = static_cast<sites::Site*>(span->pool->site);
+  site->losses.reclaimed_bytes += bytes;
+  state.reclaimed_bytes += bytes;
+  state.reclaimed_objects += objects;
+  site->proof.pool_unreachable_bytes = excess(site->proof.pool_unreachable_bytes, bytes);
+  proof::last.unreachable_bytes = excess(proof::last.unreachable_bytes, bytes);
+  proof::last.unreachable_objects = excess(proof::last.unreachable_objects, objects);
+}
+
+void steer_refill(WatchedSpan* span, size_t unreachable_objects) {
+  heap::Pool& pool = *span->pool;
+  const bool may_be_anonymous = unreachable_objects != 0 && pool.stays_shared.get() &&
+                                span->pages.stale == 0 && span->capacity != 1;
+  const policy::RefillFacts facts{
+      .slots = span->capacity,
+      .unreachable_objects = pool.stays_shared.get() ? unreachable_objects : 0,
+      .is_anonymous = may_be_anonymous && ask_kernel(span).is_anonymous,
+      .pool_live_bytes = pool.tally.live_bytes.get(),
+      .pool_hole_bytes = pool.tally.resident_hole_bytes(),
+      .pool_unreachable_bytes =
+          static_cast<const sites::Site*>(pool.site)->proof.pool_unreachable_bytes};
+  pool.set_refill(span, policy::refill_for(span->refill, facts));
+}
+
+void receive(const void* record, size_t bytes) {
+  if (!state.is_allowed || bytes < sizeof(SpanVerdict)) return;
+  const auto* verdict = static_cast<const SpanVerdict*>(record);
+  WatchedSpan* span = span_starting_at(verdict->start);
+  if (span == nullptr || bytes != sizeof *verdict + 2 * span->bitmap_bytes()) return;
+  const auto* bitmaps = reinterpret_cast<const char*>(verdict + 1);
+  heap::SlotSet unreachable{};
+  heap::SlotSet abandoned{};
+  __builtin_memcpy(unreachable.words, bitmaps, span->bitmap_bytes());
+  __builtin_memcpy(abandoned.words, bitmaps + span->bitmap_bytes(), span->bitmap_bytes());
+
+  const bool may_free = is_eligible(span, os::monotonic_ms());
+  if (may_free && find_bit(abandoned.words, 0, span->capacity, true) != span->capacity &&
+      !ask_kernel(span).is_touched) {
+    free_abandoned(span, abandoned);
+  }
+  const bool had_suspects = span->suspects != nullptr;
+  const size_t unreachable_objects = span->pool->suspect(span, unreachable);
+  state.has_ripe_suspects |= may_free && !had_suspects && span->suspects != nullptr;
+  steer_refill(span, unreachable_objects);
+}
+
+ScanNeed need(Millis now, const ScanHistory& history) {
+  if (!state.is_allowed || now < state.snapshot_at + policy::scan_gap(settings.stale_after)) {
+    return ScanNeed::kNone;
+  }
+  const policy::ReclaimPace pace{
+      .heap_bytes = state.heap_bytes,
+      .reachable_bytes = proof::last.reachable_bytes,
+      .grown_bytes = excess(state.heap_bytes + state.reclaimed_bytes, state.gross_bytes_at_scan),
+      .awaits_verdict = state.has_ripe_suspects || state.has_finished_trial,
+      .since_last_scan = excess(now, history.last_ended_at),
+      .last_cost_ns = history.last_cost_ns};
+  return policy::wants_reclaim_scan(pace) ? ScanNeed::kWanted : ScanNeed::kJoin;
+}
+
+bool before_snapshot(Millis) {
+  heap::Pool::snapshots.add(1);
+  state.snapshot_at = os::monotonic_ms();
+  state.has_ripe_suspects = false;
+  return false;
+}
+
+void judge(scan::Marker& marker, scan::VerdictWriter& verdict) {
+  write_verdict(marker, verdict, state.snapshot_at);
+}
+
+uint64_t measure_heap() {
+  uint64_t bytes = service::fast_heap_bytes();
+  for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+    bytes += pool->tally.live_bytes.get();
+  }
+  return bytes;
+}
+
+void finish(abi::ScanState outcome, Millis now) {
+  if (outcome != abi::ScanState::kDone || !state.is_allowed) return;
+  state.heap_bytes = measure_heap();
+  state.gross_bytes_at_scan = state.heap_bytes + state.reclaimed_bytes;
+  const os::Guard guard(sites::lock);
+  leak_trials::take_proof(now);
+}
+
+constexpr ScanClient kClient{.need = need,
+                             .before_snapshot = before_snapshot,
+                             .after_snapshot = nullptr,
+                             .judge = judge,
+                             .receive = receive,
+                             .finish = finish,
+                             .changes_marks = true};
+
+}  // namespace
+
+void prepare(const os::MemoryGauges& gauges) {
+  if (settings.mode != abi::Mode::kReclaim) return;
+  state = {};
+  state.gauges = &gauges;
+  enlist_for_scans(kClient);
+  // A forked child counts only what it reclaims itself.
+  const os::Guard guard(sites::lock);
+  for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    policy::forget_reclaimed(site->losses);
+  }
+}
+
+void review(Millis now, bool is_allowed) {
+  if (settings.mode != abi::Mode::kReclaim) return;
+  state.is_allowed = is_allowed;
+  state.heap_bytes = measure_heap();
+  const os::Guard guard(sites::lock);
+  state.has_finished_trial = leak_trials::review(now, is_allowed);
+}
+
+void describe(abi::Totals& totals) {
+  totals.reclaimed_bytes_total = state.reclaimed_bytes;
+  totals.reclaimed_objects_total = state.reclaimed_objects;
+}
+
+}  // namespace oakum::runtime::reclaim
