@@ -2,7 +2,7 @@
 PAUSE_TEST := allocator/test/pause
 PAUSE_BUILD := $(BUILD)/test/glibc/pause
 PAUSE_SOURCES := $(wildcard allocator/src/os/pause*.cc) \
-	$(addprefix allocator/src/,entry/pause_notes.cc os/memory.cc os/symbols.cc)
+	$(addprefix allocator/src/,entry/pause_notes.cc os/memory.cc os/own_memory.cc os/symbols.cc)
 PAUSE_TESTS := $(addprefix $(PAUSE_BUILD)/,confinement races tracer waits)
 
 .PHONY: test-pause bench-pause

@@ -47,7 +47,7 @@ struct SavedSpan {
   uint64_t slot_bytes;
   uint64_t site_id;  // 0 in the fast heap, where only samples have a site
   uint32_t slot_count;
-  uint32_t reserved;
+  uint32_t busy_kib;  // in a span with one slot, which is stale: the part of it that is not
 };
 
 // A bit for each slot, lowest first.

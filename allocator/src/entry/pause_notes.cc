@@ -1,4 +1,4 @@
-// Calls that are passed on unchanged, after noting what a pause needs to know of them.
+// Calls that are passed on unchanged, after noting what a pause or a scan needs to know of them.
 #include "os/pause_notes.h"
 
 #include <time.h>
@@ -13,6 +13,10 @@ constinit Next<int(int, void*, int, int)> next_epoll_wait("epoll_wait");
 constinit Next<int(int, void*, int, int, const void*)> next_epoll_pwait("epoll_pwait");
 constinit Next<int(int, int, int, const void*, socklen_t)> next_setsockopt("setsockopt");
 constinit Next<int(int, ...)> next_prctl("prctl");
+constinit Next<int(const void*, void*)> next_sigaltstack("sigaltstack");
+
+// A program need not keep what it has given to the kernel, so this does it, where a scan will look.
+OAKUM_THREAD_LOCAL void* volatile signal_stack;
 
 template <typename Wait>
 int with_noted_deadline(const void* events, int timeout_ms, Wait wait) {
@@ -46,6 +50,12 @@ OAKUM_INTERPOSE(int, setsockopt, int socket, int level, int name, const void* va
                 socklen_t bytes) {
   os::pause::note_socket_option(level, name);
   return next_setsockopt.get()(socket, level, name, value, bytes);
+}
+
+OAKUM_INTERPOSE(int, sigaltstack, void* const* stack, void* previous) {
+  const int result = next_sigaltstack.get()(stack, previous);
+  if (result == 0 && stack != nullptr) signal_stack = *stack;  // its first field is its base
+  return result;
 }
 
 OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {

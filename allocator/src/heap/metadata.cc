@@ -1,6 +1,6 @@
 #include "heap/metadata.h"
 
-#include "os/memory.h"
+#include "os/own_memory.h"
 
 namespace oakum::heap::metadata {
 
@@ -21,16 +21,10 @@ uintptr_t block_next;
 uintptr_t block_end;
 Published<size_t> carved_bytes;
 
-uintptr_t map_table(size_t bytes) {
-  const uintptr_t table = os::map_anonymous(bytes);
-  if (table != 0) os::advise(table, bytes, MADV_NOHUGEPAGE);
-  return table;
-}
-
 }  // namespace
 
 void* allocate(size_t bytes) {
-  if (bytes > kMaxRecordBytes) return pointer_to(map_table(bytes));
+  if (bytes > kMaxRecordBytes) return pointer_to(os::own_memory::map(bytes));
   bytes = round_up(bytes, kStepBytes);
   const os::Guard guard(lock);
   if (FreeRecord* record = free_records[bytes / kStepBytes]) {
@@ -39,7 +33,7 @@ void* allocate(size_t bytes) {
   }
   uintptr_t start = round_up(block_next, bytes % 64 == 0 ? 64 : kStepBytes);
   if (start + bytes > block_end) {
-    start = map_table(kBlockBytes);
+    start = os::own_memory::map(kBlockBytes);
     if (start == 0) return nullptr;
     block_end = start + kBlockBytes;
   }
@@ -49,7 +43,7 @@ void* allocate(size_t bytes) {
 }
 
 void release(void* record, size_t bytes) {
-  if (bytes > kMaxRecordBytes) return os::unmap(address_of(record), bytes);
+  if (bytes > kMaxRecordBytes) return os::own_memory::unmap(address_of(record), bytes);
   const os::Guard guard(lock);
   FreeRecord*& head = free_records[round_up(bytes, kStepBytes) / kStepBytes];
   head = new (record) FreeRecord{head};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dirent.h>
 #include <fcntl.h>
 
 #include "base/text.h"
@@ -42,9 +43,9 @@ class File {
     return {buffer, static_cast<size_t>(max(read_at(buffer, Capacity, 0), 0L))};
   }
 
-  // Visits each line. The end of a line longer than the buffer is dropped.
+  // Visits each line. The end of a line longer than the buffer is dropped. False after an error.
   template <typename Visit>
-  void for_each_line(Visit visit) const {
+  bool for_each_line(Visit visit) const {
     char buffer[8192] = {};
     size_t held = 0;
     long count = 0;
@@ -60,6 +61,20 @@ class File {
           break;
         }
         visit(line);
+      }
+    }
+    return count == 0;
+  }
+
+  // Visits the name of each entry in a folder.
+  template <typename Visit>
+  void for_each_entry(Visit visit) const {
+    alignas(dirent64) char buffer[4096] = {};
+    for (long bytes = 0; (bytes = call(SYS_getdents64, number(), buffer, sizeof buffer)) > 0;) {
+      for (long offset = 0; offset < bytes;) {
+        const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
+        offset += entry->d_reclen;
+        visit(static_cast<const char*>(entry->d_name));
       }
     }
   }

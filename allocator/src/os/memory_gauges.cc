@@ -70,6 +70,11 @@ bool MemoryGauges::has_locked_or_pinned_pages() const {
          kib_field(status, "VmLck:") + kib_field(status, "VmPin:") != 0;
 }
 
+bool MemoryGauges::has_pinned_pages() const {
+  char buffer[4096] = {};
+  return kib_field(status_.read(buffer), "VmPin:") != 0;
+}
+
 bool MemoryGauges::proportional(ProcessMemory& memory) const {
   char buffer[2048] = {};
   const View rollup = rollup_.read(buffer);

@@ -39,6 +39,7 @@ class MemoryGauges {
 
   // Also true if the kernel will not say.
   bool has_locked_or_pinned_pages() const;
+  bool has_pinned_pages() const;
 
  private:
   bool open_cgroup(View root, View group);

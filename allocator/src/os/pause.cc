@@ -5,12 +5,13 @@
 #include <linux/futex.h>
 #include <linux/sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "os/clone.h"
+#include "os/helper_process.h"
 #include "os/memory.h"
+#include "os/own_memory.h"
 #include "os/pause_hold.h"
 #include "os/pause_permission.h"
 
@@ -23,7 +24,6 @@ constexpr size_t kTracerGuardBytes = 64 * kKiB;
 constexpr size_t kTracerStackBytes = 160 * kKiB;
 constexpr Millis kWatchEvery = 100;
 constexpr Millis kLongestStall = kSecond;
-constexpr int kCallerHasGone = 64;  // the last real-time signal
 
 // The kernel writes kGone when the tracer ends.
 enum Stage : uint32_t { kGone, kUninvited, kBusy, kAwaitingStragglers };
@@ -56,29 +56,10 @@ void change_stage(uint32_t from, Stage to) {
   call(SYS_futex, &errand->stage, FUTEX_WAKE, 1);
 }
 
-void set_handler(int signal, void (*handler)(int)) {
-  constexpr uint64_t kHasRestorer = 0x0400'0000;  // required, though the handler never returns
-  const struct {
-    void (*handler)(int);
-    uint64_t flags;
-    void (*restorer)(int);
-    SignalSet mask;
-  } action{handler, kHasRestorer, handler, ~SignalSet{0}};
-  call(SYS_rt_sigaction, signal, &action, 0, sizeof action.mask);
-}
-
-// The tracer is born with all signals blocked, so none of the program's handlers can run in it.
 // False if the caller has gone already.
 bool set_up_tracer() {
-  call(SYS_prctl, PR_SET_NAME, "oakum-pause");
-  call(SYS_setpgid, 0, 0);        // out of reach of job control
-  set_handler(SIGCHLD, SIG_DFL);  // were it ignored, no stop would be announced
-  // Not SIGKILL: whoever adopts the tracer may take a violent death for a crash, as PostgreSQL
-  // does.
-  set_handler(kCallerHasGone, [](int) { call(SYS_exit, 0); });
-  const SignalSet wanted = SignalSet{1} << (kCallerHasGone - 1);
-  call(SYS_rt_sigprocmask, SIG_UNBLOCK, &wanted, 0, sizeof wanted);
-  call(SYS_prctl, PR_SET_PDEATHSIG, kCallerHasGone);
+  helper_process::begin("oakum-pause");
+  helper_process::set_handler(SIGCHLD, SIG_DFL);  // were it ignored, no stop would be announced
   do {
     if (call(SYS_tgkill, errand->scope.process, errand->scope.caller, 0) != 0) return false;
     await_change_of_stage(kUninvited, kWatchEvery);
@@ -115,9 +96,8 @@ void tracer_main() {
 bool map_errand() {
   if (errand != nullptr) return true;
   const size_t bytes = kTracerGuardBytes + kTracerStackBytes + sizeof(Errand);
-  const uintptr_t start = map_anonymous(bytes);
+  const uintptr_t start = own_memory::map(bytes);
   if (start == 0) return false;
-  advise(start, bytes, MADV_NOHUGEPAGE);
   call(SYS_mprotect, start, kTracerGuardBytes, PROT_NONE);
   errand = pointer_to<Errand>(start + kTracerGuardBytes + kTracerStackBytes);
   return true;
@@ -181,6 +161,12 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
   return {errand->verdict.outcome, errand->verdict.reason, errand->hold.stood_still_ns()};
 }
 
+int first_held_thread() { return errand->hold.first_stopped_thread(); }
+
+bool for_each_register(void (*visit)(void*, uint64_t), void* context) {
+  return errand->hold.for_each_register(visit, context);
+}
+
 void tidy() {
   if (tracer_id != 0 && tracer_parent != process_id()) tracer_id = 0;  // we are a forked child
   if (tracer_id == 0) return;
@@ -201,6 +187,9 @@ void tidy() {
 Result run(Work /*work*/, void* /*context*/, int /*spared_thread*/, Millis /*patience*/) {
   return {Outcome::kForbidden, "calls cannot be resumed exactly on arm64", 0};
 }
+
+int first_held_thread() { return 0; }
+bool for_each_register(void (* /*visit*/)(void*, uint64_t), void* /*context*/) { return false; }
 
 void tidy() {}
 

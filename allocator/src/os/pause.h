@@ -31,6 +31,12 @@ using Work = void (*)(void* context);
 // them, and runs `work`. For one thread only, which has all signals blocked.
 Result run(Work work, void* context, int spared_thread, Millis patience = 50);
 
+// For the work: a thread that is held and has not ended, which is the main one if it can be.
+int first_held_thread();
+// For the work: visits each word in the held threads' registers that is not zero, those for vectors
+// included. False if some could not be read.
+bool for_each_register(void (*visit)(void* context, uint64_t word), void* context);
+
 // After kSlow the task stays until the last thread has answered. Call this now and then, from the
 // same thread, to collect it. It makes no system call when there is none.
 void tidy();

@@ -1,9 +1,10 @@
 #include "os/pause_hold.h"
 
-#include <dirent.h>
+#include <elf.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "os/clock.h"
@@ -69,17 +70,10 @@ Verdict Hold::stop_all(const Scope& scope) {
 Verdict Hold::find_new_threads() {
   File folder = File::open(task_folder(scope_.process).c_str(), O_RDONLY | O_DIRECTORY);
   Verdict verdict = folder.is_open() ? Verdict{} : kNotAllowed;
-  alignas(dirent64) char buffer[4096] = {};
-  long bytes = 0;
-  while (!verdict.refuses() &&
-         (bytes = call(SYS_getdents64, folder.number(), buffer, sizeof buffer)) > 0) {
-    for (long offset = 0; offset < bytes && !verdict.refuses();) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
-      offset += entry->d_reclen;
-      if (const uint64_t id = View(entry->d_name).take_number())
-        verdict = admit(static_cast<int>(id));
-    }
-  }
+  folder.for_each_entry([&](View name) {
+    const auto id = static_cast<int>(name.take_number());
+    if (id != 0 && !verdict.refuses()) verdict = admit(id);
+  });
   folder.close();
   return verdict;
 }
@@ -189,6 +183,32 @@ bool Hold::holds_every_thread() const {
   call(SYS_newfstatat, AT_FDCWD, task_folder(scope_.process).c_str(), &folder, 0);
   const size_t ours = spared_thread_exists_ ? 2 : 1;
   return folder.st_nlink == 2 + ours + count_;
+}
+
+int Hold::first_stopped_thread() const {
+  for (size_t index = 0; index < count_; ++index) {
+    if (threads_[index].state == State::kStopped) return threads_[index].thread.id;
+  }
+  return 0;
+}
+
+// The first set has the bases of fs and gs too. A processor without XSAVE has only the last.
+bool Hold::for_each_register(void (*visit)(void*, uint64_t), void* context) const {
+  uint64_t words[2048] = {};
+  for (size_t index = 0; index < count_; ++index) {
+    if (threads_[index].state != State::kStopped) continue;
+    const auto read_set = [&](int set) {
+      iovec filled{words, sizeof words};
+      if (call(SYS_ptrace, PTRACE_GETREGSET, threads_[index].thread.id, set, &filled) != 0)
+        return false;
+      for (size_t word = 0; word < filled.iov_len / sizeof *words; ++word) {
+        if (words[word] != 0) visit(context, words[word]);
+      }
+      return true;
+    };
+    if (!read_set(NT_PRSTATUS) || !(read_set(NT_X86_XSTATE) || read_set(NT_PRFPREG))) return false;
+  }
+  return true;
 }
 
 void Hold::ready(Held& held, bool takes_shared_signal) {

@@ -33,6 +33,9 @@ class Hold {
   uint64_t stood_still_ns() const;
   void forget() { began_ns_ = ended_ns_ = 0; }
 
+  int first_stopped_thread() const;
+  bool for_each_register(void (*visit)(void*, uint64_t), void* context) const;
+
   // The last thing before the tracer ends.
   void prepare_release();
 

@@ -24,6 +24,7 @@ bool every_call_is_allowed() {
       {SYS_ptrace, PTRACE_INTERRUPT},
       {SYS_ptrace, kGetRegisters},
       {SYS_ptrace, kSetRegisters},
+      {SYS_ptrace, PTRACE_GETREGSET},
       {SYS_ptrace, PTRACE_PEEKSIGINFO},
       {SYS_ptrace, PTRACE_CONT},
       {SYS_ptrace, PTRACE_DETACH},
@@ -93,6 +94,24 @@ const char* obstacle_to_tracing(const ThreadStatus& caller) {
   if (notes.shares_memory.get()) return "another process may share the program's memory";
   if (const char* obstacle = obstacle_in_filters(caller.filter_count())) return obstacle;
   return call(SYS_prctl, PR_GET_DUMPABLE) == 1 ? nullptr : "the process is not dumpable";
+}
+
+bool may_start_process() {
+  const ThreadStatus caller(process_id(), static_cast<int>(call(SYS_gettid)));
+  if (!caller.is_complete() || caller.has_ended() || notes.shares_memory.get()) return false;
+  obstacle_in_filters(caller.filter_count());
+  return !notes.installed_filter.get() && probe_result != Probe::kNotRun &&
+         caller.filter_count() == probed_filter_count;
+}
+
+// A parent with as many filters has forked under them. One that cannot be seen is a container's
+// runtime, whose filter must serve any program.
+bool new_process_is_surely_allowed() {
+  const auto parent = static_cast<int>(call(SYS_getppid));
+  if (probe_result != Probe::kNotRun || parent == 0) return true;
+  const uint64_t count =
+      ThreadStatus(process_id(), static_cast<int>(call(SYS_gettid))).filter_count();
+  return count == 0 || count == ThreadStatus(parent, parent).filter_count();
 }
 
 void invite_tracer(int tracer) {

@@ -16,6 +16,7 @@ struct SpillStatus {
 class SpillFile {
  public:
   SpillStatus open(const char* directory);
+  void close() { file_.close(); }
   bool is_open() const { return file_.is_open(); }
   int number() const { return file_.number(); }
 

@@ -4,10 +4,13 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include <initializer_list>
+
 #include "os/clone.h"
 #include "os/file.h"
 #include "os/lock.h"
 #include "os/memory.h"
+#include "os/own_memory.h"
 
 namespace oakum::os {
 
@@ -32,9 +35,8 @@ bool RawThread::start(Body body) {
   const size_t tls_side = round_up(max(distance, -distance), 64 * kKiB) + 64 * kKiB;
   const size_t total = kGuardBytes + kStackBytes + 2 * tls_side;
   if (stack_ == 0) {
-    stack_ = map_anonymous(total);
+    stack_ = own_memory::map(total);
     if (stack_ == 0) return false;
-    advise(stack_, total, MADV_NOHUGEPAGE);
     call(SYS_mprotect, stack_, kGuardBytes, PROT_NONE);
   }
   const uintptr_t stack_top = stack_ + kGuardBytes + kStackBytes;
@@ -59,6 +61,15 @@ void RawThread::join() {
 }
 
 void name_this_thread(const char* name) { call(SYS_prctl, PR_SET_NAME, name); }
+
+void close_all_but(int one, int other) {
+  int first = 3;
+  for (const int kept : {min(one, other), max(one, other)}) {
+    if (kept > first) call(kCloseRange, first, kept - 1, 0);
+    first = max(first, kept + 1);
+  }
+  call(kCloseRange, first, ~0U, 0);
+}
 
 long leave_descriptor_table() {
   if (const long result = call(kCloseRange, 0, ~0U, kCloseRangeUnshare)) return result;

@@ -30,5 +30,7 @@ void name_this_thread(const char* name);
 // can then neither see our descriptors nor close them, and we can never write to one of its files.
 // Returns 0 or -errno.
 long leave_descriptor_table();
+// In a copy of that table. Either may be -1.
+void close_all_but(int one, int other);
 
 }  // namespace oakum::os

@@ -131,7 +131,8 @@ Millis Ager::visit_lane(Lane& lane) {
     closed = lane.state.get() == Lane::kClosed || is_inherited(lane);
   }
   Ledger* ledger = catch_up(lane, conditions_.now);
-  if (closed && (ledger == nullptr || ledger->finished_count == ledger->slice_count)) {
+  const size_t lent = ledger != nullptr ? ledger->lent_slices : 0;
+  if (closed && lent == 0 && (ledger == nullptr || ledger->finished_count == ledger->slice_count)) {
     auto* unused = static_cast<Ledger*>(lane.ledger);
     arena::retire(lane);
     if (unused != nullptr) heap::metadata::destroy(unused);
@@ -139,7 +140,8 @@ Millis Ager::visit_lane(Lane& lane) {
   }
 
   Millis next = os::kForever;
-  for (size_t index = 0; ledger != nullptr && index < ledger->group_count(); ++index) {
+  for (size_t index = (lent + kGroupSlices - 1) / kGroupSlices;
+       ledger != nullptr && index < ledger->group_count(); ++index) {
     const GroupRecord& group = ledger->groups[index];
     const auto time_left = [&] {
       const Millis hurried = max(round_.evict_after / 4, kShortestRound - 10);

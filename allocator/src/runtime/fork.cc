@@ -46,18 +46,6 @@ void for_each_lock(Visit visit) {
   }
 }
 
-void lock_all() {
-  for_each_lock([](os::Lock& lock) { lock.lock(); });
-}
-
-// sites::lock goes last, because it is what keeps the list of pools as it was.
-void unlock_all() {
-  for_each_lock([](os::Lock& lock) {
-    if (&lock != &sites::lock) lock.unlock();
-  });
-  sites::lock.unlock();
-}
-
 void enter_stage(Stage next) {
   stage.store(next, kRelease);
   stage_bell.ring();
@@ -69,13 +57,13 @@ void await_stage(Stage wanted) {
 
 // The keeper does this part because only it has the spill file's descriptor.
 void hold_still_for_fork(void*) {
-  lock_all();
+  lock_allocator();
   stayed_shared = !privatize_for_fork();
   const bool shares_file = disk::file_bytes() != 0;
   if (shares_file) keeper::relatives().before_fork();
   enter_stage(kKeeperHoldsLocks);
   await_stage(kForked);
-  unlock_all();
+  unlock_allocator();
   keeper::relatives().after_fork();
 }
 
@@ -100,6 +88,18 @@ bool was_unprepared() {
 
 }  // namespace
 
+void lock_allocator() {
+  for_each_lock([](os::Lock& lock) { lock.lock(); });
+}
+
+// sites::lock goes last, because it is what keeps the list of pools as it was.
+void unlock_allocator() {
+  for_each_lock([](os::Lock& lock) {
+    if (&lock != &sites::lock) lock.unlock();
+  });
+  sites::lock.unlock();
+}
+
 void before_fork() {
   if (os::locks_entered != 0 || !service::is_own_process()) {
     ++unprepared_forks;
@@ -107,7 +107,7 @@ void before_fork() {
   }
   ++os::locks_entered;
   service::lock.lock();
-  if (!service::running()) return lock_all();
+  if (!service::running()) return lock_allocator();
   service::post(hold_still_for_fork);
   await_stage(kKeeperHoldsLocks);
   if (stayed_shared) os::warn("out of mappings: part of the heap is read-only in the forked child");
@@ -119,7 +119,7 @@ void after_fork_in_parent() {
     enter_stage(kForked);
     service::wait_for_task();
   } else {
-    unlock_all();
+    unlock_allocator();
   }
   leave_fork();
 }
@@ -132,7 +132,7 @@ void after_fork_in_child() {
   heap::registry::orphan_all_but(this_thread);
   service::forget_in_child();
   quarantine::forget_in_child();
-  unlock_all();
+  unlock_allocator();
   leave_fork();
 }
 
@@ -143,9 +143,9 @@ void withdraw_from_file(size_t largest_bytes) {
   largest.set(min(largest.get(), largest_bytes));
   if (!service::running()) return;
   service::post([](void*) {
-    lock_all();
+    lock_allocator();
     privatize_for_fork();
-    unlock_all();
+    unlock_allocator();
   });
   service::wait_for_task();
 }
@@ -153,13 +153,14 @@ void withdraw_from_file(size_t largest_bytes) {
 void stop_service() {
   if (!service::running()) return;
   service::post([](void*) {
+    keeper::stop_scan();
     disk::stop();
-    lock_all();
+    lock_allocator();
     service::switches.get()->routing.set(false);
     privatize_for_fork();
     leave_spill_file();
     heap::arena::refusing.set(true);
-    unlock_all();
+    unlock_allocator();
     service::stop_after_task();
   });
   service::join();

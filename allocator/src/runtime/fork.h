@@ -11,6 +11,10 @@ void before_fork();
 void after_fork_in_parent();
 void after_fork_in_child();
 
+// Every lock but the service's, in order.
+void lock_allocator();
+void unlock_allocator();
+
 // Makes every watched object private, and keeps new ones over `largest_bytes` in the fast heap.
 void withdraw_from_file(size_t largest_bytes = ~size_t{0});
 

@@ -3,6 +3,7 @@
 #include "heap/metadata.h"
 #include "os/fork_watch.h"
 #include "os/memory.h"
+#include "os/own_memory.h"
 #include "runtime/settings.h"
 
 namespace oakum::runtime::images {
@@ -36,6 +37,7 @@ bool map_view(Image& image, int protection, int flags) {
   const long view = os::call(SYS_mmap, 0, bytes_of(image), protection, MAP_SHARED | flags,
                              descriptor_of(image), image.file_offset);
   image.view = os::failed(view) ? 0 : view;
+  if (image.view != 0) os::own_memory::adopt(image.view, bytes_of(image));
   return image.view != 0;
 }
 
@@ -54,7 +56,7 @@ bool place_in_memory(Image& image) {
 }
 
 void drop_draft(Image& image) {
-  if (image.draft != 0) os::unmap(image.draft, bytes_of(image));
+  if (image.draft != 0) os::own_memory::unmap(image.draft, bytes_of(image));
   image.draft = 0;
 }
 
@@ -132,7 +134,7 @@ bool tidy(Image& image, bool relatives_may_read) {
 
 void destroy(Image* image) {
   drop_draft(*image);
-  if (image->view != 0) os::unmap(image->view, bytes_of(*image));
+  if (image->view != 0) os::own_memory::unmap(image->view, bytes_of(*image));
   heap::metadata::release(image->readers, round_up(image->pages * sizeof(uint16_t), kKiB));
   heap::metadata::destroy(image);
 }
@@ -167,7 +169,7 @@ Image* create(size_t pages, bool may_use_disk) {
   image->file_offset = files->next_offset;
   if (may_use_disk && disk::status().ok() &&
       disk::file_bytes() + bytes_of(*image) <= settings.spill_limit_bytes) {
-    image->draft = os::map_anonymous(bytes_of(*image));
+    image->draft = os::own_memory::map(bytes_of(*image));
   }
   image->on_disk = image->draft != 0;
   if (!image->on_disk && !place_in_memory(*image)) {

@@ -11,7 +11,9 @@
 #include "runtime/placement.h"
 #include "runtime/pressure.h"
 #include "runtime/publisher.h"
+#include "runtime/reclaim.h"
 #include "runtime/sampling.h"
+#include "runtime/scanner.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
 #include "sites/site_table.h"
@@ -45,6 +47,7 @@ class Keeper {
     apply_mode();
     service::switches.get()->sampling.set(maps_.is_open());
     if (publisher != nullptr) publisher->start(now);
+    reclaim::prepare(gauges_);
   }
 
   void run() {
@@ -56,8 +59,10 @@ class Keeper {
       // The bell may bring a round forward, but not so far that rounds take over.
       if (now >= last_round_ + kShortestRound) run_round(now);
       const Millis due = last_round_ == now ? next_round_ : last_round_ + kShortestRound;
-      heap::arena::keeper_bell.wait(ticket, excess(due, os::monotonic_ms()));
+      const Millis scanner_rest = scanner_.run(os::monotonic_ms());
+      heap::arena::keeper_bell.wait(ticket, min(scanner_rest, excess(due, os::monotonic_ms())));
     }
+    stop_scan();
     disk::stop();
   }
 
@@ -65,6 +70,7 @@ class Keeper {
     if (status.field("Uid:").empty() || status.field("State:").trimmed().starts_with("Z")) return;
     const os::Credentials wanted = os::Credentials::from_status(status);
     if (!os::Credentials::of_this_thread().exceed(wanted) || wanted.user == failed_user_) return;
+    stop_scan();
     // Restarted, the disk thread inherits what this one is left with.
     const bool had_disk = disk::started();
     disk::stop();
@@ -76,6 +82,8 @@ class Keeper {
     if (os::Credentials::of_this_thread().exceed(wanted)) failed_user_ = wanted.user;
     if (had_disk) disk::start(false);
   }
+
+  void stop_scan() { scanner_.stop(); }
 
   View read_main_status() { return main_status_.read(status_buffer_); }
   bool tolerating() const {
@@ -129,6 +137,8 @@ class Keeper {
     is_last_thread_ = status.field("State:").trimmed().starts_with("Z") &&
                       status.field("Threads:").take_number() == (disk::started() ? 3 : 2);
     apply_mode();
+    if (publisher != nullptr) scanner_.review(now, tolerating(), publisher->read_scan_request());
+    reclaim::review(now, tolerating());
     sampling::review_sites(now, service::switches.get()->routing.get());
     placement::review(now, tolerating() && !service::memory_is_locked.get());
     Ager::reap(false);
@@ -184,7 +194,9 @@ class Keeper {
 
   void publish(Millis now) {
     abi::Totals totals{};
-    pressure_.describe(now, totals);
+    pressure_.describe(now, scanner_.has_snapshot(), totals);
+    scanner_.describe(totals);
+    reclaim::describe(totals);
     compactor_.describe(totals);
     set_patience();
     totals.mode = tolerating() ? settings.mode : abi::Mode::kObserve;
@@ -212,6 +224,7 @@ class Keeper {
   Pressure pressure_{gauges_};
   Ager ager_{gauges_, relatives};
   Compactor compactor_{gauges_};
+  Scanner scanner_{gauges_, pressure_};
   os::File main_status_;
   os::File maps_;
   os::File scratch_;
@@ -253,6 +266,8 @@ void prepare_to_lose_privilege() {
 }
 
 void follow_credentials() { the_keeper->follow_credentials(the_keeper->read_main_status()); }
+
+void stop_scan() { the_keeper->stop_scan(); }
 
 os::Relatives& relatives() { return the_keeper->relatives; }
 

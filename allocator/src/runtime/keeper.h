@@ -14,6 +14,8 @@ void run();
 void prepare_to_lose_privilege();
 void follow_credentials();
 
+void stop_scan();
+
 os::Relatives& relatives();
 
 }  // namespace oakum::runtime::keeper

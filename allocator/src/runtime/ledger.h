@@ -55,6 +55,7 @@ struct Ledger {
   size_t slice_count;
   size_t finished_count;
   size_t forked_slices;  // a relative may map the file under the slices before this one
+  size_t lent_slices;    // a scan has those before this one, so they are not aged; see loans.h
   uint64_t cache_pages;
   GroupRecord groups[kMaxSlices / kGroupSlices];
   SliceRecord slices[kMaxSlices];

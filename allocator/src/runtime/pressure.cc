@@ -1,6 +1,7 @@
 #include "runtime/pressure.h"
 
 #include "policy/pace.h"
+#include "policy/scanning.h"
 #include "runtime/ager.h"
 #include "runtime/images.h"
 #include "runtime/service.h"
@@ -50,12 +51,25 @@ Pressure::Room Pressure::room() const {
   if (settings.memory_target_bytes != 0) {
     return {settings.memory_target_bytes, footprint_of(process_memory(), cache_bytes())};
   }
+  const Room group = cgroup_use();
+  return {cgroup_target(group.target_bytes), group.usage_bytes};
+}
+
+Pressure::Room Pressure::cgroup_use() const {
   if (!has_cgroup_limit_) return {};
   // Any program that reads files fills its cgroup with clean cache, which is no pressure.
   const os::CgroupMemory group = gauges_.cgroup();
   const uint64_t held_cache_bytes = max(group.mapped_or_dirty_cache_bytes, cache_bytes());
-  return {cgroup_target(group.limit_bytes), excess(group.usage_bytes, group.file_cache_bytes) +
-                                                min(group.file_cache_bytes, held_cache_bytes)};
+  return {group.limit_bytes, excess(group.usage_bytes, group.file_cache_bytes) +
+                                 min(group.file_cache_bytes, held_cache_bytes)};
+}
+
+uint64_t Pressure::room_for_scan(bool heeds_target, uint64_t marker_bytes) const {
+  const auto [limit, usage] = cgroup_use();
+  const uint64_t under_limit = limit != 0 ? policy::room_under_limit(limit, usage) : kNoLimit;
+  if (!heeds_target || settings.memory_target_bytes == 0) return under_limit;
+  const Room own = room();
+  return min(under_limit, excess(own.target_bytes, own.usage_bytes + marker_bytes));
 }
 
 Millis Pressure::measure(Millis now) {
@@ -68,9 +82,9 @@ Millis Pressure::measure(Millis now) {
                              settings.stale_after);
 }
 
-void Pressure::describe(Millis now, abi::Totals& totals) {
+void Pressure::describe(Millis now, bool has_snapshot, abi::Totals& totals) {
   has_had_images_ |= images::usage().any_in_memory;
-  if (now >= walk_again_at_) {
+  if (now >= walk_again_at_ && !has_snapshot) {
     const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
     os::ProcessMemory own{};
     if (gauges_.proportional(own)) {

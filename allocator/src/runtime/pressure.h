@@ -19,7 +19,13 @@ class Pressure {
   // Returns how long a page must now go untouched before it is evicted.
   Millis measure(Millis now);
   // Fills in the figures that come from the kernel.
-  void describe(Millis now, abi::Totals& totals);
+  // While a snapshot shares its pages, the process's share of them would be too little.
+  void describe(Millis now, bool has_snapshot, abi::Totals& totals);
+
+  // What is left under the cgroup's limit and, if it counts, the memory target. The cgroup's own
+  // figure includes `marker_bytes`, and the footprint does not.
+  uint64_t room_for_scan(bool heeds_target, uint64_t marker_bytes) const;
+  bool has_cgroup_limit() const { return has_cgroup_limit_; }
 
   // As of the last measure().
   uint64_t room_bytes() const { return room_bytes_; }
@@ -27,6 +33,7 @@ class Pressure {
 
  private:
   void track_growth(Millis now);
+  Room cgroup_use() const;  // with the limit as its target
   os::ProcessMemory process_memory() const;
 
   const os::MemoryGauges& gauges_;

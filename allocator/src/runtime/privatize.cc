@@ -3,7 +3,9 @@
 #include "os/memory.h"
 #include "runtime/cold_span.h"
 #include "runtime/disk.h"
+#include "runtime/fork.h"
 #include "runtime/ledger.h"
+#include "runtime/loans.h"
 #include "runtime/service.h"
 
 namespace oakum::runtime {
@@ -95,6 +97,11 @@ bool is_private(const Range& range) {
 void privatize_range(const Range& range) {
   const arena::Lane& lane = *range.lane;
   if (lane.state.get() == arena::Lane::kInherited) return;
+  if (loans::any()) {
+    lock_allocator();
+    loans::keep_private();
+    unlock_allocator();
+  }
   Remapper remapper(lane, *catch_up(lane, os::monotonic_ms()));
   for (size_t index = range.first; index < range.end; ++index) {
     remapper.extend_private(index, kSliceBytes / os::page_bytes());
@@ -106,6 +113,7 @@ void privatize_range(const Range& range) {
 }  // namespace
 
 bool privatize_for_fork() {
+  loans::keep_private();
   bool ok = true;
   for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
     const arena::Lane& lane = arena::lanes[index];

@@ -7,6 +7,7 @@
 #include "heap/page_heap.h"
 #include "runtime/huge_pages.h"
 #include "runtime/lifetimes.h"
+#include "runtime/proof.h"
 #include "runtime/sampling.h"
 #include "runtime/settings.h"
 #include "sites/site_table.h"
@@ -45,7 +46,7 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   const Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
   const sites::Sampled& sampled = site.sampled;
   record.id = site.id;
-  record.flags = site.routed && site.growth.growing ? abi::kSiteRouted : 0;
+  record.flags = site.is_watched() ? abi::kSiteRouted : 0;
   record.frame_count = site.stack.size;
   __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
   record.first_seen_uptime_ms = excess(site.first_seen, started_at);
@@ -63,6 +64,9 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
   record.rising_seconds_total = site.history->rising_seconds;
   record.touched_per_mille = site.touched_per_mille;
+  proof::describe(site, record);
+  record.reclaimed_bytes_total =
+      site.as_requested(static_cast<double>(site.losses.reclaimed_bytes));
   record.busy_bytes = as_requested(site, tally.busy_bytes);
   __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
 }
@@ -72,7 +76,7 @@ uint64_t publishing_threshold() {
   for (uint64_t threshold = 0;; threshold = max(threshold + threshold / 4, kPublishFromBytes)) {
     size_t count = 0;
     for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
-      count += site->history != nullptr && site->live_bytes() >= threshold ? 1 : 0;
+      count += site->history != nullptr && site->gross_bytes() >= threshold ? 1 : 0;
     }
     if (count <= abi::kMaxSites) return threshold;
   }
@@ -158,7 +162,7 @@ void Publisher::advance_history(abi::Totals& totals) {
   __builtin_memcpy(totals.anonymous_history_kib, anonymous_history_kib_,
                    sizeof anonymous_history_kib_);
   for (Site* site = sites::table::first(); site != nullptr; site = site->next) {
-    if (site->history == nullptr && site->live_bytes() >= kPublishFromBytes) {
+    if (site->history == nullptr && site->gross_bytes() >= kPublishFromBytes) {
       site->history = heap::metadata::create<sites::History>();
     }
     for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
@@ -180,11 +184,11 @@ void Publisher::add_sites(abi::Totals& totals) {
   const uint64_t threshold = publishing_threshold();
   const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
   for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
-    totals.routed_site_count += site->routed && site->growth.growing ? 1 : 0;
+    totals.routed_site_count += site->is_watched() ? 1 : 0;
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
-    if (site->history != nullptr && site->live_bytes() >= threshold &&
+    if (site->history != nullptr && site->gross_bytes() >= threshold &&
         section.record_count < abi::kMaxSites) {
       describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
     }
@@ -228,6 +232,7 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   totals.uptime_ms = now - started_at_;
   totals.command = add_string(command);
   totals.spill_directory = add_string(settings.spill_directory.view());
+  proof::describe(started_at_, totals);
   add_heap(totals);
   add_sites(totals);
   add_modules();

@@ -13,6 +13,7 @@ class Publisher {
 
   // `totals` comes with the figures that are not the heap's own.
   void publish(Millis now, abi::Totals totals, View command);
+  abi::ScanRequest read_scan_request() const { return file_.read_scan_request(); }
 
  private:
   template <typename Record>

@@ -68,10 +68,10 @@ void remove_old_segments() {
   directory.close();
 }
 
-os::File create_named() {
+os::File create_named(Path& path) {
   Text<64> name;
   name << static_cast<uint64_t>(os::process_id()) << "-" << start_ticks() << abi::kSegmentSuffix;
-  const Path path = stats_path(name.view());
+  path = stats_path(name.view());
   remove_old_segments();
   os::call(SYS_unlinkat, AT_FDCWD, path.c_str(), 0);  // from before an exec
   const os::File file = os::File::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL, 0644);
@@ -85,7 +85,8 @@ os::File create_named() {
 }  // namespace
 
 void SegmentFile::create() {
-  if (!settings.stats_directory.empty()) file_ = create_named();
+  if (!settings.stats_directory.empty()) file_ = create_named(request_path_);
+  if (!request_path_.empty()) request_path_ << abi::kScanRequestSuffix;
   if (!file_.is_open()) {
     file_ = os::File(os::call(SYS_memfd_create, abi::kSegmentMemfdName, MFD_CLOEXEC));
   }
@@ -107,6 +108,20 @@ void SegmentFile::write(const uint8_t* snapshot, size_t bytes, uint64_t sequence
 
 bool SegmentFile::write_survey(const void* part, size_t bytes, size_t offset) const {
   return file_.write_at(part, bytes, kSurveyOffset + offset);
+}
+
+abi::ScanRequest SegmentFile::read_scan_request() const {
+  const auto read = [](const os::File& file, uint64_t offset) {
+    abi::ScanRequest request{};
+    const bool is_whole = file.read_at(&request, sizeof request, offset) == sizeof request;
+    return is_whole && request.magic == abi::kScanRequestMagic ? request : abi::ScanRequest{};
+  };
+  const abi::ScanRequest inside = read(file_, abi::kScanRequestOffset);
+  if (request_path_.empty()) return inside;
+  os::File file = os::File::open(request_path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  const abi::ScanRequest beside = read(file, 0);
+  file.close();
+  return beside.id > inside.id ? beside : inside;
 }
 
 void read_mode_ceiling(abi::Mode& ceiling) {

@@ -73,7 +73,14 @@ class HeapMap {
   // Addresses that the allocator itself was holding, and that count as roots.
   const Array<uintptr_t>& in_transit() const { return in_transit_; }
 
+  // realloc moves a huge object by mremap, and for a moment then holds nothing but its record. So a
+  // root that is such a record stands for the object. Any other word is returned as it is.
+  uintptr_t object_of_record(uintptr_t word) const {
+    return word >= lowest_record_ && word <= highest_record_ ? search_huge(word) : word;
+  }
+
  private:
+  uintptr_t search_huge(uintptr_t record) const;
   void add_block(const heap::Span& span);
   bool index_blocks();
   bool open_mappings(Mappings& mappings);
@@ -85,6 +92,9 @@ class HeapMap {
   Array<SlotBits> bits_;
   Array<uint32_t*> leaves_;  // as in the page map, of one more than a block's index
   Array<uintptr_t> in_transit_;
+  Array<const Block*> huge_;
+  uintptr_t lowest_record_ = ~uintptr_t{0};
+  uintptr_t highest_record_ = 0;
   uintptr_t lowest_ = 0;
   size_t extent_ = 0;
 };

@@ -8,7 +8,8 @@ namespace oakum::scan {
 struct Mapping {
   uintptr_t start;
   uintptr_t end;
-  bool is_readable : 1;   // without a protection key
+  bool is_readable : 1;  // without a protection key
+  bool has_key : 1;
   bool is_shared : 1;     // and could be written
   bool is_on_disk : 1;    // it maps a file that is no memory file
   bool is_device : 1;     // reading it might do something

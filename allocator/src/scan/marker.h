@@ -26,9 +26,9 @@ class Marker {
   // Marks all that can be reached from the roots so far.
   void finish();
 
-  // Calls visit(slot's address, word) for each word in the block's allocated slots that may be a
-  // pointer. It marks nothing.
-  void for_each_word(Block& block, RangeVisitor visit);
+  // Calls visit(slot's address, word) for each word of every allocated slot that may be a pointer.
+  // It marks nothing.
+  void for_each_word(RangeVisitor visit);
 
  private:
   struct Piece {
@@ -36,12 +36,14 @@ class Marker {
     uintptr_t end;
   };
 
-  void mark(uintptr_t word);
+  void mark(uintptr_t address);
   void defer(Block& block, size_t slot);
-  void read(uintptr_t start, uintptr_t end, uintptr_t limit);
+  template <typename Visit>
+  void read(uintptr_t start, uintptr_t end, bool continues, Visit visit);
+  template <typename Visit>
+  void read_slot(const Block& block, size_t slot, bool whole, Visit visit);
   void drain();
   void read_pending(Block& block);
-  void for_each_piece(Block& block, size_t slot, bool whole, RangeVisitor visit);
   void count_progress(size_t bytes);
 
   HeapMap& heap_;

@@ -10,7 +10,14 @@ constexpr size_t kMaxRecordBytes = 8 * kKiB;
 
 // Why the marker ended: its exit status is always 0, as whoever adopts it may take any other for a
 // crash.
-enum class Ending : uint32_t { kUnfinished, kDone, kNoMemory, kRootsHidden, kNotAllForked };
+enum class Ending : uint32_t {
+  kUnfinished,
+  kDone,
+  kNotSaved,
+  kNoMemory,
+  kRootsHidden,
+  kNotAllForked
+};
 
 // At the start of the file. The records follow.
 struct VerdictHeader {

@@ -80,6 +80,15 @@ struct Sampled {
   uint32_t pages_touched;
 };
 
+// What the last reachability scan found, in bytes of slots.
+struct Proof {
+  uint64_t pool_unreachable_bytes;
+  uint64_t sampled_unreachable_bytes;  // an estimate, for the fast heap
+  uint64_t reachable_stale_bytes;
+
+  bool operator==(const Proof&) const = default;
+};
+
 struct History {
   uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
   uint32_t peak_kib;
@@ -100,6 +109,7 @@ struct Site {
   uint64_t requested_bytes;
   uint64_t slot_bytes;
   Growth growth;
+  Proof proof;
   Losses losses;
   heap::Pool* pool;         // null until it is first routed; the site is then never forgotten
   PlacedPool* placed_pool;  // likewise, until it is first placed
@@ -127,6 +137,9 @@ struct Site {
   uint64_t live_bytes() const {
     return static_cast<uint64_t>(sampled.live_bytes) + in_pools(&heap::Pool::Tally::live_bytes);
   }
+  // What it would hold without reclaim.
+  uint64_t gross_bytes() const { return live_bytes() + losses.reclaimed_bytes; }
+  bool is_watched() const { return routed && (growth.growing || losses.is_pinned()); }
   uint64_t live_objects() const {
     return static_cast<uint64_t>(sampled.live_objects) + in_pools(&heap::Pool::Tally::live_objects);
   }

@@ -108,6 +108,12 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   return site;
 }
 
+Site* find(uint64_t id) {
+  Site* site = site_buckets[id % kSiteBuckets];
+  while (site != nullptr && site->id != id) site = site->next_in_bucket;
+  return site;
+}
+
 Site* first() { return all_sites.front(); }
 size_t size() { return site_count; }
 uint64_t sampled_live_bytes() { return sampled_bytes; }
@@ -166,6 +172,15 @@ Removed remove_sample(uintptr_t address) {
   const Removed removed{sample->site, sample->weight_bytes()};
   heap::metadata::destroy(sample);
   return removed;
+}
+
+void for_each_sample(void (*visit)(void*, uintptr_t, Site&, uint64_t), void* context) {
+  for (const Sample* sample : sample_buckets) {
+    for (; sample != nullptr; sample = sample->next_in_bucket) {
+      if (sample->bytes != 0)
+        visit(context, sample->address, *sample->site, sample->weight_bytes());
+    }
+  }
 }
 
 void count_survivors(size_t part, Millis now) {

@@ -13,6 +13,7 @@ namespace table {
 
 // Null if the table is full.
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class);
+Site* find(uint64_t id);
 Site* first();
 size_t size();
 // The estimate for all sites together.
@@ -32,6 +33,11 @@ struct Removed {
   uint64_t weight_bytes;
 };
 Removed remove_sample(uintptr_t address);
+
+// Those that add_sample() counted.
+void for_each_sample(void (*visit)(void* context, uintptr_t address, Site& site,
+                                   uint64_t weight_bytes),
+                     void* context);
 
 // Adds one part of the live samples to their sites' survivors. The lock may be let go in between.
 constexpr size_t kCensusParts = 32;

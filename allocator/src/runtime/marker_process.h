@@ -1,0 +1,33 @@
+// The marker: a copy of the process, with one thread, that marks its own heap and tells the keeper.
+#pragma once
+
+#include "os/pause_thread.h"
+#include "os/spill_file.h"
+#include "runtime/scan_client.h"
+
+namespace oakum::runtime {
+
+// The keeper fills it in, and the marker finds it in its copy.
+struct MarkerOrders {
+  static constexpr size_t kMaxClients = 4;
+
+  const ScanClient* clients[kMaxClients];
+  size_t client_count;
+  bool is_quick;
+  bool lowers_priority;
+
+  os::File verdict;
+  uint64_t secret;
+  os::SpillFile saved;  // open if the snapshot is to be saved
+  uint64_t request_id;
+
+  // From the pause.
+  os::pause::Thread program;     // one of its threads
+  scan::Array<uintptr_t> roots;  // what registers and the kernel held
+  size_t mapped_bytes;           // that the copy must have
+};
+
+// The first thing that the copy does.
+[[noreturn]] void run_marker(MarkerOrders& orders);
+
+}  // namespace oakum::runtime

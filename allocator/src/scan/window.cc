@@ -1,0 +1,44 @@
+#include "scan/window.h"
+
+#include "base/bitmap.h"
+#include "os/memory.h"
+
+namespace oakum::scan {
+
+bool Window::open(uintptr_t slice, bool whole) {
+  for (size_t age = 0; age < kSlices; ++age) {
+    if (entries_[(newest_ - age) % kSlices].slice == slice) return false;
+  }
+  Entry& entry = entries_[++newest_ % kSlices];
+  close(entry);
+  entry.slice = slice;
+  uint8_t resident[heap::kSliceBytes / os::kSmallestPageBytes] = {};
+  if (os::call(SYS_mincore, slice, heap::kSliceBytes, resident) != 0) return true;
+  for (size_t page = 0; page < heap::kSliceBytes / os::page_bytes(); ++page) {
+    entry.absent_pages |= (~resident[page] & 1) << page;
+  }
+  entry.was_read_ahead =
+      whole && entry.absent_pages != 0 && os::advise(slice, heap::kSliceBytes, MADV_WILLNEED);
+  return true;
+}
+
+// The kernel pages out only what we have mapped, and nothing that the program has mapped since.
+void Window::close(Entry& entry) {
+  const uint64_t absent = entry.absent_pages;
+  for (size_t first = 0; (first = find_bit(&absent, first, 64, true)) != 64;) {
+    const size_t end = find_bit(&absent, first, 64, false);
+    for (size_t page = first; entry.was_read_ahead && page < end; ++page) {
+      static_cast<void>(*pointer_to<volatile char>(entry.slice + page * os::page_bytes()));
+    }
+    os::advise(entry.slice + first * os::page_bytes(), (end - first) * os::page_bytes(),
+               os::kAdvisePageOut);
+    first = end;
+  }
+  entry = {};
+}
+
+void Window::close_all() {
+  for (Entry& entry : entries_) close(entry);
+}
+
+}  // namespace oakum::scan
