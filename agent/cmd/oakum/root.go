@@ -37,6 +37,6 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newPredictorCommand())
 	root.AddCommand(newDoctorCommand())
 	root.AddCommand(newSymbolizeCommand(), newTrainCommand())
-	root.AddCommand(newUsageCommand(), newDiffCommand(), newCflagsCommand())
+	root.AddCommand(newUsageCommand(), newUICommand(), newDiffCommand(), newCflagsCommand())
 	return root
 }

@@ -1,0 +1,41 @@
+// The columns that the tables of sites and types share.
+import { h } from "./dom";
+import { bytes, count, score } from "./format";
+import type { Measures } from "./profile";
+import { rank, severityMark } from "./severity";
+import { type Column, figureColumn } from "./table";
+import { findingTag } from "./widgets";
+
+const column = figureColumn<Measures>;
+
+export const SEVERITY: Column<Measures> = {
+  name: "Severity",
+  help: "1 less the geometric mean of the scores",
+  width: "100px",
+  order: { figure: rank },
+  cell: severityMark,
+};
+
+export const FINDINGS: Column<Measures> = {
+  name: "Findings",
+  width: "minmax(130px, 1fr)",
+  order: { text: ({ findings }) => findings.join() },
+  cell: ({ findings }) => h("span", { class: "tags" }, ...findings.map(findingTag)),
+};
+
+export const WASTED = column("Wasted", "Held for nothing, on average over the run", (m) => m.wasted, bytes);
+export const LIVE = column("Live", "Allocated and not freed", (m) => m.live, bytes);
+export const PEAK = column("Peak", "The most that was live at once", (m) => m.peak, bytes);
+export const STALE = column("Stale", "Live, and long untouched", (m) => m.stale, bytes);
+export const UNREACHABLE = {
+  ...column("Unreachable", "Live, with no pointer to it", (m) => m.unreachable, bytes),
+  width: "108px",
+};
+export const ALLOCATED = column("Allocated", "In all, freed or not", (m) => m.allocated, bytes);
+export const CHUNKS = { ...column("Chunks", "Allocations in all", (m) => m.chunks, count), width: "104px" };
+
+export const SCORES = [
+  column("Lifetime", "Low when chunks are churned in bursts", (m) => m.lifetimeScore, score),
+  column("Usage", "The share of bytes that are both written and read", (m) => m.usageScore, score),
+  column("Useful life", "The share of a life from first to last access", (m) => m.usefulLifetimeScore, score),
+];

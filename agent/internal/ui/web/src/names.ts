@@ -1,0 +1,68 @@
+// What the page calls frames, sites, findings and lifetime classes.
+import type { About, Frame, Site } from "./profile";
+
+export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+
+// Drops a C++ function's parameters and template arguments, which can fill the screen.
+export function shortName(name: string): string {
+  let short = "";
+  let depth = 0;
+  for (const token of name.replaceAll("(anonymous namespace)::", "").match(/operator(\(\)|[-<>=]+)|./gu) ?? []) {
+    if (token === "<" && short === "") return name; // a Rust impl
+    if (token === "<" || token === "(") {
+      if (depth++ === 0 && token === "<") short += "<…>";
+    } else if (depth > 0 && (token === ">" || token === ")")) depth--;
+    else if (depth === 0) short += token;
+  }
+  return depth === 0 ? short.replace(/ const$/, "") || name : name;
+}
+
+export function place(frame: Frame): string {
+  if (frame.file) return `${frame.file}:${frame.line}`;
+  return frame.module && `${frame.module}+${frame.offset}`;
+}
+
+export function siteName(site: Site): string {
+  const frame = site.stack[site.ownDepth];
+  return frame ? shortName(frame.name) : "unknown stack";
+}
+
+// Such as "cache.c:12 ← handle ← main".
+export function siteContext(site: Site): string {
+  const [own, ...callers] = site.stack.slice(site.ownDepth, site.ownDepth + 4);
+  const where = own ? baseName(place(own)) : "";
+  return [where, ...callers.map((frame) => shortName(frame.name))].join(" ← ").trim();
+}
+
+export const programName = (about: About): string => about.target || about.command || "unnamed program";
+
+export const FINDINGS = new Map([
+  ["unused", "unused"],
+  ["write_only", "write-only"],
+  ["read_only", "read-only"],
+  ["early_allocation", "early allocation"],
+  ["late_free", "late free"],
+  ["partly_used", "partly used"],
+  ["growing_realloc", "growing realloc"],
+  ["short_lived", "short-lived"],
+  ["top_by_size", "top by size"],
+  ["top_by_count", "top by count"],
+]);
+
+export const findingName = (kind: string): string => FINDINGS.get(kind) ?? kind;
+
+export const isFault = (kind: string): boolean => !kind.startsWith("top_by_");
+
+export const LIFETIMES = new Map([
+  ["ten_milliseconds", "under 10 ms"],
+  ["hundred_milliseconds", "under 100 ms"],
+  ["one_second", "under 1 s"],
+  ["ten_seconds", "under 10 s"],
+  ["hundred_seconds", "under 100 s"],
+  ["thousand_seconds", "under 1000 s"],
+  ["longer", "longer"],
+  ["immortal", "never freed"],
+  ["unknown", "not known"],
+]);
+
+export const lifetimeName = (lifetime: string): string => LIFETIMES.get(lifetime) ?? lifetime;

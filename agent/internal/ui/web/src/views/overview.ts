@@ -1,0 +1,85 @@
+import { button, type Child, h } from "../dom";
+import type { Selection } from "../filter";
+import { bytes, count, duration } from "../format";
+import { FINDINGS } from "../names";
+import type { About, Profile } from "../profile";
+import { scoreMeters } from "../scores";
+import { isLeak, siteList } from "../site-list";
+import { update } from "../state";
+import { hasFault, verdictOn } from "../verdict";
+import { card, figure, findingTag, remark, tile, tiles } from "../widgets";
+import { leaksAmong } from "./leaks";
+
+const MOST_LISTED = 8;
+
+function footprintRemark({ heap }: About): string {
+  if (heap?.cgroup_limit_bytes) return `its limit is ${bytes(heap.cgroup_limit_bytes)}`;
+  return heap?.memory_target_bytes ? `its target is ${bytes(heap.memory_target_bytes)}` : "the whole process";
+}
+
+// It is about the whole profile, so it stands above the filters.
+export function overviewSummary(profile: Profile): Child[] {
+  const { about, totals } = profile;
+  const { level, headline, detail, view } = verdictOn(profile);
+  return [
+    h(
+      "section",
+      { class: "verdict", "data-level": level },
+      h("div", {}, h("h2", {}, headline), h("p", {}, detail)),
+      view !== undefined && button({}, () => update({ view }), "Show me"),
+    ),
+    tiles(
+      tile("Live", figure(totals.live, bytes), `${about.at_exit ? "at exit; " : ""}peak ${bytes(totals.peak)}`),
+      tile("Wasted", figure(totals.wasted, bytes), "on average over the run"),
+      tile("Stale", figure(totals.stale, bytes), "long untouched"),
+      tile("Unreachable", figure(totals.unreachable, bytes), "nothing points to it"),
+      tile("Fragmentation", figure(about.heap?.fragmentation_bytes ?? NaN, bytes), "holes among live objects"),
+      tile("Footprint", figure(about.heap?.footprint_bytes ?? NaN, bytes), footprintRemark(about)),
+    ),
+  ];
+}
+
+function worstSites({ profile, sites }: Selection): Child {
+  const notable = [...leaksAmong(sites), ...sites.filter((site) => !isLeak(site) && hasFault(site))];
+  if (notable.length > 0) return card("Fix these first", ...siteList(profile, notable, MOST_LISTED));
+  const largest = [...sites].sort((a, b) => (b.peak || 0) - (a.peak || 0));
+  return card(
+    "The largest sites",
+    ...siteList(profile, largest, MOST_LISTED, (site) => ({ amount: bytes(site.peak), meaning: "at its peak" })),
+  );
+}
+
+function findingCounts({ sites }: Selection): Child {
+  const counts = new Map<string, number>();
+  for (const site of sites) for (const kind of site.findings) counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  const buttons = [...FINDINGS.keys()]
+    .filter((kind) => counts.has(kind))
+    .map((kind) =>
+      button({}, () => update({ view: "sites", finding: kind }), findingTag(kind), count(counts.get(kind) ?? 0)),
+    );
+  return buttons.length > 0 && card("Findings", h("div", { class: "finding-counts" }, ...buttons));
+}
+
+function method({ source, resolution }: About): Child {
+  const { time_ns, range_bytes, sample_period_bytes } = resolution;
+  const seen = sample_period_bytes
+    ? `About one chunk in every ${bytes(sample_period_bytes)} allocated was watched, so the figures are estimates.`
+    : "Every chunk was watched.";
+  return source !== "none" && remark(`${seen} Accesses are known to ${duration(time_ns)} and ${bytes(range_bytes)}.`);
+}
+
+export const provenance = (about: About): HTMLElement =>
+  card("About this profile", method(about), ...about.notes.map((note) => remark(note)));
+
+export function overviewView(selection: Selection): Child[] {
+  const { about, totals } = selection.profile;
+  const scores = card("Scores over all sites", scoreMeters(totals));
+  return [
+    h(
+      "div",
+      { class: "split" },
+      worstSites(selection),
+      h("div", { class: "stack-of-cards" }, findingCounts(selection), scores, provenance(about)),
+    ),
+  ];
+}
