@@ -27,7 +27,7 @@ constexpr size_t count_bits(uint64_t word) {
 
 // Calls visit(first, count) for each run of set bits below `limit`.
 template <typename Visit>
-void for_each_run(const uint64_t* words, size_t limit, Visit visit) {
+void for_each_set_run(const uint64_t* words, size_t limit, Visit visit) {
   for (size_t end = 0, first = 0; (first = find_bit(words, end, limit, true)) < limit;) {
     end = find_bit(words, first, limit, false);
     visit(first, end - first);

@@ -4,6 +4,7 @@
 #include "entry/exports.h"
 #include "os/file.h"
 #include "os/report.h"
+#include "runtime/quarantine.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
 #include "runtime/thread_state.h"
@@ -56,6 +57,7 @@ __attribute__((constructor)) void start_up() {
   runtime::watch_thread_exits();
   register_fork_handlers();
   runtime::service::enable();
+  if (runtime::settings.quarantine) runtime::quarantine::enable();
   leave_marker(abi::kLoadedMarkerName);
 }
 

@@ -243,7 +243,7 @@ bool Pool::quarantine(WatchedSpan* span, size_t slot) {
 
 void Pool::release_quarantined(WatchedSpan* span, const SlotSet& slots) {
   const os::Guard guard(lock);
-  for_each_run(slots.words, span->capacity, [&](size_t first, size_t count) {
+  for_each_set_run(slots.words, span->capacity, [&](size_t first, size_t count) {
     add_quarantined(span, -static_cast<int64_t>(count));
     for (size_t slot = first; slot < first + count; ++slot) free_slot(span, slot);
   });

@@ -13,7 +13,7 @@ namespace {
 void release_chain(SmallSpan* span, const SlotSet& slots, size_t count) {
   FreeSlot head{};
   FreeSlot* last = &head;
-  for_each_run(slots.words, span->capacity, [&](size_t first, size_t length) {
+  for_each_set_run(slots.words, span->capacity, [&](size_t first, size_t length) {
     uintptr_t slot = span->start + first * span->slot_bytes;
     __builtin_memset(pointer_to(slot), 0, length * span->slot_bytes);
     for (; length != 0; --length, slot += span->slot_bytes) {
@@ -32,7 +32,7 @@ void release_small(SmallSpan* span, const SlotSet& slots, size_t count) {
     return;
   }
   const Span shape = *span;  // the last release may destroy it
-  for_each_run(slots.words, shape.capacity, [&](size_t first, size_t length) {
+  for_each_set_run(slots.words, shape.capacity, [&](size_t first, size_t length) {
     for (size_t index = first; index < first + length; ++index) {
       auto* slot = pointer_to<FreeSlot>(shape.start + index * shape.slot_bytes);
       if (shape.kind == SpanKind::kLocked) {

@@ -1,7 +1,6 @@
 #include "runtime/dangling.h"
 
 #include "heap/metadata.h"
-#include "heap/page_map.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime::dangling {
@@ -10,7 +9,8 @@ namespace {
 // It counts among its site's `quarantined_samples`, so that the site is not forgotten.
 struct Origin {
   Origin* next;
-  uintptr_t object;
+  heap::Ward* ward;
+  size_t slot;
   sites::Site* site;
   uint64_t weight_bytes;
 };
@@ -20,12 +20,13 @@ bool any_site_dangles;
 
 }  // namespace
 
-void take_over_sample(uintptr_t object) {
+void take_over_sample(heap::Ward* ward, uintptr_t object) {
   const os::Guard guard(sites::lock);
   const sites::table::Removed sample = sites::table::remove_sample(object);
   auto* origin = sample.site != nullptr ? heap::metadata::create<Origin>() : nullptr;
   if (origin == nullptr) return;
-  *origin = {origins, object, sample.site, sample.weight_bytes};
+  *origin = {origins, ward, heap::ward::slot_of(ward->span, object), sample.site,
+             sample.weight_bytes};
   origins = origin;
   ++sample.site->quarantined_samples;
 }
@@ -47,19 +48,16 @@ void attribute(heap::Ward* batch) {
     add(static_cast<sites::Site*>(span->pool->site), ward->count(ward->held()) * span->slot_bytes);
   }
 
-  // An object is released only after its origin has gone, so each of these still has its span.
+  // An object is released only after its origin has gone, so each of these still has its ward.
   for (Origin** link = &origins; *link != nullptr;) {
     Origin* origin = *link;
-    const heap::Span* span = heap::page_map::span_of(origin->object);
-    heap::Ward* ward = heap::ward::of(span);
-    const size_t slot = heap::ward::slot_of(span, origin->object);
-    if (test_bit(ward->sealed(), slot)) {
+    if (test_bit(origin->ward->sealed(), origin->slot)) {
       *link = origin->next;
       --origin->site->quarantined_samples;
       heap::metadata::destroy(origin);
       continue;
     }
-    if (test_bit(ward->held(), slot)) add(origin->site, origin->weight_bytes);
+    if (test_bit(origin->ward->held(), origin->slot)) add(origin->site, origin->weight_bytes);
     link = &origin->next;
   }
 }

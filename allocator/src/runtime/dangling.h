@@ -7,7 +7,7 @@
 namespace oakum::runtime::dangling {
 
 // For a sampled object that enters the quarantine: ends its sample, and remembers its site.
-void take_over_sample(uintptr_t object);
+void take_over_sample(heap::Ward* ward, uintptr_t object);
 
 // For the keeper, after a mark and before its batch is released. Sets each site's dangling_bytes.
 void attribute(heap::Ward* batch);

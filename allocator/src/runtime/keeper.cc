@@ -16,6 +16,7 @@
 #include "runtime/scanner.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
+#include "runtime/warden.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime::keeper {
@@ -47,6 +48,7 @@ class Keeper {
     apply_mode();
     service::switches.get()->sampling.set(maps_.is_open());
     if (publisher != nullptr) publisher->start(now);
+    warden::start(pressure_);
     reclaim::prepare(gauges_);
   }
 
@@ -59,7 +61,9 @@ class Keeper {
       // The bell may bring a round forward, but not so far that rounds take over.
       if (now >= last_round_ + kShortestRound) run_round(now);
       const Millis due = last_round_ == now ? next_round_ : last_round_ + kShortestRound;
+      warden::before_scans(ceiling_ != abi::Mode::kObserve);
       const Millis scanner_rest = scanner_.run(os::monotonic_ms());
+      warden::after_scans();
       heap::arena::keeper_bell.wait(ticket, min(scanner_rest, excess(due, os::monotonic_ms())));
     }
     stop_scan();
@@ -196,6 +200,7 @@ class Keeper {
     abi::Totals totals{};
     pressure_.describe(now, scanner_.has_snapshot(), totals);
     scanner_.describe(totals);
+    warden::describe(totals);
     reclaim::describe(totals);
     compactor_.describe(totals);
     set_patience();

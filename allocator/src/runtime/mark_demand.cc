@@ -30,8 +30,8 @@ void MarkDemand::ask_and_wait(Millis timeout) {
                    timeout);
 }
 
-// Every register that a caller can count on is saved in the frame of stand_still(), which is called
-// in a way that leaves the compiler nothing to assume about the others.
+// Every register that a caller can count on is saved on the stack, by a function that is called in
+// a way that leaves the compiler nothing to assume about the others.
 void MarkDemand::park() {
   const uint64_t all = ~uint64_t{0};
   uint64_t before = 0;
@@ -46,22 +46,21 @@ void MarkDemand::park() {
 }
 
 OAKUM_NOINLINE void MarkDemand::stand_still() {
-  const uintptr_t frame = address_of(__builtin_frame_address(0));
-  uintptr_t expected = kNobody;
-  if (!parked_.compare_exchange_strong(expected, frame, kAcquireRelease)) return;
-  is_asked_.store(true, kRelease);
+  Parking expected = kNobody;
+  if (!parking_.compare_exchange_strong(expected, kParked, kAcquireRelease)) return ask();
   heap::arena::keeper_bell.ring();
-  bell_.wait_until([&] { return parked_.load(kAcquire) == kNobody; }, kLongestUnclaimedPark);
-  expected = frame;
-  if (parked_.compare_exchange_strong(expected, kNobody, kAcquireRelease)) return;
-  bell_.wait_until([&] { return parked_.load(kAcquire) != kClaimed; });
+  bell_.wait_until([&] { return parking_.load(kAcquire) == kNobody; }, kLongestUnclaimedPark);
+  expected = kParked;
+  if (parking_.compare_exchange_strong(expected, kNobody, kAcquireRelease)) return ask();
+  bell_.wait_until([&] { return parking_.load(kAcquire) != kClaimed; });
 }
 
-void MarkDemand::begin_mark() {
+uint64_t MarkDemand::begin_mark() {
+  const uint64_t taken = fresh_bytes.exchange(0, kRelaxed);
   is_asked_.store(false, kRelease);
-  fresh_bytes.store(0, kRelaxed);
   begun_.fetch_add(1, kAcquireRelease);
-  if (parked_.load(kRelaxed) != kClaimed) bell_.ring();
+  if (parking_.load(kRelaxed) != kClaimed) bell_.ring();
+  return taken;
 }
 
 void MarkDemand::end_mark() {
@@ -69,15 +68,13 @@ void MarkDemand::end_mark() {
   bell_.ring();
 }
 
-uintptr_t MarkDemand::claim_parked() {
-  uintptr_t frame = parked_.load(kAcquire);
-  return frame > kClaimed && parked_.compare_exchange_strong(frame, kClaimed, kAcquireRelease)
-             ? frame
-             : 0;
+bool MarkDemand::claim_parked() {
+  Parking expected = kParked;
+  return parking_.compare_exchange_strong(expected, kClaimed, kAcquireRelease);
 }
 
 void MarkDemand::unpark() {
-  parked_.store(kNobody, kRelease);
+  parking_.store(kNobody, kRelease);
   bell_.ring();
 }
 
@@ -86,7 +83,7 @@ void MarkDemand::forget_in_child() {
   has_one_thread.set(true);
   is_marking_snapshot.set(false);
   is_asked_.store(false, kRelaxed);
-  parked_.store(kNobody, kRelaxed);
+  parking_.store(kNobody, kRelaxed);
 }
 
 }  // namespace oakum::runtime

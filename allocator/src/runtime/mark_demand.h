@@ -27,23 +27,24 @@ class MarkDemand {
   void park();
 
   // For the keeper.
-  bool is_asked() const { return is_asked_.load(kAcquire); }
-  void begin_mark();
+  bool is_asked() const { return is_asked_.load(kAcquire) || parking_.load(kAcquire) == kParked; }
+  // Takes the fresh charge.
+  uint64_t begin_mark();
   void end_mark();
-  // The lowest live address of the parked thread's stack, or 0. The thread stays until unpark().
-  uintptr_t claim_parked();
+  // False if no thread is parked. One that is stays until unpark().
+  bool claim_parked();
   void unpark();
 
   void forget_in_child();
 
  private:
-  static constexpr uintptr_t kNobody = 0, kClaimed = 1;
+  enum Parking : uint8_t { kNobody, kParked, kClaimed };
 
   void stand_still();
 
   // Release and acquire, on all four, pass the frees to the keeper and its releases back.
   std::atomic<bool> is_asked_{false};
-  std::atomic<uintptr_t> parked_{kNobody};
+  std::atomic<Parking> parking_{kNobody};
   std::atomic<uint32_t> begun_{0};
   std::atomic<uint32_t> ended_{0};
   os::Bell bell_;

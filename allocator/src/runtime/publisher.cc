@@ -67,6 +67,7 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   proof::describe(site, record);
   record.reclaimed_bytes_total =
       site.as_requested(static_cast<double>(site.losses.reclaimed_bytes));
+  record.dangling_bytes = site.as_requested(static_cast<double>(site.dangling_bytes));
   record.busy_bytes = as_requested(site, tally.busy_bytes);
   __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
 }

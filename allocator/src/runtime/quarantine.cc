@@ -54,7 +54,7 @@ uint64_t admit_large(heap::LargeSpan* span, heap::Ward* ward) {
   const bool gave_back =
       bytes >= policy::quarantine::kGiveBackFromBytes && heap::large::give_back_pages(span);
   ward->gave_back_pages = gave_back;
-  if (span->sampled) dangling::take_over_sample(span->start);
+  if (span->sampled) dangling::take_over_sample(ward, span->start);
   if (!ward->admit(0)) return 0;
   heap::large::count_quarantined(bytes);
   return policy::quarantine::charge_for(bytes, gave_back ? bytes : 0);
@@ -62,7 +62,7 @@ uint64_t admit_large(heap::LargeSpan* span, heap::Ward* ward) {
 
 uint64_t admit_small(const heap::Span* span, heap::Ward* ward, size_t slot, uintptr_t object) {
   const heap::SizeClass size_class = span->size_class;
-  if (span->kind == heap::SpanKind::kLocked) dangling::take_over_sample(object);
+  if (span->kind == heap::SpanKind::kLocked) dangling::take_over_sample(ward, object);
   if (!ward->admit(slot)) return 0;
   heap::ThreadHeap::count_quarantined_without_heap(size_class, 1);
   return heap::slot_bytes_of(size_class);

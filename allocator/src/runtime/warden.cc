@@ -1,0 +1,261 @@
+#include "runtime/warden.h"
+
+#include "heap/page_heap.h"
+#include "heap/ward_batch.h"
+#include "os/pause_notes.h"
+#include "runtime/dangling.h"
+#include "runtime/disk.h"
+#include "runtime/images.h"
+#include "runtime/mark_demand.h"
+#include "runtime/quarantine.h"
+#include "runtime/scan_client.h"
+#include "runtime/sweeper.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime::warden {
+namespace {
+
+namespace pace = policy::quarantine;
+
+constexpr uint64_t kSweepAgainAfterNs = 10'000'000'000;
+
+// The marker's answer for one ward of the batch.
+struct Finding {
+  const heap::Ward* ward;
+  heap::SlotSet held;  // only as many words as the ward has are sent
+};
+
+uint64_t charge_of(const heap::WardTotals& totals) {
+  return pace::charge_for(totals.bytes, totals.given_back_bytes);
+}
+
+class Warden {
+ public:
+  explicit Warden(const Pressure& pressure)
+      : pressure_(pressure), status_(os::File::open("/proc/self/status", O_RDONLY)) {
+    sweeper_.open();
+    mark_demand.batch_bytes.set(pace::kLeastBatchBytes);
+    quarantine::is_admitting.set(true);
+  }
+
+  void before_scans(bool may_pause) {
+    if (stage_ == Stage::kMarking) {
+      const uint64_t charge = charge_of(sealed_) + mark_demand.fresh_bytes.load(kRelaxed);
+      if (pace::overflows(charge, false, facts_.heap_bytes, room_bytes())) {
+        conclude("the marker is too slow", true);
+      }
+      return;
+    }
+    if (!mark_demand.is_asked() && !is_overdue_) return;
+    begin();
+    if (sealed_.bytes == 0) return conclude(nullptr);
+    if (!is_parked_ && !may_pause) return conclude("pauses are switched off");
+    if (pace::fits_a_sweep(facts_, pace::kMostSweptBytes) && began_ns_ >= sweep_again_at_ns_) {
+      const Sweeper::Result result =
+          sweeper_.run(batch_.first(), is_parked_, pace::kMostSweptBytes);
+      if (!result.needs_snapshot) return conclude(result.failure);
+      sweep_again_at_ns_ = now_ns() + kSweepAgainAfterNs;
+      sealed_ = batch_.seal();
+    }
+    stage_ = Stage::kWantsSnapshot;
+  }
+
+  // The scanner is busy, or has no headroom, or is backing off.
+  void after_scans() {
+    if (stage_ != Stage::kWantsSnapshot) return;
+    const bool is_pressing =
+        charge_of(sealed_) > pace::throttle_bytes(mark_demand.batch_bytes.get());
+    conclude(is_pressing && pace::fits_a_sweep(facts_, pace::kMostSweptAtNeedBytes)
+                 ? sweeper_.run(batch_.first(), is_parked_, pace::kMostSweptAtNeedBytes).failure
+                 : "no snapshot could be taken");
+  }
+
+  ScanNeed need() const {
+    return stage_ == Stage::kWantsSnapshot ? ScanNeed::kUrgent : ScanNeed::kNone;
+  }
+
+  bool before_snapshot() {
+    stage_ = Stage::kMarking;
+    awaited_ = batch_.first();
+    mark_demand.is_marking_snapshot.set(true);
+    return is_parked_;
+  }
+
+  void unpark() {
+    if (is_parked_) mark_demand.unpark();
+    is_parked_ = false;
+  }
+
+  void judge(scan::Marker& marker, scan::VerdictWriter& verdict) const {
+    for (heap::Ward* ward = batch_.first(); ward != nullptr; ward = ward->next_in_batch) {
+      Finding finding{ward, {}};
+      const heap::Span& span = *ward->span;
+      for_each_set_run(ward->sealed(), size_t{ward->words} * 64, [&](size_t first, size_t count) {
+        for (size_t slot = first; slot < first + count; ++slot) {
+          if (!marker.heap().is_marked(span.start + slot * span.slot_bytes)) continue;
+          assign_bits(finding.held.words, slot, 1, true);
+        }
+      });
+      verdict.send(&finding, finding_bytes(ward));
+    }
+  }
+
+  // Anything but one finding for each ward, in order, leaves `awaited_` short of the end.
+  void receive(const void* record, size_t bytes) {
+    if (stage_ != Stage::kMarking || awaited_ == nullptr || bytes != finding_bytes(awaited_))
+      return;
+    Finding finding;
+    __builtin_memcpy(&finding, record, bytes);
+    if (finding.ward != awaited_) return;
+    for (size_t word = 0; word < awaited_->words; ++word) {
+      awaited_->held()[word] = awaited_->sealed()[word] & finding.held.words[word];
+      awaited_->sealed()[word] &= ~finding.held.words[word];
+    }
+    awaited_ = awaited_->next_in_batch;
+  }
+
+  void finish(abi::ScanState state) {
+    if (stage_ != Stage::kMarking) return;
+    conclude(state == abi::ScanState::kDone && awaited_ == nullptr ? nullptr : "its scans fail");
+  }
+
+  void describe(abi::Totals& totals) {
+    const uint64_t bytes = heap::WardBatch::census().bytes;
+    totals.quarantine_state =
+        has_overflowed_ ? abi::QuarantineState::kOverflowing : abi::QuarantineState::kProtecting;
+    totals.quarantined_bytes = bytes;
+    totals.dangling_bytes = dangling_bytes_;
+    totals.double_frees_total = quarantine::counters.double_frees.load(kRelaxed);
+    totals.released_unchecked_bytes_total = quarantine::counters.unchecked_bytes.load(kRelaxed);
+    totals.scan_cpu_ns_total += sweeper_.cpu_ns();
+    is_overdue_ = pace::is_overdue((now_ns() - ended_ns_) / 1'000'000, facts_.mark_ns,
+                                   excess(bytes, dangling_bytes_), dangling_bytes_);
+  }
+
+ private:
+  enum class Stage : uint8_t { kIdle, kWantsSnapshot, kMarking };
+
+  static uint64_t now_ns() { return os::clock_ns(CLOCK_MONOTONIC); }
+  static size_t finding_bytes(const heap::Ward* ward) {
+    return offsetof(Finding, held) + ward->words * sizeof(uint64_t);
+  }
+
+  uint64_t room_bytes() const {
+    const auto [target, usage] = pressure_.room();
+    return target != 0 ? excess(target, usage) : ~uint64_t{0};
+  }
+
+  void begin() {
+    began_ns_ = now_ns();
+    is_overdue_ = false;
+    // The thread first, so that it cannot start another after they have been counted.
+    is_parked_ = mark_demand.claim_parked();
+    char buffer[4096];
+    const View status = status_.read(buffer);
+    const bool has_one_thread =
+        status.field("Threads:").take_number() == (disk::started() ? 3 : 2) &&
+        !os::pause::notes.shares_memory.get();
+    mark_demand.has_one_thread.set(has_one_thread);
+    if (!has_one_thread) unpark();
+
+    facts_.batch_bytes = mark_demand.begin_mark();
+    facts_.interval_ns = began_ns_ - ended_ns_;
+    sealed_ = batch_.seal();
+    uint64_t held_bytes =
+        (status.field("RssAnon:").take_number() + status.field("RssShmem:").take_number()) * kKiB;
+    facts_.absent_bytes =
+        status.field("VmSwap:").take_number() * kKiB + images::usage().evicted_bytes;
+    for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+      const heap::Pool::Tally& tally = pool->tally;
+      facts_.absent_bytes += tally.spilled_bytes.get();
+      if (pool->source != nullptr) continue;
+      held_bytes +=
+          excess(tally.live_bytes.get(), tally.spilled_bytes.get()) + tally.quarantined_bytes.get();
+    }
+    facts_.heap_bytes = excess(held_bytes, charge_of(sealed_) + heap::page_heap::idle_bytes());
+  }
+
+  // `failure` is null if the mark was made.
+  void conclude(const char* failure, bool must_empty = false) {
+    unpark();
+    facts_.mark_ns = now_ns() - began_ns_;
+    facts_.room_bytes = room_bytes();
+    const heap::WardTotals kept = failure == nullptr ? batch_.held() : sealed_;
+    if (must_empty || pace::overflows(charge_of(kept), failure == nullptr, facts_.heap_bytes,
+                                      facts_.room_bytes)) {
+      empty_unchecked(failure != nullptr ? failure : "dangling pointers hold too much of it");
+    } else if (failure == nullptr) {
+      has_overflowed_ = false;
+      dangling_bytes_ = kept.bytes;
+      dangling::attribute(batch_.first());
+      batch_.release();
+    }
+    stage_ = Stage::kIdle;
+    ended_ns_ = now_ns();
+    mark_demand.batch_bytes.set(pace::batch_bytes(facts_));
+    mark_demand.is_marking_snapshot.set(false);
+    mark_demand.end_mark();
+  }
+
+  void empty_unchecked(const char* cause) {
+    quarantine::warn_of_overflow(cause);
+    has_overflowed_ = true;
+    dangling_bytes_ = 0;
+    mark_demand.fresh_bytes.store(0, kRelaxed);
+    quarantine::counters.unchecked_bytes.fetch_add(batch_.seal().bytes, kRelaxed);
+    dangling::attribute(batch_.first());
+    batch_.release();
+  }
+
+  const Pressure& pressure_;
+  os::File status_;
+  Sweeper sweeper_;
+  heap::WardBatch batch_;
+  heap::WardTotals sealed_{};
+  heap::Ward* awaited_ = nullptr;  // whose finding comes next
+  pace::Facts facts_{};
+  uint64_t began_ns_ = 0;
+  uint64_t ended_ns_ = now_ns();
+  uint64_t sweep_again_at_ns_ = 0;
+  uint64_t dangling_bytes_ = 0;
+  Stage stage_ = Stage::kIdle;
+  bool is_parked_ = false;
+  bool is_overdue_ = false;
+  bool has_overflowed_ = false;
+};
+
+// Built anew for each keeper, since a forked child has none of its parent's descriptors.
+alignas(Warden) OAKUM_TABLE char warden_storage[sizeof(Warden)];
+Warden* the_warden;
+
+constexpr ScanClient kWardenClient{
+    .need = [](Millis, const ScanHistory&) { return the_warden->need(); },
+    .before_snapshot = [](Millis) { return the_warden->before_snapshot(); },
+    .after_snapshot = [] { the_warden->unpark(); },
+    .judge = [](scan::Marker& marker,
+                scan::VerdictWriter& verdict) { the_warden->judge(marker, verdict); },
+    .receive = [](const void* record, size_t bytes) { the_warden->receive(record, bytes); },
+    .finish = [](abi::ScanState state, Millis) { the_warden->finish(state); },
+    .changes_marks = false};
+
+}  // namespace
+
+void start(const Pressure& pressure) {
+  if (!quarantine::is_on.get()) return;
+  the_warden = new (warden_storage) Warden(pressure);
+  enlist_for_scans(kWardenClient);
+}
+
+void before_scans(bool may_pause) {
+  if (the_warden != nullptr) the_warden->before_scans(may_pause);
+}
+
+void after_scans() {
+  if (the_warden != nullptr) the_warden->after_scans();
+}
+
+void describe(abi::Totals& totals) {
+  if (the_warden != nullptr) the_warden->describe(totals);
+}
+
+}  // namespace oakum::runtime::warden
