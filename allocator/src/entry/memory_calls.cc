@@ -5,6 +5,7 @@
 #include "runtime/fork.h"
 #include "runtime/privatize.h"
 #include "runtime/service.h"
+#include "runtime/specimens.h"
 
 namespace oakum::entry {
 namespace {
@@ -24,6 +25,7 @@ constexpr int kAdviseDontNeedLocked = 24;
 bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
+  if (!only_a_hint) runtime::specimens::note_advice(start, bytes);
   if (only_a_hint || !runtime::make_private(start, bytes)) return false;
   // On a file mapping, these would bring the old bytes back, or fail.
   return (advice == MADV_DONTNEED || advice == MADV_FREE || advice == kAdviseDontNeedLocked) &&

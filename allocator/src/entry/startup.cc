@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "entry/exports.h"
+#include "entry/usage_file.h"
 #include "os/file.h"
 #include "os/report.h"
 #include "runtime/quarantine.h"
@@ -59,6 +60,7 @@ __attribute__((constructor)) void start_up() {
   runtime::service::enable();
   if (runtime::settings.quarantine) runtime::quarantine::enable();
   leave_marker(abi::kLoadedMarkerName);
+  begin_usage_file();
 }
 
 }  // namespace

@@ -160,6 +160,36 @@ void release_quarantined(LargeSpan* span, bool gave_back_pages) {
   destroy(span, gave_back_pages);
 }
 
+bool adopt(uintptr_t start, size_t slot_bytes, uint16_t specimen) {
+  auto* span = metadata::create<LargeSpan>();
+  if (span == nullptr) return false;
+  span->start = start;
+  span->slices = slices_for(slot_bytes);
+  span->kind = SpanKind::kHuge;
+  span->sampled = true;
+  span->specimen = specimen;
+  resize_adopted(span, slot_bytes);
+  publish(span);
+  return true;
+}
+
+void resize_adopted(LargeSpan* span, size_t slot_bytes) {
+  live.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
+  huge.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
+  span->slot_bytes = slot_bytes;
+}
+
+void disown(LargeSpan* span) {
+  page_map::assign(span->start, 1, nullptr, page_map::kFreed);
+  resize_adopted(span, 0);
+  metadata::destroy(span);
+}
+
+void naturalize(LargeSpan* span) {
+  huge.fetch_add(span->bytes() - span->slot_bytes, kRelaxed);
+  span->specimen = 0;
+}
+
 size_t live_bytes() { return live.load(kRelaxed); }
 size_t huge_bytes() { return huge.load(kRelaxed); }
 

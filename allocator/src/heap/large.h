@@ -7,6 +7,7 @@ namespace oakum::heap {
 
 struct LargeSpan : Span {
   bool sampled;
+  uint16_t specimen;  // from 1; see runtime/specimens.h
 };
 
 namespace large {
@@ -31,6 +32,15 @@ bool publish_all_slices(LargeSpan* span);
 bool give_back_pages(const LargeSpan* span);
 void count_quarantined(size_t bytes);
 void release_quarantined(LargeSpan* span, bool gave_back_pages);
+
+// The next are for a specimen: a sampled huge object, of any size, in a mapping that the caller
+// keeps. It counts for its slot alone. False when out of memory.
+bool adopt(uintptr_t start, size_t slot_bytes, uint16_t specimen);
+void resize_adopted(LargeSpan* span, size_t slot_bytes);
+// Forgets the object, and leaves its mapping.
+void disown(LargeSpan* span);
+// Makes it an ordinary huge object, which takes the mapping over.
+void naturalize(LargeSpan* span);
 
 size_t live_bytes();
 size_t huge_bytes();

@@ -63,6 +63,8 @@ bool is_limited(int resource) {
   return limit.rlim_cur != RLIM_INFINITY;
 }
 
+}  // namespace
+
 // The watched heap never reuses an address. And a fork makes spilled memory private, which the
 // other two limits could refuse when it is too late.
 bool mappings_are_rationed() {
@@ -70,8 +72,6 @@ bool mappings_are_rationed() {
   return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
          read_file("/proc/sys/vm/overcommit_memory", buffer).starts_with("2");
 }
-
-}  // namespace
 
 SpillStatus SpillFile::open(const char* directory) {
   struct statfs system {};

@@ -12,6 +12,9 @@ struct SpillStatus {
   bool ok() const { return state == abi::SpillState::kReady; }
 };
 
+// By RLIMIT_AS, RLIMIT_DATA or strict overcommit.
+bool mappings_are_rationed();
+
 // A nameless file, so that its space comes back however the process ends.
 class SpillFile {
  public:

@@ -9,6 +9,7 @@
 #include "runtime/quarantine.h"
 #include "runtime/sampling.h"
 #include "runtime/service.h"
+#include "runtime/specimens.h"
 #include "sites/routes.h"
 
 namespace oakum::runtime {
@@ -124,7 +125,15 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
   const uintptr_t address = address_of(sample.object);
   ClassSampling& state = thread.sampling[request.size_class];
   if (state.dense_samples_left != 0) --state.dense_samples_left;
-  const Route route = sampling::record(thread, request, address, may_route);
+  if (request.slot_bytes >= policy::specimens::kBulkyBytes) specimens::make_room();
+  void* specimen = nullptr;
+  // One that is aligned too strictly for a pool may be too strictly aligned for a specimen.
+  const Route route =
+      sampling::record(thread, request, address, may_route, may_route ? &specimen : nullptr);
+  if (specimen != nullptr) {
+    release_for_reuse(heap::page_map::span_of(address), sample.object);
+    return {specimen, true};
+  }
   if (!route.has_pool()) return sample;
   const Allocation pooled = try_pools(route, request.bytes, will_grow);
   if (pooled.object == nullptr) {
@@ -324,14 +333,18 @@ heap::Span* find_span(const void* object) {
 }
 
 void release(heap::Span* span, void* object) {
+  if (OAKUM_UNLIKELY(specimens::is_one(span))) return specimens::release(span);
   if (OAKUM_UNLIKELY(quarantine::is_on.get()) && quarantine::admit(span, address_of(object)))
     return;
   release_for_reuse(span, object);
 }
 
 void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  const bool is_specimen = specimens::is_one(span);
+  if (is_specimen && specimens::resize_in_place(span, bytes)) return object;
+  const bool may_stay = !is_specimen || specimens::prepare_to_move(span, bytes);
   // One that was freed already is copied, and then counts as a double free.
-  if (!heap::ward::holds(span, address_of(object))) {
+  if (may_stay && !heap::ward::holds(span, address_of(object))) {
     if (void* resized = resize(span, object, bytes, caller)) return resized;
   }
   const bool grows = bytes > span->slot_bytes;

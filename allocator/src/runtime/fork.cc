@@ -16,6 +16,7 @@
 #include "runtime/privatize.h"
 #include "runtime/quarantine.h"
 #include "runtime/service.h"
+#include "runtime/specimens.h"
 #include "runtime/thread_state.h"
 #include "sites/site_table.h"
 
@@ -133,6 +134,7 @@ void after_fork_in_child() {
   service::forget_in_child();
   quarantine::forget_in_child();
   unlock_allocator();
+  specimens::make_room();
   leave_fork();
 }
 
@@ -164,6 +166,7 @@ void stop_service() {
     service::stop_after_task();
   });
   service::join();
+  specimens::make_room();
 }
 
 }  // namespace oakum::runtime

@@ -8,6 +8,7 @@
 #include "runtime/ager.h"
 #include "runtime/compactor.h"
 #include "runtime/disk.h"
+#include "runtime/lookout.h"
 #include "runtime/placement.h"
 #include "runtime/pressure.h"
 #include "runtime/publisher.h"
@@ -45,6 +46,7 @@ class Keeper {
     const Millis now = os::monotonic_ms();
     load_modules(now);
     set_patience();
+    lookout_.start(scratch_);
     apply_mode();
     service::switches.get()->sampling.set(maps_.is_open());
     if (publisher != nullptr) publisher->start(now);
@@ -64,7 +66,7 @@ class Keeper {
       warden::before_scans(ceiling_ != abi::Mode::kObserve);
       const Millis scanner_rest = scanner_.run(os::monotonic_ms());
       warden::after_scans();
-      heap::arena::keeper_bell.wait(ticket, min(scanner_rest, excess(due, os::monotonic_ms())));
+      lookout_.wait(ticket, min(scanner_rest, excess(due, os::monotonic_ms())));
     }
     stop_scan();
     disk::stop();
@@ -88,6 +90,16 @@ class Keeper {
   }
 
   void stop_scan() { scanner_.stop(); }
+
+  int save_usage(const Path& path) {
+    if (publisher == nullptr) return ENOMEM;
+    lookout_.look_at_all();
+    const Millis now = os::monotonic_ms();
+    load_modules(now);
+    command_ = read_main_status().field("Name:").trimmed();
+    publish(now);
+    return publisher->save_usage(path);
+  }
 
   View read_main_status() { return main_status_.read(status_buffer_); }
   bool tolerating() const {
@@ -162,6 +174,7 @@ class Keeper {
 
   void apply_mode() {
     read_mode_ceiling(ceiling_);
+    lookout_.allow(ceiling_ != abi::Mode::kObserve);
     if (tolerating()) disk::start(false);
     const bool has_file = disk::started() && (disk::status().ok() || disk::file().is_open());
     service::switches.get()->routing.set(tolerating() && has_file &&
@@ -230,6 +243,7 @@ class Keeper {
   Ager ager_{gauges_, relatives};
   Compactor compactor_{gauges_};
   Scanner scanner_{gauges_, pressure_};
+  Lookout lookout_;
   os::File main_status_;
   os::File maps_;
   os::File scratch_;
@@ -273,6 +287,8 @@ void prepare_to_lose_privilege() {
 void follow_credentials() { the_keeper->follow_credentials(the_keeper->read_main_status()); }
 
 void stop_scan() { the_keeper->stop_scan(); }
+
+int save_usage(const Path& path) { return the_keeper->save_usage(path); }
 
 os::Relatives& relatives() { return the_keeper->relatives; }
 

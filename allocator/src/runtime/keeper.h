@@ -2,6 +2,7 @@
 // waits for the disk, so a fork can always count on it. All of this runs on that thread.
 #pragma once
 
+#include "base/text.h"
 #include "os/relatives.h"
 
 namespace oakum::runtime::keeper {
@@ -15,6 +16,9 @@ void prepare_to_lose_privilege();
 void follow_credentials();
 
 void stop_scan();
+
+// Takes a last look, and writes a usage file. Returns 0 or an errno.
+int save_usage(const Path& path);
 
 os::Relatives& relatives();
 

@@ -249,6 +249,7 @@ void Publisher::publish(Millis now, abi::Totals totals, View command) {
   header->crc32 = crc32(snapshot_ + sizeof header->crc32, bytes_ - sizeof header->crc32);
   file_.write(snapshot_, bytes_, sequence_);
   survey_.publish(now, file_);
+  usage_.publish(now, file_, snapshot_);
 }
 
 }  // namespace oakum::runtime

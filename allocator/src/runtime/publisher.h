@@ -2,6 +2,7 @@
 
 #include "runtime/segment_file.h"
 #include "runtime/survey.h"
+#include "runtime/usage_report.h"
 #include "sites/site.h"
 
 namespace oakum::runtime {
@@ -14,6 +15,8 @@ class Publisher {
   // `totals` comes with the figures that are not the heap's own.
   void publish(Millis now, abi::Totals totals, View command);
   abi::ScanRequest read_scan_request() const { return file_.read_scan_request(); }
+  // After publish(). Returns 0 or an errno.
+  int save_usage(const Path& path) const { return UsageReport::save(path, snapshot_); }
 
  private:
   template <typename Record>
@@ -35,6 +38,7 @@ class Publisher {
   uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
 
   Survey survey_;
+  UsageReport usage_;
 
   abi::Section sections_[kSectionCount];
   size_t bytes_;

@@ -7,6 +7,7 @@
 #include "runtime/lifetimes.h"
 #include "runtime/placement.h"
 #include "runtime/service.h"
+#include "runtime/specimens.h"
 #include "sites/routes.h"
 #include "sites/site_table.h"
 
@@ -63,7 +64,7 @@ void judge_growth(sites::Site* site, const Request& request, uint64_t added_byte
 }  // namespace
 
 sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
-                            bool may_route) {
+                            bool may_route, void** specimen) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   const os::Guard guard(sites::lock);
   sites::Stack stack;
@@ -90,6 +91,10 @@ sites::routes::Route record(ThreadState& thread, const Request& request, uintptr
     return {routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, site->common};
   }
   ++samples_total;
+  if (specimen != nullptr) {
+    *specimen = specimens::try_take(*site, request.bytes, request.slot_bytes, probability);
+    if (*specimen != nullptr) object = address_of(*specimen);
+  }
   sites::table::add_sample(site, object, request.slot_bytes, probability);
   return {};
 }

@@ -17,8 +17,10 @@ struct Request {
 
 // Attributes `object` to its site, which may turn out to be growing. Returns the site's pools if it
 // is routed or placed; the object is then not counted, since the caller will try them in its place.
+// If it sets `specimen`, that is on record instead, and the caller must use it in the object's
+// place.
 sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
-                            bool may_route);
+                            bool may_route, void** specimen = nullptr);
 
 // Follows the lifetime of the object that a pool gave in place of a sample.
 void record_pooled(const Request& request, uintptr_t object);

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "abi/usage.h"
 #include "os/clock.h"
 #include "runtime/settings.h"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr size_t kDeadSegmentsKept = 4;
 constexpr size_t kMostEntriesRead = 65536;
 constexpr size_t kSurveyOffset = abi::kFirstSlotOffset + 2 * abi::kSlotBytes;
+constexpr size_t kUsageOffset = abi::kFirstSlotOffset + abi::kUsageSlot * abi::kSlotBytes;
 
 uint64_t start_ticks() {
   char buffer[1024] = {};
@@ -100,6 +102,7 @@ void SegmentFile::create() {
   os::call(SYS_ftruncate, file_.number(), kSurveyOffset);
   // Apart, since RLIMIT_FSIZE may allow the one and not the other.
   os::call(SYS_ftruncate, file_.number(), kSurveyOffset + abi::kSlotBytes);
+  os::call(SYS_ftruncate, file_.number(), kUsageOffset + abi::kSlotBytes);
 }
 
 void SegmentFile::write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const {
@@ -122,6 +125,10 @@ abi::ScanRequest SegmentFile::read_scan_request() const {
   const abi::ScanRequest beside = read(file, 0);
   file.close();
   return beside.id > inside.id ? beside : inside;
+}
+
+void SegmentFile::write_usage(const uint8_t* snapshot, size_t bytes) const {
+  file_.write_at(snapshot, bytes, kUsageOffset);
 }
 
 void read_mode_ceiling(abi::Mode& ceiling) {

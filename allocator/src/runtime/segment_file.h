@@ -13,6 +13,7 @@ class SegmentFile {
   void create();
   void write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const;
   bool write_survey(const void* part, size_t bytes, size_t offset) const;
+  void write_usage(const uint8_t* snapshot, size_t bytes) const;
   // The newer of those in the segment and beside it; all zero if there is none.
   abi::ScanRequest read_scan_request() const;
 

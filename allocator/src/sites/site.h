@@ -68,6 +68,13 @@ struct PlacedPool : heap::Pool {
 
 // Estimates from samples of the site's objects in the fast heap.
 struct Sampled {
+  // The sum of size times lifetime so far.
+  double byte_ms_until(Millis now) const {
+    return byte_ms + live_bytes * static_cast<double>(excess(now, counted_at));
+  }
+
+  double byte_ms;  // up to counted_at
+  Millis counted_at;
   double live_bytes;
   double live_bytes_variance;
   double live_objects;
@@ -122,6 +129,7 @@ struct Site {
   History* history;            // null until it is large enough to publish
   Lifetimes lifetimes;
   Placement placement;
+  uint32_t usage_entry;          // from 1; see runtime/usage_log.h
   uint64_t dangling_bytes;       // of slots; see runtime/dangling.h
   uint32_t quarantined_samples;  // they keep the site from being forgotten
 
@@ -142,6 +150,10 @@ struct Site {
   bool is_watched() const { return routed && (growth.growing || losses.is_pinned()); }
   uint64_t live_objects() const {
     return static_cast<uint64_t>(sampled.live_objects) + in_pools(&heap::Pool::Tally::live_objects);
+  }
+  uint64_t allocated_bytes() const {
+    return static_cast<uint64_t>(sampled.allocated_bytes) +
+           in_pools(&heap::Pool::Tally::allocated_bytes_total);
   }
   uint64_t allocated_objects() const {
     return static_cast<uint64_t>(sampled.allocated_objects) +

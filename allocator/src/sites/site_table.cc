@@ -64,8 +64,10 @@ void enter_pool(heap::Pool* pool, Site* site) {
   pools.store(pool, kRelease);
 }
 
-void count(const Sample& sample, double sign) {
+void count(const Sample& sample, double sign, Millis now) {
   Sampled& sampled = sample.site->sampled;
+  sampled.byte_ms = sampled.byte_ms_until(now);
+  sampled.counted_at = now;
   const double weight = double{sample.bytes} * sample.objects;
   sampled_bytes += static_cast<int64_t>(sign * weight);
   sampled.live_bytes = max(sampled.live_bytes + sign * weight, 0.0);
@@ -124,7 +126,8 @@ void forget_idle_sites() {
     for (Site** link = &bucket; *link != nullptr;) {
       Site* site = *link;
       if (site->sampled.live_samples != 0 || site->pool != nullptr ||
-          site->placed_pool != nullptr || site->quarantined_samples != 0 || site->common) {
+          site->placed_pool != nullptr || site->quarantined_samples != 0 || site->common ||
+          site->usage_entry != 0) {
         link = &site->next_in_bucket;
         continue;
       }
@@ -140,7 +143,7 @@ void forget_idle_sites() {
 void add_sample(Site* site, uintptr_t address, size_t bytes, double probability) {
   const Sample* sample = enter_sample(site, address, bytes, probability);
   if (sample == nullptr) return;
-  count(*sample, +1);
+  count(*sample, +1, sample->born_at);
   OAKUM_PROBE(sample_alloc, address, sample->slot_bytes(), sample->weight_bytes(), site->id);
   ++site->sampled.live_samples;
   site->sampled.allocated_bytes += static_cast<double>(bytes) / probability;
@@ -160,12 +163,13 @@ Removed remove_sample(uintptr_t address) {
   Sample* sample = *link;
   if (sample == nullptr) return {};
   *link = sample->next_in_bucket;
-  sample->site->lifetimes.deaths.add(excess(os::monotonic_ms(), sample->born_at), sample->objects);
+  const Millis now = os::monotonic_ms();
+  sample->site->lifetimes.deaths.add(excess(now, sample->born_at), sample->objects);
   if (sample->bytes == 0) {
     heap::metadata::destroy(sample);
     return {};
   }
-  count(*sample, -1);
+  count(*sample, -1, now);
   OAKUM_PROBE(sample_free, address, sample->slot_bytes(), sample->weight_bytes(), sample->site->id);
   --sample->site->sampled.live_samples;
   sample->site->sampled.has_freed = true;

@@ -1,0 +1,100 @@
+// Which samples become specimens, and how often each is looked at. See docs/usage-sampled.md.
+#pragma once
+
+#include "base/basics.h"
+
+namespace oakum::policy::specimens {
+
+constexpr uint64_t kMillisecondNs = 1'000'000;
+constexpr uint64_t kSecondNs = 1000 * kMillisecondNs;
+
+constexpr size_t kMost = 256;
+constexpr uint64_t kShortestLookNs = 20 * kMillisecondNs;
+// From this size on, a specimen's cost is in its pages, which the heap would have recycled.
+constexpr size_t kBulkyBytes = 256 * kKiB;
+
+// Unit costs on a virtual machine, where they are several times those on bare metal.
+constexpr int64_t kTakeNs = 30'000;
+constexpr int64_t kFreshPageNs = 7'000;
+constexpr int64_t kLookPerPageNs = 500;  // two walks, and the processor setting its bit again
+
+// CPU time that may be spent: a share of what the process uses. It can be overdrawn.
+template <int64_t kPerTenThousand>
+struct Allowance {
+  static constexpr int64_t kMostSavedNs = 2 * kMillisecondNs;
+
+  void earn(uint64_t used_ns) {
+    spent_ns = static_cast<int64_t>(excess(spent_ns, used_ns * kPerTenThousand / 10'000));
+  }
+  int64_t left_ns() const { return kMostSavedNs - spent_ns; }
+  // How much more the process has to use before there is something left.
+  uint64_t shortfall_ns() const {
+    return excess(spent_ns, kMostSavedNs) * 10'000 / kPerTenThousand;
+  }
+
+  int64_t spent_ns;
+};
+
+struct Budget {
+  Allowance<15> taking;
+  Allowance<10> pages;
+  Allowance<40> looking;
+};
+
+// An idle process counts as using a quarter of a core, or nothing in it would be looked at.
+constexpr uint64_t chargeable_ns(uint64_t cpu_ns, uint64_t wall_ns) {
+  return max(cpu_ns, wall_ns / 4);
+}
+
+// A small specimen takes a whole page, so a small heap gets fewer.
+constexpr size_t places_for(uint64_t heap_bytes) {
+  return clamp<size_t>(heap_bytes / (256 * kKiB), 96, kMost);
+}
+
+struct Candidate {
+  size_t bytes;
+  uint64_t heap_bytes;
+  size_t places_used;
+  bool memory_is_short;
+  // Of its site. Bytes include those that this sample stands for.
+  uint64_t live_bytes;
+  uint64_t allocated_bytes;
+  uint64_t unrepresented_bytes;  // allocated since its last specimen
+  uint64_t since_last_ns;
+  uint32_t taken;
+  uint32_t held;
+};
+
+// A specimen cannot be moved, so it keeps its place for life. The fewer are free, and the more a
+// site holds, the larger the site must be. One whose specimens die can always have one.
+inline bool deserves_place(const Candidate& candidate) {
+  const size_t places = places_for(candidate.heap_bytes);
+  const size_t free = excess(places, candidate.places_used);
+  if (free == 0) return false;
+  if (candidate.held == 0 && (candidate.taken != 0 || free > places / 2)) return true;
+  const uint64_t rank = candidate.held + 1;
+  return candidate.live_bytes * 4 * free >= candidate.heap_bytes * rank * rank;
+}
+
+// Nothing here depends on what will become of the object, so a specimen stands for all that its
+// site allocated since the one before without bias.
+inline bool should_take(const Candidate& candidate, const Budget& budget) {
+  const bool is_due = candidate.unrepresented_bytes >= candidate.allocated_bytes / 4 ||
+                      candidate.since_last_ns >= kSecondNs;
+  if (!is_due || !deserves_place(candidate)) return false;
+  if (candidate.bytes >= kBulkyBytes) {
+    return !candidate.memory_is_short && (candidate.taken == 0 || budget.pages.left_ns() > 0) &&
+           budget.taking.left_ns() > -4 * static_cast<int64_t>(kMillisecondNs);
+  }
+  // Sites that have had few may dig deeper, so those that churn cannot starve the rest.
+  constexpr int64_t kStepNs = kMillisecondNs / 4;
+  return budget.taking.left_ns() > (min<int64_t>(candidate.taken, 12) - 8) * kStepNs;
+}
+
+// No one specimen may cost more than a four-hundredth of a core.
+constexpr uint64_t look_interval_ns(uint64_t age_ns, size_t pages) {
+  return max<uint64_t>(clamp(age_ns / 8, kShortestLookNs, 8 * kSecondNs),
+                       pages * kLookPerPageNs * 400);
+}
+
+}  // namespace oakum::policy::specimens

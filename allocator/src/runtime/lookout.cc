@@ -1,0 +1,272 @@
+#include "runtime/lookout.h"
+
+#include "heap/arena.h"
+#include "heap/metadata.h"
+#include "os/spill_file.h"
+#include "runtime/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime {
+namespace {
+
+using policy::specimens::kMillisecondNs;
+using policy::specimens::kSecondNs;
+using policy::specimens::kShortestLookNs;
+
+constexpr size_t kLargestDigestedBytes = 256 * kKiB;
+constexpr uint64_t kVacantForNs = 10 * kSecondNs;
+// Smaller changes of a site would crowd its timeline.
+constexpr uint64_t kLeastFollowedBytes = 64 * kKiB;
+
+uint64_t next_look_at(const Specimen& specimen) {
+  const policy::Sightings& sightings = specimen.sightings;
+  // The wait leaves the bytes there for a program that reads what it has just freed.
+  if (specimen.state == Specimen::kFreed) {
+    const bool is_bulky = specimen.cell.bytes >= policy::specimens::kBulkyBytes;
+    return specimen.ended_ns + (is_bulky ? 0 : kShortestLookNs);
+  }
+  if (sightings.is_closed()) return ~uint64_t{0};
+  const uint64_t last = max(sightings.looked_ns(), specimen.born_ns);
+  return last + policy::specimens::look_interval_ns(last - specimen.born_ns,
+                                                    sightings.written_bytes() / os::page_bytes());
+}
+
+// A vtable lies in its module's data, which follows the code. Any other word is the program's own
+// business, and must not be published.
+bool may_be_vtable(uint64_t word) {
+  const sites::ModuleTable* modules = sites::unwinder::modules();
+  for (size_t index = 0; word % 8 == 0 && modules != nullptr && index < modules->size(); ++index) {
+    const abi::Module& code = (*modules)[index].described;
+    if (code.path.bytes != 0 && word >= code.start &&
+        word < code.end + (code.end - code.start) + 256 * kKiB) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+// Emulators and sandboxes make these figures up.
+bool Lookout::kernel_tells_accesses() {
+  const Cell cell = specimen_zone::map(heap::kSliceBytes, 0);
+  if (cell.start == 0) return false;
+  const auto accessed_bytes = [&] {
+    bits_.rewind();
+    return bits_.read(cell.low(), cell.high(), 0).accessed_bytes;
+  };
+  bool tells = false;
+  // A try fails if this thread moves to another processor half-way.
+  for (int attempt = 0; attempt < 4 && !tells; ++attempt) {
+    os::advise(cell.start, cell.bytes, MADV_DONTNEED);
+    *pointer_to<volatile char>(cell.start) = 1;
+    if (!os::AccessBits::clear(cell.start, cell.bytes) || accessed_bytes() != 0) continue;
+    *pointer_to<volatile char>(cell.start) = 2;
+    tells = accessed_bytes() != 0;
+  }
+  specimen_zone::unmap(cell);
+  return tells;
+}
+
+void Lookout::start(const os::File& scratch) {
+  // The quarantine's marks read every object, which would pass for the program's accesses.
+  if (!settings.usage || settings.quarantine) return;
+  const bool was_running = specimens::table != nullptr;
+  if (!was_running && os::mappings_are_rationed()) return;
+  scratch_ = scratch;
+  bits_.open();
+  const os::Guard guard(sites::lock);
+  if (!was_running && kernel_tells_accesses() && usage_log::begin()) {
+    specimens::table = heap::metadata::create<specimens::Table>();
+  }
+  works_ = specimens::table != nullptr;
+  if (!works_) return;
+  earned_at_ns_ = usage_log::now_ns();
+  process_cpu_ns_ = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  if (!was_running) return;
+  // A forked child starts with all of its bits clear.
+  for (Specimen& specimen : specimens::table->all) specimen.sightings.assume_access(earned_at_ns_);
+}
+
+void Lookout::allow(bool allowed) const { specimens::is_taking.set(works_ && allowed); }
+
+void Lookout::wait(uint32_t ticket, Millis timeout) {
+  os::Bell& bell = heap::arena::keeper_bell;
+  if (!works_) return bell.wait(ticket, timeout);
+  const Millis until = os::monotonic_ms() + timeout;
+  for (;;) {
+    const Millis rest = take_turn();
+    const Millis left = excess(until, os::monotonic_ms());
+    bell.wait(ticket, min(rest, left));
+    if (left <= rest || bell.ticket() != ticket) return;
+  }
+}
+
+void Lookout::look_at_all() {
+  if (!works_) return;
+  const uint64_t now = usage_log::now_ns();
+  plan(now, true);
+  look(now, true);
+}
+
+void Lookout::earn(uint64_t now_ns) {
+  const uint64_t cpu_ns = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  const uint64_t elapsed_ns = now_ns - earned_at_ns_;
+  const uint64_t used_ns =
+      policy::specimens::chargeable_ns(excess(cpu_ns, process_cpu_ns_), elapsed_ns);
+  cores_ = static_cast<double>(used_ns) / static_cast<double>(elapsed_ns);
+  earned_at_ns_ = now_ns;
+  process_cpu_ns_ = cpu_ns;
+  const os::Guard guard(sites::lock);
+  policy::specimens::Budget& budget = specimens::table->budget;
+  budget.taking.earn(used_ns);
+  budget.pages.earn(used_ns);
+  budget.looking.earn(used_ns);
+  usage_log::follow_sites(kLeastFollowedBytes);
+}
+
+Millis Lookout::take_turn() {
+  constexpr int64_t kWakingNs = 20'000;
+  specimens::Table& table = *specimens::table;
+  const uint64_t now = usage_log::now_ns();
+  const bool is_urgent = specimens::holds_much_freed();
+  // The keeper's other work may bring it here much more often.
+  if (now < earned_at_ns_ + kShortestLookNs && !is_urgent) {
+    return (earned_at_ns_ + kShortestLookNs - now) / kMillisecondNs + 1;
+  }
+  const uint64_t began_cpu_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (now >= earned_at_ns_ + kShortestLookNs) earn(now);
+  // Only the keeper writes this allowance. Memory that is waiting may overdraw it by a second.
+  const bool can_afford = table.budget.looking.shortfall_ns() <= (is_urgent ? kSecondNs : 0);
+  uint64_t next = can_afford ? plan(now, false) : now;
+  if (can_afford && visit_count_ != 0) {
+    look(now, false);
+    next = plan(now, false);
+  }
+  if (is_urgent && !can_afford) specimens::make_room();
+  const uint64_t cost_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
+
+  const os::Guard guard(sites::lock);
+  table.budget.looking.spent_ns += static_cast<int64_t>(cost_ns) + kWakingNs;
+  const auto wait_ns = static_cast<double>(table.budget.looking.shortfall_ns()) / cores_;
+  next = max(next, now + max(static_cast<uint64_t>(wait_ns), kShortestLookNs));
+  table.next_look_ns = next;
+  return min((next - now) / kMillisecondNs + 1, 10 * kSecond);
+}
+
+uint64_t Lookout::plan(uint64_t now_ns, bool all) {
+  uint64_t next = ~uint64_t{0};
+  visit_count_ = 0;
+  const os::Guard guard(sites::lock);
+  for (Specimen& specimen : specimens::table->all) {
+    if (specimen.state == Specimen::kVacant && now_ns > specimen.ended_ns + kVacantForNs) {
+      specimen_zone::unmap(specimen.cell);
+      specimen.state = Specimen::kEmpty;
+    }
+    if (specimen.state != Specimen::kLive && specimen.state != Specimen::kFreed) continue;
+    const uint64_t due = next_look_at(specimen);
+    next = min(next, due);
+    size_t place = visit_count_++;
+    for (; place != 0 && visits_[place - 1].cell.start > specimen.cell.start; --place) {
+      visits_[place] = visits_[place - 1];
+    }
+    visits_[place] = {&specimen, specimen.cell, specimen.born_ns, all || due <= now_ns};
+  }
+  while (visit_count_ != 0 && !visits_[visit_count_ - 1].is_due) --visit_count_;
+  return next;
+}
+
+void Lookout::look(uint64_t began_ns, bool all) {
+  bits_.rewind();
+  for (size_t index = 0; index < visit_count_; ++index) {
+    const Visit& visit = visits_[index];
+    // A small one has cost nearly all that it will, once the kernel has passed it.
+    if (!visit.is_due && visit.cell.bytes > heap::kSliceBytes) continue;
+    const size_t more = visit_count_ - index - 1;
+    look_at(visit, bits_.read(visit.cell.low(), visit.cell.high(), more), began_ns, all);
+  }
+}
+
+// The program may free the specimen meanwhile, but none of these calls minds a bad address.
+void Lookout::look_at(const Visit& visit, const os::MappingUse& use, uint64_t began_ns, bool all) {
+  Specimen& specimen = *visit.specimen;
+  const auto is_still_there = [&] {
+    return specimen.born_ns == visit.born_ns &&
+           (specimen.state == Specimen::kLive || specimen.state == Specimen::kFreed);
+  };
+  Specimen before{};
+  {
+    const os::Guard guard(sites::lock);
+    if (!is_still_there()) return;
+    before = specimen;
+    specimens::table->in_hand = visit.cell.start;
+  }
+  const bool is_last = before.state == Specimen::kFreed && before.ended_ns < began_ns &&
+                       (all || next_look_at(before) <= began_ns);
+  const size_t whole_bytes = round_up(max<size_t>(before.bytes, 1), os::page_bytes());
+  os::TouchedPages touched{whole_bytes, 0, whole_bytes};
+  bool is_sound = !use.is_doubtful && !before.sightings.is_closed();
+  if (is_sound && use.own_bytes != whole_bytes) {
+    is_sound = os::find_touched_pages(visit.cell.start, whole_bytes, touched);
+  }
+  policy::Sight sight{.began_ns = began_ns,
+                      .ended_ns = began_ns,
+                      .written_bytes = use.own_bytes,
+                      .accessed_bytes = use.accessed_bytes,
+                      .touched_bytes = touched.bytes,
+                      .touched_start = touched.start,
+                      .touched_end = touched.end,
+                      .digest = 0,
+                      .is_last = is_last};
+  uint64_t first_word = 0;
+  if (is_sound && use.accessed_bytes != 0) {
+    // Reading sets bits too, so it comes first, and only where they can be cleared again.
+    if (before.sightings.wants_digest() && !use.is_shared && use.own_bytes == touched.bytes &&
+        touched.bytes == touched.end - touched.start && touched.bytes <= kLargestDigestedBytes) {
+      sight.digest = digest_of(visit.cell.start + touched.start, touched.bytes, first_word);
+    }
+    const size_t bytes = visit.cell.high() - visit.cell.low();
+    if (!is_last) is_sound = os::AccessBits::clear(visit.cell.low(), bytes);
+  }
+  if (use.accessed_bytes != 0 || touched.bytes != use.own_bytes)
+    sight.ended_ns = usage_log::now_ns();
+  {
+    const os::Guard guard(sites::lock);
+    specimens::table->in_hand = 0;
+    if (!is_still_there()) return;
+    if (!is_sound && !before.sightings.is_closed()) specimen.sightings.go_blind();
+    specimen.sightings.note(sight);
+    uint64_t& vtable = specimen.entry->sums.vtable;
+    if (vtable == 0 && touched.start == 0 && specimen.state == Specimen::kLive && first_word != 0 &&
+        may_be_vtable(first_word)) {
+      vtable = first_word;
+    }
+    if (is_sound) {
+      const uint64_t gap_ns = excess(is_last ? before.ended_ns : began_ns,
+                                     max(before.sightings.looked_ns(), before.born_ns));
+      usage_log::current->widest_gap_ns = max(usage_log::current->widest_gap_ns, gap_ns);
+    }
+    if (!is_last) return;
+    specimen.state = Specimen::kClosing;
+  }
+  specimens::close(specimen, true);
+}
+
+// 0 if the program has made part of it unreadable.
+uint64_t Lookout::digest_of(uintptr_t start, size_t bytes, uint64_t& first_word) const {
+  uint64_t words[os::kSmallestPageBytes / sizeof(uint64_t)] = {};
+  uint64_t digest = 0;
+  for (size_t offset = 0; offset < bytes; offset += sizeof words) {
+    if (!scratch_.write_at(pointer_to(start + offset), sizeof words, 0) ||
+        scratch_.read_at(words, sizeof words, 0) != sizeof words) {
+      return 0;
+    }
+    if (offset == 0) first_word = words[0];
+    for (const uint64_t word : words) {
+      digest = ((digest << 23 | digest >> 41) ^ word) * 0x9e37'79b9'7f4a'7c15;
+    }
+  }
+  return mix_bits(digest) | 1;
+}
+
+}  // namespace oakum::runtime

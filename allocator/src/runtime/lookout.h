@@ -1,0 +1,48 @@
+#pragma once
+
+#include "os/access_bits.h"
+#include "runtime/specimens.h"
+
+namespace oakum::runtime {
+
+// Looks at the specimens, between the keeper's rounds. It belongs to the keeper.
+class Lookout {
+ public:
+  // `scratch` is a memory file, through which an object can be read whatever its protection.
+  void start(const os::File& scratch);
+  // Whether there may be new specimens. Those that there are go on being looked at.
+  void allow(bool allowed) const;
+
+  // Waits for the keeper's bell, and takes the looks that fall due meanwhile.
+  void wait(uint32_t ticket, Millis timeout);
+  void look_at_all();
+
+ private:
+  struct Visit {
+    Specimen* specimen;
+    Cell cell;
+    uint64_t born_ns;
+    bool is_due;
+  };
+
+  bool kernel_tells_accesses();
+  // Returns the time until the next turn.
+  Millis take_turn();
+  void earn(uint64_t now_ns);
+  // Lists the specimens by address, up to the last that is due. Returns when the next is.
+  uint64_t plan(uint64_t now_ns, bool all);
+  void look(uint64_t began_ns, bool all);
+  void look_at(const Visit& visit, const os::MappingUse& use, uint64_t began_ns, bool all);
+  uint64_t digest_of(uintptr_t start, size_t bytes, uint64_t& first_word) const;
+
+  os::AccessBits bits_;
+  os::File scratch_;
+  bool works_ = false;
+  uint64_t earned_at_ns_ = 0;
+  uint64_t process_cpu_ns_ = 0;
+  double cores_ = 1;  // that the process is charged for
+  size_t visit_count_ = 0;
+  Visit visits_[policy::specimens::kMost] = {};
+};
+
+}  // namespace oakum::runtime

@@ -1,0 +1,34 @@
+// Addresses for specimens. They lie below the program's other large mappings, and small ones below
+// large ones, because /proc/self/smaps can only be read from the bottom up.
+#pragma once
+
+#include "os/memory.h"
+
+namespace oakum::runtime {
+
+// One specimen's mapping. It has a spare page at each end, so that a program which gets away with
+// reading just outside its objects still does.
+struct Cell {
+  uintptr_t start;  // of the object, at a slice; 0 for no cell
+  size_t bytes;     // whole slices
+
+  uintptr_t low() const { return start - os::page_bytes(); }
+  uintptr_t high() const { return start + bytes + os::page_bytes(); }
+};
+
+namespace specimen_zone {
+
+bool contains(uintptr_t address);
+
+// These two need sites::lock. The page map tags a cell as freed until it is given an object.
+// No cell if there is no room. It will not start at `avoid`.
+Cell map(size_t bytes, uintptr_t avoid);
+// Makes a cell as good as new, whatever the program did to it; or else unmaps it.
+bool renew(const Cell& cell);
+
+void unmap(const Cell& cell);
+// Leaves an ordinary huge object's mapping.
+void trim(const Cell& cell);
+
+}  // namespace specimen_zone
+}  // namespace oakum::runtime

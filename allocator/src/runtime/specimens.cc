@@ -1,0 +1,261 @@
+#include "runtime/specimens.h"
+
+#include "heap/arena.h"
+#include "heap/page_heap.h"
+#include "os/access_bits.h"
+#include "runtime/sampling.h"
+#include "runtime/service.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtime {
+
+abi::UsageChunk Specimen::chunk(uint64_t now_ns) const {
+  abi::UsageChunk chunk{};
+  chunk.site = entry->index;
+  chunk.flags = (ended_ns != 0 ? abi::kChunkFreed : 0) | (was_outgrown ? abi::kChunkOutgrown : 0);
+  chunk.weight = weight;
+  chunk.bytes = bytes;
+  chunk.born_ns = born_ns;
+  chunk.ended_ns = ended_ns != 0 ? ended_ns : now_ns;
+  sightings.describe(chunk);
+  return chunk;
+}
+
+namespace specimens {
+
+Table* table;
+Published<bool> is_taking;
+
+namespace {
+
+namespace rules = policy::specimens;
+
+constexpr size_t kMostFreedBytes = 4 * kMiB;
+// glibc would have unmapped a larger object too.
+constexpr size_t kLargestVacantBytes = 128 * kKiB;
+
+Published<size_t> bulky_freed_bytes;  // written under sites::lock
+
+size_t bulk_of(const Specimen& specimen) {
+  return specimen.cell.bytes >= rules::kBulkyBytes ? specimen.cell.bytes : 0;
+}
+
+Specimen& specimen_of(const heap::Span* span) {
+  return table->all[static_cast<const heap::LargeSpan*>(span)->specimen - 1];
+}
+
+// A vacant cell of the right size is best, and one of another size is the last resort.
+Specimen* find_place(size_t cell_bytes) {
+  Specimen* place = nullptr;
+  for (Specimen& specimen : table->all) {
+    if (specimen.state == Specimen::kVacant && specimen.cell.start != table->in_hand) {
+      if (specimen.cell.bytes == cell_bytes) return &specimen;
+      if (place == nullptr) place = &specimen;
+    } else if (specimen.state == Specimen::kEmpty &&
+               (place == nullptr || place->state != Specimen::kEmpty)) {
+      place = &specimen;
+    }
+  }
+  return place;
+}
+
+// Leaves it empty on failure, and otherwise vacant and all zeroes.
+bool furnish(Specimen& place, size_t cell_bytes) {
+  Cell cell = place.cell;
+  if (place.state == Specimen::kVacant && cell.bytes == cell_bytes) {
+    if (!specimen_zone::renew(cell)) cell = {};
+  } else {
+    if (place.state == Specimen::kVacant) specimen_zone::unmap(cell);
+    cell = specimen_zone::map(cell_bytes, table->in_hand);
+  }
+  place = {};
+  place.cell = cell;
+  place.state = cell.start != 0 ? Specimen::kVacant : Specimen::kEmpty;
+  return cell.start != 0;
+}
+
+// Wakes a keeper that would otherwise sleep through the specimen's youth.
+void ask_for_look(uint64_t now_ns) {
+  if (table->next_look_ns < now_ns + 10 * rules::kShortestLookNs) return;
+  if (table->budget.looking.left_ns() <= 0) return;
+  table->next_look_ns = now_ns;
+  heap::arena::keeper_bell.ring();
+}
+
+// The mapping is the caller's meanwhile, so no lock is held while the kernel walks it.
+void note_unseen_end(Specimen& specimen) {
+  os::TouchedPages touched{};
+  const bool found = os::find_touched_pages(specimen.cell.start, specimen.bytes, touched);
+  const os::Guard guard(sites::lock);
+  if (!found) specimen.sightings.go_blind();
+  specimen.sightings.note_unseen_end(specimen.ended_ns, touched.start, touched.end);
+}
+
+// Needs the lock.
+void log_finished(Specimen& specimen) {
+  const abi::UsageChunk chunk = specimen.chunk(specimen.ended_ns);
+  usage_log::add(*specimen.entry, chunk);
+  --specimen.entry->held;
+  --table->places_used;
+  specimen.entry = nullptr;
+  if (specimen.cell.bytes > heap::page_heap::kMaxRunBytes) return;
+  const size_t touched_bytes =
+      max<size_t>(specimen.sightings.written_bytes(), chunk.touched_end - chunk.touched_start);
+  int64_t& spent_ns =
+      bulk_of(specimen) != 0 ? table->budget.pages.spent_ns : table->budget.taking.spent_ns;
+  spent_ns += static_cast<int64_t>(touched_bytes / os::page_bytes()) * rules::kFreshPageNs;
+}
+
+}  // namespace
+
+void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability) {
+  if (!is_taking.get() || service::memory_is_locked.get()) return nullptr;
+  usage_log::Entry* entry = usage_log::find(site);
+  const auto stands_for = static_cast<uint64_t>(static_cast<double>(slot_bytes) / probability);
+  const uint64_t allocated = site.allocated_bytes() + stands_for;
+  // The keeper's clock will do for this, and costs no system call.
+  const uint64_t lately_ns = usage_log::current->followed_ns;
+  const rules::Candidate candidate{
+      .bytes = slot_bytes,
+      .heap_bytes = max(service::fast_heap_bytes(), service::kStartAfterGrowthBytes),
+      .places_used = table->places_used,
+      .memory_is_short = heap::arena::near_target.get(),
+      .live_bytes = site.live_bytes() + stands_for,
+      .allocated_bytes = allocated,
+      .unrepresented_bytes = excess(allocated, entry != nullptr ? entry->represented_bytes : 0),
+      .since_last_ns = entry != nullptr ? excess(lately_ns, entry->taken_ns) : 0,
+      .taken = entry != nullptr ? entry->taken : 0,
+      .held = entry != nullptr ? entry->held : 0};
+  if (!rules::should_take(candidate, table->budget)) return nullptr;
+
+  table->budget.taking.spent_ns += rules::kTakeNs;
+  if (entry == nullptr) entry = usage_log::enter(site);
+  const size_t cell_bytes = round_up(slot_bytes, heap::kSliceBytes);
+  Specimen* specimen = entry != nullptr ? find_place(cell_bytes) : nullptr;
+  if (specimen == nullptr || !furnish(*specimen, cell_bytes)) return nullptr;
+  if (!heap::large::adopt(specimen->cell.start, slot_bytes, specimen - table->all + 1)) {
+    return nullptr;
+  }
+  specimen->state = Specimen::kLive;
+  specimen->entry = entry;
+  specimen->weight =
+      static_cast<double>(candidate.unrepresented_bytes) / static_cast<double>(slot_bytes);
+  specimen->bytes = bytes;
+  specimen->born_ns = entry->taken_ns = usage_log::now_ns();
+  entry->represented_bytes = allocated;
+  ++entry->taken;
+  ++entry->held;
+  ++table->places_used;
+  ask_for_look(specimen->born_ns);
+  return pointer_to(specimen->cell.start);
+}
+
+void release(heap::Span* span) {
+  Specimen& specimen = specimen_of(span);
+  sampling::forget(span->start);
+  heap::large::disown(static_cast<heap::LargeSpan*>(span));
+  bool waits = false;
+  bool is_urgent = false;
+  {
+    const os::Guard guard(sites::lock);
+    specimen.ended_ns = usage_log::now_ns();
+    // Sampling is off wherever there is no keeper.
+    waits = service::switches.get()->sampling.get();
+    if (bulk_of(specimen) != 0) {
+      is_urgent = bulky_freed_bytes.get() + bulk_of(specimen) > kMostFreedBytes;
+      waits &= !specimen.was_outgrown && !heap::arena::near_target.get() &&
+               (!is_urgent || specimen.sightings.is_quiet());
+    }
+    specimen.state = waits ? Specimen::kFreed : Specimen::kClosing;
+    bulky_freed_bytes.add(bulk_of(specimen));
+  }
+  if (!waits) return close(specimen, false);
+  if (is_urgent) heap::arena::keeper_bell.ring();
+}
+
+bool resize_in_place(heap::Span* span, size_t bytes) {
+  const bool is_small = span->slot_bytes <= heap::kMaxSmallBytes;
+  if (is_small ? !heap::keeps_its_slot(bytes, span->slot_bytes)
+               : bytes <= heap::kMaxSmallBytes || bytes > span->bytes()) {
+    return false;
+  }
+  const size_t slot_bytes = is_small ? span->slot_bytes : heap::large_bytes_for(bytes);
+  const size_t kept = round_up(slot_bytes, heap::kSliceBytes);
+  const bool shrinks = kept < span->slot_bytes;
+  if (shrinks) os::advise(span->start + kept, span->bytes() - kept, MADV_DONTNEED);
+  heap::large::resize_adopted(static_cast<heap::LargeSpan*>(span), slot_bytes);
+  const os::Guard guard(sites::lock);
+  Specimen& specimen = specimen_of(span);
+  specimen.bytes = bytes;
+  if (shrinks) {
+    sites::table::remove_sample(span->start);
+    sites::table::add_sample(specimen.entry->site, span->start, slot_bytes, 1);
+  }
+  return true;
+}
+
+bool prepare_to_move(heap::Span* span, size_t bytes) {
+  Specimen& specimen = specimen_of(span);
+  const bool is_remapped = span->bytes() > heap::page_heap::kMaxRunBytes && bytes > span->bytes();
+  os::TouchedPages touched{};
+  const bool found = os::find_touched_pages(span->start, span->slot_bytes, touched);
+  const os::Guard guard(sites::lock);
+  const uint64_t now = usage_log::now_ns();
+  if (!found) specimen.sightings.go_blind();
+  specimen.sightings.note_copy(now, touched.start, touched.end);
+  specimen.was_outgrown = bytes > specimen.bytes;
+  if (!is_remapped) return false;
+  specimen.ended_ns = now;
+  log_finished(specimen);
+  specimen_zone::trim(specimen.cell);
+  heap::large::naturalize(static_cast<heap::LargeSpan*>(span));
+  specimen = {};
+  return true;
+}
+
+void make_room() {
+  if (OAKUM_LIKELY(!holds_much_freed())) return;
+  for (Specimen& specimen : table->all) {
+    {
+      const os::Guard guard(sites::lock);
+      if (specimen.state != Specimen::kFreed || bulk_of(specimen) == 0) continue;
+      specimen.state = Specimen::kClosing;
+    }
+    close(specimen, false);
+  }
+}
+
+bool holds_much_freed() { return bulky_freed_bytes.get() > kMostFreedBytes; }
+
+void note_advice(const void* start, size_t bytes) {
+  const uintptr_t address = address_of(start);
+  if (!specimen_zone::contains(address) || os::locks_entered != 0 || !service::is_own_process()) {
+    return;
+  }
+  const os::Guard guard(sites::lock);
+  if (table == nullptr) return;
+  for (Specimen& specimen : table->all) {
+    if (specimen.state == Specimen::kLive && address < specimen.cell.high() &&
+        address + bytes > specimen.cell.start) {
+      specimen.sightings.go_blind();
+    }
+  }
+}
+
+void close(Specimen& specimen, bool had_last_look) {
+  if (!had_last_look) note_unseen_end(specimen);
+  const Cell cell = specimen.cell;
+  const bool stays = cell.bytes <= kLargestVacantBytes;
+  if (!stays) {
+    specimen_zone::unmap(cell);
+  } else if (had_last_look) {  // or else it was freed only just now
+    os::advise(cell.start, cell.bytes, MADV_DONTNEED);
+  }
+  const os::Guard guard(sites::lock);
+  log_finished(specimen);
+  bulky_freed_bytes.subtract(bulk_of(specimen));
+  specimen.state = stays ? Specimen::kVacant : Specimen::kEmpty;
+}
+
+}  // namespace specimens
+}  // namespace oakum::runtime

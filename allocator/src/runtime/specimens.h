@@ -1,0 +1,79 @@
+// A specimen is a sampled object with a mapping of its own, so that the kernel can tell when it is
+// used. To the rest of the allocator it is a huge object, however small. This is the side of the
+// program's threads; the keeper's is in lookout.h. See docs/usage-sampled.md.
+#pragma once
+
+#include "heap/large.h"
+#include "policy/sightings.h"
+#include "policy/specimens.h"
+#include "runtime/specimen_zone.h"
+#include "runtime/usage_log.h"
+
+namespace oakum::runtime {
+
+struct Specimen {
+  enum State : uint8_t {
+    kEmpty,
+    kLive,
+    kFreed,    // and untouched, until the keeper has had a last look
+    kClosing,  // by a thread that has let go of the lock
+    kVacant,   // finished, but still mapped: some programs get away with reading what they freed
+  };
+
+  abi::UsageChunk chunk(uint64_t now_ns) const;
+
+  Cell cell;
+  usage_log::Entry* entry;
+  double weight;
+  size_t bytes;  // that the program asked for
+  uint64_t born_ns;
+  uint64_t ended_ns;
+  policy::Sightings sightings;
+  State state;
+  bool was_outgrown;
+};
+
+namespace specimens {
+
+// Guarded by sites::lock.
+struct Table {
+  Specimen all[policy::specimens::kMost];
+  size_t places_used;
+  policy::specimens::Budget budget;
+  uintptr_t in_hand;  // the cell that the keeper is working on without the lock
+  uint64_t next_look_ns;
+};
+
+// Null until the keeper has found that the kernel plays along.
+extern Table* table;
+extern Published<bool> is_taking;
+
+// Needs sites::lock. Returns a zeroed object to use in place of a sample, or null.
+void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability);
+
+inline bool is_one(const heap::Span* span) {
+  return span->kind == heap::SpanKind::kHuge &&
+         static_cast<const heap::LargeSpan*>(span)->specimen != 0;
+}
+
+void release(heap::Span* span);
+
+// False where any other object of its size would move too.
+bool resize_in_place(heap::Span* span, size_t bytes);
+// For a realloc that moves it. False if it is still a specimen, to be copied and released; a huge
+// one becomes an ordinary object.
+bool prepare_to_move(heap::Span* span, size_t bytes);
+
+// Whether freed specimens hold so much memory that it should not wait.
+bool holds_much_freed();
+// If they do, gives up the last look at them.
+void make_room();
+
+// The program's own madvise may undo what the looks go by.
+void note_advice(const void* start, size_t bytes);
+
+// Logs a specimen that the caller has made kClosing, and gives its memory back. Needs no lock.
+void close(Specimen& specimen, bool had_last_look);
+
+}  // namespace specimens
+}  // namespace oakum::runtime

@@ -1,0 +1,63 @@
+// What is known of each site's use of its memory: the sums over its finished specimens, and how
+// much it held when. Guarded by sites::lock.
+#pragma once
+
+#include "abi/usage_fold.h"
+#include "sites/site.h"
+
+namespace oakum::runtime::usage_log {
+
+constexpr size_t kMostSites = 256;
+constexpr uint32_t kMostIntervals = 1024;
+constexpr size_t kExamplesPerSite = 2;
+
+struct Entry {
+  sites::Site* site;  // which is not forgotten meanwhile
+  uint32_t index;
+  uint32_t taken;  // specimens
+  uint32_t held;
+  uint64_t taken_ns;           // the last of them
+  uint64_t represented_bytes;  // what the site had allocated by then, in slot bytes
+  double pooled_byte_ns;
+  // As far as the intervals have been told.
+  uint64_t logged_allocated_bytes;
+  uint64_t logged_live_bytes;
+  abi::UsageSite sums;
+  abi::UsageChunk examples[kExamplesPerSite];  // the latest to finish
+};
+
+struct Log {
+  uint64_t began_ns;
+  uint64_t began_unix_ms;
+  uint64_t followed_ns;
+  uint64_t widest_gap_ns;  // between two looks at one specimen
+  uint64_t dropped_chunks;
+  size_t count;
+  Entry* entries[kMostSites];
+  abi::UsageIntervals intervals;
+  alignas(8) char interval_memory[abi::UsageIntervals::memory_bytes(kMostIntervals)];
+};
+
+// Null until begin() has succeeded.
+extern Log* current;
+
+bool begin();
+// Since then. It needs no lock.
+uint64_t now_ns();
+
+Entry* find(const sites::Site& site);
+// In a full log it replaces a site that has held less. Null if there is none.
+Entry* enter(sites::Site& site);
+
+// Sites' bytes are in the intervals already, from all of their samples.
+abi::UsageInterval interval_of(const abi::UsageChunk& chunk);
+void add(Entry& entry, const abi::UsageChunk& chunk);
+
+// Notes how the sites have grown and shrunk. Changes under `least_bytes` wait for more.
+void follow_sites(uint64_t least_bytes);
+
+// A few specimens tell how a site uses its objects, but all of its samples tell better how much it
+// has. So this scales the sums of the former to the totals of the latter.
+void scale_to_site(const Entry& entry, abi::UsageSite& sums);
+
+}  // namespace oakum::runtime::usage_log
