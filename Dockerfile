@@ -6,11 +6,18 @@ ARG DEBIAN_IMAGE=debian:bookworm-slim
 ARG BASE_IMAGE=scratch
 ARG BINARIES=compiled
 
+FROM --platform=$BUILDPLATFORM ${DEBIAN_IMAGE} AS page
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates nodejs npm
+COPY agent/internal/ui /ui
+WORKDIR /ui/web
+RUN npm ci --omit=dev && node bundle.js
+
 # Go cross-compiles, so this stage runs natively for every target.
 FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS go
 WORKDIR /src
 COPY go.mod go.sum ./
 COPY agent agent
+COPY --from=page /ui/bundle agent/internal/ui/bundle
 COPY injector injector
 ARG TARGETARCH
 ARG VERSION=unknown
@@ -27,6 +34,9 @@ COPY allocator allocator
 COPY injector/restore injector/restore
 RUN make bin/liboakum.so bin/liboakum-restore.so NEED=true
 
+FROM cxx AS cxx-exact
+RUN make bin/liboakum-exact.so NEED=true
+
 FROM scratch AS compiled
 COPY --from=go /out/ /
 COPY --from=cxx /src/bin/liboakum.so /src/bin/liboakum-restore.so /oakum/lib/
@@ -35,6 +45,12 @@ FROM scratch AS prebuilt
 COPY build/image-root/ /
 
 FROM ${BINARIES} AS binaries
+
+# What a release's archive holds. No image needs the runtime of test builds.
+FROM scratch AS archive
+COPY --from=go /out/usr/bin/oakum /
+COPY --from=cxx-exact /src/bin/liboakum.so /src/bin/liboakum-exact.so /
+COPY --from=cxx-exact /src/bin/exact /exact
 
 # The agent's image for the chart's tracing.enabled. Build it with --target tracing.
 FROM ${DEBIAN_IMAGE} AS tracing

@@ -12,6 +12,9 @@ TESTS += test-package
 install: $(TO_INSTALL)
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(addprefix bin/,$(INSTALLED_COMMANDS))
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/oakum' $(addprefix bin/,$(INSTALLED_LIBRARIES))
+	for file in $(EXACT_COMPILER_FILES:bin/%=%); do \
+		install -D -m 644 "bin/$$file" '$(DESTDIR)$(PREFIX)/lib/oakum/'"$$file"; \
+	done
 
 uninstall:
 	rm -f $(foreach name,$(INSTALLED_COMMANDS),'$(DESTDIR)$(PREFIX)/bin/$(name)')

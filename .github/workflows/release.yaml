@@ -42,13 +42,13 @@ jobs:
           echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
 
-      - name: Pack the command and the library
+      - name: Pack the command and the libraries
         run: |
-          docker buildx build --platform "$PLATFORMS" --build-arg "VERSION=$VERSION" --target binaries --output build/release .
+          docker buildx build --platform "$PLATFORMS" --build-arg "VERSION=$VERSION" --target archive --output build/release .
           mkdir dist
           for root in "$PWD"/build/release/linux_*; do
             tar --create --gzip --owner 0 --group 0 --file "dist/oakum_${VERSION}_${root##*/}.tar.gz" \
-              -C "$root/usr/bin" oakum -C "$root/oakum/lib" liboakum.so
+              -C "$root" oakum liboakum.so liboakum-exact.so exact
           done
 
       - name: Pack the kubectl plugin and its Krew manifest
