@@ -15,6 +15,7 @@ using policy::specimens::kShortestLookNs;
 
 constexpr size_t kLargestDigestedBytes = 256 * kKiB;
 constexpr uint64_t kVacantForNs = 10 * kSecondNs;
+constexpr uint64_t kEarnEveryNs = kSecondNs / 4;
 // Smaller changes of a site would crowd its timeline.
 constexpr uint64_t kLeastFollowedBytes = 64 * kKiB;
 
@@ -131,9 +132,9 @@ Millis Lookout::take_turn() {
   const uint64_t now = usage_log::now_ns();
   const bool is_urgent = specimens::holds_much_freed();
   // The keeper's other work may bring it here much more often.
-  if (now < earned_at_ns_ + kShortestLookNs && !is_urgent) {
-    return (earned_at_ns_ + kShortestLookNs - now) / kMillisecondNs + 1;
-  }
+  const uint64_t due = max(table.next_look_ns.get(), earned_at_ns_ + kShortestLookNs);
+  if (now < min(due, earned_at_ns_ + kEarnEveryNs) && !is_urgent)
+    return (due - now) / kMillisecondNs + 1;
   const uint64_t began_cpu_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (now >= earned_at_ns_ + kShortestLookNs) earn(now);
   // Only the keeper writes this allowance. Memory that is waiting may overdraw it by a second.
@@ -150,8 +151,8 @@ Millis Lookout::take_turn() {
   table.budget.looking.spent_ns += static_cast<int64_t>(cost_ns) + kWakingNs;
   const auto wait_ns = static_cast<double>(table.budget.looking.shortfall_ns()) / cores_;
   next = max(next, now + max(static_cast<uint64_t>(wait_ns), kShortestLookNs));
-  table.next_look_ns = next;
-  return min((next - now) / kMillisecondNs + 1, 10 * kSecond);
+  table.next_look_ns.set(next);
+  return (next - now) / kMillisecondNs + 1;
 }
 
 uint64_t Lookout::plan(uint64_t now_ns, bool all) {

@@ -76,9 +76,9 @@ bool furnish(Specimen& place, size_t cell_bytes) {
 
 // Wakes a keeper that would otherwise sleep through the specimen's youth.
 void ask_for_look(uint64_t now_ns) {
-  if (table->next_look_ns < now_ns + 10 * rules::kShortestLookNs) return;
+  if (table->next_look_ns.get() < now_ns + 10 * rules::kShortestLookNs) return;
   if (table->budget.looking.left_ns() <= 0) return;
-  table->next_look_ns = now_ns;
+  table->next_look_ns.set(now_ns);
   heap::arena::keeper_bell.ring();
 }
 
@@ -89,6 +89,31 @@ void note_unseen_end(Specimen& specimen) {
   const os::Guard guard(sites::lock);
   if (!found) specimen.sightings.go_blind();
   specimen.sightings.note_unseen_end(specimen.ended_ns, touched.start, touched.end);
+}
+
+rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* entry,
+                              size_t slot_bytes, uint64_t stands_for) {
+  const uint64_t allocated = site.allocated_bytes() + stands_for;
+  rules::Candidate candidate{
+      .bytes = slot_bytes,
+      .heap_bytes = max(service::fast_heap_bytes(), service::kStartAfterGrowthBytes),
+      .places_used = table->places_used,
+      .memory_is_short = heap::arena::near_target.get(),
+      .live_bytes = site.live_bytes() + stands_for,
+      .allocated_bytes = allocated,
+      .unrepresented_bytes = allocated,
+      .since_last_ns = 0,
+      .taken = 0,
+      .held = 0};
+  if (entry == nullptr) return candidate;
+  candidate.live_bytes = max(candidate.live_bytes, entry->logged_live_bytes);
+  candidate.allocated_bytes = entry->sampled_bytes;
+  candidate.unrepresented_bytes = entry->unrepresented_bytes;
+  // The keeper's clock will do for this, and costs no system call.
+  candidate.since_last_ns = excess(usage_log::current->followed_ns, entry->taken_ns);
+  candidate.taken = entry->taken;
+  candidate.held = entry->held;
+  return candidate;
 }
 
 // Needs the lock.
@@ -112,24 +137,15 @@ void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probab
   if (!is_taking.get() || service::memory_is_locked.get()) return nullptr;
   usage_log::Entry* entry = usage_log::find(site);
   const auto stands_for = static_cast<uint64_t>(static_cast<double>(slot_bytes) / probability);
-  const uint64_t allocated = site.allocated_bytes() + stands_for;
-  // The keeper's clock will do for this, and costs no system call.
-  const uint64_t lately_ns = usage_log::current->followed_ns;
-  const rules::Candidate candidate{
-      .bytes = slot_bytes,
-      .heap_bytes = max(service::fast_heap_bytes(), service::kStartAfterGrowthBytes),
-      .places_used = table->places_used,
-      .memory_is_short = heap::arena::near_target.get(),
-      .live_bytes = site.live_bytes() + stands_for,
-      .allocated_bytes = allocated,
-      .unrepresented_bytes = excess(allocated, entry != nullptr ? entry->represented_bytes : 0),
-      .since_last_ns = entry != nullptr ? excess(lately_ns, entry->taken_ns) : 0,
-      .taken = entry != nullptr ? entry->taken : 0,
-      .held = entry != nullptr ? entry->held : 0};
+  if (entry != nullptr) {
+    entry->sampled_bytes += stands_for;
+    entry->unrepresented_bytes += stands_for;
+  }
+  const rules::Candidate candidate = candidate_of(site, entry, slot_bytes, stands_for);
   if (!rules::should_take(candidate, table->budget)) return nullptr;
 
   table->budget.taking.spent_ns += rules::kTakeNs;
-  if (entry == nullptr) entry = usage_log::enter(site);
+  if (entry == nullptr) entry = usage_log::enter(site, stands_for);
   const size_t cell_bytes = round_up(slot_bytes, heap::kSliceBytes);
   Specimen* specimen = entry != nullptr ? find_place(cell_bytes) : nullptr;
   if (specimen == nullptr || !furnish(*specimen, cell_bytes)) return nullptr;
@@ -142,7 +158,7 @@ void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probab
       static_cast<double>(candidate.unrepresented_bytes) / static_cast<double>(slot_bytes);
   specimen->bytes = bytes;
   specimen->born_ns = entry->taken_ns = usage_log::now_ns();
-  entry->represented_bytes = allocated;
+  entry->unrepresented_bytes = 0;
   ++entry->taken;
   ++entry->held;
   ++table->places_used;
@@ -187,10 +203,8 @@ bool resize_in_place(heap::Span* span, size_t bytes) {
   const os::Guard guard(sites::lock);
   Specimen& specimen = specimen_of(span);
   specimen.bytes = bytes;
-  if (shrinks) {
-    sites::table::remove_sample(span->start);
-    sites::table::add_sample(specimen.entry->site, span->start, slot_bytes, 1);
-  }
+  sites::Site* site = shrinks ? sites::table::remove_sample(span->start).site : nullptr;
+  if (site != nullptr) sites::table::add_sample(site, span->start, slot_bytes, 1);
   return true;
 }
 

@@ -40,8 +40,8 @@ struct Table {
   Specimen all[policy::specimens::kMost];
   size_t places_used;
   policy::specimens::Budget budget;
-  uintptr_t in_hand;  // the cell that the keeper is working on without the lock
-  uint64_t next_look_ns;
+  uintptr_t in_hand;                 // the cell that the keeper is working on without the lock
+  Published<uint64_t> next_look_ns;  // the keeper may read it without the lock
 };
 
 // Null until the keeper has found that the kernel plays along.

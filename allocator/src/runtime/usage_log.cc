@@ -12,27 +12,69 @@ namespace {
 
 constexpr double kNsPerMs = 1e6;
 
-uint64_t requested(const sites::Site& site, uint64_t slot_bytes) {
-  return site.as_requested(static_cast<double>(slot_bytes));
+// Far from all of the site table, which has to go on finding leaks.
+constexpr size_t kMostLinkedSites = 4096;
+
+// In the bytes that the program asked for.
+struct EntryTotals {
+  void add(const sites::Site& site, Millis now) {
+    const double share = static_cast<double>(site.requested_bytes) /
+                         static_cast<double>(max<uint64_t>(site.slot_bytes, 1));
+    allocated_bytes += share * static_cast<double>(site.allocated_bytes());
+    live_bytes += share * static_cast<double>(site.live_bytes());
+    pooled_bytes += share * static_cast<double>(site.in_pools(&heap::Pool::Tally::live_bytes));
+    byte_ns += share * site.sampled.byte_ms_until(now) * kNsPerMs;
+    allocated_objects += static_cast<double>(site.allocated_objects());
+    live_objects += static_cast<double>(site.live_objects());
+  }
+
+  // Counting what it holds now for a second more gives a new site a chance.
+  float importance() const { return static_cast<float>(byte_ns + live_bytes * kSecond * kNsPerMs); }
+
+  double allocated_bytes = 0;
+  double live_bytes = 0;
+  double pooled_bytes = 0;
+  double byte_ns = 0;
+  double allocated_objects = 0;
+  double live_objects = 0;
+};
+
+EntryTotals totals_of(const Entry& entry, Millis now) {
+  EntryTotals totals{.byte_ns = entry.pooled_byte_ns};
+  for (const sites::Site* site = entry.sites; site != nullptr; site = site->next_in_usage_entry) {
+    totals.add(*site, now);
+  }
+  return totals;
 }
 
-// Counting what the site holds now for a second more gives a new one a chance.
-double importance_of(const sites::Site& site, Millis now) {
-  return site.sampled.byte_ms_until(now) + static_cast<double>(site.live_bytes() * kSecond);
+uint64_t key_of(const sites::Stack& stack) {
+  uint64_t key = 0;
+  for (size_t index = 0; index < stack.identity; ++index) key = mix_bits(key + stack.frames[index]);
+  return key;
 }
 
-Entry* evict_for(const sites::Site& site) {
-  const Millis now = os::monotonic_ms();
+void join_entry(Entry& entry, sites::Site& site) {
+  site.usage_entry = entry.index + 1;
+  site.next_in_usage_entry = entry.sites;
+  entry.sites = &site;
+  entry.sampled_bytes += site.allocated_bytes();
+  entry.unrepresented_bytes += site.allocated_bytes();
+  ++current->linked_sites;
+}
+
+Entry* evict_for(float importance) {
   Entry* least = nullptr;
-  double bar = importance_of(site, now) / 2;  // by half, so that two alike do not take turns
+  float bar = importance / 2;  // by half, so that two alike do not take turns
   for (Entry* entry : current->entries) {
-    const double importance = importance_of(*entry->site, now) + entry->pooled_byte_ns / kNsPerMs;
-    if (entry->held != 0 || importance >= bar) continue;
+    if (entry->held != 0 || entry->importance >= bar) continue;
     least = entry;
-    bar = importance;
+    bar = entry->importance;
   }
   if (least == nullptr) return nullptr;
-  least->site->usage_entry = 0;
+  for (sites::Site* site = least->sites; site != nullptr; site = site->next_in_usage_entry) {
+    site->usage_entry = 0;
+    --current->linked_sites;
+  }
   current->dropped_chunks += least->sums.samples;
   auto* intervals = reinterpret_cast<abi::UsageInterval*>(current->interval_memory);
   for (uint32_t index = 0; index < current->intervals.count(); ++index) {
@@ -60,21 +102,48 @@ bool begin() {
 
 uint64_t now_ns() { return os::clock_ns(CLOCK_MONOTONIC) - current->began_ns + 1; }
 
-Entry* find(const sites::Site& site) {
-  return site.usage_entry != 0 ? current->entries[site.usage_entry - 1] : nullptr;
+Entry* find(sites::Site& site) {
+  if (site.usage_entry != 0) return current->entries[site.usage_entry - 1];
+  if (current->linked_sites == kMostLinkedSites) return nullptr;
+  const uint64_t key = key_of(site.stack);
+  for (size_t index = 0; index < current->count; ++index) {
+    if (current->keys[index] != key) continue;
+    join_entry(*current->entries[index], site);
+    return current->entries[index];
+  }
+  return nullptr;
 }
 
-Entry* enter(sites::Site& site) {
+Entry* enter(sites::Site& site, uint64_t new_bytes) {
+  if (current->linked_sites == kMostLinkedSites) return nullptr;
+  EntryTotals totals{.live_bytes = static_cast<double>(new_bytes)};
+  totals.add(site, os::monotonic_ms());
   const bool is_full = current->count == kMostSites;
-  Entry* entry = is_full ? evict_for(site) : heap::metadata::create<Entry>();
+  Entry* entry = is_full ? evict_for(totals.importance()) : heap::metadata::create<Entry>();
   if (entry == nullptr) return nullptr;
   const uint32_t index = is_full ? entry->index : current->count++;
   *entry = {};
-  entry->site = &site;
   entry->index = index;
+  entry->importance = totals.importance();
+  entry->sampled_bytes = entry->unrepresented_bytes = new_bytes;
   current->entries[index] = entry;
-  site.usage_entry = index + 1;
+  current->keys[index] = key_of(site.stack);
+  join_entry(*entry, site);
   return entry;
+}
+
+uint32_t frame_count_of(const Entry& entry) {
+  const sites::Stack& first = entry.sites->stack;
+  uint32_t count = first.size;
+  for (const sites::Site* site = entry.sites; site != nullptr; site = site->next_in_usage_entry) {
+    uint32_t common = 0;
+    while (common < min(count, site->stack.size) &&
+           site->stack.frames[common] == first.frames[common]) {
+      ++common;
+    }
+    count = common;
+  }
+  return count;
 }
 
 abi::UsageInterval interval_of(const abi::UsageChunk& chunk) {
@@ -100,14 +169,15 @@ void follow_sites(uint64_t least_bytes) {
   const uint64_t now = now_ns();
   const auto elapsed = static_cast<double>(now - current->followed_ns);
   current->followed_ns = now;
+  const Millis now_ms = os::monotonic_ms();
   for (size_t index = 0; index < current->count; ++index) {
     Entry& entry = *current->entries[index];
-    const sites::Site& site = *entry.site;
-    entry.pooled_byte_ns +=
-        static_cast<double>(site.in_pools(&heap::Pool::Tally::live_bytes)) * elapsed;
-    const uint64_t live = requested(site, site.live_bytes());
+    const EntryTotals totals = totals_of(entry, now_ms);
+    entry.pooled_byte_ns += totals.pooled_bytes * elapsed;
+    entry.importance = totals.importance();
+    const auto live = static_cast<uint64_t>(totals.live_bytes);
     const uint64_t allocated =
-        max(excess(requested(site, site.allocated_bytes()), entry.logged_allocated_bytes),
+        max(excess(static_cast<uint64_t>(totals.allocated_bytes), entry.logged_allocated_bytes),
             excess(live, entry.logged_live_bytes));
     const uint64_t freed = entry.logged_live_bytes + allocated - live;
     if (max(allocated, freed) < least_bytes) continue;
@@ -119,29 +189,22 @@ void follow_sites(uint64_t least_bytes) {
 }
 
 void scale_to_site(const Entry& entry, abi::UsageSite& sums) {
-  const sites::Site& site = *entry.site;
-  const double per_slot_byte =
-      ratio_or_one(static_cast<double>(site.requested_bytes), static_cast<double>(site.slot_bytes));
-  const double by_bytes =
-      ratio_or_one(static_cast<double>(site.allocated_bytes()) * per_slot_byte, sums.all.bytes);
-  const double by_live =
-      ratio_or_one(static_cast<double>(site.live_bytes()) * per_slot_byte, sums.live.bytes);
-  const double byte_ns =
-      site.sampled.byte_ms_until(os::monotonic_ms()) * kNsPerMs + entry.pooled_byte_ns;
-  // Beyond twice, the site has long-lived objects that its specimens say nothing about.
-  const double by_time = min(ratio_or_one(byte_ns * per_slot_byte, sums.all.byte_ns), 2 * by_bytes);
+  const EntryTotals totals = totals_of(entry, os::monotonic_ms());
+  const double by_count = ratio_or_one(totals.allocated_objects, sums.all.chunks);
+  const double by_bytes = ratio_or_one(totals.allocated_bytes, sums.all.bytes);
+  // Beyond this, the site has long-lived objects that its specimens say nothing about.
+  const double by_time = min(ratio_or_one(totals.byte_ns, sums.all.byte_ns), 4 * by_bytes);
 
   for (abi::UsageShare* share :
        {&sums.all, &sums.outgrown, &sums.judged, &sums.unused, &sums.read_only, &sums.write_only,
         &sums.timed, &sums.early, &sums.late}) {
-    *share = {share->chunks * by_bytes, share->bytes * by_bytes, share->byte_ns * by_time};
+    *share = {share->chunks * by_count, share->bytes * by_bytes, share->byte_ns * by_time};
   }
-  sums.live = {min(sums.live.chunks * by_live, sums.all.chunks),
-               min(sums.live.bytes * by_live, sums.all.bytes), sums.live.byte_ns * by_time};
-  for (double* sum : {&sums.useful_bytes, &sums.doubtful_bytes, &sums.active_shares}) {
-    *sum *= by_bytes;
-  }
-  for (double& chunks : sums.freed_by_life) chunks *= by_bytes;
+  sums.live = {min(totals.live_objects, sums.all.chunks), min(totals.live_bytes, sums.all.bytes),
+               sums.live.byte_ns * by_time};
+  sums.active_shares *= by_count;
+  for (double& chunks : sums.freed_by_life) chunks *= by_count;
+  for (double* sum : {&sums.useful_bytes, &sums.doubtful_bytes}) *sum *= by_bytes;
   for (double* sum : {&sums.before_use_byte_ns, &sums.after_use_byte_ns, &sums.untouched_byte_ns}) {
     *sum *= by_time;
   }

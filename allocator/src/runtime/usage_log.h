@@ -11,17 +11,21 @@ constexpr size_t kMostSites = 256;
 constexpr uint32_t kMostIntervals = 1024;
 constexpr size_t kExamplesPerSite = 2;
 
+// One stack. Its sites differ in size class, and are not forgotten meanwhile.
 struct Entry {
-  sites::Site* site;  // which is not forgotten meanwhile
+  sites::Site* sites;
   uint32_t index;
   uint32_t taken;  // specimens
   uint32_t held;
-  uint64_t taken_ns;           // the last of them
-  uint64_t represented_bytes;  // what the site had allocated by then, in slot bytes
+  uint64_t taken_ns;  // the last of them
+  // The slot bytes that its samples stand for: all of them, and those since the last specimen.
+  uint64_t sampled_bytes;
+  uint64_t unrepresented_bytes;
   double pooled_byte_ns;
   // As far as the intervals have been told.
   uint64_t logged_allocated_bytes;
   uint64_t logged_live_bytes;
+  float importance;
   abi::UsageSite sums;
   abi::UsageChunk examples[kExamplesPerSite];  // the latest to finish
 };
@@ -32,7 +36,9 @@ struct Log {
   uint64_t followed_ns;
   uint64_t widest_gap_ns;  // between two looks at one specimen
   uint64_t dropped_chunks;
+  size_t linked_sites;
   size_t count;
+  uint64_t keys[kMostSites];
   Entry* entries[kMostSites];
   abi::UsageIntervals intervals;
   alignas(8) char interval_memory[abi::UsageIntervals::memory_bytes(kMostIntervals)];
@@ -45,9 +51,14 @@ bool begin();
 // Since then. It needs no lock.
 uint64_t now_ns();
 
-Entry* find(const sites::Site& site);
-// In a full log it replaces a site that has held less. Null if there is none.
-Entry* enter(sites::Site& site);
+// The site joins the entry for its stack, if there is one.
+Entry* find(sites::Site& site);
+// In a full log it replaces an entry that has held less. Null if there is none.
+// `new_bytes` are those of a sample that the site does not count yet.
+Entry* enter(sites::Site& site, uint64_t new_bytes);
+
+// How many innermost frames all of its samples had in common.
+uint32_t frame_count_of(const Entry& entry);
 
 // Sites' bytes are in the intervals already, from all of their samples.
 abi::UsageInterval interval_of(const abi::UsageChunk& chunk);

@@ -90,7 +90,7 @@ void add_usage_sites(UsageSnapshot& snapshot, const usage_log::Log& log, uint64_
     const usage_log::Entry& entry = *log.entries[index];
     abi::UsageSite site = entry.sums;
     site.first_frame = frames;
-    frames += site.frame_count = entry.site->stack.size;
+    frames += site.frame_count = usage_log::frame_count_of(entry);
     if (entry.held != 0) {
       for_each_open_chunk(now_ns, &entry, [&](const auto& chunk) { abi::fold(site, chunk); });
     }
@@ -98,8 +98,9 @@ void add_usage_sites(UsageSnapshot& snapshot, const usage_log::Log& log, uint64_
     snapshot.append(UsageSection::kSites, &site);
   }
   for (size_t index = 0; index < log.count; ++index) {
-    const sites::Stack& stack = log.entries[index]->site->stack;
-    snapshot.append(UsageSection::kFrames, stack.frames, stack.size);
+    const usage_log::Entry& entry = *log.entries[index];
+    snapshot.append(UsageSection::kFrames, entry.sites->stack.frames,
+                    usage_log::frame_count_of(entry));
   }
 }
 

@@ -129,6 +129,7 @@ struct Site {
   History* history;            // null until it is large enough to publish
   Lifetimes lifetimes;
   Placement placement;
+  Site* next_in_usage_entry;
   uint32_t usage_entry;          // from 1; see runtime/usage_log.h
   uint64_t dangling_bytes;       // of slots; see runtime/dangling.h
   uint32_t quarantined_samples;  // they keep the site from being forgotten
