@@ -12,3 +12,27 @@ lint-usage-layout:
 	$(PRINT_USAGE_LAYOUT) | diff -u $(USAGE_LAYOUT) - || { echo "run 'make usage-layout'" >&2; exit 1; }
 
 test-go: bin/liboakum-exact.so
+
+# Two services on real libraries, each built as usual and with the flags of `oakum cflags`.
+USAGE_PROGRAMS := agent/test/usage/programs
+USAGE_FLAGS ?=
+
+define usage_service_rules
+$(BUILD)/usage/$(1)/duktape: $(USAGE_PROGRAMS)/duktape.c $(USAGE_PROGRAMS)/pace.h $(EXACT_BUILD)/$(1)/duktape.o
+	@mkdir -p $$(@D)
+	$(CC) -O2 -g $(2) $$(filter-out %.h,$$^) -lm -o $$@
+$(BUILD)/usage/$(1)/nlohmann: $(USAGE_PROGRAMS)/nlohmann.cc $(USAGE_PROGRAMS)/pace.h $(3) | exact-bench-sources $(4)
+	@mkdir -p $$(@D)
+	$(CXX) -O2 -g $(2) $$< -o $$@
+endef
+$(eval $(call usage_service_rules,plain))
+$(eval $(call usage_service_rules,exact,$$(EXACT_CFLAGS),$(EXACT_COMPILER_FILES),bin/liboakum-exact.so))
+
+BENCHES += bench-usage-agreement bench-usage-open
+
+.PHONY: bench-usage-agreement bench-usage-open
+bench-usage-agreement: bin/liboakum.so $(foreach kind,plain exact,$(addprefix $(BUILD)/usage/$(kind)/,duktape nlohmann))
+	$(GO) test ./agent/test/usage -run '^$$' -bench Agreement -benchtime 1x -built $(BUILD)/usage $(USAGE_FLAGS)
+
+bench-usage-open:
+	$(GO) test ./agent/internal/usage -run '^$$' -bench Open -benchtime 5x -benchmem

@@ -46,7 +46,6 @@ type draft struct {
 	intervals []shm.UsageInterval
 	histories [][]Point
 	counted   *Process // the last whose stats counted the site
-	routed    bool     // its new chunks go to the watched heap, where none is sampled
 }
 
 func newSum() *draft { return &draft{Site: &Site{Measures: unmeasured()}} }
@@ -146,7 +145,7 @@ func (b *builder) addStats(p *Process, calls namedCalls) {
 		}
 		site := b.site(from.Stack(), calls)
 		site.add(&part)
-		site.counted, site.routed = p, site.routed || from.WatchedBytes > 0
+		site.counted = p
 		site.histories = append(site.histories, history(p.Snapshot, &from.HistoryKib, from.LiveBytes, b.Duration))
 	}
 }
@@ -287,11 +286,6 @@ func (d *draft) absorb(site *draft) {
 
 func (d *draft) finish(steps steps, groupGap time.Duration) {
 	d.Scores.Lifetime = lifetimeScore(d.intervals, groupGap)
-	if d.routed {
-		// The chunks from before it was routed stand for all that the allocator has counted since.
-		d.intervals = nil
-		scaleUp(&d.sums, byteTime(addTimelines(d.histories)))
-	}
 	d.finishTimeline(steps)
 }
 

@@ -48,18 +48,6 @@ func TestStatsAloneGiveLeaksAndFragmentationButNoScores(t *testing.T) {
 	}
 }
 
-func TestALeakIsRankedByAllItHoldsThoughOnlyItsFirstChunksWereWatched(t *testing.T) {
-	process := usage.Process{Snapshot: leakingSnapshot(), Usage: usagetest.Synthetic(0).Usage}
-	leak := &process.Snapshot.Sites[0]
-	leak.WatchedBytes = leak.LiveBytes
-	idle := shm.UsageShare{Chunks: 8, Bytes: 8192, ByteNs: 8192 * 60e9}
-	process.Usage.Frames = leak.Stack()
-	process.Usage.Sites = []shm.UsageSite{{FrameCount: leak.FrameCount, Samples: 8, All: idle, Timed: idle, AfterUseByteNs: idle.ByteNs}}
-	if wasted := usage.Build(process).Sites[0].WastedBytes / leakRate; wasted < 29 || wasted > 31 {
-		t.Errorf("a leak that rose evenly to 60 MiB wastes %v MiB on average", wasted)
-	}
-}
-
 func TestUsageIsReadFromItsSlotOnceItIsThere(t *testing.T) {
 	stats := shmtest.Slot(1, shmtest.Sections(leakingSnapshot())...)
 	if _, err := shm.ReadUsage(bytes.NewReader(shmtest.Assemble(shm.SegmentHeader{}, stats))); !errors.Is(err, shm.ErrNotReady) {
@@ -78,5 +66,18 @@ func TestAnEmptyRunGivesAnEmptyReport(t *testing.T) {
 	useFully(t, profile)
 	if diff, err := usage.Compare(profile, profile, usage.Limits{Gates: usage.Gates}); err != nil || diff.Regressed || len(profile.Sites) > 0 {
 		t.Errorf("got %+v and %v", diff, err)
+	}
+}
+
+func TestAShortNameKeepsJustTheScopesAndTheFunction(t *testing.T) {
+	for function, want := range map[string]string{
+		"grow": "grow", "(anonymous namespace)::grow(int)": "grow", "operator new(unsigned long)": "operator new",
+		"std::pair<int, long>* shop::Cart<void (*)(int)>::add<char>(char const&)": "shop::Cart::add",
+		"shop::Log<int>::operator<<(int)":                                         "shop::Log::operator<<", "shop::cooperator_of<int>(int)": "shop::cooperator_of",
+		"<shop::Cart as core::clone::Clone>::clone": "<shop::Cart as core::clone::Clone>::clone",
+	} {
+		if got := usage.ShortName(function); got != want {
+			t.Errorf("%s became %s, want %s", function, got, want)
+		}
 	}
 }

@@ -119,6 +119,11 @@ func markTopPercentiles(sites []Site) {
 	mark(TopByCount, func(s *Site) Figure { return s.Chunks }, func(s *Site) Figure { return s.AllocatedBytes })
 }
 
+// add leaves the smaller share, which is then true of every site in the sum.
+func (f *Finding) add(other Finding) {
+	f.Bytes, f.Chunks, f.Share = min(f.Bytes+other.Bytes, maxBytes), f.Chunks+other.Chunks, min(f.Share, other.Share)
+}
+
 // IsFault is false for the findings that only say that a site is large.
 func (k Kind) IsFault() bool { return k != TopBySize && k != TopByCount }
 

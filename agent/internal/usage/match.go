@@ -56,10 +56,8 @@ func newSide(p *Profile, numbers map[string]uint32) side {
 	s := side{profile: p, names: make([]uint32, len(p.Frames))}
 	for i, frame := range p.Frames {
 		// A compiler's copies of a function have suffixes such as ".part.0", and parameters come and go.
-		name := strings.ReplaceAll(frame.Function, "(anonymous namespace)::", "")
-		if end := strings.IndexAny(name, ".("); end > 0 {
-			name = name[:end]
-		} else if name == "" {
+		name, _, _ := strings.Cut(ShortName(frame.Function), ".")
+		if name == "" {
 			name = path.Base(frame.Module) + "+" + frame.Offset
 		}
 		if _, known := numbers[name]; !known {

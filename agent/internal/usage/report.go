@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	tableFrames = 4
-	tableOthers = 5
+	tableFrames    = 4
+	tableOthers    = 5
+	tableTypeBytes = 72
 )
 
 // Report is the report of `oakum usage`, in the shape of its JSON.
@@ -109,7 +110,7 @@ func (r *Report) writeSite(text *strings.Builder, index int) {
 	fmt.Fprintf(text, "\n#%d  %s wasted of %s held; %s", index+1, size(site.WastedBytes), size(site.HeldBytes),
 		count(wholeBytes(float64(site.Chunks)), "chunk"))
 	if site.Type != "" {
-		fmt.Fprintf(text, " of %s", report.Printable(site.Type))
+		fmt.Fprintf(text, " of %s", shortType(site.Type))
 	}
 	if r.Source == SourceSampled {
 		fmt.Fprintf(text, " (%s)", count(site.Samples, "sample"))
@@ -119,21 +120,43 @@ func (r *Report) writeSite(text *strings.Builder, index int) {
 		fmt.Fprintf(text, "    %s\n", sentence)
 	}
 	stack := r.profile.ownStack(site)
-	for _, frame := range stack[:min(len(stack), tableFrames)] {
-		fmt.Fprintf(text, "      %s\n", report.Printable(r.profile.Frames[frame].Describe()))
+	if inner := r.profile.outside(site.Stack, isStandard); len(inner) > 0 && inner[0] != stack[0] {
+		writeFrame(text, r.profile.Frames[inner[0]])
+		text.WriteString("      ...\n")
 	}
+	for _, frame := range stack[:min(len(stack), tableFrames)] {
+		writeFrame(text, r.profile.Frames[frame])
+	}
+}
+
+func writeFrame(text *strings.Builder, frame report.Frame) {
+	frame.Function = ShortName(frame.Function)
+	fmt.Fprintf(text, "      %s\n", report.Printable(frame.Describe()))
+}
+
+func shortType(name string) string {
+	if name = strings.ReplaceAll(name, "__cxx11::", ""); len(name) > tableTypeBytes {
+		name = name[:tableTypeBytes] + "..."
+	}
+	return report.Printable(name)
 }
 
 // writeOthers is for the faults that cost time, or that waste bytes in a way that only one source sees.
 func (r *Report) writeOthers(text *strings.Builder, sites []Site) {
 	type other struct {
-		site    *Site
+		label   string
 		finding Finding
 	}
 	var others []other
+	places := map[other]int{} // by label and kind, since one line of code can be many sites
 	for i := range sites {
-		if faults := sites[i].faults(); len(faults) > 0 {
-			others = append(others, other{&sites[i], slices.MaxFunc(faults, func(a, b Finding) int { return cmp.Compare(a.Bytes, b.Bytes) })})
+		for _, finding := range sites[i].faults() {
+			key := other{r.profile.Label(&sites[i]), Finding{Kind: finding.Kind}}
+			if at, seen := places[key]; seen {
+				others[at].finding.add(finding)
+			} else {
+				places[key], others = len(others), append(others, other{key.label, finding})
+			}
 		}
 	}
 	slices.SortStableFunc(others, func(a, b other) int { return cmp.Compare(b.finding.Bytes, a.finding.Bytes) })
@@ -141,10 +164,10 @@ func (r *Report) writeOthers(text *strings.Builder, sites []Site) {
 		text.WriteString("\nOther findings:\n")
 	}
 	for _, o := range others[:min(len(others), tableOthers)] {
-		fmt.Fprintf(text, "  %s\n    %s\n", report.Printable(r.profile.Label(o.site)), o.finding.Advice())
+		fmt.Fprintf(text, "  %s\n    %s\n", report.Printable(o.label), o.finding.Advice())
 	}
 	if rest := len(others) - tableOthers; rest > 0 {
-		fmt.Fprintf(text, "  --json lists %d more.\n", rest)
+		fmt.Fprintf(text, "  --json lists at least %d more.\n", rest)
 	}
 }
 
@@ -162,7 +185,7 @@ func (r *Report) writeTypes(text *strings.Builder) {
 			fmt.Fprintf(text, "\n"+layout, "WASTED", "HELD", "SITES", "LIFETIME", "USAGE", "USEFUL", "TYPE")
 		}
 		fmt.Fprintf(text, layout, size(t.WastedBytes), size(t.HeldBytes), fmt.Sprint(t.Sites),
-			score(t.Scores.Lifetime), t.Scores.usage(), score(t.Scores.UsefulLifetime), report.Printable(t.Name))
+			score(t.Scores.Lifetime), t.Scores.usage(), score(t.Scores.UsefulLifetime), shortType(t.Name))
 	}
 }
 

@@ -34,17 +34,6 @@ func addSums(total, part *shm.UsageSite) {
 	}
 }
 
-// scaleUp makes the sums come to so many byte-nanoseconds, unless they are more already.
-func scaleUp(s *shm.UsageSite, byteNs float64) {
-	if s.All.ByteNs < 1 || byteNs <= s.All.ByteNs {
-		return
-	}
-	factor := byteNs / s.All.ByteNs
-	for _, sum := range eachSum(s) {
-		*sum = sane(*sum * factor)
-	}
-}
-
 // sane turns what no writer would write, such as a NaN, into a number that does no harm.
 func sane(value float64) float64 {
 	if value > 0 {

@@ -59,14 +59,6 @@ func traffic(sites []*draft) (sums []shm.UsageInterval) {
 	return sums
 }
 
-// byteTime is the area under a timeline, in byte-nanoseconds.
-func byteTime(timeline []Point) (area float64) {
-	for i := 1; i < len(timeline); i++ {
-		area += float64(timeline[i].At-timeline[i-1].At) * (float64(timeline[i].LiveBytes) + float64(timeline[i-1].LiveBytes)) / 2
-	}
-	return area
-}
-
 // history turns one of a snapshot's histories into a timeline that ends with the run.
 func history(s *shm.Snapshot, kib *[shm.HistoryLevels][shm.HistoryPoints]uint32, liveBytes uint64, run time.Duration) []Point {
 	points := []Point{{At: run, LiveBytes: liveBytes}}

@@ -38,7 +38,10 @@ char* keep(void* chunk) {
   return static_cast<char*>(chunk);
 }
 
-void fill(volatile char* chunk, size_t bytes) { chunk[0] = chunk[bytes - 1] = 0; }
+void fill(volatile char* chunk, size_t bytes) {
+  chunk[0] = 0;
+  chunk[bytes - 1] = 0;
+}
 
 void look(const volatile char* chunk, size_t bytes) {
   sink = chunk[0];  // NOLINT(clang-analyzer-core.uninitialized.Assign): filled by the caller
@@ -181,7 +184,8 @@ SITE void twin_of_short_lived() {
 
 SITE void growing_realloc() {
   char* chunk = nullptr;
-  for (volatile size_t step = 1; step <= kSteps; step = step + 1) {
+  const volatile size_t first = 1;  // so that no round is peeled off as a site of its own
+  for (size_t step = first; step <= kSteps; ++step) {
     chunk = keep(realloc(chunk, step * kStepBytes));
     use(chunk, step * kStepBytes);
     now_ns += kSecond / kSteps / 64;
