@@ -147,7 +147,7 @@ inline void note_site_verdict(sites::Losses& site, const SiteVerdict& verdict, M
 }
 
 // The least time between the two scans that an object must be unreachable in.
-constexpr Millis scan_gap(Millis stale_after) { return max(stale_after / 4, kSecond); }
+constexpr Millis scan_gap(Millis stale_after) { return max(stale_after / 4, kSecond / 2); }
 
 struct ReclaimPace {
   uint64_t heap_bytes;
