@@ -18,7 +18,10 @@ USAGE_PROGRAMS := agent/test/usage/programs
 USAGE_FLAGS ?=
 
 define usage_service_rules
-$(BUILD)/usage/$(1)/duktape: $(USAGE_PROGRAMS)/duktape.c $(USAGE_PROGRAMS)/pace.h $(EXACT_BUILD)/$(1)/duktape.o
+$(BUILD)/usage/$(1)/duktape.o: $(3) | exact-bench-sources $(4)
+	@mkdir -p $$(@D)
+	$(CC) -O2 -g $(2) -c /usr/share/duktape/duktape.c -o $$@
+$(BUILD)/usage/$(1)/duktape: $(USAGE_PROGRAMS)/duktape.c $(USAGE_PROGRAMS)/pace.h $(BUILD)/usage/$(1)/duktape.o
 	@mkdir -p $$(@D)
 	$(CC) -O2 -g $(2) $$(filter-out %.h,$$^) -lm -o $$@
 $(BUILD)/usage/$(1)/nlohmann: $(USAGE_PROGRAMS)/nlohmann.cc $(USAGE_PROGRAMS)/pace.h $(3) | exact-bench-sources $(4)

@@ -94,7 +94,7 @@ func (r *Report) writeSummary(text *strings.Builder) {
 		fmt.Fprintf(text, ". Every chunk was watched, to within %v.\n", res.Time)
 	case SourceSampled:
 		fmt.Fprintf(text, ". Estimated from %s, each watched to within %v and %s.\n",
-			count(r.Totals.Samples, "sample"), res.Time, report.Size(res.RangeBytes))
+			count(r.Totals.Samples, "sample"), res.Time.Round(time.Millisecond), report.Size(res.RangeBytes))
 	default:
 		fmt.Fprintf(text, " and %s live.\n", size(r.Totals.LiveBytes))
 		return
