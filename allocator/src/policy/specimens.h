@@ -14,6 +14,7 @@ constexpr uint64_t kShortestLookNs = 20 * kMillisecondNs;
 constexpr size_t kBulkyBytes = 256 * kKiB;
 
 // Unit costs on a virtual machine, where they are several times those on bare metal.
+constexpr int64_t kSampleNs = 3'000;
 constexpr int64_t kTakeNs = 30'000;
 constexpr int64_t kFreshPageNs = 7'000;
 constexpr int64_t kLookPerPageNs = 500;  // two walks, and the processor setting its bit again
@@ -36,14 +37,16 @@ struct Allowance {
 };
 
 struct Budget {
+  Allowance<10> sampling;  // beyond the usual, for a usage file
   Allowance<15> taking;
   Allowance<10> pages;
   Allowance<40> looking;
 };
 
-// An idle process counts as using a quarter of a core, or nothing in it would be looked at.
-constexpr uint64_t chargeable_ns(uint64_t cpu_ns, uint64_t wall_ns) {
-  return max(cpu_ns, wall_ns / 4);
+// An idle process counts as using a quarter of a core, or nothing in it would be looked at. One
+// that is being profiled counts as using a whole one.
+constexpr uint64_t chargeable_ns(uint64_t cpu_ns, uint64_t wall_ns, bool is_profiled) {
+  return max(cpu_ns, is_profiled ? wall_ns : wall_ns / 4);
 }
 
 // A small specimen takes a whole page, so a small heap gets fewer.
@@ -54,41 +57,44 @@ constexpr size_t places_for(uint64_t heap_bytes) {
 struct Candidate {
   size_t bytes;
   uint64_t heap_bytes;
+  size_t places;
   size_t places_used;
   bool memory_is_short;
+  bool log_is_full;
   // Of its site. Bytes include those that this sample stands for.
   uint64_t live_bytes;
   uint64_t allocated_bytes;
   uint64_t unrepresented_bytes;  // allocated since its last specimen
   uint64_t since_last_ns;
   uint32_t taken;
+  uint32_t freed;
   uint32_t held;
 };
 
 // A specimen cannot be moved, so it keeps its place for life. The fewer are free, and the more a
 // site holds, the larger the site must be. One whose specimens die can always have one.
 inline bool deserves_place(const Candidate& candidate) {
-  const size_t places = places_for(candidate.heap_bytes);
-  const size_t free = excess(places, candidate.places_used);
+  const size_t free = excess(candidate.places, candidate.places_used);
   if (free == 0) return false;
-  if (candidate.held == 0 && (candidate.taken != 0 || free > places / 2)) return true;
+  if (candidate.held == 0 && (candidate.freed != 0 || 4 * free > 3 * candidate.places)) return true;
   const uint64_t rank = candidate.held + 1;
-  return candidate.live_bytes * 4 * free >= candidate.heap_bytes * rank * rank;
+  return candidate.live_bytes * 3 * free >= candidate.heap_bytes * rank * (rank + 7) / 8;
 }
 
 // Nothing here depends on what will become of the object, so a specimen stands for all that its
 // site allocated since the one before without bias.
 inline bool should_take(const Candidate& candidate, const Budget& budget) {
-  const bool is_due = candidate.unrepresented_bytes >= candidate.allocated_bytes / 4 ||
+  const bool is_due = candidate.unrepresented_bytes >= candidate.allocated_bytes / 12 ||
                       candidate.since_last_ns >= kSecondNs;
   if (!is_due || !deserves_place(candidate)) return false;
-  if (candidate.bytes >= kBulkyBytes) {
-    return !candidate.memory_is_short && (candidate.taken == 0 || budget.pages.left_ns() > 0) &&
-           budget.taking.left_ns() > -4 * static_cast<int64_t>(kMillisecondNs);
-  }
+  const bool is_bulky = candidate.bytes >= kBulkyBytes;
+  if (is_bulky && candidate.memory_is_short) return false;
+  // A specimen is paid for when it is freed. Those that stay are few, since places are.
+  if (candidate.freed == 0 && (candidate.taken != 0 || !candidate.log_is_full)) return true;
+  if (is_bulky) return budget.pages.left_ns() > 0;
   // Sites that have had few may dig deeper, so those that churn cannot starve the rest.
   constexpr int64_t kStepNs = kMillisecondNs / 4;
-  return budget.taking.left_ns() > (min<int64_t>(candidate.taken, 12) - 8) * kStepNs;
+  return budget.taking.left_ns() > (min<int64_t>(candidate.freed, 12) - 8) * kStepNs;
 }
 
 // No one specimen may cost more than a four-hundredth of a core.

@@ -61,9 +61,10 @@ int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
     state.interval_bytes = 0;
     return kGapWithoutSampling;
   }
+  const size_t usual = specimens::sample_interval_bytes.get();
   state.interval_bytes = state.dense_samples_left != 0
-                             ? sites::dense_interval_for(service::fast_heap_bytes())
-                             : sites::kSparseIntervalBytes;
+                             ? min(usual, sites::dense_interval_for(service::fast_heap_bytes()))
+                             : usual;
   return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
 }
 

@@ -4,6 +4,7 @@
 #include "heap/metadata.h"
 #include "os/spill_file.h"
 #include "runtime/settings.h"
+#include "sites/sampler.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime {
@@ -84,6 +85,8 @@ void Lookout::start(const os::File& scratch) {
   if (!works_) return;
   earned_at_ns_ = usage_log::now_ns();
   process_cpu_ns_ = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  if (!settings.usage_file.empty())
+    specimens::sample_interval_bytes.set(sites::kDensestIntervalBytes);
   if (!was_running) return;
   // A forked child starts with all of its bits clear.
   for (Specimen& specimen : specimens::table->all) specimen.sightings.assume_access(earned_at_ns_);
@@ -113,16 +116,18 @@ void Lookout::look_at_all() {
 void Lookout::earn(uint64_t now_ns) {
   const uint64_t cpu_ns = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   const uint64_t elapsed_ns = now_ns - earned_at_ns_;
-  const uint64_t used_ns =
-      policy::specimens::chargeable_ns(excess(cpu_ns, process_cpu_ns_), elapsed_ns);
+  const uint64_t used_ns = policy::specimens::chargeable_ns(
+      excess(cpu_ns, process_cpu_ns_), elapsed_ns, !settings.usage_file.empty());
   cores_ = static_cast<double>(used_ns) / static_cast<double>(elapsed_ns);
   earned_at_ns_ = now_ns;
   process_cpu_ns_ = cpu_ns;
   const os::Guard guard(sites::lock);
   policy::specimens::Budget& budget = specimens::table->budget;
+  budget.sampling.earn(used_ns);
   budget.taking.earn(used_ns);
   budget.pages.earn(used_ns);
   budget.looking.earn(used_ns);
+  specimens::sample_more_if_affordable();
   usage_log::follow_sites(kLeastFollowedBytes);
 }
 

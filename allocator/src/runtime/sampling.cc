@@ -81,7 +81,7 @@ sites::routes::Route record(ThreadState& thread, const Request& request, uintptr
   site->slot_bytes += request.slot_bytes;
   judge_growth(site, request,
                static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability));
-  if (request.interval_bytes < sites::kSparseIntervalBytes) {
+  if (request.interval_bytes < specimens::sample_interval_bytes.get()) {
     placement::notice_growth(site, service::fast_heap_bytes());
   }
   const bool routed = site->routed && service::switches.get()->routing.get();

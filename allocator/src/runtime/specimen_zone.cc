@@ -49,7 +49,9 @@ Cell map(size_t bytes, uintptr_t avoid) {
   const uintptr_t row = base + min(stride * kCellsInRow, kLastRowOffset);
   const uintptr_t end = row + min(stride * kCellsInRow, kLastRowBytes);
   int refusals = 0;
-  for (Cell cell{row, bytes}; cell.start < end && refusals < kMostRefusals; cell.start += stride) {
+  // From the top, so that the oldest, which are seldom due, need not be passed.
+  for (Cell cell{end - stride, bytes}; cell.start >= row && refusals < kMostRefusals;
+       cell.start -= stride) {
     if (cell.start == avoid || heap::page_map::span_of(cell.start) != nullptr ||
         heap::page_map::tag_of(cell.start) != heap::page_map::kUnowned) {
       continue;

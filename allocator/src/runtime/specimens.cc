@@ -5,6 +5,7 @@
 #include "os/access_bits.h"
 #include "runtime/sampling.h"
 #include "runtime/service.h"
+#include "runtime/settings.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime {
@@ -25,6 +26,7 @@ namespace specimens {
 
 Table* table;
 Published<bool> is_taking;
+constinit Published<size_t> sample_interval_bytes{sites::kSparseIntervalBytes};
 
 namespace {
 
@@ -44,19 +46,23 @@ Specimen& specimen_of(const heap::Span* span) {
   return table->all[static_cast<const heap::LargeSpan*>(span)->specimen - 1];
 }
 
-// A vacant cell of the right size is best, and one of another size is the last resort.
+// The lowest vacant cell of the right size is best, since it is the cheapest to look at. One of
+// another size is the last resort.
 Specimen* find_place(size_t cell_bytes) {
-  Specimen* place = nullptr;
+  Specimen* fitting = nullptr;
+  Specimen* empty = nullptr;
+  Specimen* other = nullptr;
   for (Specimen& specimen : table->all) {
-    if (specimen.state == Specimen::kVacant && specimen.cell.start != table->in_hand) {
-      if (specimen.cell.bytes == cell_bytes) return &specimen;
-      if (place == nullptr) place = &specimen;
-    } else if (specimen.state == Specimen::kEmpty &&
-               (place == nullptr || place->state != Specimen::kEmpty)) {
-      place = &specimen;
+    if (specimen.state == Specimen::kEmpty && empty == nullptr) empty = &specimen;
+    if (specimen.state != Specimen::kVacant || specimen.cell.start == table->in_hand) continue;
+    if (specimen.cell.bytes != cell_bytes) {
+      other = &specimen;
+    } else if (fitting == nullptr || specimen.cell.start < fitting->cell.start) {
+      fitting = &specimen;
     }
   }
-  return place;
+  if (fitting != nullptr) return fitting;
+  return empty != nullptr ? empty : other;
 }
 
 // Leaves it empty on failure, and otherwise vacant and all zeroes.
@@ -97,13 +103,17 @@ rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* e
   rules::Candidate candidate{
       .bytes = slot_bytes,
       .heap_bytes = max(service::fast_heap_bytes(), service::kStartAfterGrowthBytes),
+      .places = settings.usage_file.empty() ? rules::places_for(service::fast_heap_bytes())
+                                            : rules::kMost,
       .places_used = table->places_used,
       .memory_is_short = heap::arena::near_target.get(),
+      .log_is_full = usage_log::current->count == usage_log::kMostSites,
       .live_bytes = site.live_bytes() + stands_for,
       .allocated_bytes = allocated,
       .unrepresented_bytes = allocated,
       .since_last_ns = 0,
       .taken = 0,
+      .freed = 0,
       .held = 0};
   if (entry == nullptr) return candidate;
   candidate.live_bytes = max(candidate.live_bytes, entry->logged_live_bytes);
@@ -112,28 +122,50 @@ rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* e
   // The keeper's clock will do for this, and costs no system call.
   candidate.since_last_ns = excess(usage_log::current->followed_ns, entry->taken_ns);
   candidate.taken = entry->taken;
+  candidate.freed = entry->freed;
   candidate.held = entry->held;
   return candidate;
 }
 
-// Needs the lock.
+// The rest need the lock.
+void note_end(Specimen& specimen) {
+  specimen.ended_ns = usage_log::now_ns();
+  // A site's first is on the house, or a busy start would leave a debt for minutes.
+  if (specimen.entry->freed++ == 0 && usage_log::current->count < usage_log::kMostSites) return;
+  const bool was_recycled = specimen.cell.bytes <= heap::page_heap::kMaxRunBytes;
+  const size_t pages = was_recycled ? specimen.bytes / os::page_bytes() : 0;
+  int64_t& spent_ns =
+      bulk_of(specimen) != 0 ? table->budget.pages.spent_ns : table->budget.taking.spent_ns;
+  spent_ns += rules::kTakeNs + static_cast<int64_t>(pages) * rules::kFreshPageNs;
+}
+
 void log_finished(Specimen& specimen) {
-  const abi::UsageChunk chunk = specimen.chunk(specimen.ended_ns);
-  usage_log::add(*specimen.entry, chunk);
+  usage_log::add(*specimen.entry, specimen.chunk(specimen.ended_ns));
   --specimen.entry->held;
   --table->places_used;
   specimen.entry = nullptr;
-  if (specimen.cell.bytes > heap::page_heap::kMaxRunBytes) return;
-  const size_t touched_bytes =
-      max<size_t>(specimen.sightings.written_bytes(), chunk.touched_end - chunk.touched_start);
-  int64_t& spent_ns =
-      bulk_of(specimen) != 0 ? table->budget.pages.spent_ns : table->budget.taking.spent_ns;
-  spent_ns += static_cast<int64_t>(touched_bytes / os::page_bytes()) * rules::kFreshPageNs;
+}
+
+void pay_for_sample() {
+  const size_t interval = sample_interval_bytes.get();
+  if (interval == sites::kSparseIntervalBytes) return;
+  int64_t& spent_ns = table->budget.sampling.spent_ns;
+  spent_ns += rules::kSampleNs;
+  if (table->budget.sampling.left_ns() > 0) return;
+  sample_interval_bytes.set(min(2 * interval, sites::kSparseIntervalBytes));
+  spent_ns /= 2;
 }
 
 }  // namespace
 
+void sample_more_if_affordable() {
+  if (settings.usage_file.empty() || table->budget.sampling.spent_ns != 0) return;
+  sample_interval_bytes.set(
+      max(sample_interval_bytes.get() / 2, sites::dense_interval_for(service::fast_heap_bytes())));
+}
+
 void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability) {
+  if (table != nullptr) pay_for_sample();
   if (!is_taking.get() || service::memory_is_locked.get()) return nullptr;
   usage_log::Entry* entry = usage_log::find(site);
   const auto stands_for = static_cast<uint64_t>(static_cast<double>(slot_bytes) / probability);
@@ -144,12 +176,15 @@ void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probab
   const rules::Candidate candidate = candidate_of(site, entry, slot_bytes, stands_for);
   if (!rules::should_take(candidate, table->budget)) return nullptr;
 
-  table->budget.taking.spent_ns += rules::kTakeNs;
   if (entry == nullptr) entry = usage_log::enter(site, stands_for);
   const size_t cell_bytes = round_up(slot_bytes, heap::kSliceBytes);
   Specimen* specimen = entry != nullptr ? find_place(cell_bytes) : nullptr;
-  if (specimen == nullptr || !furnish(*specimen, cell_bytes)) return nullptr;
-  if (!heap::large::adopt(specimen->cell.start, slot_bytes, specimen - table->all + 1)) {
+  if (specimen == nullptr || !furnish(*specimen, cell_bytes) ||
+      !heap::large::adopt(specimen->cell.start, slot_bytes, specimen - table->all + 1)) {
+    // So that failures are rationed too.
+    if (entry != nullptr) ++entry->freed;
+    table->budget.taking.spent_ns += rules::kTakeNs;
+    table->budget.pages.spent_ns += rules::kTakeNs;
     return nullptr;
   }
   specimen->state = Specimen::kLive;
@@ -174,7 +209,7 @@ void release(heap::Span* span) {
   bool is_urgent = false;
   {
     const os::Guard guard(sites::lock);
-    specimen.ended_ns = usage_log::now_ns();
+    note_end(specimen);
     // Sampling is off wherever there is no keeper.
     waits = service::switches.get()->sampling.get();
     if (bulk_of(specimen) != 0) {
@@ -219,7 +254,7 @@ bool prepare_to_move(heap::Span* span, size_t bytes) {
   specimen.sightings.note_copy(now, touched.start, touched.end);
   specimen.was_outgrown = bytes > specimen.bytes;
   if (!is_remapped) return false;
-  specimen.ended_ns = now;
+  note_end(specimen);
   log_finished(specimen);
   specimen_zone::trim(specimen.cell);
   heap::large::naturalize(static_cast<heap::LargeSpan*>(span));

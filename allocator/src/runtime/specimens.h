@@ -47,6 +47,12 @@ struct Table {
 // Null until the keeper has found that the kernel plays along.
 extern Table* table;
 extern Published<bool> is_taking;
+// The mean distance between samples. A usage file is for a program that may end soon, so then it is
+// as short as the budget allows. Written under sites::lock.
+extern Published<size_t> sample_interval_bytes;
+
+// For the keeper, with sites::lock.
+void sample_more_if_affordable();
 
 // Needs sites::lock. Returns a zeroed object to use in place of a sample, or null.
 void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability);

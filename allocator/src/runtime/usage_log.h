@@ -16,7 +16,8 @@ struct Entry {
   sites::Site* sites;
   uint32_t index;
   uint32_t taken;  // specimens
-  uint32_t held;
+  uint32_t freed;
+  uint32_t held;      // live, or awaiting their last look
   uint64_t taken_ns;  // the last of them
   // The slot bytes that its samples stand for: all of them, and those since the last specimen.
   uint64_t sampled_bytes;

@@ -5,7 +5,6 @@
 #include "base/crc32.h"
 #include "heap/metadata.h"
 #include "runtime/specimens.h"
-#include "sites/sampler.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime {
@@ -129,7 +128,7 @@ UsageSnapshot* take_usage_snapshot(const uint8_t* ordinary, uint64_t sequence, b
   summary.pid = os::process_id();
   summary.command = copy_sections(*snapshot, ordinary, at_exit);
   summary.range_resolution = os::page_bytes();
-  summary.sample_period_bytes = sites::kSparseIntervalBytes;
+  summary.sample_period_bytes = specimens::sample_interval_bytes.get();
   {
     const os::Guard guard(sites::lock);
     const usage_log::Log& log = *usage_log::current;
