@@ -72,12 +72,18 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   __builtin_memcpy(record.history_kib, site.history->kib, sizeof record.history_kib);
 }
 
+// A site whose freed objects are still pointed to matters, however little it holds.
+uint64_t claim_to_publish(const Site& site) {
+  const uint64_t bytes = site.gross_bytes() + site.dangling_bytes;
+  return site.dangling_bytes != 0 ? max(bytes, kPublishFromBytes) : bytes;
+}
+
 // The least size that leaves no more sites than fit.
 uint64_t publishing_threshold() {
   for (uint64_t threshold = 0;; threshold = max(threshold + threshold / 4, kPublishFromBytes)) {
     size_t count = 0;
     for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
-      count += site->history != nullptr && site->gross_bytes() >= threshold ? 1 : 0;
+      count += site->history != nullptr && claim_to_publish(*site) >= threshold ? 1 : 0;
     }
     if (count <= abi::kMaxSites) return threshold;
   }
@@ -163,7 +169,7 @@ void Publisher::advance_history(abi::Totals& totals) {
   __builtin_memcpy(totals.anonymous_history_kib, anonymous_history_kib_,
                    sizeof anonymous_history_kib_);
   for (Site* site = sites::table::first(); site != nullptr; site = site->next) {
-    if (site->history == nullptr && site->gross_bytes() >= kPublishFromBytes) {
+    if (site->history == nullptr && claim_to_publish(*site) >= kPublishFromBytes) {
       site->history = heap::metadata::create<sites::History>();
     }
     for (size_t level = 0; site->history != nullptr && level < levels; ++level) {
@@ -189,7 +195,7 @@ void Publisher::add_sites(abi::Totals& totals) {
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
-    if (site->history != nullptr && site->gross_bytes() >= threshold &&
+    if (site->history != nullptr && claim_to_publish(*site) >= threshold &&
         section.record_count < abi::kMaxSites) {
       describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
     }
