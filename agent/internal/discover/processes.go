@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"oakum.io/oakum/agent/internal/shm"
 )
 
 const (
@@ -36,11 +38,17 @@ func (p Proc) ByContainer(wanted map[string]bool) (map[string][]int, error) {
 			continue
 		}
 		cgroups, _ := os.ReadFile(p.file(pid, "cgroup")) // It may have ended.
-		if id := containerOf(string(cgroups), wanted); id != "" && len(found[id]) < maxProcessesPerContainer {
+		if id := containerOf(string(cgroups), wanted); id != "" && len(found[id]) < maxProcessesPerContainer && !p.isMarker(pid) {
 			found[id] = append(found[id], pid)
 		}
 	}
 	return found, nil
+}
+
+// A marker is the allocator's copy of a program, with as much memory, that lives for one scan.
+func (p Proc) isMarker(pid int) bool {
+	name, _ := os.ReadFile(p.file(pid, "comm"))
+	return string(name) == shm.MarkerName+"\n"
 }
 
 // Cgroup returns a process's path in the cgroup v2 hierarchy, or "".

@@ -37,7 +37,8 @@ func (m Machine) Check(ctx context.Context) Report {
 	for _, program := range m.Programs {
 		r.add("program", checkProgram(program))
 	}
-	r.add("spill_trial", m.trySpilling(ctx, cgroup))
+	r.add("spill_trial", m.try(ctx, cgroup, spilling))
+	r.add("scan_trial", m.try(ctx, cgroup, scanning))
 	return r
 }
 

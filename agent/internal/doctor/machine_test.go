@@ -3,6 +3,7 @@ package doctor
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -117,18 +118,23 @@ func TestProgramsThatTheAllocatorCannotCoverAreNamed(t *testing.T) {
 	}
 }
 
-func TestTheTrialSpillsForReal(t *testing.T) {
+func TestTheTrialsSpillAndScanForReal(t *testing.T) {
 	t.Parallel()
 	// /tmp is often in memory.
 	report := Machine{SpillDir: "/var/tmp", Library: nodetest.Built(t, "bin/liboakum.so")}.Check(t.Context())
 	expect(t, "trial", report.find("spill_trial"), OK, "came back intact")
+	if runtime.GOARCH == "amd64" {
+		expect(t, "scan", report.find("scan_trial"), OK, "leaks can be proven")
+	} else {
+		expect(t, "scan", report.find("scan_trial"), Warning, "not x86-64")
+	}
 }
 
 func TestTheTrialFailsWithTheCause(t *testing.T) {
 	t.Parallel()
 	library, other := nodetest.Built(t, "bin/liboakum.so"), filepath.Join(t.TempDir(), "liboakum.so")
 	nodetest.Write(t, other, []byte("not a library"))
-	try := func(m Machine, cgroup cgroupMemory) verdict { return m.trySpilling(t.Context(), cgroup) }
+	try := func(m Machine, cgroup cgroupMemory) verdict { return m.try(t.Context(), cgroup, spilling) }
 	expect(t, "tmpfs", try(Machine{SpillDir: "/dev/shm", Library: library}, cgroupMemory{}), Failed, "directory in memory")
 	expect(t, "bad library", try(Machine{SpillDir: "/var/tmp", Library: other}, cgroupMemory{}), Failed, "did not load")
 	expect(t, "no library", try(Machine{SpillDir: "/var/tmp", Library: other + ".gone"}, cgroupMemory{}), Failed, "--library")

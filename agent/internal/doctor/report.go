@@ -1,5 +1,5 @@
 // Package doctor checks a machine or a cluster, and says what will and will not work there. It
-// changes nothing in either. It depends on program, launch, statsdir, report and the REST client.
+// changes nothing in either. It depends on program, launch, statsdir, scan, report and the REST client.
 package doctor
 
 import (

@@ -34,7 +34,16 @@ const (
 	trialPatience     = 45 * time.Second
 )
 
-func (m Machine) trySpilling(ctx context.Context, cgroup cgroupMemory) verdict {
+// An experiment is what a trial does with awk.
+type experiment struct {
+	memoryTarget string
+	feed         func(*trial, context.Context, io.Writer) error
+	judge        func(*trial) verdict
+}
+
+var spilling = experiment{"16Mi", (*trial).leak, (*trial).judgeSpilling}
+
+func (m Machine) try(ctx context.Context, cgroup cgroupMemory, what experiment) verdict {
 	// If spilling fails, the whole leak stays in memory.
 	if cgroup.limitBytes > 0 && cgroup.anonymousBytes+2*trialLeakBytes > cgroup.limitBytes {
 		return Unchecked.because("this cgroup has less than %s to spare, so a trial leak could get a process killed", size(2*trialLeakBytes))
@@ -47,7 +56,7 @@ func (m Machine) trySpilling(ctx context.Context, cgroup cgroupMemory) verdict {
 		return Unchecked.because("the trial needs a directory for its stats; set TMPDIR: %v", err)
 	}
 	defer func() { _ = os.RemoveAll(volume) }()
-	settings := launch.Settings{Library: m.Library, Mode: "tolerate", MemoryTarget: "16Mi", SpillDirectory: m.SpillDir}
+	settings := launch.Settings{Library: m.Library, Mode: "tolerate", MemoryTarget: what.memoryTarget, SpillDirectory: m.SpillDir}
 	environment, err := settings.Environment([]string{"LC_ALL=C", "OAKUM_STALE_AFTER=1s", "OAKUM_STATS_DIR=" + volume})
 	if err != nil {
 		return Failed.because("%v", err)
@@ -59,16 +68,18 @@ func (m Machine) trySpilling(ctx context.Context, cgroup cgroupMemory) verdict {
 	defer stats.Close()
 	ctx, cancel := context.WithTimeout(ctx, 2*trialPatience)
 	defer cancel()
-	return (&trial{stats: stats}).run(ctx, environment)
+	return (&trial{stats: stats}).run(ctx, environment, what)
 }
 
 type trial struct {
 	stats       *statsdir.Dir
 	leakedBytes uint64
 	totals      *shm.Totals // nil until the allocator reports
+	segmentName string
+	scanErr     error
 }
 
-func (t *trial) run(ctx context.Context, environment []string) verdict {
+func (t *trial) run(ctx context.Context, environment []string, what experiment) verdict {
 	var complaints strings.Builder
 	sent, returned := sha256.New(), sha256.New()
 	awk := exec.CommandContext(ctx, "awk", hoard)
@@ -80,7 +91,7 @@ func (t *trial) run(ctx context.Context, environment []string) verdict {
 	if err != nil {
 		return Unchecked.because("starting awk: %v", err)
 	}
-	leakErr := t.leak(ctx, io.MultiWriter(input, sent))
+	leakErr := what.feed(t, ctx, io.MultiWriter(input, sent))
 	err = errors.Join(input.Close(), awk.Wait(), leakErr)
 	said := fmt.Sprintf("%.300s", strings.TrimSpace(complaints.String()))
 	switch {
@@ -93,12 +104,16 @@ func (t *trial) run(ctx context.Context, environment []string) verdict {
 	case !t.stats.Markers().Loaded:
 		return Failed.because("awk did not load the allocator: %s", said)
 	}
-	return t.judge()
+	return what.judge(t)
 }
 
 func (t *trial) leak(ctx context.Context, awk io.Writer) error {
+	return t.leakUntil(ctx, awk, t.decided)
+}
+
+func (t *trial) leakUntil(ctx context.Context, awk io.Writer, enough func() bool) error {
 	random := make([]byte, trialLineBytes/2)
-	for deadline := time.Now().Add(trialPatience); !t.decided() && time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(trialStep) {
+	for deadline := time.Now().Add(trialPatience); !enough() && time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(trialStep) {
 		for i := 0; i < trialLinesPerStep && t.leakedBytes < trialLeakBytes; i++ {
 			_, _ = rand.Read(random) // It never fails.
 			if _, err := fmt.Fprintln(awk, hex.EncodeToString(random)); err != nil {
@@ -108,7 +123,7 @@ func (t *trial) leak(ctx context.Context, awk io.Writer) error {
 		}
 		err := t.stats.VisitLive(new(statsdir.Budget), func(segment statsdir.Segment) {
 			if segment.Err == nil {
-				t.totals = &segment.Snapshot.Totals
+				t.totals, t.segmentName = &segment.Snapshot.Totals, segment.Name
 			}
 		})
 		if err != nil {
@@ -126,7 +141,7 @@ func (t *trial) decided() bool {
 	return t.totals.SpilledBytes >= enoughSpilled || (t.totals.SpillState != shm.SpillStateReady && t.totals.SpillState != shm.SpillStateDiskSlow)
 }
 
-func (t *trial) judge() verdict {
+func (t *trial) judgeSpilling() verdict {
 	switch {
 	case t.totals == nil:
 		return Failed.because("awk leaked %s and the allocator reported nothing", size(t.leakedBytes))

@@ -10,6 +10,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"oakum.io/oakum/agent/internal/shm"
 )
 
 // Identity names one process for good, though its pid may be used again.
@@ -32,7 +34,7 @@ func NewFamily(pid PID) *Family {
 	return &Family{founder: founder, members: map[Identity]bool{founder: true}}
 }
 
-// Members scans /proc, and returns the living members by pid.
+// Members scans /proc, and returns the living members by pid. The allocator's marker is none of them.
 func (f *Family) Members() ([]Identity, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
@@ -44,7 +46,7 @@ func (f *Family) Members() ([]Identity, error) {
 	var queue []Identity
 	for _, proc := range procs {
 		stat, err := proc.Stat()
-		if err != nil || hasEnded(stat) {
+		if err != nil || hasEnded(stat) || stat.Comm == shm.MarkerName {
 			continue
 		}
 		if identity := (Identity{PID(proc.PID), stat.Starttime}); f.members[identity] {
