@@ -85,9 +85,12 @@ func partsOf(t *shm.Totals) heapParts {
 	// Spilling takes the coldest pages first, so spilled bytes are stale ones while there are any.
 	stale := min(minus(t.StaleBytes, t.SpilledBytes), inRAM)
 	// Bytes that were allocated and never touched take no RAM, and pages shared since a fork count in part.
-	parts := heapParts{inRAM - stale, stale, bounded(t.FragmentationBytes), bounded(t.CachedBytes) + bounded(t.QuarantinedBytes)}.within(bounded(t.ResidentBytes))
+	parts := heapParts{inRAM - stale, stale, bounded(t.FragmentationBytes), bounded(t.CachedBytes)}.within(bounded(t.ResidentBytes))
 	parts[3] += bounded(t.MetadataBytes)
-	return parts.within(bounded(t.FootprintBytes))
+	parts = parts.within(bounded(t.FootprintBytes))
+	// Large objects in quarantine have given their pages back, so it gets only what nothing else explains.
+	parts[3] += min(t.QuarantinedBytes, bounded(t.FootprintBytes)-parts.sum())
+	return parts
 }
 
 func (p heapParts) sum() uint64 { return p[0] + p[1] + p[2] + p[3] }

@@ -168,6 +168,7 @@ func (l *Leaks) WriteTable(out io.Writer) error {
 		fmt.Fprintf(&text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), Size(live), Size(growth))
 	}
 	writeProof(&text, l.Proof)
+	l.writeUnlisted(&text)
 	for i, site := range l.Sites[:min(len(l.Sites), tableSites)] {
 		fmt.Fprintf(&text, "\n#%d  %s\n", i+1, site.summary())
 		writeStack(&text, site.Stack)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ var scanCauses = map[shm.ScanState]string{
 		"try again, and look for an OOM kill or a low CPU limit",
 	shm.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), which a snapshot could upset; " +
 		"to prove its leaks, run it once with that turned off",
-	shm.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room",
+	shm.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room, and note that it may take only 1/16 of OAKUM_SPILL_LIMIT",
 }
 
 // ScanCause says why a scan did not end well, and what to do. It returns "" if it did, if there has been
@@ -87,6 +88,17 @@ func writeProof(text *strings.Builder, proof *Proof) {
 	if proof != nil {
 		fmt.Fprintf(text, "A scan %s found %s unreachable in %d objects, and %s reachable, of which %s is stale.\n",
 			proof.when(), Size(proof.UnreachableBytes), proof.UnreachableObjects, Size(proof.ReachableBytes), Size(proof.ReachableStaleBytes))
+	}
+}
+
+// writeUnlisted keeps a reader from taking the listed sites for all that is lost.
+func (l *Leaks) writeUnlisted(text *strings.Builder) {
+	var listed uint64
+	for _, site := range l.Sites {
+		listed += *cmp.Or(site.UnreachableBytes, new(uint64))
+	}
+	if l.Proof != nil && listed < l.Proof.UnreachableBytes/2 {
+		fmt.Fprintf(text, "The listed sites have %s of the unreachable bytes. The rest was never sampled or, without --prove, is at sites that do not grow.\n", Size(listed))
 	}
 }
 

@@ -51,7 +51,7 @@ type SavedSpan struct {
 	SlotBytes uint64
 	SiteID    uint64 // 0 in the fast heap, where only samples have a site
 	SlotCount uint32
-	Reserved  uint32
+	BusyKib   uint32 // in a span with one slot, which is stale: the part of it that is not
 }
 
 // A bit for each slot, lowest first.

@@ -29,11 +29,11 @@ func (g *graph) mark() marks {
 // A tally is in bytes of slots.
 type tally struct{ reachable, reachableStale, unreachable, unreachableObjects uint64 }
 
-func (t *tally) add(word SavedSlots, marked, slotBytes uint64) {
+func (t *tally) add(word SavedSlots, marked uint64, of *span) {
 	count := func(slots uint64) uint64 { return uint64(bits.OnesCount64(word.Live & slots)) }
-	t.reachable += count(marked) * slotBytes
-	t.reachableStale += count(marked&word.Stale) * slotBytes
-	t.unreachable += count(^marked) * slotBytes
+	t.reachable += count(marked) * of.SlotBytes
+	t.reachableStale += count(marked&word.Stale) * (of.SlotBytes - min(1024*uint64(of.BusyKib), of.SlotBytes))
+	t.unreachable += count(^marked) * of.SlotBytes
 	t.unreachableObjects += count(^marked)
 }
 
@@ -43,8 +43,8 @@ func (g *graph) tally(marked marks) (whole tally, bySite map[uint64]tally) {
 		site := bySite[span.SiteID]
 		for first := span.first; first < span.first+slot(span.SlotCount); first += slotsPerWord {
 			word := first / slotsPerWord
-			whole.add(g.words[word], marked[word], span.SlotBytes)
-			site.add(g.words[word], marked[word], span.SlotBytes)
+			whole.add(g.words[word], marked[word], &span)
+			site.add(g.words[word], marked[word], &span)
 		}
 		if span.SiteID != 0 {
 			bySite[span.SiteID] = site
@@ -73,11 +73,10 @@ func (g *graph) prove(snapshot *shm.Snapshot) {
 	}
 }
 
+// asRequested rounds as the allocator does.
 func (s SavedSite) asRequested(slotBytes uint64) uint64 {
-	if s.RequestedBytes >= s.SlotBytes {
+	if s.SlotBytes == 0 {
 		return slotBytes
 	}
-	high, low := bits.Mul64(slotBytes, s.RequestedBytes)
-	requested, _ := bits.Div64(high, low, s.SlotBytes)
-	return requested
+	return uint64(min(float64(slotBytes)*float64(s.RequestedBytes)/float64(s.SlotBytes), addressLimit))
 }

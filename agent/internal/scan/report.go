@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"oakum.io/oakum/agent/internal/report"
@@ -30,7 +31,10 @@ func Mark(file io.Reader) (*report.Leaks, error) {
 		return nil, corrupt("its stats tell of no scan")
 	}
 	heap.prove(snapshot)
-	leaks := report.ProvenLeaks(snapshot, savedNames{head, snapshot}, time.UnixMilli(int64(snapshot.Totals.TakenUnixMs)))
+	taken := time.UnixMilli(int64(snapshot.Totals.TakenUnixMs))
+	leaks := report.ProvenLeaks(snapshot, savedNames{head, snapshot}, taken)
+	leaks.Notes = slices.Insert(leaks.Notes, 0, report.Printable(fmt.Sprintf("This is pid %d (%s) as of %s.",
+		snapshot.Header.PID, snapshot.Command, taken.Format(time.RFC3339))))
 	if t, own := &snapshot.Totals, heap.end; t.ReachableBytes != own.ReachableBytes || t.UnreachableBytes != own.UnreachableBytes {
 		leaks.Notes = append(leaks.Notes, fmt.Sprintf("The process's own marker disagrees: it found %d bytes reachable and %d unreachable.",
 			own.ReachableBytes, own.UnreachableBytes))

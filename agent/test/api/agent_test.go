@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -91,6 +93,19 @@ func (c caller) watch(namespace string) (agentv1.AgentService_WatchContainersCli
 	return stream, answer.GetContainers(), err
 }
 
+func (c caller) usage(name *agentv1.ContainerName) (file []byte, err error) {
+	stream, err := c.GetUsage(c.ctx, &agentv1.GetUsageRequest{Name: name})
+	for err == nil {
+		var message *agentv1.GetUsageResponse
+		message, err = stream.Recv()
+		file = append(file, message.GetPart()...)
+	}
+	if errors.Is(err, io.EOF) {
+		return file, nil
+	}
+	return nil, err
+}
+
 // readAll tries every way to read about a pod, and returns each one's error.
 func (c caller) readAll(namespace, pod string) map[string]error {
 	name := &agentv1.ContainerName{Namespace: namespace, Pod: pod, Container: "app"}
@@ -98,6 +113,7 @@ func (c caller) readAll(namespace, pod string) map[string]error {
 	_, results["list"] = c.list(namespace)
 	_, results["list of a pod"] = c.ListContainers(c.ctx, &agentv1.ListContainersRequest{Filter: &agentv1.Filter{Namespace: namespace, Pod: pod}})
 	_, _, results["watch"] = c.watch(namespace)
+	_, results["usage"] = c.usage(name)
 	for state, previous := range map[string]bool{"live": false, "dead": true} {
 		_, results[state+" report"] = c.GetReport(c.ctx, &agentv1.GetReportRequest{Name: name, Previous: previous})
 		_, results[state+" profile"] = c.GetProfile(c.ctx, &agentv1.GetProfileRequest{Name: name, Previous: previous})

@@ -57,6 +57,7 @@ func (w *world) testBuiltAgent(t *testing.T) {
 	if got := (&agent{profilesAddress: profiles}).pull(t, token, "/debug/pprof/heap"); !strings.Contains(got, "shop/real") {
 		t.Errorf("pulled %s", got)
 	}
+	t.Run("usage, proof and snapshot", func(t *testing.T) { w.scanRealPod(t, viewer, address) })
 
 	service.Stop()
 	must(t, w.Delete(t.Context(), pod))

@@ -119,6 +119,7 @@ func (w *world) testPlugin(t *testing.T) {
 			"top -n bank --previous":    `may not list reports.oakum.io in the namespace "bank"`,
 			"top -n bank -p --watch":    "may not watch",
 			"trace pod/web":             "may not create traces.oakum.io",
+			"leaks pod/web --prove -p":  "a dead container cannot be scanned",
 			"profile pod/web":           "name a file",
 			"stats 1 --previous":        "are for pods",
 		} {

@@ -49,6 +49,7 @@ func TestWithARealAPIServer(t *testing.T) {
 	w := newWorld(t)
 	t.Run("access", w.testAccess)
 	t.Run("limits", w.testLimits)
+	t.Run("a scan needs more than reading, and is paced", w.testScans)
 	t.Run("collectors", w.testCollectors)
 	t.Run("plugin", w.testPlugin)
 	t.Run("the built agent reports on a real process, alive and dead", w.testBuiltAgent)
