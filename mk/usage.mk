@@ -39,3 +39,4 @@ bench-usage-agreement: bin/liboakum.so $(foreach kind,plain exact,$(addprefix $(
 
 bench-usage-open:
 	$(GO) test ./agent/internal/usage -run '^$$' -bench Open -benchtime 5x -benchmem
+lint-clang-tidy: exact-bench-sources
