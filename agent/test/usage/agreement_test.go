@@ -27,8 +27,6 @@ var (
 const (
 	worstSites  = 10
 	agreedSites = 8
-	// No stack is cut off before this.
-	fewestFrames = 12
 )
 
 type ranked struct {
@@ -37,13 +35,16 @@ type ranked struct {
 	samples      uint64
 }
 
-// prefixes lists a site's stack to each depth at which it may have been cut off, and last in full.
+// prefixes lists a site's stack to each depth. It starts outside the C++ library, since an instrumented
+// build compiles its own copy of code that an ordinary one calls in libstdc++.
 func prefixes(profile *usage.Profile, site *usage.Site) (stacks []string) {
-	stack := ""
-	for i, frame := range profile.Stack(site) {
-		if stack += fmt.Sprintln(frame.File, frame.Line); i+1 >= min(fewestFrames, len(site.Stack)) {
-			stacks = append(stacks, stack)
-		}
+	frames, stack := profile.Stack(site), ""
+	start := slices.IndexFunc(frames, func(f report.Frame) bool {
+		return !strings.Contains(f.File, "/include/c++/") && !strings.Contains(f.Module, "/libstdc++.so")
+	})
+	for _, frame := range frames[max(start, 0):] {
+		stack += fmt.Sprintln(frame.File, frame.Line)
+		stacks = append(stacks, stack)
 	}
 	return stacks
 }
