@@ -34,6 +34,13 @@ inline uint64_t estimated_scan_ns(const HeapSize& heap) {
   return 5'000'000 + max(heap.anonymous_bytes, heap.span_bytes);
 }
 
+// It may be blocked, starved of CPU or disk, or going round in circles.
+inline bool has_marker_stalled(const HeapSize& heap, Millis since_it_ran, Millis age,
+                               uint64_t cpu_ns) {
+  return since_it_ran > 10 * kSecond || age > 600 * kSecond ||
+         cpu_ns > 20'000'000'000 + 50 * estimated_scan_ns(heap);
+}
+
 struct ProofFacts {
   uint64_t stale_bytes;
   uint64_t stale_bytes_at_last_proof;

@@ -13,9 +13,8 @@ namespace {
 
 using scan::Ending;
 
-constexpr int kMarkerNiceness = 10;
-
-scan::VerdictWriter* marker_verdict;
+// No lower: the longer it takes, the more pages the program has to copy.
+constexpr int kMarkerNiceness = 5;
 
 // It has only the keeper's descriptors to begin with. Among them are locks, and the segment.
 void become_marker(const MarkerOrders& orders) {
@@ -73,8 +72,7 @@ Ending mark_snapshot(MarkerOrders& orders, scan::VerdictWriter& verdict) {
   scan::HeapMap heap;
   if (!heap.build(mappings)) return Ending::kRootsHidden;
   heap.find_retired();
-  scan::Marker marker(heap, page_map,
-                      {!orders.is_quick, [] { marker_verdict->report_progress(); }});
+  scan::Marker marker(heap, page_map, !orders.is_quick);
   if (orders.roots.is_incomplete() || !marker.start()) return Ending::kNoMemory;
   for (const uintptr_t word : orders.roots) marker.add_root(word);
   auto add_roots = [&](uintptr_t start, uintptr_t end) { marker.add_roots(start, end); };
@@ -95,7 +93,6 @@ Ending mark_snapshot(MarkerOrders& orders, scan::VerdictWriter& verdict) {
 void run_marker(MarkerOrders& orders) {
   become_marker(orders);
   scan::VerdictWriter verdict(orders.verdict, orders.secret);
-  marker_verdict = &verdict;
   verdict.finish(mark_snapshot(orders, verdict));
   for (;;) os::call(SYS_exit, 0);
 }

@@ -20,8 +20,6 @@ namespace {
 using abi::ScanState;
 using scan::Ending;
 
-constexpr Millis kLongestSilence = 10 * kSecond;
-constexpr Millis kLongestMark = 600 * kSecond;
 constexpr Millis kLongestLoan = 10 * kSecond;  // after the marker has gone
 constexpr uint64_t kRunsPerLoanPause = 8;
 constexpr uint64_t kVerdictStepNs = 5'000'000;
@@ -116,8 +114,7 @@ void ScanRun::start(const Plan& plan, Millis now) {
   outcome_.cost_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns + taken.stood_still_ns;
   if (taken.state != ScanState::kDone) snapshot_.kill_marker();
   faults_before_ = minor_faults();
-  started_at_ = progressed_at_ = now;
-  progress_ = 0;
+  started_at_ = last_ran_at_ = now;
   phase_ = Phase::kMarking;
 }
 
@@ -148,12 +145,10 @@ Millis ScanRun::watch_marker(Millis now) {
     note_exit(exit, now);
     return 0;
   }
-  if (const uint64_t seen = scan::VerdictReader::header_of(orders_.verdict).progress;
-      seen != progress_) {
-    progress_ = seen;
-    progressed_at_ = now;
-  }
-  if (now - progressed_at_ > kLongestSilence || now - started_at_ > kLongestMark) {
+  const uint64_t cpu_ns = snapshot_.marker_cpu_ns();
+  if (cpu_ns != marker_cpu_ns_) last_ran_at_ = now;
+  marker_cpu_ns_ = cpu_ns;
+  if (policy::has_marker_stalled(size_, now - last_ran_at_, now - started_at_, cpu_ns)) {
     give_up(ScanState::kMarkerFailed, false);
   } else if (!has_room_left()) {
     give_up(ScanState::kNoHeadroom, false);

@@ -67,8 +67,8 @@ class ScanRun {
   policy::HeapSize size_{};
   uint64_t faults_before_ = 0;
   Millis started_at_ = 0;
-  uint64_t progress_ = 0;
-  Millis progressed_at_ = 0;
+  uint64_t marker_cpu_ns_ = 0;
+  Millis last_ran_at_ = 0;
 
   Millis marked_at_ = 0;
   Millis next_pause_ = 0;

@@ -137,6 +137,9 @@ void Snapshot::kill_marker() const {
   if (has_marker()) os::call(SYS_tgkill, marker_, marker_, SIGKILL);
 }
 
+// As clock_getcpuclockid() names it.
+uint64_t Snapshot::marker_cpu_ns() const { return os::clock_ns(~marker_ * 8 + 2); }
+
 bool Snapshot::collect_marker(bool wait, Exit& exit) {
   exit = {};
   if (!has_marker()) return true;

@@ -44,22 +44,6 @@ void Marker::defer(Block& block, size_t slot) {
   queue_[(queue_front_ + queue_length_++) % queue_.size()] = &block;
 }
 
-void Marker::count_progress(size_t bytes) {
-  unreported_bytes_ += bytes;
-  if (unreported_bytes_ < kMiB) return;
-  unreported_bytes_ = 0;
-  options_.on_progress();
-}
-
-template <typename Visit>
-OAKUM_INLINE void Marker::read(uintptr_t start, uintptr_t end, bool continues, Visit visit) {
-  for (; start < end; start += kMiB, continues = true) {
-    const size_t bytes = min(end - start, kMiB);
-    for_each_candidate(start, start + bytes, options_.finds_unaligned, continues, visit);
-    count_progress(bytes);
-  }
-}
-
 template <typename Visit>
 void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit) {
   const uintptr_t start = block.address_of_slot(slot);
@@ -68,13 +52,15 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
     for (uintptr_t slice = round_down(start, heap::kSliceBytes); slice < end;
          slice += heap::kSliceBytes) {
       // Only the watched heap has the whole of each slice in a file.
-      if (window_.open(slice, whole && block.pooled() != nullptr))
-        count_progress(heap::kSliceBytes);
-      read(max(start, slice), min(end, slice + heap::kSliceBytes), slice > start, visit);
+      window_.open(slice, whole && block.pooled() != nullptr);
+      for_each_candidate(max(start, slice), min(end, slice + heap::kSliceBytes), finds_unaligned_,
+                         slice > start, visit);
     }
     return;
   }
-  auto read_run = [&](uintptr_t from, uintptr_t to) { read(from, to, false, visit); };
+  auto read_run = [&](uintptr_t from, uintptr_t to) {
+    for_each_candidate(from, to, finds_unaligned_, false, visit);
+  };
   if (block.slot_bytes < kSparseFromBytes ||
       !for_each_written(page_map_, start, end, RangeVisitor::of(read_run))) {
     read_run(start, end);
@@ -84,13 +70,15 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
 void Marker::add_root(uintptr_t word) { mark(heap_.object_of_record(word & kAddressMask)); }
 
 void Marker::add_roots(uintptr_t start, uintptr_t end) {
-  read(start, end, false, [this](uintptr_t word) { add_root(word); });
+  for_each_candidate(start, end, finds_unaligned_, false,
+                     [this](uintptr_t word) { add_root(word); });
 }
 
 void Marker::drain() {
   while (depth_ != 0) {
     const Piece piece = stack_[--depth_];
-    read(piece.start, piece.end, false, [this](uintptr_t word) { mark(word); });
+    for_each_candidate(piece.start, piece.end, finds_unaligned_, false,
+                       [this](uintptr_t word) { mark(word); });
   }
 }
 

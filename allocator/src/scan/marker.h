@@ -8,13 +8,9 @@ namespace oakum::scan {
 // The conservative mark: any word that points into a slot keeps that slot.
 class Marker {
  public:
-  struct Options {
-    bool finds_unaligned;   // pointers at any byte, as in packed records
-    void (*on_progress)();  // called after about every megabyte
-  };
-
-  Marker(HeapMap& heap, const os::File& page_map, Options options)
-      : heap_(heap), page_map_(page_map), options_(options) {}
+  // `finds_unaligned` adds pointers at any byte, as in packed records.
+  Marker(HeapMap& heap, const os::File& page_map, bool finds_unaligned)
+      : heap_(heap), page_map_(page_map), finds_unaligned_(finds_unaligned) {}
   // False if memory is short.
   bool start();
 
@@ -39,16 +35,13 @@ class Marker {
   void mark(uintptr_t address);
   void defer(Block& block, size_t slot);
   template <typename Visit>
-  void read(uintptr_t start, uintptr_t end, bool continues, Visit visit);
-  template <typename Visit>
   void read_slot(const Block& block, size_t slot, bool whole, Visit visit);
   void drain();
   void read_pending(Block& block);
-  void count_progress(size_t bytes);
 
   HeapMap& heap_;
   const os::File& page_map_;
-  const Options options_;
+  const bool finds_unaligned_;
 
   // Small objects that are yet to be read. Those that do not fit wait in their blocks, as do large
   // ones and those on disk.
@@ -59,7 +52,6 @@ class Marker {
   size_t queue_length_ = 0;
 
   Window window_;
-  size_t unreported_bytes_ = 0;
 };
 
 }  // namespace oakum::scan

@@ -28,18 +28,12 @@ void VerdictWriter::flush() {
   checksum_ = extend_checksum(checksum_, buffer_, held_words_);
   flushed_bytes_ += bytes;
   held_words_ = 0;
-  report_progress();
-}
-
-void VerdictWriter::report_progress() {
-  ++progress_;
-  file_.write_at(&progress_, sizeof progress_, offsetof(VerdictHeader, progress));
 }
 
 void VerdictWriter::finish(Ending ending) {
   flush();
-  const VerdictHeader header{progress_, flushed_bytes_, checksum_,
-                             has_failed_ ? Ending::kNoMemory : ending, 0};
+  const VerdictHeader header{flushed_bytes_, checksum_, has_failed_ ? Ending::kNoMemory : ending,
+                             0};
   file_.write_at(&header, sizeof header, 0);
 }
 

@@ -21,7 +21,6 @@ enum class Ending : uint32_t {
 
 // At the start of the file. The records follow.
 struct VerdictHeader {
-  uint64_t progress;  // rises while the marker works
   uint64_t bytes;     // of the records
   uint64_t checksum;  // of them and the scan's secret
   Ending ending;
@@ -41,7 +40,6 @@ class VerdictWriter {
   }
 
   void address_to(uint32_t client) { client_ = client; }
-  void report_progress();
   void finish(Ending ending);
 
  private:
@@ -49,7 +47,6 @@ class VerdictWriter {
 
   const os::File& file_;
   uint64_t checksum_;
-  uint64_t progress_ = 0;
   uint64_t flushed_bytes_ = 0;
   uint32_t client_ = 0;
   bool has_failed_ = false;

@@ -5,21 +5,20 @@
 
 namespace oakum::scan {
 
-bool Window::open(uintptr_t slice, bool whole) {
+void Window::open(uintptr_t slice, bool whole) {
   for (size_t age = 0; age < kSlices; ++age) {
-    if (entries_[(newest_ - age) % kSlices].slice == slice) return false;
+    if (entries_[(newest_ - age) % kSlices].slice == slice) return;
   }
   Entry& entry = entries_[++newest_ % kSlices];
   close(entry);
   entry.slice = slice;
   uint8_t resident[heap::kSliceBytes / os::kSmallestPageBytes] = {};
-  if (os::call(SYS_mincore, slice, heap::kSliceBytes, resident) != 0) return true;
+  if (os::call(SYS_mincore, slice, heap::kSliceBytes, resident) != 0) return;
   for (size_t page = 0; page < heap::kSliceBytes / os::page_bytes(); ++page) {
     entry.absent_pages |= (~resident[page] & 1) << page;
   }
   entry.was_read_ahead =
       whole && entry.absent_pages != 0 && os::advise(slice, heap::kSliceBytes, MADV_WILLNEED);
-  return true;
 }
 
 // The kernel pages out only what we have mapped, and nothing that the program has mapped since.

@@ -10,8 +10,7 @@ class Window {
   static constexpr size_t kSlices = 64;
 
   // Before a slice of a block that is on disk is read. `whole` says that most of it will be.
-  // False if it was open already.
-  bool open(uintptr_t slice, bool whole);
+  void open(uintptr_t slice, bool whole);
   void close_all();
 
  private:

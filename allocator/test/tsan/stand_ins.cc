@@ -40,6 +40,9 @@ os::pause::Result os::pause::run(Work, void*, int, Millis) {
   return {Outcome::kForbidden, "under ThreadSanitizer", 0};
 }
 void os::pause::tidy() {}
+int os::pause::first_held_thread() { return 0; }
+bool os::pause::for_each_register(void (*)(void*, uint64_t), void*) { return false; }
+void os::close_all_but(int, int) {}
 
 }  // namespace oakum
 
