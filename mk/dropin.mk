@@ -1,10 +1,12 @@
 # Real programs under glibc and under each mode, with a library that spills at every chance.
-# `make dropin-programs RUN='redis git'` and `make dropin-cpython RUN=test_dict` run some of them.
+# `make dropin-programs RUN='redis git'` and `make dropin-cpython RUN=test_dict` run some of them,
+# and MODES='reclaim quarantine' picks modes.
 DROPIN := allocator/test/dropin
 DROPIN_LIBRARY := $(BUILD)/eager/liboakum.so
 DROPIN_WITNESS := $(ALLOCATOR_TEST_BUILD)/glibc/dropin/witness
 DROPIN_RESULTS := $(BUILD)/dropin/cpython
-dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) --witness $(DROPIN_WITNESS)
+dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) --witness $(DROPIN_WITNESS) \
+	$(addprefix --mode=,$(MODES))
 
 $(DROPIN_WITNESS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
@@ -16,7 +18,8 @@ TESTS += test-dropin test-hazards
 
 test-dropin: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 redis-server git
-	$(call dropin_script,against_glibc.py) redis git
+	$(call dropin_script,against_glibc.py) redis
+	$(call dropin_script,against_glibc.py) --mode=tolerate --mode=observe git
 
 dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 stress-ng redis-server postgresql nginx squid git g++ default-jdk-headless

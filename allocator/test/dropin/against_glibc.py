@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from subjects import compilers, databases, proxies, runtimes, stress
-from trial import GLIBC, OBSERVE, TOLERATE, Evidence, Trial, TrialError, open_trial, require
+from trial import GLIBC, MODES, SCANNING, SPILLING, Evidence, Trial, TrialError, open_trial, require
 
 # Each does its work, checks what it can by itself, and returns what must not depend on malloc.
 Program = Callable[[Trial], object]
@@ -27,16 +27,18 @@ PROGRAMS: dict[str, Program] = {
 
 
 def check_library_did_its_part(mode: str, seen: Evidence) -> None:
-    if mode == TOLERATE:
+    if mode in SCANNING:
+        require(seen.scan_cpu_ns > 0, "nothing was scanned, so the run proves little")
+    elif mode in SPILLING:
         require(seen.evicted_bytes > 0, "nothing spilled, so the run proves little")
-    elif mode == OBSERVE:
+    else:
         require(seen.samples > 0, "nothing was sampled, so the run proves little")
         require(seen.spill_file_bytes == 0, "observe mode took disk space")
 
 
-def agrees_with_glibc(name: str, library: Path, witness: Path) -> bool:
+def agrees_with_glibc(name: str, modes: list[str], library: Path, witness: Path) -> bool:
     results = {}
-    for mode in (GLIBC, TOLERATE, OBSERVE):
+    for mode in (GLIBC, *modes):
         began = time.monotonic()
         with open_trial(mode, library, witness) as trial:
             try:
@@ -44,7 +46,8 @@ def agrees_with_glibc(name: str, library: Path, witness: Path) -> bool:
                 require(results[mode] == results[GLIBC], f"the results differ: {results}")
                 require(b"oakum: " not in trial.log.read_bytes(), "the library complained")
                 seen = trial.evidence()
-                check_library_did_its_part(mode, seen)
+                if mode != GLIBC:
+                    check_library_did_its_part(mode, seen)
             except (TrialError, OSError, subprocess.TimeoutExpired) as error:
                 print(f"FAIL  {name}, {mode}: {error}")
                 print(trial.log.read_text(errors="replace")[-4000:])
@@ -57,12 +60,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, required=True)
     parser.add_argument("--witness", type=Path, required=True)
+    parser.add_argument("--mode", choices=MODES, action="append")
     parser.add_argument("programs", nargs="*", help=f"some of: {' '.join(PROGRAMS)}")
     options = parser.parse_args()
     if unknown := set(options.programs) - set(PROGRAMS):
         parser.error(f"no such program: {' '.join(unknown)}")
     agreed = [
-        agrees_with_glibc(name, options.library, options.witness)
+        agrees_with_glibc(name, options.mode or list(MODES), options.library, options.witness)
         for name in options.programs or PROGRAMS
     ]
     sys.exit(not all(agreed))

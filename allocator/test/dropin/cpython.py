@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from trial import GLIBC, MIB, OBSERVE, TOLERATE, Evidence, open_trial
+from trial import GLIBC, MODES, SCANNING, SPILLING, Evidence, open_trial
 
 PYTHON = "/usr/bin/python3"
 GROUP_SECONDS = 3000
@@ -38,10 +38,7 @@ class Result(NamedTuple):
     status: int | None  # None if it ran out of time
     failures: list[str]
     cases: int
-    samples: int
-    evicted_bytes: int
-    returned_bytes: int
-    merged_pages: int
+    seen: list[int]  # an Evidence
 
     def agrees_with(self, other: "Result") -> bool:
         return (self.status, self.failures) == (other.status, other.failures)
@@ -81,15 +78,7 @@ class Suite(NamedTuple):
         failures = re.findall(r"^(?:FAIL|ERROR): (\S+ \(\S+\))", output, re.MULTILINE)
         failures += re.findall(r"^test (\w+) (?:failed|crashed)", output, re.MULTILINE)
         cases = sum(map(int, re.findall(r"^Ran (\d+) tests? in", output, re.MULTILINE)))
-        return Result(
-            status,
-            sorted(set(failures)),
-            cases,
-            seen.samples,
-            seen.evicted_bytes,
-            seen.returned_bytes,
-            seen.merged_pages,
-        )
+        return Result(status, sorted(set(failures)), cases, list(seen))
 
 
 def all_modules() -> list[str]:
@@ -103,7 +92,7 @@ def differs(suite: Suite, mode: str, group: list[str]) -> bool:
     if result.status != 0:
         failed = [module for module in group if module in result.failures] or group
         verdict = "same" if result.agrees_with(suite.result(failed, GLIBC)) else "FAIL"
-    print(f"{verdict:5} {name_of(group)}, {mode}: {result.evicted_bytes / MIB:.1f} MiB spilled")
+    print(f"{verdict:5} {name_of(group)}, {mode}: {Evidence(*result.seen)}")
     return verdict == "FAIL"
 
 
@@ -111,17 +100,13 @@ def compare(suite: Suite, groups: list[list[str]], mode: str, jobs: int) -> bool
     with ThreadPoolExecutor(jobs) as pool:
         differing = sum(pool.map(partial(differs, suite, mode), groups))
     results = [suite.result(group, mode) for group in groups]
-    total = Evidence(
-        samples=sum(result.samples for result in results),
-        evicted_bytes=sum(result.evicted_bytes for result in results),
-        returned_bytes=sum(result.returned_bytes for result in results),
-        merged_pages=sum(result.merged_pages for result in results),
-    )
-    spilling = sum(result.evicted_bytes > 0 for result in results)
+    total = Evidence(*map(sum, zip(*(result.seen for result in results), strict=True)))
+    spilling = sum(Evidence(*result.seen).evicted_bytes > 0 for result in results)
     cases = sum(result.cases for result in results)
     print(f"{mode}: {sum(map(len, groups))} modules, {cases} cases, {total}")
     print(f"{spilling} of {len(groups)} groups spilled, and {differing} differ from glibc")
-    exercised = total.returned_bytes > 0 if mode == TOLERATE else total.samples > 0 and not spilling
+    exercised = total.returned_bytes > 0 if mode in SPILLING else total.samples > 0 and not spilling
+    exercised &= total.scan_cpu_ns > 0 or mode not in SCANNING
     if not exercised:
         print(f"FAIL  the library did not do what {mode} mode should")
     return exercised and not differing
@@ -132,7 +117,7 @@ def main() -> None:
     parser.add_argument("--library", type=Path, required=True)
     parser.add_argument("--witness", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True)
-    parser.add_argument("--mode", choices=(TOLERATE, OBSERVE), action="append")
+    parser.add_argument("--mode", choices=MODES, action="append")
     parser.add_argument("--group-size", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=3, help="many modules mostly sleep")
     parser.add_argument("modules", nargs="*")
@@ -143,7 +128,7 @@ def main() -> None:
     modules = options.modules or all_modules()
     size = options.group_size
     groups = [modules[first : first + size] for first in range(0, len(modules), size)]
-    modes = options.mode or (TOLERATE, OBSERVE)
+    modes = options.mode or MODES
     agreed = [compare(suite, groups, mode, options.jobs) for mode in modes]
     sys.exit(not all(agreed))
 

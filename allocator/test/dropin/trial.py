@@ -20,6 +20,18 @@ from typing import IO, NamedTuple
 GLIBC = "glibc"
 OBSERVE = "observe"
 TOLERATE = "tolerate"
+RECLAIM = "reclaim"
+QUARANTINE = "quarantine"
+# What each of the library's modes sets. A scan needs headroom, so it can have no memory target.
+MODES = {
+    TOLERATE: {"OAKUM_MODE": TOLERATE, "OAKUM_MEMORY_TARGET": "1"},
+    OBSERVE: {"OAKUM_MODE": OBSERVE, "OAKUM_MEMORY_TARGET": "1"},
+    RECLAIM: {"OAKUM_MODE": RECLAIM},
+    # With no scans for proof, all the time spent on scans is that of the quarantine's marks.
+    QUARANTINE: {"OAKUM_MODE": TOLERATE, "OAKUM_QUARANTINE": "true", "OAKUM_SCAN": "off"},
+}
+SPILLING = (TOLERATE, RECLAIM, QUARANTINE)
+SCANNING = (RECLAIM, QUARANTINE)
 MIB = 1 << 20
 NOBODY = 65534
 PATIENCE_SECONDS = 600
@@ -42,11 +54,17 @@ class Evidence(NamedTuple):
     evicted_bytes: int = 0
     returned_bytes: int = 0
     merged_pages: int = 0
+    scans: int = 0  # not the quarantine's marks, though their time counts
+    scan_cpu_ns: int = 0
+    reclaimed_bytes: int = 0
+    unchecked_bytes: int = 0  # left the quarantine without a mark
 
     def __str__(self) -> str:
         return (
             f"{self.samples} samples, {self.evicted_bytes / MIB:.1f} MiB spilled, "
-            f"{self.returned_bytes / MIB:.1f} MiB read back, {self.merged_pages} pages merged"
+            f"{self.returned_bytes / MIB:.1f} MiB read back, {self.merged_pages} pages merged, "
+            f"{self.scans} scans, {self.scan_cpu_ns // 1_000_000} ms of marking, "
+            f"{self.reclaimed_bytes} bytes reclaimed, {self.unchecked_bytes} reused unchecked"
         )
 
 
@@ -85,13 +103,14 @@ class Trial:
         self.mode = mode
         self.directory = root / "work"
         self.log = root / "log"
+        self.spill = root / "spill"
         self._stats = root / "stats"
         self._kept = root / "kept"
         self._witness = witness
         self._processes: list[Process] = []
         # Some of the programs change user.
         root.chmod(0o755)
-        for directory in (self.directory, self._stats, self._kept, root / "spill"):
+        for directory in (self.directory, self._stats, self._kept, self.spill):
             directory.mkdir()
             directory.chmod(0o777)
         self._plain = {
@@ -102,11 +121,10 @@ class Trial:
         }
         self._preload = {
             "LD_PRELOAD": str(shutil.copy(library, root)),
-            "OAKUM_MODE": mode,
-            "OAKUM_MEMORY_TARGET": "1",
+            **MODES.get(mode, {}),
             "OAKUM_STALE_AFTER": "100ms",
             "OAKUM_SPILL_LIMIT": MOST_SPILLED,
-            "OAKUM_SPILL_DIR": str(root / "spill"),
+            "OAKUM_SPILL_DIR": str(self.spill),
             "OAKUM_STATS_DIR": str(self._stats),
         }
 
@@ -152,15 +170,21 @@ class Trial:
 
     def let_spill(self, since: Evidence = NOTHING) -> None:
         """Returns once more of the heap is on disk, so that what follows has to read it back."""
-        if self.mode == TOLERATE:
+        if self.mode in SPILLING:
             wait_until(
                 lambda: self.evidence().evicted_bytes > since.evicted_bytes, "it has spilled"
             )
         elif self.mode == OBSERVE:
             wait_until(lambda: self.evidence().samples > since.samples, "the heap is sampled")
+        if self.mode == RECLAIM:
+            # As many as it takes to free an object, were one to be mistaken for a leak.
+            enough = self.evidence().scans + 2
+            wait_until(lambda: self.evidence().scans >= enough, "it has been scanned twice")
+        elif self.mode == QUARANTINE:
+            wait_until(lambda: self.evidence().scan_cpu_ns > 0, "its quarantine has been marked")
 
     def let_read_back(self, since: Evidence) -> None:
-        if self.mode == TOLERATE:
+        if self.mode in SPILLING:
             wait_until(
                 lambda: self.evidence().returned_bytes > since.returned_bytes, "it has read back"
             )

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <initializer_list>
+
 #include "support/harness.h"
 #include "support/stats.h"
 
@@ -15,9 +17,14 @@ SCENARIO(totals_as_text) {
   if (glob(StatsPath("*.oakum").text, 0, nullptr, &segments) != 0) return;
   for (size_t index = 0; index < segments.gl_pathc; ++index) {
     const abi::Totals seen = totals(atoi(strrchr(segments.gl_pathv[index], '/') + 1));
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", seen.samples_total,
-           seen.spill_file_bytes, seen.evicted_bytes_total, seen.returned_bytes_total,
-           seen.merged_pages_total);
+    for (const uint64_t figure :
+         {seen.samples_total, seen.spill_file_bytes, seen.evicted_bytes_total,
+          seen.returned_bytes_total, seen.merged_pages_total, seen.scans_total,
+          seen.scan_cpu_ns_total, seen.reclaimed_bytes_total,
+          seen.released_unchecked_bytes_total}) {
+      printf("%" PRIu64 " ", figure);
+    }
+    printf("\n");
   }
   globfree(&segments);
 }

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from string import Template
 
-from trial import INPUTS, Trial, digest, free_port, require
+from trial import INPUTS, SCANNING, Trial, digest, free_port, require
 
 LOOPBACK = "127.0.0.1"
 PAGES = 150
@@ -100,7 +100,11 @@ def squid(trial: Trial) -> object:
     with serve_origin() as origin:
         configure(trial, "squid.conf", port=port, origin=origin)
         name = f"oakum{port}"  # of its shared memory
-        server = trial.start("squid", "-N", "-d1", "-n", name, "-f", trial.directory / "squid.conf")
+        server = trial.start(
+            *("squid", "-N", "-d1", "-n", name, "-f", trial.directory / "squid.conf"),
+            # As root it would change user, after which it cannot be paused.
+            unprivileged=trial.mode in SCANNING,
+        )
 
         def read_pages(starts: int) -> None:
             trial.wait_for_log("Accepting HTTP", times=starts)
