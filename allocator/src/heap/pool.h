@@ -134,7 +134,8 @@ class Pool {
   size_t reclaim(WatchedSpan* span, SlotSet& slots);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
-  void set_refill(WatchedSpan* span, WatchedSpan::Refill refill);
+  // Returns how many objects the span holds, or 0 if it was left as it was.
+  size_t set_refill(WatchedSpan* span, WatchedSpan::Refill refill);
 
   // These need the lock held. A fork makes private all of a span below the address returned.
   uintptr_t split_for_fork(WatchedSpan* span);

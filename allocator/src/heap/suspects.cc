@@ -70,11 +70,12 @@ size_t Pool::suspect(WatchedSpan* span, const SlotSet& unreachable) {
   return count;
 }
 
-void Pool::set_refill(WatchedSpan* span, WatchedSpan::Refill refill) {
+size_t Pool::set_refill(WatchedSpan* span, WatchedSpan::Refill refill) {
   const os::Guard guard(lock);
-  if (span->live == 0 || (span == open_ && refill == WatchedSpan::Refill::kNever)) return;
+  if (span->live == 0 || (span == open_ && refill == WatchedSpan::Refill::kNever)) return 0;
   span->refill = refill;
   offer_holes(span);
+  return span->live;
 }
 
 }  // namespace oakum::heap

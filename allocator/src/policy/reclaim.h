@@ -51,7 +51,7 @@ struct RefillFacts {
   uint64_t unreachable_objects;
   bool is_anonymous;  // in part, so it will never be seen to be stale
   uint64_t pool_live_bytes;
-  uint64_t pool_hole_bytes;
+  uint64_t pool_hole_bytes;  // with those that spans which are about to drain will have
   uint64_t pool_unreachable_bytes;
 };
 
@@ -65,7 +65,7 @@ inline heap::WatchedSpan::Refill refill_for(heap::WatchedSpan::Refill present,
   const bool should_drain =
       8 * facts.unreachable_objects >= facts.slots &&
       facts.pool_unreachable_bytes >= kDrainFromBytes &&
-      facts.pool_hole_bytes <= max(4 * kDrainFromBytes, facts.pool_live_bytes / 2);
+      facts.pool_hole_bytes <= max(4 * kDrainFromBytes, facts.pool_live_bytes / 4);
   return should_drain || present == Refill::kNever ? Refill::kNever : Refill::kAsUsual;
 }
 
@@ -133,6 +133,7 @@ inline void note_site_verdict(sites::Losses& site, const SiteVerdict& verdict, M
   const auto lately = static_cast<double>(excess(verdict.allocations, site.allocations));
   site.allocations_per_scan = (3 * site.allocations_per_scan + lately) / 4;
   site.allocations = verdict.allocations;
+  site.draining_bytes = 0;
   site.unreachable_bytes = verdict.unreachable_pool_bytes;
   const uint64_t lost_bytes = verdict.unreachable_pool_bytes + site.reclaimed_bytes;
   if (lost_bytes > site.lost_bytes) {

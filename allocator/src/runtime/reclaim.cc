@@ -85,18 +85,24 @@ void free_abandoned(WatchedSpan* span, const heap::SlotSet& abandoned) {
 }
 
 void steer_refill(WatchedSpan* span, size_t unreachable_objects) {
+  if (span->size_class == heap::kLargeClass) return;
   heap::Pool& pool = *span->pool;
-  const bool may_be_anonymous = unreachable_objects != 0 && pool.stays_shared.get() &&
-                                span->pages.stale == 0 && span->capacity != 1;
+  auto& site = *static_cast<sites::Site*>(pool.site);
+  if (!pool.stays_shared.get()) unreachable_objects = 0;
+  const bool may_be_anonymous = unreachable_objects != 0 && span->pages.stale == 0;
   const policy::RefillFacts facts{
       .slots = span->capacity,
-      .unreachable_objects = pool.stays_shared.get() ? unreachable_objects : 0,
+      .unreachable_objects = unreachable_objects,
       .is_anonymous = may_be_anonymous && ask_kernel(span).is_anonymous,
       .pool_live_bytes = pool.tally.live_bytes.get(),
-      .pool_hole_bytes = pool.tally.resident_hole_bytes(),
-      .pool_unreachable_bytes =
-          static_cast<const sites::Site*>(pool.site)->proof.pool_unreachable_bytes};
-  pool.set_refill(span, policy::refill_for(span->refill, facts));
+      .pool_hole_bytes = pool.tally.resident_hole_bytes() + site.losses.draining_bytes,
+      .pool_unreachable_bytes = site.proof.pool_unreachable_bytes};
+  const WatchedSpan::Refill refill = policy::refill_for(span->refill, facts);
+  if (refill == span->refill) return;
+  const size_t objects = pool.set_refill(span, refill);
+  if (refill == WatchedSpan::Refill::kNever) {
+    site.losses.draining_bytes += excess(objects, unreachable_objects) * span->slot_bytes;
+  }
 }
 
 void receive(const void* record, size_t bytes) {

@@ -32,7 +32,8 @@ struct Losses {
   uint64_t step_bytes;
   Millis stepped_at;
   Millis grew_after;
-  uint64_t allocations;  // at the last scan
+  uint64_t draining_bytes;  // reachable, in the spans that this verdict has set to drain
+  uint64_t allocations;     // at the last scan
   double allocations_per_scan;
   // When its trial began, or it last lost an object.
   Millis pinned_at;

@@ -16,7 +16,8 @@ from trial import Trial, free_port, require, wait_until
 
 CONNECTIONS = 16
 REDIS_VALUE_BYTES = 16_000
-REDIS_LARGE_KEYS = 256
+REDIS_LARGE_KEYS = 64
+REDIS_RESTING_KEYS = 500
 REDIS_SMALL_KEYS = 1000
 REDIS_ROUNDS = 200
 HTTP_ROUNDS = 100
@@ -104,6 +105,9 @@ def redis(trial: Trial, variables: Variables) -> Iterator[Server]:
     pipelines = itertools.cycle([redis_pipeline(chance) for _ in range(REDIS_ROUNDS)])
     with ExitStack() as stack:
         connection = connect(port, stack)
+        for key in range(REDIS_RESTING_KEYS):
+            connection.sendall(command(b"SET", b"resting:%d" % key, chance.randbytes(10_000)))
+            require(receive(connection, 5) == b"+OK\r\n", "Redis refused a value")
 
         def load() -> int:
             for request, answer in itertools.islice(pipelines, 3 * REDIS_ROUNDS):
@@ -115,6 +119,8 @@ def redis(trial: Trial, variables: Variables) -> Iterator[Server]:
 
 
 def check_response(connection: socket.socket, body: bytes) -> None:
+    # Squid holds back the end of a page until its start is acknowledged.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
     received = b""
     while b"\r\n\r\n" not in received:
         more = connection.recv(1 << 17)
@@ -134,6 +140,10 @@ def http_client(pid: int, port: int, pages: Mapping[str, bytes]) -> Iterator[Ser
     )
     with ExitStack() as stack:
         connections = [connect(port, stack) for _ in range(CONNECTIONS)]
+        # One at a time, since Squid's origin has a short queue.
+        for request, body in itertools.islice(exchanges, len(pages)):
+            connections[0].sendall(request)
+            check_response(connections[0], body)
 
         def load() -> int:
             for _ in range(HTTP_ROUNDS):

@@ -19,7 +19,7 @@ from footprint import footprint
 from loaded_servers import Server, Variables
 from peers import LIBRARIES
 from report import Report
-from trial import GLIBC, MIB, RECLAIM, Trial, open_trial, require
+from trial import GLIBC, MIB, RECLAIM, TOLERATE, Trial, open_trial, require
 
 Start = Callable[[Trial, Variables], AbstractContextManager[Server]]
 
@@ -103,13 +103,14 @@ def start_side(name: str, mode: str, options: argparse.Namespace, stack: ExitSta
         "LD_PRELOAD": f"{shutil.copy(options.shim, trial.directory)} {allocator}",
         "SKIPPED_BYTES_FILE": str(counter),
         "OAKUM_STALE_AFTER": options.stale_after,
+        "OAKUM_MEMORY_TARGET": "",
     }
     return Side(trial, stack.enter_context(SERVERS[name](trial, variables)), counter)
 
 
 def compare(name: str, options: argparse.Namespace, report: Report) -> list[list[str]]:
     with ExitStack() as stack:
-        sides = [start_side(name, mode, options, stack) for mode in (GLIBC, RECLAIM)]
+        sides = [start_side(name, mode, options, stack) for mode in (GLIBC, options.mode)]
         requests = 0
         began = time.monotonic()
         for second in range(1, options.seconds + 1):
@@ -136,6 +137,7 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=int, default=55, choices=range(10, 3601), metavar="10..3600"
     )
+    parser.add_argument("--mode", choices=(RECLAIM, TOLERATE), default=RECLAIM)
     parser.add_argument("--stale-after", default="1s")
     parser.add_argument("--only", nargs="+", choices=SERVERS, default=list(SERVERS))
     parser.add_argument("--verbose", action="store_true", help="print each second's figures")
