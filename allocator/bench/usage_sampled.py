@@ -32,22 +32,23 @@ class SplitTrial(Trial):
         self.background_shares.append(1 - main_ns / 1e9 / cost.cpu_seconds)
 
 
-def compare(library: Path, name: str, rounds: int) -> list[float]:
+def compare(library: Path, name: str, rounds: int, to_file: bool) -> list[float]:
     """Returns the added CPU time of each round, in percent."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+        watching = {"OAKUM_USAGE_FILE": f"{directory}/profile"} if to_file else {}
         trials = {
-            value: SplitTrial(Allocator(value, library, {"OAKUM_USAGE": value}), Path(directory))
-            for value in ("false", "true")
+            side: SplitTrial(Allocator(side, library, settings), Path(directory))
+            for side, settings in {"off": {"OAKUM_USAGE": "false"}, "on": watching}.items()
         }
         added = []
         for turn in range(rounds):
             seconds = {
-                value: PROGRAMS[name](trials[value]).cpu_seconds
-                for value in sorted(trials, reverse=turn % 2 == 1)
+                side: PROGRAMS[name](trials[side]).cpu_seconds
+                for side in sorted(trials, reverse=turn % 2 == 1)
             }
-            added.append(100 * (seconds["true"] / seconds["false"] - 1))
+            added.append(100 * (seconds["on"] / seconds["off"] - 1))
     off, on = (statistics.median(trial.background_shares) for trial in trials.values())
-    print(f"{name:12} {describe(added)} {100 * (on - off):+17.2f}%")
+    print(f"{name:12} {describe(added)} {100 * (on - off):+19.2f}%")
     return added
 
 
@@ -64,12 +65,13 @@ def main() -> None:
     parser.add_argument("library", type=Path)
     parser.add_argument("--rounds", type=int, default=6, choices=range(2, 1001), metavar="N")
     parser.add_argument("--only", action="append", choices=PROGRAMS)
+    parser.add_argument("--file", action="store_true", help="with OAKUM_USAGE_FILE")
     arguments = parser.parse_args()
     print("program      added CPU time  of it, the keeper's")
     added = [
         value
         for name in arguments.only or PROGRAMS
-        for value in compare(arguments.library.resolve(), name, arguments.rounds)
+        for value in compare(arguments.library.resolve(), name, arguments.rounds, arguments.file)
     ]
     print(f"{'all':12} {describe(added)}; the target is under {TARGET_PERCENT}%")
     distance = statistics.mean(added) - TARGET_PERCENT

@@ -79,7 +79,7 @@ bool AccessBits::clear(uintptr_t start, size_t bytes) {
 }
 
 bool find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched) {
-  constexpr size_t kPagesAtOnce = 1024;
+  constexpr size_t kPagesAtOnce = 512;  // a coroutine has little stack
   const size_t page = page_bytes();
   touched = {};
   for (size_t offset = 0; offset < bytes; offset += kPagesAtOnce * page) {

@@ -17,7 +17,8 @@ constexpr size_t kBulkyBytes = 256 * kKiB;
 constexpr int64_t kSampleNs = 3'000;
 constexpr int64_t kTakeNs = 30'000;
 constexpr int64_t kFreshPageNs = 7'000;
-constexpr int64_t kLookPerPageNs = 500;  // two walks, and the processor setting its bit again
+constexpr int64_t kSetBitNs = 300;  // for the processor, at the next access to a page
+constexpr int64_t kLookPerPageNs = 200 + kSetBitNs;
 
 // CPU time that may be spent: a share of what the process uses. It can be overdrawn.
 template <int64_t kPerTenThousand>
@@ -40,7 +41,7 @@ struct Budget {
   Allowance<10> sampling;  // beyond the usual, for a usage file
   Allowance<15> taking;
   Allowance<10> pages;
-  Allowance<40> looking;
+  Allowance<30> looking;
 };
 
 // An idle process counts as using a quarter of a core, or nothing in it would be looked at. One
@@ -97,10 +98,10 @@ inline bool should_take(const Candidate& candidate, const Budget& budget) {
   return budget.taking.left_ns() > (min<int64_t>(candidate.freed, 12) - 8) * kStepNs;
 }
 
-// No one specimen may cost more than a four-hundredth of a core.
+// No one specimen may cost more than a thousandth of a core.
 constexpr uint64_t look_interval_ns(uint64_t age_ns, size_t pages) {
   return max<uint64_t>(clamp(age_ns / 8, kShortestLookNs, 8 * kSecondNs),
-                       pages * kLookPerPageNs * 400);
+                       pages * kLookPerPageNs * 1000);
 }
 
 }  // namespace oakum::policy::specimens

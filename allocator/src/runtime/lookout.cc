@@ -74,7 +74,7 @@ void Lookout::start(const os::File& scratch) {
   // The quarantine's marks read every object, which would pass for the program's accesses.
   if (!settings.usage || settings.quarantine) return;
   const bool was_running = specimens::table != nullptr;
-  if (!was_running && os::mappings_are_rationed()) return;
+  if (!was_running && (!specimen_zone::exists() || os::mappings_are_rationed())) return;
   scratch_ = scratch;
   bits_.open();
   const os::Guard guard(sites::lock);
@@ -142,8 +142,8 @@ Millis Lookout::take_turn() {
     return (due - now) / kMillisecondNs + 1;
   const uint64_t began_cpu_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (now >= earned_at_ns_ + kShortestLookNs) earn(now);
-  // Only the keeper writes this allowance. Memory that is waiting may overdraw it by a second.
-  const bool can_afford = table.budget.looking.shortfall_ns() <= (is_urgent ? kSecondNs : 0);
+  // Only the keeper writes this allowance. Memory that is waiting may overdraw it a little.
+  const bool can_afford = table.budget.looking.shortfall_ns() <= (is_urgent ? kSecondNs / 2 : 0);
   uint64_t next = can_afford ? plan(now, false) : now;
   if (can_afford && visit_count_ != 0) {
     look(now, false);
@@ -239,6 +239,8 @@ void Lookout::look_at(const Visit& visit, const os::MappingUse& use, uint64_t be
   {
     const os::Guard guard(sites::lock);
     specimens::table->in_hand = 0;
+    specimens::table->budget.looking.spent_ns +=
+        static_cast<int64_t>(use.accessed_bytes / os::page_bytes()) * policy::specimens::kSetBitNs;
     if (!is_still_there()) return;
     if (!is_sound && !before.sightings.is_closed()) specimen.sightings.go_blind();
     specimen.sightings.note(sight);

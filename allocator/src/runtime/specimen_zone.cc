@@ -1,13 +1,14 @@
 #include "runtime/specimen_zone.h"
 
+#include <sys/auxv.h>
+
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
 
 namespace oakum::runtime::specimen_zone {
 namespace {
 
-// Above a JVM's compressed heap, and below Go's arenas and any position-independent program, even
-// with 39-bit addresses.
+// Above a JVM's compressed heap, and below Go's arenas and any position-independent program.
 constexpr uintptr_t kLowest = 128 * kGiB;
 constexpr uintptr_t kHighest = 256 * kGiB;
 constexpr size_t kShiftBytes = 32 * kGiB;
@@ -15,6 +16,8 @@ constexpr size_t kShiftBytes = 32 * kGiB;
 constexpr size_t kCellsInRow = 512;
 constexpr size_t kLastRowOffset = 32 * kGiB;
 constexpr size_t kLastRowBytes = 64 * kGiB;
+// The program cannot map memory while the kernel walks one.
+constexpr size_t kLargestCellBytes = 2 * kGiB;
 constexpr int kMostRefusals = 8;
 constexpr int kMapOnlyIfFree = 0x100000;  // MAP_FIXED_NOREPLACE
 
@@ -36,10 +39,13 @@ long map_at(const Cell& cell, int flags) {
 
 }  // namespace
 
+// With 39-bit addresses, the watched heap has this range.
+bool exists() { return getauxval(AT_RANDOM) >= 4 * kHighest; }
+
 bool contains(uintptr_t address) { return address >= kLowest && address < kHighest; }
 
 Cell map(size_t bytes, uintptr_t avoid) {
-  if (bytes > kLastRowBytes / 2) return {};
+  if (bytes > kLargestCellBytes) return {};
   if (base == 0) {
     const uint64_t random = mix_bits(mix_bits(address_of(&base)) + os::clock_ns(CLOCK_MONOTONIC));
     base = kLowest + round_down(random % kShiftBytes, 2 * kMiB);

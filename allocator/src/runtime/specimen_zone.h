@@ -18,6 +18,7 @@ struct Cell {
 
 namespace specimen_zone {
 
+bool exists();
 bool contains(uintptr_t address);
 
 // These two need sites::lock. The page map tags a cell as freed until it is given an object.

@@ -164,7 +164,9 @@ void sample_more_if_affordable() {
       max(sample_interval_bytes.get() / 2, sites::dense_interval_for(service::fast_heap_bytes())));
 }
 
-void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability) {
+// Out of line, like the others that malloc calls, to keep its deepest paths' frames small.
+OAKUM_NOINLINE void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes,
+                              double probability) {
   if (table != nullptr) pay_for_sample();
   if (!is_taking.get() || service::memory_is_locked.get()) return nullptr;
   usage_log::Entry* entry = usage_log::find(site);
@@ -201,7 +203,7 @@ void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probab
   return pointer_to(specimen->cell.start);
 }
 
-void release(heap::Span* span) {
+OAKUM_NOINLINE void release(heap::Span* span) {
   Specimen& specimen = specimen_of(span);
   sampling::forget(span->start);
   heap::large::disown(static_cast<heap::LargeSpan*>(span));
@@ -224,7 +226,7 @@ void release(heap::Span* span) {
   if (is_urgent) heap::arena::keeper_bell.ring();
 }
 
-bool resize_in_place(heap::Span* span, size_t bytes) {
+OAKUM_NOINLINE bool resize_in_place(heap::Span* span, size_t bytes) {
   const bool is_small = span->slot_bytes <= heap::kMaxSmallBytes;
   if (is_small ? !heap::keeps_its_slot(bytes, span->slot_bytes)
                : bytes <= heap::kMaxSmallBytes || bytes > span->bytes()) {
@@ -243,7 +245,7 @@ bool resize_in_place(heap::Span* span, size_t bytes) {
   return true;
 }
 
-bool prepare_to_move(heap::Span* span, size_t bytes) {
+OAKUM_NOINLINE bool prepare_to_move(heap::Span* span, size_t bytes) {
   Specimen& specimen = specimen_of(span);
   const bool is_remapped = span->bytes() > heap::page_heap::kMaxRunBytes && bytes > span->bytes();
   os::TouchedPages touched{};
@@ -291,7 +293,7 @@ void note_advice(const void* start, size_t bytes) {
   }
 }
 
-void close(Specimen& specimen, bool had_last_look) {
+OAKUM_NOINLINE void close(Specimen& specimen, bool had_last_look) {
   if (!had_last_look) note_unseen_end(specimen);
   const Cell cell = specimen.cell;
   const bool stays = cell.bytes <= kLargestVacantBytes;

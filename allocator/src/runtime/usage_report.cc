@@ -183,7 +183,7 @@ void UsageReport::publish(Millis now, const SegmentFile& file, const uint8_t* or
   heap::metadata::destroy(snapshot);
   // At most a two-thousandth of a core, and less often as the sums settle.
   const Millis age = usage_log::now_ns() / policy::specimens::kMillisecondNs;
-  again_at_ = now + max(clamp(age / 16, kSecond / 2, 10 * kSecond),
+  again_at_ = now + max(clamp(age / 16, 3 * kSecond / 2, 10 * kSecond),
                         (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 500);
 }
 

@@ -1,21 +1,16 @@
 // Real objects, used in known ways, and what the usage records then say of them.
-#include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "abi/usage.h"
-#include "base/crc32.h"
 #include "support/process.h"
 #include "support/random.h"
 #include "support/stats.h"
@@ -32,25 +27,12 @@ constexpr uint64_t kSecondNs = 1'000'000'000;
 
 class Records {
  public:
-  // False if there is no whole snapshot there.
-  bool read(const char* path, off_t offset) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    const ssize_t count = pread(file, bytes_, sizeof bytes_, offset);
-    close(file);
-    return count >= static_cast<ssize_t>(sizeof(abi::SnapshotHeader)) && header().sequence != 0 &&
-           header().bytes <= count &&
-           oakum::crc32(bytes_ + 4, header().bytes - 4) == header().crc32;
+  bool read_file(const char* path) {
+    return read(open(path, O_RDONLY | O_CLOEXEC), sizeof(abi::UsageFileHeader));
   }
 
   bool read_segment() {
-    char name[64];
-    snprintf(name, sizeof name, "%d-*%s", getpid(), abi::kSegmentSuffix);
-    glob_t matches{};
-    const bool found =
-        glob(StatsPath(name).text, 0, nullptr, &matches) == 0 &&
-        read(matches.gl_pathv[0], abi::kFirstSlotOffset + abi::kUsageSlot * abi::kSlotBytes);
-    globfree(&matches);
-    return found;
+    return read(open_segment(getpid()), abi::kFirstSlotOffset + abi::kUsageSlot * abi::kSlotBytes);
   }
 
   template <typename Record>
@@ -89,6 +71,12 @@ class Records {
   }
 
  private:
+  bool read(int file, off_t offset) {
+    const bool is_whole = read_snapshot(file, offset, bytes_, sizeof bytes_);
+    close(file);
+    return is_whole;
+  }
+
   const abi::SnapshotHeader& header() const {
     return *reinterpret_cast<const abi::SnapshotHeader*>(bytes_);
   }
@@ -351,8 +339,7 @@ TEST(only_a_first_word_that_points_into_a_module_is_published) {
   CHECK(records.site_of(await_idle(1404)).vtable == 0);
 }
 
-TEST(threads_that_race_the_keeper_lose_no_byte) {
-  start_keeper();
+SCENARIO(churns_on_two_threads) {
   const auto churn = [](void* seed) -> void* {
     Random random(address_of(seed));
     struct {
@@ -360,7 +347,7 @@ TEST(threads_that_race_the_keeper_lose_no_byte) {
       size_t bytes;
       uint8_t value;
     } held[32] = {};
-    for (size_t seen = 0, round = 0; seen < 100 || round < 5000; ++round) {
+    for (size_t seen = 0, round = 0; seen < 60 || round < 5000; ++round) {
       auto& [object, bytes, value] = held[random.below(32)];
       CHECK(holds_only(object, bytes, value));
       const size_t next = 1 + random.below(size_t{16} << random.below(16));
@@ -382,6 +369,13 @@ TEST(threads_that_race_the_keeper_lose_no_byte) {
   const pthread_t other = start_thread(churn, seeds);
   churn(seeds + 1);
   CHECK(pthread_join(other, nullptr) == 0);
+}
+
+// A process that is being profiled gets the most specimens.
+TEST(threads_that_race_the_keeper_lose_no_byte) {
+  const Outcome outcome =
+      run_scenario("churns_on_two_threads", "OAKUM_USAGE_FILE", StatsPath("profile").text);
+  CHECK_THAT(outcome.wait_status == 0, "%s", outcome.errors);
 }
 
 namespace {
@@ -423,7 +417,7 @@ TEST(a_program_that_ends_leaves_a_file_whose_sums_match_its_heap) {
   const StatsPath path("profile");
   const Outcome outcome = run_scenario("keeps_and_churns", "OAKUM_USAGE_FILE", path.text);
   CHECK_THAT(outcome.wait_status == 0 && outcome.errors[0] == 0, "%s", outcome.errors);
-  CHECK(records.read(path.text, sizeof(abi::UsageFileHeader)));
+  CHECK(records.read_file(path.text));
   CHECK(records.summary().flags == abi::kUsageAtExit);
   const abi::UsageSite& kept = records.site_of(records.newest_of(4090));
   CHECK_THAT(kept.live.bytes > 12 * kMiB && kept.live.bytes < 21 * kMiB, "%g", kept.live.bytes);

@@ -28,26 +28,13 @@ uint32_t checksum(const uint8_t* bytes, size_t size) {
   return ~crc;
 }
 
-int open_segment(pid_t process) {
-  char name[64];
-  snprintf(name, sizeof name, "%d-*%s", process, abi::kSegmentSuffix);
-  glob_t matches{};
-  const bool found = glob(StatsPath(name).text, 0, nullptr, &matches) == 0;
-  const int file = found ? open(matches.gl_pathv[0], O_RDONLY | O_CLOEXEC) : -1;
-  globfree(&matches);
-  return file;
-}
-
 // Zero if the slot is unwritten or torn.
 Snapshot read_slot(int file, off_t offset) {
   static uint8_t bytes[abi::kSlotBytes];
   Snapshot snapshot{};
+  if (!read_snapshot(file, offset, bytes, sizeof bytes)) return {};
   abi::SnapshotHeader& header = snapshot.header;
-  if (pread(file, &header, sizeof header, offset) != sizeof header || header.sequence == 0 ||
-      header.bytes > sizeof bytes || pread(file, bytes, header.bytes, offset) != header.bytes ||
-      checksum(bytes + sizeof header.crc32, header.bytes - sizeof header.crc32) != header.crc32) {
-    return {};
-  }
+  memcpy(&header, bytes, sizeof header);
   for (size_t index = 0; index < header.section_count; ++index) {
     abi::Section section{};
     memcpy(&section, bytes + sizeof header + index * sizeof section, sizeof section);
@@ -75,6 +62,23 @@ Snapshot newest_snapshot(pid_t process) {
 }
 
 }  // namespace
+
+int open_segment(pid_t process) {
+  char name[64];
+  snprintf(name, sizeof name, "%d-*%s", process, abi::kSegmentSuffix);
+  glob_t matches{};
+  const bool found = glob(StatsPath(name).text, 0, nullptr, &matches) == 0;
+  const int file = found ? open(matches.gl_pathv[0], O_RDONLY | O_CLOEXEC) : -1;
+  globfree(&matches);
+  return file;
+}
+
+bool read_snapshot(int file, off_t offset, uint8_t* bytes, size_t capacity) {
+  abi::SnapshotHeader header{};
+  return pread(file, &header, sizeof header, offset) == sizeof header && header.sequence != 0 &&
+         header.bytes <= capacity && pread(file, bytes, header.bytes, offset) == header.bytes &&
+         checksum(bytes + sizeof header.crc32, header.bytes - sizeof header.crc32) == header.crc32;
+}
 
 StatsPath::StatsPath(const char* name) : text() {
   const char* directory = getenv("OAKUM_STATS_DIR");

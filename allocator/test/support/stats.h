@@ -14,6 +14,11 @@ struct StatsPath {
   char text[1024];
 };
 
+// -1 if there is none yet.
+int open_segment(pid_t process);
+// False if it is unwritten or torn.
+bool read_snapshot(int file, off_t offset, uint8_t* bytes, size_t capacity);
+
 // All zero until the first snapshot.
 abi::Totals totals(pid_t process = getpid());
 

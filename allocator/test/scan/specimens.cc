@@ -1,0 +1,43 @@
+// A scan treats a specimen like any other object.
+#include <stdlib.h>
+
+#include <initializer_list>
+
+#include "scan/saved.h"
+#include "support/leak.h"
+#include "support/scans.h"
+
+using namespace test;
+
+namespace {
+
+void** volatile root;
+
+bool is_specimen(const void* object) { return address_of(object) >> 37 == 1; }
+
+}  // namespace
+
+TEST(a_specimen_keeps_what_it_points_to_until_it_is_lost_itself) {
+  grow_heap();
+  uintptr_t specimen = 0;
+  uintptr_t target = 0;
+  run_apart([&] {
+    void* object = nullptr;
+    while (!is_specimen(object)) {
+      free(object);
+      object = calloc(1, 200);
+    }
+    root = static_cast<void**>(object);
+    root[7] = calloc(1, 100 * kKiB);
+    specimen = disguise(object);
+    target = disguise(root[7]);
+  });
+  for (const bool is_held : {true, false}) {
+    scan(abi::kScanAndSave);
+    const Saved saved;
+    for (const uintptr_t object : {specimen, target}) {
+      CHECK(saved.slot_at(object).is_live && saved.slot_at(object).is_marked == is_held);
+    }
+    root = nullptr;
+  }
+}
