@@ -2,8 +2,9 @@
 EXACT := allocator/exact
 EXACT_BUILD := $(BUILD)/exact
 EXACT_SOURCES := $(sort $(wildcard $(EXACT)/*.cc)) $(addprefix allocator/src/,\
-	os/memory.cc os/report.cc os/symbols.cc os/thread.cc sites/eh_frame.cc sites/modules.cc)
-EXACT_COMPILER_FILES := $(addprefix bin/exact/,flags gcc.specs prelude.h bits/c++config.h)
+	os/memory.cc os/own_memory.cc os/report.cc os/symbols.cc os/thread.cc \
+	sites/eh_frame.cc sites/modules.cc)
+EXACT_COMPILER_FILES := $(addprefix bin/exact/,flags gcc.specs prelude.h inline_hooks.h bits/c++config.h)
 
 all: bin/liboakum-exact.so
 
@@ -22,7 +23,7 @@ $(EXACT_COMPILER_FILES): bin/exact/%: $(EXACT)/compiler/%
 	@install -D -m 644 $< $@
 
 # The flags have one home, which `oakum cflags` also reads.
-EXACT_CFLAGS = $(subst @DIR@,$(abspath bin),$(shell grep -v '^#' $(EXACT)/compiler/flags))
+EXACT_CFLAGS = $(strip $(subst @DIR@,$(abspath bin),$(shell grep '^-' $(EXACT)/compiler/flags)))
 
 $(EXACT_BUILD)/cflags: $(EXACT)/compiler/flags | bin/liboakum-exact.so
 	@mkdir -p $(@D)
@@ -39,10 +40,17 @@ exact-bench-sources:
 define exact_program_rules
 $(EXACT_BUILD)/$(1)/%: $(EXACT)/bench/%.c $(3) | exact-bench-sources $(4)
 	@mkdir -p $$(@D)
-	$(CC) -O2 -g $(2) $$< $$(if $$(filter duktape,$$*),/usr/share/duktape/duktape.c) -lm -o $$@
+	@echo "building $$@"
+	@$(CC) -O2 -g $(2) $$< $$(filter %.o,$$^) -lm -o $$@
+$(EXACT_BUILD)/$(1)/duktape: $(EXACT_BUILD)/$(1)/duktape.o
+$(EXACT_BUILD)/$(1)/duktape.o: $(3) | exact-bench-sources
+	@mkdir -p $$(@D)
+	@echo "building $$@"
+	@$(CC) -O2 -g $(2) -c /usr/share/duktape/duktape.c -o $$@
 $(EXACT_BUILD)/$(1)/%: $(EXACT)/bench/%.cc $(3) | exact-bench-sources $(4)
 	@mkdir -p $$(@D)
-	$(CXX) -O2 -g $(2) $$< -o $$@
+	@echo "building $$@"
+	@$(CXX) -O2 -g $(2) $$< -o $$@
 endef
 $(eval $(call exact_program_rules,plain))
 $(eval $(call exact_program_rules,exact,$$(EXACT_CFLAGS),$(EXACT_COMPILER_FILES),bin/liboakum-exact.so))

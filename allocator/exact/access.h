@@ -8,8 +8,6 @@ namespace oakum::exact {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-inline OAKUM_THREAD_LOCAL uint32_t thread_number;  // 0 until its first access to the heap
-
 void record_unowned(uintptr_t address, size_t bytes, Access access, Chunk& chunk);
 
 OAKUM_INLINE void record_owned(uintptr_t address, size_t bytes, Access access, Chunk& chunk) {
@@ -24,7 +22,7 @@ OAKUM_INLINE void record(const void* pointer, size_t bytes, Access access) {
   const uintptr_t address = address_of(pointer);
   const ChunkId id = chunk_map::id_at(address);
   if (id == 0 || bytes == 0) return;
-  Chunk& chunk = chunk_map::records[id];
+  Chunk& chunk = tables.records[id];
   if (OAKUM_UNLIKELY(chunk.owner != thread_number)) {
     return record_unowned(address, bytes, access, chunk);
   }

@@ -12,7 +12,7 @@ namespace oakum::exact {
 namespace {
 
 // Some allocators would put two smaller objects in one granule.
-size_t padded(size_t bytes) { return max(bytes, chunk_map::kGranuleBytes); }
+size_t padded(size_t bytes) { return max(bytes, kGranuleBytes); }
 
 void* opened(void* object, size_t bytes, const sites::Frame& caller) {
   if (object == nullptr) return nullptr;

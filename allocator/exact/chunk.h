@@ -51,6 +51,5 @@ struct alignas(64) Chunk {
             min(by_owner.low, by_others.low), max(by_owner.high, by_others.high)};
   }
 };
-static_assert(sizeof(Chunk) == 128);
 
 }  // namespace oakum::exact

@@ -32,21 +32,21 @@ OAKUM_NOINLINE bool add_region(std::atomic<Region*>& entry) {
 
 // Inaccessible until it is needed, so that mlockall does not fill it.
 bool reserve_records() {
-  records = pointer_to<Chunk>(map_sparse(kMaxBlocks * kBlockBytes, PROT_NONE));
-  return records != nullptr;
+  tables.records = pointer_to<Chunk>(map_sparse(kMaxBlocks * kBlockBytes, PROT_NONE));
+  return tables.records != nullptr;
 }
 
 ChunkId add_block() {
   const size_t block = blocks_taken.fetch_add(1, kRelaxed);
   if (block >= kMaxBlocks) return 0;
-  Chunk* first = records + block * kBlockRecords;
+  Chunk* first = tables.records + block * kBlockRecords;
   if (os::call(SYS_mprotect, first, kBlockBytes, PROT_READ | PROT_WRITE) != 0) return 0;
   return block * kBlockRecords;
 }
 
 bool prepare(uintptr_t start, size_t bytes) {
   for (size_t index = start / kRegionBytes; index <= (start + bytes) / kRegionBytes; ++index) {
-    std::atomic<Region*>& entry = regions[index % kRegionCount];
+    std::atomic<Region*>& entry = tables.regions[index % kRegionCount];
     if (entry.load(kRelaxed) == nullptr && !add_region(entry)) return false;
   }
   return true;
@@ -55,11 +55,11 @@ bool prepare(uintptr_t start, size_t bytes) {
 void assign(uintptr_t start, size_t bytes, ChunkId id) {
   const uintptr_t end = start + round_up(max<size_t>(bytes, 1), kGranuleBytes);
   for (uintptr_t at = start; at < end;) {
-    Region& region = *regions[at / kRegionBytes % kRegionCount].load(kRelaxed);
+    Region& region = *tables.regions[at / kRegionBytes % kRegionCount].load(kRelaxed);
     const size_t offset = at % kRegionBytes;
-    const size_t piece = min(end - at, kPageBytes - at % kPageBytes);
-    if (piece == kPageBytes) {
-      region.pages[offset / kPageBytes] = id;
+    const size_t piece = min(end - at, kMapPageBytes - at % kMapPageBytes);
+    if (piece == kMapPageBytes) {
+      region.pages[offset / kMapPageBytes] = id;
     } else {
       ChunkId* granules = &region.granules[offset / kGranuleBytes];
       for (size_t i = 0; i < piece / kGranuleBytes; ++i) granules[i] = id;

@@ -4,7 +4,7 @@
 
 #include "exact/access.h"
 #include "exact/import_rules.h"
-#include "os/memory.h"
+#include "sites/stack_walk.h"
 
 // Each stub loads its number into a scratch register. The common part saves every register that can
 // carry an argument. oakum_before_detour calls no library, so the vectors' upper halves survive
@@ -121,20 +121,37 @@ constexpr size_t kFollowedBytes = 64;
 constexpr size_t kLongestNumber = 32;
 constexpr size_t kNearStackBytes = 64 * kKiB;
 
-// A register may hold anything, so it is followed only into a chunk or into the callers' frames.
-void lend_what_it_points_to(uintptr_t address, uintptr_t stack) {
-  static OAKUM_THREAD_LOCAL uintptr_t readable_page;
-  if (address % sizeof address != 0) return;
-  const Chunk* chunk = chunk_map::find(pointer_to(address));
-  if (chunk == nullptr && address - stack >= kNearStackBytes) return;
-  const uintptr_t end =
-      min(address + kFollowedBytes, chunk != nullptr ? chunk->end() : ~uintptr_t{0});
+// Only a chunk with a whole page in it can have one that is protected.
+void follow_into_chunk(uintptr_t address, const Chunk& chunk) {
+  const uintptr_t end = min(address + kFollowedBytes, chunk.end());
+  if (chunk.bytes >= os::kSmallestPageBytes &&
+      (chunk.lent || !os::is_readable(address) || !os::is_readable(end - 1))) {
+    return;
+  }
   for (; address + sizeof address <= end; address += sizeof address) {
-    const uintptr_t page = round_down(address, os::kSmallestPageBytes);
-    if (page != readable_page && !os::is_readable(page)) return;
-    readable_page = page;
     record_loan(*pointer_to<void*>(address));
   }
+}
+
+// The walker reads without faulting. What lies above a thread's own record is not its stack.
+void follow_into_stack(uintptr_t address, uintptr_t stack) {
+  static OAKUM_THREAD_LOCAL sites::StackWalker walker;
+  const uintptr_t reach = min(kNearStackBytes, address_of(__builtin_thread_pointer()) - stack);
+  if (address - stack >= reach) return;
+  constexpr sites::Step kNextWord{sizeof address, -int{sizeof address}, 0,
+                                  sites::Step::kStackPointer};
+  walker.begin({0, stack, 0});
+  for (uintptr_t at = address; at < min(address + kFollowedBytes, stack + reach); at += sizeof at) {
+    sites::Frame word{0, at, 0};
+    if (walker.step(word, kNextWord)) record_loan(pointer_to(word.pc));
+  }
+}
+
+// A register may hold anything, so it is followed only into a chunk or into the callers' frames.
+void lend_what_it_points_to(uintptr_t address, uintptr_t stack) {
+  if (address % sizeof address != 0) return;
+  const Chunk* chunk = chunk_map::find(pointer_to(address));
+  chunk != nullptr ? follow_into_chunk(address, *chunk) : follow_into_stack(address, stack);
 }
 
 }  // namespace

@@ -25,6 +25,16 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace oakum::exact {
+
+// As compiler/inline_hooks.h has them.
+static_assert(kRegionBytes == 1 << 26 && kMapPageBytes == 1 << 12 && kGranuleBytes == 1 << 4);
+static_assert(offsetof(Tables, recent_time) == 0 && offsetof(Tables, records) == 8);
+static_assert(offsetof(Tables, regions) == 64 && offsetof(Region, granules) == 65536);
+static_assert(sizeof(Chunk) == 1 << 7 && offsetof(Chunk, owner) == 0);
+static_assert(offsetof(Chunk, last_access) == 8 && offsetof(Chunk, by_owner.reads) == 16);
+static_assert(offsetof(Chunk, by_owner.writes) == 24 && offsetof(Chunk, by_owner.low) == 32);
+static_assert(offsetof(Chunk, by_owner.high) == 40);
+
 extern "C" {
 
 OAKUM_HOOKS(1)

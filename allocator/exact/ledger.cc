@@ -47,7 +47,7 @@ bool is_reentered() { return os::locks_entered != 0; }
 
 ChunkId take_record(Part& part) {
   if (const ChunkId id = part.spare) {
-    part.spare = chunk_map::records[id].next_spare;
+    part.spare = tables.records[id].next_spare;
     return id;
   }
   if (part.unused % kBlockRecords == 0) {
@@ -59,7 +59,7 @@ ChunkId take_record(Part& part) {
   return part.unused++;
 }
 
-ChunkId id_of(const Chunk& chunk) { return &chunk - chunk_map::records; }
+ChunkId id_of(const Chunk& chunk) { return &chunk - tables.records; }
 
 // Each of a site's chunks has the same chance of a place in the sample (Vitter's algorithm R).
 void fold_in(const abi::UsageChunk& chunk, abi::UsageSite& sums, abi::UsageChunk* samples,
@@ -89,7 +89,7 @@ void fold_live(const Part& part, Nanos ended, Snapshot& snapshot) {
   for (ChunkId block = part.newest_block; block != 0; block = block_before[block / kBlockRecords]) {
     clock::now();  // this thread is the one that keeps the recent time fresh
     for (ChunkId id = block; id < block + kBlockRecords && id != part.unused; ++id) {
-      const Chunk& chunk = chunk_map::records[id];
+      const Chunk& chunk = tables.records[id];
       if (!chunk.live || chunk.site >= snapshot.site_count) continue;
       Site& site = site_of(chunk);
       site.consider_vtable(chunk);
@@ -120,8 +120,7 @@ Chunk* open(const void* object, size_t bytes, const sites::Frame& caller) {
   if (!started.get()) return nullptr;
   const uintptr_t start = address_of(object);
   SiteId site_id = kNoSite;
-  if (!is_reentered() && start % chunk_map::kGranuleBytes == 0 &&
-      chunk_map::prepare(start, bytes)) {
+  if (!is_reentered() && start % kGranuleBytes == 0 && chunk_map::prepare(start, bytes)) {
     Stack stack;
     stack.frames[0] = 0;
     code_map::capture(caller, stack);
@@ -133,7 +132,7 @@ Chunk* open(const void* object, size_t bytes, const sites::Frame& caller) {
     const os::Guard guard(enter(part_of(site_id)));
     id = take_record(part_of(site_id));
     if (id != 0) {
-      Chunk& chunk = chunk_map::records[id];
+      Chunk& chunk = tables.records[id];
       chunk = {.live = true, .start = start, .bytes = bytes, .born = born, .site = site_id};
       Site& site = site_of(chunk);
       site.live_bytes += bytes;
@@ -146,7 +145,7 @@ Chunk* open(const void* object, size_t bytes, const sites::Frame& caller) {
   }
   chunk_map::assign(start, bytes, id);
   latest = {site_id, bytes};
-  return &chunk_map::records[id];
+  return &tables.records[id];
 }
 
 Chunk* withdraw(const void* object) {

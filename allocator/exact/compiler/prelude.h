@@ -4,10 +4,14 @@
 /* The hooks are the sanitizer's, but code that adapts itself to the sanitizer should not. */
 #undef __SANITIZE_THREAD__
 
-/* gcc expands these in line, where no hook sees them. The C++ library and _FORTIFY_SOURCE name them
-   directly, which -fno-builtin does not stop, so they are turned into calls. */
 #if !defined(__clang__) && !defined(__ASSEMBLER__)
 
+#if defined(__x86_64__) && defined(__LP64__) && !defined(__OAKUM_INTEL_SYNTAX)
+#include "inline_hooks.h"
+#endif
+
+/* gcc expands these in line, where no hook sees them. The C++ library and _FORTIFY_SOURCE name them
+   directly, which -fno-builtin does not stop, so they are turned into calls. */
 #define __OAKUM_CALLS(name) __asm__(name) __attribute__((__nothrow__, __visibility__("default")))
 #ifdef __cplusplus
 extern "C" {
