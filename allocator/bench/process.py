@@ -10,17 +10,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from footprint import footprint_bytes
+from footprint import footprint, footprint_bytes
 from peers import Allocator
 
 Command = Sequence[str | Path]
 LONGEST_RUN_SECONDS = 900
+MARKER = "oakum-marker"
 
 
 @dataclass
 class Cost:
     seconds: float = 0
     cpu_seconds: float = 0  # of every thread, the allocator's own included
+    main_thread_seconds: float = 0
     peak_bytes: int = 0
 
 
@@ -47,6 +49,9 @@ class Trial:
             guard.start()
             try:
                 yield process.pid, cost
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+                on_cpu_ns = Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]
+                cost.main_thread_seconds = int(on_cpu_ns) / 1e9
                 _, status, usage = os.wait4(process.pid, 0)
                 process.returncode = os.waitstatus_to_exitcode(status)
                 cost.seconds = cost.seconds or time.perf_counter() - began
@@ -72,8 +77,20 @@ class Trial:
             if self.watch_footprint:
                 # It may end between two reads.
                 with contextlib.suppress(OSError, subprocess.CalledProcessError):
-                    now = footprint_bytes(process.pid, self.directory)
+                    now = footprint_bytes(process.pid, self.directory) + marker_bytes(process.pid)
                     cost.peak_bytes = max(cost.peak_bytes, now)
+
+
+def marker_bytes(pid: int) -> int:
+    """A marker is a child process, which has a share of the pages of its snapshot."""
+    total = 0
+    for other in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            _, name, _, parent, *_ = (other / "stat").read_text(errors="replace").split()
+            if name == f"({MARKER})" and parent == str(pid):
+                held = footprint(int(other.name), other)
+                total += held.anonymous_bytes + held.page_table_bytes
+    return total
 
 
 def free_port() -> int:

@@ -73,7 +73,9 @@ def nginx(trial: Trial) -> Cost:
         raise RuntimeError(f"nginx failed requests:\n{report}")
     # wrk runs for a time, so scale to a number of requests.
     share = NGINX_REQUESTS / int(re.findall(r"(\d+) requests in", report)[0])
-    return Cost(cost.seconds * share, cost.cpu_seconds * share, cost.peak_bytes)
+    times = (cost.seconds, cost.cpu_seconds, cost.main_thread_seconds)
+    elapsed, cpu, main_thread = (seconds * share for seconds in times)
+    return Cost(elapsed, cpu, main_thread, cost.peak_bytes)
 
 
 def python(trial: Trial) -> Cost:

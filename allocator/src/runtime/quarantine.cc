@@ -16,7 +16,17 @@ constexpr int64_t kCreditBytes = 64 * kKiB;
 // For each kCreditBytes, so a thread that outruns the marks slows to about 6 MB a second.
 constexpr Millis kThrottleWait = 10;
 
+// The keeper has no standard error, so one of the program's threads gives the warning.
+std::atomic<const char*> overflow_cause;
 std::atomic<bool> has_warned;
+
+void warn_of_overflow() {
+  const char* cause = overflow_cause.load(kRelaxed);
+  if (cause == nullptr || has_warned.load(kRelaxed) || has_warned.exchange(true, kRelaxed)) return;
+  Text<256> message;
+  message << "the quarantine is full, so freed memory is now reused unchecked: " << cause;
+  os::warn(message.view());
+}
 
 // False in a child of vfork or of a raw clone, and in a process that may start no thread.
 bool has_keeper() {
@@ -27,6 +37,7 @@ bool has_keeper() {
 }
 
 void demand_mark(uint64_t bytes) {
+  warn_of_overflow();
   const uint64_t fresh = mark_demand.fresh_bytes.fetch_add(bytes, kRelaxed) + bytes;
   const uint64_t batch = mark_demand.batch_bytes.get();
   if (fresh < batch || os::locks_entered != 0) return;
@@ -34,7 +45,7 @@ void demand_mark(uint64_t bytes) {
     mark_demand.batch_bytes.set(fresh + service::kStartAfterGrowthBytes);
     if (fresh < policy::quarantine::kLeastBoundBytes) return;
     is_admitting.set(false);
-    return warn_of_overflow("no thread could be started to mark it");
+    return note_overflow("no thread could be started to mark it");
   }
   if (mark_demand.may_park()) return mark_demand.park();
   mark_demand.ask();
@@ -87,12 +98,7 @@ void forget_in_child() {
   mark_demand.forget_in_child();
 }
 
-void warn_of_overflow(const char* cause) {
-  if (has_warned.exchange(true, kRelaxed)) return;
-  Text<256> message;
-  message << "the quarantine is full, so freed memory is now reused unchecked: " << cause;
-  os::warn(message.view());
-}
+void note_overflow(const char* cause) { overflow_cause.store(cause, kRelaxed); }
 
 void pass_on_charge(ThreadState& thread) {
   const int64_t spent = kCreditBytes - thread.quarantine_credit;

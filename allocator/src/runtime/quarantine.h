@@ -28,8 +28,8 @@ bool admit(heap::Span* span, uintptr_t object);
 // Has a mark made, and waits up to a second for what it releases. False if there can be none.
 bool mark_now();
 
-// Only the first call in a process says anything.
-void warn_of_overflow(const char* cause);
+// Leads to one warning in the life of a process. `cause` is a literal.
+void note_overflow(const char* cause);
 
 void pass_on_charge(ThreadState& thread);
 

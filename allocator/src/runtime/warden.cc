@@ -185,7 +185,7 @@ class Warden {
                                       facts_.room_bytes)) {
       empty_unchecked(failure != nullptr ? failure : "dangling pointers hold too much of it");
     } else if (failure == nullptr) {
-      has_overflowed_ = false;
+      has_overflowed_ &= sealed_.bytes == 0;  // for which no mark was needed
       dangling_bytes_ = kept.bytes;
       dangling::attribute(batch_.first());
       batch_.release();
@@ -198,7 +198,7 @@ class Warden {
   }
 
   void empty_unchecked(const char* cause) {
-    quarantine::warn_of_overflow(cause);
+    quarantine::note_overflow(cause);
     has_overflowed_ = true;
     dangling_bytes_ = 0;
     mark_demand.fresh_bytes.store(0, kRelaxed);

@@ -13,6 +13,7 @@ namespace {
 
 constexpr uint16_t kEmptyCover = 0;
 constexpr uint16_t kFullCover = 1;
+constexpr uint16_t kLeafMask = kAddressMask >> 32;
 
 // Slots from here on were never handed out.
 size_t slots_in_use(const heap::Span& span) {
@@ -41,6 +42,8 @@ bool Sweep::prepare(heap::Ward* batch, const Means& means) {
   unscanned_ = nullptr;
   window_start_ = fetched_start_ = fetched_end_ = 0;
   has_failed_ = false;
+  lowest_leaf_ = kLeafMask;
+  highest_leaf_ = 0;
   covers_.clear();
   covers_.push_back({});
   covers_.push_back({});
@@ -51,6 +54,8 @@ bool Sweep::prepare(heap::Ward* batch, const Means& means) {
   __builtin_memset(&covers_[kFullCover], 0xff, sizeof(Cover));
   for (heap::Ward* ward = batch; ward != nullptr; ward = ward->next_in_batch) {
     const heap::Span& span = *ward->span;
+    lowest_leaf_ = min<uint16_t>(lowest_leaf_, span.start >> 32);
+    highest_leaf_ = max<uint16_t>(highest_leaf_, (span.end() - 1) >> 32);
     if (span.size_class == heap::kLargeClass) {
       cover(span.start, span.bytes());
       continue;
@@ -102,18 +107,35 @@ OAKUM_NOINLINE void Sweep::add_root(uintptr_t word) {
   unscanned_ = ward;
 }
 
-// Nearly all of a sweep's time is spent here. No branch depends on whether a word is a pointer,
-// which no processor could predict.
+// Nearly all of a sweep's time is spent here. A cache line with no word near the batch is passed
+// over whole. In the others, no branch depends on whether a word is a pointer, which no processor
+// could predict.
 void Sweep::read_words(uintptr_t start, uintptr_t end) {
-  using Word = uint64_t __attribute__((may_alias));
+  using Word __attribute__((may_alias)) = const uint64_t;
+  using Parts __attribute__((vector_size(16), may_alias)) = uint16_t;
+  using Halves __attribute__((vector_size(16))) = uint64_t;
   const uint16_t* numbers = cover_of_slice_.begin();
   const Cover* covers = covers_.begin();
-  const auto is_covered = [&](uint32_t low) {
-    return covers[numbers[low >> 16]].words[(low & 0xffff) >> 10] >> (low >> 4) % 64 & 1;
+  const auto test = [&](uint64_t word) {
+    const uint32_t low = word;
+    const uint64_t bits = covers[numbers[low >> 16]].words[(low & 0xffff) >> 10];
+    if (OAKUM_UNLIKELY(bits >> (low >> 4) % 64 & 1)) add_root(word);
   };
-  for (const Word* word = pointer_to<Word>(start); word != pointer_to<Word>(end); word += 2) {
-    if (OAKUM_UNLIKELY(is_covered(word[0]))) add_root(word[0]);
-    if (OAKUM_UNLIKELY(is_covered(word[1]))) add_root(word[1]);
+  const uint16_t lowest = lowest_leaf_;
+  const uint16_t extent = highest_leaf_ - lowest_leaf_;
+  const auto near = [&](Parts parts) { return (parts & kLeafMask) - lowest <= extent; };
+  for (; end - start >= 64; start += 64) {
+    __builtin_prefetch(pointer_to(start + 1024));
+    const auto* line = reinterpret_cast<const Parts*>(start);
+    const auto any = Halves(near(line[0]) | near(line[1]) | near(line[2]) | near(line[3]));
+    if (((any[0] | any[1]) >> 32 & 0xffff) == 0) continue;
+#pragma GCC unroll 8
+    for (size_t index = 0; index < 8; ++index) test(reinterpret_cast<Word*>(start)[index]);
+  }
+  for (; start != end; start += 16) {
+    __builtin_prefetch(pointer_to(start + 1024));
+    test(reinterpret_cast<Word*>(start)[0]);
+    test(reinterpret_cast<Word*>(start)[1]);
   }
 }
 

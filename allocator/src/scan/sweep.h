@@ -48,6 +48,9 @@ class Sweep {
   bool is_mapped(uintptr_t page);
   void read_words(uintptr_t start, uintptr_t end);
 
+  // The range of bits 32 to 47 of the addresses in the batch.
+  uint16_t lowest_leaf_ = 0;
+  uint16_t highest_leaf_ = 0;
   // The filter, which rules most words out by their low 32 bits. Slices that differ only in the
   // other bits share a cover.
   Array<uint16_t> cover_of_slice_;
