@@ -19,7 +19,7 @@ func shopWithMarkup() *usage.Profile {
 	p := shop()
 	p.Command, p.Target, p.Notes = "command"+markup, "target"+markup, []string{"note" + markup}
 	for i := range p.Frames {
-		p.Frames[i].Function, p.Frames[i].File = markup+p.Frames[i].Function, "file"+markup
+		p.Frames[i].Function, p.Frames[i].File = markup+p.Frames[i].Function, p.Frames[i].File+markup
 	}
 	p.Frames[0].Function = "__proto__\x1b\u202e\xff"
 	p.Sites[0].Type, p.Types[0].Name = "type"+markup, "type"+markup
@@ -55,7 +55,7 @@ func TestMarkupInASymbolStaysTextEverywhere(t *testing.T) {
 			expectText(".chips", "type"+markup)
 			expectText(".rows", markup+"load_config", "type"+markup)
 			page.click("#row-0")
-			expectText("aside", markup+"load_config", "file"+markup+":12", "type"+markup)
+			expectText("aside", markup+"load_config", "part2.cc"+markup+":12", "type"+markup)
 			page.enter("#search", markup)
 			expectText(".chips", "search: "+markup, "1 of 4 sites")
 		})

@@ -2,6 +2,8 @@
 declare module "d3-flame-graph" {
   export interface FlameNode<Datum> {
     data: Datum;
+    x0: number; // its edges, as shares of the width
+    x1: number;
     parent: FlameNode<Datum> | null;
     children?: FlameNode<Datum>[];
   }

@@ -43,15 +43,18 @@ export function styled<E extends HTMLElement>(element: E, properties: Record<str
   return element;
 }
 
-// Calls draw once the element has a width, and again whenever that changes.
+// Calls draw once the caller has put the element in the page, and again whenever its width changes.
 export function onWidth(element: Element, draw: (width: number) => void): void {
   let drawn = 0;
-  new ResizeObserver(() => {
+  const check = (): void => {
     const width = element.clientWidth;
     if (width === 0 || width === drawn) return;
     drawn = width;
-    requestAnimationFrame(() => draw(width));
-  }).observe(element);
+    draw(width);
+  };
+  queueMicrotask(check);
+  // Drawing inside the observer would resize what it observes.
+  new ResizeObserver(() => requestAnimationFrame(check)).observe(element);
 }
 
 // Gives the focus back to the element with the same id, if a redraw has replaced it.

@@ -46,6 +46,8 @@ export function drawFlameGraph(holder: HTMLElement, root: Call, width: number, b
   const cells = select(holder).selectAll<SVGGElement, Node>("g");
   const isFocus = ({ data }: Node): boolean => !data.isRest && data.path.length === focusDepth;
   cells.selectAll("title").remove();
+  // The library grows each new cell from nothing, whatever its transition's duration. A style outranks that.
+  cells.select("rect").style("width", ({ x0, x1 }) => `${(x1 - x0) * width}px`);
   cells
     .attr("role", "button")
     .attr("aria-label", ({ data }) => label(data))

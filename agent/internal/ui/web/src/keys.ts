@@ -5,13 +5,11 @@ import { searchBox } from "./navigation";
 import { NO_FILTER, state, update } from "./state";
 import { VIEWS } from "./views";
 
-// The flame graph is drawn only once its width is known, a frame later.
+// Charts are drawn in a microtask, so this queues behind them.
 function focusView(): void {
-  requestAnimationFrame(() =>
-    requestAnimationFrame(() => {
-      document.querySelector<HTMLElement>("#table, #flame-focus, .site-list button")?.focus({ preventScroll: true });
-    }),
-  );
+  queueMicrotask(() => {
+    document.querySelector<HTMLElement>("#table, #flame-focus, .site-list button")?.focus({ preventScroll: true });
+  });
 }
 
 function leaveSearch(): void {
