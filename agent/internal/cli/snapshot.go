@@ -2,11 +2,14 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,6 +31,11 @@ func newSnapshotCommand() *cobra.Command {
 		return checkTimeout(*wait)
 	}
 	return AddTargetFlags(command).onTarget(command, func(t Target) error {
+		// So that an interrupt leaves no draft behind. A second one ends the command at once.
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		command.SetContext(ctx)
 		save := func(out io.Writer) error {
 			buffered := bufio.NewWriter(out)
 			if err := t.SaveSnapshot(buffered, *wait); err != nil {

@@ -52,6 +52,9 @@ func Ask(ctx context.Context, process Process, flags uint32) (Answer, error) {
 	for latest := before; ; {
 		select {
 		case <-ctx.Done():
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return Answer{}, errors.New("the wait was interrupted")
+			}
 			return Answer{}, silence(before, latest)
 		case <-time.After(pollPeriod):
 		}
