@@ -23,11 +23,13 @@ test-scan-valgrind: bin/liboakum.so $(SCAN_TOOLS)/at_exit.so
 	@$(NEED) valgrind perl
 	@$(SCAN_TEST)/tools/against-valgrind $^
 
-# HEAP_MB=10000 measures 10 GB, and needs as much RAM. With no room to spill, the heap is anonymous.
+# With no room to spill the heap is anonymous, and otherwise watched. For 10 GB, which needs as much
+# RAM: make bench-scan HEAP_MB=10000 SPILL_LIMITS=0
 HEAP_MB ?= 100 1000
+SPILL_LIMITS ?= 0 20Gi
 bench-scan: bin/liboakum.so $(SCAN_TOOLS)/bench
 	@stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
-	for megabytes in $(HEAP_MB); do for limit in 0 20Gi; do \
+	for megabytes in $(HEAP_MB); do for limit in $(SPILL_LIMITS); do \
 		HEAP_MB=$$megabytes OAKUM_SPILL_LIMIT=$$limit OAKUM_SCAN=request OAKUM_STATS_DIR=$$stats \
 			LD_PRELOAD=$(abspath $<) $(SCAN_TOOLS)/bench measure_scans || exit; \
 	done; done

@@ -56,6 +56,9 @@ void Scanner::review(Millis now, bool tolerating, const abi::ScanRequest& reques
     const uint32_t earlier_flags = has_request() ? request_.flags : 0;
     request_ = request;
     request_.flags |= earlier_flags;
+    // Whoever asks gets tries of its own, however long others have failed.
+    failures_ = 0;
+    retry_at_ = min(retry_at_, now + 5 * kSecond);
   }
   if (run_.is_running()) return;
 
@@ -106,7 +109,7 @@ bool Scanner::start(Millis now) {
       policy::may_serve_request(now - proof_ended_at_, proof_cost_ns_)) {
     plan.request_id = request_.id;
   }
-  bool is_thorough = plan.request_id != 0 || wants_proof_;
+  bool is_thorough = plan.request_id != 0 || (wants_proof_ && tolerating_);
   ScanNeed needs[MarkerOrders::kMaxClients] = {};
   for (size_t index = 0; index < scan_client_count; ++index) {
     needs[index] = scan_clients[index]->need(now, history_);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "scan/table.h"
 #include "support/process.h"
 #include "support/scans.h"
 
@@ -21,15 +22,18 @@ struct Node {
 
 Node* volatile tree;
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of the count
-Node* build_tree(size_t count) {
-  if (count == 0) return nullptr;
-  auto* node = static_cast<Node*>(malloc(sizeof(Node)));
-  CHECK(node != nullptr);
-  memset(node->payload, 'x', sizeof node->payload);
-  node->children[0] = build_tree(count / 2);
-  node->children[1] = build_tree((count - 1) / 2);
-  return node;
+// From one call site, so that it is routed like a leak wherever there is room to spill.
+void build_tree(size_t count) {
+  const Table<Node*> nodes(2 * count);
+  for (size_t index = count; index-- > 0;) {
+    auto* node = static_cast<Node*>(malloc(sizeof(Node)));
+    CHECK(node != nullptr);
+    memset(node->payload, 'x', sizeof node->payload);
+    node->children[0] = nodes[2 * index + 1];
+    node->children[1] = nodes[2 * index + 2];
+    nodes[index] = node;
+  }
+  tree = nodes[0];
 }
 
 void* wait_for_events(void* /*unused*/) {
@@ -44,7 +48,7 @@ SCENARIO(measure_scans) {
   const char* wanted = getenv("HEAP_MB");
   const size_t megabytes = wanted != nullptr ? strtoul(wanted, nullptr, 10) : 100;
   const size_t scans = megabytes <= 100 ? kMostScans : megabytes <= 1000 ? 3 : 1;
-  tree = build_tree(megabytes * 1'000'000 / sizeof(Node));
+  build_tree(megabytes * 1'000'000 / sizeof(Node));
   for (int thread = 0; thread < 3; ++thread) start_thread(wait_for_events);
   uint64_t pauses_ns[kMostScans] = {};
   abi::Totals last{};
