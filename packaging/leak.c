@@ -1,4 +1,4 @@
-// Leaks about 4 MB a second, for the number of seconds that it is given.
+// Leaks about 4 MB a second, for the number of seconds that it is given or else a minute.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,8 +12,8 @@ __attribute__((noinline)) static void lose_a_buffer(void) {
 }
 
 int main(int count, char** arguments) {
-  if (count != 2) return 2;
-  for (long ticks = 100 * strtol(arguments[1], NULL, 10); ticks > 0; --ticks) {
+  const long seconds = count > 1 ? strtol(arguments[1], NULL, 10) : 60;
+  for (long ticks = 100 * seconds; ticks > 0; --ticks) {
     for (int buffer = 0; buffer < 10; ++buffer) lose_a_buffer();
     usleep(10000);
   }
