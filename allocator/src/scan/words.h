@@ -20,8 +20,9 @@ constexpr uint32_t zero_bytes_of(uint64_t word) {
 }
 
 // Visits the aligned words of [start, end) that are not zero, without their tags. With `unaligned`,
-// also any eight bytes that end there and look like an address: a byte that is not zero, then two
-// that are. Those may begin in the word before, if `continues`.
+// also any eight bytes that end there and look like an address of the heap, which is from 4 GiB up:
+// two bytes that are not both zero, then two that are. Those may begin in the word before, if
+// `continues`.
 template <typename Visit>
 OAKUM_INLINE void for_each_candidate(uintptr_t start, uintptr_t end, bool unaligned, bool continues,
                                      Visit visit) {
@@ -32,9 +33,9 @@ OAKUM_INLINE void for_each_candidate(uintptr_t start, uintptr_t end, bool unalig
     if (word != 0) visit(word & kAddressMask);
     if (unaligned && (previous | word) != 0) {
       // Bit n of `ends` stands for a pointer whose last byte is byte n of this word.
-      const uint32_t zeroes = zero_bytes_of(word) << 2 | zero_bytes_of(previous) >> 6;
-      for (uint32_t ends = zeroes >> 2 & zeroes >> 1 & ~zeroes & 0x7f; ends != 0;
-           ends &= ends - 1) {
+      const uint32_t zeroes = zero_bytes_of(word) << 3 | zero_bytes_of(previous) >> 5;
+      const uint32_t pairs = zeroes & zeroes >> 1;
+      for (uint32_t ends = pairs >> 2 & ~pairs & 0x7f; ends != 0; ends &= ends - 1) {
         const int shift = 8 * (__builtin_ctz(ends) + 1);
         visit((previous >> shift | word << (64 - shift)) & kAddressMask);
       }

@@ -104,9 +104,9 @@ TEST(a_pointer_is_found_at_any_offset_among_any_bytes) {
   for (int round = 0; round < 100'000; ++round) {
     uint64_t words[4] = {};
     for (uint64_t& word : words) word = random.one_in(2) ? 0 : random.next() >> random.below(64);
-    const size_t zero_bits = random.below(41);
-    const uintptr_t address =
-        random.between(uintptr_t{1} << 40, scan::kAddressMask) >> zero_bits << zero_bits;
+    const size_t zero_bits = random.below(33);
+    const uintptr_t highest = scan::kAddressMask >> random.below(14);
+    const uintptr_t address = random.between(4 * kGiB, highest) >> zero_bits << zero_bits;
     const size_t offset = random.below(sizeof words - 7);
     memcpy(reinterpret_cast<char*>(words) + offset, &address, sizeof address);
     CHECK_THAT(finds(words, address, offset % 8 != 0), "%lx at %zu", address, offset);
