@@ -25,7 +25,7 @@ constexpr int kAdviseDontNeedLocked = 24;
 bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
-  if (!only_a_hint) runtime::specimens::note_advice(start, bytes);
+  if (!only_a_hint) runtime::specimens::leave_alone(start, bytes);
   if (only_a_hint || !runtime::make_private(start, bytes)) return false;
   // On a file mapping, these would bring the old bytes back, or fail.
   return (advice == MADV_DONTNEED || advice == MADV_FREE || advice == kAdviseDontNeedLocked) &&
@@ -34,7 +34,15 @@ bool emulate_advice(void* start, size_t bytes, int advice) {
 
 // Ageing or a fork would take the program's new mapping for ours, and drop it.
 void before_mapping(void* start, size_t bytes, int flags) {
-  if ((flags & MAP_FIXED) != 0) runtime::make_private(start, bytes);
+  if ((flags & MAP_FIXED) == 0) return;
+  runtime::specimens::leave_alone(start, bytes);
+  runtime::make_private(start, bytes);
+}
+
+// Locking a private page copies it, so what the program then writes there never reaches the disk.
+void before_locking(const void* start, size_t bytes) {
+  runtime::specimens::leave_alone(start, bytes);
+  runtime::make_private(start, bytes);
 }
 
 // Whatever is remapped afterwards loses its lock, and locked pages that stay shared reach the disk.
@@ -54,9 +62,11 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
       return emulate_advice(start, bytes, static_cast<int>(detail));
     case SYS_mprotect:
     case SYS_pkey_mprotect:
+      runtime::make_private(start, bytes);
+      return false;
     case SYS_mlock:
     case SYS_mlock2:
-      runtime::make_private(start, bytes);
+      before_locking(start, bytes);
       return false;
     case SYS_mmap:
       before_mapping(start, bytes, static_cast<int>(flags));
@@ -101,14 +111,13 @@ OAKUM_INTERPOSE(void*, mmap, void* start, size_t bytes, int protection, int flag
 }
 OAKUM_ALIAS(mmap64, mmap);
 
-// Locking a private page copies it, so what the program then writes there never reaches the disk.
 OAKUM_INTERPOSE(int, mlock, const void* start, size_t bytes) {
-  oakum::runtime::make_private(start, bytes);
+  before_locking(start, bytes);
   return next_mlock.get()(start, bytes);
 }
 
 OAKUM_INTERPOSE(int, mlock2, const void* start, size_t bytes, unsigned flags) {
-  oakum::runtime::make_private(start, bytes);
+  before_locking(start, bytes);
   return next_mlock2.get()(start, bytes, flags);
 }
 

@@ -164,7 +164,6 @@ bool adopt(uintptr_t start, size_t slot_bytes, uint16_t specimen) {
   auto* span = metadata::create<LargeSpan>();
   if (span == nullptr) return false;
   span->start = start;
-  span->slices = slices_for(slot_bytes);
   span->kind = SpanKind::kHuge;
   span->sampled = true;
   span->specimen = specimen;
@@ -177,6 +176,7 @@ void resize_adopted(LargeSpan* span, size_t slot_bytes) {
   live.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
   huge.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
   span->slot_bytes = slot_bytes;
+  span->slices = slices_for(max<size_t>(slot_bytes, 1));
 }
 
 void disown(LargeSpan* span) {

@@ -4,6 +4,12 @@
 
 namespace oakum::os {
 
+bool AccessBits::open() {
+  file_ = File::open("/proc/thread-self/smaps", O_RDONLY);
+  page_map_ = File::open("/proc/thread-self/pagemap", O_RDONLY);
+  return file_.is_open() && page_map_.is_open();
+}
+
 void AccessBits::rewind() {
   offset_ = start_ = end_ = 0;
   unread_ = {};
@@ -78,16 +84,20 @@ bool AccessBits::clear(uintptr_t start, size_t bytes) {
   return true;
 }
 
-bool find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched) {
-  constexpr size_t kPagesAtOnce = 512;  // a coroutine has little stack
+// Not by mincore, which seccomp's allow-lists tend to leave out.
+bool AccessBits::find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched) const {
+  constexpr size_t kPagesAtOnce = 512;
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
   const size_t page = page_bytes();
   touched = {};
   for (size_t offset = 0; offset < bytes; offset += kPagesAtOnce * page) {
     const size_t count = min(kPagesAtOnce, round_up(bytes - offset, page) / page);
-    uint8_t present[kPagesAtOnce] = {};
-    if (call(SYS_mincore, start + offset, count * page, present) != 0) return false;
+    uint64_t entries[kPagesAtOnce] = {};
+    const size_t wanted = count * sizeof *entries;
+    const long got = page_map_.read_at(entries, wanted, (start + offset) / page * sizeof *entries);
+    if (got != static_cast<long>(wanted)) return false;
     for (size_t index = 0; index < count; ++index) {
-      if ((present[index] & 1) == 0) continue;
+      if ((entries[index] & kPresentOrSwapped) == 0) continue;
       if (touched.bytes == 0) touched.start = offset + index * page;
       touched.end = offset + (index + 1) * page;
       touched.bytes += page;

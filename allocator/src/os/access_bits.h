@@ -14,10 +14,17 @@ struct MappingUse {
   bool is_doubtful;       // swapped, or not the mapping that was asked about
 };
 
+// The pages of a range that were ever read or written, as offsets from its start.
+struct TouchedPages {
+  size_t bytes;
+  size_t start;
+  size_t end;
+};
+
 // For the keeper thread. The kernel walks every mapping below the one asked about.
 class AccessBits {
  public:
-  void open() { file_ = File::open("/proc/thread-self/smaps", O_RDONLY); }
+  bool open();
 
   void rewind();
   // Ranges must rise. `more` is how many will follow, which bounds how far ahead it may read.
@@ -27,11 +34,14 @@ class AccessBits {
   // processor, so those go on counting as accessed.
   static bool clear(uintptr_t start, size_t bytes);
 
+  bool find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched) const;
+
  private:
   bool take_line(size_t more, View& line);
   bool take_mapping(size_t more);
 
   File file_;
+  File page_map_;
   uint64_t offset_ = 0;
   View unread_;
   uintptr_t start_ = 0;
@@ -39,15 +49,5 @@ class AccessBits {
   MappingUse use_{};
   char buffer_[4096] = {};
 };
-
-// The pages of a range that were ever read or written, as offsets from its start.
-struct TouchedPages {
-  size_t bytes;
-  size_t start;
-  size_t end;
-};
-
-// For any thread. False if part of the range is not mapped.
-bool find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched);
 
 }  // namespace oakum::os

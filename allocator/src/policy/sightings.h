@@ -49,27 +49,20 @@ class Sightings {
     widen(sight.touched_start, sight.touched_end);
     if (looked_ns_ == 0) first_look_ns_ = sight.began_ns;
     looked_ns_ = sight.began_ns;
-    has_range_ = true;
   }
 
-  // In place of a last look, when only the touched pages could be learnt.
-  void note_unseen_end(uint64_t now_ns, size_t touched_start, size_t touched_end) {
+  // In place of a last look. One that was in use is taken to have been so to the end, all of it.
+  void note_unseen_end() {
     if (is_closed()) return;
-    const bool is_new = touched_end > touched_end_;
-    widen(touched_start, touched_end);
-    if (touched_end != 0) seen_ |= abi::kChunkAccessed;
-    if (in_use_ || is_new) last_access_ns_ = now_ns;
-    lost_last_access_ = !in_use_ && !is_new;
-    lost_writes_ = has_range_ = true;
+    ended_unseen_ = true;
+    is_blind_ = !in_use_;
   }
 
   // Before realloc copies it. That reads all of it, which says nothing of how much was used.
-  void note_copy(uint64_t now_ns, size_t touched_start, size_t touched_end) {
+  void note_copy() {
     if (is_closed()) return;
-    note_unseen_end(now_ns, touched_start, touched_end);
-    if (seen_ != 0) seen_ |= abi::kChunkRead;
-    last_access_ns_ = now_ns;
-    lost_last_access_ = false;
+    seen_ |= abi::kChunkAccessed | abi::kChunkRead;
+    in_use_ = ended_unseen_ = true;
   }
 
   // For when accesses may have gone unnoted. What was seen so far still holds.
@@ -81,7 +74,7 @@ class Sightings {
   // A digest can only ever prove a read, and an object that keeps changing never will.
   bool wants_digest() const { return (seen_ & abi::kChunkRead) == 0 && digests_ < kMostDigests; }
   // No look can add anything.
-  bool is_closed() const { return is_blind_ || lost_writes_; }
+  bool is_closed() const { return is_blind_ || ended_unseen_; }
   bool is_quiet() const { return looked_ns_ != 0 && !in_use_; }
   size_t written_bytes() const { return written_bytes_; }
   uint64_t looked_ns() const { return looked_ns_; }
@@ -90,17 +83,20 @@ class Sightings {
   // not claimed.
   void describe(abi::UsageChunk& chunk) const {
     chunk.flags |= seen_;
-    if (is_blind_ || !has_range_) return;
-    chunk.flags |= abi::kChunkAccessKnown | abi::kChunkRangeKnown;
-    chunk.touched_end = min<uint64_t>(touched_end_, chunk.bytes);
-    chunk.touched_start = min<uint64_t>(touched_start_, chunk.touched_end);
-    if (!lost_writes_ && seen_ != abi::kChunkAccessed) chunk.flags |= abi::kChunkWritesKnown;
-    if (seen_ == 0 || looked_ns_ == 0 || first_look_ns_ >= chunk.ended_ns || lost_last_access_) {
-      return;
+    if (is_blind_ || looked_ns_ == 0) return;
+    chunk.flags |= abi::kChunkAccessKnown;
+    if (!ended_unseen_) {
+      chunk.flags |= abi::kChunkRangeKnown;
+      chunk.touched_end = min<uint64_t>(touched_end_, chunk.bytes);
+      chunk.touched_start = min<uint64_t>(touched_start_, chunk.touched_end);
+      if (seen_ != abi::kChunkAccessed) chunk.flags |= abi::kChunkWritesKnown;
     }
+    if (seen_ == 0 || first_look_ns_ >= chunk.ended_ns) return;
     chunk.flags |= abi::kChunkTimesKnown;
     chunk.first_access_ns = clamp(first_access_ns_, chunk.born_ns, chunk.ended_ns);
-    chunk.last_access_ns = clamp(last_access_ns_, chunk.first_access_ns, chunk.ended_ns);
+    // One that was in use at the latest look may be so still.
+    chunk.last_access_ns =
+        in_use_ ? chunk.ended_ns : clamp(last_access_ns_, chunk.first_access_ns, chunk.ended_ns);
   }
 
  private:
@@ -125,9 +121,7 @@ class Sightings {
   uint32_t seen_;
   uint8_t digests_;
   bool in_use_;  // at the last look
-  bool has_range_;
-  bool lost_last_access_;
-  bool lost_writes_;
+  bool ended_unseen_;
   bool is_blind_;
 };
 

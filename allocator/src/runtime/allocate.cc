@@ -72,6 +72,7 @@ void note_growth(ClassSampling& state, size_t slices) {
   state.dense_samples_left =
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
+  specimens::note_heap_growth(slices * heap::kSliceBytes);
   if (heap::arena::lanes_used.get() == 0) return;
   constexpr size_t kStride = heap::arena::kKeeperStrideBytes / heap::kSliceBytes;
   if (fresh_slices.fetch_add(slices, kRelaxed) % kStride + slices >= kStride) {
@@ -126,7 +127,6 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
   const uintptr_t address = address_of(sample.object);
   ClassSampling& state = thread.sampling[request.size_class];
   if (state.dense_samples_left != 0) --state.dense_samples_left;
-  if (request.slot_bytes >= policy::specimens::kBulkyBytes) specimens::make_room();
   void* specimen = nullptr;
   // One that is aligned too strictly for a pool may be too strictly aligned for a specimen.
   const Route route =
@@ -193,6 +193,7 @@ bool draw_large(ThreadState& thread, size_t bytes) {
 Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
                           const sites::Frame& caller, bool will_grow) {
   const bool may_route = alignment < kDirectIoAlignment;
+  specimens::note_heap_growth(bytes);
   Allocation result{};
   if (thread != nullptr && may_route && has_pools(heap::kLargeClass)) {
     result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
@@ -205,7 +206,8 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
   }
   heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
   if (span == nullptr) {
-    // Under RLIMIT_AS, idle regions or the quarantine may be all that stands in the way.
+    // Under RLIMIT_AS, what was freed may be all that stands in the way.
+    specimens::make_all_room();
     quarantine::mark_now();
     heap::page_heap::return_idle(true);
     span = heap::large::allocate(bytes, alignment, result.zeroed);
@@ -259,6 +261,7 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
   }
   ThreadState* thread = current_thread();
   const bool grows = bytes > span->slot_bytes;
+  specimens::note_heap_growth(excess(bytes, span->slot_bytes));
   if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
     if (watched.object != nullptr)

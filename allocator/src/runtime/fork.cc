@@ -133,6 +133,7 @@ void after_fork_in_child() {
   heap::registry::orphan_all_but(this_thread);
   service::forget_in_child();
   quarantine::forget_in_child();
+  specimens::forget_in_child();
   unlock_allocator();
   specimens::make_room();
   leave_fork();

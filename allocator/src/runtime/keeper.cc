@@ -174,7 +174,7 @@ class Keeper {
 
   void apply_mode() {
     read_mode_ceiling(ceiling_);
-    lookout_.allow(ceiling_ != abi::Mode::kObserve);
+    lookout_.review(ceiling_ != abi::Mode::kObserve && !disk::out_of_mappings.get());
     if (tolerating()) disk::start(false);
     const bool has_file = disk::started() && (disk::status().ok() || disk::file().is_open());
     service::switches.get()->routing.set(tolerating() && has_file &&

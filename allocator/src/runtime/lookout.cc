@@ -76,7 +76,7 @@ void Lookout::start(const os::File& scratch) {
   const bool was_running = specimens::table != nullptr;
   if (!was_running && (!specimen_zone::exists() || os::mappings_are_rationed())) return;
   scratch_ = scratch;
-  bits_.open();
+  if (!bits_.open()) return;
   const os::Guard guard(sites::lock);
   if (!was_running && kernel_tells_accesses() && usage_log::begin()) {
     specimens::table = heap::metadata::create<specimens::Table>();
@@ -92,7 +92,27 @@ void Lookout::start(const os::File& scratch) {
   for (Specimen& specimen : specimens::table->all) specimen.sightings.assume_access(earned_at_ns_);
 }
 
-void Lookout::allow(bool allowed) const { specimens::is_taking.set(works_ && allowed); }
+void Lookout::review(bool allowed) const {
+  specimens::is_allowed.set(works_ && allowed && !os::mappings_are_rationed());
+  if (works_ && !specimens::is_watching()) stand_down();
+}
+
+void Lookout::stand_down() {
+  const uint64_t now = usage_log::now_ns();
+  for (Specimen& specimen : specimens::table->all) {
+    {
+      const os::Guard guard(sites::lock);
+      if (specimen.state == Specimen::kVacant && now > specimen.ended_ns + kVacantForNs) {
+        specimen_zone::unmap(specimen.cell);
+        specimen.state = Specimen::kEmpty;
+      }
+      if (specimen.state == Specimen::kLive) specimen.sightings.go_blind();
+      if (specimen.state != Specimen::kFreed) continue;
+      specimen.state = Specimen::kClosing;
+    }
+    specimens::close(specimen, false);
+  }
+}
 
 void Lookout::wait(uint32_t ticket, Millis timeout) {
   os::Bell& bell = heap::arena::keeper_bell;
@@ -107,7 +127,7 @@ void Lookout::wait(uint32_t ticket, Millis timeout) {
 }
 
 void Lookout::look_at_all() {
-  if (!works_) return;
+  if (!specimens::is_watching()) return;
   const uint64_t now = usage_log::now_ns();
   plan(now, true);
   look(now, true);
@@ -142,6 +162,7 @@ Millis Lookout::take_turn() {
     return (due - now) / kMillisecondNs + 1;
   const uint64_t began_cpu_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (now >= earned_at_ns_ + kShortestLookNs) earn(now);
+  if (!specimens::is_watching()) return kSecond;
   // Only the keeper writes this allowance. Memory that is waiting may overdraw it a little.
   const bool can_afford = table.budget.looking.shortfall_ns() <= (is_urgent ? kSecondNs / 2 : 0);
   uint64_t next = can_afford ? plan(now, false) : now;
@@ -165,10 +186,6 @@ uint64_t Lookout::plan(uint64_t now_ns, bool all) {
   visit_count_ = 0;
   const os::Guard guard(sites::lock);
   for (Specimen& specimen : specimens::table->all) {
-    if (specimen.state == Specimen::kVacant && now_ns > specimen.ended_ns + kVacantForNs) {
-      specimen_zone::unmap(specimen.cell);
-      specimen.state = Specimen::kEmpty;
-    }
     if (specimen.state != Specimen::kLive && specimen.state != Specimen::kFreed) continue;
     const uint64_t due = next_look_at(specimen);
     next = min(next, due);
@@ -184,7 +201,7 @@ uint64_t Lookout::plan(uint64_t now_ns, bool all) {
 
 void Lookout::look(uint64_t began_ns, bool all) {
   bits_.rewind();
-  for (size_t index = 0; index < visit_count_; ++index) {
+  for (size_t index = 0; index < visit_count_ && specimens::is_watching(); ++index) {
     const Visit& visit = visits_[index];
     // A small one has cost nearly all that it will, once the kernel has passed it.
     if (!visit.is_due && visit.cell.bytes > heap::kSliceBytes) continue;
@@ -197,7 +214,7 @@ void Lookout::look(uint64_t began_ns, bool all) {
 void Lookout::look_at(const Visit& visit, const os::MappingUse& use, uint64_t began_ns, bool all) {
   Specimen& specimen = *visit.specimen;
   const auto is_still_there = [&] {
-    return specimen.born_ns == visit.born_ns &&
+    return specimen.born_ns == visit.born_ns && specimen.cell.bytes == visit.cell.bytes &&
            (specimen.state == Specimen::kLive || specimen.state == Specimen::kFreed);
   };
   Specimen before{};
@@ -213,7 +230,7 @@ void Lookout::look_at(const Visit& visit, const os::MappingUse& use, uint64_t be
   os::TouchedPages touched{whole_bytes, 0, whole_bytes};
   bool is_sound = !use.is_doubtful && !before.sightings.is_closed();
   if (is_sound && use.own_bytes != whole_bytes) {
-    is_sound = os::find_touched_pages(visit.cell.start, whole_bytes, touched);
+    is_sound = bits_.find_touched_pages(visit.cell.start, whole_bytes, touched);
   }
   policy::Sight sight{.began_ns = began_ns,
                       .ended_ns = began_ns,
@@ -264,17 +281,19 @@ void Lookout::look_at(const Visit& visit, const os::MappingUse& use, uint64_t be
 uint64_t Lookout::digest_of(uintptr_t start, size_t bytes, uint64_t& first_word) const {
   uint64_t words[os::kSmallestPageBytes / sizeof(uint64_t)] = {};
   uint64_t digest = 0;
-  for (size_t offset = 0; offset < bytes; offset += sizeof words) {
-    if (!scratch_.write_at(pointer_to(start + offset), sizeof words, 0) ||
-        scratch_.read_at(words, sizeof words, 0) != sizeof words) {
-      return 0;
-    }
+  bool is_whole = true;
+  for (size_t offset = 0; offset < bytes && is_whole; offset += sizeof words) {
+    is_whole = scratch_.write_at(pointer_to(start + offset), sizeof words, 0) &&
+               scratch_.read_at(words, sizeof words, 0) == sizeof words;
     if (offset == 0) first_word = words[0];
     for (const uint64_t word : words) {
       digest = ((digest << 23 | digest >> 41) ^ word) * 0x9e37'79b9'7f4a'7c15;
     }
   }
-  return mix_bits(digest) | 1;
+  // A secret that the program wipes must not live on here.
+  __builtin_memset(words, 0, sizeof words);
+  scratch_.write_at(words, sizeof words, 0);
+  return is_whole ? mix_bits(digest) | 1 : 0;
 }
 
 }  // namespace oakum::runtime

@@ -10,8 +10,9 @@ class Lookout {
  public:
   // `scratch` is a memory file, through which an object can be read whatever its protection.
   void start(const os::File& scratch);
-  // Whether there may be new specimens. Those that there are go on being looked at.
-  void allow(bool allowed) const;
+  // Once a second. Unless it is allowed, no specimen is taken, and those that there are become
+  // objects like any other.
+  void review(bool allowed) const;
 
   // Waits for the keeper's bell, and takes the looks that fall due meanwhile.
   void wait(uint32_t ticket, Millis timeout);
@@ -26,6 +27,7 @@ class Lookout {
   };
 
   bool kernel_tells_accesses();
+  static void stand_down();
   // Returns the time until the next turn.
   Millis take_turn();
   void earn(uint64_t now_ns);

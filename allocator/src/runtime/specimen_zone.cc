@@ -85,6 +85,13 @@ void unmap(const Cell& cell) {
   os::unmap(cell.low(), cell.high() - cell.low());
 }
 
+bool shorten(const Cell& cell, size_t bytes) {
+  const uintptr_t high = Cell{cell.start, bytes}.high();
+  if (os::call(SYS_munmap, high, cell.high() - high) != 0) return false;
+  os::advise(cell.start + bytes, os::page_bytes(), MADV_DONTNEED);
+  return true;
+}
+
 void trim(const Cell& cell) {
   os::unmap(cell.low(), os::page_bytes());
   os::unmap(cell.start + cell.bytes, os::page_bytes());

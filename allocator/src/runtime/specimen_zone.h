@@ -28,6 +28,8 @@ Cell map(size_t bytes, uintptr_t avoid);
 bool renew(const Cell& cell);
 
 void unmap(const Cell& cell);
+// Gives up all but the first `bytes`, which are whole slices. False if the kernel would not.
+bool shorten(const Cell& cell, size_t bytes);
 // Leaves an ordinary huge object's mapping.
 void trim(const Cell& cell);
 

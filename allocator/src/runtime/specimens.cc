@@ -2,7 +2,7 @@
 
 #include "heap/arena.h"
 #include "heap/page_heap.h"
-#include "os/access_bits.h"
+#include "os/pause_notes.h"
 #include "runtime/sampling.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -25,7 +25,7 @@ abi::UsageChunk Specimen::chunk(uint64_t now_ns) const {
 namespace specimens {
 
 Table* table;
-Published<bool> is_taking;
+Published<bool> is_allowed;
 constinit Published<size_t> sample_interval_bytes{sites::kSparseIntervalBytes};
 
 namespace {
@@ -36,7 +36,9 @@ constexpr size_t kMostFreedBytes = 4 * kMiB;
 // glibc would have unmapped a larger object too.
 constexpr size_t kLargestVacantBytes = 128 * kKiB;
 
-Published<size_t> bulky_freed_bytes;  // written under sites::lock
+Published<size_t> bulky_freed_bytes;   // written under sites::lock
+std::atomic<size_t> grown_since_free;  // only paces make_room
+os::Bell closed_bell;
 
 size_t bulk_of(const Specimen& specimen) {
   return specimen.cell.bytes >= rules::kBulkyBytes ? specimen.cell.bytes : 0;
@@ -86,15 +88,6 @@ void ask_for_look(uint64_t now_ns) {
   if (table->budget.looking.left_ns() <= 0) return;
   table->next_look_ns.set(now_ns);
   heap::arena::keeper_bell.ring();
-}
-
-// The mapping is the caller's meanwhile, so no lock is held while the kernel walks it.
-void note_unseen_end(Specimen& specimen) {
-  os::TouchedPages touched{};
-  const bool found = os::find_touched_pages(specimen.cell.start, specimen.bytes, touched);
-  const os::Guard guard(sites::lock);
-  if (!found) specimen.sightings.go_blind();
-  specimen.sightings.note_unseen_end(specimen.ended_ns, touched.start, touched.end);
 }
 
 rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* entry,
@@ -158,6 +151,11 @@ void pay_for_sample() {
 
 }  // namespace
 
+bool is_watching() {
+  return is_allowed.get() && !service::memory_is_locked.get() &&
+         !os::pause::notes.installed_filter.get();
+}
+
 void sample_more_if_affordable() {
   if (settings.usage_file.empty() || table->budget.sampling.spent_ns != 0) return;
   sample_interval_bytes.set(
@@ -168,7 +166,7 @@ void sample_more_if_affordable() {
 OAKUM_NOINLINE void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes,
                               double probability) {
   if (table != nullptr) pay_for_sample();
-  if (!is_taking.get() || service::memory_is_locked.get()) return nullptr;
+  if (!is_watching()) return nullptr;
   usage_log::Entry* entry = usage_log::find(site);
   const auto stands_for = static_cast<uint64_t>(static_cast<double>(slot_bytes) / probability);
   if (entry != nullptr) {
@@ -213,8 +211,9 @@ OAKUM_NOINLINE void release(heap::Span* span) {
     const os::Guard guard(sites::lock);
     note_end(specimen);
     // Sampling is off wherever there is no keeper.
-    waits = service::switches.get()->sampling.get();
+    waits = service::switches.get()->sampling.get() && is_watching();
     if (bulk_of(specimen) != 0) {
+      grown_since_free.store(0, kRelaxed);
       is_urgent = bulky_freed_bytes.get() + bulk_of(specimen) > kMostFreedBytes;
       waits &= !specimen.was_outgrown && !heap::arena::near_target.get() &&
                (!is_urgent || specimen.sightings.is_quiet());
@@ -234,11 +233,13 @@ OAKUM_NOINLINE bool resize_in_place(heap::Span* span, size_t bytes) {
   }
   const size_t slot_bytes = is_small ? span->slot_bytes : heap::large_bytes_for(bytes);
   const size_t kept = round_up(slot_bytes, heap::kSliceBytes);
-  const bool shrinks = kept < span->slot_bytes;
-  if (shrinks) os::advise(span->start + kept, span->bytes() - kept, MADV_DONTNEED);
-  heap::large::resize_adopted(static_cast<heap::LargeSpan*>(span), slot_bytes);
-  const os::Guard guard(sites::lock);
+  const bool shrinks = kept < span->bytes();
   Specimen& specimen = specimen_of(span);
+  // First, so that a scan never finds the object reaching beyond its mapping.
+  heap::large::resize_adopted(static_cast<heap::LargeSpan*>(span), slot_bytes);
+  const bool is_shorter = shrinks && specimen_zone::shorten(specimen.cell, kept);
+  const os::Guard guard(sites::lock);
+  if (is_shorter) specimen.cell.bytes = kept;
   specimen.bytes = bytes;
   sites::Site* site = shrinks ? sites::table::remove_sample(span->start).site : nullptr;
   if (site != nullptr) sites::table::add_sample(site, span->start, slot_bytes, 1);
@@ -247,13 +248,10 @@ OAKUM_NOINLINE bool resize_in_place(heap::Span* span, size_t bytes) {
 
 OAKUM_NOINLINE bool prepare_to_move(heap::Span* span, size_t bytes) {
   Specimen& specimen = specimen_of(span);
-  const bool is_remapped = span->bytes() > heap::page_heap::kMaxRunBytes && bytes > span->bytes();
-  os::TouchedPages touched{};
-  const bool found = os::find_touched_pages(span->start, span->slot_bytes, touched);
+  const bool is_remapped = span->bytes() > heap::page_heap::kMaxRunBytes && bytes > span->bytes() &&
+                           span->bytes() == specimen.cell.bytes;
   const os::Guard guard(sites::lock);
-  const uint64_t now = usage_log::now_ns();
-  if (!found) specimen.sightings.go_blind();
-  specimen.sightings.note_copy(now, touched.start, touched.end);
+  specimen.sightings.note_copy();
   specimen.was_outgrown = bytes > specimen.bytes;
   if (!is_remapped) return false;
   note_end(specimen);
@@ -276,9 +274,20 @@ void make_room() {
   }
 }
 
+void note_heap_growth(size_t bytes) {
+  if (holds_much_freed() && grown_since_free.fetch_add(bytes, kRelaxed) + bytes > kMostFreedBytes) {
+    make_room();
+  }
+}
+
+void make_all_room() {
+  make_room();
+  closed_bell.wait_until([] { return !holds_much_freed(); }, kSecond);
+}
+
 bool holds_much_freed() { return bulky_freed_bytes.get() > kMostFreedBytes; }
 
-void note_advice(const void* start, size_t bytes) {
+void leave_alone(const void* start, size_t bytes) {
   const uintptr_t address = address_of(start);
   if (!specimen_zone::contains(address) || os::locks_entered != 0 || !service::is_own_process()) {
     return;
@@ -293,8 +302,20 @@ void note_advice(const void* start, size_t bytes) {
   }
 }
 
+// The thread that was closing one did not come along. Its cell may be gone already, or be another's
+// by now, so it is left as it is, like any object that was being freed.
+void forget_in_child() {
+  if (table == nullptr) return;
+  for (Specimen& specimen : table->all) {
+    if (specimen.state != Specimen::kClosing) continue;
+    specimen.sightings.note_unseen_end();
+    log_finished(specimen);
+    bulky_freed_bytes.subtract(bulk_of(specimen));
+    specimen = {};
+  }
+}
+
 OAKUM_NOINLINE void close(Specimen& specimen, bool had_last_look) {
-  if (!had_last_look) note_unseen_end(specimen);
   const Cell cell = specimen.cell;
   const bool stays = cell.bytes <= kLargestVacantBytes;
   if (!stays) {
@@ -303,9 +324,11 @@ OAKUM_NOINLINE void close(Specimen& specimen, bool had_last_look) {
     os::advise(cell.start, cell.bytes, MADV_DONTNEED);
   }
   const os::Guard guard(sites::lock);
+  if (!had_last_look) specimen.sightings.note_unseen_end();
   log_finished(specimen);
   bulky_freed_bytes.subtract(bulk_of(specimen));
   specimen.state = stays ? Specimen::kVacant : Specimen::kEmpty;
+  if (bulk_of(specimen) != 0) closed_bell.ring();
 }
 
 }  // namespace specimens

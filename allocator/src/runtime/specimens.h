@@ -46,10 +46,14 @@ struct Table {
 
 // Null until the keeper has found that the kernel plays along.
 extern Table* table;
-extern Published<bool> is_taking;
+// Written by the keeper.
+extern Published<bool> is_allowed;
 // The mean distance between samples. A usage file is for a program that may end soon, so then it is
 // as short as the budget allows. Written under sites::lock.
 extern Published<size_t> sample_interval_bytes;
+
+// Otherwise none is taken or looked at.
+bool is_watching();
 
 // For the keeper, with sites::lock.
 void sample_more_if_affordable();
@@ -74,9 +78,17 @@ bool prepare_to_move(heap::Span* span, size_t bytes);
 bool holds_much_freed();
 // If they do, gives up the last look at them.
 void make_room();
+// The same, once the heap has grown by a few MiB beside them.
+void note_heap_growth(size_t bytes);
+// The same, and waits for those that another thread is giving back.
+void make_all_room();
 
-// The program's own madvise may undo what the looks go by.
-void note_advice(const void* start, size_t bytes);
+// Stops looking at those in a range. The program's own madvise or mmap may undo what the looks go
+// by, and what it locks must not be copied.
+void leave_alone(const void* start, size_t bytes);
+
+// With every lock held.
+void forget_in_child();
 
 // Logs a specimen that the caller has made kClosing, and gives its memory back. Needs no lock.
 void close(Specimen& specimen, bool had_last_look);

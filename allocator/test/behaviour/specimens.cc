@@ -1,7 +1,5 @@
 // Real objects, used in known ways, and what the usage records then say of them.
-#include <fcntl.h>
 #include <malloc.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,142 +8,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "abi/usage.h"
-#include "support/process.h"
+#include "behaviour/specimens.h"
 #include "support/random.h"
-#include "support/stats.h"
 
 using namespace test;
 
 namespace {
-
-using abi::UsageChunk;
-using abi::UsageSection;
-
-constexpr uint32_t kUse = abi::kChunkAccessed | abi::kChunkRead | abi::kChunkWritten;
-constexpr uint64_t kSecondNs = 1'000'000'000;
-
-class Records {
- public:
-  bool read_file(const char* path) {
-    return read(open(path, O_RDONLY | O_CLOEXEC), sizeof(abi::UsageFileHeader));
-  }
-
-  bool read_segment() {
-    return read(open_segment(getpid()), abi::kFirstSlotOffset + abi::kUsageSlot * abi::kSlotBytes);
-  }
-
-  template <typename Record>
-  const Record* section(UsageSection kind, size_t& count) const {
-    const auto* sections = reinterpret_cast<const abi::Section*>(&header() + 1);
-    for (size_t index = 0; index < header().section_count; ++index) {
-      if (static_cast<UsageSection>(sections[index].kind) != kind) continue;
-      count = sections[index].record_count;
-      return reinterpret_cast<const Record*>(bytes_ + sections[index].offset);
-    }
-    count = 0;
-    return nullptr;
-  }
-
-  const abi::UsageSummary& summary() const {
-    size_t count = 0;
-    return *section<abi::UsageSummary>(UsageSection::kSummary, count);
-  }
-
-  const abi::UsageSite& site_of(const UsageChunk& chunk) const {
-    size_t count = 0;
-    return section<abi::UsageSite>(UsageSection::kSites, count)[chunk.site];
-  }
-
-  // Tests tell their objects apart by size. Zero if there is none.
-  UsageChunk newest_of(size_t bytes) const {
-    size_t count = 0;
-    const auto* chunks = section<UsageChunk>(UsageSection::kChunks, count);
-    UsageChunk newest{};
-    for (size_t index = 0; index < count; ++index) {
-      if (chunks[index].bytes == bytes && chunks[index].born_ns > newest.born_ns) {
-        newest = chunks[index];
-      }
-    }
-    return newest;
-  }
-
- private:
-  bool read(int file, off_t offset) {
-    const bool is_whole = read_snapshot(file, offset, bytes_, sizeof bytes_);
-    close(file);
-    return is_whole;
-  }
-
-  const abi::SnapshotHeader& header() const {
-    return *reinterpret_cast<const abi::SnapshotHeader*>(bytes_);
-  }
-
-  alignas(8) uint8_t bytes_[2 * abi::kSlotBytes];
-};
-
-Records records;
-
-size_t page() { return sysconf(_SC_PAGESIZE); }
-bool is_specimen(const void* object) { return address_of(object) >> 37 == 1; }
-bool has(const UsageChunk& chunk, uint32_t flags) { return (chunk.flags & flags) == flags; }
-uint8_t peek(const uint8_t* byte) { return *static_cast<const volatile uint8_t*>(opaque(byte)); }
-
-// On one processor, which the keeper shares, so that no new page waits in another's batch.
-void start_keeper() {
-  cpu_set_t one{};
-  CPU_SET(sched_getcpu(), &one);
-  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
-  static void* const ballast = malloc(8 * kMiB);
-  CHECK(ballast != nullptr && eventually([] { return totals().uptime_ms != 0; }));
-}
-
-uint8_t* specimen(size_t bytes) {
-  uint8_t* object = nullptr;
-  CHECK(eventually([&] {
-    for (size_t spent = 0; spent < 4 * kMiB && !is_specimen(object); spent += bytes) {
-      free(object);
-      object = static_cast<uint8_t*>(malloc(bytes));
-    }
-    return is_specimen(object);
-  }));
-  return object;
-}
-
-template <typename Condition>
-UsageChunk await_chunk(size_t bytes, Condition holds) {
-  UsageChunk chunk{};
-  CHECK_THAT(eventually([&] {
-               if (!records.read_segment()) return false;
-               chunk = records.newest_of(bytes);
-               return chunk.bytes != 0 && holds(chunk);
-             }),
-             "%zu bytes: flags %#x, life %lu to %lu, accessed %lu to %lu", bytes, chunk.flags,
-             chunk.born_ns, chunk.ended_ns, chunk.first_access_ns, chunk.last_access_ns);
-  return chunk;
-}
-
-UsageChunk await_flags(size_t bytes, uint32_t flags) {
-  return await_chunk(bytes, [=](const UsageChunk& chunk) { return has(chunk, flags); });
-}
-
-UsageChunk await_idle(size_t bytes) {
-  return await_chunk(bytes, [](const UsageChunk& chunk) {
-    return has(chunk, abi::kChunkTimesKnown) && chunk.ended_ns > chunk.last_access_ns + kSecondNs;
-  });
-}
-
-// Until the last look, a freed chunk is listed with what was known before.
-UsageChunk await_last_look(size_t bytes) {
-  const uint64_t freed_ns = await_flags(bytes, abi::kChunkFreed).ended_ns;
-  return await_chunk(bytes, [=](const UsageChunk&) {
-    return records.summary().duration_ns > freed_ns + 2 * kSecondNs;
-  });
-}
-
-bool holds_only(const uint8_t* object, size_t bytes, uint8_t value) {
-  return bytes == 0 || (object[0] == value && memcmp(object, object + 1, bytes - 1) == 0);
-}
 
 struct Shape {
   virtual int sides() const { return 3; }
@@ -315,7 +183,10 @@ TEST(slips_that_other_objects_forgive_do_not_crash) {
   uint8_t* object = specimen(606);
   CHECK(holds_only(object, 606, 0));
   opaque (&free)(object);
-  await_last_look(606);
+  const uint64_t freed_ns = await_last_look(606).ended_ns;
+  await_chunk(606, [=](const UsageChunk&) {
+    return records.summary().duration_ns > freed_ns + 11 * kSecondNs;
+  });
   peek(object);
 }
 
@@ -361,7 +232,16 @@ SCENARIO(churns_on_two_threads) {
       }
       seen += is_specimen(object) ? 1 : 0;
       memset(object, value = 1 + random.below(255), bytes = next);
-      if (round % 100 == 0) sleep_ms(10);
+      if (round % 100 != 0) continue;
+      sleep_ms(10);
+      if (round % 500 != 0) continue;
+      CHECK(succeeds(start_child([&] {
+        for (const auto& each : held) {
+          auto* grown = static_cast<uint8_t*>(realloc(each.object, 2 * each.bytes + 1));
+          CHECK(holds_only(grown, each.bytes, each.value));
+          free(grown);
+        }
+      })));
     }
     return nullptr;
   };
@@ -372,24 +252,11 @@ SCENARIO(churns_on_two_threads) {
 }
 
 // A process that is being profiled gets the most specimens.
-TEST(threads_that_race_the_keeper_lose_no_byte) {
+TEST(threads_that_fork_and_race_the_keeper_lose_no_byte) {
   const Outcome outcome =
       run_scenario("churns_on_two_threads", "OAKUM_USAGE_FILE", StatsPath("profile").text);
   CHECK_THAT(outcome.wait_status == 0, "%s", outcome.errors);
 }
-
-namespace {
-
-void check_takes_none() {
-  start_keeper();
-  for (int round = 0; round < 200; ++round) {
-    void* object = malloc(kMiB);
-    CHECK(!is_specimen(object));
-    free(object);
-  }
-}
-
-}  // namespace
 
 TEST_WITH(there_are_no_specimens_when_usage_is_off, "OAKUM_USAGE=false") {
   check_takes_none();
@@ -397,10 +264,21 @@ TEST_WITH(there_are_no_specimens_when_usage_is_off, "OAKUM_USAGE=false") {
   CHECK(!records.read_segment());
 }
 
-TEST(the_kill_switch_stops_new_specimens) {
-  const abi::Control control{abi::kControlMagic, abi::kVersion, abi::Mode::kObserve};
+TEST(the_kill_switch_stops_specimens_and_looks_until_it_is_lifted) {
+  start_keeper();
+  uint8_t* object = specimen(707);
+  await_flags(707, abi::kChunkAccessKnown);
+  abi::Control control{abi::kControlMagic, abi::kVersion, abi::Mode::kObserve};
   replace_control_file(&control, sizeof control);
+  await_chunk(707, [](const UsageChunk& chunk) { return !has(chunk, abi::kChunkAccessKnown); });
   check_takes_none();
+  memset(object, 1, 707);
+  free(object);
+  CHECK(!has(await_last_look(707), abi::kChunkWritten));
+  control = {abi::kControlMagic, abi::kVersion, abi::Mode::kUnset};
+  replace_control_file(&control, sizeof control);
+  specimen(1707);
+  await_flags(1707, abi::kChunkAccessKnown);
 }
 
 // 16 MiB that is written once and kept, beside a million objects that are freed at once.

@@ -85,10 +85,11 @@ TEST(no_history_of_accesses_is_described_falsely) {
     if (random.one_in(2)) {
       sightings.note(page.look(kEnd, true));
     } else {
-      sightings.note_unseen_end(kEnd, 0, page.first_ns != 0 ? kPage : 0);
+      sightings.note_unseen_end();
     }
     const abi::UsageChunk chunk = chunk_of(sightings, kEnd);
-    CHECK(has(chunk, abi::kChunkAccessed) == (page.first_ns != 0));
+    CHECK(has(chunk, abi::kChunkAccessed) == (page.first_ns != 0) ||
+          (page.first_ns != 0 && !has(chunk, abi::kChunkAccessKnown)));
     CHECK(!has(chunk, abi::kChunkRead) || page.was_read);
     CHECK(!has(chunk, abi::kChunkReadsKnown));
     CHECK(has(chunk, abi::kChunkWritten) == page.was_written ||
@@ -106,6 +107,16 @@ TEST(a_page_written_in_the_middle_of_a_look_is_not_taken_for_one_that_was_read) 
   CHECK(!has(chunk_of(sightings, 2), abi::kChunkRead | abi::kChunkWritesKnown));
   sightings.note({2, 2, kPage, kPage, kPage, 0, kPage, 0, false});
   CHECK(!has(chunk_of(sightings, 3), abi::kChunkRead));
+}
+
+TEST(an_object_in_use_at_the_latest_look_is_not_called_idle_since) {
+  Page page;
+  Sightings sightings{};
+  page.access(1, true);
+  sightings.note(page.look(2, false));
+  CHECK(chunk_of(sightings, 100).last_access_ns == 100);
+  sightings.note(page.look(3, false));
+  CHECK(chunk_of(sightings, 100).last_access_ns == 2);
 }
 
 TEST(a_site_that_holds_the_whole_heap_leaves_places_for_others) {
