@@ -3,53 +3,79 @@
 import argparse
 import contextlib
 import dataclasses
+import json
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
+from footprint import footprint_bytes
 from peers import Allocator
-from process import Command, Cost, Trial
-from programs import PROGRAMS
+from process import Command, Cost, Trial, free_port
+from programs import PROGRAMS, redis_load, redis_server, serving
 
 TARGET_PERCENT = 1.0
+SIDES = ("off", "on")
+IDLE_SECONDS = 20
+
+Result = TypeVar("Result")
 
 
-@dataclasses.dataclass(frozen=True)
-class SplitTrial(Trial):
-    """Also learns the share of CPU time spent off the main thread, which is far less noisy."""
+class PairedTrial(Trial):
+    """Keeps the main thread on one core, where it takes turns with that of the other side.
 
-    background_shares: list[float] = dataclasses.field(default_factory=list)
+    Both then meet the same machine from moment to moment. The allocator's threads may use any
+    core, as they would in production.
+    """
 
     @contextlib.contextmanager
     def running(self, command: Command) -> Iterator[tuple[int, Cost]]:
+        cores = os.sched_getaffinity(0)
+        ended = threading.Event()
+
+        def release_threads(pid: int) -> None:
+            while not ended.wait(0.1):
+                with contextlib.suppress(OSError):
+                    for thread in Path(f"/proc/{pid}/task").iterdir():
+                        if int(thread.name) != pid:
+                            os.sched_setaffinity(int(thread.name), cores)
+
         with super().running(command) as (pid, cost):
-            yield pid, cost
-            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-            main_ns = int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0])
-        self.background_shares.append(1 - main_ns / 1e9 / cost.cpu_seconds)
+            os.sched_setaffinity(pid, {max(cores)})
+            releaser = threading.Thread(target=release_threads, args=(pid,))
+            releaser.start()
+            try:
+                yield pid, cost
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            finally:
+                ended.set()
+                releaser.join()
 
 
-def compare(library: Path, name: str, rounds: int, to_file: bool) -> list[float]:
-    """Returns the added CPU time of each round, in percent."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
-        watching = {"OAKUM_USAGE_FILE": f"{directory}/profile"} if to_file else {}
-        trials = {
-            side: SplitTrial(Allocator(side, library, settings), Path(directory))
-            for side, settings in {"off": {"OAKUM_USAGE": "false"}, "on": watching}.items()
-        }
-        added = []
-        for turn in range(rounds):
-            seconds = {
-                side: PROGRAMS[name](trials[side]).cpu_seconds
-                for side in sorted(trials, reverse=turn % 2 == 1)
-            }
-            added.append(100 * (seconds["on"] / seconds["off"] - 1))
-    off, on = (statistics.median(trial.background_shares) for trial in trials.values())
-    print(f"{name:12} {describe(added)} {100 * (on - off):+19.2f}%")
-    return added
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    library: Path
+    to_file: bool
+
+    def run(self, program: Callable[[Trial], Result], swap: bool = False) -> dict[str, Result]:
+        def run_side(side: str) -> Result:
+            with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+                settings = {"OAKUM_USAGE": "true" if side == "on" else "false"}
+                if self.to_file and side == "on":
+                    settings["OAKUM_USAGE_FILE"] = f"{directory}/profile"
+                allocator = Allocator(side, self.library, settings)
+                return program(PairedTrial(allocator, Path(directory)))
+
+        order = sorted(SIDES, reverse=swap)
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(order, pool.map(run_side, order), strict=True))
 
 
 def standard_error(values: list[float]) -> float:
@@ -60,20 +86,73 @@ def describe(added: list[float]) -> str:
     return f"{statistics.mean(added):+6.2f}% ± {standard_error(added):4.2f}"
 
 
+def compare_busy(pair: Pair, name: str, rounds: int) -> list[float]:
+    """Returns the added CPU time of each round, in percent."""
+    added, background = [], []
+    for turn in range(rounds):
+        costs = pair.run(PROGRAMS[name], swap=turn % 2 == 1)
+        off, on = (costs[side] for side in SIDES)
+        added.append(100 * (on.cpu_seconds / off.cpu_seconds - 1))
+        shares = [1 - cost.main_thread_seconds / cost.cpu_seconds for cost in (off, on)]
+        background.append(100 * (shares[1] - shares[0]))
+    print(f"{name:12} {describe(added)} {statistics.median(background):+19.2f}%", flush=True)
+    return added
+
+
+def background_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    ours = (thread for thread in threads if (thread / "comm").read_text().startswith("oakum"))
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in ours) / 1e9
+
+
+def compare_idle(pair: Pair, oakum: Path) -> None:
+    """A Redis that was filled and then left alone, where a share of its own CPU time means little."""
+
+    def rest(trial: Trial) -> tuple[float, int, str]:
+        port = free_port()
+        with serving(trial, redis_server(port), port) as (pid, _):
+            shape = ["-n", "200000", "-P", "32", "-r", "100000", "-d", "100"]
+            redis_load(port, *shape, "-t", "set,lpush,hset,zadd")
+            before = background_seconds(pid)
+            time.sleep(IDLE_SECONDS)
+            share = (background_seconds(pid) - before) / IDLE_SECONDS
+            held = footprint_bytes(pid, trial.directory)
+            asked: Command = [oakum, "usage", str(pid), "--json"]
+            report = subprocess.check_output(asked, text=True, stderr=subprocess.DEVNULL)
+        return share, held, report
+
+    results = pair.run(rest)
+    (off_share, off_bytes, _), (on_share, on_bytes, report) = (results[side] for side in SIDES)
+    print(
+        f"idle Redis: {100 * (on_share - off_share):+.2f}% of a core, and "
+        f"{(on_bytes - off_bytes) / 2**20:+.1f} MiB beside {off_bytes / 2**20:.0f} MiB"
+    )
+    profile = json.loads(report)
+    samples = [site["samples"] for site in profile["sites"] if site["samples"]]
+    if not samples:
+        sys.exit("no object was watched, so these figures say nothing")
+    resolution = profile["resolution"]
+    print(
+        f"its resolution: {sum(samples)} objects of {len(samples)} sites in "
+        f"{profile['duration_ns'] / 1e9:.0f} s, looks at most {resolution['time_ns'] / 1e9:.1f} s "
+        f"apart, ranges to {resolution['range_bytes']} bytes"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
-    parser.add_argument("--rounds", type=int, default=6, choices=range(2, 1001), metavar="N")
+    parser.add_argument("oakum", type=Path)
+    parser.add_argument("--rounds", type=int, default=8, choices=range(2, 1001), metavar="N")
     parser.add_argument("--only", action="append", choices=PROGRAMS)
     parser.add_argument("--file", action="store_true", help="with OAKUM_USAGE_FILE")
     arguments = parser.parse_args()
+    pair = Pair(arguments.library.resolve(), arguments.file)
     print("program      added CPU time  of it, the keeper's")
-    added = [
-        value
-        for name in arguments.only or PROGRAMS
-        for value in compare(arguments.library.resolve(), name, arguments.rounds, arguments.file)
-    ]
-    print(f"{'all':12} {describe(added)}; the target is under {TARGET_PERCENT}%")
+    rows = [compare_busy(pair, name, arguments.rounds) for name in arguments.only or PROGRAMS]
+    added = [statistics.mean(turn) for turn in zip(*rows, strict=True)]
+    print(f"{'mean':12} {describe(added)}; the target is under {TARGET_PERCENT}%")
+    compare_idle(pair, arguments.oakum)
     distance = statistics.mean(added) - TARGET_PERCENT
     if abs(distance) < 2 * standard_error(added):
         print("too noisy to tell: use more --rounds, or a quieter machine")

@@ -9,8 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/report"
@@ -20,8 +22,8 @@ import (
 var (
 	programs = flag.String("programs", "duktape nlohmann", "programs under the directory's plain/ and exact/")
 	built    = flag.String("built", "build/usage", "the directory")
-	seconds  = flag.String("seconds", "25", "how long each runs, or whatever else its argument means")
-	repeats  = flag.Int("repeats", 3, "how many sampled runs to compare with the exact one")
+	seconds  = flag.Int("seconds", 60, "how long each runs")
+	repeats  = flag.Int("repeats", 3, "how many sampled runs of each kind to compare with the exact one")
 )
 
 const (
@@ -75,45 +77,83 @@ func rank(profiles ...*usage.Profile) (rankings [][]ranked) {
 	return rankings
 }
 
-// runSideBySide returns the instrumented build's profile, and then those of the ordinary one under the allocator.
-func runSideBySide(b *testing.B, name string) (profiles []*usage.Profile) {
-	commands, files := make([]*exec.Cmd, 1+*repeats), make([]string, 1+*repeats)
-	for i := range commands {
-		files[i] = filepath.Join(b.TempDir(), "raw.usage")
-		kind, environment := "exact", append(os.Environ(), "OAKUM_USAGE_FILE="+files[i])
-		if i > 0 {
-			kind, environment = "plain", append(environment, "LD_PRELOAD="+nodetest.Built(b, "bin/liboakum.so"))
-		}
-		commands[i] = exec.CommandContext(b.Context(), nodetest.Built(b, filepath.Join(*built, kind, name)), *seconds)
-		commands[i].Env, commands[i].Stderr = environment, os.Stderr
-		nodetest.Must(b, commands[i].Start())
-	}
-	for i, command := range commands {
+func startService(b *testing.B, kind, name string, seconds int, environment ...string) *exec.Cmd {
+	command := exec.CommandContext(b.Context(), nodetest.Built(b, filepath.Join(*built, kind, name)), strconv.Itoa(seconds))
+	command.Env, command.Stderr = append(os.Environ(), environment...), os.Stderr
+	nodetest.Must(b, command.Start())
+	return command
+}
+
+// A pendingRun returns its profile, once the time is up.
+type pendingRun func() *usage.Profile
+
+func openProfile(b *testing.B, file string) *usage.Profile {
+	profile, err := usage.Open(file)
+	nodetest.Must(b, err)
+	return profile
+}
+
+func startWithFile(b *testing.B, kind, name string, environment ...string) pendingRun {
+	file := filepath.Join(b.TempDir(), "raw.usage")
+	command := startService(b, kind, name, *seconds, append(environment, "OAKUM_USAGE_FILE="+file)...)
+	return func() *usage.Profile {
 		nodetest.Must(b, command.Wait())
-		profile, err := usage.Open(files[i])
-		nodetest.Must(b, err)
-		profiles = append(profiles, profile)
+		return openProfile(b, file)
 	}
-	return profiles
+}
+
+// startInProduction gives the allocator no setting, and asks the running process.
+func startInProduction(b *testing.B, name, preload string) pendingRun {
+	file := filepath.Join(b.TempDir(), "saved.usage")
+	command := startService(b, "plain", name, 2**seconds, preload)
+	due := time.Now().Add(time.Duration(*seconds) * time.Second)
+	return func() *usage.Profile {
+		time.Sleep(time.Until(due))
+		succeed(b, oakum(b, "usage", strconv.Itoa(command.Process.Pid), "-o", file))
+		_, _ = command.Process.Kill(), command.Wait()
+		return openProfile(b, file)
+	}
+}
+
+func judgeAgreement(b *testing.B, title string, exact *usage.Profile, sampled []*usage.Profile) {
+	var counts []int
+	var widest time.Duration
+	for _, profile := range sampled {
+		rankings := rank(exact, profile)
+		counts = append(counts, compare(rankings[0][:min(len(rankings[0]), worstSites)], rankings[1]))
+		widest = max(widest, profile.Resolution.Time)
+	}
+	slices.Sort(counts)
+	fmt.Printf("%s: the runs agree on %v of the %d worst sites; the target for their median is %d. Looks were at most %v apart.\n",
+		title, counts, worstSites, agreedSites, widest.Round(100*time.Millisecond))
+	if counts[(len(counts)-1)/2] < agreedSites {
+		b.Errorf("%s: the target is missed", title)
+	}
 }
 
 func BenchmarkAgreement(b *testing.B) {
+	preload := "LD_PRELOAD=" + nodetest.Built(b, "bin/liboakum.so")
 	for name := range strings.FieldsSeq(*programs) {
 		b.Run(name, func(b *testing.B) {
-			profiles := runSideBySide(b, name)
-			var counts []int
-			for _, sampled := range profiles[1:] {
-				rankings := rank(profiles[0], sampled)
-				counts = append(counts, compare(name, rankings[0][:min(len(rankings[0]), worstSites)], rankings[1]))
+			var runs []pendingRun
+			for range *repeats {
+				runs = append(runs, startInProduction(b, name, preload))
 			}
-			if slices.Sort(counts); counts[(len(counts)-1)/2] < agreedSites {
-				b.Errorf("the sampled runs agree on %v of %d sites, and the target for their median is %d", counts, worstSites, agreedSites)
+			for range *repeats {
+				runs = append(runs, startWithFile(b, "plain", name, preload))
 			}
+			var profiles []*usage.Profile
+			for _, finish := range append(runs, startWithFile(b, "exact", name)) {
+				profiles = append(profiles, finish())
+			}
+			exact := profiles[len(runs)]
+			judgeAgreement(b, name+", running", exact, profiles[:*repeats])
+			judgeAgreement(b, name+", with a usage file", exact, profiles[*repeats:len(runs)])
 		})
 	}
 }
 
-func compare(name string, exact, sampled []ranked) (agreed int) {
+func compare(exact, sampled []ranked) (agreed int) {
 	const layout = "%10v %10v %5v %8v  %s\n"
 	fmt.Printf("\n"+layout, "EXACT", "SAMPLED", "RANK", "SAMPLES", "SITE")
 	for _, site := range exact {
@@ -127,6 +167,5 @@ func compare(name string, exact, sampled []ranked) (agreed int) {
 		}
 		fmt.Printf(layout, report.Size(site.wasted), report.Size(found.wasted), at+1, found.samples, site.label)
 	}
-	fmt.Printf("%s: %d of the exact mode's %d worst sites are among the sampled mode's %d\n", name, agreed, len(exact), worstSites)
 	return agreed
 }
