@@ -121,12 +121,18 @@ constexpr size_t kFollowedBytes = 64;
 constexpr size_t kLongestNumber = 32;
 constexpr size_t kNearStackBytes = 64 * kKiB;
 
-// Only a chunk with a whole page in it can have one that is protected.
+// The program may have protected a page that lies wholly in its chunk.
+bool is_protected(uintptr_t page, const Chunk& chunk) {
+  return page >= chunk.start && page + os::kSmallestPageBytes <= chunk.end() &&
+         !os::is_readable(page);
+}
+
+// Even if the chunk was lent before, since it may point to other buffers by now.
 void follow_into_chunk(uintptr_t address, const Chunk& chunk) {
   const uintptr_t end = min(address + kFollowedBytes, chunk.end());
-  if (chunk.bytes >= os::kSmallestPageBytes &&
-      (chunk.lent || !os::is_readable(address) || !os::is_readable(end - 1))) {
-    return;
+  for (uintptr_t page = round_down(address, os::kSmallestPageBytes); page < end;
+       page += os::kSmallestPageBytes) {
+    if (is_protected(page, chunk)) return;
   }
   for (; address + sizeof address <= end; address += sizeof address) {
     record_loan(*pointer_to<void*>(address));

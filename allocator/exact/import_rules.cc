@@ -27,7 +27,8 @@ constexpr Rule kRules[] = {
      "_ZSt24__throw* _ZNSt6thread20hardware_concurrencyEv"},
     {"s",
      "open open64 __open_2 __open64_2 creat creat64 opendir access unlink remove mkdir rmdir chdir "
-     "chmod chown truncate truncate64 getenv secure_getenv unsetenv system perror dlopen"},
+     "chmod chown truncate truncate64 getenv secure_getenv unsetenv system perror dlopen "
+     "memfd_create"},
     {"ss", "fopen fopen64 freopen freopen64 popen rename link symlink setenv strverscmp"},
     {"-s", "openat openat64 __openat_2 __openat64_2 unlinkat mkdirat fdopen dlsym setlocale"},
     {"sx", "stat stat64 lstat lstat64 realpath __realpath_chk readlink __readlink_chk"},
@@ -40,7 +41,11 @@ constexpr Rule kRules[] = {
     {"-x",
      "clock_gettime fstat fstat64 getrusage waitpid pthread_join epoll_wait bind connect "
      "frexp* modf*"},
+    {"-xx", "accept accept4 getsockname getpeername"},
+    {"--x", "fcntl fcntl64"},
     {"--xx", "clock_nanosleep"},
+    {"---x", "socketpair setsockopt epoll_ctl"},
+    {"---xx", "getsockopt"},
     {"x-sx", "strftime"},
     {"M",
      "pthread_mutex_* pthread_rwlock_* pthread_cond_init pthread_cond_destroy "

@@ -33,9 +33,8 @@ void enter_stage(Stage next) {
   stage_changed.ring();
 }
 
-bool await_beyond(Stage passed) {
-  return stage_changed.wait_until([passed] { return stage.load(kAcquire) > passed; },
-                                  kLongestFinish);
+bool await_beyond(Stage passed, Millis timeout = kLongestFinish) {
+  return stage_changed.wait_until([passed] { return stage.load(kAcquire) > passed; }, timeout);
 }
 
 void tick_until(Nanos deadline) {
@@ -102,7 +101,9 @@ void finish() {
   if (served_pid != os::process_id()) return;
   Stage running = Stage::kRunning;
   const bool first = stage.compare_exchange_strong(running, Stage::kFinishing, kAcquireRelease);
-  if (os::locks_entered != 0) {
+  // A signal handler has interrupted us at a lock. It may have been only waiting for it, and then
+  // the lock is another thread's, which gives it up long before this wait ends.
+  if (os::locks_entered != 0 && !await_beyond(Stage::kFinishing, kSecond)) {
     ledger::abandon_lock();
     code_map::lock.unlock();
   }

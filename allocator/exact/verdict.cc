@@ -64,7 +64,7 @@ abi::UsageChunk describe(const Chunk& chunk, Nanos ended, bool seen_in_part) {
   if (chunk.by_others.high != 0) record.flags |= abi::kChunkShared;
   record.first_access_ns = clamp(chunk.first_access, chunk.born, record.ended_ns);
   record.last_access_ns =
-      clamp(chunk.last_access + clock::kResolution, record.first_access_ns, record.ended_ns);
+      clamp(clock::latest_for(chunk.last_access), record.first_access_ns, record.ended_ns);
   record.touched_start = min(excess(seen.low, chunk.start), chunk.bytes);
   record.touched_end = min(excess(seen.high, chunk.start), chunk.bytes);
   record.reads = saturated(seen.reads);

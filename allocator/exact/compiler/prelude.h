@@ -25,7 +25,20 @@ void* __oakum_memcpy_chk(void*, const void*, __SIZE_TYPE__, __SIZE_TYPE__)
 void* __oakum_memmove_chk(void*, const void*, __SIZE_TYPE__, __SIZE_TYPE__)
     __OAKUM_CALLS("__memmove_chk");
 void* __oakum_memset_chk(void*, int, __SIZE_TYPE__, __SIZE_TYPE__) __OAKUM_CALLS("__memset_chk");
+void* __oakum_mempcpy_chk(void*, const void*, __SIZE_TYPE__, __SIZE_TYPE__)
+    __OAKUM_CALLS("__mempcpy_chk");
 char* __oakum_strcpy_chk(char*, const char*, __SIZE_TYPE__) __OAKUM_CALLS("__strcpy_chk");
+char* __oakum_stpcpy_chk(char*, const char*, __SIZE_TYPE__) __OAKUM_CALLS("__stpcpy_chk");
+char* __oakum_strcat_chk(char*, const char*, __SIZE_TYPE__) __OAKUM_CALLS("__strcat_chk");
+char* __oakum_strncpy_chk(char*, const char*, __SIZE_TYPE__, __SIZE_TYPE__)
+    __OAKUM_CALLS("__strncpy_chk");
+char* __oakum_stpncpy_chk(char*, const char*, __SIZE_TYPE__, __SIZE_TYPE__)
+    __OAKUM_CALLS("__stpncpy_chk");
+char* __oakum_strncat_chk(char*, const char*, __SIZE_TYPE__, __SIZE_TYPE__)
+    __OAKUM_CALLS("__strncat_chk");
+int __oakum_sprintf_chk(char*, int, __SIZE_TYPE__, const char*, ...) __OAKUM_CALLS("__sprintf_chk");
+int __oakum_snprintf_chk(char*, __SIZE_TYPE__, int, __SIZE_TYPE__, const char*, ...)
+    __OAKUM_CALLS("__snprintf_chk");
 #ifdef __cplusplus
 }
 #endif
@@ -36,7 +49,15 @@ char* __oakum_strcpy_chk(char*, const char*, __SIZE_TYPE__) __OAKUM_CALLS("__str
 #define __builtin___memcpy_chk(...) __oakum_memcpy_chk(__VA_ARGS__)
 #define __builtin___memmove_chk(...) __oakum_memmove_chk(__VA_ARGS__)
 #define __builtin___memset_chk(...) __oakum_memset_chk(__VA_ARGS__)
+#define __builtin___mempcpy_chk(...) __oakum_mempcpy_chk(__VA_ARGS__)
 #define __builtin___strcpy_chk(...) __oakum_strcpy_chk(__VA_ARGS__)
+#define __builtin___stpcpy_chk(...) __oakum_stpcpy_chk(__VA_ARGS__)
+#define __builtin___strcat_chk(...) __oakum_strcat_chk(__VA_ARGS__)
+#define __builtin___strncpy_chk(...) __oakum_strncpy_chk(__VA_ARGS__)
+#define __builtin___stpncpy_chk(...) __oakum_stpncpy_chk(__VA_ARGS__)
+#define __builtin___strncat_chk(...) __oakum_strncat_chk(__VA_ARGS__)
+#define __builtin___sprintf_chk(...) __oakum_sprintf_chk(__VA_ARGS__)
+#define __builtin___snprintf_chk(...) __oakum_snprintf_chk(__VA_ARGS__)
 #ifdef __cplusplus
 #define __builtin_memcmp(...) \
   (__builtin_is_constant_evaluated() ? __builtin_memcmp(__VA_ARGS__) : __oakum_memcmp(__VA_ARGS__))

@@ -53,9 +53,12 @@ void use(char* chunk, size_t bytes) {
   look(chunk, bytes);
 }
 
-// An allocation makes the runtime look at the clock.
+// An allocation makes the runtime look at the clock. The first look bounds the accesses before it.
 void pass(uint64_t seconds) {
-  now_ns += seconds * kSecond;
+  constexpr uint64_t kMoment = kSecond / 2000;
+  now_ns += kMoment;
+  free(keep(malloc(1)));
+  now_ns += seconds * kSecond - kMoment;
   free(keep(malloc(1)));
 }
 
@@ -196,8 +199,7 @@ SITE void growing_realloc() {
 SITE void twin_of_growing_realloc() {
   char* chunk = keep(malloc(kSteps * kStepBytes));
   for (size_t step = 1; step <= kSteps; ++step) use(chunk, step * kStepBytes);
-  now_ns += kSecond - kSecond / kSteps / 64 * kSteps;
-  pass(0);
+  pass(1);
   use(chunk, kSteps * kStepBytes);
   free(chunk);
 }
