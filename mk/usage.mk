@@ -11,7 +11,11 @@ usage-layout:
 lint-usage-layout:
 	$(PRINT_USAGE_LAYOUT) | diff -u $(USAGE_LAYOUT) - || { echo "run 'make usage-layout'" >&2; exit 1; }
 
-test-go: bin/liboakum-exact.so
+.PHONY: usage-test-compilers
+usage-test-compilers:
+	@$(NEED) clang-14
+
+test-go: bin/liboakum-exact.so usage-test-compilers
 
 # Two services on real libraries, each built as usual and with the flags of `oakum cflags`.
 USAGE_PROGRAMS := agent/test/usage/programs
