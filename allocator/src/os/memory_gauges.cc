@@ -24,6 +24,7 @@ void MemoryGauges::open() {
   status_ = File::open("/proc/thread-self/status", O_RDONLY);
   rollup_ = File::open("/proc/thread-self/smaps_rollup", O_RDONLY);
   page_map_ = File::open("/proc/thread-self/pagemap", O_RDONLY);
+  machine_ = File::open("/proc/meminfo", O_RDONLY);
 
   char buffer[4096] = {};
   for (View rest = read_file("/proc/self/cgroup", buffer); !rest.empty();) {
@@ -70,9 +71,10 @@ bool MemoryGauges::has_locked_or_pinned_pages() const {
          kib_field(status, "VmLck:") + kib_field(status, "VmPin:") != 0;
 }
 
-bool MemoryGauges::has_pinned_pages() const {
+bool MemoryGauges::has_pinned_or_hugetlb_pages() const {
   char buffer[4096] = {};
-  return kib_field(status_.read(buffer), "VmPin:") != 0;
+  const View status = status_.read(buffer);
+  return kib_field(status, "VmPin:") + kib_field(status, "HugetlbPages:") != 0;
 }
 
 bool MemoryGauges::proportional(ProcessMemory& memory) const {
@@ -105,6 +107,13 @@ CgroupMemory MemoryGauges::cgroup() const {
       bytes("total_dirty ", "file_dirty ") + bytes("total_writeback ", "file_writeback ");
   const uint64_t mapped = bytes("total_mapped_file ", "file_mapped ");
   return {limit, number_in(cgroup_usage_), cache, min(cache, max(mapped, unwritten))};
+}
+
+MachineMemory MemoryGauges::machine() const {
+  char buffer[256] = {};
+  const View info = machine_.read(buffer);
+  if (info.field("MemAvailable:").empty()) return {};
+  return {kib_field(info, "MemTotal:"), kib_field(info, "MemAvailable:")};
 }
 
 bool MemoryGauges::read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const {

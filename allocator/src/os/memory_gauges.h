@@ -18,6 +18,11 @@ struct CgroupMemory {
   uint64_t mapped_or_dirty_cache_bytes;
 };
 
+struct MachineMemory {
+  uint64_t total_bytes;  // 0 if the kernel will not say
+  uint64_t available_bytes;
+};
+
 // Its files are opened once, because they may be out of reach after setuid or chroot.
 class MemoryGauges {
  public:
@@ -30,6 +35,7 @@ class MemoryGauges {
 
   uint64_t cgroup_limit_bytes() const;
   CgroupMemory cgroup() const;
+  MachineMemory machine() const;
 
   // Fills one pagemap entry a page. False in a process that was not dumpable at open().
   bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const;
@@ -39,7 +45,7 @@ class MemoryGauges {
 
   // Also true if the kernel will not say.
   bool has_locked_or_pinned_pages() const;
-  bool has_pinned_pages() const;
+  bool has_pinned_or_hugetlb_pages() const;
 
  private:
   bool open_cgroup(View root, View group);
@@ -47,6 +53,7 @@ class MemoryGauges {
   File status_;
   File rollup_;
   File page_map_;
+  File machine_;
   File cgroup_limit_;
   File cgroup_usage_;
   File cgroup_stat_;

@@ -128,6 +128,15 @@ void watch_tracer(Millis patience) {
   if (errand->stage.load(kAcquire) == kGone) collect_tracer();
 }
 
+Result tallied(const Result& pause) {
+  const bool worked = pause.outcome == Outcome::kDone;
+  tally.done += worked ? 1 : 0;
+  tally.abandoned += !worked && pause.stood_still_ns != 0 ? 1 : 0;
+  tally.stood_still_ns += pause.stood_still_ns;
+  tally.longest_ns = max(tally.longest_ns, pause.stood_still_ns);
+  return pause;
+}
+
 }  // namespace
 
 Result run(Work work, void* context, int spared_thread, Millis patience) {
@@ -158,7 +167,7 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
   if (errand->is_working.get()) {
     errand->verdict = {Outcome::kCutShort, "the tracer was killed during its work"};
   }
-  return {errand->verdict.outcome, errand->verdict.reason, errand->hold.stood_still_ns()};
+  return tallied({errand->verdict.outcome, errand->verdict.reason, errand->hold.stood_still_ns()});
 }
 
 int first_held_thread() { return errand->hold.first_stopped_thread(); }

@@ -31,6 +31,15 @@ using Work = void (*)(void* context);
 // them, and runs `work`. For one thread only, which has all signals blocked.
 Result run(Work work, void* context, int spared_thread, Millis patience = 50);
 
+// Of all pauses. It belongs to the thread that makes them.
+struct Tally {
+  uint64_t done;
+  uint64_t abandoned;  // after a thread had been disturbed
+  uint64_t stood_still_ns;
+  uint64_t longest_ns;
+};
+inline constinit Tally tally{};
+
 // For the work: a thread that is held and has not ended, which is the main one if it can be.
 int first_held_thread();
 // For the work: visits each word in the held threads' registers that is not zero, those for vectors

@@ -69,14 +69,23 @@ Probe run_probe() {
   return status == 0 ? Probe::kPassed : Probe::kFailed;
 }
 
-// Filters from a container runtime or a service manager let a process have children. One that the
-// program chose for itself may not, and no probe could find that out and leave it alive.
+// A filter may kill at the probe's own fork, and nothing can find that out and leave the program
+// alive. But a parent with as many filters has forked under them. And one that cannot be seen is a
+// container's runtime, which installs one filter that must serve any program.
+bool filters_allow_processes(uint64_t count) {
+  const auto parent = static_cast<int>(call(SYS_getppid));
+  return count == (parent == 0 ? 1 : ThreadStatus(parent, parent).filter_count());
+}
+
 const char* obstacle_in_filters(uint64_t count) {
   if (notes.installed_filter.get() ||
       (probe_result != Probe::kNotRun && count != probed_filter_count)) {
     return "the program has installed a seccomp filter";
   }
   if (probe_result == Probe::kNotRun) {
+    if (count != 0 && !filters_allow_processes(count)) {
+      return "a seccomp filter might kill at a new process";
+    }
     probed_filter_count = count;
     probe_result = count == 0 ? Probe::kPassed : run_probe();
   }
@@ -102,16 +111,6 @@ bool may_start_process() {
   obstacle_in_filters(caller.filter_count());
   return !notes.installed_filter.get() && probe_result != Probe::kNotRun &&
          caller.filter_count() == probed_filter_count;
-}
-
-// A parent with as many filters has forked under them. One that cannot be seen is a container's
-// runtime, whose filter must serve any program.
-bool new_process_is_surely_allowed() {
-  const auto parent = static_cast<int>(call(SYS_getppid));
-  if (probe_result != Probe::kNotRun || parent == 0) return true;
-  const uint64_t count =
-      ThreadStatus(process_id(), static_cast<int>(call(SYS_gettid))).filter_count();
-  return count == 0 || count == ThreadStatus(parent, parent).filter_count();
 }
 
 void invite_tracer(int tracer) {

@@ -29,6 +29,13 @@ inline uint64_t room_under_limit(uint64_t limit_bytes, uint64_t usage_bytes) {
   return excess(limit_bytes, usage_bytes + max(limit_bytes / 20, 16 * kMiB));
 }
 
+// A scan that nobody asked for does not count on being given up in time. All that is in use must
+// fit twice, which also holds if every process under the same limit is scanned at once.
+inline bool has_room_for_unasked_scan(const HeapSize& heap, uint64_t usage_bytes,
+                                      uint64_t room_bytes) {
+  return marker_bytes(heap) + usage_bytes <= room_bytes;
+}
+
 // CPU time, as if everything were reachable.
 inline uint64_t estimated_scan_ns(const HeapSize& heap) {
   return 5'000'000 + max(heap.anonymous_bytes, heap.span_bytes);
@@ -58,6 +65,11 @@ inline bool is_proof_due(const ProofFacts& facts) {
   return facts.stale_bytes >= max(kLeastStaleBytes, 2 * facts.stale_bytes_at_last_proof) &&
          facts.anonymous_bytes <= kMostAnonymousBytes &&
          facts.rested >= facts.cost_ns * kRestPerCost / 1'000'000;
+}
+
+// A pause also takes about a microsecond for each entry of an epoll set, and for each mapping.
+inline bool is_brief_enough_unasked(uint64_t descriptors, uint64_t mappings) {
+  return descriptors <= 8192 && mappings <= 8192;
 }
 
 // However often they come, requests get a tenth of a core.

@@ -5,6 +5,7 @@
 #include "heap/heap_registry.h"
 #include "heap/metadata.h"
 #include "heap/shared_spans.h"
+#include "runtime/mapping_census.h"
 #include "runtime/service.h"
 #include "sites/site_table.h"
 
@@ -232,27 +233,16 @@ void Compactor::end_batch() {
   sweep_images(false);
 }
 
-// A ring for asynchronous I/O shows here even if the program set it up without libc.
 void Compactor::count_mappings() {
-  mapping_count_ = 0;
   const Millis began = os::monotonic_ms();
-  round_.maps->for_each_line([this](View line) {
-    ++mapping_count_;
-    if (line.ends_with("[io_uring]") || line.ends_with("/[aio] (deleted)")) {
-      service::memory_may_be_pinned.set(true);
-    }
-  });
+  mapping_count_ = take_mapping_census(*round_.maps);
   counted_at_ = round_.now;
   count_again_at_ = began + min(40 * (os::monotonic_ms() - began), kSecond);
 }
 
 void Compactor::note_pause(const os::pause::Result& pause) {
   const bool worked = pause.outcome == Outcome::kDone;
-  pauses_ += worked ? 1 : 0;
-  abandoned_pauses_ += !worked && pause.stood_still_ns != 0 ? 1 : 0;
-  paused_ns_ += pause.stood_still_ns;
   long_pauses_ += pause.stood_still_ns >= abi::kLongPauseNs ? 1 : 0;
-  longest_pause_ns_ = max(longest_pause_ns_, pause.stood_still_ns);
   failed_pauses_ = worked ? 0 : failed_pauses_ + 1;
   const Millis backoff = worked ? 0 : Millis{10} << min(failed_pauses_, kMostFailedPauses);
   next_pause_ = os::monotonic_ms() + max(pause.stood_still_ns * kRunsPerPause / 1'000'000, backoff);
@@ -288,11 +278,7 @@ void Compactor::describe(abi::Totals& totals) const {
   totals.compaction_mappings = tally.mappings;
   totals.merged_pages_total = tally.merged_pages_total;
   totals.split_pages_total = tally.split_pages_total;
-  totals.pauses_total = pauses_;
-  totals.pauses_abandoned_total = abandoned_pauses_;
   totals.long_pauses_total = long_pauses_;
-  totals.paused_ns_total = paused_ns_;
-  totals.longest_pause_ns = longest_pause_ns_;
   totals.compaction_state = round_.enabled ? state_ : CompactionState::kOff;
   if (round_.enabled && (service::memory_is_locked.get() || service::memory_may_be_pinned.get())) {
     totals.compaction_state = CompactionState::kMemoryPinned;

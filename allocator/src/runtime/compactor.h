@@ -76,11 +76,7 @@ class Compactor {
   Millis counted_at_ = 0;
   Millis count_again_at_ = 0;
 
-  uint64_t pauses_ = 0;
-  uint64_t abandoned_pauses_ = 0;
   uint64_t long_pauses_ = 0;
-  uint64_t paused_ns_ = 0;
-  uint64_t longest_pause_ns_ = 0;
 };
 
 }  // namespace oakum::runtime

@@ -3,6 +3,7 @@
 #include "heap/heap_registry.h"
 #include "heap/page_heap.h"
 #include "os/credentials.h"
+#include "os/pause.h"
 #include "os/thread.h"
 #include "policy/routing.h"
 #include "runtime/ager.h"
@@ -42,6 +43,7 @@ class Keeper {
     max_mappings_ = most != 0 ? most : 65530;
     mapping_budget_ = max_mappings_ / 2;
     disk::reset();
+    os::pause::tally = {};
 
     const Millis now = os::monotonic_ms();
     load_modules(now);
@@ -216,6 +218,10 @@ class Keeper {
     warden::describe(totals);
     reclaim::describe(totals);
     compactor_.describe(totals);
+    totals.pauses_total = os::pause::tally.done;
+    totals.pauses_abandoned_total = os::pause::tally.abandoned;
+    totals.paused_ns_total = os::pause::tally.stood_still_ns;
+    totals.longest_pause_ns = os::pause::tally.longest_ns;
     set_patience();
     totals.mode = tolerating() ? settings.mode : abi::Mode::kObserve;
     const os::SpillStatus spill = spill_status();

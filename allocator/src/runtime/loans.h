@@ -6,6 +6,7 @@
 // leaves it alone meanwhile, and then finds every touch where it expects to.
 #pragma once
 
+#include "heap/arena.h"
 #include "os/memory_gauges.h"
 
 namespace oakum::runtime::loans {
@@ -17,14 +18,20 @@ bool lend();
 // After a pause in which lend() or give_back() was cut short.
 void recover();
 
-bool any();
+size_t lent_bytes();
+inline bool any() { return lent_bytes() != 0; }
 
-// With the threads still, once the marker has gone. It works for about a millisecond. False if the
-// rest cannot be given back.
+// Once the marker has gone, while the program runs: does for some milliseconds all that give_back()
+// would have to wait for the disk for. False if the rest cannot be given back.
+bool prepare(const os::MemoryGauges& gauges);
+// Then, with the threads still: gives back what was prepared, for about a millisecond. False as
+// above.
 bool give_back(const os::MemoryGauges& gauges);
 
 // Makes what is lent private for good, as a fork would. Every lock is held.
 void keep_private();
+// The same for those of a lane's slices alone. The caller tells their spans.
+void keep_private(const heap::arena::Lane& lane, size_t first_slice, size_t end_slice);
 
 // Once the marker has gone and nothing is lent: lets ageing go on.
 void end();

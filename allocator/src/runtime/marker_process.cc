@@ -72,7 +72,7 @@ Ending mark_snapshot(MarkerOrders& orders, scan::VerdictWriter& verdict) {
   scan::HeapMap heap;
   if (!heap.build(mappings)) return Ending::kRootsHidden;
   heap.find_retired();
-  scan::Marker marker(heap, page_map, !orders.is_quick);
+  scan::Marker marker(heap, page_map, !orders.is_quick, scan::Pace(orders.is_gentle));
   if (orders.roots.is_incomplete() || !marker.start()) return Ending::kNoMemory;
   for (const uintptr_t word : orders.roots) marker.add_root(word);
   auto add_roots = [&](uintptr_t start, uintptr_t end) { marker.add_roots(start, end); };

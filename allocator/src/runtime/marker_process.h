@@ -15,6 +15,8 @@ struct MarkerOrders {
   size_t client_count;
   bool is_quick;
   bool lowers_priority;
+  // It keeps to a scan::Pace, and nothing is copied that the program has kept from forks.
+  bool is_gentle;
 
   os::File verdict;
   uint64_t secret;

@@ -1,7 +1,6 @@
 #include "runtime/pressure.h"
 
 #include "policy/pace.h"
-#include "policy/scanning.h"
 #include "runtime/ager.h"
 #include "runtime/images.h"
 #include "runtime/service.h"
@@ -11,6 +10,10 @@ namespace oakum::runtime {
 namespace {
 
 uint64_t cgroup_target(uint64_t limit_bytes) { return limit_bytes / 5 * 4; }
+
+uint64_t room_under(uint64_t limit_bytes, uint64_t usage_bytes) {
+  return limit_bytes != 0 ? policy::room_under_limit(limit_bytes, usage_bytes) : kNoLimit;
+}
 
 uint64_t footprint_of(const os::ProcessMemory& memory, uint64_t cache_bytes) {
   return memory.anonymous_bytes + memory.shared_bytes + memory.page_table_bytes + cache_bytes;
@@ -66,10 +69,20 @@ Pressure::Room Pressure::cgroup_use() const {
 
 uint64_t Pressure::room_for_scan(bool heeds_target, uint64_t marker_bytes) const {
   const auto [limit, usage] = cgroup_use();
-  const uint64_t under_limit = limit != 0 ? policy::room_under_limit(limit, usage) : kNoLimit;
-  if (!heeds_target || settings.memory_target_bytes == 0) return under_limit;
+  uint64_t left = room_under(limit, usage);
+  if (!heeds_target) return left;
+  const auto [total, available] = gauges_.machine();
+  left = min(left, room_under(total, excess(total, available)));
+  if (settings.memory_target_bytes == 0) return left;
   const Room own = room();
-  return min(under_limit, excess(own.target_bytes, own.usage_bytes + marker_bytes));
+  return min(left, excess(own.target_bytes, own.usage_bytes + marker_bytes));
+}
+
+bool Pressure::has_room_for_unasked_scan(const policy::HeapSize& heap) const {
+  const auto [limit, usage] = cgroup_use();
+  return policy::has_room_for_unasked_scan(heap, usage, room_under(limit, usage)) &&
+         policy::has_room_for_unasked_scan(heap, footprint_of(gauges_.resident(), cache_bytes()),
+                                           room_for_scan(true, 0));
 }
 
 Millis Pressure::measure(Millis now) {

@@ -2,6 +2,7 @@
 
 #include "abi/segment.h"
 #include "os/memory_gauges.h"
+#include "policy/scanning.h"
 
 namespace oakum::runtime {
 
@@ -22,9 +23,10 @@ class Pressure {
   // While a snapshot shares its pages, the process's share of them would be too little.
   void describe(Millis now, bool has_snapshot, abi::Totals& totals);
 
-  // What is left under the cgroup's limit and, if it counts, the memory target. The cgroup's own
-  // figure includes `marker_bytes`, and the footprint does not.
+  // What is left under the cgroup's limit and, with `heeds_target`, under the memory target and on
+  // the machine. The kernel's figures include `marker_bytes`, and the footprint does not.
   uint64_t room_for_scan(bool heeds_target, uint64_t marker_bytes) const;
+  bool has_room_for_unasked_scan(const policy::HeapSize& heap) const;
   bool has_cgroup_limit() const { return has_cgroup_limit_; }
 
   // As of the last measure().

@@ -3,7 +3,6 @@
 #include "os/memory.h"
 #include "runtime/cold_span.h"
 #include "runtime/disk.h"
-#include "runtime/fork.h"
 #include "runtime/ledger.h"
 #include "runtime/loans.h"
 #include "runtime/service.h"
@@ -97,11 +96,7 @@ bool is_private(const Range& range) {
 void privatize_range(const Range& range) {
   const arena::Lane& lane = *range.lane;
   if (lane.state.get() == arena::Lane::kInherited) return;
-  if (loans::any()) {
-    lock_allocator();
-    loans::keep_private();
-    unlock_allocator();
-  }
+  loans::keep_private(lane, range.first, range.end);
   Remapper remapper(lane, *catch_up(lane, os::monotonic_ms()));
   for (size_t index = range.first; index < range.end; ++index) {
     remapper.extend_private(index, kSliceBytes / os::page_bytes());

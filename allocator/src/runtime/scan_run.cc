@@ -10,6 +10,7 @@
 #include "runtime/fork.h"
 #include "runtime/huge_pages.h"
 #include "runtime/loans.h"
+#include "runtime/mapping_census.h"
 #include "runtime/proof.h"
 #include "runtime/service.h"
 #include "sites/site_table.h"
@@ -20,7 +21,10 @@ namespace {
 using abi::ScanState;
 using scan::Ending;
 
-constexpr Millis kLongestLoan = 10 * kSecond;  // after the marker has gone
+// Once the marker has gone: with nothing given back, and in all.
+constexpr Millis kLongestStuckLoan = 10 * kSecond;
+constexpr Millis kLongestLoan = 120 * kSecond;
+constexpr Millis kLongestLoanBackoff = 100;
 constexpr uint64_t kRunsPerLoanPause = 8;
 constexpr uint64_t kVerdictStepNs = 5'000'000;
 // A rough cost of the fault with which the program gets each page back from the snapshot.
@@ -75,11 +79,18 @@ policy::HeapSize ScanRun::heap_size() const {
   return size;
 }
 
-// Before Linux 6.5, a direct read that is in flight can land in the snapshot's copy of a page. And
-// the pointers in a request to io_uring cannot be seen.
+// Before Linux 6.5, a direct read that is in flight can land in the snapshot's copy of a page. The
+// pointers in a request to io_uring cannot be seen. And a write to a hugetlb page can end in SIGBUS
+// if there is no spare one to copy it to.
 ScanState ScanRun::obstacle() const {
-  if (service::memory_may_be_pinned.get() || gauges_.has_pinned_pages())
+  if (!service::memory_may_be_pinned.get()) take_mapping_census();
+  if (service::memory_may_be_pinned.get() || gauges_.has_pinned_or_hugetlb_pages()) {
     return ScanState::kMemoryPinned;
+  }
+  // Loans would count against a limit that was set after spilling began.
+  if (heap::arena::lanes_used.get() != 0 && os::mappings_are_rationed()) {
+    return ScanState::kNoSnapshot;
+  }
   if (!policy::has_room_for_scan(size_, pressure_.room_for_scan(!plan_.is_urgent, 0))) {
     return ScanState::kNoHeadroom;
   }
@@ -100,6 +111,7 @@ void ScanRun::start(const Plan& plan, Millis now) {
   __builtin_memcpy(orders_.clients, plan.clients, sizeof plan.clients);
   orders_.client_count = plan.client_count;
   orders_.is_quick = plan.is_quick;
+  orders_.is_gentle = plan.is_gentle;
   orders_.lowers_priority = !plan.is_urgent && !priority_is_fatal_;
   orders_.secret = mix_bits(os::clock_ns(CLOCK_MONOTONIC));
   orders_.saved = plan.saved;
@@ -159,11 +171,16 @@ Millis ScanRun::watch_marker(Millis now) {
 void ScanRun::note_exit(const Snapshot::Exit& exit, Millis now) {
   outcome_.marker_cpu_ns = exit.cpu_ns;
   outcome_.cost_ns += exit.cpu_ns;
-  marked_at_ = next_pause_ = now;
+  marked_at_ = gave_back_at_ = next_pause_ = now;
   failed_pauses_ = 0;
   phase_ = Phase::kGivingBack;
+  take_mapping_census();  // for a ring that is newer than the last
   if (outcome_.state != ScanState::kDone) return;
   outcome_.cost_ns += size_.anonymous_bytes / os::page_bytes() * kWriteFaultNs;
+  if (service::memory_may_be_pinned.get()) {
+    outcome_.state = ScanState::kMemoryPinned;
+    return;
+  }
   header_ = scan::VerdictReader::header_of(orders_.verdict);
   outcome_.state = exit.wait_status == 0 ? state_after(header_.ending) : ScanState::kMarkerFailed;
   if (header_.ending == Ending::kNotAllForked)
@@ -175,29 +192,38 @@ void ScanRun::note_exit(const Snapshot::Exit& exit, Millis now) {
   }
 }
 
+// False if the rest cannot be given back.
+bool ScanRun::give_back_some() {
+  const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  const size_t lent_bytes = loans::lent_bytes();
+  if (service::memory_may_be_pinned.get() || !loans::prepare(gauges_)) return false;
+  if (!loans::any()) return true;
+  struct Errand {
+    const os::MemoryGauges& gauges;
+    bool can_go_on;
+  } errand{gauges_, true};
+  const os::pause::Result pause = os::pause::run(
+      [](void* context) {
+        auto& errand = *static_cast<Errand*>(context);
+        errand.can_go_on = !service::memory_may_be_pinned.get() && loans::give_back(errand.gauges);
+      },
+      &errand, disk::thread_id());
+  loans::recover();
+  outcome_.cost_ns += os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns + pause.stood_still_ns;
+
+  const Millis now = os::monotonic_ms();
+  failed_pauses_ = loans::lent_bytes() < lent_bytes ? 0 : failed_pauses_ + 1;
+  if (failed_pauses_ == 0) gave_back_at_ = now;
+  // What the program writes meanwhile cannot leave RAM.
+  const uint64_t runs_per_pause = outcome_.state == ScanState::kNoHeadroom ? 1 : kRunsPerLoanPause;
+  next_pause_ = now + pause.stood_still_ns * runs_per_pause / 1'000'000 +
+                min(policy::scan_backoff(failed_pauses_, true), kLongestLoanBackoff);
+  return errand.can_go_on && pause.outcome != os::pause::Outcome::kForbidden &&
+         now - gave_back_at_ <= kLongestStuckLoan && now - marked_at_ <= kLongestLoan;
+}
+
 Millis ScanRun::give_back(Millis now) {
-  if (loans::any() && now >= next_pause_) {
-    struct Errand {
-      const os::MemoryGauges& gauges;
-      bool can_go_on;
-    } errand{gauges_, true};
-    const os::pause::Result pause = os::pause::run(
-        [](void* context) {
-          auto& errand = *static_cast<Errand*>(context);
-          errand.can_go_on =
-              !service::memory_may_be_pinned.get() && loans::give_back(errand.gauges);
-        },
-        &errand, disk::thread_id());
-    loans::recover();
-    outcome_.cost_ns += pause.stood_still_ns;
-    failed_pauses_ = pause.outcome == os::pause::Outcome::kDone ? 0 : failed_pauses_ + 1;
-    next_pause_ = os::monotonic_ms() + pause.stood_still_ns * kRunsPerLoanPause / 1'000'000 +
-                  min(policy::scan_backoff(failed_pauses_, true), kSecond);
-    if (!errand.can_go_on || pause.outcome == os::pause::Outcome::kForbidden ||
-        now - marked_at_ > kLongestLoan) {
-      keep_loans_private();
-    }
-  }
+  if (loans::any() && now >= next_pause_ && !give_back_some()) keep_loans_private();
   if (loans::any()) return max<Millis>(excess(next_pause_, now), 1);
   loans::end();
   reader_.start(orders_.verdict, header_.bytes, orders_.secret);

@@ -18,6 +18,7 @@ class ScanRun {
     size_t client_count;
     bool is_quick;
     bool is_urgent;
+    bool is_gentle;  // nobody waits for it; see MarkerOrders
     bool must_save;
     os::SpillFile saved;  // open if it must, and could
     uint64_t request_id;
@@ -37,6 +38,8 @@ class ScanRun {
   bool is_running() const { return phase_ != Phase::kOver; }
   // Returns how soon it wants the next step.
   Millis step(Millis now);
+  // A gentle marker rests no more.
+  void hurry() const { snapshot_.hurry_marker(); }
   // The marker's findings are thrown away. With `at_once`, the run is over when this returns.
   void give_up(abi::ScanState state, bool at_once);
 
@@ -51,6 +54,7 @@ class ScanRun {
   Millis watch_marker(Millis now);
   void note_exit(const Snapshot::Exit& exit, Millis now);
   Millis give_back(Millis now);
+  bool give_back_some();
   void read_verdict();
   void end();
 
@@ -71,6 +75,7 @@ class ScanRun {
   Millis last_ran_at_ = 0;
 
   Millis marked_at_ = 0;
+  Millis gave_back_at_ = 0;
   Millis next_pause_ = 0;
   uint32_t failed_pauses_ = 0;
 

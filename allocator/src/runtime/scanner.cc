@@ -1,8 +1,8 @@
 #include "runtime/scanner.h"
 
-#include "os/pause_permission.h"
 #include "os/report.h"
 #include "runtime/loans.h"
+#include "runtime/mapping_census.h"
 #include "runtime/proof.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -29,6 +29,19 @@ uint64_t all_stale_bytes() {
   return bytes;
 }
 
+// A program that has locked memory wants no faults in it, and no copy of it.
+ScanState obstacle_to_unasked_scan() {
+  char buffer[4096] = {};
+  const View status = os::read_file("/proc/self/status", buffer);
+  if (service::memory_is_locked.get() || status.field("VmLck:").take_number() != 0) {
+    return ScanState::kMemoryPinned;
+  }
+  const uint64_t descriptors = status.field("FDSize:").take_number();
+  return policy::is_brief_enough_unasked(descriptors, take_mapping_census())
+             ? ScanState::kDone
+             : ScanState::kPauseSlow;
+}
+
 }  // namespace
 
 void enlist_for_scans(const ScanClient& client) {
@@ -41,7 +54,7 @@ void enlist_for_scans(const ScanClient& client) {
 }
 
 Scanner::Scanner(const os::MemoryGauges& gauges, const Pressure& pressure)
-    : run_(gauges, pressure) {
+    : pressure_(pressure), run_(gauges, pressure) {
   scan_client_count = 0;
   enlist_for_scans(proof::client);
   proof::forget();
@@ -59,6 +72,7 @@ void Scanner::review(Millis now, bool tolerating, const abi::ScanRequest& reques
     // Whoever asks gets tries of its own, however long others have failed.
     failures_ = 0;
     retry_at_ = min(retry_at_, now + 5 * kSecond);
+    run_.hurry();
   }
   if (run_.is_running()) return;
 
@@ -74,21 +88,23 @@ void Scanner::review(Millis now, bool tolerating, const abi::ScanRequest& reques
   wants_proof_ = !is_off && settings.scan == ScanSetting::kAutomatic && proof_is_due(now);
 }
 
-// A program that has locked its memory wants no page faults.
 bool Scanner::proof_is_due(Millis now) {
   const Millis rested = now - max(proof_ended_at_, created_at_);
   const bool has_failed = state_ != ScanState::kDone && state_ != ScanState::kNotYet;
-  if (service::memory_is_locked.get() || (has_failed && rested < kRetryProofAfter)) return false;
+  if (has_failed && rested < kRetryProofAfter) return false;
   const policy::HeapSize size = run_.heap_size();
   if (!policy::is_proof_due({.stale_bytes = all_stale_bytes(),
                              .stale_bytes_at_last_proof = stale_bytes_at_proof_,
                              .anonymous_bytes = size.anonymous_bytes,
                              .rested = rested,
-                             .cost_ns = max(proof_cost_ns_, policy::estimated_scan_ns(size))})) {
+                             .cost_ns = max(attempt_cost_ns_, policy::estimated_scan_ns(size))})) {
     return false;
   }
-  if (os::pause::new_process_is_surely_allowed()) return true;
-  state_ = ScanState::kPauseForbidden;
+  const ScanState obstacle = pressure_.has_room_for_unasked_scan(size) ? obstacle_to_unasked_scan()
+                                                                       : ScanState::kNoHeadroom;
+  if (obstacle == ScanState::kDone) return true;
+  state_ = obstacle;
+  ++skipped_;
   proof_ended_at_ = now;
   return false;
 }
@@ -118,6 +134,7 @@ bool Scanner::start(Millis now) {
   }
   if (!is_thorough && !plan.is_urgent) return false;
   plan.is_quick = !is_thorough;
+  plan.is_gentle = plan.request_id == 0 && scan_client_count == 1;
   for (size_t index = 0; index < scan_client_count; ++index) {
     const ScanClient* client = scan_clients[index];
     const bool needs_all = client == &proof::client || client->changes_marks;
@@ -154,6 +171,7 @@ void Scanner::conclude(Millis now) {
   answered_request_ = max(answered_request_, plan.request_id);
   wants_proof_ = false;
   proof_ended_at_ = now;
+  attempt_cost_ns_ = outcome.cost_ns;
   ++(is_complete ? completed_ : skipped_);
   if (!is_complete) return;
   proof_cost_ns_ = outcome.cost_ns;

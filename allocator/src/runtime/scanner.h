@@ -27,6 +27,7 @@ class Scanner {
   bool start(Millis now);
   void conclude(Millis now);
 
+  const Pressure& pressure_;
   ScanRun run_;
   bool tolerating_ = false;
   bool wants_proof_ = false;
@@ -45,6 +46,7 @@ class Scanner {
   abi::ScanState state_ = abi::ScanState::kNotYet;
   Millis proof_ended_at_ = 0;
   uint64_t proof_cost_ns_ = 0;
+  uint64_t attempt_cost_ns_ = 0;  // even of one that failed
   uint64_t stale_bytes_at_proof_ = 0;
   uint64_t completed_ = 0;
   uint64_t skipped_ = 0;

@@ -85,9 +85,10 @@ void Snapshot::fork_marker(long flags) {
   if (service::memory_may_be_pinned.get()) return;
   state_ = ScanState::kRootsHidden;
   if (!kernel_.read(orders_->program, orders_->roots)) return;
-  state_ = ScanState::kNoSnapshot;
   size_t missing_bytes = 0;
-  if (loans::lend() && (!has_unforked_ || expose_unforked(missing_bytes))) {
+  if (has_unforked_ && !expose_unforked(missing_bytes)) return;
+  state_ = ScanState::kNoSnapshot;
+  if (loans::lend()) {
     orders_->mapped_bytes = scan::mapped_bytes() - missing_bytes;
     const long id =
         os::call(SYS_clone, flags | CLONE_PARENT_SETTID | CLONE_UNTRACED, 0, &marker_, 0, 0);
@@ -101,6 +102,10 @@ void Snapshot::fork_marker(long flags) {
 // notices.
 bool Snapshot::expose_unforked(size_t& missing_bytes) {
   if (!scan::read_mappings(mappings_)) return false;
+  for (const scan::Mapping& mapping : mappings_) {
+    // A device may be writing to it, and would be left with the snapshot's page.
+    if (orders_->is_gentle && is_kept_from_forks(mapping) && mapping.is_not_forked) return false;
+  }
   unforked_are_exposed_.set(true);
   has_unforked_ = false;
   for (const scan::Mapping& mapping : mappings_) {
@@ -135,6 +140,10 @@ bool Snapshot::allow_for_unforked() {
 
 void Snapshot::kill_marker() const {
   if (has_marker()) os::call(SYS_tgkill, marker_, marker_, SIGKILL);
+}
+
+void Snapshot::hurry_marker() const {
+  if (has_marker()) os::call(SYS_tgkill, marker_, marker_, scan::Pace::kHurry);
 }
 
 // As clock_getcpuclockid() names it.

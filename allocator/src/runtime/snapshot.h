@@ -22,6 +22,7 @@ class Snapshot {
 
   bool has_marker() const { return marker_ != 0; }
   void kill_marker() const;
+  void hurry_marker() const;
   uint64_t marker_cpu_ns() const;
 
   struct Exit {

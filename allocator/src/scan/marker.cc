@@ -45,6 +45,15 @@ void Marker::defer(Block& block, size_t slot) {
 }
 
 template <typename Visit>
+OAKUM_INLINE void Marker::read_range(uintptr_t start, uintptr_t end, bool continues, Visit visit) {
+  for (; start < end; start += Pace::kStrideBytes, continues = true) {
+    const size_t bytes = min(end - start, Pace::kStrideBytes);
+    for_each_candidate(start, start + bytes, finds_unaligned_, continues, visit);
+    pace_.note_read(bytes);
+  }
+}
+
+template <typename Visit>
 void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit) {
   const uintptr_t start = block.address_of_slot(slot);
   const uintptr_t end = start + block.slot_bytes;
@@ -53,14 +62,11 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
          slice += heap::kSliceBytes) {
       // Only the watched heap has the whole of each slice in a file.
       window_.open(slice, whole && block.pooled() != nullptr);
-      for_each_candidate(max(start, slice), min(end, slice + heap::kSliceBytes), finds_unaligned_,
-                         slice > start, visit);
+      read_range(max(start, slice), min(end, slice + heap::kSliceBytes), slice > start, visit);
     }
     return;
   }
-  auto read_run = [&](uintptr_t from, uintptr_t to) {
-    for_each_candidate(from, to, finds_unaligned_, false, visit);
-  };
+  auto read_run = [&](uintptr_t from, uintptr_t to) { read_range(from, to, false, visit); };
   if (block.slot_bytes < kSparseFromBytes ||
       !for_each_written(page_map_, start, end, RangeVisitor::of(read_run))) {
     read_run(start, end);
@@ -70,15 +76,13 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
 void Marker::add_root(uintptr_t word) { mark(heap_.object_of_record(word & kAddressMask)); }
 
 void Marker::add_roots(uintptr_t start, uintptr_t end) {
-  for_each_candidate(start, end, finds_unaligned_, false,
-                     [this](uintptr_t word) { add_root(word); });
+  read_range(start, end, false, [this](uintptr_t word) { add_root(word); });
 }
 
 void Marker::drain() {
   while (depth_ != 0) {
     const Piece piece = stack_[--depth_];
-    for_each_candidate(piece.start, piece.end, finds_unaligned_, false,
-                       [this](uintptr_t word) { mark(word); });
+    read_range(piece.start, piece.end, false, [this](uintptr_t word) { mark(word); });
   }
 }
 

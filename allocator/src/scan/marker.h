@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scan/pace.h"
 #include "scan/roots.h"
 #include "scan/window.h"
 
@@ -9,8 +10,8 @@ namespace oakum::scan {
 class Marker {
  public:
   // `finds_unaligned` adds pointers at any byte, as in packed records.
-  Marker(HeapMap& heap, const os::File& page_map, bool finds_unaligned)
-      : heap_(heap), page_map_(page_map), finds_unaligned_(finds_unaligned) {}
+  Marker(HeapMap& heap, const os::File& page_map, bool finds_unaligned, Pace pace)
+      : heap_(heap), page_map_(page_map), finds_unaligned_(finds_unaligned), pace_(pace) {}
   // False if memory is short.
   bool start();
 
@@ -35,6 +36,8 @@ class Marker {
   void mark(uintptr_t address);
   void defer(Block& block, size_t slot);
   template <typename Visit>
+  void read_range(uintptr_t start, uintptr_t end, bool continues, Visit visit);
+  template <typename Visit>
   void read_slot(const Block& block, size_t slot, bool whole, Visit visit);
   void drain();
   void read_pending(Block& block);
@@ -42,6 +45,7 @@ class Marker {
   HeapMap& heap_;
   const os::File& page_map_;
   const bool finds_unaligned_;
+  Pace pace_;
 
   // Small objects that are yet to be read. Those that do not fit wait in their blocks, as do large
   // ones and those on disk.

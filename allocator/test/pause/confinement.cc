@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "os/pause_permission.h"
 #include "pause/pausing.h"
 
 using namespace test;
@@ -48,22 +49,30 @@ void check_forbidden(const char* part_of_reason) {
   CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1 && errno == ECHILD);
 }
 
+// A parent that has the same filters shows that they allow a new process.
+template <typename Body>
+void in_child(Body body) {
+  CHECK(succeeds(start_child(body)));
+}
+
+void hide_parent() { answer_call(SYS_getppid, SECCOMP_RET_ERRNO | 0); }
+
 }  // namespace
 
 TEST(inherited_filter_that_kills_at_ptrace_prevents_a_pause) {
   answer_call(SYS_ptrace, SECCOMP_RET_KILL_PROCESS);
-  check_forbidden("forbids ptrace");
+  in_child([] { check_forbidden("forbids ptrace"); });
 }
 
 TEST(inherited_filter_that_traps_at_ptrace_runs_no_handler) {
   signal(SIGSYS, [](int) { _exit(0); });  // which would pass for a successful probe
   answer_call(SYS_ptrace, SECCOMP_RET_TRAP);
-  check_forbidden("forbids ptrace");
+  in_child([] { check_forbidden("forbids ptrace"); });
 }
 
 TEST(inherited_filter_that_denies_a_lesser_call_prevents_a_pause) {
   answer_call(SYS_getxattr, SECCOMP_RET_ERRNO | EPERM);
-  check_forbidden("forbids ptrace");
+  in_child([] { check_forbidden("forbids ptrace"); });
 }
 
 TEST(pause_works_for_an_ordinary_user_under_a_filter_like_a_container_runtimes) {
@@ -72,12 +81,32 @@ TEST(pause_works_for_an_ordinary_user_under_a_filter_like_a_container_runtimes) 
     answer_call(denied, SECCOMP_RET_ERRNO | EPERM);
   }
   answer_call(SYS_clone3, SECCOMP_RET_ERRNO | ENOSYS);
-  // An exec after the change of user would make the process dumpable again.
-  if (geteuid() == 0) CHECK(setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
-  Racers racers;
-  racers.start();
-  as_keeper([] { pause_many_times(300, [] {}); });
-  racers.stop();
+  in_child([] {
+    // An exec after the change of user would make the process dumpable again.
+    if (geteuid() == 0) CHECK(setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
+    Racers racers;
+    racers.start();
+    as_keeper([] { pause_many_times(300, [] {}); });
+    racers.stop();
+  });
+}
+
+TEST(filter_that_the_parent_lacks_is_not_even_probed) {
+  kill_at_new_process(Way::kUnseen);
+  check_forbidden("might kill");
+  as_keeper([] { CHECK(!pausing::may_start_process()); });
+}
+
+TEST(pause_works_in_a_containers_first_process_under_its_one_filter) {
+  if (field_of("/proc/self/status", "Seccomp_filters:") != 0) skip("there is a filter already");
+  hide_parent();
+  as_keeper([] { pause_for([] {}); });
+}
+
+TEST(second_filter_in_a_containers_first_process_is_not_even_probed) {
+  hide_parent();
+  kill_at_new_process(Way::kUnseen);
+  check_forbidden("might kill");
 }
 
 TEST(programs_own_filter_is_not_even_probed) {
@@ -134,9 +163,11 @@ TEST(programs_own_choice_of_tracer_is_not_replaced) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
       kAllow};
   install(rules, Way::kUnseen);
-  as_keeper([] {
-    const Result result = pause_when_safe([] {});
-    CHECK_THAT(result.outcome == Ending::kDone || strstr(result.reason, "not allowed") != nullptr,
-               "%s", result.reason);
+  in_child([] {
+    as_keeper([] {
+      const Result result = pause_when_safe([] {});
+      CHECK_THAT(result.outcome == Ending::kDone || strstr(result.reason, "not allowed") != nullptr,
+                 "%s", result.reason);
+    });
   });
 }

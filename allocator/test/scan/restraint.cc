@@ -1,15 +1,21 @@
 // When a scan is made unasked, and when none is made at all.
 #include <linux/filter.h>
+#include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "compaction/sparse_heap.h"
+#include "os/syscall.h"
 #include "scan/saved.h"
 #include "scan/spilled.h"
 #include "support/process.h"
+
+#define UNASKED "OAKUM_STALE_AFTER=100ms"
 
 using namespace test;
 using abi::ScanState;
@@ -29,19 +35,51 @@ void leak_much() {
   leak.grow(33 * kMiB);
 }
 
+void check_only_scanned_on_request(ScanState reason) {
+  leak_much();
+  abi::Totals now{};
+  CHECK(eventually([&] {
+    now = totals();
+    return now.scans_total + now.scans_skipped_total != 0;
+  }));
+  CHECK_THAT(now.scan_state == reason, "state %u", static_cast<unsigned>(now.scan_state));
+  scan();
+}
+
 template <size_t Count>
-void run_under_filter(sock_filter (&rules)[Count], const char* scenario) {
-  CHECK(succeeds(start_child([&] {
-    const sock_fprog program{Count, rules};
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
-    CHECK(execl("/proc/self/exe", "restraint", scenario, nullptr) == 0);
-  })));
+void install(sock_filter (&rules)[Count]) {
+  const sock_fprog program{Count, rules};
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+void become(const char* scenario) {
+  CHECK(execl("/proc/self/exe", "restraint", scenario, nullptr) == 0);
 }
 
 constexpr sock_filter kLoadNumber = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr));
 constexpr sock_filter kKill = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
 constexpr sock_filter kAllow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+void run_where_forks_kill(const char* scenario) {
+  sock_filter rules[] = {kLoadNumber,
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
+                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
+                         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
+                         kKill,
+                         kAllow};
+  CHECK(succeeds(start_child([&] {
+    install(rules);
+    become(scenario);
+  })));
+}
+
+char* map_pages(size_t count) {
+  void* start =
+      mmap(nullptr, count * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(start != MAP_FAILED);
+  return static_cast<char*>(start);
+}
 
 }  // namespace
 
@@ -62,6 +100,28 @@ TEST(there_is_no_scan_under_the_kill_switch) {
 TEST(there_is_no_scan_once_the_program_uses_direct_io) {
   close(open("/proc/self/exe", O_RDONLY | O_DIRECT));
   check_refused(ScanState::kMemoryPinned);
+}
+
+// As liburing does it.
+TEST(there_is_no_scan_beside_a_ring_that_was_set_up_without_libc) {
+  io_uring_params parameters{};
+  const long ring = oakum::os::call(SYS_io_uring_setup, 1, &parameters);
+  unsigned long context = 0;
+  if (ring >= 0) {
+    CHECK(mmap(nullptr, sizeof(io_uring_sqe), PROT_READ, MAP_SHARED, static_cast<int>(ring),
+               IORING_OFF_SQES) != MAP_FAILED);
+  } else if (oakum::os::call(SYS_io_setup, 1, &context) != 0) {
+    skip("this kernel has neither io_uring nor io_setup");
+  }
+  check_refused(ScanState::kMemoryPinned);
+}
+
+TEST_WITH(the_watched_heap_is_not_lent_under_a_limit_on_address_space, SCAN_SPILLED) {
+  Leak leak(4 * kKiB);
+  leak.grow_until_watched();
+  const rlimit limit{uint64_t{1} << 46, uint64_t{1} << 46};
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+  CHECK(try_scan().scan_state == ScanState::kNoSnapshot);
 }
 
 TEST_WITH(there_is_no_scan_without_headroom, "OAKUM_MEMORY_TARGET=72Mi") {
@@ -87,26 +147,76 @@ TEST_WITH(a_snapshot_that_would_pass_the_spill_limit_is_not_kept, "OAKUM_SPILL_L
   CHECK(Saved::open_file() < 0);
 }
 
-TEST_WITH(much_stale_memory_is_scanned_once_unasked, "OAKUM_STALE_AFTER=100ms") {
+TEST_WITH(much_stale_memory_is_scanned_once_unasked, UNASKED) {
   leak_much();
   CHECK(eventually([] { return totals().scans_total != 0; }));
   const abi::Totals later = next_totals();
   CHECK(later.scans_total == 1 && later.reachable_stale_bytes >= 32 * kMiB);
 }
 
-SCENARIO(leak_until_a_scan_is_refused) {
+TEST_WITH(an_unasked_scan_needs_room_for_a_copy_of_everything,
+          UNASKED " OAKUM_MEMORY_TARGET=64Mi") {
+  memset(opaque(aligned_alloc(4096, 32 * kMiB)), 1, 32 * kMiB);
+  check_only_scanned_on_request(ScanState::kNoHeadroom);
+}
+
+TEST_WITH(locked_memory_is_not_copied_unasked, UNASKED) {
+  static char secret[16];
+  CHECK(mlock(secret, sizeof secret) == 0);
+  check_only_scanned_on_request(ScanState::kMemoryPinned);
+}
+
+TEST_WITH(memory_that_is_kept_from_forks_is_not_copied_unasked, UNASKED) {
+  CHECK(madvise(map_pages(1), 4096, MADV_DONTFORK) == 0);
+  check_only_scanned_on_request(ScanState::kRootsHidden);
+}
+
+TEST_WITH(a_process_with_very_many_mappings_is_not_paused_unasked, UNASKED) {
+  constexpr size_t kPages = 9000;
+  char* start = map_pages(kPages);
+  for (size_t page = 0; page < kPages; page += 2) {
+    CHECK(mprotect(start + page * 4096, 4096, PROT_NONE) == 0);
+  }
+  check_only_scanned_on_request(ScanState::kPauseSlow);
+}
+
+// A busy machine only makes its share smaller.
+TEST_WITH(an_unasked_marker_takes_a_small_share_of_a_core, UNASKED) {
+  leak_much();
+  pid_t marker = 0;
+  uint64_t none_before_ms = now_ms();
+  CHECK(eventually([&] {
+    const uint64_t began_ms = now_ms();
+    if ((marker = find_marker()) == 0 && totals().scans_total == 0) none_before_ms = began_ms;
+    return marker != 0;
+  }));
+  CHECK(eventually([] { return find_marker() == 0; }));
+  const uint64_t lived_ms = now_ms() - none_before_ms;
+  abi::Totals now{};
+  CHECK(eventually([&] { return (now = totals()).scans_total != 0; }));
+  CHECK_THAT(lived_ms > 5 * now.scan_cpu_ns_total / 1'000'000, "%lu ns of CPU in %lu ms",
+             now.scan_cpu_ns_total, lived_ms);
+}
+
+SCENARIO(be_refused_every_pause) {
+  SparseHeap heap(64);
+  heap.thin_out();
+  CHECK(eventually(
+      [] { return totals().compaction_state == abi::CompactionState::kPauseForbidden; }));
+  check_refused(ScanState::kPauseForbidden);
+}
+
+SCENARIO(be_refused_an_unasked_scan) {
   leak_much();
   CHECK(eventually([] { return totals().scan_state == ScanState::kPauseForbidden; }));
 }
 
-TEST_WITH(a_sandbox_that_kills_at_any_new_process_gets_no_scan_unasked, "OAKUM_STALE_AFTER=100ms") {
-  sock_filter rules[] = {kLoadNumber,
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
-                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
-                         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
-                         kKill,
-                         kAllow};
-  run_under_filter(rules, "leak_until_a_scan_is_refused");
+TEST_WITH(a_sandbox_that_kills_at_any_new_process_survives_merges_and_requests, COMPACT_AT_ONCE) {
+  run_where_forks_kill("be_refused_every_pause");
+}
+
+TEST_WITH(a_sandbox_that_kills_at_any_new_process_gets_no_scan_unasked, UNASKED) {
+  run_where_forks_kill("be_refused_an_unasked_scan");
 }
 
 SCENARIO(scan_once) {
@@ -117,5 +227,6 @@ SCENARIO(scan_once) {
 TEST(a_filter_that_kills_at_a_change_of_priority_only_delays_the_scan) {
   sock_filter rules[] = {kLoadNumber, BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setpriority, 0, 1),
                          kKill, kAllow};
-  run_under_filter(rules, "scan_once");
+  install(rules);
+  CHECK(succeeds(start_child([] { become("scan_once"); })));
 }

@@ -71,11 +71,14 @@ TEST_WITH(a_pointer_in_a_spilled_page_keeps_its_object, SCAN_SPILLED) {
 TEST_WITH(a_pointer_in_a_compacted_page_keeps_its_object, COMPACT_AT_ONCE) {
   constexpr size_t kHolders = 16;
   static uintptr_t* holders[kHolders];
+  // First, since the heap's table keeps the addresses of what it frees.
+  uintptr_t objects[kHolders];
+  for (uintptr_t& object : objects) object = make_object();
   SparseHeap heap(64);
   heap.thin_out();
   for (size_t index = 0; index < kHolders; ++index) {
     holders[index] = static_cast<uintptr_t*>(heap.take(heap.size() / kHolders * index));
-    hiding::put(*holders[index], make_object());
+    hiding::put(*holders[index], objects[index]);
   }
   await_merge(heap);
   CHECK(std::count_if(holders, holders + kHolders,
@@ -83,6 +86,7 @@ TEST_WITH(a_pointer_in_a_compacted_page_keeps_its_object, COMPACT_AT_ONCE) {
   const uint64_t before = scan().unreachable_bytes;
   CHECK_THAT(before < kLeastHiddenBytes, "%lu bytes", before);
   for (uintptr_t* holder : holders) hiding::flip(*holder);
-  CHECK(scan().unreachable_bytes >= kHolders * kLeastHiddenBytes);
+  const uint64_t after = scan().unreachable_bytes;
+  CHECK_THAT(after >= kHolders * kLeastHiddenBytes, "%lu bytes", after);
   heap.check_all();
 }

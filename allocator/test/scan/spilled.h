@@ -7,7 +7,8 @@
 #include "support/leak.h"
 #include "support/scans.h"
 
-#define SCAN_SPILLED "OAKUM_STALE_AFTER=100ms OAKUM_SCAN=request"
+// With no specimens, so that each object of a routed site is in the watched heap.
+#define SCAN_SPILLED "OAKUM_STALE_AFTER=100ms OAKUM_SCAN=request OAKUM_USAGE=false"
 
 namespace test {
 

@@ -77,6 +77,15 @@ TEST(a_scan_needs_room_for_its_tables_and_a_share_of_what_may_be_copied) {
         !policy::has_room_for_scan(resident, 200 * kMiB));
 }
 
+TEST(workers_that_are_all_scanned_unasked_at_once_can_copy_everything) {
+  const policy::HeapSize worker{100 * kMiB, 0, 100 * kMiB, 0};
+  for (uint64_t workers = 1; workers <= 10; ++workers) {
+    const uint64_t usage = workers * worker.anonymous_bytes;
+    CHECK(policy::has_room_for_unasked_scan(worker, usage, policy::room_under_limit(kGiB, usage)) ==
+          (workers <= 4));
+  }
+}
+
 TEST(the_last_of_a_cgroups_limit_is_never_room) {
   CHECK(policy::room_under_limit(128 * kMiB, 112 * kMiB) == 0);
   CHECK(policy::room_under_limit(1000 * kMiB, 900 * kMiB) == 50 * kMiB);
