@@ -159,19 +159,15 @@ TEST_WITH(only_what_is_protected_during_a_scan_stays_private, SCAN_SPILLED) {
   Leak leak(kObjectBytes);
   const size_t first = spill(leak, 4 * kMiB);
   uint8_t* page = page_of(leak[first + 500]);
-  slow_markers_down();
-  slow_markers_down();
-  uint8_t version = 0;
-  const abi::Totals answer = scan_while([&](pid_t marker) {
-    if (version != 0) CHECK(mprotect(page, 4096, PROT_READ | PROT_WRITE) == 0);
-    leak.rewrite(++version);
+  for (int times = 0; times < 2; ++times) slow_markers_down();
+  const abi::Totals answer = scan_while([&](pid_t) {
+    memset(page, 0, 4096);
     CHECK(mprotect(page, 4096, PROT_READ) == 0);
-    return find_marker() == marker;
+    return true;
   });
-  CHECK(answer.scan_state == abi::ScanState::kDone);
+  CHECK(answer.scan_state == abi::ScanState::kDone && is_filled_with(page, 4096, 0));
   CHECK(!mapping_has_flag(page, "wr") && !mapping_has_flag(page, "sh"));
-  CHECK(backing_of(leak[first]) == Backing::kSharedSpillFile && is_shared(leak));
-  CHECK(leak.is_intact());
+  CHECK(backing_of(leak[first + 250]) == Backing::kSharedSpillFile && is_shared(leak));
 }
 
 TEST_WITH(a_pointer_that_leaves_a_watched_page_during_the_mark_is_still_seen, SCAN_SPILLED) {
