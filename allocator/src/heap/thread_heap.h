@@ -28,11 +28,12 @@ class ThreadHeap {
   static constexpr page_map::Tag kNoTag = ~page_map::Tag{0} << page_map::kClassBits;
 
   constexpr ThreadHeap() = default;
-  void set_id(uint32_t id) { tag_to_free_.set(tag_ = id << page_map::kClassBits); }
+  void set_id(uint32_t id) { tag_to_free_ = tag_ = id << page_map::kClassBits; }
   // The tag of the slices whose objects may be freed into the bins.
-  page_map::Tag tag() const { return tag_to_free_.get(); }
-  // For any thread: sends every later free down the slow path.
-  void divert_frees() { tag_to_free_.set(kNoTag); }
+  page_map::Tag tag() const { return tag_to_free_; }
+  // While the library loads: sends every later free down the slow path. The tag is no atomic, which
+  // would cost each free two instructions. Either value is safe for a free that races with this.
+  void divert_frees() { __atomic_store_n(&tag_to_free_, kNoTag, __ATOMIC_RELAXED); }
   Bin& bin(SizeClass size_class) { return bins_[size_class]; }
 
   // Null when out of memory. Sets `grew` if that took memory that was not in RAM.
@@ -94,7 +95,7 @@ class ThreadHeap {
   void push_returned(SmallSpan* span);
   SmallSpan* take_returned();
 
-  Published<page_map::Tag> tag_to_free_{kNoTag};
+  page_map::Tag tag_to_free_ = kNoTag;
   page_map::Tag tag_ = kNoTag;  // stays so in the locked heap
   Bin bins_[kClassCount] = {};
   HolderGate gate_;  // guards the lists of spans, and the spans in them
