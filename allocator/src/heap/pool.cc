@@ -23,8 +23,10 @@ bool ensure_bitmap(WatchedSpan* span) {
 }
 
 void drop_bitmap(WatchedSpan* span) {
-  if (span->freed != nullptr) metadata::release(span->freed, span->bitmap_bytes());
+  uint64_t* bitmap = span->freed;
   span->freed = nullptr;
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // a sweep may read it at any instruction
+  if (bitmap != nullptr) metadata::release(bitmap, span->bitmap_bytes());
 }
 
 uintptr_t shared_tail_of(const WatchedSpan* span) {
