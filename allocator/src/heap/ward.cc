@@ -11,7 +11,7 @@ namespace {
 
 List<Ward> all_wards;
 
-size_t record_bytes(size_t words) { return sizeof(Ward) + 3 * words * sizeof(uint64_t); }
+size_t record_bytes(size_t words) { return sizeof(Ward) + 4 * words * sizeof(uint64_t); }
 
 }  // namespace
 

@@ -1,5 +1,5 @@
 // A span's quarantined objects: those that the program has freed, and that stay allocated until a
-// mark finds no pointer to them. Their bytes are left as they were. See docs/quarantine.md.
+// mark finds no pointer to them. See docs/quarantine.md.
 #pragma once
 
 #include "base/bitmap.h"
@@ -8,7 +8,7 @@
 
 namespace oakum::heap {
 
-// Made at its span's first quarantined free, and dropped with the span. Three bitmaps follow it,
+// Made at its span's first quarantined free, and dropped with the span. Four bitmaps follow it,
 // each with a bit for a slot. All but the first, like the links of a batch, are the keeper's.
 struct Ward {
   Span* span;
@@ -26,6 +26,8 @@ struct Ward {
   uint64_t* sealed() { return reinterpret_cast<uint64_t*>(this + 1) + words; }
   // The mark found a pointer.
   uint64_t* held() { return sealed() + words; }
+  // So did the mark before it.
+  uint64_t* held_before() { return held() + words; }
 
   // False if it was there already. The keeper may destroy the span from here on.
   OAKUM_INLINE bool admit(size_t slot) {
@@ -43,6 +45,10 @@ struct Ward {
 };
 
 namespace ward {
+
+// glibc may unmap an object of this size when it is freed. So no program can count on its bytes,
+// and one may have left a guard page in it: the keeper never touches them.
+constexpr size_t kUntouchedFromBytes = 128 * kKiB;
 
 extern os::Lock lock;
 

@@ -8,14 +8,19 @@
 namespace oakum::heap {
 namespace {
 
-// Zeroed, or the pointers in them would hold other objects in quarantine. The chain is in address
-// order, which is the quickest to allocate from.
+// Or the pointers in them would turn up in new objects, and hold others in quarantine.
+void zero_slots(const Span& span, const SlotSet& slots) {
+  for_each_set_run(slots.words, max<size_t>(span.capacity, 1), [&](size_t first, size_t length) {
+    __builtin_memset(pointer_to(span.start + first * span.slot_bytes), 0, length * span.slot_bytes);
+  });
+}
+
+// In address order, which is the quickest to allocate from.
 void release_chain(SmallSpan* span, const SlotSet& slots, size_t count) {
   FreeSlot head{};
   FreeSlot* last = &head;
   for_each_set_run(slots.words, span->capacity, [&](size_t first, size_t length) {
     uintptr_t slot = span->start + first * span->slot_bytes;
-    __builtin_memset(pointer_to(slot), 0, length * span->slot_bytes);
     for (; length != 0; --length, slot += span->slot_bytes) {
       last = last->next = pointer_to<FreeSlot>(slot);
     }
@@ -25,7 +30,9 @@ void release_chain(SmallSpan* span, const SlotSet& slots, size_t count) {
 
 void release_small(SmallSpan* span, const SlotSet& slots, size_t count) {
   ThreadHeap::count_quarantined_without_heap(span->size_class, -static_cast<int64_t>(count));
-  if (span->kind == SpanKind::kSmall && span->load_remote().state() != SmallSpan::kShelved) {
+  const bool is_shelved = span->load_remote().state() == SmallSpan::kShelved;
+  if (!is_shelved) zero_slots(*span, slots);  // a write would split a merged page
+  if (span->kind == SpanKind::kSmall && !is_shelved) {
     if (count != span->capacity || !ThreadHeap::release_whole(span)) {
       release_chain(span, slots, count);
     }
@@ -45,6 +52,7 @@ void release_small(SmallSpan* span, const SlotSet& slots, size_t count) {
 }
 
 void release_sealed(Ward* ward) {
+  __builtin_memcpy(ward->held_before(), ward->held(), ward->words * sizeof(uint64_t));
   const size_t count = ward->count(ward->sealed());
   if (count == 0) return;
   // Out of the ward first: once in its span, a slot may be allocated and freed again at any moment.
@@ -59,6 +67,7 @@ void release_sealed(Ward* ward) {
     auto* watched = static_cast<WatchedSpan*>(span);
     watched->pool->release_quarantined(watched, slots);
   } else if (span->size_class == kLargeClass) {
+    if (span->slot_bytes < ward::kUntouchedFromBytes) zero_slots(*span, slots);
     large::release_quarantined(static_cast<LargeSpan*>(span), ward->gave_back_pages);
   } else {
     release_small(static_cast<SmallSpan*>(span), slots, count);

@@ -7,9 +7,11 @@
 namespace oakum::policy::quarantine {
 
 constexpr uint64_t kLeastBatchBytes = kMiB;
+// Even the smallest process takes most of a millisecond to mark.
+constexpr uint64_t kSmallHeapsBatchBytes = 4 * kMiB;
 constexpr uint64_t kLeastBoundBytes = 64 * kMiB;
-// glibc may unmap an object of this size when it is freed, so no program can count on its bytes.
-constexpr uint64_t kGiveBackFromBytes = 128 * kKiB;
+// How long a full quarantine slows the program down, in the hope of a mark, before it is emptied.
+constexpr Millis kPatience = 2 * kSecond;
 constexpr uint64_t kMostSweptBytes = 256 * kMiB;
 constexpr uint64_t kMostSweptAtNeedBytes = 2 * kGiB;  // when no snapshot can be had
 constexpr uint64_t kMostSweptFromDiskBytes = kMiB;
@@ -27,12 +29,14 @@ struct Facts {
   uint64_t mark_ns;
   uint64_t interval_ns;
   uint64_t batch_bytes;
+  uint64_t dangling_bytes = 0;  // the charge of what the last good mark held, which each one reads
 };
 
 // A sweep stops the program for as long as it takes to read its memory. A snapshot stops it for
 // much less, but costs several times as much in all.
 constexpr bool fits_a_sweep(const Facts& facts, uint64_t most_bytes) {
-  return facts.heap_bytes <= most_bytes && facts.absent_bytes <= kMostSweptFromDiskBytes;
+  return facts.heap_bytes + facts.dangling_bytes <= most_bytes &&
+         facts.absent_bytes <= kMostSweptFromDiskBytes;
 }
 
 // The charge at which the next mark is due. A mark costs the same however much it releases, so this
@@ -41,20 +45,30 @@ constexpr uint64_t batch_bytes(const Facts& facts) {
   const double scale = 50.0 * static_cast<double>(facts.mark_ns) /
                        static_cast<double>(max<uint64_t>(facts.interval_ns, 1));
   const double wanted = min(scale * static_cast<double>(facts.batch_bytes), 1e18);
-  const uint64_t most = min(facts.heap_bytes / 4, facts.room_bytes / 4);
-  const uint64_t least = max(facts.heap_bytes / 32, kLeastBatchBytes);
+  const uint64_t most = min(max(facts.heap_bytes / 4, kSmallHeapsBatchBytes), facts.room_bytes / 4);
+  const uint64_t least = max((facts.heap_bytes + facts.dangling_bytes) / 32, kLeastBatchBytes);
   return max(min(static_cast<uint64_t>(wanted), most), least);
 }
 
 // Past this charge, a thread that frees is slowed down until the mark begins.
 constexpr uint64_t throttle_bytes(uint64_t batch_bytes) { return 2 * batch_bytes; }
 
-// Whether the quarantine has to be emptied unchecked. What a mark has shown to be pointed at is
-// worth more than what no mark could look at, but neither is worth the process's life.
-constexpr bool overflows(uint64_t charge, bool was_marked, uint64_t heap_bytes,
-                         uint64_t room_bytes) {
+// The longest that a thread then waits, which slows its frees to about 6 MB a second.
+constexpr Millis throttle_wait(uint64_t charge) { return min(charge / (6 * kKiB), kSecond); }
+
+// Of the `charge`, a mark has shown `dangling` to be pointed at. That is worth more than what no
+// mark could look at, but neither is worth the process's life.
+constexpr bool is_full(uint64_t charge, uint64_t dangling, uint64_t heap_bytes,
+                       uint64_t room_bytes) {
   if (room_bytes == 0) return charge > max(4 * kLeastBatchBytes, heap_bytes / 8);
-  return charge > max(kLeastBoundBytes, heap_bytes) * (was_marked ? 16 : 1);
+  const uint64_t bound = max(kLeastBoundBytes, heap_bytes);
+  return excess(charge, dangling) > bound || dangling > 16 * bound;
+}
+
+// Cutting links touches what is held, so it is done only while that grows. `settled_bytes` is the
+// least that was held since a cut last found no link.
+constexpr bool should_cut_links(uint64_t dangling_bytes, uint64_t settled_bytes) {
+  return dangling_bytes > settled_bytes + max(settled_bytes / 8, 128 * kKiB);
 }
 
 // A program that frees little still gets its memory back, and its dangling pointers reported.

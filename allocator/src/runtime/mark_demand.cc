@@ -20,7 +20,8 @@ void MarkDemand::ask() {
 
 void MarkDemand::wait_for_turn(Millis timeout) {
   const uint32_t seen = begun_.load(kAcquire);
-  bell_.wait_until([&] { return begun_.load(kAcquire) != seen || !is_asked(); }, timeout);
+  bell_.wait_until([&] { return !is_full() && (begun_.load(kAcquire) != seen || !is_asked()); },
+                   timeout);
 }
 
 void MarkDemand::ask_and_wait(Millis timeout) {
@@ -82,6 +83,7 @@ void MarkDemand::forget_in_child() {
   fresh_bytes.store(0, kRelaxed);
   has_one_thread.set(true);
   is_marking_snapshot.set(false);
+  is_full_.set(false);
   is_asked_.store(false, kRelaxed);
   parking_.store(kNobody, kRelaxed);
 }

@@ -17,7 +17,8 @@ class MarkDemand {
 
   // For the program's threads.
   void ask();
-  // Until the keeper next takes the fresh charge.
+  bool is_full() const { return is_full_.get(); }
+  // Until the keeper has taken the fresh charge, and the quarantine is not full.
   void wait_for_turn(Millis timeout);
   // Until a mark that begins after this call has released what it can.
   void ask_and_wait(Millis timeout);
@@ -31,6 +32,7 @@ class MarkDemand {
   // Takes the fresh charge.
   uint64_t begin_mark();
   void end_mark();
+  void set_full(bool is_full) { is_full_.set(is_full); }
   // False if no thread is parked. One that is stays until unpark().
   bool claim_parked();
   void unpark();
@@ -47,6 +49,7 @@ class MarkDemand {
   std::atomic<Parking> parking_{kNobody};
   std::atomic<uint32_t> begun_{0};
   std::atomic<uint32_t> ended_{0};
+  Published<bool> is_full_;
   os::Bell bell_;
 };
 

@@ -13,8 +13,6 @@ namespace oakum::runtime::quarantine {
 namespace {
 
 constexpr int64_t kCreditBytes = 64 * kKiB;
-// For each kCreditBytes, so a thread that outruns the marks slows to about 6 MB a second.
-constexpr Millis kThrottleWait = 10;
 
 // The keeper has no standard error, so one of the program's threads gives the warning.
 std::atomic<const char*> overflow_cause;
@@ -40,16 +38,19 @@ void demand_mark(uint64_t bytes) {
   warn_of_overflow();
   const uint64_t fresh = mark_demand.fresh_bytes.fetch_add(bytes, kRelaxed) + bytes;
   const uint64_t batch = mark_demand.batch_bytes.get();
-  if (fresh < batch || os::locks_entered != 0) return;
+  if ((fresh < batch && !mark_demand.is_full()) || os::locks_entered != 0) return;
   if (!has_keeper()) {
+    // Only a child of vfork finds this on, and it shares the quarantine of a parent that has one.
+    if (service::switches.get()->sampling.get()) return;
     mark_demand.batch_bytes.set(fresh + service::kStartAfterGrowthBytes);
     if (fresh < policy::quarantine::kLeastBoundBytes) return;
     is_admitting.set(false);
     return note_overflow("no thread could be started to mark it");
   }
-  if (mark_demand.may_park()) return mark_demand.park();
-  mark_demand.ask();
-  if (fresh >= policy::quarantine::throttle_bytes(batch)) mark_demand.wait_for_turn(kThrottleWait);
+  mark_demand.may_park() ? mark_demand.park() : mark_demand.ask();
+  if (fresh >= policy::quarantine::throttle_bytes(batch) || mark_demand.is_full()) {
+    mark_demand.wait_for_turn(policy::quarantine::throttle_wait(bytes));
+  }
 }
 
 // Each of these three returns the object's charge, or 0 if another thread has just freed it too.
@@ -63,7 +64,7 @@ uint64_t admit_watched(heap::WatchedSpan* span, size_t slot, uintptr_t object) {
 uint64_t admit_large(heap::LargeSpan* span, heap::Ward* ward) {
   const size_t bytes = span->slot_bytes;
   const bool gave_back =
-      bytes >= policy::quarantine::kGiveBackFromBytes && heap::large::give_back_pages(span);
+      bytes >= heap::ward::kUntouchedFromBytes && heap::large::give_back_pages(span);
   ward->gave_back_pages = gave_back;
   if (span->sampled) dangling::take_over_sample(ward, span->start);
   if (!ward->admit(0)) return 0;

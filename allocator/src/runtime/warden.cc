@@ -1,5 +1,7 @@
 #include "runtime/warden.h"
 
+#include <utility>
+
 #include "heap/page_heap.h"
 #include "heap/ward_batch.h"
 #include "os/pause_notes.h"
@@ -10,6 +12,7 @@
 #include "runtime/quarantine.h"
 #include "runtime/scan_client.h"
 #include "runtime/sweeper.h"
+#include "scan/links.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime::warden {
@@ -24,6 +27,9 @@ struct Finding {
   const heap::Ward* ward;
   heap::SlotSet held;  // only as many words as the ward has are sent
 };
+
+// It outlives a keeper, so that the next one uses its mapping again.
+scan::LinkCutter link_cutter;
 
 uint64_t charge_of(const heap::WardTotals& totals) {
   return pace::charge_for(totals.bytes, totals.given_back_bytes);
@@ -41,9 +47,7 @@ class Warden {
   void before_scans(bool may_pause) {
     if (stage_ == Stage::kMarking) {
       const uint64_t charge = charge_of(sealed_) + mark_demand.fresh_bytes.load(kRelaxed);
-      if (pace::overflows(charge, false, facts_.heap_bytes, room_bytes())) {
-        conclude("the marker is too slow", true);
-      }
+      if (must_empty(charge)) end_mark("the marker is too slow");
       return;
     }
     if (!mark_demand.is_asked() && !is_overdue_) return;
@@ -148,6 +152,7 @@ class Warden {
   void begin() {
     began_ns_ = now_ns();
     is_overdue_ = false;
+    quarantine::is_admitting.set(true);
     // The thread first, so that it cannot start another after they have been counted.
     is_parked_ = mark_demand.claim_parked();
     char buffer[4096];
@@ -175,23 +180,49 @@ class Warden {
     facts_.heap_bytes = excess(held_bytes, charge_of(sealed_) + heap::page_heap::idle_bytes());
   }
 
-  // `failure` is null if the mark was made.
-  void conclude(const char* failure, bool must_empty = false) {
-    unpark();
-    facts_.mark_ns = now_ns() - began_ns_;
+  // Most failures pass, so a quarantine that has just filled up holds the program back for a while.
+  bool must_empty(uint64_t charge) {
     facts_.room_bytes = room_bytes();
-    const heap::WardTotals kept = failure == nullptr ? batch_.held() : sealed_;
-    if (must_empty || pace::overflows(charge_of(kept), failure == nullptr, facts_.heap_bytes,
-                                      facts_.room_bytes)) {
-      empty_unchecked(failure != nullptr ? failure : "dangling pointers hold too much of it");
-    } else if (failure == nullptr) {
-      has_overflowed_ &= sealed_.bytes == 0;  // for which no mark was needed
-      dangling_bytes_ = kept.bytes;
-      dangling::attribute(batch_.first());
-      batch_.release();
-    }
+    const bool is_full =
+        pace::is_full(charge, facts_.dangling_bytes, facts_.heap_bytes, facts_.room_bytes);
+    if (!mark_demand.is_full()) full_since_ = os::monotonic_ms();
+    const bool waits = is_full && facts_.room_bytes != 0 && !has_overflowed_ &&
+                       os::monotonic_ms() - full_since_ < pace::kPatience;
+    mark_demand.set_full(waits);
+    return is_full && !waits;
+  }
+
+  // `failure` is null if the mark was made.
+  void conclude(const char* failure) {
+    unpark();
+    if (failure != nullptr) return end_mark(must_empty(charge_of(sealed_)) ? failure : nullptr);
+    const heap::WardTotals held = batch_.held();
+    dangling_bytes_ = held.bytes;
+    facts_.dangling_bytes = charge_of(held);
+    if (must_empty(facts_.dangling_bytes)) return end_mark("dangling pointers hold too much of it");
+    has_overflowed_ &= sealed_.bytes == 0;  // for which no mark was needed
+    cut_links();
+    dangling::attribute(batch_.first());
+    batch_.release();
+    end_mark(nullptr);
+  }
+
+  void cut_links() {
+    settled_bytes_ = min(settled_bytes_, facts_.dangling_bytes);
+    const bool was_over = std::exchange(
+        is_over_settled_, pace::should_cut_links(facts_.dangling_bytes, settled_bytes_));
+    // What has only just come to be held cannot be cut yet, so that says nothing of its links.
+    if (!is_over_settled_ || link_cutter.cut(batch_.first()) || !was_over) return;
+    settled_bytes_ = facts_.dangling_bytes;
+    is_over_settled_ = false;
+  }
+
+  // With a `cause`, the quarantine is emptied unchecked.
+  void end_mark(const char* cause) {
+    if (cause != nullptr) empty_unchecked(cause);
     stage_ = Stage::kIdle;
     ended_ns_ = now_ns();
+    facts_.mark_ns = ended_ns_ - began_ns_;
     mark_demand.batch_bytes.set(pace::batch_bytes(facts_));
     mark_demand.is_marking_snapshot.set(false);
     mark_demand.end_mark();
@@ -200,7 +231,7 @@ class Warden {
   void empty_unchecked(const char* cause) {
     quarantine::note_overflow(cause);
     has_overflowed_ = true;
-    dangling_bytes_ = 0;
+    dangling_bytes_ = facts_.dangling_bytes = 0;
     mark_demand.fresh_bytes.store(0, kRelaxed);
     quarantine::counters.unchecked_bytes.fetch_add(batch_.seal().bytes, kRelaxed);
     dangling::attribute(batch_.first());
@@ -218,9 +249,12 @@ class Warden {
   uint64_t ended_ns_ = now_ns();
   uint64_t sweep_again_at_ns_ = 0;
   uint64_t dangling_bytes_ = 0;
+  uint64_t settled_bytes_ = 0;
+  Millis full_since_ = 0;
   Stage stage_ = Stage::kIdle;
   bool is_parked_ = false;
   bool is_overdue_ = false;
+  bool is_over_settled_ = false;
   bool has_overflowed_ = false;
 };
 

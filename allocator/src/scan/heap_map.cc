@@ -57,6 +57,8 @@ void HeapMap::add_block(const heap::Span& span) {
   Block block{};
   block.start = span.start;
   block.slot_bytes = min(span.slot_bytes, span.bytes());
+  // A dangling pointer may lead past the end of an object that had been shrunk.
+  if (is_large && heap::ward::holds(&span, span.start)) block.slot_bytes = span.bytes();
   block.inverse = heap::ward::kInverses.of_class[span.size_class];
   block.span = &span;
   block.slots = is_large ? 1 : span.capacity;

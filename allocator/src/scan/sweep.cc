@@ -5,6 +5,7 @@
 #include "heap/small_span.h"
 #include "os/memory.h"
 #include "os/memory_gauges.h"
+#include "scan/near_words.h"
 #include "scan/slices.h"
 #include "scan/words.h"
 
@@ -13,7 +14,6 @@ namespace {
 
 constexpr uint16_t kEmptyCover = 0;
 constexpr uint16_t kFullCover = 1;
-constexpr uint16_t kLeafMask = kAddressMask >> 32;
 
 // Slots from here on were never handed out.
 size_t slots_in_use(const heap::Span& span) {
@@ -42,7 +42,7 @@ bool Sweep::prepare(heap::Ward* batch, const Means& means) {
   unscanned_ = nullptr;
   window_start_ = fetched_start_ = fetched_end_ = 0;
   has_failed_ = false;
-  lowest_leaf_ = kLeafMask;
+  lowest_leaf_ = NearWords::kLeafMask;
   highest_leaf_ = 0;
   covers_.clear();
   covers_.push_back({});
@@ -107,13 +107,10 @@ OAKUM_NOINLINE void Sweep::add_root(uintptr_t word) {
   unscanned_ = ward;
 }
 
-// Nearly all of a sweep's time is spent here. A cache line with no word near the batch is passed
-// over whole. In the others, no branch depends on whether a word is a pointer, which no processor
-// could predict.
+// Nearly all of a sweep's time is spent here. It lists the words that lie near the batch, and then
+// tests only those, so that no branch depends on whether a word is a pointer.
 void Sweep::read_words(uintptr_t start, uintptr_t end) {
   using Word __attribute__((may_alias)) = const uint64_t;
-  using Parts __attribute__((vector_size(16), may_alias)) = uint16_t;
-  using Halves __attribute__((vector_size(16))) = uint64_t;
   const uint16_t* numbers = cover_of_slice_.begin();
   const Cover* covers = covers_.begin();
   const auto test = [&](uint64_t word) {
@@ -121,16 +118,15 @@ void Sweep::read_words(uintptr_t start, uintptr_t end) {
     const uint64_t bits = covers[numbers[low >> 16]].words[(low & 0xffff) >> 10];
     if (OAKUM_UNLIKELY(bits >> (low >> 4) % 64 & 1)) add_root(word);
   };
-  const uint16_t lowest = lowest_leaf_;
-  const uint16_t extent = highest_leaf_ - lowest_leaf_;
-  const auto near = [&](Parts parts) { return (parts & kLeafMask) - lowest <= extent; };
-  for (; end - start >= 64; start += 64) {
-    __builtin_prefetch(pointer_to(start + 1024));
-    const auto* line = reinterpret_cast<const Parts*>(start);
-    const auto any = Halves(near(line[0]) | near(line[1]) | near(line[2]) | near(line[3]));
-    if (((any[0] | any[1]) >> 32 & 0xffff) == 0) continue;
-#pragma GCC unroll 8
-    for (size_t index = 0; index < 8; ++index) test(reinterpret_cast<Word*>(start)[index]);
+  const NearWords near(lowest_leaf_, highest_leaf_);
+  while (end - start >= NearWords::kLineBytes) {
+    const size_t lines = min((end - start) / NearWords::kLineBytes, NearWords::kMostLines);
+    NearWords::List list;
+    const size_t count = near.list(start, lines, list);
+    for (size_t index = 0; index < count; ++index) {
+      test(reinterpret_cast<Word*>(start)[list[index]]);
+    }
+    start += lines * NearWords::kLineBytes;
   }
   for (; start != end; start += 16) {
     __builtin_prefetch(pointer_to(start + 1024));
