@@ -7,8 +7,9 @@
 namespace oakum::policy::quarantine {
 
 constexpr uint64_t kLeastBatchBytes = kMiB;
-// Even the smallest process takes most of a millisecond to mark.
-constexpr uint64_t kSmallHeapsBatchBytes = 4 * kMiB;
+// What any heap may wait for. The smallest takes half a millisecond to sweep, and a snapshot more.
+constexpr uint64_t kSweptBatchBytes = 4 * kMiB;
+constexpr uint64_t kSnapshotBatchBytes = 16 * kMiB;
 constexpr uint64_t kLeastBoundBytes = 64 * kMiB;
 // How long a full quarantine slows the program down, in the hope of a mark, before it is emptied.
 constexpr Millis kPatience = 2 * kSecond;
@@ -30,6 +31,9 @@ struct Facts {
   uint64_t interval_ns;
   uint64_t batch_bytes;
   uint64_t dangling_bytes = 0;  // the charge of what the last good mark held, which each one reads
+  bool took_snapshot = false;
+
+  constexpr uint64_t all_bytes() const { return heap_bytes + absent_bytes; }
 };
 
 // A sweep stops the program for as long as it takes to read its memory. A snapshot stops it for
@@ -45,7 +49,9 @@ constexpr uint64_t batch_bytes(const Facts& facts) {
   const double scale = 50.0 * static_cast<double>(facts.mark_ns) /
                        static_cast<double>(max<uint64_t>(facts.interval_ns, 1));
   const double wanted = min(scale * static_cast<double>(facts.batch_bytes), 1e18);
-  const uint64_t most = min(max(facts.heap_bytes / 4, kSmallHeapsBatchBytes), facts.room_bytes / 4);
+  const uint64_t most =
+      min(max(facts.all_bytes() / 4, facts.took_snapshot ? kSnapshotBatchBytes : kSweptBatchBytes),
+          facts.room_bytes / 4);
   const uint64_t least = max((facts.heap_bytes + facts.dangling_bytes) / 32, kLeastBatchBytes);
   return max(min(static_cast<uint64_t>(wanted), most), least);
 }
@@ -56,13 +62,12 @@ constexpr uint64_t throttle_bytes(uint64_t batch_bytes) { return 2 * batch_bytes
 // The longest that a thread then waits, which slows its frees to about 6 MB a second.
 constexpr Millis throttle_wait(uint64_t charge) { return min(charge / (6 * kKiB), kSecond); }
 
-// Of the `charge`, a mark has shown `dangling` to be pointed at. That is worth more than what no
-// mark could look at, but neither is worth the process's life.
-constexpr bool is_full(uint64_t charge, uint64_t dangling, uint64_t heap_bytes,
-                       uint64_t room_bytes) {
-  if (room_bytes == 0) return charge > max(4 * kLeastBatchBytes, heap_bytes / 8);
-  const uint64_t bound = max(kLeastBoundBytes, heap_bytes);
-  return excess(charge, dangling) > bound || dangling > 16 * bound;
+// The part of the `charge` that a mark has shown to be pointed at is worth more than what no mark
+// could look at, but neither is worth the process's life.
+constexpr bool is_full(uint64_t charge, const Facts& facts) {
+  if (facts.room_bytes == 0) return charge > max(4 * kLeastBatchBytes, facts.heap_bytes / 8);
+  const uint64_t bound = max(kLeastBoundBytes, facts.all_bytes());
+  return excess(charge, facts.dangling_bytes) > bound || facts.dangling_bytes > 16 * bound;
 }
 
 // Cutting links touches what is held, so it is done only while that grows. `settled_bytes` is the

@@ -183,8 +183,7 @@ class Warden {
   // Most failures pass, so a quarantine that has just filled up holds the program back for a while.
   bool must_empty(uint64_t charge) {
     facts_.room_bytes = room_bytes();
-    const bool is_full =
-        pace::is_full(charge, facts_.dangling_bytes, facts_.heap_bytes, facts_.room_bytes);
+    const bool is_full = pace::is_full(charge, facts_);
     if (!mark_demand.is_full()) full_since_ = os::monotonic_ms();
     const bool waits = is_full && facts_.room_bytes != 0 && !has_overflowed_ &&
                        os::monotonic_ms() - full_since_ < pace::kPatience;
@@ -220,6 +219,7 @@ class Warden {
   // With a `cause`, the quarantine is emptied unchecked.
   void end_mark(const char* cause) {
     if (cause != nullptr) empty_unchecked(cause);
+    facts_.took_snapshot = stage_ != Stage::kIdle;
     stage_ = Stage::kIdle;
     ended_ns_ = now_ns();
     facts_.mark_ns = ended_ns_ - began_ns_;

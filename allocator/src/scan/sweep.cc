@@ -40,7 +40,7 @@ const uint64_t* free_slots_of(const heap::Span& span) {
 bool Sweep::prepare(heap::Ward* batch, const Means& means) {
   means_ = means;
   unscanned_ = nullptr;
-  window_start_ = fetched_start_ = fetched_end_ = 0;
+  window_end_ = fetched_start_ = fetched_end_ = 0;
   has_failed_ = false;
   lowest_leaf_ = NearWords::kLeafMask;
   highest_leaf_ = 0;
@@ -135,12 +135,16 @@ void Sweep::read_words(uintptr_t start, uintptr_t end) {
   }
 }
 
-bool Sweep::is_mapped(uintptr_t page) {
+// The kernel is asked about the pages up to `ahead` too.
+bool Sweep::is_mapped(uintptr_t page, uintptr_t ahead) {
   const size_t page_bytes = os::page_bytes();
-  if (window_start_ == 0 || page - window_start_ >= kWindowPages * page_bytes) {
+  if (page < window_start_ || page >= window_end_) {
+    const size_t pages = min((ahead - page - 1) / page_bytes + 1, kWindowPages);
+    const size_t bytes = pages * sizeof *window_;
     window_start_ = page;
-    has_failed_ |= means_.page_map.read_at(window_, sizeof window_,
-                                           page / page_bytes * sizeof *window_) != sizeof window_;
+    window_end_ = page + pages * page_bytes;
+    has_failed_ |= means_.page_map.read_at(window_, bytes, page / page_bytes * sizeof *window_) !=
+                   static_cast<long>(bytes);
   }
   const uint64_t entry = window_[(page - window_start_) / page_bytes];
   const bool is_guard = (entry >> 58 & 1) != 0;
@@ -151,10 +155,11 @@ bool Sweep::is_mapped(uintptr_t page) {
 // Any other page that is not mapped is all zeroes.
 void Sweep::read_pages(uintptr_t start, uintptr_t end, bool is_in_file) {
   const size_t page_bytes = os::page_bytes();
+  const uintptr_t ahead = is_in_file ? ~uintptr_t{0} : end;  // its neighbours come next
   for (uintptr_t stop = 0; start != end && !has_failed_; start = stop) {
     const uintptr_t page = round_down(start, page_bytes);
     stop = min(end, page + page_bytes);
-    if (is_mapped(page)) {
+    if (is_mapped(page, ahead)) {
       read_words(start, stop);
       continue;
     }
@@ -163,7 +168,7 @@ void Sweep::read_pages(uintptr_t start, uintptr_t end, bool is_in_file) {
       fetched_start_ = page;
       fetched_end_ = page + page_bytes;
       while (fetched_end_ % heap::kSliceBytes != 0 && fetched_end_ < end &&
-             !is_mapped(fetched_end_)) {
+             !is_mapped(fetched_end_, ahead)) {
         fetched_end_ += page_bytes;
       }
       fetched_copy_ = address_of(means_.read_unmapped(page, fetched_end_ - page, buffer_.begin()));

@@ -45,7 +45,7 @@ class Sweep {
   void read_held();
   void read_objects(const heap::Span& span, size_t first_slot, size_t count);
   void read_pages(uintptr_t start, uintptr_t end, bool is_in_file);
-  bool is_mapped(uintptr_t page);
+  bool is_mapped(uintptr_t page, uintptr_t ahead);
   void read_words(uintptr_t start, uintptr_t end);
 
   // The range of bits 32 to 47 of the addresses in the batch.
@@ -62,6 +62,7 @@ class Sweep {
 
   Means means_{};
   uintptr_t window_start_ = 0;
+  uintptr_t window_end_ = 0;
   uint64_t window_[kWindowPages] = {};
 
   Array<uint8_t> buffer_;

@@ -2,8 +2,12 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+
+#include <utility>
 
 #include "quarantine/dangling.h"
 
@@ -31,16 +35,66 @@ void deny_call(uint32_t number) {
 void check_warns_once(void (*body)()) {
   const Outcome outcome = run_in_child(body);
   const char* warning = strstr(outcome.errors, kWarning);
-  CHECK_THAT(outcome.wait_status == 0 && warning != nullptr &&
-                 strstr(warning + 1, kWarning) == nullptr,
-             "wait status %#x, and it said: %s", outcome.wait_status, outcome.errors);
+  CHECK_THAT(
+      outcome.wait_status == 0 && warning != nullptr && strstr(warning + 1, kWarning) == nullptr,
+      "wait status %#x, and it said: %s", outcome.wait_status, outcome.errors);
 }
 
-void check_stays_small() {
-  churn(96 * kMiB);
-  CHECK_THAT(peak_bytes() < 48 * kMiB, "the peak was %lu bytes", peak_bytes());
+void check_stays_small(uint64_t most_bytes = 24 * kMiB) {
+  churn(4 * most_bytes);
+  CHECK_THAT(peak_bytes() < most_bytes, "the peak was %lu bytes", peak_bytes());
   check_always_protected();
 }
+
+// One pointer to the first node is left behind, and each freed node points to the next.
+void check_queue_stays_small() {
+  struct Node {
+    Node* next;
+    uint64_t value;
+  };
+  const auto make = [] { return reinterpret_cast<Node*>(allocate(1000)); };
+  Node* const first = make();
+  first->value = 42;
+  Node* head = first;
+  for (size_t count = 0; count < 200'000; ++count) {
+    Node* next = head->next = make();
+    release(head);
+    head = next;
+    CHECK(head != first);
+  }
+  CHECK_THAT(peak_bytes() < 128 * kMiB, "the peak was %lu bytes", peak_bytes());
+  CHECK(eventually([] {
+    malloc_trim(0);
+    return totals().quarantined_bytes < kMiB;
+  }));
+  CHECK(opaque(first)->next == nullptr && first->value == 42);
+  check_always_protected();
+}
+
+// No pause is made while its thread is blocked in a write.
+class BlockedWriter {
+ public:
+  BlockedWriter() {
+    CHECK(pipe(ends_) == 0);
+    thread_ = start_thread(
+        [](void* end) -> void* {
+          CHECK(write(*static_cast<int*>(end), bytes, sizeof bytes) == sizeof bytes);
+          return nullptr;
+        },
+        ends_ + 1);
+    CHECK(read(ends_[0], bytes, 1) == 1);
+  }
+
+  void finish() const {
+    for (size_t left = sizeof bytes - 1; left != 0;) left -= read(ends_[0], bytes, left);
+    pthread_join(thread_, nullptr);
+  }
+
+ private:
+  static inline uint8_t bytes[kMiB];
+  int ends_[2] = {};
+  pthread_t thread_{};
+};
 
 }  // namespace
 
@@ -49,7 +103,31 @@ QUARANTINE_TEST(a_program_that_only_churns_stays_small) { check_stays_small(); }
 QUARANTINE_TEST(threads_that_free_faster_than_snapshots_are_marked_are_held_back) {
   start_idle_thread();
   force_snapshots();
-  check_stays_small();
+  check_stays_small(96 * kMiB);
+}
+
+QUARANTINE_TEST(a_stale_pointer_into_a_queue_does_not_hold_all_its_later_nodes) {
+  check_queue_stays_small();
+}
+
+QUARANTINE_TEST(a_stale_pointer_into_a_queue_does_not_hold_all_its_later_nodes_in_a_snapshot) {
+  force_snapshots();
+  check_queue_stays_small();
+}
+
+QUARANTINE_TEST(a_child_of_vfork_that_frees_much_leaves_its_parent_protected) {
+  churn(4 * kMiB);
+  static void* objects[3000];
+  for (void*& object : objects) object = allocate(30 * kKiB);
+  const auto body = [](void*) {
+    for (void*& object : objects) release(std::exchange(object, nullptr));
+    return 0;
+  };
+  auto* stack = static_cast<uint8_t*>(map_private(kMiB));
+  const pid_t child = clone(body, stack + kMiB, CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr);
+  CHECK(succeeds(child));
+  check_holds(places, 500);
+  check_always_protected();
 }
 
 QUARANTINE_TEST(one_thread_is_protected_without_ptrace) {
@@ -66,22 +144,14 @@ QUARANTINE_TEST(one_thread_is_protected_after_setuid) {
 
 QUARANTINE_TEST(threads_that_cannot_be_paused_overflow_it_until_they_can) {
   check_warns_once([] {
-    static int ends[2];
-    static uint8_t bytes[kMiB];
     start_idle_thread();
-    CHECK(pipe(ends) == 0);
-    const pthread_t writer = start_thread([](void*) -> void* {
-      CHECK(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
-      return nullptr;
-    });
-    CHECK(read(ends[0], bytes, 1) == 1);
+    const BlockedWriter writer;
     churn(200 * kMiB);
     CHECK_THAT(peak_bytes() < 128 * kMiB, "the peak was %lu bytes", peak_bytes());
     CHECK(next_totals().quarantine_state == abi::QuarantineState::kOverflowing);
     CHECK(totals().released_unchecked_bytes_total >= 100 * kMiB);
 
-    for (size_t left = sizeof bytes - 1; left != 0;) left -= read(ends[0], bytes, left);
-    pthread_join(writer, nullptr);
+    writer.finish();
     CHECK(eventually([] {
       malloc_trim(0);
       return totals().quarantine_state == abi::QuarantineState::kProtecting;

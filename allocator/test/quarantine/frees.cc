@@ -33,6 +33,28 @@ uint8_t* watched_object(size_t bytes) {
   return leak.newest();
 }
 
+uint64_t most_dangling_at_a_site() {
+  static uint8_t bytes[abi::kSlotBytes];
+  uint64_t most = 0;
+  const int file = open_segment(getpid());
+  abi::SnapshotHeader header{};
+  if (read_snapshot(file, abi::kFirstSlotOffset, bytes, sizeof bytes)) {
+    memcpy(&header, bytes, sizeof header);
+  }
+  close(file);
+  for (size_t index = 0; index < header.section_count; ++index) {
+    abi::Section section{};
+    memcpy(&section, bytes + sizeof header + index * sizeof section, sizeof section);
+    for (size_t at = 0; section.kind == abi::SectionKind::kSites && at < section.record_count;
+         ++at) {
+      abi::Site site{};
+      memcpy(&site, bytes + section.offset + at * section.record_bytes, sizeof site);
+      most = site.dangling_bytes > most ? site.dangling_bytes : most;
+    }
+  }
+  return most;
+}
+
 }  // namespace
 
 QUARANTINE_TEST(objects_of_every_size_are_held) {
@@ -51,6 +73,13 @@ QUARANTINE_TEST(what_realloc_cuts_off_is_held) {
   for (const size_t bytes : {size_t{2000}, kMiB, kHugeBytes}) {
     check_holds_after(bytes, [=](uint8_t* object) { release(resize(object, 100 + bytes / 16)); });
   }
+}
+
+QUARANTINE_TEST(what_realloc_cuts_off_in_place_is_held_by_either_kind_of_mark) {
+  const auto shrink = [](uint8_t* object) { release(resize(object, 600 * kKiB)); };
+  check_holds_after(kMiB, shrink);
+  force_snapshots();
+  check_holds_after(kMiB, shrink);
 }
 
 QUARANTINE_TEST(a_growing_huge_buffer_keeps_its_bytes_and_seldom_moves) {
@@ -131,6 +160,19 @@ QUARANTINE_TEST(a_large_free_gives_its_pages_back_at_once_and_can_still_be_used)
   }
 }
 
+QUARANTINE_TEST(whole_blocks_of_small_objects_go_back_to_the_kernel) {
+  constexpr size_t kCount = 100'000;
+  auto** objects = static_cast<uint8_t**>(map_private(kCount * sizeof(void*)));
+  for (size_t index = 0; index < kCount; ++index) objects[index] = allocate(64);
+  const uint64_t before = anonymous_bytes();
+  for (size_t index = 0; index < kCount; ++index) release(objects[index]);
+  munmap(static_cast<void*>(objects), kCount * sizeof(void*));
+  CHECK(eventually([=] {
+    malloc_trim(0);
+    return anonymous_bytes() + kCount * 64 / 4 * 3 < before;
+  }));
+}
+
 QUARANTINE_TEST(calloc_gives_zeroes_where_a_dangling_pointer_wrote) {
   for (int round = 0; round < 50; ++round) {
     auto* object = static_cast<uint8_t*>(opaque(&calloc)(1, kMiB));
@@ -154,6 +196,22 @@ QUARANTINE_TEST(a_double_free_is_counted_and_harmless) {
   }
   CHECK(allocate(48) != allocate(48));
   CHECK(next_totals().double_frees_total == 10);
+}
+
+QUARANTINE_TEST(the_site_of_what_dangling_pointers_hold_is_published) {
+  grow_heap();
+  static uint8_t* freed[8192];
+  for (uint8_t*& object : freed) release(object = allocate(2048));
+  opaque(+freed);
+  CHECK(eventually([] {
+    malloc_trim(0);
+    return totals().dangling_bytes >= 16 * kMiB && most_dangling_at_a_site() >= 4 * kMiB;
+  }));
+  memset(static_cast<void*>(opaque(+freed)), 0, sizeof freed);
+  CHECK(eventually([] {
+    malloc_trim(0);
+    return totals().quarantined_bytes < kMiB && most_dangling_at_a_site() < 2 * kMiB;
+  }));
 }
 
 QUARANTINE_TEST(freeing_the_inside_of_an_object_aborts) {

@@ -32,13 +32,14 @@ void check_held_by_epoll() {
   victims.check_get_reused();
 }
 
-// Each is three freed objects away from a pointer that the program has.
+// Each is three freed objects away from a pointer that the program has. Together they are too few
+// for their links to be cut.
 void check_held_through_freed_objects() {
   check_held_until_cleared(Victims(400,
                                    [](size_t index) {
                                      uint8_t* target = allocate(400);
                                      const Hidden victim(target, 400);
-                                     for (const size_t bytes : {64, 50'000, 2000}) {
+                                     for (const size_t bytes : {64, 600, 200}) {
                                        uint8_t* holder = allocate(bytes);
                                        as_places(holder)[bytes / sizeof(void*) - 1] = target;
                                        release(target);
