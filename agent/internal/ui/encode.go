@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"oakum.io/oakum/agent/internal/report"
@@ -63,9 +64,13 @@ func (e *encoder) frame(frame *report.Frame) {
 
 func (e *encoder) site(profile *usage.Profile, site *usage.Site) {
 	e.measures(&site.Measures)
-	list(e, site.Stack, func(frame *uint32) { whole(e, *frame) })
+	stack := site.Stack
+	for len(stack) > 1 && isStartUp(profile.Frames[stack[len(stack)-1]].Function) {
+		stack = stack[:len(stack)-1]
+	}
+	list(e, stack, func(frame *uint32) { whole(e, *frame) })
 	own := profile.OwnFrame(site)
-	whole(e, max(0, slices.IndexFunc(site.Stack, func(frame uint32) bool { return profile.Frames[frame] == own })))
+	whole(e, max(0, slices.IndexFunc(stack, func(frame uint32) bool { return profile.Frames[frame] == own })))
 	e.text(site.Type)
 	e.text(site.Lifetime.String())
 	e.skippable(func() { e.timeline(site.Timeline) })
@@ -81,6 +86,12 @@ func (e *encoder) site(profile *usage.Profile, site *usage.Site) {
 		}
 	})
 	e.skippable(func() { list(e, site.Examples, e.chunk) })
+}
+
+// isStartUp is true of what calls main. It tells nothing, and would part the stacks that reach it from
+// those that were cut just short of it.
+func isStartUp(function string) bool {
+	return function == "_start" || strings.HasPrefix(function, "__libc_start_")
 }
 
 func (e *encoder) measures(m *usage.Measures) {

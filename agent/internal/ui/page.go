@@ -23,8 +23,8 @@ var (
 	//go:embed page.html
 	layoutText string
 
-	errNoBundle = errors.New("this oakum was built without the web view's script and flame graph library; " +
-		"build it with 'make', or run 'make ui' before 'go build'")
+	errNoBundle = errors.New("this oakum has no web view, since 'go install' and 'go build' cannot bundle its script; " +
+		"in a clone, run 'make install', or run 'make ui' before them")
 )
 
 // Page is the web view without a profile.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -36,6 +37,17 @@ func ask(handler http.Handler, method, host, path, origin string) *httptest.Resp
 func TestABuildWithoutTheBundleSaysHowToGetIt(t *testing.T) {
 	if _, err := newPage(fstest.MapFS{"bundle/.gitignore": {}}); err == nil || !strings.Contains(err.Error(), "make ui") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyLoopbackIsListenedOn(t *testing.T) {
+	listener, err := Listen(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if address := netip.MustParseAddrPort(listener.Addr().String()); !address.Addr().IsLoopback() {
+		t.Errorf("it listens on %v", address)
 	}
 }
 

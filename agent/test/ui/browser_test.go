@@ -33,6 +33,9 @@ var (
 
 // startChromium resolves no name and no address but loopback's.
 var startChromium = sync.OnceValue(func() error {
+	if err := checkOwnNetwork(); err != nil {
+		return err
+	}
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
@@ -44,11 +47,6 @@ var startChromium = sync.OnceValue(func() error {
 	}
 	return chromedp.Do(chromium)
 })
-
-func TestMain(m *testing.M) {
-	defer func() { stopChromium() }()
-	m.Run()
-}
 
 // A tab fails its test if the page throws, breaks its own policy or requests anything from elsewhere.
 type tab struct {

@@ -85,6 +85,20 @@ func TestTheButtonAndTheFlagSaveOnePageThatWorksAlone(t *testing.T) {
 	saved.expect(".actions > :not(#theme, #help)")
 	saved.open("flame")
 	saved.expectIn(".flame g", "shop::Layer1::step0")
+	saved.press("?")
+	saved.click("dialog summary")
+	saved.expectIn("dialog", "d3-flame-graph 5", "Apache License", "d3-selection 3", "Mike Bostock")
+}
+
+func TestASavedPageThatWasCutShortSaysSo(t *testing.T) {
+	url := save(t, shop())
+	path := strings.TrimPrefix(url, "file://")
+	info, err := os.Stat(path)
+	nodetest.Must(t, err)
+	nodetest.Must(t, os.Truncate(path, info.Size()-200))
+	page := newTab(t)
+	page.do(chromedp.Navigate(url))
+	page.expectIn(".empty", "truncated or damaged")
 }
 
 func TestALiveProcessIsShownRefreshedAndKeptOnceItHasGone(t *testing.T) {

@@ -44,7 +44,7 @@ func shop() *usage.Profile {
 			},
 		},
 		Totals: usage.Measures{
-			LiveBytes: 64 * mib, PeakBytes: 64 * mib, StaleBytes: 40 * mib, UnreachableBytes: 30 * mib, HeldBytes: 30 * mib,
+			Samples: 13, LiveBytes: 64 * mib, PeakBytes: 64 * mib, StaleBytes: 40 * mib, UnreachableBytes: 30 * mib, HeldBytes: 30 * mib,
 			WastedBytes: 9 * mib, Scores: scores(0.8, 0.6, 0.4), Leaking: true,
 		},
 		Timeline: []usage.Point{

@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/usage"
 	"oakum.io/oakum/agent/internal/usage/usagetest"
@@ -23,7 +24,7 @@ func TestTheOverviewNamesTheLeakAndRanksWhatToFix(t *testing.T) {
 	page.expect(".verdict div", "remember is leaking 60.0 MiB held, growing by 2.0 MiB/s.")
 	page.expect(".tile .value", "64.0 MiB", "9.0 MiB", "40.0 MiB", "30.0 MiB", "16.0 MiB", "90.0 MiB")
 	page.expect(".site-list .site-title b", "remember", "load_config", "render")
-	page.expectIn("main", shop().Sites[0].Findings[0].Advice(), "A note on limits.", "one chunk in every 1.0 MiB", "100 ms")
+	page.expectIn("main", shop().Sites[0].Findings[0].Advice(), "A note on limits.", "from 13 sampled chunks", "100 ms")
 	page.click(".finding-counts button")
 	page.expect(siteNames, "load_config")
 }
@@ -139,7 +140,7 @@ func TestASiteShowsItsFindingsScoresStackAndChunks(t *testing.T) {
 	page.click("#site-0")
 	page.expectIn(".findings", shop().Sites[0].Findings[0].Advice())
 	page.expect("aside .meter b", "1.00", "0.50", "0.10")
-	page.expect(".frames li", "load_config /src/part2.cc:12", "main /src/part0.cc:10")
+	page.expect(".frames li", "load_config src/part2.cc:12", "main src/part0.cc:10")
 	page.expect(".chunks tbody tr", "16.0 MiB 20 s 5 s", "3.0 MiB 2 s never", "1.0 MiB 4 s not known")
 	life, active := page.box(".track .idle"), page.box(".track .active")
 	if start, length := (active.X-life.X)/life.Width, active.Width/life.Width; math.Abs(start-0.25)+math.Abs(length-0.25) > 0.02 {
@@ -169,7 +170,7 @@ func TestTypesLeaksLifetimesAndFragmentationAreShown(t *testing.T) {
 
 	page.open("lifetimes")
 	page.expect("main tbody tr", "under 1 s 1 4.0 MiB 4.0 MiB", "under 10 s 1 0 B 8.0 MiB", "under 100 s 1 0 B 20.0 MiB",
-		"never freed 1 60.0 MiB 60.0 MiB", "under 1 s 4.0 MiB", "never freed 60.0 MiB")
+		"immortal 1 60.0 MiB 60.0 MiB", "under 1 s 4.0 MiB", "immortal 60.0 MiB")
 	page.click("main tbody button")
 	page.expect(siteNames, "parse")
 }
@@ -186,6 +187,57 @@ func TestWhatTheSourceCannotTellIsNotKnownAndNotZero(t *testing.T) {
 	page.expect(".empty h2", "Leaks are not known")
 	page.open("fragmentation")
 	page.expect(".empty h2", "Fragmentation is not known")
+}
+
+func TestAProgramThatHasEndedShowsWhatItNeverFreed(t *testing.T) {
+	profile := healthyShop()
+	profile.AtExit = true
+	page := show(t, profile)
+	page.open("leaks")
+	page.expect(".site-title b, .stake", "parse", "4.0 MiB at exit")
+}
+
+func TestAnUpperBoundIsNotShownAsAScore(t *testing.T) {
+	profile := shop()
+	profile.Sites[0].Scores.UsageAtMost, profile.Types[0].Scores.UsageAtMost = true, true
+	page := show(t, profile)
+	page.click("#site-0")
+	page.expect("aside [data-score=Usage] b", "at most 0.50")
+	page.open("types")
+	page.expect(page.column("Usage"), "≤ 0.50", "0.25")
+}
+
+func TestNamesAreShortAndStacksEndAtMain(t *testing.T) {
+	profile := shop()
+	profile.Frames[2].Function = "std::vector<int, std::allocator<int> > (anonymous namespace)::load[abi:cxx11]<char const*>(int) const"
+	profile.Frames[3].Function = "operator<<(std::ostream&, Page const&)"
+	profile.Frames[4].Function = "<T as core::Parse>::parse"
+	profile.Frames = append(profile.Frames, report.Frame{Function: "__libc_start_main"}, report.Frame{Function: "_start"})
+	profile.Sites[0].Stack = []uint32{2, 0, 7, 8}
+	page := show(t, profile)
+	page.open("sites")
+	page.expect(siteNames, "remember", "load<…>", "operator<<", "<T as core::Parse>::parse")
+	page.click("#row-1")
+	page.expect(".frames code", "load<…>", "main")
+}
+
+func TestTheAllocatorsHistorySaysWhereItHasNoReading(t *testing.T) {
+	profile := shop()
+	profile.Timeline = []usage.Point{point(20, 10, 0), point(35, 30, 0), point(60, 64, 0)}
+	page := show(t, profile)
+	page.expect(".unread", "no reading")
+	page.hover(".timeline svg")
+	page.expect(".tooltip", "Time 35 s Whole heap 30.0 MiB")
+}
+
+func TestSizeClassesWithFewHolesAreSummed(t *testing.T) {
+	profile := shop()
+	for i := range uint64(14) {
+		profile.Heap.SizeClasses = append(profile.Heap.SizeClasses, usage.SizeClass{SlotBytes: 2048 + i, LiveBytes: 3072, FragmentationBytes: 1024})
+	}
+	page := show(t, profile)
+	page.open("fragmentation")
+	page.expect("main tbody tr:last-child", "4 more 12.0 KiB 4.0 KiB 25%")
 }
 
 var brokenFigure = regexp.MustCompile(`NaN|undefined|Infinity|null|\[object`)
@@ -205,7 +257,7 @@ func TestThePageWorksByKeyboardAlone(t *testing.T) {
 	page := show(t, shop())
 	page.open("sites")
 	page.press(kb.ArrowDown + kb.Enter)
-	page.expect("aside h2", "load_config")
+	page.expect("aside h2, .open b", "load_config", "load_config")
 	page.press(kb.End)
 	page.expect("aside h2", "parse")
 	page.press(kb.Escape)
@@ -217,8 +269,7 @@ func TestThePageWorksByKeyboardAlone(t *testing.T) {
 	page.press(kb.Escape + "/remember" + kb.Enter)
 	page.expect("#flame-total", "60.0 MiB")
 	page.press("?")
-	page.click("dialog summary")
-	page.expectIn("dialog", "Go to a view", "d3-flame-graph 5", "Apache License", "Mike Bostock")
+	page.expectIn("dialog", "Go to a view")
 }
 
 func TestALargeProfileIsDrawnInPartAndAllOfItCanBeReached(t *testing.T) {
@@ -268,4 +319,6 @@ func TestNoViewIsWiderThanANarrowScreen(t *testing.T) {
 	if page.box(".chunks"); evaluate[string](page, overflow) != "" {
 		t.Error("a site's details overflow")
 	}
+	page.click("#tab-leaks")
+	page.expect("aside h2")
 }

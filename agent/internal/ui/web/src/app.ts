@@ -7,6 +7,7 @@ import { onKey } from "./keys";
 import { place, programName } from "./names";
 import { filterChips, searchBox, tabs } from "./navigation";
 import type { Profile, Site } from "./profile";
+import { markOpenSite } from "./site-list";
 import { reload } from "./source";
 import { NO_FILTER, onChange, state, update } from "./state";
 import { hideTooltip, tooltip } from "./tooltip";
@@ -58,6 +59,7 @@ export class App {
     put(this.tabs, ...tabs(this.selection));
     put(this.chips, ...filterChips(this.selection));
     put(this.view, ...draw(this.selection)).dataset.view = id;
+    queueMicrotask(markOpenSite); // after the charts, which may list sites
   }
 
   private drawDetails(): void {
@@ -65,6 +67,7 @@ export class App {
     const site = profile.sites[state.site];
     hideTooltip();
     put(this.details, ...(site ? siteDetails(profile, site, span) : []));
+    markOpenSite();
   }
 
   private async refresh(): Promise<void> {

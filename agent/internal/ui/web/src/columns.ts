@@ -1,10 +1,11 @@
 // The columns that the tables of sites and types share.
 import { h } from "./dom";
 import { bytes, count, score } from "./format";
+import { findingName } from "./names";
 import type { Measures } from "./profile";
 import { rank, severityMark } from "./severity";
 import { type Column, figureColumn } from "./table";
-import { findingTag } from "./widgets";
+import { figure, findingTag } from "./widgets";
 
 const column = figureColumn<Measures>;
 
@@ -18,9 +19,15 @@ export const SEVERITY: Column<Measures> = {
 
 export const FINDINGS: Column<Measures> = {
   name: "Findings",
-  width: "minmax(130px, 1fr)",
+  width: "minmax(156px, 1fr)",
   order: { text: ({ findings }) => findings.join() },
-  cell: ({ findings }) => h("span", { class: "tags" }, ...findings.map(findingTag)),
+  cell: ({ findings }) =>
+    h(
+      "span",
+      { title: findings.map(findingName).join(", ") },
+      ...findings.slice(0, 1).map(findingTag),
+      findings.length > 1 && h("small", {}, `+${findings.length - 1}`),
+    ),
 };
 
 export const WASTED = column("Wasted", "Held for nothing, on average over the run", (m) => m.wasted, bytes);
@@ -32,10 +39,13 @@ export const UNREACHABLE = {
   width: "108px",
 };
 export const ALLOCATED = column("Allocated", "In all, freed or not", (m) => m.allocated, bytes);
-export const CHUNKS = { ...column("Chunks", "Allocations in all", (m) => m.chunks, count), width: "104px" };
+export const CHUNKS = { ...column("Chunks", "Allocations in all", (m) => m.chunks, count), width: "96px" };
 
 export const SCORES = [
   column("Lifetime", "Low when chunks are churned in bursts", (m) => m.lifetimeScore, score),
-  column("Usage", "The share of bytes that are both written and read", (m) => m.usageScore, score),
+  {
+    ...column("Usage", "The share of bytes that are both written and read", (m) => m.usageScore, score),
+    cell: (m: Measures) => h("span", {}, m.usageAtMost && m.usageScore > 0 && "≤ ", figure(m.usageScore, score)),
+  },
   column("Useful life", "The share of a life from first to last access", (m) => m.usefulLifetimeScore, score),
 ];

@@ -2,7 +2,7 @@
 import { chunkChart } from "./chunks";
 import { button, type Child, h } from "./dom";
 import { bytes, count, known } from "./format";
-import { lifetimeName, place, siteName } from "./names";
+import { lifetimeName, place, shortName, shortPlace, siteName } from "./names";
 import type { Profile, Site } from "./profile";
 import { scoreMeters } from "./scores";
 import type { Span } from "./series";
@@ -49,8 +49,8 @@ function stack(site: Site): HTMLElement {
     h(
       "li",
       { class: depth < site.ownDepth ? "library" : depth === site.ownDepth && "own" },
-      h("code", {}, frame.name),
-      h("small", {}, place(frame), frame.inlined && " (inlined)"),
+      h("code", { title: frame.name }, shortName(frame.name)),
+      h("small", { title: place(frame) }, frame.inlined && "inlined, ", shortPlace(frame)),
     ),
   );
   return h("ol", { class: "frames" }, ...frames);
@@ -94,8 +94,8 @@ export function siteDetails(profile: Profile, site: Site, span: Span | undefined
     advice(profile, site),
     figures(site),
     run > 0 && points.some(({ live }) => live > 0) && timelineChart({ series, run, height: CHART_HEIGHT, span }),
-    section("Scores", scoreMeters(site)),
     section("Stack, innermost first", stack(site)),
+    section("Scores", scoreMeters(site)),
     section("Chunks", ...chunkChart(profile, site, span)),
   ];
 }

@@ -8,8 +8,9 @@ export const GAPS = {
   live: "This profile has no record of that time.",
   allocated: "This profile does not say when memory was allocated.",
   stale: "Only growing sites are aged, and only under the allocator, in tolerate or reclaim mode.",
-  unreachable: "That takes a finished reachability scan of a process under the allocator.",
-  wasted: "No access was timed. Run the program with `OAKUM_USAGE=true`, or build it with `oakum cflags`.",
+  unreachable: "That takes a scan: run `oakum leaks --prove` on the process, and look again.",
+  wasted:
+    "No access has been timed. Let the program run longer, with no `OAKUM_USAGE=false`, or build it with `oakum cflags`.",
 };
 
 export function noSites({ about }: Profile): HTMLElement {

@@ -1,7 +1,7 @@
 // The keys that work all over the page.
 import { toggleTheme } from "./header";
 import { showHelp } from "./help";
-import { searchBox } from "./navigation";
+import { openView, searchBox } from "./navigation";
 import { NO_FILTER, state, update } from "./state";
 import { VIEWS } from "./views";
 
@@ -24,7 +24,7 @@ function actionFor({ key, target }: KeyboardEvent): (() => void) | undefined {
   const view = VIEWS[Number(key) - 1];
   if (view) {
     return () => {
-      update({ view: view.id });
+      openView(view.id);
       focusView();
     };
   }

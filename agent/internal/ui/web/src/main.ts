@@ -7,7 +7,10 @@ import "../styles/index.css";
 
 const root = document.getElementById("app") as HTMLElement;
 
-load().then(
-  (profile) => new App(root, profile),
-  (error: Error) => put(root, empty("The profile could not be read", `It may have been cut short: ${error.message}.`)),
+// A saved profile comes after this script, so that a file that was cut short can still say so.
+addEventListener("DOMContentLoaded", () =>
+  load().then(
+    (profile) => new App(root, profile),
+    (error: Error) => put(root, empty("The profile could not be read", `${error.message}.`)),
+  ),
 );

@@ -3,24 +3,32 @@ import type { About, Frame, Site } from "./profile";
 
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
-// Drops a C++ function's parameters and template arguments, which can fill the screen.
+// Drops a C++ function's result, parameters and template arguments, which can fill the screen.
 export function shortName(name: string): string {
   let short = "";
   let depth = 0;
-  for (const token of name.replaceAll("(anonymous namespace)::", "").match(/operator(\(\)|[-<>=]+)|./gu) ?? []) {
+  for (const token of name.replace(/\(anonymous namespace\)::|\[abi:\w+\]/g, "").match(/operator(\(\)|[-<>=]+)|./gu) ??
+    []) {
     if (token === "<" && short === "") return name; // a Rust impl
     if (token === "<" || token === "(") {
       if (depth++ === 0 && token === "<") short += "<…>";
     } else if (depth > 0 && (token === ">" || token === ")")) depth--;
     else if (depth === 0) short += token;
   }
-  return depth === 0 ? short.replace(/ const$/, "") || name : name;
+  if (depth > 0) return name;
+  short = short.replace(/ const$/, "");
+  // Only a template's name has its result before it.
+  const hasResult = short.endsWith("<…>") && !short.includes("operator");
+  return (hasResult ? short.slice(short.lastIndexOf(" ") + 1) : short) || name;
 }
 
 export function place(frame: Frame): string {
   if (frame.file) return `${frame.file}:${frame.line}`;
   return frame.module && `${frame.module}+${frame.offset}`;
 }
+
+// The file and its directory are enough to know it by.
+export const shortPlace = (frame: Frame): string => place(frame).split("/").slice(-2).join("/");
 
 export function siteName(site: Site): string {
   const frame = site.stack[site.ownDepth];
@@ -61,7 +69,7 @@ export const LIFETIMES = new Map([
   ["hundred_seconds", "under 100 s"],
   ["thousand_seconds", "under 1000 s"],
   ["longer", "longer"],
-  ["immortal", "never freed"],
+  ["immortal", "immortal"],
   ["unknown", "not known"],
 ]);
 

@@ -24,12 +24,18 @@ searchBox.addEventListener("input", () => {
   typing = setTimeout(() => update({ search: searchBox.value }), TYPING_PAUSE_MS);
 });
 
+// On a narrow screen a site's panel covers the view, so it has to go.
+export function openView(view: string): void {
+  const panel = document.querySelector("aside");
+  update(panel && getComputedStyle(panel).position === "absolute" ? { view, site: -1 } : { view });
+}
+
 export function tabs({ sites }: Selection): Child[] {
   const leaks = sites.filter(isLeak).length;
   return VIEWS.map(({ id, name }, i) =>
     button(
       { id: `tab-${id}`, "aria-current": id === chosenView().id && "page", title: `${name} (${i + 1})` },
-      () => update({ view: id }),
+      () => openView(id),
       name,
       id === "leaks" && leaks > 0 && h("span", { class: "tag leak" }, count(leaks)),
     ),

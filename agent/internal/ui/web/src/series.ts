@@ -8,11 +8,14 @@ export interface Span {
 
 // One kind of timeline records every allocation. The other is the allocator's history of live bytes,
 // which says nothing of the time before its first point.
-const recordsAllocations = (points: Point[]): boolean => points.some((point) => point.allocated > 0);
+export const recordsAllocations = (points: Point[]): boolean => points.some((point) => point.allocated > 0);
 
 export function liveAt(points: Point[], at: number): number {
   return points.findLast((point) => point.at <= at)?.live ?? (recordsAllocations(points) ? 0 : Number.NaN);
 }
+
+export const nearest = (points: Point[], at: number): number =>
+  points.reduce((best, point) => (Math.abs(point.at - at) < Math.abs(best - at) ? point.at : best), Infinity);
 
 export function within(points: Point[], { from, to }: Span): { live: number; peak: number; allocated: number } {
   const live = liveAt(points, to);

@@ -13,8 +13,9 @@ type Judged = Pick<Measures, "leaking" | "severity">;
 export function levelOf({ leaking, severity }: Judged): Level {
   if (leaking) return "leak";
   if (!known(severity)) return "unknown";
-  if (severity >= HIGH_FROM) return "high";
-  return severity >= MEDIUM_FROM ? "medium" : "low";
+  const printed = Number(score(severity));
+  if (printed >= HIGH_FROM) return "high";
+  return printed >= MEDIUM_FROM ? "medium" : "low";
 }
 
 // For sorting: a leak outranks any score.

@@ -4,11 +4,17 @@ import { bytes, count, rate } from "./format";
 import { siteContext, siteName } from "./names";
 import type { Profile, Site } from "./profile";
 import { levelOf } from "./severity";
-import { update } from "./state";
+import { state, update } from "./state";
 import { findingTag, remark } from "./widgets";
 
 export function siteTitle(site: Site): HTMLElement {
   return h("span", { class: "site-title" }, h("b", {}, siteName(site)), h("small", {}, siteContext(site)));
+}
+
+export function markOpenSite(): void {
+  for (const element of document.querySelectorAll<HTMLElement>("[data-site]")) {
+    element.classList.toggle("open", element.dataset.site === String(state.site));
+  }
 }
 
 export const isLeak = (site: Site): boolean => site.leaking || site.unreachable > 0;
@@ -17,8 +23,9 @@ export function leakSentence(site: Site): string {
   const growth = site.growth > 0 ? `It grows by ${rate(site.growth)}.` : "It has stopped growing, and holds on.";
   return [
     site.leaking && growth,
-    site.unreachable > 0 && `Nothing points to ${bytes(site.unreachable)} of it: add the missing free.`,
     site.stale > 0 && `${bytes(site.stale)} of it has long gone untouched.`,
+    site.unreachable > 0 && `Nothing points to ${bytes(site.unreachable)} of it: add the missing free.`,
+    site.unreachable === 0 && "The last scan found none of it unreachable: look for a container that is never trimmed.",
   ]
     .filter(Boolean)
     .join(" ");
@@ -49,7 +56,7 @@ export function siteList(profile: Profile, sites: Site[], most: number, stakeOf 
       "li",
       {},
       button(
-        { id: `site-${site.index}`, "data-level": isLeak(site) ? "leak" : levelOf(site) },
+        { id: `site-${site.index}`, "data-site": site.index, "data-level": isLeak(site) ? "leak" : levelOf(site) },
         () => update({ site: site.index }),
         siteTitle(site),
         h("span", { class: "stake" }, h("b", {}, amount), h("small", {}, meaning)),

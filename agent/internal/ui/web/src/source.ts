@@ -21,7 +21,10 @@ async function unpack(base64: string): Promise<Profile> {
 }
 
 export function load(): Promise<Profile> {
-  return origin === "saved" ? unpack(document.getElementById("profile")?.textContent ?? "") : request("profile", "GET");
+  if (origin !== "saved") return request("profile", "GET");
+  return unpack(document.getElementById("profile")?.textContent ?? "").catch(() => {
+    throw new Error("This file is truncated or damaged. Save it again with `oakum ui -o`");
+  });
 }
 
 export const reload = (): Promise<Profile> => request("refresh", "POST");

@@ -1,6 +1,7 @@
 // A sortable table that makes elements only for the rows in sight.
 import { button, type Child, h, put, styled } from "./dom";
 import { known } from "./format";
+import { markOpenSite } from "./site-list";
 import { figure, remark } from "./widgets";
 
 const ROW_PIXELS = 44;
@@ -90,6 +91,7 @@ export function virtualTable<Row>(table: Table<Row>): Child[] {
       table.open(row);
       draw();
     });
+    if (table.siteOf) element.dataset.site = String(table.siteOf(row));
     return styled(element, { top: `${index * ROW_PIXELS}px` });
   };
   const draw = (): void => {
@@ -102,6 +104,7 @@ export function virtualTable<Row>(table: Table<Row>): Child[] {
       element.setAttribute("aria-selected", String(first + i === cursor));
     }
     put(body, ...lines);
+    markOpenSite();
     grid.setAttribute("aria-activedescendant", `row-${cursor}`);
   };
   const reveal = (): void => {

@@ -2,13 +2,14 @@
 import { h, onWidth, put, svg } from "./dom";
 import { bytes, duration, timeUnit } from "./format";
 import type { Point } from "./profile";
-import { liveAt, type Span } from "./series";
+import { liveAt, nearest, recordsAllocations, type Span } from "./series";
 import { hideTooltip, showTooltip } from "./tooltip";
 import { facts } from "./widgets";
 
 const TOP = 16;
 const AXIS = 18;
 const TICK_PIXELS = 110;
+const LABEL_PIXELS = 70;
 const LEAST_DRAG_PIXELS = 4;
 
 export interface Series {
@@ -38,10 +39,16 @@ function draw({ series, run, height, span, choose }: Chart, width: number): SVGE
   const top = Math.max(0, ...series.flatMap(({ points }) => points.map((point) => point.live)));
   const x = (at: number): number => (at / run) * width;
   const y = (live: number): number => floor - (live / (top || 1)) * (floor - TOP);
+  // The allocator's history is readings that are further apart the older they are. As steps, they
+  // would make a steady leak look like jumps.
+  const first = series[0]?.points ?? [];
+  const readings = recordsAllocations(first) ? [] : first;
   const area = ({ kind, points }: Series): SVGElement => {
-    const steps = points.map((point) => `H${x(point.at)}V${y(point.live)}`).join("");
-    return svg("path", { class: kind, d: `M${x(points[0]?.at ?? run)},${floor}${steps}H${width}V${floor}` });
+    const line = points.map(({ at, live }) => (points === readings ? `L${x(at)},${y(live)}` : `H${x(at)}V${y(live)}`));
+    return svg("path", { class: kind, d: `M${x(points[0]?.at ?? run)},${floor}${line.join("")}H${width}V${floor}` });
   };
+  const unread = x(readings[0]?.at ?? 0);
+  const marks = ticks(run, width);
   const before = svg("rect", { class: "outside", height: floor });
   const after = svg("rect", { class: "outside", height: floor });
   const window = svg("rect", { class: "window", y: 1, height: floor - 1 });
@@ -59,12 +66,14 @@ function draw({ series, run, height, span, choose }: Chart, width: number): SVGE
     "svg",
     { width, height, role: "img", "aria-label": `Live bytes over ${duration(run)}, at most ${bytes(top)}` },
     svg("path", { class: "grid", d: `M0,${TOP}H${width}M0,${floor}H${width}` }),
+    svg("path", { class: "grid", d: marks.map((at) => `M${x(at)},${floor}V${height}`).join("") }),
+    unread >= LABEL_PIXELS && svg("text", { class: "unread", x: unread / 2, y: floor - 8 }, "no reading"),
     ...series.map(area),
     before,
     after,
     window,
     svg("text", { y: TOP - 4 }, bytes(top)),
-    ...ticks(run, width).map((at) => svg("text", { x: x(at), y: height - 4 }, duration(at))),
+    ...marks.map((at) => svg("text", { x: x(at) + 4, y: height - 4 }, duration(at))),
   );
 
   const timeOf = (event: PointerEvent): number =>
@@ -78,7 +87,7 @@ function draw({ series, run, height, span, choose }: Chart, width: number): SVGE
   };
   chart.addEventListener("pointermove", (event) => {
     if (anchor !== undefined) shade(dragged(anchor, event));
-    const at = timeOf(event);
+    const at = readings.length > 0 && anchor === undefined ? nearest(readings, timeOf(event)) : timeOf(event);
     const figures = series.map(({ name, points }): [string, string] => [name, bytes(liveAt(points, at))]);
     showTooltip(event, facts(["Time", duration(at)], ...figures));
   });

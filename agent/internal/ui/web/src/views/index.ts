@@ -22,7 +22,7 @@ export interface View {
 function ofSites(draw: View["draw"]): View["draw"] {
   return (selection) => {
     const { profile, sites } = selection;
-    if (profile.sites.length === 0) return [noSites(profile), provenance(profile.about)];
+    if (profile.sites.length === 0) return [noSites(profile), provenance(profile)];
     return [timeFilter(selection), ...(sites.length > 0 ? draw(selection) : [noMatch()])];
   };
 }

@@ -29,6 +29,9 @@ export function leaksView(selection: Selection): Child[] {
   const { profile, sites, filtered } = selection;
   const leaks = leaksAmong(sites);
   const atExit = profile.about.at_exit && neverFreed(selection);
+  if (atExit && !profile.about.heap) {
+    return [atExit, remark("Which of them leak is judged from the allocator's stats. ", ...prose(NEEDS_ALLOCATOR))];
+  }
   if (leaks.length === 0) {
     const verdict = profile.about.heap
       ? empty(

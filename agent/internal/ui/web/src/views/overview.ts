@@ -1,6 +1,6 @@
 import { button, type Child, h } from "../dom";
 import type { Selection } from "../filter";
-import { bytes, count, duration } from "../format";
+import { bytes, count, duration, known, plural } from "../format";
 import { FINDINGS } from "../names";
 import type { About, Profile } from "../profile";
 import { scoreMeters } from "../scores";
@@ -12,9 +12,22 @@ import { leaksAmong } from "./leaks";
 
 const MOST_LISTED = 8;
 
+const NO_ALLOCATOR = "needs the allocator";
+
+function staleRemark({ about, totals }: Profile): string {
+  if (!known(totals.stale)) return NO_ALLOCATOR;
+  return about.heap?.spilled_bytes ? `${bytes(about.heap.spilled_bytes)} is on disk` : "long untouched";
+}
+
+function unreachableRemark({ about, totals }: Profile): string {
+  if (known(totals.unreachable)) return "at the last scan";
+  return about.heap ? "try oakum leaks --prove" : NO_ALLOCATOR;
+}
+
 function footprintRemark({ heap }: About): string {
-  if (heap?.cgroup_limit_bytes) return `its limit is ${bytes(heap.cgroup_limit_bytes)}`;
-  return heap?.memory_target_bytes ? `its target is ${bytes(heap.memory_target_bytes)}` : "the whole process";
+  if (!heap) return NO_ALLOCATOR;
+  if (heap.cgroup_limit_bytes) return `its limit is ${bytes(heap.cgroup_limit_bytes)}`;
+  return heap.memory_target_bytes ? `its target is ${bytes(heap.memory_target_bytes)}` : "the process, in RAM";
 }
 
 // It is about the whole profile, so it stands above the filters.
@@ -30,10 +43,14 @@ export function overviewSummary(profile: Profile): Child[] {
     ),
     tiles(
       tile("Live", figure(totals.live, bytes), `${about.at_exit ? "at exit; " : ""}peak ${bytes(totals.peak)}`),
-      tile("Wasted", figure(totals.wasted, bytes), "on average over the run"),
-      tile("Stale", figure(totals.stale, bytes), "long untouched"),
-      tile("Unreachable", figure(totals.unreachable, bytes), "nothing points to it"),
-      tile("Fragmentation", figure(about.heap?.fragmentation_bytes ?? NaN, bytes), "holes among live objects"),
+      tile("Wasted", figure(totals.wasted, bytes), "mean over the run"),
+      tile("Stale", figure(totals.stale, bytes), staleRemark(profile)),
+      tile("Unreachable", figure(totals.unreachable, bytes), unreachableRemark(profile)),
+      tile(
+        "Fragmentation",
+        figure(about.heap?.fragmentation_bytes ?? NaN, bytes),
+        about.heap ? "holes in the heap" : NO_ALLOCATOR,
+      ),
       tile("Footprint", figure(about.heap?.footprint_bytes ?? NaN, bytes), footprintRemark(about)),
     ),
   ];
@@ -60,26 +77,28 @@ function findingCounts({ sites }: Selection): Child {
   return buttons.length > 0 && card("Findings", h("div", { class: "finding-counts" }, ...buttons));
 }
 
-function method({ source, resolution }: About): Child {
+function method({ about: { source, resolution }, totals }: Profile): Child {
   const { time_ns, range_bytes, sample_period_bytes } = resolution;
   const seen = sample_period_bytes
-    ? `About one chunk in every ${bytes(sample_period_bytes)} allocated was watched, so the figures are estimates.`
+    ? `Waste and scores are estimated from ${plural(totals.samples, "sampled chunk")}.`
     : "Every chunk was watched.";
   return source !== "none" && remark(`${seen} Accesses are known to ${duration(time_ns)} and ${bytes(range_bytes)}.`);
 }
 
-export const provenance = (about: About): HTMLElement =>
-  card("About this profile", method(about), ...about.notes.map((note) => remark(note)));
+export function provenance(profile: Profile): Child {
+  const parts = [method(profile), ...profile.about.notes.map((note) => remark(note))];
+  return parts.some(Boolean) && card("About this profile", ...parts);
+}
 
 export function overviewView(selection: Selection): Child[] {
-  const { about, totals } = selection.profile;
-  const scores = card("Scores over all sites", scoreMeters(totals));
+  const { profile } = selection;
+  const scores = card("Scores over all sites", scoreMeters(profile.totals));
   return [
     h(
       "div",
       { class: "split" },
       worstSites(selection),
-      h("div", { class: "stack-of-cards" }, findingCounts(selection), scores, provenance(about)),
+      h("div", { class: "stack-of-cards" }, findingCounts(selection), scores, provenance(profile)),
     ),
   ];
 }
