@@ -50,6 +50,7 @@ func BenchmarkOpen(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(times).Seconds(), "s-to-paint")
+			b.ReportMetric(openTarget.Seconds(), "s-to-paint-target")
 			b.ReportMetric(median(commandTimes).Seconds(), "s-to-listen")
 			if median(times) >= openTarget {
 				b.Errorf("opening took %v, of which %v to listen; the target is %v", median(times), median(commandTimes), openTarget)

@@ -13,10 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/ui"
@@ -242,9 +244,19 @@ func (t *tab) hover(selector string) {
 	t.do(chromedp.MouseEvent(chromedp.MouseMoved, at.X+at.Width/2, at.Y+at.Height/2))
 }
 
+// press sends a key's text with the key, as a keyboard does. chromedp sends it apart, so it would be
+// typed even where the page has taken the key.
 func (t *tab) press(keys string) {
 	t.Helper()
-	t.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		down, up := events[0], events[len(events)-1]
+		down.Text = events[1].Text
+		for _, event := range []*input.DispatchKeyEventParams{down, up} {
+			_, err := chromedp.Call(t.ctx, input.DispatchKeyEvent, *event)
+			nodetest.Must(t, err)
+		}
+	}
 }
 
 func (t *tab) enter(selector, text string) {

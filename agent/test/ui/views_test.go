@@ -283,7 +283,7 @@ func TestALargeProfileIsDrawnInPartAndAllOfItCanBeReached(t *testing.T) {
 	}
 	page.open("sites")
 	page.press(kb.End + kb.Enter)
-	page.expect(".frames .own code", profile.OwnFrame(&profile.Sites[sites-1]).Function)
+	page.expect(".frames .own code", usage.ShortName(profile.OwnFrame(&profile.Sites[sites-1]).Function))
 	page.await(fmt.Sprintf(`document.getElementById("row-%d")`, sites-1))
 	if rows := len(page.texts(siteNames)); rows > 50 {
 		t.Errorf("the table has %d rows", rows)
