@@ -57,11 +57,11 @@ struct ProofFacts {
 };
 
 // A scan that nobody asked for needs much that is unexplained, and may take a five-hundredth of a
-// core. Its pause grows by about 12 ms for each GiB in RAM, so a large process has to be asked.
+// core. Its pause grows by about 30 ms for each GiB in RAM, so a large process has to be asked.
 inline bool is_proof_due(const ProofFacts& facts) {
   constexpr uint64_t kLeastStaleBytes = kEager ? 2 * kMiB : 32 * kMiB;
   constexpr uint64_t kRestPerCost = kEager ? 50 : 500;
-  constexpr uint64_t kMostAnonymousBytes = 2 * kGiB;
+  constexpr uint64_t kMostAnonymousBytes = kGiB;
   return facts.stale_bytes >= max(kLeastStaleBytes, 2 * facts.stale_bytes_at_last_proof) &&
          facts.anonymous_bytes <= kMostAnonymousBytes &&
          facts.rested >= facts.cost_ns * kRestPerCost / 1'000'000;

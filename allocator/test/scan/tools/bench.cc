@@ -61,10 +61,11 @@ SCENARIO(measure_scans) {
   const double median_ms = static_cast<double>(pauses_ns[scans / 2]) / 1e6;
   printf(
       "%6zu MB %3lu%% watched: pause %7.2f ms (median of %zu; longest %.2f), marker %6.0f ms of "
-      "CPU\n",
+      "CPU%s\n",
       megabytes, 100 * last.watched_bytes / last.live_bytes, median_ms, scans,
       static_cast<double>(pauses_ns[scans - 1]) / 1e6,
-      static_cast<double>(last.scan_cpu_ns_total) / 1e6 / static_cast<double>(last.scans_total));
+      static_cast<double>(last.scan_cpu_ns_total) / 1e6 / static_cast<double>(last.scans_total),
+      megabytes <= 100 ? "; target: a pause under 5 ms" : "");
   fflush(stdout);
   CHECK_THAT(megabytes > 100 || median_ms < 5, "the target is under 5 ms");
 }
