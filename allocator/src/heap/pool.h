@@ -134,6 +134,7 @@ class Pool {
   size_t reclaim(WatchedSpan* span, SlotSet& slots);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
+  bool is_open(const WatchedSpan* span);
   // Returns how many objects the span holds, or 0 if it was left as it was.
   size_t set_refill(WatchedSpan* span, WatchedSpan::Refill refill);
 

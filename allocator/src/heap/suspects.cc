@@ -70,10 +70,16 @@ size_t Pool::suspect(WatchedSpan* span, const SlotSet& unreachable) {
   return count;
 }
 
+bool Pool::is_open(const WatchedSpan* span) {
+  const os::Guard guard(lock);
+  return span == open_;
+}
+
 size_t Pool::set_refill(WatchedSpan* span, WatchedSpan::Refill refill) {
   const os::Guard guard(lock);
-  if (span->live == 0 || (span == open_ && refill == WatchedSpan::Refill::kNever)) return 0;
+  if (span->live == 0) return 0;
   span->refill = refill;
+  if (refill == WatchedSpan::Refill::kNever) move_to(span, WatchedSpan::kNowhere);
   offer_holes(span);
   return span->live;
 }

@@ -9,6 +9,7 @@
 namespace oakum::policy {
 
 constexpr uint64_t kLeastStepBytes = kEager ? kKiB : 16 * kKiB;
+constexpr uint64_t kLeastStepObjects = 16;
 constexpr uint64_t kScanAfterGrowthBytes = 256 * kKiB;
 constexpr uint64_t kHurryFromBytes = 16 * kMiB;
 constexpr uint64_t kTrialPriceBytes = kEager ? kKiB : 16 * kKiB;
@@ -19,9 +20,11 @@ constexpr uint64_t kDrainFromBytes = 128 * kKiB;
 
 // Called about once a second. What was reclaimed counts, or a site would stop looking as if it
 // grew once reclaim kept it flat.
-inline void note_site_size(sites::Losses& losses, uint64_t live_bytes, Millis now) {
+inline void note_site_size(sites::Losses& losses, uint64_t live_bytes, uint64_t object_bytes,
+                           Millis now) {
   const uint64_t gross_bytes = live_bytes + losses.reclaimed_bytes;
-  const uint64_t step = max(kLeastStepBytes, losses.unreachable_bytes / 16);
+  const uint64_t step =
+      max(min(kLeastStepBytes, kLeastStepObjects * object_bytes), losses.unreachable_bytes / 16);
   if (losses.stepped_at != 0 && gross_bytes < losses.step_bytes + step) return;
   losses.grew_after = losses.stepped_at;
   losses.stepped_at = now;
@@ -49,6 +52,8 @@ inline bool is_eligible(const SpanAge& span, const sites::Losses& site, Millis s
 struct RefillFacts {
   uint64_t slots;
   uint64_t unreachable_objects;
+  bool holds_more_than_itself;  // in lost objects elsewhere, which only its own keep from reclaim
+  bool is_open;
   bool is_anonymous;  // in part, so it will never be seen to be stale
   uint64_t pool_live_bytes;
   uint64_t pool_hole_bytes;  // with those that spans which are about to drain will have
@@ -56,22 +61,25 @@ struct RefillFacts {
 };
 
 // Lost objects cannot go stale beside busy ones. So a span that has gathered enough of them takes
-// no new objects, unless too much of its pool stands empty already.
+// no new objects, unless too much of its pool stands empty already. The open one is left to fill
+// up, unless it holds more than itself: a lost 24-byte header may point to a lost buffer.
 inline heap::WatchedSpan::Refill refill_for(heap::WatchedSpan::Refill present,
                                             const RefillFacts& facts) {
   using Refill = heap::WatchedSpan::Refill;
   if (facts.unreachable_objects == 0) return Refill::kAsUsual;
   if (facts.is_anonymous) return Refill::kEvenIfPrivate;
+  const bool has_gathered = !facts.is_open && 8 * facts.unreachable_objects >= facts.slots &&
+                            facts.pool_unreachable_bytes >= kDrainFromBytes;
   const bool should_drain =
-      8 * facts.unreachable_objects >= facts.slots &&
-      facts.pool_unreachable_bytes >= kDrainFromBytes &&
+      (has_gathered || facts.holds_more_than_itself) &&
       facts.pool_hole_bytes <= max(4 * kDrainFromBytes, facts.pool_live_bytes / 4);
   return should_drain || present == Refill::kNever ? Refill::kNever : Refill::kAsUsual;
 }
 
 // An object in the fast heap has no site and no age, so it is never reclaimed. A busy site that
 // loses one object in thousands would take hours to show in samples. Instead, each size class earns
-// credit by what the scans find lost in it, and spends that on routing its busiest sites on trial.
+// credit by what the scans find lost in it, and by the watched objects that those keep from
+// reclaim. It spends that on routing its busiest sites on trial.
 struct ClassLosses {
   uint64_t lost_bytes;  // the most that a scan has found
   uint64_t credit_bytes;

@@ -52,6 +52,7 @@ disk::Ticket queue_job(disk::Job::Kind kind, const arena::Lane& lane, size_t sli
 
 Ager::Ager(const os::MemoryGauges& gauges, os::Relatives& relatives)
     : gauges_(gauges), relatives_(relatives), slice_pages_(kSliceBytes / os::page_bytes()) {
+  heap::Pool::clock.set(os::monotonic_ms());  // or the first objects would be born old
   // What was inherited is the parent's to count, until this process maps it.
   for (size_t index = 0; index < arena::lanes_used.get(); ++index) {
     Ledger* ledger = Ledger::of(arena::lanes[index]);
@@ -64,12 +65,12 @@ Ager::Ager(const os::MemoryGauges& gauges, os::Relatives& relatives)
 }
 
 Millis Ager::run(const Round& round) {
+  heap::Pool::clock.set(round.now);
   if (arena::lanes_used.get() == 0) return os::kForever;
   round_ = round;
   conditions_.now = round.now;
   conditions_.stale_after = settings.stale_after;
   conditions_.evict_after = round.evict_after;
-  heap::Pool::clock.set(conditions_.now);
   relatives_alive_ = relatives_.any_alive();
   remaps_left_ = kRemapsPerRound;
   mappings_added_ = 0;

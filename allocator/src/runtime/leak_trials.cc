@@ -41,7 +41,12 @@ bool review(Millis now, bool is_allowed) {
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     sites::Losses& losses = site->losses;
     if (!is_allowed || hides_pointers(site)) losses.standing = sites::Losses::Standing::kClear;
-    if (site->pool != nullptr) policy::note_site_size(losses, site->live_bytes(), now);
+    if (site->pool != nullptr) {
+      const size_t object_bytes = site->size_class == heap::kLargeClass
+                                      ? heap::kMaxSmallBytes
+                                      : heap::slot_bytes_of(site->size_class);
+      policy::note_site_size(losses, site->live_bytes(), object_bytes, now);
+    }
     policy::review_trial(losses, now);
     awaits_verdict |= losses.standing == sites::Losses::Standing::kOnTrial &&
                       policy::has_outlasted_trial(losses, site->allocated_objects());
@@ -49,7 +54,7 @@ bool review(Millis now, bool is_allowed) {
   return awaits_verdict;
 }
 
-void take_proof(Millis now) {
+void take_proof(const uint64_t (&held_bytes)[heap::kClassCount], Millis now) {
   for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     policy::note_site_verdict(site->losses,
                               {.allocations = site->allocated_objects(),
@@ -58,8 +63,9 @@ void take_proof(Millis now) {
                               now);
   }
   for (heap::SizeClass size_class = 0; size_class < heap::kClassCount; ++size_class) {
-    policy::note_class_losses(class_losses[size_class],
-                              proof::last.fast_unreachable_bytes[size_class]);
+    policy::note_class_losses(
+        class_losses[size_class],
+        proof::last.fast_unreachable_bytes[size_class] + held_bytes[size_class]);
   }
   for (size_t round = 0; round < kMostTrialsPerScan && begin_trials(now);) ++round;
 }

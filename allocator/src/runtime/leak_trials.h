@@ -2,14 +2,15 @@
 // them. For the keeper, which holds sites::lock.
 #pragma once
 
-#include "base/basics.h"
+#include "heap/size_classes.h"
 
 namespace oakum::runtime::leak_trials {
 
 // About once a second. True if a trial is over but for a verdict.
 bool review(Millis now, bool is_allowed);
 
-// After each scan.
-void take_proof(Millis now);
+// After each scan, with the bytes that each class's lost objects in the fast heap kept from
+// reclaim.
+void take_proof(const uint64_t (&held_bytes)[heap::kClassCount], Millis now);
 
 }  // namespace oakum::runtime::leak_trials

@@ -21,13 +21,16 @@ struct State {
   bool is_allowed;
   bool has_ripe_suspects;  // the next scan may free them
   bool has_finished_trial;
+  bool has_false_premise;  // in this verdict
+  bool spared_all_last_time;
   Millis snapshot_at;
   uint64_t heap_bytes;
   uint64_t gross_bytes_at_scan;  // the heap and all that was reclaimed
   uint64_t reclaimed_bytes;
   uint64_t reclaimed_objects;
+  ClassVerdict classes;
 };
-State state;
+OAKUM_TABLE State state = {};
 
 struct Presence {
   bool is_touched;
@@ -84,7 +87,7 @@ void free_abandoned(WatchedSpan* span, const heap::SlotSet& abandoned) {
   proof::last.unreachable_objects = excess(proof::last.unreachable_objects, objects);
 }
 
-void steer_refill(WatchedSpan* span, size_t unreachable_objects) {
+void steer_refill(WatchedSpan* span, size_t unreachable_objects, uint64_t held_bytes) {
   if (span->size_class == heap::kLargeClass) return;
   heap::Pool& pool = *span->pool;
   auto& site = *static_cast<sites::Site*>(pool.site);
@@ -93,6 +96,8 @@ void steer_refill(WatchedSpan* span, size_t unreachable_objects) {
   const policy::RefillFacts facts{
       .slots = span->capacity,
       .unreachable_objects = unreachable_objects,
+      .holds_more_than_itself = held_bytes > span->bytes(),
+      .is_open = pool.is_open(span),
       .is_anonymous = may_be_anonymous && ask_kernel(span).is_anonymous,
       .pool_live_bytes = pool.tally.live_bytes.get(),
       .pool_hole_bytes = pool.tally.resident_hole_bytes() + site.losses.draining_bytes,
@@ -105,9 +110,17 @@ void steer_refill(WatchedSpan* span, size_t unreachable_objects) {
   }
 }
 
-void receive(const void* record, size_t bytes) {
-  if (!state.is_allowed || bytes < sizeof(SpanVerdict)) return;
-  const auto* verdict = static_cast<const SpanVerdict*>(record);
+// A span that turns out to be in use may point to any abandoned object, and only the next scan can
+// tell which. On a large heap some span always does, so no two scans in a row are given up.
+bool spares_all() { return state.has_false_premise && !state.spared_all_last_time; }
+
+void check_premise(const Premise& premise) {
+  const WatchedSpan* span = span_starting_at(premise.start);
+  if (span == nullptr || state.has_false_premise) return;
+  state.has_false_premise = !is_eligible(span, os::monotonic_ms()) || ask_kernel(span).is_touched;
+}
+
+void apply(const SpanVerdict* verdict, size_t bytes) {
   WatchedSpan* span = span_starting_at(verdict->start);
   if (span == nullptr || bytes != sizeof *verdict + 2 * span->bitmap_bytes()) return;
   const auto* bitmaps = reinterpret_cast<const char*>(verdict + 1);
@@ -117,14 +130,26 @@ void receive(const void* record, size_t bytes) {
   __builtin_memcpy(abandoned.words, bitmaps + span->bitmap_bytes(), span->bitmap_bytes());
 
   const bool may_free = is_eligible(span, os::monotonic_ms());
-  if (may_free && find_bit(abandoned.words, 0, span->capacity, true) != span->capacity &&
+  if (may_free && !spares_all() &&
+      find_bit(abandoned.words, 0, span->capacity, true) != span->capacity &&
       !ask_kernel(span).is_touched) {
     free_abandoned(span, abandoned);
   }
   const bool had_suspects = span->suspects != nullptr;
   const size_t unreachable_objects = span->pool->suspect(span, unreachable);
   state.has_ripe_suspects |= may_free && !had_suspects && span->suspects != nullptr;
-  steer_refill(span, unreachable_objects);
+  steer_refill(span, unreachable_objects, verdict->held_bytes);
+}
+
+void receive(const void* record, size_t bytes) {
+  if (!state.is_allowed) return;
+  if (bytes == sizeof(ClassVerdict)) {
+    state.classes = *static_cast<const ClassVerdict*>(record);
+  } else if (bytes == sizeof(Premise)) {
+    check_premise(*static_cast<const Premise*>(record));
+  } else if (bytes > sizeof(SpanVerdict)) {
+    apply(static_cast<const SpanVerdict*>(record), bytes);
+  }
 }
 
 ScanNeed need(Millis now, const ScanHistory& history) {
@@ -144,7 +169,7 @@ ScanNeed need(Millis now, const ScanHistory& history) {
 bool before_snapshot(Millis) {
   heap::Pool::snapshots.add(1);
   state.snapshot_at = os::monotonic_ms();
-  state.has_ripe_suspects = false;
+  state.has_ripe_suspects = state.has_false_premise = false;
   return false;
 }
 
@@ -162,10 +187,12 @@ uint64_t measure_heap() {
 
 void finish(abi::ScanState outcome, Millis now) {
   if (outcome != abi::ScanState::kDone || !state.is_allowed) return;
+  state.spared_all_last_time = spares_all();
+  state.has_ripe_suspects |= state.spared_all_last_time;
   state.heap_bytes = measure_heap();
   state.gross_bytes_at_scan = state.heap_bytes + state.reclaimed_bytes;
   const os::Guard guard(sites::lock);
-  leak_trials::take_proof(now);
+  leak_trials::take_proof(state.classes.held_bytes, now);
 }
 
 constexpr ScanClient kClient{.need = need,

@@ -11,46 +11,107 @@ const heap::WatchedSpan* watched_span_of(const scan::Block& block) {
   return span != nullptr && span->pool->source == nullptr ? span : nullptr;
 }
 
-// The objects that this scan may free; null for none.
-const uint64_t* candidates_in(const scan::Block& block, Millis now) {
-  const heap::WatchedSpan* span = watched_span_of(block);
-  return span != nullptr && is_eligible(span, now) ? span->suspects : nullptr;
-}
+// What is known of a block that has an unreachable object, or that had one.
+struct Finding {
+  const scan::Block* block;
+  const uint64_t* candidates;  // the objects that this scan may free; null for none
+  size_t first_word;           // of its unreachable objects, before more was marked
+  uint64_t held_bytes;
+};
 
-// An unreachable object that is to stay may be in use through a hidden pointer, and then so may all
-// that it points to.
-void mark_from_what_stays(scan::Marker& marker, Millis now) {
-  for (const scan::Block& block : marker.heap()) {
-    const uint64_t* candidates = candidates_in(block, now);
-    for (size_t word = 0; word < block.words(); ++word) {
-      uint64_t staying =
-          block.bits[word].unreachable() & ~(candidates != nullptr ? candidates[word] : 0);
-      for (; staying != 0; staying &= staying - 1) {
-        marker.add_root(block.address_of_slot(word * 64 + __builtin_ctzll(staying)));
+class Findings {
+ public:
+  // False if memory is short.
+  bool gather(const scan::HeapMap& heap, Millis now) {
+    for (const scan::Block& block : heap) {
+      const heap::WatchedSpan* span = watched_span_of(block);
+      bool is_news = span != nullptr && (span->suspects != nullptr ||
+                                         span->refill != heap::WatchedSpan::Refill::kAsUsual);
+      for (size_t word = 0; word < block.words(); ++word)
+        is_news |= block.bits[word].unreachable() != 0;
+      if (!is_news) continue;
+      const uint64_t* candidates =
+          span != nullptr && is_eligible(span, now) ? span->suspects : nullptr;
+      has_candidates_ |= candidates != nullptr;
+      findings_.push_back({&block, candidates, unreachable_.size(), 0});
+      for (size_t word = 0; word < block.words(); ++word) {
+        unreachable_.push_back(block.bits[word].unreachable());
       }
     }
+    return !findings_.is_incomplete() && !unreachable_.is_incomplete();
   }
-  marker.finish();
-}
 
-void send_span(scan::VerdictWriter& verdict, const scan::Block& block, const uint64_t* unreachable,
-               const uint64_t* candidates) {
-  const heap::WatchedSpan* span = block.pooled();
-  const size_t words = span->bitmap_bytes() / sizeof(uint64_t);
-  struct {
-    SpanVerdict header;
-    uint64_t bitmaps[2 * sizeof(heap::SlotSet) / sizeof(uint64_t)];
-  } record{{span->start}, {}};
-  bool is_news = span->suspects != nullptr || span->refill != heap::WatchedSpan::Refill::kAsUsual;
-  for (size_t word = 0; word < block.words(); ++word) {
-    is_news |= unreachable[word] != 0;
-    record.bitmaps[word] = unreachable[word];
-    if (candidates != nullptr) {
-      record.bitmaps[words + word] = candidates[word] & block.bits[word].unreachable();
+  // An unreachable object that is to stay may be in use through a hidden pointer, and then so may
+  // all that it points to. They all count as marked at first, so that each block is charged only
+  // with the candidates that it reaches.
+  void mark_from_what_stays(scan::Marker& marker) {
+    if (!has_candidates_) return;
+    for (const Finding& finding : findings_) {
+      for (size_t word = 0; word < finding.block->words(); ++word) {
+        finding.block->bits[word].marked |= staying(finding, word);
+      }
+    }
+    for (Finding& finding : findings_) {
+      const scan::Block& block = *finding.block;
+      for (size_t word = 0; word < block.words(); ++word) {
+        block.bits[word].marked &= ~staying(finding, word);
+        for (uint64_t left = staying(finding, word); left != 0; left &= left - 1) {
+          marker.add_root(block.address_of_slot(word * 64 + __builtin_ctzll(left)));
+        }
+      }
+      const uint64_t marked_before = marker.marked_bytes();
+      marker.catch_up();
+      finding.held_bytes = marker.marked_bytes() - marked_before;
+    }
+    marker.finish();
+  }
+
+  void send(scan::VerdictWriter& verdict) const {
+    ClassVerdict classes{};
+    for (const Finding& finding : findings_) {
+      if (finding.block->pooled() != nullptr) continue;
+      classes.held_bytes[finding.block->span->size_class] += finding.held_bytes;
+    }
+    verdict.send(classes);
+    for (const Finding& finding : findings_) {
+      uint64_t any = 0;
+      for (size_t word = 0; word < finding.block->words(); ++word) any |= abandoned(finding, word);
+      if (any != 0) verdict.send(Premise{finding.block->span->start});
+    }
+    for (const Finding& finding : findings_) {
+      if (watched_span_of(*finding.block) != nullptr) send_span(verdict, finding);
     }
   }
-  if (is_news) verdict.send(&record, sizeof record.header + 2 * span->bitmap_bytes());
-}
+
+ private:
+  uint64_t staying(const Finding& finding, size_t word) const {
+    const uint64_t unreachable = unreachable_[finding.first_word + word];
+    return finding.candidates != nullptr ? unreachable & ~finding.candidates[word] : unreachable;
+  }
+
+  static uint64_t abandoned(const Finding& finding, size_t word) {
+    if (finding.candidates == nullptr) return 0;
+    return finding.candidates[word] & finding.block->bits[word].unreachable();
+  }
+
+  void send_span(scan::VerdictWriter& verdict, const Finding& finding) const {
+    const heap::WatchedSpan* span = finding.block->pooled();
+    const size_t words = span->bitmap_bytes() / sizeof(uint64_t);
+    struct {
+      SpanVerdict header;
+      uint64_t bitmaps[2 * sizeof(heap::SlotSet) / sizeof(uint64_t)];
+    } record{{span->start, finding.held_bytes}, {}};
+    for (size_t word = 0; word < finding.block->words(); ++word) {
+      record.bitmaps[word] = unreachable_[finding.first_word + word];
+      record.bitmaps[words + word] = abandoned(finding, word);
+    }
+    verdict.send(&record, sizeof record.header + 2 * span->bitmap_bytes());
+  }
+
+  scan::Array<Finding> findings_;
+  scan::Array<uint64_t> unreachable_;
+  bool has_candidates_ = false;
+};
 
 }  // namespace
 
@@ -64,23 +125,10 @@ bool is_eligible(const heap::WatchedSpan* span, Millis now) {
 }
 
 void write_verdict(scan::Marker& marker, scan::VerdictWriter& verdict, Millis now) {
-  scan::Array<uint64_t> unreachable;
-  bool has_candidates = false;
-  for (const scan::Block& block : marker.heap()) {
-    if (watched_span_of(block) == nullptr) continue;
-    has_candidates |= candidates_in(block, now) != nullptr;
-    for (size_t word = 0; word < block.words(); ++word) {
-      unreachable.push_back(block.bits[word].unreachable());
-    }
-  }
-  if (unreachable.is_incomplete()) return;
-  if (has_candidates) mark_from_what_stays(marker, now);
-  const uint64_t* next = unreachable.begin();
-  for (const scan::Block& block : marker.heap()) {
-    if (watched_span_of(block) == nullptr) continue;
-    send_span(verdict, block, next, candidates_in(block, now));
-    next += block.words();
-  }
+  Findings findings;
+  if (!findings.gather(marker.heap(), now)) return;
+  findings.mark_from_what_stays(marker);
+  findings.send(verdict);
 }
 
 }  // namespace oakum::runtime::reclaim

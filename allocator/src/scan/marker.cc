@@ -31,6 +31,7 @@ OAKUM_INLINE void Marker::mark(uintptr_t address) {
   if ((bits.marked & bit) != 0) return;
   bits.marked |= bit;
   if ((bits.allocated & bit) == 0) return;
+  marked_bytes_ += block->slot_bytes;
   if (block->is_on_disk || block->slots == 1 || depth_ == kStackPieces) return defer(*block, slot);
   const uintptr_t start = block->address_of_slot(slot);
   __builtin_prefetch(pointer_to(start));
@@ -104,13 +105,17 @@ void Marker::read_pending(Block& block) {
   block.is_queued = false;
 }
 
-void Marker::finish() {
+void Marker::catch_up() {
   drain();
   while (queue_length_ != 0) {
     Block& block = *queue_[queue_front_++ % queue_.size()];
     --queue_length_;
     read_pending(block);
   }
+}
+
+void Marker::finish() {
+  catch_up();
   window_.close_all();
 }
 

@@ -16,12 +16,15 @@ class Marker {
   bool start();
 
   HeapMap& heap() const { return heap_; }
+  uint64_t marked_bytes() const { return marked_bytes_; }  // of allocated slots
 
   // These two only begin to mark, and may be used again after finish().
   void add_root(uintptr_t word);
   void add_roots(uintptr_t start, uintptr_t end);
   // Marks all that can be reached from the roots so far.
   void finish();
+  // The same, but the spilled pages that it read last stay in RAM until finish().
+  void catch_up();
 
   // Calls visit(slot's address, word) for each word of every allocated slot that may be a pointer.
   // It marks nothing.
@@ -46,6 +49,7 @@ class Marker {
   const os::File& page_map_;
   const bool finds_unaligned_;
   Pace pace_;
+  uint64_t marked_bytes_ = 0;
 
   // Small objects that are yet to be read. Those that do not fit wait in their blocks, as do large
   // ones and those on disk.

@@ -1,4 +1,6 @@
 // What OAKUM_MODE=reclaim frees, and what it must leave although no scan can reach it.
+#include <utility>
+
 #include "scan/reclaiming.h"
 #include "scan/spilled.h"
 #include "scan/spoiling.h"
@@ -73,6 +75,87 @@ TEST_WITH(a_hidden_object_of_a_quiet_site_is_kept_and_so_is_all_that_it_points_t
   site.lose(kTwins);
   expect_reclaimed(kTwins, [&] { site.grow(); });
   for (const uintptr_t holder : holders) site.check_and_free(**reveal<void**>(holder), 7);
+}
+
+TEST_WITH(a_hidden_data_set_is_kept_though_its_site_is_the_first_to_be_routed,
+          "OAKUM_MODE=reclaim OAKUM_STALE_AFTER=10s") {
+  constexpr size_t kBatch = 256;
+  const uint64_t began = now_ms();
+  grow_heap();
+  run_apart([] {
+    for (int watched_batches = 0; watched_batches < 30; sleep_ms(100)) {
+      void* object = nullptr;
+      for (size_t index = 0; index < kBatch; ++index) object = allocate_at<1>(kObjectBytes);
+      watched_batches += backing_of(object) != Backing::kOther ? 1 : 0;
+    }
+  });
+  if (now_ms() - began >= 8000) skip("the data set took too long to load");
+  CHECK(eventually([] { return totals().stale_bytes >= 29 * kBatch * kObjectBytes; }));
+  // Reclaim joins no scan within a quarter of the stale time of its last.
+  for (int round = 0; round < 3; ++round) {
+    sleep_ms(2500);
+    CHECK(scan().reclaimed_objects_total == 0);
+  }
+}
+
+TEST_WITH(a_hidden_object_that_is_read_during_a_scan_keeps_what_it_points_to, RECLAIM_AT_ONCE) {
+  GrowingSite holders(kObjectBytes, allocate_at<1>);
+  GrowingSite site(kObjectBytes, allocate_at<2>);
+  void* volatile held = nullptr;
+  uintptr_t hidden = 0;
+  run_apart([&] {
+    held = holders.new_object(0);
+    hidden = disguise(held);
+    *static_cast<void**>(held) = site.new_object(7);
+  });
+  holders.fill_span();
+  site.fill_span();
+  outlast_reclaim([&] {
+    holders.grow();
+    site.grow();
+  });
+  slow_markers_down();
+  scan();
+  held = nullptr;
+  CHECK(scan().unreachable_objects != 0);
+
+  bool was_in_time = false;
+  const abi::Totals answer = scan_while([&](pid_t marker) {
+    run_apart([&] { was_in_time = *reveal<void* volatile>(hidden) != nullptr; });
+    was_in_time &= totals().reclaimed_objects_total == 0 && !has_ended(marker);
+    return true;
+  });
+  if (!was_in_time) skip("the marker ended before the read");
+  CHECK(answer.scan_state == abi::ScanState::kDone && answer.reclaimed_objects_total == 0);
+}
+
+TEST_WITH(a_lost_header_does_not_keep_a_lost_buffer_until_its_own_span_is_full, RECLAIM_AT_ONCE) {
+  constexpr size_t kHeaderBytes = 32;
+  constexpr size_t kSpanBytes = 64 * kKiB;
+  GrowingSite headers(kHeaderBytes, allocate_at<1>);
+  GrowingSite buffers(kObjectBytes, allocate_at<2>);
+  void* list = nullptr;
+  const auto add_header = [&] {
+    void* header = allocate_at<1>(kHeaderBytes);
+    *static_cast<void**>(header) = list;
+    return list = header;
+  };
+  run_apart([&] {
+    while (address_of(add_header()) % kSpanBytes >= 4 * kHeaderBytes) continue;
+    for (size_t index = 0; index < kTwins; ++index) {
+      *static_cast<void**>(headers.new_object(0)) = buffers.new_object(0);
+    }
+  });
+  buffers.fill_span();
+  uint64_t scans = 0;
+  size_t added = 0;
+  expect_reclaimed(2 * kTwins, [&] {
+    buffers.grow();
+    const uint64_t seen = totals().scans_total;
+    if (std::exchange(scans, seen) == seen) return;
+    for (int count = 0; count < 20; ++count, ++added) add_header();
+  });
+  CHECK(added < kSpanBytes / kHeaderBytes / 2);
 }
 
 TEST_WITH(a_site_is_left_alone_once_the_program_has_freed_what_no_scan_could_reach,

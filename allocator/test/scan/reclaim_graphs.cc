@@ -163,13 +163,16 @@ void reclaim_from_changing_graphs() {
   ChangingGraph graphs[] = {ChangingGraph(random.next()), ChangingGraph(random.next())};
 
   static bool stop;
+  // So that the graphs are no larger, and their scans no rarer, on a busy machine.
+  static uint64_t quick_changes;
   pthread_t threads[2];
   for (size_t index = 0; index < 2; ++index) {
     const auto change = [](void* graph) -> void* {
       run_apart([graph] {
-        for (int count = 1; !__atomic_load_n(&stop, __ATOMIC_RELAXED); ++count) {
+        for (uint64_t count = 1; !__atomic_load_n(&stop, __ATOMIC_RELAXED); ++count) {
           static_cast<ChangingGraph*>(graph)->change();
-          if (count % 20 == 0) sleep_ms(10);
+          if (count % 20 == 0 || count > __atomic_load_n(&quick_changes, __ATOMIC_RELAXED))
+            sleep_ms(10);
         }
       });
       return nullptr;
@@ -177,6 +180,7 @@ void reclaim_from_changing_graphs() {
     threads[index] = start_thread(change, &graphs[index]);
   }
   scan_until(grow, [](const abi::Totals& seen) {
+    __atomic_store_n(&quick_changes, 2000 * (seen.scans_total + 1), __ATOMIC_RELAXED);
     return seen.scans_total >= 6 && seen.reclaimed_objects_total >= 1000;
   });
   __atomic_store_n(&stop, true, __ATOMIC_RELAXED);

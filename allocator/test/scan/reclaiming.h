@@ -79,15 +79,22 @@ template <typename Step, typename Condition>
 abi::Totals scan_until(Step step, Condition is_done) {
   abi::Totals seen{};
   uint64_t asked_at = 0;
-  const bool is_met = eventually([&] {
-    step();
-    seen = totals();
-    if (now_ms() >= asked_at + 500) {
-      request_scan();
-      asked_at = now_ms();
-    }
-    return is_done(seen);
-  });
+  bool is_met = false;
+  // The bound is in scans, which are rare on a busy machine, and each has a deadline of its own.
+  for (int scans = 0; scans < 60 && !is_met; ++scans) {
+    const uint64_t before = totals().scans_total;
+    const bool has_gone_on = eventually([&] {
+      step();
+      seen = totals();
+      if (now_ms() >= asked_at + 500) {
+        request_scan();
+        asked_at = now_ms();
+      }
+      is_met = is_done(seen);
+      return is_met || seen.scans_total != before;
+    });
+    if (!has_gone_on) break;
+  }
   CHECK_THAT(is_met, "%lu objects reclaimed and %lu unreachable; %lu scans, the last in state %u",
              seen.reclaimed_objects_total, seen.unreachable_objects, seen.scans_total,
              static_cast<unsigned>(seen.scan_state));

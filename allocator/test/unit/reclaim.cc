@@ -15,7 +15,7 @@ constexpr Millis kStaleAfter = 120 * kSecond;
 struct FakeSite {
   void grow(uint64_t seconds, uint64_t bytes_per_second) {
     for (; seconds != 0; --seconds) {
-      note_site_size(losses, live_bytes += bytes_per_second, now += kSecond);
+      note_site_size(losses, live_bytes += bytes_per_second, object_bytes, now += kSecond);
       review_trial(losses, now);
     }
   }
@@ -33,6 +33,7 @@ struct FakeSite {
   sites::Losses losses{};
   SiteVerdict verdict{};
   uint64_t live_bytes = 0;
+  uint64_t object_bytes = 4 * kKiB;
   Millis now = 1000 * kSecond;
 };
 
@@ -76,6 +77,16 @@ TEST(a_site_that_only_rises_and_falls_is_not_growing) {
     site.grow(1, 0);
     CHECK(!site.may_free_from(first));
   }
+}
+
+TEST(a_site_of_small_objects_needs_to_gain_only_sixteen) {
+  FakeSite site;
+  site.object_bytes = 32;
+  const Millis born = site.now;
+  site.grow(125, 32);
+  CHECK(!site.may_free_from(born));
+  site.grow(32, 32);
+  CHECK(site.may_free_from(born));
 }
 
 TEST(a_large_unreachable_set_needs_growth_in_proportion) {
@@ -173,6 +184,8 @@ TEST(each_trial_of_an_innocent_site_takes_four_times_the_losses) {
 TEST(a_span_drains_once_an_eighth_is_lost_unless_its_pool_is_full_of_holes) {
   RefillFacts facts{.slots = 64,
                     .unreachable_objects = 7,
+                    .holds_more_than_itself = false,
+                    .is_open = false,
                     .is_anonymous = false,
                     .pool_live_bytes = 8 * kMiB,
                     .pool_hole_bytes = 0,
@@ -187,6 +200,21 @@ TEST(a_span_drains_once_an_eighth_is_lost_unless_its_pool_is_full_of_holes) {
   CHECK(refill_for(Refill::kNever, facts) == Refill::kEvenIfPrivate);
   facts.unreachable_objects = 0;
   CHECK(refill_for(Refill::kNever, facts) == Refill::kAsUsual);
+}
+
+TEST(the_open_span_drains_only_if_it_holds_more_than_itself) {
+  RefillFacts facts{.slots = 64,
+                    .unreachable_objects = 32,
+                    .holds_more_than_itself = false,
+                    .is_open = true,
+                    .is_anonymous = false,
+                    .pool_live_bytes = 8 * kMiB,
+                    .pool_hole_bytes = 0,
+                    .pool_unreachable_bytes = kMiB};
+  CHECK(refill_for(Refill::kAsUsual, facts) == Refill::kAsUsual);
+  facts.unreachable_objects = 1;
+  facts.holds_more_than_itself = true;
+  CHECK(refill_for(Refill::kAsUsual, facts) == Refill::kNever);
 }
 
 TEST(scans_wait_for_growth_and_keep_to_their_share_of_a_core) {
