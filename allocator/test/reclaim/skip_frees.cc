@@ -1,5 +1,5 @@
 // Preloaded ahead of an allocator, makes any program leak as KAL's experiment does: it skips every
-// 3,000th free. It leaves malloc alone, so each object keeps its real allocation site.
+// SKIP_ONE_IN-th free. It leaves malloc alone, so each object keeps its real allocation site.
 // The bytes leaked so far are the first eight of the file SKIPPED_BYTES_FILE.
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -11,8 +11,7 @@
 
 namespace {
 
-constexpr uint32_t kSkipOneIn = 3000;
-
+uint32_t skip_one_in;
 void (*next_free)(void*);
 uint64_t* skipped_bytes;
 __thread __attribute__((tls_model("initial-exec"))) uint32_t frees;
@@ -21,8 +20,10 @@ __attribute__((constructor)) void start() {
   const char* path = getenv("SKIPPED_BYTES_FILE");
   const int file = path != nullptr ? open(path, O_RDWR | O_CLOEXEC) : -1;
   void* counter = mmap(nullptr, sizeof *skipped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (counter == MAP_FAILED) abort();
+  const char* period = getenv("SKIP_ONE_IN");
+  if (counter == MAP_FAILED || period == nullptr) abort();
   close(file);
+  skip_one_in = strtoul(period, nullptr, 10);
   skipped_bytes = static_cast<uint64_t*>(counter);
   next_free = reinterpret_cast<void (*)(void*)>(dlsym(RTLD_NEXT, "free"));
 }
@@ -30,7 +31,7 @@ __attribute__((constructor)) void start() {
 void free_or_skip(void* object) {
   // The few frees of earlier constructors are skipped too.
   if (object == nullptr || next_free == nullptr) return;
-  if (++frees != kSkipOneIn) return next_free(object);
+  if (++frees != skip_one_in) return next_free(object);
   frees = 0;
   __atomic_fetch_add(skipped_bytes, malloc_usable_size(object), __ATOMIC_RELAXED);
 }

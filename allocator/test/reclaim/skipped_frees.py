@@ -1,10 +1,12 @@
 """KAL's experiment: real servers whose every 3,000th free is skipped; see docs/reclaim.md.
 
-Each server runs under glibc and under reclaim at once, and the two take the same requests in turns.
+Each server runs under glibc and under reclaim at once, and the two take the same requests in step.
 """
 
 import argparse
+import multiprocessing
 import os
+import re
 import shutil
 import statistics
 import sys
@@ -12,10 +14,10 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import loaded_servers
-from footprint import footprint
 from loaded_servers import Server, Variables
 from peers import LIBRARIES
 from report import Report
@@ -35,7 +37,7 @@ MOST_CPU_RATIO = 1.02
 def data_bytes(path: Path) -> int:
     """What a file holds, in RAM or on disk, without the space that is only reserved."""
     total = end = 0
-    with path.open("rb") as file, suppress(OSError):  # ENXIO, past the last data
+    with suppress(OSError), path.open("rb") as file:  # ENXIO, past the last data
         while True:
             start = os.lseek(file.fileno(), end, os.SEEK_DATA)
             end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
@@ -43,13 +45,39 @@ def data_bytes(path: Path) -> int:
     return total
 
 
-def spill_files(pid: int, directory: Path) -> list[Path]:
+def own_files(pid: int, spill_directory: Path) -> list[Path]:
+    """The spill files, and the memory files, such as the one that holds merged pages."""
     files = {}
     for link in Path("/proc", str(pid)).glob("task/*/fd/*"):
         with suppress(OSError):  # closed since it was listed
-            if Path(os.readlink(link)).parent == directory:
-                files[link.stat().st_ino] = link
+            name = os.readlink(link)
+            if Path(name).parent == spill_directory or name.startswith("/memfd:oakum"):
+                files[link.stat().st_dev, link.stat().st_ino] = link
     return list(files.values())
+
+
+def held_bytes(pid: int, spill_directory: Path) -> int:
+    """Not by proportional size, which halves whenever a marker shares the pages."""
+    status = Path("/proc", str(pid), "status").read_text()
+    kibibytes = re.findall(r"^(?:RssAnon|VmPTE):\s+(\d+)", status, re.MULTILINE)
+    return 1024 * sum(map(int, kibibytes)) + sum(map(data_bytes, own_files(pid, spill_directory)))
+
+
+def start_client(server: Server, stack: ExitStack) -> Connection:
+    """In a process of its own, so that both sides are busy. A wrong answer ends it."""
+    ours, theirs = multiprocessing.Pipe()
+
+    def obey() -> None:
+        while True:
+            theirs.recv()
+            theirs.send(server.load())
+
+    client = multiprocessing.get_context("fork").Process(target=obey, daemon=True)
+    client.start()
+    theirs.close()
+    stack.callback(client.join)
+    stack.callback(client.kill)
+    return ours
 
 
 @dataclass
@@ -65,14 +93,11 @@ class Side:
 
     def look(self) -> None:
         pid = self.server.pid
-        memory = footprint(pid, self.trial.spill)
-        spilled = sum(map(data_bytes, spill_files(pid, self.trial.spill)))
-        self.held.append(sum(memory) - memory.file_bytes + spilled)
+        self.held.append(held_bytes(pid, self.trial.spill))
         self.leaked.append(int.from_bytes(self.counter.read_bytes(), sys.byteorder))
-        # Its own threads' and its children's. A marker is nobody's child, so it is counted apart.
+        # Its own threads' and its children's, which the tracers and markers are.
         ticks = Path("/proc", str(pid), "stat").read_text().rpartition(")")[2].split()[11:15]
-        markers = self.trial.evidence().scan_cpu_ns / 1e9
-        self.cpu_seconds.append(sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + markers)
+        self.cpu_seconds.append(sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"))
 
     def growth_per_leaked_byte(self) -> float:
         half = len(self.held) // 2
@@ -102,6 +127,7 @@ def start_side(name: str, mode: str, options: argparse.Namespace, stack: ExitSta
     variables = {
         "LD_PRELOAD": f"{shutil.copy(options.shim, trial.directory)} {allocator}",
         "SKIPPED_BYTES_FILE": str(counter),
+        "SKIP_ONE_IN": str(options.skip_one_in),
         "OAKUM_STALE_AFTER": options.stale_after,
         "OAKUM_MEMORY_TARGET": "",
     }
@@ -111,11 +137,14 @@ def start_side(name: str, mode: str, options: argparse.Namespace, stack: ExitSta
 def compare(name: str, options: argparse.Namespace, report: Report) -> list[list[str]]:
     with ExitStack() as stack:
         sides = [start_side(name, mode, options, stack) for mode in (GLIBC, options.mode)]
+        clients = [start_client(side.server, stack) for side in sides]
         requests = 0
         began = time.monotonic()
         for second in range(1, options.seconds + 1):
             while time.monotonic() < began + second:
-                requests += sum(side.server.load() for side in sides)
+                for client in clients:
+                    client.send(None)
+                requests += sum(client.recv() for client in clients)
             for side in sides:
                 side.look()
             if options.verbose:
@@ -135,9 +164,10 @@ def main() -> None:
     for built in ("--library", "--witness", "--shim"):
         parser.add_argument(built, type=Path, required=True)
     parser.add_argument(
-        "--seconds", type=int, default=55, choices=range(10, 3601), metavar="10..3600"
+        "--seconds", type=int, default=150, choices=range(10, 3601), metavar="10..3600"
     )
     parser.add_argument("--mode", choices=(RECLAIM, TOLERATE), default=RECLAIM)
+    parser.add_argument("--skip-one-in", type=int, default=3000)
     parser.add_argument("--stale-after", default="1s")
     parser.add_argument("--only", nargs="+", choices=SERVERS, default=list(SERVERS))
     parser.add_argument("--verbose", action="store_true", help="print each second's figures")
