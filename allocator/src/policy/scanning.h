@@ -57,7 +57,7 @@ struct ProofFacts {
 };
 
 // A scan that nobody asked for needs much that is unexplained, and may take a five-hundredth of a
-// core. Its pause grows by about 30 ms for each GiB in RAM, so a large process has to be asked.
+// core. Its pause grows by 12 to 30 ms for each GiB in RAM, so a large process has to be asked.
 inline bool is_proof_due(const ProofFacts& facts) {
   constexpr uint64_t kLeastStaleBytes = kEager ? 2 * kMiB : 32 * kMiB;
   constexpr uint64_t kRestPerCost = kEager ? 50 : 500;
