@@ -2,7 +2,7 @@
 QUARANTINE_TESTS := $(call allocator_test_programs,glibc,quarantine/*)
 
 $(addsuffix .o,$(QUARANTINE_TESTS)): $(ALLOCATOR_TEST)/quarantine/dangling.h \
-	$(wildcard $(ALLOCATOR_TEST)/scan/sp*.h)
+	$(ALLOCATOR_TEST)/scan/spoiling.h
 $(QUARANTINE_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 

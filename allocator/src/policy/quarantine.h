@@ -11,8 +11,7 @@ constexpr uint64_t kLeastBatchBytes = kMiB;
 constexpr uint64_t kSweptBatchBytes = 4 * kMiB;
 constexpr uint64_t kSnapshotBatchBytes = 16 * kMiB;
 constexpr uint64_t kLeastBoundBytes = 64 * kMiB;
-// How long a full quarantine slows the program down, in the hope of a mark, before it is emptied.
-constexpr Millis kPatience = 2 * kSecond;
+
 constexpr uint64_t kMostSweptBytes = 256 * kMiB;
 constexpr uint64_t kMostSweptAtNeedBytes = 2 * kGiB;  // when no snapshot can be had
 constexpr uint64_t kMostSweptFromDiskBytes = kMiB;
@@ -68,6 +67,14 @@ constexpr bool is_full(uint64_t charge, const Facts& facts) {
   if (facts.room_bytes == 0) return charge > max(4 * kLeastBatchBytes, facts.heap_bytes / 8);
   const uint64_t bound = max(kLeastBoundBytes, facts.all_bytes());
   return excess(charge, facts.dangling_bytes) > bound || facts.dangling_bytes > 16 * bound;
+}
+
+// Most failures pass, so a full quarantine holds the program back for a while before it is emptied.
+// That outlasts a marker that stalls.
+constexpr bool may_wait(uint64_t charge, const Facts& facts, Millis since_full,
+                        Millis since_marker) {
+  if (facts.room_bytes == 0 || is_full(charge / 4, facts)) return false;
+  return since_full < 15 * kSecond && min(since_full, since_marker) < 2 * kSecond;
 }
 
 // Cutting links touches what is held, so it is done only while that grows. `settled_bytes` is the

@@ -180,13 +180,14 @@ class Warden {
     facts_.heap_bytes = excess(held_bytes, charge_of(sealed_) + heap::page_heap::idle_bytes());
   }
 
-  // Most failures pass, so a quarantine that has just filled up holds the program back for a while.
   bool must_empty(uint64_t charge) {
     facts_.room_bytes = room_bytes();
     const bool is_full = pace::is_full(charge, facts_);
-    if (!mark_demand.is_full()) full_since_ = os::monotonic_ms();
-    const bool waits = is_full && facts_.room_bytes != 0 && !has_overflowed_ &&
-                       os::monotonic_ms() - full_since_ < pace::kPatience;
+    const Millis now = os::monotonic_ms();
+    if (!mark_demand.is_full()) full_since_ = now;
+    if (stage_ == Stage::kMarking) marker_seen_at_ = now;
+    const bool waits = is_full && !has_overflowed_ &&
+                       pace::may_wait(charge, facts_, now - full_since_, now - marker_seen_at_);
     mark_demand.set_full(waits);
     return is_full && !waits;
   }
@@ -251,6 +252,7 @@ class Warden {
   uint64_t dangling_bytes_ = 0;
   uint64_t settled_bytes_ = 0;
   Millis full_since_ = 0;
+  Millis marker_seen_at_ = 0;
   Stage stage_ = Stage::kIdle;
   bool is_parked_ = false;
   bool is_overdue_ = false;

@@ -12,6 +12,8 @@
 
 #define QUARANTINE "OAKUM_QUARANTINE=true"
 #define QUARANTINE_TEST(name) TEST_WITH(name, QUARANTINE)
+// Many large objects would get their site routed, and one site never gets another's addresses.
+#define UNROUTED_TEST(name) TEST_WITH(name, QUARANTINE " OAKUM_SPILL_LIMIT=0")
 
 namespace test {
 
@@ -22,7 +24,7 @@ inline uint8_t* allocate(size_t bytes) {
   memset(object, 0, sizeof(void*));  // or it would point at its neighbour in the free list
   return object;
 }
-inline void release(void* object) { opaque(&free)(object); }
+inline void release(void* object) { opaque (&free)(object); }
 inline uint8_t* resize(void* object, size_t bytes) {
   auto* resized = static_cast<uint8_t*>(opaque(&realloc)(object, bytes));
   CHECK(resized != nullptr);
@@ -66,19 +68,31 @@ class Victims {
   // `make(index)` returns a Hidden for an object that it has freed.
   template <typename Make>
   __attribute__((noinline)) Victims(size_t bytes, Make make) : bytes_(bytes) {
-    for (size_t index = 0; index < kCount; ++index) ranges_[index] = make(index);
+    for (size_t index = 0; index < kCount; ++index) {
+      ranges_[index] = make(index);
+      // A live neighbour keeps the block in its size class, and the region mapped.
+      if (bytes <= kMiB) allocate(bytes);
+    }
   }
 
   void check_stay_unused() {
-    for (int round = 0; round < 4; ++round) allocate_many();
+    for (int round = 0; round < 4; ++round) mark_and_allocate();
     CHECK_THAT(reused_ == 0, "%d objects of %zu bytes were handed out again",
                __builtin_popcount(reused_), bytes_);
   }
 
+  // Frees nothing, and so asks for no mark.
+  bool any_is_reusable() {
+    allocate_many(kMiB);
+    return reused_ != 0;
+  }
+
   // Shows that it was the pointers that kept them.
   void check_get_reused() {
-    CHECK_THAT(eventually([this] {
-                 allocate_many();
+    size_t rounds = 0;
+    CHECK_THAT(eventually([&] {
+                 // Other free memory may come first.
+                 mark_and_allocate(1 + rounds++ % 8);
                  return __builtin_popcount(reused_) >= static_cast<int>(kCount / 2);
                }),
                "objects of %zu bytes stay in quarantine", bytes_);
@@ -86,11 +100,9 @@ class Victims {
 
  private:
   // All at once, so as to use up whatever a mark has released.
-  __attribute__((noinline)) void allocate_many() {
-    scrub_stack();
-    malloc_trim(0);
+  __attribute__((noinline)) void* allocate_many(size_t total_bytes) {
     void* newest = nullptr;
-    for (size_t count = 0; count < 2 * kCount + kMiB / bytes_; ++count) {
+    for (size_t count = 0; count < total_bytes / bytes_; ++count) {
       auto* object = reinterpret_cast<void**>(allocate(bytes_));
       for (size_t index = 0; index < kCount; ++index) {
         reused_ |= ranges_[index].overlaps(object, bytes_) ? 1U << index : 0;
@@ -98,6 +110,13 @@ class Victims {
       *object = newest;
       newest = object;
     }
+    return newest;
+  }
+
+  __attribute__((noinline)) void mark_and_allocate(size_t times = 1) {
+    scrub_stack();
+    malloc_trim(0);
+    void* newest = allocate_many(times * (kMiB + 2 * kCount * bytes_));
     while (auto* object = static_cast<void**>(newest)) {
       newest = *object;
       *object = nullptr;
@@ -131,7 +150,8 @@ inline void check_holds(uint8_t** places, size_t bytes) {
 }
 
 inline void churn(size_t total_bytes, size_t bytes = 1000) {
-  for (size_t done = 0; done < total_bytes; done += bytes) release(memset(allocate(bytes), 1, bytes));
+  for (size_t done = 0; done < total_bytes; done += bytes)
+    release(memset(allocate(bytes), 1, bytes));
 }
 
 // With a second thread, a mark needs a pause.

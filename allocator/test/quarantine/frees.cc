@@ -57,25 +57,25 @@ uint64_t most_dangling_at_a_site() {
 
 }  // namespace
 
-QUARANTINE_TEST(objects_of_every_size_are_held) {
+UNROUTED_TEST(objects_of_every_size_are_held) {
   for (const size_t bytes : {size_t{16}, 5 * kKiB, 32 * kKiB, 100 * kKiB, kMiB, kHugeBytes}) {
     check_holds(places, bytes);
   }
 }
 
-QUARANTINE_TEST(what_realloc_moves_away_from_is_held) {
+UNROUTED_TEST(what_realloc_moves_away_from_is_held) {
   for (const size_t bytes : {size_t{200}, 100 * kKiB, kHugeBytes}) {
     check_holds_after(bytes, [=](uint8_t* object) { release(resize(object, bytes + kHugeBytes)); });
   }
 }
 
-QUARANTINE_TEST(what_realloc_cuts_off_is_held) {
+UNROUTED_TEST(what_realloc_cuts_off_is_held) {
   for (const size_t bytes : {size_t{2000}, kMiB, kHugeBytes}) {
     check_holds_after(bytes, [=](uint8_t* object) { release(resize(object, 100 + bytes / 16)); });
   }
 }
 
-QUARANTINE_TEST(what_realloc_cuts_off_in_place_is_held_by_either_kind_of_mark) {
+UNROUTED_TEST(what_realloc_cuts_off_in_place_is_held_by_either_kind_of_mark) {
   const auto shrink = [](uint8_t* object) { release(resize(object, 600 * kKiB)); };
   check_holds_after(kMiB, shrink);
   force_snapshots();
@@ -147,6 +147,23 @@ QUARANTINE_TEST(a_watched_object_is_held_and_no_longer_counts_as_live) {
   CHECK_THAT(seen.watched_bytes <= kMiB && seen.live_bytes < 18 * kMiB, "%lu bytes are live",
              seen.live_bytes);
   CHECK(seen.quarantined_bytes >= bytes && seen.fragmentation_bytes < bytes / 2);
+}
+
+QUARANTINE_TEST(a_watched_site_does_not_get_its_dangled_at_objects_back) {
+  Leak leak(1024);
+  leak.grow_until_watched();
+  uint8_t* const object = leak.newest();
+  // Enough holes for the block to be refilled, were they released.
+  const size_t first = leak.size() - 32;
+  for (size_t index = first; index < first + 32; ++index) release(leak[index]);
+  for (int round = 0; round < 4; ++round) {
+    malloc_trim(0);
+    leak.grow(256 * kKiB);
+  }
+  CHECK(backing_of(object) != Backing::kOther);
+  for (size_t later = first + 32; later < leak.size(); ++later) {
+    for (size_t index = first; index < first + 32; ++index) CHECK(leak[later] != leak[index]);
+  }
 }
 
 QUARANTINE_TEST(a_large_free_gives_its_pages_back_at_once_and_can_still_be_used) {

@@ -3,68 +3,74 @@
 #include <sys/wait.h>
 
 #include "quarantine/dangling.h"
-#include "scan/spilled.h"
 #include "scan/spoiling.h"
 
 using namespace test;
 
 namespace {
 
-// Too little to ask for a mark of its own.
-constexpr size_t kUnheldBytes = 256 * kKiB;
 // A mark is overdue 10 s after the last, and that one would be right to release.
-constexpr uint64_t kQuietMs = 8000;
+constexpr uint64_t kQuietMs = 9000;
+// A marker has to ask about each page of this.
+constexpr size_t kBallastBytes = size_t{64} << 30;
 
 uint8_t* places[Victims::kCount];
 
-// Returns once the marker has been spoilt and has gone, or with false if it was not caught.
+// Nothing here frees much, so there is no mark but those that are asked for.
+void await_end_of_scan() {
+  CHECK(eventually([] {
+    const int verdict = open_keepers_file("oakum-verdict", O_RDONLY);
+    close(verdict);
+    return verdict < 0;
+  }));
+  sleep_ms(200);
+}
+
+// False if the marker was not caught.
 template <typename Spoil>
-bool spoil_one_mark(Spoil spoil, uint64_t& last_seen_at) {
+bool spoil_one_mark(Spoil spoil, uint64_t& caught_at) {
   const pthread_t asker = start_thread([](void*) -> void* {
     malloc_trim(0);
     return nullptr;
   });
   pid_t marker = 0;
-  bool has_asked = false;
-  while ((marker = find_marker()) == 0 && !(has_asked = pthread_tryjoin_np(asker, nullptr) == 0)) {
+  bool has_returned = false;
+  while (!has_returned && (marker = find_marker()) == 0) {
+    has_returned = pthread_tryjoin_np(asker, nullptr) == 0;
     sleep_ms(1);
   }
-  last_seen_at = now_ms();
+  caught_at = now_ms();
   const bool was_spoilt = marker != 0 && spoil(marker);
-  if (!has_asked) pthread_join(asker, nullptr);
-  CHECK(eventually([] { return find_marker() == 0; }));
+  if (!has_returned) pthread_join(asker, nullptr);
+  await_end_of_scan();
   return was_spoilt;
 }
 
-// `least_ms` is how long the spoilt marker is sure to last.
+// The victims have no pointer, so any mark that counted would release them. `least_ms` is how long
+// the spoilt marker is sure to last.
 template <typename Spoil>
 void check_releases_nothing(Spoil spoil, uint64_t least_ms = 0) {
   start_idle_thread();
   force_snapshots();
-  dangle_from(places, 600);
-  churn(2 * kMiB);
-  slow_markers_down();
+  grow_heap();
+  void* ballast = mmap(nullptr, kBallastBytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  CHECK(ballast != MAP_FAILED);
+  *static_cast<char*>(ballast) = 1;
   for (int attempt = 0;; ++attempt) {
-    CHECK_THAT(attempt < 20, "no marker was caught");
-    CHECK(eventually([] {
-      malloc_trim(0);
-      return next_totals().quarantined_bytes < kUnheldBytes / 2 && find_marker() == 0;
-    }));
-    churn(kUnheldBytes, 1024);
-    uint64_t seen_at = 0;
-    if (!spoil_one_mark(spoil, seen_at)) continue;
-    next_totals();  // which may have been taken before the verdict was read
-    const uint64_t bytes = next_totals().quarantined_bytes;
-    if (bytes >= kUnheldBytes) break;
-    CHECK_THAT(now_ms() > seen_at + least_ms + kQuietMs, "only %lu bytes are left", bytes);
+    CHECK_THAT(attempt < 50, "no marker was caught");
+    Victims victims = dangle_from(places, 600);
+    memset(static_cast<void*>(opaque(+places)), 0, sizeof places);
+    uint64_t caught_at = 0;
+    if (!spoil_one_mark(spoil, caught_at)) continue;
+    if (victims.any_is_reusable()) {
+      CHECK_THAT(now_ms() > caught_at + least_ms + kQuietMs, "the spoilt mark released memory");
+      continue;
+    }
+    munmap(ballast, kBallastBytes);
+    victims.check_get_reused();
+    return check_always_protected();
   }
-  check_always_protected();
-  CHECK(eventually([] {
-    malloc_trim(0);
-    return totals().quarantined_bytes < kUnheldBytes / 2;
-  }));
-  const abi::Totals seen = totals();
-  CHECK(seen.dangling_bytes >= Victims::kCount * 600);
 }
 
 }  // namespace

@@ -103,6 +103,17 @@ TEST(past_the_memory_target_it_fits_in_the_margin_to_the_limit) {
   CHECK(!is_full(kGiB / 5, {kGiB, 0, 1, 0, 0, 0}));
 }
 
+TEST(a_full_quarantine_waits_for_a_marker_but_not_for_ever_or_at_any_price) {
+  Facts facts{kMiB, 0, kNoTarget, 0, 0, 0};
+  CHECK(may_wait(70 * kMiB, facts, kSecond, 99 * kSecond));
+  CHECK(!may_wait(70 * kMiB, facts, 2 * kSecond, 99 * kSecond));
+  CHECK(may_wait(70 * kMiB, facts, 14 * kSecond, 0) &&
+        !may_wait(70 * kMiB, facts, 15 * kSecond, 0));
+  CHECK(!may_wait(260 * kMiB, facts, 0, 0));
+  facts.room_bytes = 0;
+  CHECK(!may_wait(5 * kMiB, facts, 0, 0));
+}
+
 TEST(links_are_cut_only_while_what_is_held_grows) {
   CHECK(!should_cut_links(100 * kKiB, 0) && should_cut_links(200 * kKiB, 0));
   CHECK(!should_cut_links(kGiB + kMiB, kGiB) && should_cut_links(2 * kGiB, kGiB));
