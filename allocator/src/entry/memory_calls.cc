@@ -46,7 +46,10 @@ void before_locking(const void* start, size_t bytes) {
 }
 
 // Whatever is remapped afterwards loses its lock, and locked pages that stay shared reach the disk.
-void before_locking_all() { runtime::withdraw_from_file(); }
+void before_locking_all() {
+  runtime::withdraw_from_file();
+  if (os::locks_entered == 0 && service::is_own_process()) runtime::specimens::make_all_room();
+}
 
 }  // namespace
 

@@ -32,7 +32,8 @@ View usage_file_failure(int error) {
   switch (error) {
     case ENOTSUP:
       return "usage is not watched with OAKUM_USAGE=false, under the quarantine or a limit on "
-             "address space, or where the kernel does not tell accesses";
+             "address space, beside a large heap at low addresses, or where the kernel does not "
+             "tell accesses";
     case ENOENT:
     case ENOTDIR:
       return "its directory does not exist";

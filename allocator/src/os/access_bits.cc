@@ -10,8 +10,9 @@ bool AccessBits::open() {
   return file_.is_open() && page_map_.is_open();
 }
 
-void AccessBits::rewind() {
-  offset_ = start_ = end_ = 0;
+void AccessBits::rewind(uintptr_t floor) {
+  offset_ = start_ = end_ = passed_bytes_ = 0;
+  floor_ = floor;
   unread_ = {};
 }
 
@@ -41,10 +42,11 @@ bool AccessBits::take_mapping(size_t more) {
     if (line[0] < 'A' || line[0] > 'Z') {
       start_ = line.take_number(16);
       end_ = line.after(1).take_number(16);
-    } else if (line[0] == 'R' || line[0] == 'S') {
+    } else if (line[0] == 'A' || line[0] == 'R' || line[0] == 'S') {
       const View name = line.take_until(':');
       const size_t bytes = line.take_number() * kKiB;
       if (name == "Rss") use_.own_bytes = bytes;
+      if (name == "AnonHugePages" && end_ <= floor_) passed_bytes_ += excess(use_.own_bytes, bytes);
       if (name == "Referenced") use_.accessed_bytes = bytes;
       if (name.starts_with("Shared_")) use_.is_shared |= bytes != 0;
       if (name == "Swap") {

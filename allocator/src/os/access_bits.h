@@ -26,9 +26,12 @@ class AccessBits {
  public:
   bool open();
 
-  void rewind();
+  void rewind(uintptr_t floor);
   // Ranges must rise. `more` is how many will follow, which bounds how far ahead it may read.
   MappingUse read(uintptr_t start, uintptr_t end, size_t more);
+
+  // Of the mappings below `floor`, what the kernel has walked page by page since rewind().
+  size_t passed_bytes() const { return passed_bytes_; }
 
   // Fails on locked memory. Skips pages that are shared, or that were just faulted in on another
   // processor, so those go on counting as accessed.
@@ -47,6 +50,8 @@ class AccessBits {
   uintptr_t start_ = 0;
   uintptr_t end_ = 0;
   MappingUse use_{};
+  uintptr_t floor_ = 0;
+  size_t passed_bytes_ = 0;
   char buffer_[4096] = {};
 };
 

@@ -15,6 +15,7 @@ using policy::specimens::kSecondNs;
 using policy::specimens::kShortestLookNs;
 
 constexpr size_t kLargestDigestedBytes = 256 * kKiB;
+constexpr size_t kMostPassedBytes = 256 * kMiB;
 constexpr uint64_t kVacantForNs = 10 * kSecondNs;
 constexpr uint64_t kEarnEveryNs = kSecondNs / 4;
 // Smaller changes of a site would crowd its timeline.
@@ -49,20 +50,25 @@ bool may_be_vtable(uint64_t word) {
 
 }  // namespace
 
+// The program may be unable to map memory meanwhile. There is no look after that, so it is for
+// good.
+bool Lookout::must_pass_too_much() const { return bits_.passed_bytes() > kMostPassedBytes; }
+
 // Emulators and sandboxes make these figures up.
 bool Lookout::kernel_tells_accesses() {
   const Cell cell = specimen_zone::map(heap::kSliceBytes, 0);
   if (cell.start == 0) return false;
   const auto accessed_bytes = [&] {
-    bits_.rewind();
+    bits_.rewind(specimen_zone::kLowest);
     return bits_.read(cell.low(), cell.high(), 0).accessed_bytes;
   };
   bool tells = false;
   // A try fails if this thread moves to another processor half-way.
-  for (int attempt = 0; attempt < 4 && !tells; ++attempt) {
+  for (int attempt = 0; attempt < 4 && !tells && !must_pass_too_much(); ++attempt) {
     os::advise(cell.start, cell.bytes, MADV_DONTNEED);
     *pointer_to<volatile char>(cell.start) = 1;
     if (!os::AccessBits::clear(cell.start, cell.bytes) || accessed_bytes() != 0) continue;
+    if (must_pass_too_much()) break;
     *pointer_to<volatile char>(cell.start) = 2;
     tells = accessed_bytes() != 0;
   }
@@ -93,19 +99,18 @@ void Lookout::start(const os::File& scratch) {
 }
 
 void Lookout::review(bool allowed) const {
-  specimens::is_allowed.set(works_ && allowed && !os::mappings_are_rationed());
-  if (works_ && !specimens::is_watching()) stand_down();
+  specimens::is_allowed.set(works_ && allowed && !must_pass_too_much() &&
+                            !os::mappings_are_rationed());
+  if (!works_) return;
+  const bool stands_down = !specimens::is_watching();
+  if (stands_down) stand_down();
+  specimens::unmap_vacant(excess(usage_log::now_ns(), kVacantForNs), stands_down);
 }
 
 void Lookout::stand_down() {
-  const uint64_t now = usage_log::now_ns();
   for (Specimen& specimen : specimens::table->all) {
     {
       const os::Guard guard(sites::lock);
-      if (specimen.state == Specimen::kVacant && now > specimen.ended_ns + kVacantForNs) {
-        specimen_zone::unmap(specimen.cell);
-        specimen.state = Specimen::kEmpty;
-      }
       if (specimen.state == Specimen::kLive) specimen.sightings.go_blind();
       if (specimen.state != Specimen::kFreed) continue;
       specimen.state = Specimen::kClosing;
@@ -200,13 +205,14 @@ uint64_t Lookout::plan(uint64_t now_ns, bool all) {
 }
 
 void Lookout::look(uint64_t began_ns, bool all) {
-  bits_.rewind();
+  bits_.rewind(specimen_zone::kLowest);
   for (size_t index = 0; index < visit_count_ && specimens::is_watching(); ++index) {
     const Visit& visit = visits_[index];
     // A small one has cost nearly all that it will, once the kernel has passed it.
     if (!visit.is_due && visit.cell.bytes > heap::kSliceBytes) continue;
     const size_t more = visit_count_ - index - 1;
     look_at(visit, bits_.read(visit.cell.low(), visit.cell.high(), more), began_ns, all);
+    if (must_pass_too_much()) specimens::is_allowed.set(false);
   }
 }
 

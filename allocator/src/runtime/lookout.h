@@ -27,6 +27,7 @@ class Lookout {
   };
 
   bool kernel_tells_accesses();
+  bool must_pass_too_much() const;
   static void stand_down();
   // Returns the time until the next turn.
   Millis take_turn();

@@ -8,8 +8,6 @@
 namespace oakum::runtime::specimen_zone {
 namespace {
 
-// Above a JVM's compressed heap, and below Go's arenas and any position-independent program.
-constexpr uintptr_t kLowest = 128 * kGiB;
 constexpr uintptr_t kHighest = 256 * kGiB;
 constexpr size_t kShiftBytes = 32 * kGiB;
 // Each power of two has a row of its own, up to those that share the last.

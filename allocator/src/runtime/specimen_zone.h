@@ -1,4 +1,4 @@
-// Addresses for specimens. They lie below the program's other large mappings, and small ones below
+// Addresses for specimens. They lie below most programs' large mappings, and small ones below
 // large ones, because /proc/self/smaps can only be read from the bottom up.
 #pragma once
 
@@ -17,6 +17,9 @@ struct Cell {
 };
 
 namespace specimen_zone {
+
+// Above a JVM's compressed heap, and below Go's arenas and any position-independent program.
+constexpr uintptr_t kLowest = 128 * kGiB;
 
 bool exists();
 bool contains(uintptr_t address);

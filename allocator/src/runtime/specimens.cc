@@ -33,8 +33,6 @@ namespace {
 namespace rules = policy::specimens;
 
 constexpr size_t kMostFreedBytes = 4 * kMiB;
-// glibc would have unmapped a larger object too.
-constexpr size_t kLargestVacantBytes = 128 * kKiB;
 
 Published<size_t> bulky_freed_bytes;   // written under sites::lock
 std::atomic<size_t> grown_since_free;  // only paces make_room
@@ -58,7 +56,7 @@ Specimen* find_place(size_t cell_bytes) {
     if (specimen.state == Specimen::kEmpty && empty == nullptr) empty = &specimen;
     if (specimen.state != Specimen::kVacant || specimen.cell.start == table->in_hand) continue;
     if (specimen.cell.bytes != cell_bytes) {
-      other = &specimen;
+      if (other == nullptr || specimen.cell.bytes > other->cell.bytes) other = &specimen;
     } else if (fitting == nullptr || specimen.cell.start < fitting->cell.start) {
       fitting = &specimen;
     }
@@ -283,6 +281,19 @@ void note_heap_growth(size_t bytes) {
 void make_all_room() {
   make_room();
   closed_bell.wait_until([] { return !holds_much_freed(); }, kSecond);
+  unmap_vacant(~uint64_t{0}, false);
+}
+
+void unmap_vacant(uint64_t freed_before_ns, bool small_ones_too) {
+  const os::Guard guard(sites::lock);
+  if (table == nullptr) return;
+  for (Specimen& specimen : table->all) {
+    if (specimen.state == Specimen::kVacant && specimen.ended_ns < freed_before_ns &&
+        (small_ones_too || bulk_of(specimen) != 0)) {
+      specimen_zone::unmap(specimen.cell);
+      specimen.state = Specimen::kEmpty;
+    }
+  }
 }
 
 bool holds_much_freed() { return bulky_freed_bytes.get() > kMostFreedBytes; }
@@ -317,12 +328,14 @@ void forget_in_child() {
 
 OAKUM_NOINLINE void close(Specimen& specimen, bool had_last_look) {
   const Cell cell = specimen.cell;
-  const bool stays = cell.bytes <= kLargestVacantBytes;
-  if (!stays) {
-    specimen_zone::unmap(cell);
-  } else if (had_last_look) {  // or else it was freed only just now
-    os::advise(cell.start, cell.bytes, MADV_DONTNEED);
-  }
+  // As for any other object of its size.
+  const bool may_stay = cell.bytes <= heap::page_heap::kMaxRunBytes;
+  // If it was freed only just now, a program that walks a list of blocks may yet read its start.
+  const size_t spared = had_last_look && bulk_of(specimen) == 0 ? 0 : os::page_bytes();
+  // Locked pages cannot be dropped.
+  const bool stays =
+      may_stay && os::advise(cell.start + spared, cell.bytes - spared, MADV_DONTNEED);
+  if (!stays) specimen_zone::unmap(cell);
   const os::Guard guard(sites::lock);
   if (!had_last_look) specimen.sightings.note_unseen_end();
   log_finished(specimen);

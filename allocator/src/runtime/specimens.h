@@ -80,8 +80,9 @@ bool holds_much_freed();
 void make_room();
 // The same, once the heap has grown by a few MiB beside them.
 void note_heap_growth(size_t bytes);
-// The same, and waits for those that another thread is giving back.
+// The same, and gives up their addresses too, even if it has to wait for another thread to.
 void make_all_room();
+void unmap_vacant(uint64_t freed_before_ns, bool small_ones_too);
 
 // Stops looking at those in a range. The program's own madvise or mmap may undo what the looks go
 // by, and what it locks must not be copied.

@@ -180,6 +180,10 @@ TEST(slips_that_other_objects_forgive_do_not_crash) {
   start_keeper();
   uint8_t* exact = specimen(64 * kKiB);
   CHECK(peek(exact - 1) == 0 && peek(exact + 64 * kKiB) == 0);
+  uint8_t* large = specimen(6 * kMiB);
+  memset(large, 1, 6 * kMiB);
+  opaque (&free)(large);
+  CHECK(peek(large) == 1 && peek(large + kMiB) <= 1);
   uint8_t* object = specimen(606);
   CHECK(holds_only(object, 606, 0));
   opaque (&free)(object);

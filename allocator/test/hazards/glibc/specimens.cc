@@ -138,6 +138,22 @@ TEST(a_program_that_is_short_of_mappings_gets_no_specimens) {
   check_takes_none();
 }
 
+// As a JVM has. Every look would have the kernel walk it.
+TEST(looks_stop_beside_a_large_heap_at_low_addresses) {
+  start_keeper();
+  uint8_t* object = specimen(606);
+  await_flags(606, abi::kChunkAccessKnown);
+  constexpr size_t kBytes = 320 * kMiB;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* heap = mmap(reinterpret_cast<void*>(8192 * kMiB), kBytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  CHECK(heap != MAP_FAILED && madvise(heap, kBytes, MADV_NOHUGEPAGE) == 0);
+  memset(heap, 1, kBytes);
+  await_chunk(606, [](const UsageChunk& chunk) { return !has(chunk, abi::kChunkAccessKnown); });
+  check_takes_none();
+  free(object);
+}
+
 TEST(a_locked_specimen_is_never_read) {
   start_keeper();
   uint8_t* object = specimen(303);
@@ -151,8 +167,11 @@ TEST(a_locked_specimen_is_never_read) {
 
 TEST(no_copy_of_a_specimen_is_kept) {
   start_keeper();
-  memcpy(specimen(404) + 300, "a secret", 9);
-  await_idle(404);
+  uint8_t* object = specimen(4004);
+  await_flags(4004, abi::kChunkAccessKnown);
+  // Late, so that no other specimen is read after it.
+  memcpy(object + 3000, "a secret", 9);
+  await_idle(4004);
   CHECK(!scratch_file_holds("a secret"));
 }
 
