@@ -24,6 +24,8 @@ from programs import PROGRAMS, redis_load, redis_server, serving
 TARGET_PERCENT = 1.0
 SIDES = ("off", "on")
 IDLE_SECONDS = 20
+# nginx's heap stays too small to be watched, so it would only flatter the mean.
+WATCHED = [name for name in PROGRAMS if name != "nginx"]
 
 Result = TypeVar("Result")
 
@@ -143,13 +145,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("oakum", type=Path)
-    parser.add_argument("--rounds", type=int, default=8, choices=range(2, 1001), metavar="N")
-    parser.add_argument("--only", action="append", choices=PROGRAMS)
+    parser.add_argument("--rounds", type=int, default=10, choices=range(2, 1001), metavar="N")
+    parser.add_argument("--only", action="append", choices=WATCHED)
     parser.add_argument("--file", action="store_true", help="with OAKUM_USAGE_FILE")
     arguments = parser.parse_args()
     pair = Pair(arguments.library.resolve(), arguments.file)
     print("program      added CPU time  of it, the keeper's")
-    rows = [compare_busy(pair, name, arguments.rounds) for name in arguments.only or PROGRAMS]
+    rows = [compare_busy(pair, name, arguments.rounds) for name in arguments.only or WATCHED]
     added = [statistics.mean(turn) for turn in zip(*rows, strict=True)]
     print(f"{'mean':12} {describe(added)}; the target is under {TARGET_PERCENT}%")
     compare_idle(pair, arguments.oakum)

@@ -41,13 +41,13 @@ struct Budget {
   Allowance<10> sampling;  // beyond the usual, for a usage file
   Allowance<15> taking;
   Allowance<10> pages;
-  Allowance<30> looking;
+  Allowance<20> looking;
 };
 
-// An idle process counts as using a quarter of a core, or nothing in it would be looked at. One
+// An idle process counts as using a third of a core, or nothing in it would be looked at. One
 // that is being profiled counts as using a whole one.
 constexpr uint64_t chargeable_ns(uint64_t cpu_ns, uint64_t wall_ns, bool is_profiled) {
-  return max(cpu_ns, is_profiled ? wall_ns : wall_ns / 4);
+  return max(cpu_ns, is_profiled ? wall_ns : wall_ns / 3);
 }
 
 // A small specimen takes a whole page, so a small heap gets fewer.
@@ -57,6 +57,7 @@ constexpr size_t places_for(uint64_t heap_bytes) {
 
 struct Candidate {
   size_t bytes;
+  bool is_fresh;  // its pages would have to be faulted in anyway
   uint64_t heap_bytes;
   size_t places;
   size_t places_used;
@@ -90,6 +91,7 @@ inline bool should_take(const Candidate& candidate, const Budget& budget) {
   if (!is_due || !deserves_place(candidate)) return false;
   const bool is_bulky = candidate.bytes >= kBulkyBytes;
   if (is_bulky && candidate.memory_is_short) return false;
+  if (is_bulky && !candidate.is_fresh && budget.pages.left_ns() <= 0) return false;
   // A specimen is paid for when it is freed. Those that stay are few, since places are.
   if (candidate.freed == 0 && (candidate.taken != 0 || !candidate.log_is_full)) return true;
   if (is_bulky) return budget.pages.left_ns() > 0;

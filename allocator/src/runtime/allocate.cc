@@ -219,8 +219,9 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
   if (result.zeroed) note_growth(state, 1);
   span->sampled = draw_large(*thread, span->slot_bytes);
   if (!span->sampled) return result;
-  const sampling::Request request{bytes,  span->slot_bytes,     heap::kLargeClass,
-                                  caller, state.interval_bytes, will_grow};
+  const sampling::Request request{bytes,        span->slot_bytes,     heap::kLargeClass,
+                                  caller,       state.interval_bytes, will_grow,
+                                  result.zeroed};
   return take_sample(*thread, request, result, may_route, will_grow);
 }
 

@@ -14,7 +14,7 @@ using policy::specimens::kMillisecondNs;
 using policy::specimens::kSecondNs;
 using policy::specimens::kShortestLookNs;
 
-constexpr size_t kLargestDigestedBytes = 256 * kKiB;
+constexpr size_t kLargestDigestedBytes = 64 * kKiB;
 constexpr size_t kMostPassedBytes = 256 * kMiB;
 constexpr uint64_t kVacantForNs = 10 * kSecondNs;
 constexpr uint64_t kEarnEveryNs = kSecondNs / 4;
@@ -101,7 +101,7 @@ void Lookout::start(const os::File& scratch) {
 void Lookout::review(bool allowed) const {
   specimens::is_allowed.set(works_ && allowed && !must_pass_too_much() &&
                             !os::mappings_are_rationed());
-  if (!works_) return;
+  if (specimens::table == nullptr) return;
   const bool stands_down = !specimens::is_watching();
   if (stands_down) stand_down();
   specimens::unmap_vacant(excess(usage_log::now_ns(), kVacantForNs), stands_down);

@@ -92,7 +92,7 @@ sites::routes::Route record(ThreadState& thread, const Request& request, uintptr
   }
   ++samples_total;
   if (specimen != nullptr) {
-    *specimen = specimens::try_take(*site, request.bytes, request.slot_bytes, probability);
+    *specimen = specimens::try_take(*site, request, probability);
     if (*specimen != nullptr) object = address_of(*specimen);
   }
   sites::table::add_sample(site, object, request.slot_bytes, probability);

@@ -12,7 +12,8 @@ struct Request {
   heap::SizeClass size_class;
   sites::Frame caller;
   size_t interval_bytes;
-  bool regrown;  // by realloc
+  bool regrown;        // by realloc
+  bool fresh = false;  // a large object, in pages that were never touched
 };
 
 // Attributes `object` to its site, which may turn out to be growing. Returns the site's pools if it

@@ -89,10 +89,11 @@ void ask_for_look(uint64_t now_ns) {
 }
 
 rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* entry,
-                              size_t slot_bytes, uint64_t stands_for) {
+                              const sampling::Request& request, uint64_t stands_for) {
   const uint64_t allocated = site.allocated_bytes() + stands_for;
   rules::Candidate candidate{
-      .bytes = slot_bytes,
+      .bytes = request.slot_bytes,
+      .is_fresh = request.fresh,
       .heap_bytes = max(service::fast_heap_bytes(), service::kStartAfterGrowthBytes),
       .places = settings.usage_file.empty() ? rules::places_for(service::fast_heap_bytes())
                                             : rules::kMost,
@@ -121,8 +122,10 @@ rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* e
 // The rest need the lock.
 void note_end(Specimen& specimen) {
   specimen.ended_ns = usage_log::now_ns();
-  // A site's first is on the house, or a busy start would leave a debt for minutes.
-  if (specimen.entry->freed++ == 0 && usage_log::current->count < usage_log::kMostSites) return;
+  // A site's first small one is on the house, or a busy start would leave a debt for minutes.
+  const bool is_first = specimen.entry->freed++ == 0;
+  if (is_first && bulk_of(specimen) == 0 && usage_log::current->count < usage_log::kMostSites)
+    return;
   const bool was_recycled = specimen.cell.bytes <= heap::page_heap::kMaxRunBytes;
   const size_t pages = was_recycled ? specimen.bytes / os::page_bytes() : 0;
   int64_t& spent_ns =
@@ -161,8 +164,9 @@ void sample_more_if_affordable() {
 }
 
 // Out of line, like the others that malloc calls, to keep its deepest paths' frames small.
-OAKUM_NOINLINE void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes,
+OAKUM_NOINLINE void* try_take(sites::Site& site, const sampling::Request& request,
                               double probability) {
+  const size_t slot_bytes = request.slot_bytes;
   if (table != nullptr) pay_for_sample();
   if (!is_watching()) return nullptr;
   usage_log::Entry* entry = usage_log::find(site);
@@ -171,7 +175,7 @@ OAKUM_NOINLINE void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes
     entry->sampled_bytes += stands_for;
     entry->unrepresented_bytes += stands_for;
   }
-  const rules::Candidate candidate = candidate_of(site, entry, slot_bytes, stands_for);
+  const rules::Candidate candidate = candidate_of(site, entry, request, stands_for);
   if (!rules::should_take(candidate, table->budget)) return nullptr;
 
   if (entry == nullptr) entry = usage_log::enter(site, stands_for);
@@ -189,7 +193,7 @@ OAKUM_NOINLINE void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes
   specimen->entry = entry;
   specimen->weight =
       static_cast<double>(candidate.unrepresented_bytes) / static_cast<double>(slot_bytes);
-  specimen->bytes = bytes;
+  specimen->bytes = request.bytes;
   specimen->born_ns = entry->taken_ns = usage_log::now_ns();
   entry->unrepresented_bytes = 0;
   ++entry->taken;

@@ -6,6 +6,7 @@
 #include "heap/large.h"
 #include "policy/sightings.h"
 #include "policy/specimens.h"
+#include "runtime/sampling.h"
 #include "runtime/specimen_zone.h"
 #include "runtime/usage_log.h"
 
@@ -59,7 +60,7 @@ bool is_watching();
 void sample_more_if_affordable();
 
 // Needs sites::lock. Returns a zeroed object to use in place of a sample, or null.
-void* try_take(sites::Site& site, size_t bytes, size_t slot_bytes, double probability);
+void* try_take(sites::Site& site, const sampling::Request& request, double probability);
 
 inline bool is_one(const heap::Span* span) {
   return span->kind == heap::SpanKind::kHuge &&

@@ -139,6 +139,17 @@ TEST(many_small_sites_leave_places_for_a_large_one_that_comes_late) {
   CHECK(used != 0 && large.held >= 10);
 }
 
+TEST(a_debt_for_pages_stops_only_the_large_specimens_that_would_add_to_it) {
+  rules::Budget budget{};
+  budget.pages.spent_ns = 10 * rules::kMillisecondNs;
+  rules::Candidate candidate = site_with(kMiB);
+  CHECK(rules::should_take(candidate, budget));
+  candidate.bytes = kMiB;
+  CHECK(!rules::should_take(candidate, budget));
+  candidate.is_fresh = true;
+  CHECK(rules::should_take(candidate, budget));
+}
+
 TEST(a_site_that_churns_stops_before_a_rare_one_when_the_budget_runs_out) {
   rules::Budget budget{};
   budget.taking.spent_ns = 3 * rules::kMillisecondNs;

@@ -45,24 +45,19 @@ void slow_keeper_down() {
 }
 
 // The keeper reads objects through this file.
-bool scratch_file_holds(const char* text) {
+int open_scratch_file() {
   glob_t descriptors{};
   CHECK_CALL(glob("/proc/self/task/*/fd/*", 0, nullptr, &descriptors));
-  char content[4096] = {};
-  long count = -1;
-  for (size_t index = 0; index < descriptors.gl_pathc && count < 0; ++index) {
+  int file = -1;
+  for (size_t index = 0; index < descriptors.gl_pathc && file < 0; ++index) {
     char target[256] = {};
-    if (readlink(descriptors.gl_pathv[index], target, sizeof target - 1) < 0 ||
-        strstr(target, "oakum-scratch") == nullptr) {
-      continue;
+    if (readlink(descriptors.gl_pathv[index], target, sizeof target - 1) > 0 &&
+        strstr(target, "oakum-scratch") != nullptr) {
+      file = open(descriptors.gl_pathv[index], O_RDONLY | O_CLOEXEC);
     }
-    const int file = open(descriptors.gl_pathv[index], O_RDONLY | O_CLOEXEC);
-    count = read(file, content, sizeof content);
-    close(file);
   }
   globfree(&descriptors);
-  CHECK(count >= 0);
-  return memmem(content, count, text, strlen(text)) != nullptr;
+  return file;
 }
 
 }  // namespace
@@ -167,12 +162,16 @@ TEST(a_locked_specimen_is_never_read) {
 
 TEST(no_copy_of_a_specimen_is_kept) {
   start_keeper();
-  uint8_t* object = specimen(4004);
-  await_flags(4004, abi::kChunkAccessKnown);
-  // Late, so that no other specimen is read after it.
-  memcpy(object + 3000, "a secret", 9);
-  await_idle(4004);
-  CHECK(!scratch_file_holds("a secret"));
+  const int scratch = open_scratch_file();
+  sleep_ms(500);
+  memcpy(specimen(4004) + 3000, "a secret", 9);
+  // Asking whether it was looked at would allocate, and another specimen's bytes would cover it.
+  sleep_ms(2000);
+  CHECK(eventually([=] {
+    char content[4096] = {};
+    return pread(scratch, content, sizeof content, 0) >= 0 &&
+           memmem(content, sizeof content, "a secret", 8) == nullptr;
+  }));
 }
 
 TEST(specimens_outlive_mlockall_and_no_more_are_taken) {
