@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +45,7 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	if len(arguments) != 1 {
 		return errors.New("usage needs one process id, pod or file, as in 'oakum usage 412' or 'oakum usage shop.usage'")
 	}
-	if f.output == "json" || f.output == "-" {
+	if slices.Contains([]string{"json", "yaml", "wide", "table", "-"}, strings.ToLower(f.output)) {
 		return errors.New("-o names the file to save the profile to; for JSON, use --json")
 	}
 	profile, err := loadUsage(command, f.target, arguments[0])

@@ -103,6 +103,10 @@ func (r *Report) writeSummary(text *strings.Builder) {
 		fmt.Fprintf(text, "On average %s was held, of which %s (%.0f%%) was wasted. The peak was %s.\nScores, from 0 (worst) to 1: %s.\n",
 			size(t.HeldBytes), size(t.WastedBytes), 100*max(0, ratio(float64(t.WastedBytes), float64(t.HeldBytes))), size(t.PeakBytes), t.Scores)
 	}
+	sums := &r.Totals.sums
+	if unseen := meanBytes(sums.All.ByteNs-sums.Timed.ByteNs, r.Duration); r.Source == SourceExact && unseen >= fewestBytes {
+		fmt.Fprintf(text, "Code built without 'oakum cflags' could reach %s of what was held, so its waste is not known.\n", report.Size(unseen))
+	}
 }
 
 func (r *Report) writeSite(text *strings.Builder, index int) {

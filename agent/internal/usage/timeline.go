@@ -26,15 +26,16 @@ func newSteps(run, interval time.Duration) steps {
 func (s steps) timeline(intervals []shm.UsageInterval) (points []Point, peak uint64) {
 	slices.SortFunc(intervals, func(a, b shm.UsageInterval) int { return cmp.Compare(a.StartNs, b.StartNs) })
 	var live, allocated float64
+	width := uint64(s.width)
 	for i, interval := range intervals {
 		live += interval.AllocatedBytes - interval.FreedBytes
 		allocated += interval.AllocatedBytes
-		last, step := i == len(intervals)-1, time.Duration(interval.StartNs)/s.width
+		last, step := i == len(intervals)-1, interval.StartNs/width
 		if last || intervals[i+1].StartNs != interval.StartNs {
 			peak = max(peak, wholeBytes(live))
 		}
-		if last || time.Duration(intervals[i+1].StartNs)/s.width != step {
-			points = append(points, Point{min((step+1)*s.width, s.run), wholeBytes(live), wholeBytes(allocated)})
+		if last || intervals[i+1].StartNs/width != step {
+			points = append(points, Point{min(time.Duration((step+1)*width), s.run), wholeBytes(live), wholeBytes(allocated)})
 			allocated = 0
 		}
 	}

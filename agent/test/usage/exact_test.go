@@ -160,6 +160,9 @@ func TestSharedLibrariesAreSeenOrElseNotJudged(t *testing.T) {
 		succeed(t, exec.Command("gcc", "-O2", "-shared", "-fPIC", "-DKIND=plain", "programs/exact/library.c", "-o", plain))
 		output, file := runExactly(t, exec.Command(tools.build(t, "libraries.c", library("hooked"), plain), library("plugin")))
 		checkExpectations(t, output, file)
+		if table := succeed(t, oakum(t, "usage", file)); !strings.Contains(table, "its waste is not known") {
+			t.Errorf("the report does not say what it could not see:\n%s", table)
+		}
 	})
 }
 

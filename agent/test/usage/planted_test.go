@@ -82,18 +82,20 @@ func TestThePlantedProgram(t *testing.T) {
 
 	t.Run("fails a diff with a worse build, and passes one with a better or an equal", func(t *testing.T) {
 		worse := recordExactly(t, "planted.cc", "-rdynamic", "-O1", "-DREGRESSED")
-		got := finish(t, oakum(t, "diff", saved, worse, "--max-bytes", "1Ki", "--max-growth", "1%"))
+		got := finish(t, oakum(t, "diff", saved, worse, "--max-bytes", "1KiB", "--max-growth", "1%"))
 		if got.status != 3 || !strings.Contains(got.stdout, "\nlate_free (planted.cc:") || strings.Count(got.stdout, "planted.cc") != 1 {
 			t.Errorf("a regression gave %+v", got)
 		}
 		for _, arguments := range [][]string{
 			{worse, saved}, {saved, raw, "--max-bytes=0", "--max-growth=0", "--fail-on=wasted,Peak, allocated,findings"},
 			{saved, worse, "--max-bytes=4Mi"}, {saved, worse, "--max-growth=7000%"},
+			{saved, worse, "--max-bytes=3.95 MiB"}, {saved, worse, "--max-bytes=4200kb"},
 		} {
 			succeed(t, oakum(t, append([]string{"diff"}, arguments...)...))
 		}
 		for message, flag := range map[string]string{
-			"not a percentage": "--max-growth=0.1", "not a size": "--max-bytes=512m", "choose from": "--fail-on=leaks",
+			"not a percentage": "--max-growth=0.1", "not a size": "--max-bytes=1000m", "choose from": "--fail-on=leaks",
+			"is empty": "--fail-on=",
 		} {
 			if got := finish(t, oakum(t, "diff", saved, worse, flag)); got.status != 1 || !strings.Contains(got.stderr, message) {
 				t.Errorf("%s gave %+v", flag, got)

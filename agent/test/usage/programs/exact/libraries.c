@@ -60,6 +60,7 @@ static void a_plugin_is_seen_each_time_that_it_is_loaded(const char* path) {
 
 int main(int count, char** arguments) {
   CHECK(count == 2);
+  sink = (uintptr_t)make_plain(1 << 24);  // enough for the report to mention
   a_library_with_hooks_is_seen();
   a_plugin_is_seen_each_time_that_it_is_loaded(arguments[1]);
   what_a_library_without_hooks_can_reach_is_not_judged();
