@@ -80,13 +80,15 @@ TEST_WITH(a_hidden_object_of_a_quiet_site_is_kept_and_so_is_all_that_it_points_t
 TEST_WITH(a_hidden_data_set_is_kept_though_its_site_is_the_first_to_be_routed,
           "OAKUM_MODE=reclaim OAKUM_STALE_AFTER=10s") {
   constexpr size_t kBatch = 256;
-  const uint64_t began = now_ms();
+  uint64_t began = now_ms();  // no later than its first watched object
   grow_heap();
-  run_apart([] {
+  run_apart([&] {
     for (int watched_batches = 0; watched_batches < 30; sleep_ms(100)) {
+      const uint64_t now = now_ms();
       void* object = nullptr;
       for (size_t index = 0; index < kBatch; ++index) object = allocate_at<1>(kObjectBytes);
       watched_batches += backing_of(object) != Backing::kOther ? 1 : 0;
+      if (watched_batches == 0) began = now;
     }
   });
   if (now_ms() - began >= 8000) skip("the data set took too long to load");
