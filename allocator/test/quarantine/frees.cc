@@ -27,6 +27,10 @@ void check_holds_after(size_t bytes, GiveUp give_up) {
   check_held_until_cleared(Victims(bytes, make), places);
 }
 
+void check_holds_after_shrinking() {
+  check_holds_after(kMiB, [](uint8_t* object) { release(resize(object, 600 * kKiB)); });
+}
+
 uint8_t* watched_object(size_t bytes) {
   Leak leak(bytes);
   leak.grow_until_watched();
@@ -75,11 +79,11 @@ UNROUTED_TEST(what_realloc_cuts_off_is_held) {
   }
 }
 
-UNROUTED_TEST(what_realloc_cuts_off_in_place_is_held_by_either_kind_of_mark) {
-  const auto shrink = [](uint8_t* object) { release(resize(object, 600 * kKiB)); };
-  check_holds_after(kMiB, shrink);
+UNROUTED_TEST(what_realloc_cuts_off_in_place_is_held) { check_holds_after_shrinking(); }
+
+UNROUTED_TEST(what_realloc_cuts_off_in_place_is_held_in_a_snapshot) {
   force_snapshots();
-  check_holds_after(kMiB, shrink);
+  check_holds_after_shrinking();
 }
 
 QUARANTINE_TEST(a_growing_huge_buffer_keeps_its_bytes_and_seldom_moves) {
@@ -149,21 +153,32 @@ QUARANTINE_TEST(a_watched_object_is_held_and_no_longer_counts_as_live) {
   CHECK(seen.quarantined_bytes >= bytes && seen.fragmentation_bytes < bytes / 2);
 }
 
-QUARANTINE_TEST(a_watched_site_does_not_get_its_dangled_at_objects_back) {
-  Leak leak(1024);
-  leak.grow_until_watched();
-  uint8_t* const object = leak.newest();
-  // Enough holes for the block to be refilled, were they released.
-  const size_t first = leak.size() - 32;
-  for (size_t index = first; index < first + 32; ++index) release(leak[index]);
-  for (int round = 0; round < 4; ++round) {
-    malloc_trim(0);
-    leak.grow(256 * kKiB);
+// One loop, since another call would be another site.
+QUARANTINE_TEST(a_watched_site_gets_its_objects_back_only_once_their_pointers_have_gone) {
+  constexpr size_t kHeldFor = 4096;
+  grow_heap();
+  Hidden freed[Victims::kCount];
+  size_t watched = 0;
+  for (size_t count = 0; watched < 16 * kHeldFor; ++count) {
+    CHECK_THAT(count < 300'000, "the site was not routed");
+    uint8_t* object = allocate(1024);
+    if (watched == 0 && (count % 1024 != 0 || backing_of(object) != Backing::kSharedSpillFile)) {
+      if (count % 1024 == 0) sleep_ms(20);
+      continue;
+    }
+    for (const Hidden& range : freed) {
+      if (!range.overlaps(object, 1024)) continue;
+      CHECK(watched > kHeldFor);
+      return;
+    }
+    if (watched < Victims::kCount) {
+      freed[watched] = Hidden(object, 1024);
+      release(places[watched] = object);
+    }
+    if (++watched == kHeldFor) memset(static_cast<void*>(opaque(+places)), 0, sizeof places);
+    if (watched % 1024 == 0) malloc_trim(0);
   }
-  CHECK(backing_of(object) != Backing::kOther);
-  for (size_t later = first + 32; later < leak.size(); ++later) {
-    for (size_t index = first; index < first + 32; ++index) CHECK(leak[later] != leak[index]);
-  }
+  CHECK_THAT(false, "they stay in quarantine");
 }
 
 QUARANTINE_TEST(a_large_free_gives_its_pages_back_at_once_and_can_still_be_used) {

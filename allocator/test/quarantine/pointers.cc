@@ -66,7 +66,7 @@ void check_every_place() {
 }
 
 // The only pointer to each victim is passed round three kinds of memory, in both directions.
-void check_moving_pointers() {
+void check_moving_pointers(int marks) {
   static std::atomic<bool> should_stop;
   static uint8_t** places[4];
   static Leak watched(1024);
@@ -88,7 +88,9 @@ void check_moving_pointers() {
     }
     return nullptr;
   });
-  for (int round = 0; round < 4; ++round) victims.check_stay_unused();
+  scrub_stack();
+  for (int mark = 0; mark < marks; ++mark) malloc_trim(0);
+  victims.check_stay_unused();
   should_stop = true;
   pthread_join(mover, nullptr);
   for (uint8_t** place : places) memset(static_cast<void*>(place), 0, kPlacesBytes);
@@ -153,13 +155,13 @@ QUARANTINE_TEST(a_pointer_anywhere_holds_its_object_in_a_snapshot) {
 
 QUARANTINE_TEST(pointers_that_move_during_a_sweep_hold_their_objects) {
   start_idle_thread();
-  check_moving_pointers();
+  check_moving_pointers(200);
 }
 
 QUARANTINE_TEST(pointers_that_move_while_a_snapshot_is_marked_hold_their_objects) {
   start_idle_thread();
   force_snapshots();
-  check_moving_pointers();
+  check_moving_pointers(16);
 }
 
 QUARANTINE_TEST(threads_that_free_at_random_never_get_a_dangled_at_address) {
