@@ -37,7 +37,7 @@ struct mallinfo2 describe_heap() {
 int trim(size_t pad) {
   if (standing_aside.get() && next_trim.get() != nullptr) return next_trim.get()(pad);
   const size_t before = heap::page_heap::returned_bytes_total();
-  runtime::quarantine::mark_now();
+  runtime::quarantine::mark_for_trim();
   heap::registry::share_returned_spans();
   heap::page_heap::return_idle(true);
   return heap::page_heap::returned_bytes_total() != before ? 1 : 0;

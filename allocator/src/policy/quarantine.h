@@ -83,6 +83,14 @@ constexpr bool should_cut_links(uint64_t dangling_bytes, uint64_t settled_bytes)
   return dangling_bytes > settled_bytes + max(settled_bytes / 8, 128 * kKiB);
 }
 
+// Some programs call malloc_trim all the time. Its marks get a tenth of the time, and five seconds
+// in advance. Returns false, or else moves `paid_at_ns`, when they will all have been earned.
+constexpr bool may_mark_for_trim(uint64_t now_ns, uint64_t mark_ns, uint64_t& paid_at_ns) {
+  if (paid_at_ns > now_ns + 50'000'000'000) return false;
+  paid_at_ns = max(paid_at_ns, now_ns) + 10 * mark_ns;
+  return true;
+}
+
 // A program that frees little still gets its memory back, and its dangling pointers reported.
 constexpr bool is_overdue(Millis since_mark, uint64_t mark_ns, uint64_t unmarked_bytes,
                           uint64_t dangling_bytes) {

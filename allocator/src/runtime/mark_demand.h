@@ -10,8 +10,9 @@ class MarkDemand {
  public:
   // The charge of what was freed since the last mark began. It only paces marks.
   std::atomic<uint64_t> fresh_bytes{0};
-  // These three are the keeper's to set, once there is one.
+  // These four are the keeper's to set, once there is one.
   Published<uint64_t> batch_bytes{policy::quarantine::kLeastBatchBytes};
+  Published<uint64_t> last_mark_ns;
   Published<bool> has_one_thread{true};
   Published<bool> is_marking_snapshot;
 

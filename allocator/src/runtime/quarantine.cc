@@ -18,6 +18,8 @@ constexpr int64_t kCreditBytes = 64 * kKiB;
 std::atomic<const char*> overflow_cause;
 std::atomic<bool> has_warned;
 
+std::atomic<uint64_t> trims_paid_at_ns;  // threads that race here ask for one mark between them
+
 void warn_of_overflow() {
   const char* cause = overflow_cause.load(kRelaxed);
   if (cause == nullptr || has_warned.load(kRelaxed) || has_warned.exchange(true, kRelaxed)) return;
@@ -150,6 +152,17 @@ bool mark_now() {
   if (!is_on.get() || os::locks_entered != 0 || !has_keeper()) return false;
   mark_demand.ask_and_wait(kSecond);
   return true;
+}
+
+void mark_for_trim() {
+  if (!is_on.get()) return;
+  uint64_t paid_at_ns = trims_paid_at_ns.load(kRelaxed);
+  if (!policy::quarantine::may_mark_for_trim(os::clock_ns(CLOCK_MONOTONIC),
+                                             mark_demand.last_mark_ns.get(), paid_at_ns)) {
+    return;
+  }
+  trims_paid_at_ns.store(paid_at_ns, kRelaxed);
+  mark_now();
 }
 
 }  // namespace oakum::runtime::quarantine

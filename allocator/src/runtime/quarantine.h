@@ -27,6 +27,8 @@ bool admit(heap::Span* span, uintptr_t object);
 
 // Has a mark made, and waits up to a second for what it releases. False if there can be none.
 bool mark_now();
+// The same, unless such calls have had their share of the time.
+void mark_for_trim();
 
 // Leads to one warning in the life of a process. `cause` is a literal.
 void note_overflow(const char* cause);

@@ -224,6 +224,7 @@ class Warden {
     stage_ = Stage::kIdle;
     ended_ns_ = now_ns();
     facts_.mark_ns = ended_ns_ - began_ns_;
+    mark_demand.last_mark_ns.set(facts_.mark_ns);
     mark_demand.batch_bytes.set(pace::batch_bytes(facts_));
     mark_demand.is_marking_snapshot.set(false);
     mark_demand.end_mark();

@@ -58,11 +58,14 @@ void check_releases_nothing(Spoil spoil, uint64_t least_ms = 0) {
   CHECK(ballast != MAP_FAILED);
   *static_cast<char*>(ballast) = 1;
   for (int attempt = 0;; ++attempt) {
-    CHECK_THAT(attempt < 50, "no marker was caught");
+    CHECK_THAT(attempt < 100, "no marker was caught");
     Victims victims = dangle_from(places, 600);
     memset(static_cast<void*>(opaque(+places)), 0, sizeof places);
     uint64_t caught_at = 0;
-    if (!spoil_one_mark(spoil, caught_at)) continue;
+    if (!spoil_one_mark(spoil, caught_at)) {
+      sleep_ms(1000);  // malloc_trim gets only so many marks
+      continue;
+    }
     if (victims.any_is_reusable()) {
       CHECK_THAT(now_ms() > caught_at + least_ms + kQuietMs, "the spoilt mark released memory");
       continue;

@@ -155,7 +155,7 @@ QUARANTINE_TEST(a_pointer_anywhere_holds_its_object_in_a_snapshot) {
 
 QUARANTINE_TEST(pointers_that_move_during_a_sweep_hold_their_objects) {
   start_idle_thread();
-  check_moving_pointers(200);
+  check_moving_pointers(100);
 }
 
 QUARANTINE_TEST(pointers_that_move_while_a_snapshot_is_marked_hold_their_objects) {

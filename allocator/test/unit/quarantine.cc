@@ -114,6 +114,16 @@ TEST(a_full_quarantine_waits_for_a_marker_but_not_for_ever_or_at_any_price) {
   CHECK(!may_wait(5 * kMiB, facts, 0, 0));
 }
 
+TEST(a_program_that_trims_all_the_time_spends_a_tenth_of_it_on_marks) {
+  constexpr uint64_t kMarkNs = kNsPerSecond / 50;
+  uint64_t paid_at_ns = 0;
+  uint64_t marking_ns = 0;
+  for (uint64_t now_ns = 0; now_ns < 1000 * kNsPerSecond; now_ns += kMarkNs) {
+    marking_ns += may_mark_for_trim(now_ns, kMarkNs, paid_at_ns) ? kMarkNs : 0;
+  }
+  CHECK(marking_ns > 100 * kNsPerSecond && marking_ns < 106 * kNsPerSecond);
+}
+
 TEST(links_are_cut_only_while_what_is_held_grows) {
   CHECK(!should_cut_links(100 * kKiB, 0) && should_cut_links(200 * kKiB, 0));
   CHECK(!should_cut_links(kGiB + kMiB, kGiB) && should_cut_links(2 * kGiB, kGiB));
