@@ -57,7 +57,11 @@ void attribute(heap::Ward* batch) {
       heap::metadata::destroy(origin);
       continue;
     }
-    if (test_bit(origin->ward->held(), origin->slot)) add(origin->site, origin->weight_bytes);
+    if (test_bit(origin->ward->held(), origin->slot)) {
+      // Sampling itself leaves its latest object's address on the stack, so one stands for no more.
+      const bool is_first = origin->site->dangling_bytes == 0;
+      add(origin->site, is_first ? origin->ward->span->slot_bytes : origin->weight_bytes);
+    }
     link = &origin->next;
   }
 }
