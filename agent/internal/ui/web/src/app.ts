@@ -59,7 +59,6 @@ export class App {
     put(this.tabs, ...tabs(this.selection));
     put(this.chips, ...filterChips(this.selection));
     put(this.view, ...draw(this.selection)).dataset.view = id;
-    queueMicrotask(markOpenSite); // after the charts, which may list sites
   }
 
   private drawDetails(): void {

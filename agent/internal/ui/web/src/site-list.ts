@@ -56,7 +56,12 @@ export function siteList(profile: Profile, sites: Site[], most: number, stakeOf 
       "li",
       {},
       button(
-        { id: `site-${site.index}`, "data-site": site.index, "data-level": isLeak(site) ? "leak" : levelOf(site) },
+        {
+          id: `site-${site.index}`,
+          class: site.index === state.site && "open",
+          "data-site": site.index,
+          "data-level": isLeak(site) ? "leak" : levelOf(site),
+        },
         () => update({ site: site.index }),
         siteTitle(site),
         h("span", { class: "stake" }, h("b", {}, amount), h("small", {}, meaning)),

@@ -91,7 +91,7 @@ export function flameView(selection: Selection): Child[] {
   const whole = total(selection.sites, (site) => site[metric]);
   const roots: [string, string][] = [
     ["caller", "Callers on top"],
-    ["allocator", "Allocating functions on top"],
+    ["allocator", "Allocators on top"],
   ];
   const toolbar = h(
     "div",
