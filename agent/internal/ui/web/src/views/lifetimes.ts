@@ -28,7 +28,7 @@ function bySite({ sites }: Selection): Child {
   return card(
     "Sites by lifetime",
     remark(
-      "A site's class is the time within which 95% of its chunks are freed, or immortal if they never are. Choose one to list its sites.",
+      "A site's class is the time within which 95% of its chunks are freed, or immortal if there is no such time. Choose one to list its sites.",
     ),
     h("div", { class: "scroller" }, plainTable(["Lifetime", "Sites", "Live", "", "Allocated", ""], rows)),
   );
