@@ -13,6 +13,7 @@
 #include "os/syscall.h"
 #include "scan/saved.h"
 #include "scan/spilled.h"
+#include "scan/spoiling.h"
 #include "support/process.h"
 
 #define UNASKED "OAKUM_STALE_AFTER=100ms"
@@ -180,22 +181,17 @@ TEST_WITH(a_process_with_very_many_mappings_is_not_paused_unasked, UNASKED) {
   check_only_scanned_on_request(ScanState::kPauseSlow);
 }
 
-// A busy machine only makes its share smaller.
-TEST_WITH(an_unasked_marker_takes_a_small_share_of_a_core, UNASKED) {
+// It sleeps for nothing else, and waiting for the disk shows as another state.
+TEST_WITH(an_unasked_marker_rests_and_a_request_is_still_served, UNASKED) {
+  CHECK(mmap(nullptr, 256 * kMiB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE,
+             -1, 0) != MAP_FAILED);
   leak_much();
-  pid_t marker = 0;
-  uint64_t none_before_ms = now_ms();
-  CHECK(eventually([&] {
-    const uint64_t began_ms = now_ms();
-    if ((marker = find_marker()) == 0 && totals().scans_total == 0) none_before_ms = began_ms;
-    return marker != 0;
+  CHECK(eventually([] {
+    CHECK(totals().scans_total == 0);
+    const pid_t marker = find_marker();
+    return marker != 0 && state_of(marker) == 'S';
   }));
-  CHECK(eventually([] { return find_marker() == 0; }));
-  const uint64_t lived_ms = now_ms() - none_before_ms;
-  abi::Totals now{};
-  CHECK(eventually([&] { return (now = totals()).scans_total != 0; }));
-  CHECK_THAT(lived_ms > 5 * now.scan_cpu_ns_total / 1'000'000, "%lu ns of CPU in %lu ms",
-             now.scan_cpu_ns_total, lived_ms);
+  CHECK(scan().scans_total == 2);
 }
 
 SCENARIO(be_refused_every_pause) {
