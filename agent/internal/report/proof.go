@@ -22,7 +22,8 @@ var scanCauses = map[shm.ScanState]string{
 	shm.ScanStateRootsHidden: "some of the program's memory could not be put in the snapshot or read, so nothing can be proven; the sites' growth and staleness still hold",
 	shm.ScanStateMarkerFailed: "the marker was killed, stalled or returned nonsense, and its result was thrown away; " +
 		"try again, and look for an OOM kill or a low CPU limit",
-	shm.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), which a snapshot could upset; " +
+	shm.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), hugetlb pages or locked memory, " +
+		"which a snapshot could upset; " +
 		"to prove its leaks, run it once with that turned off",
 	shm.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room, and note that it may take only 1/16 of OAKUM_SPILL_LIMIT",
 }

@@ -57,6 +57,15 @@ func TestReclaimAndQuarantineAreShownWithTheDanglingSites(t *testing.T) {
 		"2.0 KiB dangling\n    0xbeef\n", `"offset":"0xbeef"}],"dangling_bytes":2048}]`)
 }
 
+func TestQuarantinedBytesCountAsMallocs(t *testing.T) {
+	snapshot := growing()
+	totals := &snapshot.Totals
+	totals.FootprintBytes, totals.ResidentBytes, totals.MetadataBytes, totals.QuarantinedBytes = 12<<20, 1<<20, 0, 10<<20
+	if got := report.NewStats(1, snapshot, time.UnixMilli(0)).VisibleBytes; got != 11<<20 {
+		t.Errorf("%d bytes are visible, want 11 MiB", got)
+	}
+}
+
 func TestAContainersProofSaysHowManyProcessesItLeavesOut(t *testing.T) {
 	proved := func(uptimeMs, unreachableBytes uint64) report.Process {
 		snapshot := growing()

@@ -131,7 +131,7 @@ func NewStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 
 func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 	t := &snapshot.Totals
-	visible := min(t.ResidentBytes+t.MetadataBytes, t.FootprintBytes)
+	visible := min(t.ResidentBytes+t.MetadataBytes+t.QuarantinedBytes, t.FootprintBytes)
 	stats := &Stats{
 		PID: pid, Command: snapshot.Command, Active: true, Note: ageNote(t, now),
 		Mode: t.Mode.String(), UptimeSeconds: float64(t.UptimeMs) / 1e3,
