@@ -17,7 +17,6 @@ WORK = {"duktape": 3, "images": 4, "glyphs": 8, "nlohmann": 12, "rapidjson": 60}
 @dataclass(frozen=True)
 class Run:
     cpu_seconds: float
-    peak_kib: int
     output: bytes
 
 
@@ -33,7 +32,7 @@ def run(program: Path, profile: Path) -> Run:
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         sys.exit(f"{program} ended with status {process.returncode}")
-    return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, output)
+    return Run(usage.ru_utime + usage.ru_stime, output)
 
 
 def compare(built: Path, name: str, rounds: int) -> float:
@@ -50,7 +49,7 @@ def compare(built: Path, name: str, rounds: int) -> float:
     plain, exact = pairs[-1]
     print(
         f"{name:10} {plain.cpu_seconds:8.2f} {exact.cpu_seconds:8.2f} {slowdown:9.2f}"
-        f" {plain.peak_kib // 1024:10} {exact.peak_kib // 1024:10} {profile_kib:12}"
+        f" {profile_kib:12}"
     )
     return slowdown
 
@@ -60,7 +59,7 @@ def main() -> None:
     parser.add_argument("built", type=Path, help="holds the directories plain and exact")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    print("program     plain s  exact s  slowdown  plain MiB  exact MiB  profile KiB")
+    print("program     plain s  exact s  slowdown  profile KiB")
     mean = statistics.geometric_mean(
         compare(arguments.built, name, arguments.rounds) for name in WORK
     )

@@ -5,7 +5,7 @@
 
 #include "expect.h"
 
-#define AT(Type, chunk, offset) (*(volatile Type*)((chunk) + (offset)))
+#define AT(Type, chunk, offset) (*(volatile __typeof__(Type)*)((chunk) + (offset)))
 
 typedef char Vector __attribute__((vector_size(16)));
 typedef uint32_t Unaligned __attribute__((aligned(1)));
@@ -62,7 +62,7 @@ static void neighbours_and_successors_are_kept_apart(void) {
   const size_t bytes = own_size(1000);
   char* middle = fresh();
   char* after = fresh();
-  AT(char, middle, 0) = AT(char, middle, bytes - 1);
+  AT(uint8_t, middle, 0) = AT(uint8_t, middle, bytes - 1);
   EXPECT(untouched, 0, 0, 0, 0);
   EXPECT(middle, 1, 1, 0, bytes);
   EXPECT(after, 0, 0, 0, 0);
@@ -74,15 +74,15 @@ static void neighbours_and_successors_are_kept_apart(void) {
 static void a_large_chunk_is_seen_throughout(void) {
   const size_t bytes = own_size((size_t)130 << 20);
   char* chunk = enter(malloc(bytes), bytes);
-  for (size_t at = 0; at < 130; ++at) sink = AT(char, chunk, at << 20);
-  AT(char, chunk, bytes - 1) = 1;
+  for (size_t at = 0; at < 130; ++at) sink = AT(uint8_t, chunk, at << 20);
+  AT(uint8_t, chunk, bytes - 1) = 1;
   EXPECT(chunk, 130, 1, 0, bytes);
   free(chunk);
 }
 
 static void every_allocator_is_wrapped(void) {
   char* zeroed = enter(calloc(1, own_size(1000)), own_size(1000));
-  CHECK(AT(char, zeroed, 9) == 0);
+  CHECK(AT(uint8_t, zeroed, 9) == 0);
   EXPECT(zeroed, 1, 0, 9, 10);
   EXPECT(enter(memalign(256, own_size(1000)), own_size(1000)), 0, 0, 0, 0);
   EXPECT(enter(aligned_alloc(64, 6400), 6400), 0, 0, 0, 0);
@@ -92,14 +92,14 @@ static void every_allocator_is_wrapped(void) {
 
 static void realloc_copies_one_chunk_to_another(void) {
   char* old = enter(malloc(own_size(2000)), own_size(2000));
-  AT(char, old, 5) = 42;
+  AT(uint8_t, old, 5) = 42;
   sink = SIZE_MAX / 2;
   CHECK(realloc(old, sink) == NULL);
-  AT(char, old, 6) = 43;
+  AT(uint8_t, old, 6) = 43;
   EXPECT(old, 1, 2, 5, 7);
   const size_t bytes = own_size(1000);
   char* shrunk = enter(realloc(old, bytes), bytes);
-  CHECK(AT(char, shrunk, 5) == 42);
+  CHECK(AT(uint8_t, shrunk, 5) == 42);
   EXPECT(shrunk, 1, 1, 0, bytes);
 }
 
@@ -108,7 +108,7 @@ static UNSEEN void write_unseen(volatile char* chunk) { chunk[100] = 1; }
 static void a_writer_without_hooks_gives_itself_away(void) {
   char* chunk = fresh();
   write_unseen(chunk);
-  sink = AT(char, chunk, 100);
+  sink = AT(uint8_t, chunk, 100);
   EXPECT_UNKNOWN(chunk);
   free(chunk);
 }
@@ -124,7 +124,7 @@ static void* hammer(void* own) {
   for (int round = 0; round < kRounds; ++round) {
     AT(long, common, 8 * number) = AT(long, common, 8 * number) + 1;
   }
-  AT(char, *(char**)own, 0) = 1;
+  AT(uint8_t, *(char**)own, 0) = 1;
   return NULL;
 }
 
@@ -140,7 +140,7 @@ static void no_access_of_any_thread_is_lost(void) {
   for (int i = 0; i < kThreads; ++i) pthread_join(threads[i], NULL);
   EXPECT_SHARED(common, (long)kThreads * kRounds, (long)kThreads * kRounds, 8, 8 + 8 * kThreads);
   EXPECT(own[0], 0, 1, 0, 1);
-  sink = AT(char, own[1], 7);
+  sink = AT(uint8_t, own[1], 7);
   EXPECT_SHARED(own[1], 1, 1, 0, 8);
 }
 

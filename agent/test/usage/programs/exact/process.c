@@ -1,9 +1,9 @@
 // Whole runs. The argument picks one.
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,10 +17,14 @@ static void touch_and_free(size_t bytes) {
   free((char*)chunk);
 }
 
+// getrusage would start from the peak of the process that ran this one.
 static long peak_kib(void) {
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
+  char status[4096] = "";
+  const int file = open("/proc/self/status", O_RDONLY);
+  CHECK(read(file, status, sizeof status - 1) > 0 && close(file) == 0);
+  const char* line = strstr(status, "VmHWM:");
+  CHECK(line != NULL);
+  return strtol(line + strlen("VmHWM:"), NULL, 10);
 }
 
 enum { kBatch = 1000 };
