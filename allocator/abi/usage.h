@@ -13,7 +13,7 @@
 
 #include <stdint.h>
 
-#include "segment.h"
+#include "abi/segment.h"
 
 namespace oakum::abi {
 

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "usage.h"
+#include "abi/usage.h"
 
 namespace oakum::abi {
 

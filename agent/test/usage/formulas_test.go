@@ -86,7 +86,7 @@ func randomChunk(random *rand.Rand, run uint64) shm.UsageChunk {
 
 func TestFoldedChunks(t *testing.T) {
 	nodetest.Built(t, "allocator/abi/usage_fold.h")
-	program := compile(t, "fold.cc")
+	program := compile(t, "fold.cc", "-I", nodetest.Built(t, "allocator"))
 
 	t.Run("score just as if all had been kept", func(t *testing.T) {
 		for seed := range uint64(12) {

@@ -2,8 +2,8 @@
    the hook's common cases in its place: an address outside the heap, and a chunk that this thread
    owns. The rest still makes the call. The registers are those that the call would have spoiled.
 
-   This is record() of access.h, and hooks.cc checks the offsets. A change to them needs a new number
-   in the two symbols, so that objects compiled before it fail to link. */
+   This is record() of access.h, and hooks.cc checks the offsets. A change to them needs a new
+   number in the two symbols, so that objects compiled before it fail to link. */
 #pragma GCC system_header
 
 /* clang-format off */

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	ignoredLine  = regexp.MustCompile(`^(#pragma once|#include <stdint.h>|#include "\w+\.h"|namespace .* \{|\})$`)
+	ignoredLine  = regexp.MustCompile(`^(#pragma once|#include <stdint.h>|#include "abi/\w+\.h"|namespace .* \{|\})$`)
 	constantLine = regexp.MustCompile(`^constexpr \w+ k(\w+)(?:\[\])? = (.+);$`)
 	enumLine     = regexp.MustCompile(`^enum class (\w+) : (uint\d+)_t \{$`)
 	memberLine   = regexp.MustCompile(`^k(\w+) = (\d+),$`)

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "../../../../allocator/abi/usage_fold.h"
+#include "abi/usage_fold.h"
 
 using namespace oakum::abi;
 

@@ -1,5 +1,5 @@
 // Stands in front of libstdc++'s configuration, so that std::string's code is compiled into the
-// program, with hooks, instead of being taken from the library. Its own assertion mode does the same.
+// program, with hooks, instead of being taken from the library. Its assertion mode does the same.
 #include_next <bits/c++config.h>
 
 #undef _GLIBCXX_EXTERN_TEMPLATE
