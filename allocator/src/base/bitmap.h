@@ -39,7 +39,7 @@ inline size_t assign_bits(uint64_t* words, size_t from, size_t count, bool value
   size_t changed = 0;
   while (count != 0) {
     const size_t width = min(count, 64 - from % 64);
-    const uint64_t mask = (width == 64 ? ~uint64_t{0} : (uint64_t{1} << width) - 1) << (from % 64);
+    const uint64_t mask = (width >= 64 ? ~uint64_t{0} : (uint64_t{1} << width) - 1) << (from % 64);
     const uint64_t flips = (value ? ~words[from / 64] : words[from / 64]) & mask;
     words[from / 64] ^= flips;
     changed += flips == mask ? width : count_bits(flips);

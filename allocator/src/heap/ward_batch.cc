@@ -56,7 +56,7 @@ void release_sealed(Ward* ward) {
   const size_t count = ward->count(ward->sealed());
   if (count == 0) return;
   // Out of the ward first: once in its span, a slot may be allocated and freed again at any moment.
-  SlotSet slots;
+  SlotSet slots{};
   for (size_t word = 0; word < ward->words; ++word) {
     slots.words[word] = ward->sealed()[word];
     ward->sealed()[word] = 0;

@@ -155,7 +155,7 @@ class Warden {
     quarantine::is_admitting.set(true);
     // The thread first, so that it cannot start another after they have been counted.
     is_parked_ = mark_demand.claim_parked();
-    char buffer[4096];
+    char buffer[4096] = {};
     const View status = status_.read(buffer);
     const bool has_one_thread =
         status.field("Threads:").take_number() == (disk::started() ? 3 : 2) &&

@@ -18,7 +18,7 @@ class Array {
   bool is_incomplete() const { return is_incomplete_; }
 
   void push_back(const T& item) {
-    if (size_ == capacity_ && !reserve(max(4 * capacity_, 64 * kKiB / sizeof(T)))) return;
+    if (size_ == capacity_ && !reserve(max(4 * capacity_, 64 * kKiB / kItemBytes))) return;
     items_[size_++] = item;
   }
 
@@ -35,19 +35,21 @@ class Array {
   }
 
   void release() {
-    if (items_ != nullptr) os::own_memory::unmap(address_of(items_), capacity_ * sizeof(T));
+    if (items_ != nullptr) os::own_memory::unmap(address_of(items_), capacity_ * kItemBytes);
     *this = {};
   }
 
  private:
+  static constexpr size_t kItemBytes = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+
   bool reserve(size_t capacity) {
     if (capacity <= capacity_) return true;
-    T* larger = pointer_to<T>(os::own_memory::map(capacity * sizeof(T)));
+    T* larger = pointer_to<T>(os::own_memory::map(capacity * kItemBytes));
     is_incomplete_ |= larger == nullptr;
     if (larger == nullptr) return false;
     if (items_ != nullptr) {
-      __builtin_memcpy(larger, items_, size_ * sizeof(T));
-      os::own_memory::unmap(address_of(items_), capacity_ * sizeof(T));
+      __builtin_memcpy(larger, items_, size_ * kItemBytes);
+      os::own_memory::unmap(address_of(items_), capacity_ * kItemBytes);
     }
     items_ = larger;
     capacity_ = capacity;
