@@ -47,7 +47,7 @@ void check_stays_small(uint64_t most_bytes = 24 * kMiB) {
 }
 
 // One pointer to the first node is left behind, and each freed node points to the next.
-void check_queue_stays_small() {
+void check_queue_is_released() {
   struct Node {
     Node* next;
     uint64_t value;
@@ -62,7 +62,6 @@ void check_queue_stays_small() {
     head = next;
     CHECK(head != first);
   }
-  CHECK_THAT(peak_bytes() < 128 * kMiB, "the peak was %lu bytes", peak_bytes());
   CHECK(eventually([] {
     malloc_trim(0);
     return totals().quarantined_bytes < kMiB;
@@ -107,12 +106,14 @@ QUARANTINE_TEST(threads_that_free_faster_than_snapshots_are_marked_are_held_back
 }
 
 QUARANTINE_TEST(a_stale_pointer_into_a_queue_does_not_hold_all_its_later_nodes) {
-  check_queue_stays_small();
+  check_queue_is_released();
+  CHECK_THAT(peak_bytes() < 64 * kMiB, "the peak was %lu bytes", peak_bytes());
 }
 
+// Here the peak is what is freed during four marks, which depends on how soon they get a CPU.
 QUARANTINE_TEST(a_stale_pointer_into_a_queue_does_not_hold_all_its_later_nodes_in_a_snapshot) {
   force_snapshots();
-  check_queue_stays_small();
+  check_queue_is_released();
 }
 
 QUARANTINE_TEST(a_child_of_vfork_that_frees_much_leaves_its_parent_protected) {
