@@ -34,6 +34,7 @@ class Graph {
   // still in them.
   void grow_and_cut(size_t parts, size_t of) {
     for (; count_ < capacity_ * parts / of; ++count_) add_node(nodes_[count_]);
+    CHECK(count_ != 0);
     for (size_t index = 0; index < count_; ++index) {
       if (!nodes_[index].is_freed) wire(nodes_[index], index);
     }

@@ -13,6 +13,7 @@ namespace {
 
 uintptr_t make_object() {
   uintptr_t disguised = 0;
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the pointer is only disguised
   run_apart([&] { disguised = disguise(calloc(1, kLeastHiddenBytes)); });
   return disguised;
 }

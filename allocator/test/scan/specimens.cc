@@ -27,6 +27,7 @@ TEST(a_specimen_keeps_what_it_points_to_until_it_is_lost_itself) {
       free(object);
       object = calloc(1, 200);
     }
+    CHECK(object != nullptr);
     root = static_cast<void**>(object);
     root[7] = calloc(1, 100 * kKiB);
     specimen = disguise(object);

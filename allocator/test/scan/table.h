@@ -10,6 +10,7 @@ namespace test {
 template <typename T>
 class Table {
  public:
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): an item may be a pointer
   explicit Table(size_t capacity) : bytes_((capacity + 1) * sizeof(T)) {
     items_ = static_cast<T*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));

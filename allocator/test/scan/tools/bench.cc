@@ -58,7 +58,8 @@ SCENARIO(measure_scans) {
     pauses_ns[index] = last.scan_pause_ns;
   }
   std::sort(pauses_ns, pauses_ns + scans);
-  const double median_ms = static_cast<double>(pauses_ns[scans / 2]) / 1e6;
+  const uint64_t median_ns = pauses_ns[scans / 2];
+  const double median_ms = static_cast<double>(median_ns) / 1e6;
   printf(
       "%6zu MB %3lu%% watched: pause %7.2f ms (median of %zu; longest %.2f), marker %6.0f ms of "
       "CPU%s\n",
