@@ -36,7 +36,7 @@ namespace site_table {
 
 // Guards additions. No other lock is taken under it.
 inline constinit os::Lock lock;
-inline constinit Site records[kMaxSites] = {};
+inline Site records[kMaxSites] = {};  // too large for clang to check as constinit
 
 // kNoSite if the table is full. Locks only for a new site.
 SiteId find_or_add(const Stack& stack);

@@ -25,7 +25,8 @@ struct Tables {
   alignas(64) std::atomic<Region*> regions[kRegionCount];
 };
 
-OAKUM_EXPORT inline constinit Tables tables asm("__oakum_tables_1") = {};
+// Needs no constructor, but is too large for clang to check as constinit.
+OAKUM_EXPORT inline Tables tables asm("__oakum_tables_1") = {};
 
 // 0 until the thread's first access to the heap.
 OAKUM_EXPORT inline OAKUM_THREAD_LOCAL uint32_t thread_number asm("__oakum_thread_1");

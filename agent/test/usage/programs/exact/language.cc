@@ -49,7 +49,7 @@ void an_exception_unwinds_through_hooks_and_wrappers() {
   };
   char* chunk = fresh();
   try {
-    const Marks marks{chunk};
+    [[maybe_unused]] const Marks marks{chunk};
     sink = std::stoi("no number");
     CHECK(false);
   } catch (const std::invalid_argument&) {
