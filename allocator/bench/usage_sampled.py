@@ -145,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("oakum", type=Path)
-    parser.add_argument("--rounds", type=int, default=10, choices=range(2, 1001), metavar="N")
+    parser.add_argument("--rounds", type=int, default=20, choices=range(2, 1001), metavar="N")
     parser.add_argument("--only", action="append", choices=WATCHED)
     parser.add_argument("--file", action="store_true", help="with OAKUM_USAGE_FILE")
     arguments = parser.parse_args()
