@@ -19,7 +19,7 @@ from typing import TypeVar
 from footprint import footprint_bytes
 from peers import Allocator
 from process import Command, Cost, Trial, free_port
-from programs import PROGRAMS, redis_load, redis_server, serving
+from programs import PROGRAMS, WORKLOADS, redis_load, redis_server, serving
 
 TARGET_PERCENT = 1.0
 SIDES = ("off", "on")
@@ -88,11 +88,19 @@ def describe(added: list[float]) -> str:
     return f"{statistics.mean(added):+6.2f}% ± {standard_error(added):4.2f}"
 
 
-def compare_busy(pair: Pair, name: str, rounds: int) -> list[float]:
+def long_sqlite(trial: Trial) -> Cost:
+    """The same work ten times in one process, so that the first specimens weigh less."""
+    once = [".open :memory:", f".read '{WORKLOADS / 'orders.sql'}'"]
+    return trial.run(["sqlite3", "-bail", ":memory:", *once * 10])
+
+
+def compare_busy(
+    pair: Pair, name: str, program: Callable[[Trial], Cost], rounds: int
+) -> list[float]:
     """Returns the added CPU time of each round, in percent."""
     added, background = [], []
     for turn in range(rounds):
-        costs = pair.run(PROGRAMS[name], swap=turn % 2 == 1)
+        costs = pair.run(program, swap=turn % 2 == 1)
         off, on = (costs[side] for side in SIDES)
         added.append(100 * (on.cpu_seconds / off.cpu_seconds - 1))
         shares = [1 - cost.main_thread_seconds / cost.cpu_seconds for cost in (off, on)]
@@ -151,9 +159,11 @@ def main() -> None:
     arguments = parser.parse_args()
     pair = Pair(arguments.library.resolve(), arguments.file)
     print("program      added CPU time  of it, the keeper's")
-    rows = [compare_busy(pair, name, arguments.rounds) for name in arguments.only or WATCHED]
+    names = arguments.only or WATCHED
+    rows = [compare_busy(pair, name, PROGRAMS[name], arguments.rounds) for name in names]
     added = [statistics.mean(turn) for turn in zip(*rows, strict=True)]
     print(f"{'mean':12} {describe(added)}; the target is under {TARGET_PERCENT}%")
+    compare_busy(pair, "SQLite x 10", long_sqlite, max(arguments.rounds // 5, 2))
     compare_idle(pair, arguments.oakum)
     distance = statistics.mean(added) - TARGET_PERCENT
     if abs(distance) < 2 * standard_error(added):
