@@ -116,7 +116,7 @@ def background_seconds(pid: int) -> float:
 
 
 def compare_idle(pair: Pair, oakum: Path) -> None:
-    """A Redis that was filled and then left alone, where a share of its own CPU time means little."""
+    """A Redis that was filled and left alone, where a share of its CPU time means little."""
 
     def rest(trial: Trial) -> tuple[float, int, str]:
         port = free_port()
@@ -153,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("oakum", type=Path)
-    parser.add_argument("--rounds", type=int, default=20, choices=range(2, 1001), metavar="N")
+    parser.add_argument("--rounds", type=int, default=12, choices=range(2, 1001), metavar="N")
     parser.add_argument("--only", action="append", choices=WATCHED)
     parser.add_argument("--file", action="store_true", help="with OAKUM_USAGE_FILE")
     arguments = parser.parse_args()

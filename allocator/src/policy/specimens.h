@@ -39,15 +39,15 @@ struct Allowance {
 
 struct Budget {
   Allowance<10> sampling;  // beyond the usual, for a usage file
-  Allowance<15> taking;
-  Allowance<10> pages;
-  Allowance<20> looking;
+  Allowance<10> taking;
+  Allowance<7> pages;
+  Allowance<13> looking;
 };
 
-// An idle process counts as using a third of a core, or nothing in it would be looked at. One
+// An idle process counts as using half a core, or nothing in it would be looked at. One
 // that is being profiled counts as using a whole one.
 constexpr uint64_t chargeable_ns(uint64_t cpu_ns, uint64_t wall_ns, bool is_profiled) {
-  return max(cpu_ns, is_profiled ? wall_ns : wall_ns / 3);
+  return max(cpu_ns, is_profiled ? wall_ns : wall_ns / 2);
 }
 
 // A small specimen takes a whole page, so a small heap gets fewer.

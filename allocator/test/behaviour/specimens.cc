@@ -96,7 +96,8 @@ TEST(a_large_freed_specimen_is_gone_before_the_next_allocation_is_used) {
   await_idle(kBytes);
   const uint64_t before = anonymous_bytes();
   free(object);
-  CHECK(opaque(malloc(kBytes)) != nullptr);
+  static void* const next = malloc(kBytes);
+  CHECK(next != nullptr);
   CHECK(eventually([=] { return anonymous_bytes() + kBytes / 2 < before; }));
 }
 

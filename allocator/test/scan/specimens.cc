@@ -22,7 +22,7 @@ TEST(a_specimen_keeps_what_it_points_to_until_it_is_lost_itself) {
   uintptr_t specimen = 0;
   uintptr_t target = 0;
   run_apart([&] {
-    void* object = nullptr;
+    void* object = calloc(1, 200);
     while (!is_specimen(object)) {
       free(object);
       object = calloc(1, 200);

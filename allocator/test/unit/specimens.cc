@@ -158,6 +158,6 @@ TEST(a_site_that_churns_stops_before_a_rare_one_when_the_budget_runs_out) {
   CHECK(rules::should_take(candidate, budget));
   candidate.taken = candidate.freed = 1000;
   CHECK(!rules::should_take(candidate, budget));
-  budget.taking.earn(2 * rules::kSecondNs);
+  budget.taking.earn(3 * rules::kSecondNs);
   CHECK(rules::should_take(candidate, budget));
 }

@@ -102,7 +102,8 @@ TEST_WITH(a_freed_specimen_makes_room_under_an_address_space_limit, "OAKUM_MODE=
   slow_keeper_down();
   set_limit(RLIMIT_AS, mapped_bytes() + kBytes / 2);
   free(object);
-  CHECK(opaque(malloc(kBytes)) != nullptr);
+  static void* const next = malloc(kBytes);
+  CHECK(next != nullptr);
   next_totals();
   next_totals();
   check_takes_none();
