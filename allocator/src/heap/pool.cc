@@ -350,7 +350,8 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
 uintptr_t Pool::split_for_fork(WatchedSpan* span) {
   if (span != open_) {
     span->shared_from = span->capacity;
-  } else if (span->bump > span->shared_from) {
+  } else if (span->bump >= span->shared_from) {
+    // The last slot before shared_from may reach into a shared page, and be in use by now.
     const size_t used_bytes = round_up(span->bump * span->slot_bytes, os::page_bytes());
     span->shared_from =
         min<size_t>((used_bytes + span->slot_bytes - 1) / span->slot_bytes, span->capacity);

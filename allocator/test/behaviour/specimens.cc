@@ -239,7 +239,6 @@ SCENARIO(churns_on_two_threads) {
       memset(object, value = 1 + random.below(255), bytes = next);
       if (round % 100 != 0) continue;
       sleep_ms(10);
-      if (round % 500 != 0) continue;
       CHECK(succeeds(start_child([&] {
         for (const auto& each : held) {
           auto* grown = static_cast<uint8_t*>(realloc(each.object, 2 * each.bytes + 1));
