@@ -81,9 +81,15 @@ OAKUM_INLINE size_t Pool::lowest_slot(const WatchedSpan* span) const {
   return must_spill ? span->shared_from : 0;
 }
 
+bool Pool::is_left_behind(const WatchedSpan* span) const {
+  const uint32_t now = clock.get();
+  return most_hole_bytes_ != 0 && now - span->filled_at.get() >= now - started_afresh_at_ &&
+         growing.get() && tally.resident_hole_bytes() < most_hole_bytes_;
+}
+
 bool Pool::may_refill(const WatchedSpan* span) const {
   return span->pages.spilled == 0 && span->refill != WatchedSpan::Refill::kNever &&
-         lowest_slot(span) < span->capacity;
+         lowest_slot(span) < span->capacity && !is_left_behind(span);
 }
 
 OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {

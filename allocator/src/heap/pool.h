@@ -134,6 +134,8 @@ class Pool {
   size_t reclaim(WatchedSpan* span, SlotSet& slots);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
+  // New objects keep out of the spans that it has now, while its holes are under `most_hole_bytes`.
+  void start_afresh(uint64_t most_hole_bytes);
   bool is_open(const WatchedSpan* span);
   // Returns how many objects the span holds, or 0 if it was left as it was.
   size_t set_refill(WatchedSpan* span, WatchedSpan::Refill refill);
@@ -156,6 +158,7 @@ class Pool {
   static void drop_suspects(WatchedSpan* span);
   size_t lowest_slot(const WatchedSpan* span) const;
   bool may_refill(const WatchedSpan* span) const;
+  bool is_left_behind(const WatchedSpan* span) const;
   WatchedSpan* create_span(size_t slot_bytes, size_t slices, bool exclusive);
   void move_to(WatchedSpan* span, WatchedSpan::Place place);
   void note_allocation(WatchedSpan* span, size_t bytes);
@@ -167,6 +170,8 @@ class Pool {
   Published<bool> starved_;
   uint64_t peak_live_bytes_ = 0;
   WatchedSpan* open_ = nullptr;
+  uint64_t most_hole_bytes_ = 0;
+  uint32_t started_afresh_at_ = 0;
   List<WatchedSpan> sparse_;
   List<WatchedSpan> empty_;
 };

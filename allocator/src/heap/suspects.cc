@@ -70,6 +70,15 @@ size_t Pool::suspect(WatchedSpan* span, const SlotSet& unreachable) {
   return count;
 }
 
+void Pool::start_afresh(uint64_t most_hole_bytes) {
+  const os::Guard guard(lock);
+  most_hole_bytes_ = most_hole_bytes;
+  started_afresh_at_ = clock.get();
+  if (open_ != nullptr && is_left_behind(open_)) {
+    move_to(open_, open_->live == 0 ? WatchedSpan::kEmpty : WatchedSpan::kNowhere);
+  }
+}
+
 bool Pool::is_open(const WatchedSpan* span) {
   const os::Guard guard(lock);
   return span == open_;

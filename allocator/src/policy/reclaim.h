@@ -49,6 +49,20 @@ inline bool is_eligible(const SpanAge& span, const sites::Losses& site, Millis s
          span.since_last_allocation >= now - site.grew_after + stale_after;
 }
 
+constexpr uint64_t most_hole_bytes(uint64_t pool_live_bytes) {
+  return max(4 * kDrainFromBytes, pool_live_bytes / 4);
+}
+
+// A lost object points to slots that were in use beside it, and in the end each slot holds an
+// object that was lost later. One stray word can so keep all that will ever be lost. The chain ends
+// if all leaking sites move to new spans at once, which they do when ever more of their stale bytes
+// are kept. `level` is how many were, at their least since the last time.
+inline bool should_start_afresh(uint64_t& level, uint64_t kept_bytes) {
+  const bool has_risen = kept_bytes >= level + max(4 * kDrainFromBytes, level / 4);
+  level = has_risen ? kept_bytes : min(level, kept_bytes);
+  return has_risen;
+}
+
 struct RefillFacts {
   uint64_t slots;
   uint64_t unreachable_objects;
@@ -70,9 +84,8 @@ inline heap::WatchedSpan::Refill refill_for(heap::WatchedSpan::Refill present,
   if (facts.is_anonymous) return Refill::kEvenIfPrivate;
   const bool has_gathered = !facts.is_open && 8 * facts.unreachable_objects >= facts.slots &&
                             facts.pool_unreachable_bytes >= kDrainFromBytes;
-  const bool should_drain =
-      (has_gathered || facts.holds_more_than_itself) &&
-      facts.pool_hole_bytes <= max(4 * kDrainFromBytes, facts.pool_live_bytes / 4);
+  const bool should_drain = (has_gathered || facts.holds_more_than_itself) &&
+                            facts.pool_hole_bytes <= most_hole_bytes(facts.pool_live_bytes);
   return should_drain || present == Refill::kNever ? Refill::kNever : Refill::kAsUsual;
 }
 

@@ -28,6 +28,7 @@ struct State {
   uint64_t gross_bytes_at_scan;  // the heap and all that was reclaimed
   uint64_t reclaimed_bytes;
   uint64_t reclaimed_objects;
+  uint64_t kept_level;
   ClassVerdict classes;
 };
 OAKUM_TABLE State state = {};
@@ -185,6 +186,20 @@ uint64_t measure_heap() {
   return bytes;
 }
 
+// The caller holds sites::lock.
+void end_chains() {
+  uint64_t kept_bytes = 0;
+  for (const uint64_t bytes : state.classes.held_bytes) kept_bytes += bytes;
+  for (const sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    if (site->losses.lost_bytes != 0) kept_bytes += site->proof.reachable_stale_bytes;
+  }
+  if (!policy::should_start_afresh(state.kept_level, kept_bytes)) return;
+  for (const sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    if (site->pool == nullptr || !site->losses.is_pinned()) continue;
+    site->pool->start_afresh(policy::most_hole_bytes(site->watched_bytes()));
+  }
+}
+
 void finish(abi::ScanState outcome, Millis now) {
   if (outcome != abi::ScanState::kDone || !state.is_allowed) return;
   state.spared_all_last_time = spares_all();
@@ -193,6 +208,7 @@ void finish(abi::ScanState outcome, Millis now) {
   state.gross_bytes_at_scan = state.heap_bytes + state.reclaimed_bytes;
   const os::Guard guard(sites::lock);
   leak_trials::take_proof(state.classes.held_bytes, now);
+  end_chains();
 }
 
 constexpr ScanClient kClient{.need = need,

@@ -7,6 +7,7 @@
 
 using namespace test;
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): these tests leak on purpose
 namespace {
 
 constexpr size_t kObjectBytes = 1024;
@@ -160,6 +161,30 @@ TEST_WITH(a_lost_header_does_not_keep_a_lost_buffer_until_its_own_span_is_full, 
   CHECK(added < kSpanBytes / kHeaderBytes / 2);
 }
 
+// Each link points to a freed slot, which the next link then takes.
+TEST_WITH(one_stray_word_does_not_keep_all_that_is_lost_later,
+          RECLAIM_AT_ONCE " OAKUM_USAGE=false") {
+  GrowingSite site(kObjectBytes, allocate_at<1>);
+  site.fill_span();
+  void* volatile stray = nullptr;
+  uint64_t plainly_lost = 0;
+  const auto lose_links = [&] {
+    run_apart([&] {
+      for (int count = 0; count < 16; ++count) {
+        void* link = memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
+        if (stray == nullptr) stray = link;
+        if (count == 0) memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
+        free(*static_cast<void**>(link) = allocate_at<1>(kObjectBytes));
+      }
+    });
+    ++plainly_lost;
+  };
+  scan_until(lose_links, [&](const abi::Totals& seen) {
+    return seen.reclaimed_objects_total > 2 * plainly_lost;
+  });
+  CHECK(site.is_intact());
+}
+
 TEST_WITH(a_site_is_left_alone_once_the_program_has_freed_what_no_scan_could_reach,
           RECLAIM_AT_ONCE) {
   GrowingSite hiding(kObjectBytes, allocate_at<1>);
@@ -274,3 +299,4 @@ TEST_WITH(a_fast_leak_leaves_no_disk_space_or_page_tables_behind,
              });
   CHECK(succeeds(start_child([&] { CHECK(site.is_intact()); })) && site.is_intact());
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)

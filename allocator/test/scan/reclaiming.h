@@ -17,6 +17,7 @@ namespace test {
 template <int kSite, int kDepth = 14>
 __attribute__((noinline)) void* allocate_at(size_t bytes) {
   if constexpr (kDepth == 0) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): its callers leak on purpose
     return opaque(malloc(bytes + opaque(kSite) - kSite));
   } else {
     return opaque(allocate_at<kSite, kDepth - 1>(bytes));
