@@ -123,10 +123,18 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
 void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   // With the disk full, a growing site would take four locks for each object in vain.
   if (starved_.get() && arena::refusing.get() && tally.resident_hole_bytes() == 0) return nullptr;
-  const os::Guard guard(lock);
-  if (source == nullptr && bytes > largest_object_bytes.get()) return nullptr;
-  return size_class == kLargeClass ? allocate_large(bytes, will_grow, fresh)
-                                   : allocate_small(fresh);
+  void* object = nullptr;
+  {
+    const os::Guard guard(lock);
+    if (source == nullptr && bytes > largest_object_bytes.get()) return nullptr;
+    if (size_class == kLargeClass) return allocate_large(bytes, will_grow, fresh);
+    object = allocate_small(fresh);
+    if (OAKUM_LIKELY(most_hole_bytes_ == 0) || object == nullptr || fresh) return object;
+  }
+  // It has had to start afresh. What a slot's last object left there would link the next to lost
+  // ones.
+  fresh = true;
+  return __builtin_memset(object, 0, slot_bytes_of(size_class));
 }
 
 void* Pool::allocate_small(bool& fresh) {

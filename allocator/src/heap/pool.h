@@ -135,6 +135,7 @@ class Pool {
   // The unreachable objects that are still live become the span's suspects. Returns their number.
   size_t suspect(WatchedSpan* span, const SlotSet& unreachable);
   // New objects keep out of the spans that it has now, while its holes are under `most_hole_bytes`.
+  // From then on, it zeroes each small slot that it reuses.
   void start_afresh(uint64_t most_hole_bytes);
   bool is_open(const WatchedSpan* span);
   // Returns how many objects the span holds, or 0 if it was left as it was.

@@ -17,6 +17,7 @@ constexpr uint64_t kTrialAllocations = 65536;
 constexpr Millis kLongestTrial = 600 * kSecond;
 constexpr uint8_t kMostAcquittals = 5;
 constexpr uint64_t kDrainFromBytes = 128 * kKiB;
+constexpr uint64_t kChainStepBytes = 256 * kKiB;
 
 // Called about once a second. What was reclaimed counts, or a site would stop looking as if it
 // grew once reclaim kept it flat.
@@ -56,9 +57,10 @@ constexpr uint64_t most_hole_bytes(uint64_t pool_live_bytes) {
 // A lost object points to slots that were in use beside it, and in the end each slot holds an
 // object that was lost later. One stray word can so keep all that will ever be lost. The chain ends
 // if all leaking sites move to new spans at once, which they do when ever more of their stale bytes
-// are kept. `level` is how many were, at their least since the last time.
+// are kept. `level` is how many were, at their least since the last time. The step is constant,
+// since each stray word keeps what was lost in one.
 inline bool should_start_afresh(uint64_t& level, uint64_t kept_bytes) {
-  const bool has_risen = kept_bytes >= level + max(4 * kDrainFromBytes, level / 4);
+  const bool has_risen = kept_bytes >= level + kChainStepBytes;
   level = has_risen ? kept_bytes : min(level, kept_bytes);
   return has_risen;
 }

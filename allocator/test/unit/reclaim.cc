@@ -217,6 +217,16 @@ TEST(the_open_span_drains_only_if_it_holds_more_than_itself) {
   CHECK(refill_for(Refill::kAsUsual, facts) == Refill::kNever);
 }
 
+TEST(sites_start_afresh_at_each_step_however_much_is_kept_already) {
+  for (const uint64_t kept : {uint64_t{0}, uint64_t{1024} * kMiB}) {
+    uint64_t level = kept + kMiB;
+    CHECK(!should_start_afresh(level, kept));
+    CHECK(!should_start_afresh(level, kept + kChainStepBytes - 1));
+    CHECK(should_start_afresh(level, kept + kChainStepBytes));
+    CHECK(!should_start_afresh(level, kept + kChainStepBytes));
+  }
+}
+
 TEST(scans_wait_for_growth_and_keep_to_their_share_of_a_core) {
   ReclaimPace pace{.heap_bytes = 64 * kMiB,
                    .reachable_bytes = 60 * kMiB,

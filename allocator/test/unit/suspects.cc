@@ -113,6 +113,19 @@ TEST(a_pool_whose_suspect_the_program_frees_is_never_reclaimed_from) {
   CHECK(pool.hides_pointers.get() && pool.objects() == 1);
 }
 
+TEST(a_pool_that_has_started_afresh_hands_out_no_old_pointers) {
+  OneSpanPool pool;
+  const size_t slot = pool.take();
+  pool.take();
+  auto* words = pointer_to<uintptr_t>(the_span->start + slot * kSlotBytes);
+  constexpr size_t kWords = kSlotBytes / sizeof *words;
+  for (size_t word = 0; word < kWords; ++word) words[word] = the_span->start;
+  pool.give_back(slot);
+  pool.start_afresh(1);  // it has more holes than that, so it keeps its span
+  CHECK(pool.take() == slot);
+  for (size_t word = 0; word < kWords; ++word) CHECK(words[word] == 0);
+}
+
 TEST(the_slots_that_a_fork_skips_are_not_objects) {
   OneSpanPool pool;
   pool.take();
