@@ -85,7 +85,7 @@ abi::String add_modules(Layout& layout) {
   const code_map::Modules modules = code_map::modules();
   __builtin_memcpy(layout.add<abi::Module>(abi::SectionKind::kModules, modules.count),
                    modules.records, modules.count * sizeof *modules.records);
-  char buffer[kCommandBytes];
+  char buffer[kCommandBytes] = {};
   const View command = os::read_file("/proc/self/comm", buffer).trimmed();
   char* strings =
       layout.add<char>(abi::SectionKind::kStrings, modules.paths.size() + command.size());

@@ -31,7 +31,7 @@ __attribute__((noipa)) void Hoard(int index) {
 __attribute__((noipa)) void Misuse() {
   dangling = std::malloc(kMisusedBytes);
   std::free(dangling);
-  std::free(dangling);
+  std::free(dangling);  // NOLINT(clang-analyzer-unix.Malloc): on purpose
 }
 
 int main(int, char** arguments) {

@@ -46,7 +46,7 @@ static void* volatile dangling;
 static void misuse(void) {
   dangling = malloc(kMisusedBytes);  // the misused line
   free(dangling);
-  free(dangling);
+  free(dangling);  // NOLINT(clang-analyzer-unix.Malloc): on purpose
 }
 
 static void work(void) {
