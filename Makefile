@@ -19,7 +19,9 @@ include $(sort $(wildcard mk/*.mk))
 all: bin/oakum bin/liboakum.so
 lint: $(LINTS)
 test: all lint $(TESTS)
-bench: all $(BENCHES)
+# Some benchmarks fail when they miss a target, which should not keep the others from running.
+bench: all
+	$(MAKE) --keep-going $(BENCHES)
 
 clean:
 	rm -rf bin dist $(BUILD)
