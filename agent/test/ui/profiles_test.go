@@ -17,8 +17,8 @@ const (
 	used = shm.ChunkAccessed | shm.ChunkRead | shm.ChunkWritten
 )
 
-func point(second time.Duration, liveMiB, allocatedMiB uint64) usage.Point {
-	return usage.Point{At: second * time.Second, LiveBytes: liveMiB * mib, AllocatedBytes: allocatedMiB * mib}
+func point(second int, liveMiB, allocatedMiB uint64) usage.Point {
+	return usage.Point{At: time.Duration(second) * time.Second, LiveBytes: liveMiB * mib, AllocatedBytes: allocatedMiB * mib}
 }
 
 func scores(lifetime, use, usefulLifetime usage.Figure) usage.Scores {

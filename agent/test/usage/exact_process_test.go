@@ -108,7 +108,7 @@ func TestATestBuild(t *testing.T) {
 	}
 
 	t.Run("names its profile from the directory where it started", func(t *testing.T) {
-		for setting, name := range map[string]string{"": "process.oakum-usage", " my run.%p ": "my run.%p"} {
+		for name, setting := range map[string]string{"process.oakum-usage": "", "my run.%p": " my run.%p "} {
 			directory := t.TempDir()
 			got, pid := runIn(t, directory, setting)
 			if left, _ := os.ReadDir(directory); got != (outcome{}) || len(left) != 1 {
