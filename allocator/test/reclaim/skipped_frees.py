@@ -30,6 +30,8 @@ SERVERS: dict[str, Start] = {
     "nginx": loaded_servers.nginx,
     "Squid": loaded_servers.squid,
 }
+# Squid loses little, at 200 sites, so it takes longest to level off.
+SECONDS = {"Redis": 150, "nginx": 150, "Squid": 600}
 MOST_GROWTH_RATIO = 0.1
 MOST_CPU_RATIO = 1.02
 
@@ -64,12 +66,18 @@ def held_bytes(pid: int, spill_directory: Path) -> int:
 
 
 def start_client(server: Server, stack: ExitStack) -> Connection:
-    """In a process of its own, so that both sides are busy. A wrong answer ends it."""
+    """In a process of its own, so that both sides are busy. A wrong answer ends it.
+
+    It is told which core to share with its server. Copies between cores cost several times as much,
+    so the scheduler's whim would otherwise outweigh the allocator.
+    """
     ours, theirs = multiprocessing.Pipe()
 
     def obey() -> None:
         while True:
-            theirs.recv()
+            core = theirs.recv()
+            for pid in (0, server.pid):
+                os.sched_setaffinity(pid, {core})
             theirs.send(server.load())
 
     client = multiprocessing.get_context("fork").Process(target=obey, daemon=True)
@@ -140,10 +148,11 @@ def compare(name: str, options: argparse.Namespace, report: Report) -> list[list
         clients = [start_client(side.server, stack) for side in sides]
         requests = 0
         began = time.monotonic()
-        for second in range(1, options.seconds + 1):
+        cores = sorted(os.sched_getaffinity(0))
+        for second in range(1, (options.seconds or SECONDS[name]) + 1):
             while time.monotonic() < began + second:
-                for client in clients:
-                    client.send(None)
+                for turn, client in enumerate(clients, start=second):
+                    client.send(cores[turn % len(cores)])
                 requests += sum(client.recv() for client in clients)
             for side in sides:
                 side.look()
@@ -163,9 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for built in ("--library", "--witness", "--shim"):
         parser.add_argument(built, type=Path, required=True)
-    parser.add_argument(
-        "--seconds", type=int, default=150, choices=range(10, 3601), metavar="10..3600"
-    )
+    parser.add_argument("--seconds", type=int, choices=range(10, 3601), metavar="10..3600")
     parser.add_argument("--mode", choices=(RECLAIM, TOLERATE), default=RECLAIM)
     parser.add_argument("--skip-one-in", type=int, default=3000)
     parser.add_argument("--stale-after", default="1s")
