@@ -12,7 +12,7 @@ TESTS += test-compaction
 BENCHES += bench-compaction
 soak: soak-compaction
 
-test-compaction: $(BUILD)/checked/liboakum.so $(COMPACTION_TESTS)
+test-compaction: $(BUILD)/checked/liboakum.so $(filter-out %/bench,$(COMPACTION_TESTS))
 	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^
 
 # Not through the test runner, whose time limit is shorter.
