@@ -68,8 +68,7 @@ def held_bytes(pid: int, spill_directory: Path) -> int:
 def start_client(server: Server, stack: ExitStack) -> Connection:
     """In a process of its own, so that both sides are busy. A wrong answer ends it.
 
-    It is told which core to share with its server. Copies between cores cost several times as much,
-    so the scheduler's whim would otherwise outweigh the allocator.
+    It is told which core to share with its server, so that the two sides are placed alike.
     """
     ours, theirs = multiprocessing.Pipe()
 
