@@ -193,10 +193,13 @@ void Ager::visit_group(const Lane& lane, Ledger& ledger, size_t group_index) {
     finished += slice.finished ? 1 : 0;
   }
   carry_out(lane, ledger, run);
-  if (finished == kGroupSlices && settings.mode == abi::Mode::kReclaim &&
-      mappings_added_ < round_.mappings_left) {
+  if (finished != kGroupSlices) return;
+  if (settings.mode == abi::Mode::kReclaim && mappings_added_ < round_.mappings_left) {
     retire_group(lane, ledger, group_index);
     mappings_added_ += 2;
+  } else {
+    // Recent kernels free the page tables that one call empties. A stray access still succeeds.
+    os::advise(start, kGroupSlices * kSliceBytes, MADV_DONTNEED);
   }
 }
 

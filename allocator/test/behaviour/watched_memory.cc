@@ -85,3 +85,24 @@ TEST_WITH(buffers_aligned_for_direct_io_are_never_in_the_spill_file, SPILL_AT_ON
   Leak(16 * kKiB, allocate_pair).grow_until_watched();
   Leak(kObjectBytes, allocate_pair).grow_until_watched();
 }
+
+// Its addresses are never used again, so a heap that swings would gather page tables for ever.
+TEST_WITH(freed_memory_gives_its_page_tables_back, "OAKUM_STALE_AFTER=1h") {
+  constexpr size_t kBytes = 128 * kMiB;
+  constexpr size_t kTableBytes = kBytes / 512;
+  const auto tables = [] { return field_of("/proc/self/status", "VmPTE:") * kKiB; };
+  void* probe = mmap(nullptr, kBytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(probe != MAP_FAILED && madvise(probe, kBytes, MADV_NOHUGEPAGE) == 0);
+  CHECK(is_filled_with(probe, kBytes, 0));
+  uint64_t before = tables();
+  CHECK(madvise(probe, kBytes, MADV_DONTNEED) == 0);
+  if (tables() + kTableBytes / 2 > before) skip("this kernel keeps empty page tables");
+
+  Leak leak(16 * kKiB);
+  leak.grow_until_watched();
+  const size_t first = leak.size();
+  leak.grow(kBytes);
+  before = tables();
+  for (size_t index = first; index + 1 < leak.size(); ++index) free(leak[index]);
+  CHECK(eventually([&] { return tables() + kTableBytes / 2 <= before; }));
+}
