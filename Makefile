@@ -1,4 +1,5 @@
 # Each part of the project has its rules in mk/, and adds its targets to the lists below.
+# mk/ also holds what those rules run: scripts, pinned tools and packaging.
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DELETE_ON_ERROR:
@@ -6,7 +7,7 @@ SHELL := bash
 
 BUILD := build
 TOOLS := $(BUILD)/tools
-NEED := scripts/need-packages
+NEED := mk/scripts/need-packages
 GO ?= go
 
 LINTS :=

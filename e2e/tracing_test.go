@@ -126,7 +126,7 @@ func requireTracingPanels(s *service) {
 		values = append(values, "${"+name+":percentencode}", url.QueryEscape(value))
 	}
 	needsTracing := regexp.MustCompile(`oakum_(page_fault|oom_kills|agent_untimed)`)
-	paths, err := filepath.Glob("../dashboards/*.json")
+	paths, err := filepath.Glob("../charts/oakum/monitoring/*.json")
 	must(t, err)
 	tried := 0
 	for _, path := range paths {

@@ -79,11 +79,11 @@ test-allocator: bin/liboakum.so $(BUILD)/checked/liboakum.so $(ALLOCATOR_UNIT_TE
 LINTS += lint-include-order lint-library lint-clang-format lint-clang-tidy
 
 lint-include-order:
-	scripts/check-include-order
+	mk/scripts/check-include-order
 
 lint-library: bin/liboakum.so
 	@$(NEED) binutils
-	scripts/check-library $<
+	mk/scripts/check-library $<
 
 lint-clang-format:
 	@$(NEED) git clang-format

@@ -12,15 +12,15 @@ test-go: bin/kubectl-oakum bin/kubectl_complete-oakum $(TOOLS)/kubectl
 bin/kubectl-oakum:
 	$(GO) build -ldflags '-X main.version=$(VERSION)' -o $@ ./agent/cmd/kubectl-oakum
 
-bin/kubectl_complete-oakum: krew/kubectl_complete-oakum
+bin/kubectl_complete-oakum: mk/packaging/krew/kubectl_complete-oakum
 	install -D $< $@
 
 # Needs RELEASE_URL, under which the archives will be served, and HOMEPAGE.
 plugin-archives:
-	GO='$(GO)' krew/pack '$(VERSION)' '$(RELEASE_URL)' '$(HOMEPAGE)' dist
+	GO='$(GO)' mk/packaging/krew/pack '$(VERSION)' '$(RELEASE_URL)' '$(HOMEPAGE)' dist
 
-$(PROTOC_PLUGINS): tools/protoc-gen/go.mod
-	$(GO) -C tools/protoc-gen build -o $(abspath $(TOOLS))/ tool
+$(PROTOC_PLUGINS): mk/tools/protoc-gen/go.mod
+	$(GO) -C mk/tools/protoc-gen build -o $(abspath $(TOOLS))/ tool
 	touch $(PROTOC_PLUGINS)
 
 api: $(TOOLS)/buf $(PROTOC_PLUGINS)

@@ -4,4 +4,4 @@
 demo: bin/oakum bin/liboakum.so
 	@$(NEED) python3 python3-dbg python3-ujson python3-matplotlib util-linux-extra
 	@mkdir -p $(BUILD)
-	@/usr/bin/python3 -u demo/run.py --oakum bin/oakum --plot $(BUILD)/demo.png
+	@/usr/bin/python3 -u e2e/demo/run.py --oakum bin/oakum --plot $(BUILD)/demo.png

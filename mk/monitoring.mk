@@ -1,4 +1,5 @@
-# The dashboards and the alerts. Helm packs only what lies inside a chart, so it holds copies.
+# The dashboards and the alerts. Helm packs only what lies inside a chart, so that is their home.
+# dashboards/ holds the generator of the first and the tests of the second.
 CHART_MONITORING := charts/oakum/monitoring
 
 LINTS += lint-monitoring
@@ -6,18 +7,16 @@ TESTS += test-alerts
 
 .PHONY: monitoring lint-monitoring test-alerts test-monitoring monitoring-test-parts
 monitoring:
-	$(GO) run ./dashboards/gen dashboards
-	install -D -m 644 -t $(CHART_MONITORING) dashboards/*.json alerts/rules.yaml
+	$(GO) run ./dashboards/gen $(CHART_MONITORING)
 
 lint-monitoring:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(GO) run ./dashboards/gen "$$fresh" && \
-	diff -ru --exclude gen dashboards "$$fresh" && cp alerts/rules.yaml "$$fresh" && \
-	diff -ru $(CHART_MONITORING) "$$fresh" || { echo "run 'make monitoring'" >&2; exit 1; }
+	diff -ru --exclude rules.yaml $(CHART_MONITORING) "$$fresh" || { echo "run 'make monitoring'" >&2; exit 1; }
 
 test-alerts:
 	@$(NEED) prometheus
-	promtool check rules --lint-fatal alerts/rules.yaml
-	promtool test rules alerts/*_test.yaml
+	promtool check rules --lint-fatal $(CHART_MONITORING)/rules.yaml
+	promtool test rules dashboards/alerts/*_test.yaml
 
 # test-go includes these tests. This target runs them alone.
 test-monitoring: monitoring-test-parts

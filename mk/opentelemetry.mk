@@ -3,8 +3,8 @@ BENCHES += bench-opentelemetry
 
 test-go: $(TOOLS)/collector
 
-$(TOOLS)/collector: $(wildcard tools/collector/*)
-	$(GO) -C tools/collector build -o $(abspath $@) .
+$(TOOLS)/collector: $(wildcard mk/tools/collector/*)
+	$(GO) -C mk/tools/collector build -o $(abspath $@) .
 
 .PHONY: bench-opentelemetry
 bench-opentelemetry: bin/oakum $(TOOLS)/collector $(TOOLS)/etcd $(TOOLS)/kube-apiserver

@@ -23,9 +23,9 @@ uninstall:
 package:
 	rm -rf $(BUILD)/package
 	umask 022 && $(MAKE) install DESTDIR=$(BUILD)/package PREFIX=/usr
-	packaging/make-deb '$(VERSION)' $(BUILD)/package $(PACKAGE)
+	mk/packaging/make-deb '$(VERSION)' $(BUILD)/package $(PACKAGE)
 
 test-package: package
 	@$(NEED) gcc libc6-dev
 	root=$$(mktemp -d) && trap 'rm -rf "$$root"' EXIT && \
-		dpkg-deb --extract $(PACKAGE) "$$root" && packaging/try-installed "$$root/usr/bin/oakum"
+		dpkg-deb --extract $(PACKAGE) "$$root" && mk/packaging/try-installed "$$root/usr/bin/oakum"

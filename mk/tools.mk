@@ -1,12 +1,12 @@
 # Pinned tools, each the target $(TOOLS)/NAME. With micromamba they come ready-made from conda-forge.
-# Without it, or where conda-forge has no such build, they are compiled from the modules in tools/.
+# Without it, or where conda-forge has no such build, they are compiled from the modules in mk/tools/.
 KUBERNETES_VERSION := 1.34.3
 MICROMAMBA ?= $(shell command -v micromamba)
 
-# $(call tool,NAMES,CONDA PACKAGE,MODULE UNDER tools/,GO PACKAGE with % for the name)
+# $(call tool,NAMES,CONDA PACKAGE,MODULE UNDER mk/tools/,GO PACKAGE with % for the name)
 define tool
 $(addprefix $(TOOLS)/,$(1)): $(TOOLS)/%:
-	MICROMAMBA='$(MICROMAMBA)' GO='$(GO)' tools/install $$@ $(2) $(3) $(subst %,$$*,$(4))
+	MICROMAMBA='$(MICROMAMBA)' GO='$(GO)' mk/tools/install $$@ $(2) $(3) $(subst %,$$*,$(4))
 endef
 
 $(eval $(call tool,kube-apiserver kube-controller-manager kube-scheduler,kubernetes-server=$(KUBERNETES_VERSION),kubernetes,k8s.io/kubernetes/cmd/%))

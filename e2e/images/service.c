@@ -1,4 +1,4 @@
-// The routes and the leak of demo/service.py, for images with no Python: POST /parse counts the
+// The routes and the leak of e2e/demo/service.py, for images with no Python: POST /parse counts the
 // integers in a JSON array and never frees its copy of their digits. It serves one client at a
 // time.
 #define _GNU_SOURCE

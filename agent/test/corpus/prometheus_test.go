@@ -35,7 +35,7 @@ func scaled(shipped time.Duration) model.Duration {
 // scaledRules shortens every duration, including the hour within which exhaustion is "soon".
 // Thresholds on sizes and rates stay as shipped. The memory target stands in for a cgroup's limit.
 func scaledRules(t *testing.T) []byte {
-	shipped, err := os.ReadFile(nodetest.Built(t, "alerts/rules.yaml"))
+	shipped, err := os.ReadFile(nodetest.Built(t, "charts/oakum/monitoring/rules.yaml"))
 	must(t, err)
 	rules := regexp.MustCompile(`\b\d+[smhd]\b`).ReplaceAllStringFunc(string(shipped), func(text string) string {
 		duration, err := model.ParseDuration(text)

@@ -54,7 +54,7 @@ func dashboardsAreInstalled(t *testing.T, cluster *nodetest.Cluster) {
 	var found corev1.ConfigMapList
 	must(t, cluster.List(t.Context(), &found, client.MatchingLabels{"grafana_dashboard": "1"}))
 	for _, uid := range dashboardUIDs {
-		want := string(read(t, repository+"dashboards/"+uid+".json"))
+		want := string(read(t, repository+"charts/oakum/monitoring/"+uid+".json"))
 		if !slices.ContainsFunc(found.Items, func(c corev1.ConfigMap) bool { return c.Data[uid+".json"] == want }) {
 			t.Errorf("none of %d ConfigMaps holds %s", len(found.Items), uid)
 		}

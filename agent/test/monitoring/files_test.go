@@ -15,7 +15,7 @@ import (
 
 const (
 	repository = "../../../"
-	rulesPath  = repository + "alerts/rules.yaml"
+	rulesPath  = repository + "charts/oakum/monitoring/rules.yaml"
 )
 
 var (
@@ -63,7 +63,7 @@ func readDashboards(t *testing.T) []dashboard {
 	t.Helper()
 	boards := make([]dashboard, len(dashboardUIDs))
 	for i, uid := range dashboardUIDs {
-		must(t, json.Unmarshal(read(t, repository+"dashboards/"+uid+".json"), &boards[i]))
+		must(t, json.Unmarshal(read(t, repository+"charts/oakum/monitoring/"+uid+".json"), &boards[i]))
 		boards[i].Panels = slices.DeleteFunc(boards[i].Panels, func(p panel) bool { return p.Type == "row" })
 		if len(boards[i].Panels) == 0 {
 			t.Fatalf("%s has no panels", uid)
@@ -133,7 +133,7 @@ func TestEveryAlertHasARunbookAndRuleTests(t *testing.T) {
 		}
 		var tests []byte
 		for _, name := range []string{"leaks", "costs", "coverage", "quarantine"} {
-			tests = append(tests, read(t, repository+"alerts/"+name+"_test.yaml")...)
+			tests = append(tests, read(t, repository+"dashboards/alerts/"+name+"_test.yaml")...)
 		}
 		for _, outcome := range []string{`\n +exp_alerts:\n`, `, exp_alerts: \[\]`} {
 			if !regexp.MustCompile("alertname: " + rule.Alert + outcome).Match(tests) {
