@@ -32,7 +32,7 @@ abi::Module ever_mapped[abi::kMaxModules];
 uint32_t ever_mapped_count;
 Text<abi::kMaxStringBytes> paths;
 
-OAKUM_THREAD_LOCAL sites::StackWalker walker;
+OAKUM_THREAD_LOCAL sites::OwnStack own_stack;
 
 // File takes 0 to mean closed, which it may not be in the program's own table.
 os::File above_zero(long descriptor) {
@@ -97,7 +97,7 @@ OAKUM_NOINLINE const Call& learn(uintptr_t pc) {
 
 void capture(const sites::Frame& caller, Stack& stack) {
   sites::Frame frame = caller;
-  walker.begin(frame);
+  sites::StackWalker walker(frame.sp, own_stack);
   uint32_t size = 0;
   uint64_t hash = 0;
   for (;;) {

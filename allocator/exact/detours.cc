@@ -141,12 +141,11 @@ void follow_into_chunk(uintptr_t address, const Chunk& chunk) {
 
 // The walker reads without faulting. What lies above a thread's own record is not its stack.
 void follow_into_stack(uintptr_t address, uintptr_t stack) {
-  static OAKUM_THREAD_LOCAL sites::StackWalker walker;
   const uintptr_t reach = min(kNearStackBytes, address_of(__builtin_thread_pointer()) - stack);
   if (address - stack >= reach) return;
   constexpr sites::Step kNextWord{sizeof address, -int{sizeof address}, 0,
                                   sites::Step::kStackPointer};
-  walker.begin({0, stack, 0});
+  sites::StackWalker walker(stack);
   for (uintptr_t at = address; at < min(address + kFollowedBytes, stack + reach); at += sizeof at) {
     sites::Frame word{0, at, 0};
     if (walker.step(word, kNextWord)) record_loan(pointer_to(word.pc));

@@ -95,7 +95,7 @@ Allocation try_pools(const Route& route, size_t bytes, bool will_grow) {
 
 Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
                      const sites::Frame& caller, bool will_grow) {
-  return try_pools(sites::routes::match(size_class, caller, thread.walker), bytes, will_grow);
+  return try_pools(sites::routes::match(size_class, caller, thread.own_stack), bytes, will_grow);
 }
 
 void release_for_reuse(heap::Span* span, void* object) {
@@ -130,7 +130,7 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
   void* specimen = nullptr;
   // One that is aligned too strictly for a pool may be too strictly aligned for a specimen.
   const Route route =
-      sampling::record(thread, request, address, may_route, may_route ? &specimen : nullptr);
+      sampling::record(request, address, may_route, may_route ? &specimen : nullptr);
   if (specimen != nullptr) {
     release_for_reuse(heap::page_map::span_of(address), sample.object);
     return {specimen, true};
@@ -138,7 +138,7 @@ Allocation take_sample(ThreadState& thread, const sampling::Request& request, Al
   if (!route.has_pool()) return sample;
   const Allocation pooled = try_pools(route, request.bytes, will_grow);
   if (pooled.object == nullptr) {
-    sampling::record(thread, request, address, false);
+    sampling::record(request, address, false);
     return sample;
   }
   release_for_reuse(heap::page_map::span_of(address), sample.object);
@@ -157,7 +157,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   const bool scouting = is_scouting(state, size_class);
   Route route{};
   if (may_route && (scouting || (sampled_at == 0 && has_pools(size_class)))) {
-    route = sites::routes::match(size_class, caller, thread.walker);
+    route = sites::routes::match(size_class, caller, thread.own_stack);
   }
   if (scouting && (!may_route || !is_stranger(route))) {
     state.scout.pass();
@@ -277,7 +277,7 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
   span->sampled = draw_large(*thread, span->slot_bytes);
   if (span->sampled) {
     sampling::record(
-        *thread, {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes, true},
+        {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes, true},
         span->start, false);
   }
   return pointer_to(span->start);

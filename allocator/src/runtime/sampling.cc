@@ -63,13 +63,13 @@ void judge_growth(sites::Site* site, const Request& request, uint64_t added_byte
 
 }  // namespace
 
-sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
-                            bool may_route, void** specimen) {
+sites::routes::Route record(const Request& request, uintptr_t object, bool may_route,
+                            void** specimen) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   const os::Guard guard(sites::lock);
   sites::Stack stack;
   const bool had_asked = sites::unwinder::wants_modules.get();
-  sites::Site* site = sites::unwinder::unwind(request.caller, thread.walker, stack)
+  sites::Site* site = sites::unwinder::unwind(request.caller, stack)
                           ? sites::table::find_or_add(stack, request.size_class)
                           : nullptr;
   if (site == nullptr) {

@@ -20,8 +20,8 @@ struct Request {
 // is routed or placed; the object is then not counted, since the caller will try them in its place.
 // If it sets `specimen`, that is on record instead, and the caller must use it in the object's
 // place.
-sites::routes::Route record(ThreadState& thread, const Request& request, uintptr_t object,
-                            bool may_route, void** specimen = nullptr);
+sites::routes::Route record(const Request& request, uintptr_t object, bool may_route,
+                            void** specimen = nullptr);
 
 // Follows the lifetime of the object that a pool gave in place of a sample.
 void record_pooled(const Request& request, uintptr_t object);

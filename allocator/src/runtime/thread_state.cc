@@ -43,7 +43,7 @@ ThreadState* attach_thread() {
     state->sampler.seed(mix_bits(address_of(state)));
     heap::registry::add(state);
   }
-  state->walker = {};
+  state->own_stack = {};
   this_thread = state;  // first, because pthread_setspecific may allocate
   if (has_exit_key.load(kAcquire)) pthread_setspecific(exit_key, state);
   return state;

@@ -20,7 +20,7 @@ struct ThreadState : heap::ThreadHeap {
   int64_t quarantine_credit = 0;  // bytes that it may free before it tells the keeper
   ClassSampling sampling[heap::kClassCount] = {};
   sites::Sampler sampler;
-  sites::StackWalker walker;
+  sites::OwnStack own_stack;
 };
 
 // Stands in until a thread first allocates. Its bins are empty and its tag matches nothing, so the

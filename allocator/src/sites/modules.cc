@@ -85,7 +85,8 @@ void ModuleTable::load(const os::File& maps, const os::File& scratch) {
                              static_cast<uint32_t>(path.size())};
     path_bytes_ += path.size();
     read_elf(scratch, file_base, module);
-    digest_ = mix_bits(digest_ + start + mix_bits(inode));
+    module.file_id = file_base + mix_bits(inode);
+    digest_ = mix_bits(digest_ + module.file_id);
   });
 }
 

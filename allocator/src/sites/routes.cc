@@ -76,7 +76,7 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
   const NodeIndex child = node_count++;
   std::atomic<NodeIndex>& bucket = buckets[bucket_of(parent, pc)];
   nodes[child].pc = pc;
-  nodes[child].step = unwinder::step_for(pc);
+  nodes[child].step = *unwinder::known_step(pc);
   nodes[child].parent = parent;
   nodes[child].next_in_bucket = bucket.load(kRelaxed);
   bucket.store(child, kRelease);
@@ -87,6 +87,9 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
 
 NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
   if (node_count + site.stack.identity > most_nodes) return 0;
+  for (size_t i = 0; i < site.stack.identity; ++i) {
+    if (unwinder::known_step(site.stack.frames[i]) == nullptr) return 0;
+  }
   NodeIndex node = site.size_class;
   for (size_t i = 0; i < site.stack.identity; ++i) {
     const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
@@ -96,16 +99,16 @@ NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
   return node;
 }
 
-OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, StackWalker& walker,
+OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, StackWalker walker,
                                Hints& recent) {
-  walker.begin(frame);
   // The longest routed stack that this one starts with.
   Route found{};
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
     if (node.ends_route.get()) found = node.route();
     if (node.ends_route.get() && node.routed_below.get() == 1) {
-      if (const Shortcut* shortcut = node.shortcut.load(kAcquire)) {
+      const Shortcut* shortcut = node.shortcut.load(kAcquire);
+      if (shortcut != nullptr && shortcut != recent.ways[0].load(kRelaxed)) {
         recent.ways[1].store(recent.ways[0].load(kAcquire), kRelease);
         recent.ways[0].store(shortcut, kRelease);
       }
@@ -153,9 +156,10 @@ void set_placed(Site* site, bool placed) {
 
 void set_common(Site* site, bool common) { change_use(site, site->common, common, kMaxNodes / 2); }
 
-Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker) {
+Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack) {
   const Node* nodes = node_table.load(kAcquire);
   if (nodes == nullptr) return {};
+  const StackWalker walker(frame.sp, own_stack);
   Hints& recent = hints_for(size_class, frame);
   for (const std::atomic<const Shortcut*>& way : recent.ways) {
     const Shortcut* shortcut = way.load(kAcquire);

@@ -11,7 +11,7 @@ extern Published<uint32_t> routed_sites[heap::kClassCount];
 extern Published<uint32_t> placed_sites[heap::kClassCount];
 
 // The caller holds sites::lock, and the site has the pool that it needs. These do nothing if the
-// tree is full, and the last two leave half of it for the first.
+// tree is full or the site's code was unloaded, and the last two leave half of it for the first.
 void set_routed(Site* site, bool routed);
 void set_placed(Site* site, bool placed);
 void set_common(Site* site, bool common);
@@ -25,6 +25,6 @@ struct Route {
 };
 
 // Lock-free.
-Route match(heap::SizeClass size_class, Frame frame, StackWalker& walker);
+Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack);
 
 }  // namespace oakum::sites::routes

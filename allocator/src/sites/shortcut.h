@@ -11,7 +11,8 @@ namespace oakum::sites {
 // Never changes, and is never destroyed.
 class alignas(64) Shortcut {
  public:
-  // Null if a frame's size varies, or the frames are too large. The caller holds sites::lock.
+  // Null if a frame's size varies, or the frames are too large. The caller holds sites::lock,
+  // and has seen that every step is known.
   static const Shortcut* create(heap::SizeClass size_class, const Stack& stack, uint32_t node) {
     Shortcut shortcut{};
     shortcut.first_pc_ = stack.frames[0];
@@ -19,7 +20,7 @@ class alignas(64) Shortcut {
     shortcut.size_class_ = size_class;
     int64_t frame_start = 0;
     for (size_t index = 1; index < stack.identity; ++index) {
-      const Step step = unwinder::step_for(stack.frames[index - 1]);
+      const Step step = *unwinder::known_step(stack.frames[index - 1]);
       frame_start += step.cfa_offset;
       const int64_t offset = frame_start + step.return_address_offset;
       if (step.base != Step::kStackPointer || offset < 0 || offset % 8 != 0 ||
@@ -36,15 +37,15 @@ class alignas(64) Shortcut {
   OAKUM_INLINE bool matches(heap::SizeClass size_class, const Frame& frame,
                             const StackWalker& walker) const {
     if (frame.pc != first_pc_ || size_class != size_class_ ||
-        !walker.has_read(frame.sp, reach_words_ * sizeof(uint64_t))) {
+        reach_words_ * sizeof(uint64_t) > walker.known_bytes()) {
       return false;
     }
     const auto* words = pointer_to<const uint64_t>(frame.sp);
-    uint64_t difference = 0;
+    // In order, since only the match of one frame shows that the next is there.
     for (size_t index = 0; index < count_; ++index) {
-      difference |= words[callers_[index] >> 48] ^ callers_[index];
+      if (((words[callers_[index] >> 48] ^ callers_[index]) & kWithoutSignature) != 0) return false;
     }
-    return (difference & kWithoutSignature) == 0;
+    return true;
   }
 
   uint32_t node() const { return node_; }

@@ -2,6 +2,8 @@
 // routes. It depends on base/, os/ and heap/.
 #pragma once
 
+#include <sys/auxv.h>
+
 #include "os/memory.h"
 
 namespace oakum::sites {
@@ -32,13 +34,58 @@ struct Step {
 
 constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48) - 1;  // arm64 signs return addresses
 
-// Reads one thread's stack without ever faulting, however wrong the unwind tables are. It remembers
-// the pages that the kernel called readable, so on the usual stack it makes no system call.
+// The part of a thread's own stack that is known to be mapped, which it stays while the thread
+// lives. Any other stack may be gone, or shorter, by the next call.
+class OwnStack {
+ public:
+  OAKUM_INLINE bool holds(uintptr_t sp) {
+    return sp < top_ ? OAKUM_LIKELY(sp >= low_) || reach_down_to(sp) : top_ == 0 && find(sp);
+  }
+  uintptr_t top() const { return top_; }
+
+ private:
+  static constexpr size_t kLongestReachBytes = 8 * kMiB;
+
+  // The kernel puts AT_RANDOM above the first stack, and libc a thread's record above its stack.
+  OAKUM_NOINLINE bool find(uintptr_t sp) {
+    const long thread = os::call(SYS_gettid);
+    const long process = os::process_id();
+    const bool is_first_thread = thread == process || thread < 0 || process < 0;
+    const uintptr_t above =
+        is_first_thread ? getauxval(AT_RANDOM) : address_of(__builtin_thread_pointer());
+    low_ = round_down(above, kPage);
+    std::atomic_signal_fence(kRelease);  // a signal handler may allocate
+    top_ = low_ + kPage;
+    return holds(sp);
+  }
+
+  // A gap or a guard page ends the stack. No page is asked about twice.
+  OAKUM_NOINLINE bool reach_down_to(uintptr_t sp) {
+    if (sp < floor_ || low_ - sp > kLongestReachBytes) return false;
+    for (uintptr_t page = round_down(sp, kPage); page < low_; page += kPage) {
+      if (os::is_readable(page)) continue;
+      floor_ = page + kPage;
+      return false;
+    }
+    low_ = round_down(sp, kPage);
+    return true;
+  }
+
+  static constexpr size_t kPage = os::kSmallestPageBytes;
+
+  uintptr_t top_ = 0;
+  uintptr_t low_ = 0;
+  uintptr_t floor_ = 0;  // what lies below is another stack
+};
+
+// One walk, from the frame of a call in progress. However wrong the unwind tables are, it reads
+// only the page that it starts in, and those that the kernel has just called readable.
 class StackWalker {
  public:
-  OAKUM_INLINE void begin(const Frame& frame) {
-    if (OAKUM_UNLIKELY(frame.sp < low_ || frame.sp >= high_)) move_window(frame.sp);
-  }
+  explicit StackWalker(uintptr_t sp) : low_(sp), high_(round_up(sp, kPage)) {}
+  // For walks too frequent for a system call: takes the thread's own stack on trust.
+  OAKUM_INLINE StackWalker(uintptr_t sp, OwnStack& own)
+      : low_(sp), high_(OAKUM_LIKELY(own.holds(sp)) ? own.top() : round_up(sp, kPage)) {}
 
   OAKUM_INLINE bool step(Frame& frame, const Step& rule) {
     const uintptr_t cfa =
@@ -53,8 +100,8 @@ class StackWalker {
     return frame.pc != 0;
   }
 
-  // Whether the stack is already known to be readable from `sp` for so many bytes.
-  bool has_read(uintptr_t sp, size_t bytes) const { return sp >= low_ && sp + bytes <= high_; }
+  // Before the first step: how far the stack can be read without asking.
+  size_t known_bytes() const { return high_ - low_; }
 
  private:
   static constexpr size_t kPage = os::kSmallestPageBytes;
@@ -62,29 +109,18 @@ class StackWalker {
 
   OAKUM_INLINE bool read(uintptr_t address, uintptr_t& word) {
     if (address < low_ || address % sizeof word != 0) return false;
-    if (OAKUM_UNLIKELY(address >= high_) && !extend_to(address)) return false;
+    if (OAKUM_UNLIKELY(address >= high_)) {
+      const uintptr_t page = round_down(address, kPage);
+      if (page - high_ > kLargestFrameBytes || !os::is_readable(page)) return false;
+      if (page != high_) low_ = page;
+      high_ = page + kPage;
+    }
     word = *pointer_to<uintptr_t>(address);
     return true;
   }
 
-  OAKUM_NOINLINE bool extend_to(uintptr_t address) {
-    if (address - high_ > kLargestFrameBytes) return false;
-    while (high_ <= address && os::is_readable(high_)) high_ += kPage;
-    return address < high_;
-  }
-
-  OAKUM_NOINLINE void move_window(uintptr_t sp) {
-    const uintptr_t old_low = low_;
-    const uintptr_t old_high = high_;
-    low_ = high_ = round_down(sp, kPage);
-    // A deeper call on the same stack joins up with what is already known.
-    if (sp < old_low && old_low - sp <= 16 * kPage && extend_to(old_low)) {
-      high_ = max(high_, old_high);
-    }
-  }
-
-  uintptr_t low_ = 0;
-  uintptr_t high_ = 0;
+  uintptr_t low_;
+  uintptr_t high_;
 };
 
 }  // namespace oakum::sites

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "sites/eh_frame.h"
+#include "sites/step_table.h"
 
 namespace oakum::sites::unwinder {
 
@@ -10,19 +11,13 @@ Published<bool> wants_modules;
 
 namespace {
 
-constexpr size_t kCacheSize = 4096;
 constexpr size_t kUnknownSize = 64;
 // Enough to see through wrappers, and few enough that recursion further out does not split one leak
 // into many.
 constexpr uint32_t kIdentityFrames = 12;
 constexpr uint32_t kDeepestLibraryFrames = 24;
 
-struct CachedStep {
-  uintptr_t pc;
-  Step step;
-};
-
-OAKUM_TABLE CachedStep cache[kCacheSize] = {};
+constinit StepTable steps;
 ModuleTable* table;
 uint32_t table_generation;
 
@@ -39,14 +34,24 @@ bool may_be_in_next_table(uintptr_t pc) {
   return table_generation - entry.generation < 2;
 }
 
-// Null for an address in no known module.
-const Step* look_up(uintptr_t pc) {
-  CachedStep& entry = cache[mix_bits(pc) % kCacheSize];
-  if (entry.pc == pc) return &entry.step;
-  const ModuleTable::Module* module = table != nullptr ? table->find(pc - 1) : nullptr;
-  if (module == nullptr) return nullptr;
-  entry = {pc, module->eh_frame_header != 0 ? find_step(module->eh_frame_header, pc) : Step{}};
-  return &entry.step;
+// Where a stack ends for want of tables. Generated code would fill the step table for ever.
+constexpr Step kNoStep{};
+
+const ModuleTable::Module* module_of(const ModuleTable* modules, uintptr_t pc) {
+  return modules != nullptr ? modules->find(pc - 1) : nullptr;
+}
+
+// False for an address in no known module. A module that has a call in progress stays loaded.
+bool learn_step(uintptr_t pc, Step& step) {
+  if (const Step* known = known_step(pc)) {
+    step = *known;
+    return true;
+  }
+  const ModuleTable::Module* module = module_of(table, pc);
+  if (module == nullptr) return false;
+  step = find_step(module->eh_frame_header, pc);
+  steps.add(pc, step);
+  return true;
 }
 
 // A deep library must not hide which of the program's own functions called it.
@@ -63,32 +68,33 @@ uint32_t identity_of(const Stack& stack) {
   return kIdentityFrames;
 }
 
-bool collect_frames(Frame frame, StackWalker& walker, Stack& stack) {
-  walker.begin(frame);
+bool collect_frames(Frame frame, Stack& stack) {
+  StackWalker walker(frame.sp);
   for (stack.size = 0; stack.size < abi::kMaxFrames;) {
-    const Step* step = look_up(frame.pc);
-    if (step == nullptr) {
+    Step step{};
+    if (!learn_step(frame.pc, step)) {
       if (!may_be_in_next_table(frame.pc)) return stack.size != 0;
       wants_modules.set(true);
       return false;
     }
     stack.frames[stack.size++] = frame.pc;
-    if (!walker.step(frame, *step)) break;
+    if (!walker.step(frame, step)) break;
   }
   return true;
 }
 
 }  // namespace
 
-bool unwind(Frame frame, StackWalker& walker, Stack& stack) {
-  const bool complete = collect_frames(frame, walker, stack);
+bool unwind(Frame frame, Stack& stack) {
+  const bool complete = collect_frames(frame, stack);
   stack.identity = identity_of(stack);
   return complete;
 }
 
-Step step_for(uintptr_t pc) {
-  const Step* step = look_up(pc);
-  return step != nullptr ? *step : Step{};
+const Step* known_step(uintptr_t pc) {
+  if (const Step* step = steps.find(pc)) return step;
+  const ModuleTable::Module* module = module_of(table, pc);
+  return module != nullptr && module->eh_frame_header == 0 ? &kNoStep : nullptr;
 }
 
 ModuleTable* modules() { return table; }
@@ -96,9 +102,11 @@ ModuleTable* modules() { return table; }
 ModuleTable* install(ModuleTable* loaded) {
   ModuleTable* replaced = table;
   if (replaced != nullptr && !replaced->has_same_files_as(*loaded)) {
-    for (CachedStep& entry : cache) {
-      if (entry.pc != 0) entry.pc = 0;  // without touching pages that were never used
-    }
+    steps.keep_only([=](uintptr_t pc) {
+      const ModuleTable::Module* before = module_of(replaced, pc);
+      const ModuleTable::Module* now = module_of(loaded, pc);
+      return before != nullptr && now != nullptr && before->file_id == now->file_id;
+    });
   }
   table = loaded;
   ++table_generation;

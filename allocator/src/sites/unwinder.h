@@ -15,8 +15,9 @@ struct Stack {
 namespace unwinder {
 
 // False if the stack runs through code that the keeper has not indexed yet.
-bool unwind(Frame frame, StackWalker& walker, Stack& stack);
-Step step_for(uintptr_t pc);
+bool unwind(Frame frame, Stack& stack);
+// Null unless unwind() has passed through `pc` since its module was loaded. Reads no table.
+const Step* known_step(uintptr_t pc);
 
 // Set when unwind() fails; the keeper then loads a new table.
 extern Published<bool> wants_modules;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sites/eh_frame.h"
+#include "sites/step_table.h"
 #include "support/random.h"
 
 using namespace oakum;
@@ -24,9 +25,8 @@ void load_modules() {
 }
 
 OAKUM_NOINLINE void compare_with_backtrace() {
-  StackWalker walker;
   Stack ours{};
-  CHECK(unwinder::unwind(OAKUM_CALLER_FRAME(), walker, ours));
+  CHECK(unwinder::unwind(OAKUM_CALLER_FRAME(), ours));
   void* theirs[abi::kMaxFrames + 1];  // the first is this function
   const uint32_t count = backtrace(theirs, abi::kMaxFrames + 1) - 1;
   CHECK_THAT(ours.size == count, "%u frames, not %u", ours.size, count);
@@ -127,9 +127,8 @@ TEST(it_agrees_with_backtrace_on_another_thread) {
 }
 
 TEST(it_asks_for_modules_when_it_meets_unknown_code) {
-  StackWalker walker;
   Stack stack{};
-  CHECK(!unwinder::unwind(OAKUM_CALLER_FRAME(), walker, stack) && unwinder::wants_modules.get());
+  CHECK(!unwinder::unwind(OAKUM_CALLER_FRAME(), stack) && unwinder::wants_modules.get());
 }
 
 TEST(a_damaged_table_causes_no_crash_and_no_hang) {
@@ -168,11 +167,10 @@ TEST(wrong_steps_over_a_garbage_stack_cause_no_crash_and_always_end) {
   for (size_t index = 0; index < kIslandBytes / sizeof *stack; ++index) {
     stack[index] = draw_address();
   }
-  StackWalker walker;
   int steps = 0;
   for (int count = 0; count < 50'000; ++count) {
     Frame frame{1, address_of(stack + random.below(kIslandBytes / sizeof *stack)), draw_address()};
-    walker.begin(frame);
+    StackWalker walker(frame.sp);
     for (uintptr_t below = frame.sp;
          walker.step(frame, {draw_offset(), draw_offset(), draw_offset(),
                              random.one_in(4) ? Step::kFramePointer : Step::kStackPointer});
@@ -181,4 +179,46 @@ TEST(wrong_steps_over_a_garbage_stack_cause_no_crash_and_always_end) {
     }
   }
   CHECK(steps > 1000);
+}
+
+TEST(a_stack_that_was_cut_short_is_not_read_from_memory) {
+  const uintptr_t stack = address_of(map_island(4 * kIslandBytes));
+  constexpr Step kLongStep{2 * kIslandBytes, -8, 0, Step::kStackPointer};
+  memset(pointer_to(stack), 1, 4 * kIslandBytes);
+  OwnStack own;
+  const auto can_step = [&] {
+    Frame frame{1, stack + 64, 0};
+    return StackWalker(frame.sp, own).step(frame, kLongStep);
+  };
+  CHECK(can_step());
+  CHECK(mprotect(pointer_to(stack + kIslandBytes), 3 * kIslandBytes, PROT_NONE) == 0);
+  CHECK(!can_step());
+}
+
+TEST(each_thread_knows_its_own_stack_and_no_other) {
+  static uintptr_t first_stack;
+  constexpr auto check = [](void*) -> void* {
+    char deep[300'000];
+    const uintptr_t sp = address_of(memset(opaque(+deep), 0, sizeof deep));
+    OwnStack own;
+    CHECK(!own.holds(address_of(map_island(kIslandBytes))) && !own.holds(first_stack));
+    CHECK(own.holds(sp) && own.top() > sp + sizeof deep);
+    first_stack = sp;
+    return nullptr;
+  };
+  check(nullptr);
+  pthread_t thread{};
+  CHECK(pthread_create(&thread, nullptr, check, nullptr) == 0);
+  pthread_join(thread, nullptr);
+}
+
+TEST(the_step_table_forgets_only_what_it_is_told_to) {
+  constexpr int32_t kCount = 20'000;
+  StepTable steps;
+  for (int32_t pc = 1; pc < kCount; ++pc) steps.add(pc, {pc, -8, 0, Step::kStackPointer});
+  steps.keep_only([](uintptr_t pc) { return pc % 3 != 0; });
+  for (int32_t pc = 1; pc < kCount; ++pc) {
+    const Step* step = steps.find(pc);
+    CHECK(pc % 3 == 0 ? step == nullptr : step != nullptr && step->cfa_offset == pc);
+  }
 }

@@ -1,9 +1,11 @@
 // Coroutines allocate on small stacks, which come from malloc and are spilled while they wait.
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "hazards/hazard.h"
+#include "os/syscall.h"
 #include "support/stats.h"
 
 using namespace test;
@@ -27,7 +29,65 @@ void run_on(void* stack, size_t bytes, void (*body)()) {
   resume(context);
 }
 
+// Not interposed, unlike syscall().
+void change_pages_inline(long number, const uint8_t* start, size_t bytes) {
+  CHECK(oakum::os::raw_call(number, static_cast<long>(address_of(start)), static_cast<long>(bytes),
+                            PROT_NONE) == 0);
+}
+
+constexpr size_t kLongStackBytes = 4 * kPagesBytes;
+void* volatile newest;
+
+__attribute__((noinline)) void allocate_one() { newest = malloc(200); }
+
+template <size_t kFrameBytes>
+__attribute__((noinline)) void allocate_below(int frames) {
+  uint8_t locals[kFrameBytes];
+  opaque(+locals);
+  frames == 0 ? allocate_one() : allocate_below<kFrameBytes>(frames - 1);
+  opaque(+locals);
+}
+
+// A route is learnt that spans most of the stack. Then the stack loses its upper half, and the same
+// call is made from every depth of what is left.
+void allocate_before_and_after_shortening(uint8_t* stack, long system_call) {
+  grow_heap();
+  const auto leak_deeply = [] {
+    for (int count = 0; count < 5000; ++count) allocate_below<8 * kKiB>(20);
+  };
+  CHECK(eventually([=] {
+    run_on(stack, kLongStackBytes, leak_deeply);
+    return backing_of(newest) == Backing::kSharedSpillFile;
+  }));
+  run_on(stack, kLongStackBytes, leak_deeply);
+  change_pages_inline(system_call, stack + kLongStackBytes / 2, kLongStackBytes / 2);
+  run_on(stack, kLongStackBytes / 2, [] {
+    for (int frames = 0; frames < 2000; ++frames) allocate_below<32>(frames);
+    for (int frames = 0; frames < 12; ++frames) allocate_below<8 * kKiB>(frames);
+  });
+}
+
+uint8_t* map_long_stack() {
+  return static_cast<uint8_t*>(
+      mmap(nullptr, kLongStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
 }  // namespace
+
+TEST_WITH(a_stack_may_be_partly_unmapped_and_used_again, SPILL_AT_ONCE) {
+  allocate_before_and_after_shortening(map_long_stack(), SYS_munmap);
+}
+
+TEST_WITH(a_stack_may_be_partly_protected_and_used_again, SPILL_AT_ONCE) {
+  allocate_before_and_after_shortening(map_long_stack(), SYS_mprotect);
+}
+
+TEST_WITH(a_stack_inside_the_threads_own_may_be_partly_protected, SPILL_AT_ONCE) {
+  uint8_t room[kLongStackBytes + kPagesBytes];
+  uint8_t* stack = aligned_by_hand(room);
+  allocate_before_and_after_shortening(stack, SYS_mprotect);
+  CHECK_CALL(mprotect(stack, kLongStackBytes, PROT_READ | PROT_WRITE));
+}
 
 TEST_WITH(coroutines_keep_their_locals_while_their_stacks_are_spilled, SPILL_AT_ONCE) {
   constexpr size_t kCount = 1500;
@@ -72,7 +132,6 @@ TEST_WITH(a_coroutine_on_a_watched_stack_can_fork, SPILL_AT_ONCE) {
 TEST_WITH(the_slowest_paths_need_under_2_kib_of_stack, SPILL_AT_ONCE) {
   constexpr uint8_t kUnused = 0xa5;
   alignas(16) static uint8_t stack[64 * kKiB];
-  static void* newest;
   free(realloc(opaque(malloc(1)), 100));  // binds the calls, which takes the loader's own stack
   memset(stack, kUnused, sizeof stack);
   const auto allocate_some = [] {
