@@ -12,6 +12,8 @@ jobs:
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # one test builds the allocator of the last release
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

@@ -17,23 +17,31 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// testBuiltAgent runs bin/oakum with the DaemonSet's arguments and rights.
+// runBuiltAgent adds a node, and runs bin/oakum for it with the DaemonSet's arguments and rights.
+func (w *world) runBuiltAgent(t *testing.T, node, podsDir, stateDir, address string, flags ...string) (stop func()) {
+	command := exec.CommandContext(t.Context(), nodetest.Built(t, "bin/oakum"), slices.Concat(w.daemonSet.Spec.Template.Spec.Containers[0].Args, []string{
+		"--node-name", node, "--kubelet-pods-dir", podsDir, "--state-dir", stateDir, "--interval", "200ms", "--log-level", "warn",
+		"--metrics-addr", "[127.0.0.1]:0", "--api-addr", address, "--profiles-addr", "127.0.0.1:0",
+		"--kubeconfig", w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.agentToken}),
+	}, flags)...)
+	// With no PATH it finds no bpftrace to start.
+	command.Env, command.Stderr, command.SysProcAttr = []string{}, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	must(t, command.Start())
+	t.Cleanup(func() { _ = command.Wait() })
+	w.addNode(t, node, address)
+	return func() {
+		must(t, command.Process.Signal(syscall.SIGTERM))
+		must(t, command.Wait())
+	}
+}
+
 func (w *world) testBuiltAgent(t *testing.T) {
 	podsDir, address, profiles := t.TempDir(), nodetest.FreeAddress(t), nodetest.FreeAddress(t)
 	pod := w.runPod(t, "north", "shop", "real")
 	service := nodetest.StartService(t, nodetest.UnderAllocator(t, nodetest.StatsDir(podsDir, pod, "app")), nodetest.CompileService(t))
 	service.Do(t, "grow")
 
-	command := exec.CommandContext(t.Context(), nodetest.Built(t, "bin/oakum"), slices.Concat(w.daemonSet.Spec.Template.Spec.Containers[0].Args, []string{
-		"--node-name", "north", "--kubelet-pods-dir", podsDir, "--state-dir", t.TempDir(), "--interval", "200ms", "--log-level", "warn",
-		"--metrics-addr", "[127.0.0.1]:0", "--api-addr", address, "--profiles-addr", profiles,
-		"--kubeconfig", w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.agentToken}),
-	})...)
-	// With no PATH it finds no bpftrace to start.
-	command.Env, command.Stderr, command.SysProcAttr = []string{}, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, command.Start())
-	t.Cleanup(func() { _ = command.Wait() })
-	w.addNode(t, "north", address)
+	w.runBuiltAgent(t, "north", podsDir, t.TempDir(), address, "--profiles-addr", profiles)
 
 	token := w.viewer(t, "owner")
 	viewer := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: token})

@@ -53,6 +53,7 @@ func TestWithARealAPIServer(t *testing.T) {
 	t.Run("collectors", w.testCollectors)
 	t.Run("plugin", w.testPlugin)
 	t.Run("the built agent reports on a real process, alive and dead", w.testBuiltAgent)
+	t.Run("the release's state and metrics", w.testRelease)
 }
 
 func newWorld(t *testing.T) *world {
