@@ -46,7 +46,8 @@ $(ALLOCATOR_TEST_BUILD)/glibc/behaviour/glibc/deep_binding: \
 	| $(ALLOCATOR_TEST_BUILD)/glibc/plugins/c_library.so
 $(ALLOCATOR_TEST_BUILD)/glibc/behaviour/glibc/late_cxx_runtime: \
 	| $(ALLOCATOR_TEST_BUILD)/glibc/plugins/cxx_library.so
-$(foreach source,behaviour/glibc/operator_new behaviour/glibc/replaced_new plugins/cxx_library,\
+$(foreach source,behaviour/glibc/operator_new behaviour/glibc/replaced_new \
+	behaviour/glibc/like_glibc plugins/cxx_library,\
 	$(call allocator_test_objects,glibc,$(source))): ALLOCATOR_TEST_FLAGS += -fexceptions
 
 # Unit tests link just the sources that they test, optimised and without frame pointers.

@@ -21,6 +21,9 @@ namespace oakum::entry {
 // The program brought its own allocator, so every call is passed on as if we were not loaded.
 extern Published<bool> standing_aside;
 
+// The library has loaded, and found that the program's malloc is ours.
+extern Published<bool> serving;
+
 // The definition that ours hides. Looked up on first use.
 template <typename Signature>
 class Next {
@@ -52,5 +55,8 @@ void after_locking_all();
 void prepare_for_pinning(long number, long second_argument, long third_argument);
 
 void register_fork_handlers();
+
+// Looks up the functions that foreign pointers are passed to, while libc's names still lead there.
+void find_libc_malloc();
 
 }  // namespace oakum::entry

@@ -1,4 +1,4 @@
-// The paths that nearly every call takes: on x86-64, 19 instructions to allocate and 27 to free.
+// The paths that nearly every call takes: on x86-64, 20 instructions to allocate and 30 to free.
 #pragma once
 
 #include "runtime/thread_state.h"
@@ -14,33 +14,38 @@ OAKUM_INLINE void* try_allocate(size_t bytes) {
     size_class = heap::class_of(bytes);  // the large class's bin is always empty
   }
   heap::Bin& bin = runtime::this_thread->bin(size_class);
-  heap::FreeSlot* slot = bin.head;
-  if (OAKUM_UNLIKELY(slot == nullptr) || OAKUM_UNLIKELY(--bin.countdown < 0)) return nullptr;
-  bin.head = slot->next;
-  ++bin.room;
-  return slot;
+  if (OAKUM_UNLIKELY(bin.head == nullptr) || OAKUM_UNLIKELY(--bin.countdown < 0)) return nullptr;
+  return bin.pop();
+}
+
+OAKUM_INLINE heap::page_map::Tag scaled_class_of(const void* object) {
+  return heap::page_map::tag_of(address_of(object)) ^ runtime::this_thread->tag();
 }
 
 // The class of a small object that this thread's heap owns; at least kClassCount for anything else.
 OAKUM_INLINE heap::SizeClass own_class_of(const void* object) {
-  return heap::page_map::tag_of(address_of(object)) ^ runtime::this_thread->tag();
+  return scaled_class_of(object) / heap::page_map::kClassScale;
 }
 
 void release_slowly(void* object);
-void flush_bin(heap::SizeClass size_class);
-[[noreturn]] void report_double_free();
+void release_if_live(heap::FreeSlot* slot, heap::Bin& bin);
+void flush_bin(heap::Bin& bin);
+
+OAKUM_INLINE void cache(heap::FreeSlot* slot, heap::Bin& bin) {
+  if (OAKUM_UNLIKELY(!bin.push(slot))) flush_bin(bin);
+}
 
 template <void (*slow_path)(void*) = release_slowly>
 OAKUM_INLINE void release(void* object) {
-  const heap::SizeClass size_class = own_class_of(object);
-  if (OAKUM_UNLIKELY(size_class >= heap::kClassCount)) return slow_path(object);
-  heap::Bin& bin = runtime::this_thread->bin(size_class);
+  const heap::page_map::Tag scaled_class = scaled_class_of(object);
+  if (OAKUM_UNLIKELY(scaled_class >= heap::kClassCount * heap::page_map::kClassScale)) {
+    return slow_path(object);
+  }
+  heap::Bin* bin = runtime::this_thread->bin_at(scaled_class);
+  asm("" : "+r"(bin));  // or the compiler works it out twice
   auto* slot = static_cast<heap::FreeSlot*>(object);
-  if (OAKUM_UNLIKELY(slot == bin.head)) report_double_free();
-  slot->next = bin.head;
-  std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
-  bin.head = slot;
-  if (OAKUM_UNLIKELY(--bin.room < 0)) flush_bin(size_class);
+  if (OAKUM_UNLIKELY(!bin->is_surely_live(slot))) return release_if_live(slot, *bin);
+  cache(slot, *bin);
 }
 
 }  // namespace oakum::entry

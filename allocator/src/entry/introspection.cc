@@ -1,5 +1,7 @@
 // glibc's calls for asking about the heap, answered for ours.
 #include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
 
 #include "entry/exports.h"
 #include "heap/heap_registry.h"
@@ -9,11 +11,26 @@
 #include "runtime/thread_state.h"
 #include "sites/site_table.h"
 
+#pragma weak stderr
+
 namespace oakum::entry {
 namespace {
 
 constinit Next<int(size_t)> next_trim("malloc_trim");
 constinit Next<struct mallinfo2()> next_mallinfo2("mallinfo2");
+constinit Next<void()> next_stats("malloc_stats");
+constinit Next<int(int, int)> next_mallopt("mallopt");
+constinit Next<int(const char*, FILE*)> next_fputs("fputs");
+constinit Next<int(int, int*)> set_cancel_state("pthread_setcancelstate");
+
+template <typename Action>
+int without_cancellation(Action action) {
+  int state = PTHREAD_CANCEL_ENABLE;
+  set_cancel_state.get()(PTHREAD_CANCEL_DISABLE, &state);
+  const int result = action();
+  set_cancel_state.get()(state, &state);
+  return result;
+}
 
 struct mallinfo2 describe_heap() {
   if (standing_aside.get() && next_mallinfo2.get() != nullptr) return next_mallinfo2.get()();
@@ -43,12 +60,45 @@ int trim(size_t pad) {
   return heap::page_heap::returned_bytes_total() != before ? 1 : 0;
 }
 
+// In glibc's words, with the whole heap as its one arena. Peaks are not kept, so not shown.
+void print_stats() {
+  if (standing_aside.get() && next_stats.get() != nullptr) return next_stats.get()();
+  const struct mallinfo2 info = describe_heap();
+  Text<512> text;
+  const auto add_line = [&](View label, uint64_t number) {
+    Text<24> digits;
+    digits << number;
+    text << label << " = " << View("          ").after(digits.view().size()) << digits.view()
+         << "\n";
+  };
+  text << "Arena 0:\n";
+  add_line("system bytes    ", info.arena);
+  add_line("in use bytes    ", info.uordblks);
+  text << "Total (incl. mmap):\n";
+  add_line("system bytes    ", info.arena + info.hblkhd);
+  add_line("in use bytes    ", info.uordblks + info.hblkhd);
+  without_cancellation([&] { return next_fputs.get()(text.c_str(), stderr); });
+}
+
+// No option changes our heap, but libc knows which are valid. Its first call sets up its own heap,
+// which is a cancellation point that a program has normally passed before it starts a thread.
+int set_option(int option, int value) {
+  if (next_mallopt.get() == nullptr) return 0;
+  return without_cancellation([=] { return next_mallopt.get()(option, value); });
+}
+
 }  // namespace
 }  // namespace oakum::entry
 
 extern "C" {
 
 OAKUM_EXPORT int malloc_trim(size_t pad) noexcept { return oakum::entry::trim(pad); }
+
+OAKUM_EXPORT void malloc_stats() noexcept { oakum::entry::print_stats(); }
+
+OAKUM_EXPORT int mallopt(int option, int value) noexcept {
+  return oakum::entry::set_option(option, value);
+}
 
 OAKUM_EXPORT struct mallinfo2 mallinfo2() noexcept { return oakum::entry::describe_heap(); }
 

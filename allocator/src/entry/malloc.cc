@@ -6,7 +6,7 @@
 
 #include "entry/exports.h"
 #include "entry/fast_path.h"
-#include "os/report.h"
+#include "heap/misuse.h"
 #include "runtime/allocate.h"
 #include "runtime/quarantine.h"
 #include "runtime/service.h"
@@ -23,8 +23,21 @@ constinit Next<void*(void*, size_t)> next_realloc("realloc");
 constinit Next<void(void*)> next_free("free");
 constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
 
+bool is_glibc() { return &gnu_get_libc_version != nullptr; }
+
 // glibc frees the object; musl returns a small one.
-bool realloc_to_zero_frees() { return &gnu_get_libc_version != nullptr; }
+bool realloc_to_zero_frees() { return is_glibc(); }
+
+// One that is no power of two is rounded up by glibc's memalign, and by its aligned_alloc
+// until 2.38.
+bool aligned_alloc_rounds_up() {
+  return is_glibc() && View(gnu_get_libc_version()).after(sizeof "2." - 1).take_number() < 38;
+}
+
+void* refuse_alignment() {
+  errno = EINVAL;
+  return nullptr;
+}
 
 void* or_no_memory(void* object) {
   if (object == nullptr) errno = ENOMEM;
@@ -49,7 +62,13 @@ OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
     runtime::release(span, object);
     return nullptr;
   }
+  if (!runtime::quarantine::is_on.get()) heap::misuse::check_object(span, object);
   return or_no_memory(runtime::reallocate(span, object, bytes, OAKUM_CALLER_FRAME()));
+}
+
+OAKUM_INLINE void check_own_slot(const heap::FreeSlot* slot) {
+  const heap::Span* span = heap::page_map::span_of(address_of(slot));
+  heap::misuse::check_slot(static_cast<const heap::SmallSpan*>(span), slot);
 }
 
 OAKUM_INLINE void* allocate(size_t bytes) {
@@ -61,12 +80,15 @@ OAKUM_INLINE void* reallocate(void* object, size_t bytes) {
   if (object == nullptr) return allocate(bytes);
   const heap::SizeClass size_class = own_class_of(object);
   if (size_class >= heap::kClassCount || bytes == 0) return realloc_slowly(object, bytes);
+  heap::Bin& bin = runtime::this_thread->bin(size_class);
+  auto* slot = static_cast<heap::FreeSlot*>(object);
+  if (OAKUM_UNLIKELY(!bin.is_surely_live(slot))) check_own_slot(slot);
   const size_t slot_bytes = heap::slot_bytes_of(size_class);
   if (heap::keeps_its_slot(bytes, slot_bytes)) return object;
   void* moved = try_allocate(bytes);
   if (moved == nullptr) return realloc_slowly(object, bytes);
   __builtin_memcpy(moved, object, min(bytes, slot_bytes));
-  release(object);
+  cache(slot, bin);
   return moved;
 }
 
@@ -75,12 +97,8 @@ OAKUM_INLINE void* allocate_aligned(size_t alignment, size_t bytes, const sites:
   return runtime::allocate(bytes, max(alignment, heap::kMinAlignment), caller).object;
 }
 
-// As glibc does, an alignment that is no power of two is rounded up.
 OAKUM_NOINLINE void* memalign_slowly(size_t alignment, size_t bytes) {
-  if (alignment > size_t{1} << 63) {
-    errno = EINVAL;
-    return nullptr;
-  }
+  if (alignment > size_t{1} << 63) return refuse_alignment();
   size_t rounded = 1;
   while (rounded < alignment) rounded *= 2;
   return or_no_memory(allocate_aligned(rounded, bytes, OAKUM_CALLER_FRAME()));
@@ -91,8 +109,7 @@ size_t product_or_most(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? ~size_t{0} : bytes;
 }
 
-// A pointer that is not ours came from libc's own malloc, as in a library opened with
-// RTLD_DEEPBIND.
+// A pointer that is not ours came from libc's own malloc, by a name such as __libc_malloc.
 OAKUM_NOINLINE void release_any(void* object) {
   heap::Span* span = runtime::find_span(object);
   if (span == nullptr) return next_free.get()(object);
@@ -101,18 +118,27 @@ OAKUM_NOINLINE void release_any(void* object) {
 
 }  // namespace
 
+void find_libc_malloc() {
+  next_realloc.get();
+  next_free.get();
+  next_usable_size.get();
+}
+
 OAKUM_NOINLINE void release_slowly(void* object) {
   if (object == nullptr) return;
   if (runtime::quarantine::try_admit(address_of(object))) return;
   release_any(object);
 }
 
-OAKUM_NOINLINE void flush_bin(heap::SizeClass size_class) {
-  runtime::this_thread->flush(size_class);
-  runtime::service::notice_heap_change();
+OAKUM_NOINLINE void release_if_live(heap::FreeSlot* slot, heap::Bin& bin) {
+  check_own_slot(slot);
+  cache(slot, bin);
 }
 
-OAKUM_NOINLINE void report_double_free() { os::die("free(): double free"); }
+OAKUM_NOINLINE void flush_bin(heap::Bin& bin) {
+  runtime::this_thread->flush(bin);
+  runtime::service::notice_heap_change();
+}
 
 }  // namespace oakum::entry
 
@@ -146,17 +172,21 @@ OAKUM_EXPORT void* reallocarray(void* object, size_t count, size_t size) noexcep
 }
 
 OAKUM_EXPORT void* memalign(size_t alignment, size_t bytes) noexcept {
+  if ((alignment & (alignment - 1)) != 0 && !is_glibc()) return refuse_alignment();
   return memalign_slowly(alignment, bytes);
 }
 
 OAKUM_EXPORT void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  // Only musl takes 0.
+  const bool is_valid = is_power_of_two(alignment) || (alignment == 0 && !is_glibc());
+  if (!is_valid && !aligned_alloc_rounds_up()) return refuse_alignment();
   return memalign_slowly(alignment, bytes);
 }
 
 OAKUM_EXPORT OAKUM_NOINLINE int posix_memalign(void** result, size_t alignment,
                                                size_t bytes) noexcept {
   if (!is_power_of_two(alignment) || alignment < sizeof(void*)) return EINVAL;
-  void* object = allocate_aligned(alignment, bytes, OAKUM_CALLER_FRAME());
+  void* object = or_no_memory(allocate_aligned(alignment, bytes, OAKUM_CALLER_FRAME()));
   if (object == nullptr) return ENOMEM;
   *result = object;
   return 0;

@@ -19,7 +19,7 @@ std::atomic<size_t> huge;
 // Only a live object's first slice is in the page map.
 void publish(LargeSpan* span) { page_map::assign(span->start, 1, span, page_map::kUnowned); }
 void withdraw(const LargeSpan* span) {
-  page_map::assign(span->start, 1, nullptr, page_map::kUnowned);
+  page_map::assign(span->start, 1, nullptr, page_map::kUnmapped);
 }
 
 page_heap::Run map_huge(size_t bytes, size_t alignment) {

@@ -139,7 +139,7 @@ void unmap_free_regions() {
       regions[kept++] = region;
       continue;
     }
-    page_map::assign(region.start, region.slices, nullptr, page_map::kUnowned);
+    page_map::assign(region.start, region.slices, nullptr, page_map::kUnmapped);
     os::unmap(region.start, region.slices * kSliceBytes);
     first_candidate[kIdle] = first_candidate[kFree] = 0;
   }

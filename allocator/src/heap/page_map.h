@@ -6,13 +6,15 @@
 
 namespace oakum::heap::page_map {
 
-// A thread-owned slice's tag is its heap's id above its size class, so that free() learns both from
-// one load. Heap ids start at 1, which leaves the low values for the two below.
+// A thread-owned slice's tag is its heap's id above its scaled size class, so that free() learns
+// both from one load. Heap ids start at 1, which leaves the low values for those below.
 using Tag = uint32_t;
-constexpr Tag kClassBits = 7;
-static_assert(kClassCount <= 1 << kClassBits);
+constexpr Tag kClassScale = 4;
+constexpr Tag kClassBits = 9;
+static_assert(kClassCount * kClassScale <= 1 << kClassBits);
 constexpr Tag kUnowned = 0;
-constexpr Tag kFreed = 1;  // ours, but holding no object
+constexpr Tag kFreed = 1;     // ours, but holding no object
+constexpr Tag kUnmapped = 2;  // was ours, and may be anyone's by now
 
 constexpr size_t kFanOut = 1 << 16;
 
@@ -27,7 +29,9 @@ extern os::Lock lock;
 extern Published<Leaf*> leaves[kFanOut];  // a new leaf is all zeroes, so it needs no ordering
 
 OAKUM_INLINE Leaf* leaf_of(uintptr_t address) { return leaves[(address >> 32) % kFanOut].get(); }
-OAKUM_INLINE size_t index_of(uintptr_t address) { return (address >> kSliceShift) % kFanOut; }
+OAKUM_INLINE size_t index_of(uintptr_t address) {
+  return static_cast<uint32_t>(address) >> kSliceShift;
+}
 
 OAKUM_INLINE Tag tag_of(uintptr_t address) {
   const Leaf* leaf = leaf_of(address);

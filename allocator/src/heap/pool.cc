@@ -3,6 +3,7 @@
 #include "base/bitmap.h"
 #include "heap/arena.h"
 #include "heap/metadata.h"
+#include "heap/misuse.h"
 #include "heap/page_map.h"
 #include "heap/ward.h"
 #include "os/memory.h"
@@ -218,15 +219,22 @@ void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
   return pointer_to(span->start);
 }
 
+size_t Pool::live_slot(const WatchedSpan* span, uintptr_t address) {
+  const size_t slot = misuse::checked_index(span, address, span->bump);
+  if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot))) {
+    misuse::report_double_free();
+  }
+  return slot;
+}
+
+void Pool::check_is_live(const WatchedSpan* span, uintptr_t address) {
+  const os::Guard guard(lock);
+  live_slot(span, address);
+}
+
 void Pool::release(WatchedSpan* span, uintptr_t address) {
   const os::Guard guard(lock);
-  const size_t slot = ward::slot_of(span, address);
-  if (span->start + slot * span->slot_bytes != address || slot >= span->bump) {
-    os::die("free(): invalid pointer");
-  }
-  if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot))) {
-    os::die("free(): double free");
-  }
+  const size_t slot = live_slot(span, address);
   note_free(span, slot);
   free_slot(span, slot);
 }

@@ -114,6 +114,7 @@ class Pool {
   // `will_grow` says that it is the result of a realloc.
   void* allocate(size_t bytes, bool will_grow, bool& fresh);
   void release(WatchedSpan* span, uintptr_t address);
+  void check_is_live(const WatchedSpan* span, uintptr_t address);
   bool resize(WatchedSpan* span, size_t bytes);
   // In place of release(), for a span that has a ward. False if the slot was freed already.
   bool quarantine(WatchedSpan* span, size_t slot);
@@ -153,6 +154,7 @@ class Pool {
   void* allocate_large(size_t bytes, bool will_grow, bool& fresh);
   void* take_slot(WatchedSpan* span, bool& fresh);
   void skip_private_slots(WatchedSpan* span);
+  static size_t live_slot(const WatchedSpan* span, uintptr_t address);
   bool free_slot(WatchedSpan* span, size_t slot);
   void offer_holes(WatchedSpan* span);
   void note_free(WatchedSpan* span, size_t slot);

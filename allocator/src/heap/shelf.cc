@@ -3,10 +3,10 @@
 #include "base/bitmap.h"
 #include "base/list.h"
 #include "heap/metadata.h"
+#include "heap/misuse.h"
 #include "heap/page_map.h"
 #include "heap/shared_spans.h"
 #include "os/memory.h"
-#include "os/report.h"
 
 namespace oakum::heap::shelf {
 
@@ -15,21 +15,22 @@ os::Lock lock;
 namespace {
 
 OAKUM_TABLE List<SmallSpan> shelved[kClassCount];
-OAKUM_TABLE Published<size_t> shelved_count[kClassCount];  // read without the lock, as a hint
+OAKUM_TABLE Published<size_t> shelved_count[kClassCount];      // read without the lock, as a hint
+OAKUM_TABLE Published<uint32_t> shelvings_total[kClassCount];  // written under the lock
 
 size_t bitmap_bytes(const SmallSpan* span) { return round_up(span->capacity, 64) / 8; }
 
-// Exact for a span's offsets, and several times as quick as a division.
-size_t slot_index(const SmallSpan* span, uint64_t inverse, const FreeSlot* slot) {
-  return (address_of(slot) - span->start) * inverse >> 40;
+size_t live_index(const SmallSpan* span, const FreeSlot* slot) {
+  const size_t index = misuse::checked_index(span, address_of(slot), span->carved);
+  if (test_bit(span->free_bits, index)) misuse::report_double_free();
+  return index;
 }
 
 // A list that the program has overwritten or made circular ends early, and the rest counts as live.
 uint32_t mark_free(const SmallSpan* span, const FreeSlot* slot) {
-  const uint64_t inverse = (uint64_t{1} << 40) / span->slot_bytes + 1;
   uint32_t count = 0;
   for (; slot != nullptr; slot = slot->next, ++count) {
-    const size_t index = slot_index(span, inverse, slot);
+    const size_t index = ward::slot_of(span, address_of(slot));
     if (index >= span->carved || span->start + index * span->slot_bytes != address_of(slot) ||
         test_bit(span->free_bits, index)) {
       break;
@@ -57,6 +58,7 @@ void restore_free_list(SmallSpan* span) {
   for (size_t index = 0;
        (index = find_bit(span->free_bits, index, span->carved, true)) < span->carved; ++index) {
     *tail = pointer_to<FreeSlot>(span->start + index * span->slot_bytes);
+    (*tail)->mark_free();
     tail = &(*tail)->next;
   }
   *tail = nullptr;
@@ -76,6 +78,7 @@ bool put(SmallSpan* span, ShelfTicket* ticket) {
   span->free_slots = nullptr;
 
   const os::Guard guard(lock);
+  shelvings_total[span->size_class].add(1);  // first, so that whoever sees the state sees this
   const SmallSpan::Remote late{span->remote.exchange(SmallSpan::kShelved, kAcquireRelease)};
   span->used -= mark_free(span, late.head());
   if (span->used == 0) {
@@ -108,12 +111,8 @@ SmallSpan* take(SizeClass size_class) {
 bool release(SmallSpan* span, FreeSlot* slot) {
   {
     const os::Guard guard(lock);
-    if (span->load_remote().state() != SmallSpan::kShelved) return false;
-    const size_t index = (address_of(slot) - span->start) / span->slot_bytes;
-    if (span->start + index * span->slot_bytes != address_of(slot) || index >= span->carved) {
-      os::die("free(): invalid pointer");
-    }
-    if (assign_bits(span->free_bits, index, 1, true) == 0) os::die("free(): double free");
+    if (!span->is_shelved()) return false;
+    assign_bits(span->free_bits, live_index(span, slot), 1, true);
     span->ticket.load(kRelaxed)->live_slots.set(--span->used);
     if (span->used != 0) return true;
     remove(span);
@@ -122,6 +121,15 @@ bool release(SmallSpan* span, FreeSlot* slot) {
   shared_spans::destroy(span);
   return true;
 }
+
+bool check_is_live(const SmallSpan* span, const FreeSlot* slot) {
+  const os::Guard guard(lock);
+  if (!span->is_shelved()) return false;
+  live_index(span, slot);
+  return true;
+}
+
+uint32_t shelvings(SizeClass size_class) { return shelvings_total[size_class].get(); }
 
 bool forget(SmallSpan* span) {
   {

@@ -29,8 +29,12 @@ bool put(SmallSpan* span, ShelfTicket* ticket);
 // The span that was shelved last, with its free list restored and no home; or null.
 SmallSpan* take(SizeClass size_class);
 
-// False if the span has left the shelf meanwhile.
+// Both abort if the slot is free, and return false if the span has left the shelf meanwhile.
 bool release(SmallSpan* span, FreeSlot* slot);
+bool check_is_live(const SmallSpan* span, const FreeSlot* slot);
+
+// How many spans have ever been put there.
+uint32_t shelvings(SizeClass size_class);
 
 // Before a span with a ticket is destroyed. False if its slices could not be made plain again.
 bool forget(SmallSpan* span);

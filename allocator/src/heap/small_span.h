@@ -9,6 +9,13 @@ struct ShelfTicket;
 
 struct FreeSlot {
   FreeSlot* next;
+  // Cleared when the slot is handed out. A live object has it only by chance, or as a copy of
+  // uninitialised bytes, so it is a reason to search the lists and no proof. To a scan it is noise.
+  uint64_t mark;
+
+  OAKUM_INLINE uint64_t free_mark() const { return address_of(this) * 0x6b5f'9d27; }
+  OAKUM_INLINE bool looks_free() const { return mark == free_mark(); }
+  OAKUM_INLINE void mark_free() { mark = free_mark(); }
 };
 
 // Slots of one size in the fast heap. Only the span's holder touches its plain fields; any other
@@ -51,6 +58,7 @@ struct alignas(64) SmallSpan : Span {
   Published<bool> left_alone;  // its pages must stay as they are mapped
 
   Remote load_remote() const { return {remote.load(kAcquire)}; }
+  bool is_shelved() const { return load_remote().state() == kShelved; }
 
   // Returns the state before. A caller that gets kParked has to find the span a holder. One
   // that gets kShelved has pushed nothing.

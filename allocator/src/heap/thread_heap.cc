@@ -1,5 +1,6 @@
 #include "heap/thread_heap.h"
 
+#include "heap/misuse.h"
 #include "heap/shared_spans.h"
 #include "heap/shelf.h"
 #include "os/memory.h"
@@ -34,10 +35,7 @@ OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* slot) {
 void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
   Bin& cache = bins_[size_class];
   if (cache.head == nullptr && !refill(size_class, grew)) return nullptr;
-  FreeSlot* slot = cache.head;
-  cache.head = slot->next;
-  ++cache.room;
-  return slot;
+  return cache.pop();
 }
 
 bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
@@ -103,8 +101,10 @@ void ThreadHeap::carve(SmallSpan* span) {
   span->free_slots = pointer_to<FreeSlot>(slot);
   for (size_t i = 1; i < count; ++i, slot += span->slot_bytes) {
     pointer_to<FreeSlot>(slot)->next = pointer_to<FreeSlot>(slot + span->slot_bytes);
+    pointer_to<FreeSlot>(slot)->mark_free();
   }
   pointer_to<FreeSlot>(slot)->next = nullptr;
+  pointer_to<FreeSlot>(slot)->mark_free();
   span->carved += count;
   classes_[span->size_class].carved.add(static_cast<int64_t>(count));
 }
@@ -112,8 +112,10 @@ void ThreadHeap::carve(SmallSpan* span) {
 void ThreadHeap::adopt(SmallSpan* span) {
   if (span->home.get() != this) {
     span->home.set(this);
-    page_map::assign(span->start, span->slices, span,
-                     tag_ == kNoTag ? page_map::kUnowned : tag_ | span->size_class);
+    if (span->slices == 1) bins_[span->size_class].expect_slots_of(span->slot_bytes);
+    page_map::assign(
+        span->start, span->slices, span,
+        tag_ == kNoTag ? page_map::kUnowned : tag_ | span->size_class * page_map::kClassScale);
   }
   span->collect();
   classes_[span->size_class].spans.push_back(span);
@@ -127,8 +129,8 @@ void ThreadHeap::destroy_if_spare(SmallSpan* span) {
   shared_spans::destroy(span);
 }
 
-void ThreadHeap::flush(SizeClass size_class) {
-  Bin& cache = bins_[size_class];
+void ThreadHeap::flush(Bin& cache) {
+  const auto size_class = static_cast<SizeClass>(&cache - bins_);
   ClassState& state = classes_[size_class];
   // Each cached slot can pin a span, so a thread that only frees gets an ever smaller cache.
   const int32_t limit = max(bin_limit(size_class) >> min(state.flushes_in_a_row++ / 4, 3U), 2);
@@ -151,8 +153,35 @@ void ThreadHeap::release_all(FreeSlot* slots) {
   }
 }
 
+void ThreadHeap::empty_bin(SizeClass size_class) {
+  FreeSlot* cached = bins_[size_class].head;
+  bins_[size_class].head = nullptr;
+  bins_[size_class].room = 0;
+  classes_[size_class].bin_capacity.set(0);
+  release_all(cached);
+}
+
+// The shelf takes a cached slot for live, and its mark may lie in a page that must not be touched.
+// Slots only get into a bin before their span is shelved, so emptying it once is enough.
+OAKUM_NOINLINE bool ThreadHeap::release_shelved(SmallSpan* span, FreeSlot* slot) {
+  const SizeClass size_class = span->size_class;
+  ClassState& state = classes_[size_class];
+  if (const uint32_t shelvings = shelf::shelvings(size_class); state.shelvings_seen != shelvings) {
+    state.shelvings_seen = shelvings;
+    const HolderGate::Owner inside(gate_);
+    empty_bin(size_class);
+    if (span_holding(slot) != span) misuse::report_double_free();
+  }
+  if (!shelf::release(span, slot)) return false;
+  state.taken.subtract(1);
+  return true;
+}
+
 // Only this thread can make itself a span's home, so a free to another's needs no gate.
 void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
+  if (OAKUM_UNLIKELY(span->is_shelved()) && release_shelved(span, slot)) return;
+  misuse::check_slot(span, slot);
+  slot->mark_free();
   if (span->home.get() == this) {
     const HolderGate::Owner inside(gate_);
     return release_inside_gate(span, slot);
@@ -168,7 +197,7 @@ OAKUM_INLINE void ThreadHeap::release_inside_gate(SmallSpan* span, FreeSlot* slo
   state.taken.subtract(1);
   const SmallSpan::State seen = span->load_remote().state();
   if (seen == SmallSpan::kHeld && span->home.get() == this) {
-    if (OAKUM_UNLIKELY(span->used == 0)) os::die("free(): double free");
+    if (OAKUM_UNLIKELY(span->used == 0)) misuse::report_double_free();
     slot->next = span->free_slots;
     std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
     span->free_slots = slot;
@@ -190,6 +219,9 @@ void ThreadHeap::find_holder(SmallSpan* span) {
 
 void ThreadHeap::release_without_heap(SmallSpan* span, FreeSlot* slot) {
   heapless_releases[span->size_class].fetch_add(1, kRelaxed);
+  if (span->is_shelved() && shelf::release(span, slot)) return;
+  misuse::check_slot(span, slot);
+  slot->mark_free();
   if (release_remotely(span, slot)) span->home.get()->push_returned(span);
 }
 
@@ -240,11 +272,7 @@ bool ThreadHeap::sift(SizeClass size_class, Sieve& sieve) {
 void ThreadHeap::abandon() {
   const HolderGate::Owner inside(gate_);
   for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
-    FreeSlot* cached = bins_[size_class].head;
-    bins_[size_class].head = nullptr;
-    bins_[size_class].room = 0;
-    classes_[size_class].bin_capacity.set(0);
-    release_all(cached);
+    empty_bin(size_class);
     while (SmallSpan* span = classes_[size_class].spans.pop_front()) shared_spans::give(span);
   }
   share_returned();

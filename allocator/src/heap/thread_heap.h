@@ -8,10 +8,41 @@
 namespace oakum::heap {
 
 // A thread's most recently freed slots of one class: all that the fast paths touch.
-struct Bin {
+struct alignas(32) Bin {
   FreeSlot* head;
   int32_t room;       // frees left before a flush
   int32_t countdown;  // allocations left before the slow path must have a look
+  // Both are 0 until the bin has had a span, and stay so if its spans have several slices.
+  uint32_t inverse;
+  uint32_t remainder_limit;
+
+  void expect_slots_of(size_t bytes) {
+    inverse = UINT32_MAX / static_cast<uint32_t>(bytes) + 1;
+    remainder_limit = kSliceBytes;
+  }
+
+  // False leaves it open. The test of divisibility is Lemire, Kaser and Kurz's.
+  OAKUM_INLINE bool is_surely_live(const FreeSlot* slot) const {
+    const uint32_t offset = address_of(slot) % kSliceBytes;
+    return OAKUM_LIKELY(offset * inverse < remainder_limit) && OAKUM_LIKELY(!slot->looks_free());
+  }
+
+  OAKUM_INLINE void* pop() {
+    FreeSlot* slot = head;
+    head = slot->next;
+    slot->mark = 0;
+    ++room;
+    return slot;
+  }
+
+  // False if that calls for a flush.
+  OAKUM_INLINE bool push(FreeSlot* slot) {
+    slot->mark_free();
+    slot->next = head;
+    std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
+    head = slot;
+    return --room >= 0;
+  }
 };
 
 // Slots in quarantine are in none of these.
@@ -35,13 +66,18 @@ class ThreadHeap {
   // would cost each free two instructions. Either value is safe for a free that races with this.
   void divert_frees() { __atomic_store_n(&tag_to_free_, kNoTag, __ATOMIC_RELAXED); }
   Bin& bin(SizeClass size_class) { return bins_[size_class]; }
+  // The same by a tag's scaled class, with which one instruction finds it.
+  OAKUM_INLINE Bin* bin_at(page_map::Tag scaled_class) {
+    return pointer_to<Bin>(address_of(bins_) +
+                           scaled_class * (sizeof(Bin) / page_map::kClassScale));
+  }
 
   // Null when out of memory. Sets `grew` if that took memory that was not in RAM.
   void* allocate(SizeClass size_class, bool& grew);
-  void flush(SizeClass size_class);
+  void flush(Bin& cache);
 
   // Returns a slot straight to its span, whoever holds that. Takes no lock unless the span empties
-  // or is shelved.
+  // or is shelved. Aborts if it is no live object.
   void release(SmallSpan* span, FreeSlot* slot);
   static void release_without_heap(SmallSpan* span, FreeSlot* slot);
   // For the keeper: slots that are linked already, in a span that is not shelved.
@@ -81,6 +117,7 @@ class ThreadHeap {
     Published<int64_t> quarantined;
     Published<int32_t> bin_capacity;  // the bin's length plus its room
     uint32_t flushes_in_a_row = 0;
+    uint32_t shelvings_seen = 0;
   };
 
   bool refill(SizeClass size_class, bool& grew);
@@ -90,6 +127,8 @@ class ThreadHeap {
   void adopt(SmallSpan* span);
   void destroy_if_spare(SmallSpan* span);
   void release_all(FreeSlot* slots);
+  void empty_bin(SizeClass size_class);
+  bool release_shelved(SmallSpan* span, FreeSlot* slot);
   void release_inside_gate(SmallSpan* span, FreeSlot* slot);
   void find_holder(SmallSpan* span);
   void push_returned(SmallSpan* span);

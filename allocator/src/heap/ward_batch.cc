@@ -23,6 +23,7 @@ void release_chain(SmallSpan* span, const SlotSet& slots, size_t count) {
     uintptr_t slot = span->start + first * span->slot_bytes;
     for (; length != 0; --length, slot += span->slot_bytes) {
       last = last->next = pointer_to<FreeSlot>(slot);
+      last->mark_free();
     }
   });
   ThreadHeap::release_chain(span, head.next, last, count);

@@ -8,6 +8,12 @@ namespace {
 // Every writer stores the same value.
 Published<size_t> known_page_bytes;
 
+// The kernel copies the signal set in before it rejects the operation.
+long try_to_read(uintptr_t address) {
+  constexpr int kNoSuchOperation = -1;
+  return call(SYS_rt_sigprocmask, kNoSuchOperation, round_down(address, 8), 0, 8);
+}
+
 }  // namespace
 
 size_t page_bytes() {
@@ -54,10 +60,9 @@ uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, 
 }
 
 bool is_readable(uintptr_t address) {
-  // The kernel copies the signal set in before it rejects the operation.
-  constexpr int kNoSuchOperation = -1;
-  return address >= kSmallestPageBytes &&
-         call(SYS_rt_sigprocmask, kNoSuchOperation, round_down(address, 8), 0, 8) == -EINVAL;
+  return address >= kSmallestPageBytes && try_to_read(address) == -EINVAL;
 }
+
+bool is_unreadable(uintptr_t address) { return try_to_read(address) == -EFAULT; }
 
 }  // namespace oakum::os

@@ -33,7 +33,8 @@ inline bool advise(uintptr_t address, size_t bytes, int advice) {
   return call(SYS_madvise, address, bytes, advice) == 0;
 }
 
-// Asks the kernel, so a bad address causes no signal.
+// Asks the kernel, so a bad address causes no signal. Both are false if it will not say.
 bool is_readable(uintptr_t address);
+bool is_unreadable(uintptr_t address);
 
 }  // namespace oakum::os

@@ -3,6 +3,7 @@
 #include "heap/arena.h"
 #include "heap/heap_registry.h"
 #include "heap/large.h"
+#include "heap/misuse.h"
 #include "heap/page_heap.h"
 #include "os/report.h"
 #include "runtime/placement.h"
@@ -329,10 +330,10 @@ heap::Span* find_span(const void* object) {
   const uintptr_t address = address_of(object);
   heap::Span* span = heap::page_map::span_of(address);
   if (span == nullptr) {
-    if (heap::page_map::tag_of(address) == heap::page_map::kFreed) os::die("free(): double free");
+    heap::misuse::check_foreign(address);
   } else if (span->size_class == heap::kLargeClass ? address != span->start
                                                    : address % heap::kMinAlignment != 0) {
-    os::die("free(): invalid pointer");
+    heap::misuse::report_invalid_pointer();
   }
   return span;
 }

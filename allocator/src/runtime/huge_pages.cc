@@ -89,7 +89,8 @@ void withdraw_blocks(const heap::WatchedSpan* span) {
   if (!packer.release({page, first_block}, span->slices, os::monotonic_ms())) {
     return open_gap(*page, *span);
   }
-  heap::page_map::assign(page->start, policy::kBlocksInHugePage, nullptr, heap::page_map::kUnowned);
+  heap::page_map::assign(page->start, policy::kBlocksInHugePage, nullptr,
+                         heap::page_map::kUnmapped);
   os::unmap(page->start, kHugePageBytes);
   heap::metadata::destroy(page);
 }

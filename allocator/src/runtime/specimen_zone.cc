@@ -57,7 +57,7 @@ Cell map(size_t bytes, uintptr_t avoid) {
   for (Cell cell{end - stride, bytes}; cell.start >= row && refusals < kMostRefusals;
        cell.start -= stride) {
     if (cell.start == avoid || heap::page_map::span_of(cell.start) != nullptr ||
-        heap::page_map::tag_of(cell.start) != heap::page_map::kUnowned) {
+        heap::page_map::tag_of(cell.start) == heap::page_map::kFreed) {
       continue;
     }
     if (!heap::page_map::cover(cell.start, heap::kSliceBytes)) break;
@@ -79,7 +79,7 @@ bool renew(const Cell& cell) {
 
 void unmap(const Cell& cell) {
   // First, since another thread may get the address at once.
-  heap::page_map::assign(cell.start, 1, nullptr, heap::page_map::kUnowned);
+  heap::page_map::assign(cell.start, 1, nullptr, heap::page_map::kUnmapped);
   os::unmap(cell.low(), cell.high() - cell.low());
 }
 

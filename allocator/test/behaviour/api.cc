@@ -30,6 +30,7 @@ TEST(the_whole_family_is_ours) {
   char names[] =
       "malloc free calloc realloc reallocarray memalign aligned_alloc posix_memalign valloc "
       "pvalloc malloc_usable_size malloc_trim mallinfo mallinfo2 cfree free_sized "
+      "mallopt malloc_stats "
       "free_aligned_sized _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t "
       "_ZnwmSt11align_val_t _ZnamSt11align_val_t _ZnwmSt11align_val_tRKSt9nothrow_t "
       "_ZnamSt11align_val_tRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvRKSt9nothrow_t "

@@ -274,3 +274,18 @@ TEST_WITH(watched_spans_that_have_returned_to_memory_merge_too, "OAKUM_STALE_AFT
   heap.free_all();
   AWAIT(now.compacted_bytes < 64 * kKiB);
 }
+
+TEST_WITH(a_second_free_into_a_merged_span_aborts, COMPACT_AT_ONCE) {
+  static SparseHeap heap(48);
+  heap.thin_out();
+  // The last to be freed stays in the thread's cache while its span is shelved.
+  static void* cached = heap.take(heap.size() / 2);
+  opaque (&free)(cached);
+  await_merge(heap);
+  check_aborts("double free", [] { opaque (&free)(cached); });
+  check_aborts("double free", [] {
+    void* object = heap.take(heap.size() / 3);
+    opaque (&free)(object);
+    opaque (&realloc)(object, 48);
+  });
+}

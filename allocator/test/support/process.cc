@@ -68,6 +68,13 @@ void Gate::await() const {
 
 Outcome run_in_child(void (*body)()) { return capture(body); }
 
+void check_aborts(const char* message, void (*misuse)()) {
+  const Outcome outcome = run_in_child(misuse);
+  CHECK_THAT(WIFSIGNALED(outcome.wait_status) && WTERMSIG(outcome.wait_status) == SIGABRT &&
+                 strstr(outcome.errors, message) != nullptr,
+             "wait status %#x, and it said: %s", outcome.wait_status, outcome.errors);
+}
+
 Outcome run_scenario(const char* name, const char* variable, const char* value) {
   return capture([=] {
     if (variable != nullptr) setenv(variable, value, 1);

@@ -45,6 +45,7 @@ struct Outcome {
 };
 
 Outcome run_in_child(void (*body)());
+void check_aborts(const char* message, void (*misuse)());
 // Executes this program again, with one more environment variable unless `variable` is null.
 Outcome run_scenario(const char* name, const char* variable = nullptr, const char* value = nullptr);
 

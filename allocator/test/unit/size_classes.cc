@@ -1,5 +1,6 @@
 #include "heap/size_classes.h"
 
+#include "heap/thread_heap.h"
 #include "support/harness.h"
 
 using namespace oakum;
@@ -43,4 +44,16 @@ TEST(realloc_keeps_a_slot_that_it_would_choose_again_and_none_that_is_too_small)
     CHECK(size_class == 1 || !keeps_its_slot(bytes, slot_bytes_of(size_class - 1)));
   }
   CHECK(!keeps_its_slot(100, kMaxSmallBytes));
+}
+
+TEST(a_bin_tells_the_start_of_a_slot_from_every_other_offset) {
+  alignas(kSliceBytes) static uint8_t slice[kSliceBytes + sizeof(FreeSlot)];
+  for (SizeClass size_class = 1; span_slices_of(size_class) == 1; ++size_class) {
+    Bin bin{};
+    bin.expect_slots_of(slot_bytes_of(size_class));
+    for (size_t offset = 0; offset < kSliceBytes; ++offset) {
+      CHECK(bin.is_surely_live(reinterpret_cast<FreeSlot*>(slice + offset)) ==
+            (offset % slot_bytes_of(size_class) == 0));
+    }
+  }
 }

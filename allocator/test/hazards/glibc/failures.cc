@@ -1,7 +1,5 @@
 // Running out of memory and bad frees, once part of the heap has spilled.
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 
 #include <new>
 
@@ -10,13 +8,6 @@
 using namespace test;
 
 namespace {
-
-void check_aborts(const char* message, void (*misuse)()) {
-  const Outcome outcome = run_in_child(misuse);
-  CHECK_THAT(WIFSIGNALED(outcome.wait_status) && WTERMSIG(outcome.wait_status) == SIGABRT &&
-                 strstr(outcome.errors, message) != nullptr,
-             "wait status %#x, and it said: %s", outcome.wait_status, outcome.errors);
-}
 
 // Through a pointer, which hides the misuse from static analysis.
 void release(void* object) { opaque (&free)(object); }
