@@ -17,6 +17,7 @@ asm(".weak __errno_location, abort, dl_iterate_phdr, getauxval, getenv\n"
 namespace oakum::entry {
 
 Published<bool> standing_aside;
+Published<bool> serving;
 
 namespace {
 
@@ -55,6 +56,7 @@ __attribute__((constructor)) void start_up() {
     os::warn("this program has an allocator of its own, so oakum stands aside");
     return;
   }
+  serving.set(true);
   runtime::watch_thread_exits();
   register_fork_handlers();
   runtime::service::enable();

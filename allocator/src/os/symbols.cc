@@ -1,6 +1,6 @@
 #include "os/symbols.h"
 
-#include <link.h>
+#include "os/memory.h"
 
 // The linker marks where this library starts, and where its code ends.
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _etext[];  // NOLINT
@@ -34,10 +34,15 @@ class DynamicSymbols {
   bool is_ours() const { return bias_ == address_of(__ehdr_start); }
 
   void* find(View name) const {
+    const Elf64_Sym* symbol = find_symbol(name);
+    return symbol != nullptr ? pointer_to(bias_ + symbol->st_value) : nullptr;
+  }
+
+  const Elf64_Sym* find_symbol(View name) const {
     if (symbols_ == nullptr) return nullptr;
     if (gnu_hash_ == nullptr) {
       for (uint32_t index = 0; index < unhashed_count(); ++index) {
-        if (defines(index, name)) return pointer_to(bias_ + symbols_[index].st_value);
+        if (defines(index, name)) return &symbols_[index];
       }
       return nullptr;
     }
@@ -49,7 +54,7 @@ class DynamicSymbols {
     for (bool last = index == 0; !last; ++index) {
       const uint32_t link = buckets[bucket_count + index - unhashed_count()];
       if ((link | 1) == (hash | 1) && defines(index, name)) {
-        return pointer_to(bias_ + symbols_[index].st_value);
+        return &symbols_[index];
       }
       last = (link & 1) != 0;
     }
@@ -124,6 +129,19 @@ bool any_later_module(Matches matches) {
   });
 }
 
+// As the loader mapped it.
+int protection_at(const dl_phdr_info& module, uintptr_t address) {
+  for (size_t i = 0; i < module.dlpi_phnum; ++i) {
+    const Elf64_Phdr& segment = module.dlpi_phdr[i];
+    if (segment.p_type == PT_LOAD &&
+        address - module.dlpi_addr - segment.p_vaddr < segment.p_memsz) {
+      return PROT_READ | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+             ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+    }
+  }
+  return PROT_READ;
+}
+
 }  // namespace
 
 bool is_our_code(uintptr_t address) {
@@ -168,6 +186,48 @@ bool any_module_imports(View names) {
     }
     return false;
   });
+}
+
+Redirection::Redirection(const char* name) {
+  struct Search {
+    Redirection* found;
+    const char* name;
+  } search{this, name};
+  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
+    const auto [found, wanted] = *static_cast<Search*>(context);
+    const DynamicSymbols symbols(DynamicSymbols::locate(*module));
+    const bool is_theirs = found->ours_.dlpi_phdr != nullptr && symbols.find(wanted) != nullptr;
+    if (symbols.is_ours()) found->ours_ = *module;
+    if (is_theirs) found->theirs_ = *module;
+    return is_theirs ? 1 : 0;
+  };
+  dl_iterate_phdr(visit, &search);
+}
+
+void Redirection::apply(View names) const {
+  const DynamicSymbols ours(DynamicSymbols::locate(ours_));
+  const DynamicSymbols theirs(DynamicSymbols::locate(theirs_));
+  const auto for_each_symbol = [&](auto visit) {
+    for (View rest = names; !rest.empty();) {
+      const View name = rest.take_until(' ');
+      if (const Elf64_Sym* symbol = theirs.find_symbol(name)) visit(name, address_of(symbol));
+    }
+  };
+  uintptr_t start = UINTPTR_MAX;
+  uintptr_t end = 0;
+  for_each_symbol([&](View, uintptr_t symbol) {
+    start = min(start, round_down(symbol, page_bytes()));
+    end = max(end, symbol + sizeof(Elf64_Sym));
+  });
+  if (end == 0) return;
+  const int protection = protection_at(theirs_, end - 1);
+  if (call(SYS_mprotect, start, end - start, protection | PROT_WRITE) != 0) return;
+  for_each_symbol([&](View name, uintptr_t symbol) {
+    // The loader adds the module's bias, and the sum wraps.
+    __atomic_store_n(&pointer_to<Elf64_Sym>(symbol)->st_value,
+                     address_of(ours.find(name)) - theirs_.dlpi_addr, __ATOMIC_RELEASE);
+  });
+  call(SYS_mprotect, start, end - start, protection);
 }
 
 }  // namespace oakum::os

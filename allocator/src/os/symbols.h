@@ -2,6 +2,8 @@
 // with RTLD_LOCAL, and is not in libc.so before glibc 2.34.
 #pragma once
 
+#include <link.h>
+
 #include "base/text.h"
 
 namespace oakum::os {
@@ -20,5 +22,20 @@ bool next_definer_also_defines(const char* name, const char* companion);
 
 // Whether any loaded module calls one of the space-separated functions in another module.
 bool any_module_imports(View names);
+
+// Makes another module's symbols stand for our functions of the same names.
+class Redirection {
+ public:
+  // Finds the first module after ours that defines `name`. Takes the loader's lock.
+  explicit Redirection(const char* name);
+
+  // For one thread at a time. Leaves out any of the space-separated names that the module lacks,
+  // and all if its table cannot be made writable.
+  void apply(View names) const;
+
+ private:
+  dl_phdr_info ours_{};
+  dl_phdr_info theirs_{};
+};
 
 }  // namespace oakum::os

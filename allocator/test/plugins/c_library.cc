@@ -1,7 +1,11 @@
 // Allocates with whichever malloc the loader binds it to.
+#include <malloc.h>
 #include <stdlib.h>
 
 extern "C" void* plugin_allocate(size_t bytes) { return malloc(bytes); }
+extern "C" void* plugin_resize(void* object, size_t bytes) { return realloc(object, bytes); }
+extern "C" size_t plugin_measure(void* object) { return malloc_usable_size(object); }
+extern "C" void plugin_release(void* object) { free(object); }
 
 namespace {
 
