@@ -52,3 +52,8 @@ lint-workflows: $(TOOLS)/actionlint
 
 bench-admission: $(CLUSTER_TOOLS) bin/oakum-injector
 	$(GO) test ./injector/test -run '^$$' -bench Admission -benchtime 1x
+
+.PHONY: fuzz-quantities
+fuzz-go: fuzz-quantities
+fuzz-quantities:
+	$(GO) test ./injector/contract -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x

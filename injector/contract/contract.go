@@ -121,9 +121,12 @@ func SplitList(value string) []string {
 	return strings.Fields(strings.ReplaceAll(value, ",", " "))
 }
 
+// Trim drops what a file or an editor leaves around a value: white space and a byte order mark.
+func Trim(value string) string { return strings.Trim(value, " \t\n\v\f\r\ufeff") }
+
 // ParseSwitch reads a yes-or-no value as people type it; ok is false if it is neither.
 func ParseSwitch(value string) (on, ok bool) {
-	switch strings.ToLower(strings.Trim(value, " \t\r\n\ufeff")) {
+	switch strings.ToLower(Trim(value)) {
 	case "true", "yes", "on", "1":
 		return true, true
 	case "false", "no", "off", "0":

@@ -23,8 +23,10 @@ bool take_decimal(View& text, double& value) {
     divisor *= 10;
   }
   value /= divisor;
-  if ((text[0] | 0x20) == 'e' && is_digit(text[1])) {
-    text = text.after(1);
+  // YAML tools print a large number as 1e+09.
+  const size_t mark = text[1] == '+' ? 2 : 1;
+  if ((text[0] | 0x20) == 'e' && is_digit(text[mark])) {
+    text = text.after(mark);
     if (is_digit(text[1]) && is_digit(text[2])) return false;
     for (uint64_t exponent = text.take_number(); exponent != 0; --exponent) value *= 10;
   }

@@ -73,6 +73,15 @@ uint64_t load_size(const char* name, uint64_t fallback) {
   return bytes;
 }
 
+uint64_t load_memory_target() {
+  constexpr uint64_t kLeastLikely = kEager ? 0 : kMiB;
+  const uint64_t bytes = load_size("OAKUM_MEMORY_TARGET", 0);
+  if (bytes != 0 && bytes < kLeastLikely) {
+    reject("OAKUM_MEMORY_TARGET", "is under 1Mi; using it, but is a unit missing?");
+  }
+  return bytes;
+}
+
 Millis load_stale_after() {
   constexpr Millis kDefault = kEager ? 20 : 120 * kSecond;
   constexpr Millis kLongest = kSecond * 3600 * 24 * 14;
@@ -103,7 +112,7 @@ void load_path(const char* name, View fallback, Path& path) {
 
 void load_settings() {
   settings.mode = load_mode();
-  settings.memory_target_bytes = load_size("OAKUM_MEMORY_TARGET", 0);
+  settings.memory_target_bytes = load_memory_target();
   settings.spill_limit_bytes = load_size("OAKUM_SPILL_LIMIT", kNoLimit);
   settings.stale_after = load_stale_after();
   settings.compact = load_switch("OAKUM_COMPACT", true);

@@ -77,6 +77,13 @@ TEST(a_bad_size_or_duration_warns_once_and_gets_the_default) {
   check_warns_once("OAKUM_STALE_AFTER", "15d", "stale=120000;");
 }
 
+TEST(a_target_under_a_mebibyte_applies_with_a_warning) {
+  check_warns_once("OAKUM_MEMORY_TARGET", "512", "target=512;");
+  check_warns_once("OAKUM_MEMORY_TARGET", "1M", "target=1000000;");
+  check_accepted("OAKUM_MEMORY_TARGET", "1Mi", "target=1048576;");
+  check_accepted("OAKUM_MEMORY_TARGET", "0", "target=0;");
+}
+
 TEST(a_misspelt_mode_warns_once_and_keeps_the_heap_off_the_disk) {
   check_warns_once("OAKUM_MODE", "obsreve", "mode=observe");
 }

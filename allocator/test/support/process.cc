@@ -30,6 +30,16 @@ bool covers(char* line, const void* address) {
          address_of(address) < strtoull(line + 1, nullptr, 16);
 }
 
+// SPILL_AT_ONCE sets this target on purpose, and each program that it reaches warns of it.
+void drop_expected_warnings(char* errors) {
+  constexpr char kLine[] =
+      "oakum: OAKUM_MEMORY_TARGET=\"1\" is under 1Mi; using it, but is a unit missing?\n";
+  while (char* line = strstr(errors, kLine)) {
+    const char* rest = line + strlen(kLine);
+    memmove(line, rest, strlen(rest) + 1);
+  }
+}
+
 template <typename Body>
 Outcome capture(Body body) {
   int ends[2];
@@ -49,6 +59,7 @@ Outcome capture(Body body) {
     filled += bytes;
   }
   close(ends[0]);
+  drop_expected_warnings(outcome.errors);
   outcome.wait_status = wait_status_of(child);
   return outcome;
 }

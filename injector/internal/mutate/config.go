@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+
+	"oakum.io/oakum/injector/contract"
 )
 
 // Ways in which the library reaches a pod.
@@ -24,7 +26,7 @@ type Config struct {
 	Mode                string
 	Quarantine          bool
 	Scan                string // empty leaves it to the allocator
-	SpillLimitBytes     int64
+	SpillLimit          contract.Size
 	ExcludedNamespaces  []string
 	Sidecar             bool
 	KillSwitchConfigMap string
@@ -37,7 +39,7 @@ func DefaultConfig() Config {
 		PullPolicy:          string(corev1.PullIfNotPresent),
 		Delivery:            DeliveryInitContainer,
 		Mode:                modeTolerate,
-		SpillLimitBytes:     4 << 30,
+		SpillLimit:          4 << 30,
 		ExcludedNamespaces:  []string{"oakum-system"},
 		KillSwitchConfigMap: "oakum-system/oakum-kill-switch",
 	}
@@ -52,7 +54,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Mode, "default-mode", c.Mode, "for pods with no oakum.io/mode: observe, tolerate or reclaim")
 	flags.BoolVar(&c.Quarantine, "default-quarantine", c.Quarantine, "for pods with no oakum.io/quarantine")
 	flags.StringVar(&c.Scan, "default-scan", c.Scan, "for pods with no oakum.io/scan: auto, request or off (default the allocator's)")
-	flags.Var((*sizeFlag)(&c.SpillLimitBytes), "default-spill-limit", "for pods with no oakum.io/spill-limit")
+	flags.Var(&c.SpillLimit, "default-spill-limit", "for pods with no oakum.io/spill-limit")
 	flags.StringSliceVar(&c.ExcludedNamespaces, "exclude-namespaces", c.ExcludedNamespaces, "never changed, like kube-* and openshift-*")
 	flags.BoolVar(&c.Sidecar, "sidecar", c.Sidecar, "add the agent to each pod")
 	flags.StringVar(&c.KillSwitchConfigMap, "kill-switch-configmap", c.KillSwitchConfigMap, "NAMESPACE/NAME of the fleet's kill switch, for sidecars")
@@ -72,19 +74,10 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--delivery is %q; use init-container or image-volume", c.Delivery)
 	case !slices.Contains(modes, c.Mode):
 		return fmt.Errorf("--default-mode is %q; use observe, tolerate or reclaim", c.Mode)
+	case c.SpillLimit < leastSpillLimit || c.SpillLimit > mostSpillLimit:
+		return fmt.Errorf("--default-spill-limit is %s; %w", c.SpillLimit, errSpillLimit)
 	case c.Scan != "" && !slices.Contains(scans, c.Scan):
 		return fmt.Errorf("--default-scan is %q; use auto, request or off", c.Scan)
 	}
 	return nil
-}
-
-type sizeFlag int64
-
-func (s *sizeFlag) String() string { return formatSize(int64(*s)) }
-func (s *sizeFlag) Type() string   { return "size" }
-
-func (s *sizeFlag) Set(text string) error {
-	bytes, err := parseSize(text)
-	*s = sizeFlag(bytes)
-	return err
 }

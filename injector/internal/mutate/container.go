@@ -35,14 +35,20 @@ func (in *injection) configure(container *corev1.Container) {
 	if in.settings.modeChosen || in.settings.mode != modeTolerate {
 		defaultEnv(container, envMode, in.settings.mode)
 	}
-	if bytes := in.settings.memoryTargetBytes; bytes != 0 {
-		defaultEnv(container, envMemoryTarget, formatSize(bytes))
-		if limit := container.Resources.Limits.Memory(); !limit.IsZero() && limit.CmpInt64(bytes) <= 0 {
+	if target := in.settings.memoryTarget; target != 0 {
+		defaultEnv(container, envMemoryTarget, target.String())
+		if target < contract.LeastLikelyTarget {
+			in.warn("%s is only %d bytes, so container %.63q will spill all it can; is a unit missing?", contract.AnnotationMemoryTarget, target, container.Name)
+		}
+		if limit := container.Resources.Limits.Memory(); !limit.IsZero() && limit.CmpInt64(int64(target)) <= 0 {
 			in.warn("%s is not below the memory limit of container %.63q, %s", contract.AnnotationMemoryTarget, container.Name, limit)
 		}
 	}
 	if in.settings.staleAfter != 0 {
-		defaultEnv(container, envStaleAfter, fmt.Sprintf("%dms", in.settings.staleAfter.Milliseconds()))
+		defaultEnv(container, envStaleAfter, fmt.Sprintf("%dms", min(in.settings.staleAfter, longestStaleAfter).Milliseconds()))
+		if in.settings.staleAfter > longestStaleAfter {
+			in.warn("%s is lowered to 14d for container %.63q, which is the most that it can be", contract.AnnotationStaleAfter, container.Name)
+		}
 	}
 	if in.settings.compactChosen {
 		defaultEnv(container, envCompact, strconv.FormatBool(in.settings.compact))
@@ -57,7 +63,7 @@ func (in *injection) configure(container *corev1.Container) {
 	if in.settings.pythonMalloc {
 		defaultEnv(container, "PYTHONMALLOC", "malloc")
 	}
-	if !strings.EqualFold(trim(envValue(container, envMode)), modeObserve) {
+	if !strings.EqualFold(contract.Trim(envValue(container, envMode)), modeObserve) {
 		in.configureSpill(container)
 	} else if in.settings.scanChosen && in.settings.scan != scanOff {
 		in.warn("%s has no effect on container %.63q, whose mode is observe", contract.AnnotationScan, container.Name)

@@ -102,6 +102,8 @@ func TestAnnotationsAsPeopleTypeThemBecomeSettings(t *testing.T) {
 		{contract.AnnotationSpillLimit, "1.5gi", envSpillLimit, "1536Mi"},
 		{contract.AnnotationSpillLimit, "\ufeff1073741824\n", envSpillLimit, "1Gi"},
 		{contract.AnnotationStaleAfter, "1m 30S", envStaleAfter, "90000ms"},
+		{contract.AnnotationStaleAfter, "1d", envStaleAfter, "86400000ms"},
+		{contract.AnnotationStaleAfter, "2 min", envStaleAfter, "120000ms"},
 		{contract.AnnotationCompact, "\ufeffOff\r\n", envCompact, "false"},
 		{contract.AnnotationCompact, "True", envCompact, "true"},
 		{contract.AnnotationMode, "tolerate", envCompact, ""},
@@ -124,7 +126,7 @@ func TestAnnotationsAsPeopleTypeThemBecomeSettings(t *testing.T) {
 func TestABadAnnotationIsNamedAndTheSpecIsUnchanged(t *testing.T) {
 	for _, c := range [][2]string{
 		{contract.AnnotationMode, "tolerant"}, {contract.AnnotationContainers, "app,ap"}, {contract.AnnotationContainers, " "},
-		{contract.AnnotationMemoryTarget, "512"}, {contract.AnnotationMemoryTarget, "1,5Gi"}, {contract.AnnotationSpillLimit, "-1Gi"},
+		{contract.AnnotationSpillLimit, "512"}, {contract.AnnotationMemoryTarget, "1,5Gi"}, {contract.AnnotationSpillLimit, "-1Gi"},
 		{contract.AnnotationSpillLimit, "9e99"}, {contract.AnnotationSpillLimit, strings.Repeat("9", 200_000)},
 		{contract.AnnotationStaleAfter, "30"}, {contract.AnnotationQuarantine, "\x1b[2J"}, {contract.AnnotationKillSwitch, "ture"},
 		{"oakum.io/mod", "observe"}, {contract.LabelInject, "false"}, {contract.AnnotationCompact, "flase"}, {contract.AnnotationCompact, ""},
@@ -138,6 +140,17 @@ func TestABadAnnotationIsNamedAndTheSpecIsUnchanged(t *testing.T) {
 		if text := strings.Join(result.Warnings, ""); len(text) > 256 || strings.Contains(text, "\x1b") {
 			t.Errorf("the warning %q is too long or holds a control character", text)
 		}
+	}
+}
+
+func TestAnUnlikelyValueAppliesWithAWarning(t *testing.T) {
+	for _, c := range [][5]string{
+		{contract.AnnotationMemoryTarget, "512", envMemoryTarget, "512", "only 512 bytes"},
+		{contract.AnnotationStaleAfter, "30 days", envStaleAfter, "1209600000ms", "lowered to 14d"},
+	} {
+		result := inject(newPod(t, oneContainer, c[0], c[1]))
+		expect(t, c[2], envValue(&result.Pod.Spec.Containers[0], c[2]), c[3])
+		expectWarning(t, result, c[4])
 	}
 }
 

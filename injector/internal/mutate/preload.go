@@ -30,7 +30,7 @@ func (in *injection) preload(container *corev1.Container) {
 		if strings.Contains(entry.Value, contract.LibraryPath) || strings.Contains(entry.Value, preloadLink(container)) {
 			return
 		}
-		if trim(entry.Value) == "" {
+		if contract.Trim(entry.Value) == "" {
 			entry.Value = contract.LibraryPath
 		} else {
 			entry.Value += ":" + contract.LibraryPath

@@ -18,6 +18,9 @@ const (
 	modeTolerate = "tolerate"
 	modeReclaim  = "reclaim"
 	scanOff      = "off"
+
+	// The allocator would take a longer one for a mistake, and use its default.
+	longestStaleAfter = 14 * 24 * time.Hour
 )
 
 var (
@@ -27,31 +30,31 @@ var (
 
 // settings are a pod's annotations, laid over the cluster's defaults.
 type settings struct {
-	mode              string
-	modeChosen        bool
-	containers        []string // nil means all
-	memoryTargetBytes int64
-	spillLimitBytes   int64
-	spillLimitChosen  bool
-	staleAfter        time.Duration
-	compact           bool
-	compactChosen     bool
-	pythonMalloc      bool
-	quarantine        bool
-	quarantineChosen  bool
-	scan              string // empty leaves it to the allocator
-	scanChosen        bool
+	mode             string
+	modeChosen       bool
+	containers       []string // nil means all
+	memoryTarget     contract.Size
+	spillLimit       contract.Size
+	spillLimitChosen bool
+	staleAfter       time.Duration
+	compact          bool
+	compactChosen    bool
+	pythonMalloc     bool
+	quarantine       bool
+	quarantineChosen bool
+	scan             string // empty leaves it to the allocator
+	scanChosen       bool
 }
 
 // readSettings returns one problem for each bad annotation.
 func readSettings(pod *corev1.Pod, config Config) (chosen settings, problems []string) {
-	chosen = settings{mode: config.Mode, spillLimitBytes: config.SpillLimitBytes, quarantine: config.Quarantine, scan: config.Scan}
+	chosen = settings{mode: config.Mode, spillLimit: config.SpillLimit, quarantine: config.Quarantine, scan: config.Scan}
 	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
 		if !strings.HasPrefix(key, "oakum.io/") {
 			continue
 		}
 		value := pod.Annotations[key]
-		if err := chosen.read(pod, key, trim(value)); err != nil {
+		if err := chosen.read(pod, key, contract.Trim(value)); err != nil {
 			problems = append(problems, fmt.Sprintf("not injected: annotation %s is %.40q: %v", key, value, err))
 		}
 	}
@@ -67,12 +70,12 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 	case contract.AnnotationContainers:
 		return s.readContainers(pod, value)
 	case contract.AnnotationMemoryTarget:
-		s.memoryTargetBytes, err = parseSize(value)
+		err = s.memoryTarget.Set(value)
 	case contract.AnnotationSpillLimit:
-		s.spillLimitBytes, err = parseSize(value)
+		s.spillLimit, err = parseSpillLimit(value)
 		s.spillLimitChosen = true
 	case contract.AnnotationStaleAfter:
-		s.staleAfter, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+		s.staleAfter, err = contract.ParseDuration(value)
 		if err != nil || s.staleAfter < time.Second {
 			return errors.New("write a duration of at least 1s, such as 30s or 5m")
 		}

@@ -1,6 +1,7 @@
 package mutate
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,23 +10,39 @@ import (
 	"oakum.io/oakum/injector/contract"
 )
 
+const (
+	mebibyte = 1 << 20
+	// A smaller limit is a forgotten unit. The upper bound keeps a pod's sum far from overflow.
+	leastSpillLimit, mostSpillLimit = mebibyte, 1 << 46
+)
+
+var errSpillLimit = errors.New("write a size from 1Mi to 64Ti, with its unit")
+
+func parseSpillLimit(text string) (contract.Size, error) {
+	limit, err := contract.ParseSize(text)
+	if err != nil || limit < leastSpillLimit || limit > mostSpillLimit {
+		return 0, errSpillLimit
+	}
+	return limit, nil
+}
+
 // configureSpill gives a container a capped place on disk.
 func (in *injection) configureSpill(container *corev1.Container) {
-	limitBytes := in.settings.spillLimitBytes
+	limit := in.settings.spillLimit
 	if findEnv(container, envSpillDir) == nil {
 		in.addVolume(contract.VolumeSpill, diskVolume())
 		addMount(container, corev1.VolumeMount{Name: contract.VolumeSpill, MountPath: contract.SpillDir(container.Name), SubPath: container.Name})
 		defaultEnv(container, envSpillDir, contract.SpillDir(container.Name))
 
-		if share := in.diskShareBytes(); share < limitBytes {
-			limitBytes = share
+		if share := contract.Size(in.diskShareBytes()); share < limit {
+			limit = share
 			if in.settings.spillLimitChosen {
 				in.warn("%s is lowered to %s for container %.63q, to stay well within the pod's limit on disk",
-					contract.AnnotationSpillLimit, formatSize(share), container.Name)
+					contract.AnnotationSpillLimit, share, container.Name)
 			}
 		}
 	}
-	defaultEnv(container, envSpillLimit, formatSize(limitBytes))
+	defaultEnv(container, envSpillLimit, limit.String())
 }
 
 // diskShareBytes is one container's part of half of what the pod may put in the spill volume before
@@ -33,7 +50,7 @@ func (in *injection) configureSpill(container *corev1.Container) {
 func (in *injection) diskShareBytes() int64 {
 	emptyDir := in.findVolume(contract.VolumeSpill).EmptyDir
 	if emptyDir == nil {
-		return maxSizeBytes
+		return mostSpillLimit
 	}
 	var allowed resource.Quantity
 	for i := range in.pod.Spec.Containers {
@@ -42,10 +59,10 @@ func (in *injection) diskShareBytes() int64 {
 	if own := emptyDir.SizeLimit; in.usersSpillVolume && own != nil && own.Sign() > 0 && (allowed.IsZero() || own.Cmp(allowed) < 0) {
 		allowed = *own
 	}
-	if allowed.Sign() <= 0 || allowed.CmpInt64(maxSizeBytes) > 0 {
-		return maxSizeBytes
+	if allowed.Sign() <= 0 || allowed.CmpInt64(mostSpillLimit) > 0 {
+		return mostSpillLimit
 	}
-	return max(allowed.Value()/2/int64(len(in.pod.Spec.Containers))/mebibyte*mebibyte, minSizeBytes)
+	return max(allowed.Value()/2/int64(len(in.pod.Spec.Containers))/mebibyte*mebibyte, leastSpillLimit)
 }
 
 // hasUsersSpillVolume tells a spill volume that the pod brought from one that an earlier pass sized.
@@ -73,11 +90,11 @@ func (in *injection) spillVolumeLimit() *resource.Quantity {
 		if !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == contract.VolumeSpill }) {
 			continue
 		}
-		bytes, err := parseSize(envValue(container, envSpillLimit))
+		bytes, err := parseSpillLimit(envValue(container, envSpillLimit))
 		if err != nil {
 			return nil
 		}
-		sumBytes += bytes
+		sumBytes += int64(bytes)
 	}
 	if sumBytes == 0 {
 		return nil
