@@ -21,8 +21,14 @@ test-dropin: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	$(call dropin_script,against_glibc.py) redis
 	$(call dropin_script,against_glibc.py) --mode=tolerate --mode=observe git
 
+.PHONY: dropin-headers
+lint-clang-tidy dropin-programs: | dropin-headers
+dropin-headers:
+	@$(NEED) libboost-context-dev
+
 dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 stress-ng redis-server postgresql nginx squid git g++ default-jdk-headless
+	@$(NEED) python3-greenlet ruby
 	@command -v node >/dev/null || $(NEED) nodejs
 	$(DROPIN)/loopback-only $(call dropin_script,against_glibc.py) $(RUN)
 

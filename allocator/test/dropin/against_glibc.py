@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from subjects import compilers, databases, proxies, runtimes, stress
+from subjects import compilers, databases, proxies, runtimes, stack_switchers, stress
 from trial import GLIBC, MODES, SCANNING, SPILLING, Evidence, Trial, TrialError, open_trial, require
 
 # Each does its work, checks what it can by itself, and returns what must not depend on malloc.
@@ -23,6 +23,9 @@ PROGRAMS: dict[str, Program] = {
     "gcc": compilers.gcc,
     "node": runtimes.node,
     "java": runtimes.java,
+    "boost-context": stack_switchers.boost_context,
+    "greenlet": stack_switchers.greenlet,
+    "ruby": stack_switchers.ruby,
 }
 
 
