@@ -56,7 +56,10 @@ void prepare_for_pinning(long number, long second_argument, long third_argument)
 
 void register_fork_handlers();
 
-// Looks up the functions that foreign pointers are passed to, while libc's names still lead there.
-void find_libc_malloc();
+// The allocator that ours hides, as far as it is used while ours serves the program.
+inline constinit Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
+inline constinit Next<void*(void*, size_t)> next_realloc("realloc");
+inline constinit Next<void(void*)> next_free("free");
+inline constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
 
 }  // namespace oakum::entry

@@ -28,7 +28,11 @@ OAKUM_NOINLINE void redirect_libc() {
   }
   // An allocator between us and libc may look libc's up, and would then call us back for ever.
   if (os::next_definer_also_defines("malloc", "fork")) {
-    find_libc_malloc();
+    // While libc's names still lead there.
+    next_aligned_alloc.get();
+    next_realloc.get();
+    next_free.get();
+    next_usable_size.get();
     const os::Redirection redirection("malloc");
     const os::Guard guard(heap::page_map::lock);  // any that a fork waits for will do
     redirection.apply(kFamily);

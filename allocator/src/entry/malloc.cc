@@ -6,6 +6,7 @@
 
 #include "entry/exports.h"
 #include "entry/fast_path.h"
+#include "entry/fork_gate.h"
 #include "heap/misuse.h"
 #include "runtime/allocate.h"
 #include "runtime/quarantine.h"
@@ -18,10 +19,6 @@ namespace {
 
 constinit Next<void*(size_t)> next_malloc("malloc");
 constinit Next<void*(size_t, size_t)> next_calloc("calloc");
-constinit Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
-constinit Next<void*(void*, size_t)> next_realloc("realloc");
-constinit Next<void(void*)> next_free("free");
-constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
 
 bool is_glibc() { return &gnu_get_libc_version != nullptr; }
 
@@ -46,12 +43,13 @@ void* or_no_memory(void* object) {
 
 OAKUM_NOINLINE void* malloc_slowly(size_t bytes) {
   if (standing_aside.get()) return next_malloc.get()(bytes);
-  return or_no_memory(runtime::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME()).object);
+  return or_no_memory(fork_gate::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME()).object);
 }
 
 OAKUM_NOINLINE void* calloc_slowly(size_t bytes) {
   if (standing_aside.get()) return next_calloc.get()(1, bytes);
-  const auto [object, zeroed] = runtime::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME());
+  const auto [object, zeroed] =
+      fork_gate::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME());
   return object == nullptr || zeroed ? or_no_memory(object) : __builtin_memset(object, 0, bytes);
 }
 
@@ -62,8 +60,13 @@ OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
     runtime::release(span, object);
     return nullptr;
   }
-  if (!runtime::quarantine::is_on.get()) heap::misuse::check_object(span, object);
-  return or_no_memory(runtime::reallocate(span, object, bytes, OAKUM_CALLER_FRAME()));
+  const sites::Frame caller = OAKUM_CALLER_FRAME();
+  return or_no_memory(fork_gate::pass(
+      [&] {
+        if (!runtime::quarantine::is_on.get()) heap::misuse::check_object(span, object);
+        return runtime::reallocate(span, object, bytes, caller);
+      },
+      [&] { return fork_gate::move_elsewhere(object, span->slot_bytes, bytes); }));
 }
 
 OAKUM_INLINE void check_own_slot(const heap::FreeSlot* slot) {
@@ -94,7 +97,7 @@ OAKUM_INLINE void* reallocate(void* object, size_t bytes) {
 
 OAKUM_INLINE void* allocate_aligned(size_t alignment, size_t bytes, const sites::Frame& caller) {
   if (standing_aside.get()) return next_aligned_alloc.get()(alignment, bytes);
-  return runtime::allocate(bytes, max(alignment, heap::kMinAlignment), caller).object;
+  return fork_gate::allocate(bytes, max(alignment, heap::kMinAlignment), caller).object;
 }
 
 OAKUM_NOINLINE void* memalign_slowly(size_t alignment, size_t bytes) {
@@ -116,18 +119,21 @@ OAKUM_NOINLINE void release_any(void* object) {
   runtime::release(span, object);
 }
 
-}  // namespace
-
-void find_libc_malloc() {
-  next_realloc.get();
-  next_free.get();
-  next_usable_size.get();
+OAKUM_INLINE void release_now(void* object) {
+  if (!runtime::quarantine::try_admit(address_of(object))) release_any(object);
 }
+
+// Apart, so that a free under glibc saves no registers for it.
+OAKUM_NOINLINE void release_through_gate(void* object) {
+  fork_gate::pass([=] { release_now(object); }, [=] { fork_gate::release_later(object); });
+}
+
+}  // namespace
 
 OAKUM_NOINLINE void release_slowly(void* object) {
   if (object == nullptr) return;
-  if (runtime::quarantine::try_admit(address_of(object))) return;
-  release_any(object);
+  if (OAKUM_UNLIKELY(fork_gate::is_used.get())) return release_through_gate(object);
+  release_now(object);
 }
 
 OAKUM_NOINLINE void release_if_live(heap::FreeSlot* slot, heap::Bin& bin) {
@@ -136,8 +142,12 @@ OAKUM_NOINLINE void release_if_live(heap::FreeSlot* slot, heap::Bin& bin) {
 }
 
 OAKUM_NOINLINE void flush_bin(heap::Bin& bin) {
-  runtime::this_thread->flush(bin);
-  runtime::service::notice_heap_change();
+  fork_gate::pass(
+      [&] {
+        runtime::this_thread->flush(bin);
+        runtime::service::notice_heap_change();
+      },
+      [] {});  // the next free tries again
 }
 
 }  // namespace oakum::entry

@@ -8,8 +8,8 @@
 
 #include "entry/exports.h"
 #include "entry/fast_path.h"
+#include "entry/fork_gate.h"
 #include "os/report.h"
-#include "runtime/allocate.h"
 
 namespace oakum::entry {
 namespace {
@@ -28,7 +28,7 @@ void* call_runtime(const char* name, Arguments... arguments) {
 OAKUM_NOINLINE void* new_slowly(size_t bytes) {
   void* object = standing_aside.get()
                      ? as_bound_at_run_time(malloc)(max<size_t>(bytes, 1))
-                     : runtime::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME()).object;
+                     : fork_gate::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME()).object;
   return object != nullptr ? object : call_runtime("_Znwm", bytes);
 }
 
@@ -38,7 +38,7 @@ OAKUM_NOINLINE void* new_aligned(size_t bytes, align_val_t alignment) {
   if (standing_aside.get()) {
     if (as_bound_at_run_time(posix_memalign)(&object, boundary, bytes) != 0) object = nullptr;
   } else {
-    object = runtime::allocate(bytes, boundary, OAKUM_CALLER_FRAME()).object;
+    object = fork_gate::allocate(bytes, boundary, OAKUM_CALLER_FRAME()).object;
   }
   return object != nullptr ? object : call_runtime("_ZnwmSt11align_val_t", bytes, alignment);
 }
@@ -57,8 +57,8 @@ OAKUM_INLINE void* new_or_null(bool ours, Next<Signature>& next, size_t alignmen
   if (ours && !standing_aside.get()) {
     if (alignment <= heap::kMinAlignment) object = try_allocate(bytes);
     if (object != nullptr) return object;
-    object =
-        runtime::allocate(bytes, max(alignment, heap::kMinAlignment), OAKUM_CALLER_FRAME()).object;
+    object = fork_gate::allocate(bytes, max(alignment, heap::kMinAlignment), OAKUM_CALLER_FRAME())
+                 .object;
   }
   return object != nullptr || next.get() == nullptr ? object : next.get()(bytes, rest...);
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "entry/exports.h"
+#include "entry/fork_gate.h"
 #include "os/memory.h"
 #include "os/pause_notes.h"
 #include "runtime/fork.h"
@@ -22,7 +23,6 @@ constinit Next<int(Handler, Handler, Handler)> next_pthread_atfork("pthread_atfo
 constinit Next<void()> lock_streams("_IO_list_lock");
 constinit Next<void()> unlock_streams("_IO_list_unlock");
 constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
-constinit Next<int(void*)> next_fflush("fflush");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
 constinit Next<long(long, ...)> next_syscall("syscall");
@@ -53,31 +53,21 @@ void after_glibc_fork_in_child() {
   reset_streams_lock.get()();
 }
 
-// musl has the same hazard and exports no such lock, so there forks and fflush(NULL) take turns.
-// The wait is bounded, since the waiter may itself hold a stream that the other needs.
-constexpr Millis kLongestWaitForTurn = 5 * kSecond;
-Published<bool> flushes_take_turns;
-std::atomic<bool> turn_taken;  // guards no data
-os::Bell turn_bell;
-
-void take_turn() {
-  turn_bell.wait_until([] { return !turn_taken.exchange(true, kRelaxed); }, kLongestWaitForTurn);
-}
-
-void end_turn() {
-  turn_taken.store(false, kRelaxed);
-  turn_bell.ring();
-}
-
+// musl has the same hazard, and exports no such lock.
 void before_musl_fork() {
-  take_turn();
+  if (fork_gate::is_used.get()) fork_gate::close();
   runtime::before_fork();
 }
 
-template <Handler after_fork>
-void after_musl_fork() {
-  after_fork();
-  end_turn();
+void after_musl_fork_in_parent() {
+  runtime::after_fork_in_parent();
+  fork_gate::open();
+}
+
+void after_fork_in_child() {
+  fork_gate::forget_other_threads();
+  runtime::after_fork_in_child();
+  fork_gate::open();
 }
 
 // For the ways to fork that skip the handlers.
@@ -86,7 +76,7 @@ auto with_fork_handlers(Fork fork) {
   runtime::before_fork();
   const auto result = fork();
   if (result == 0) {
-    runtime::after_fork_in_child();
+    after_fork_in_child();
   } else {
     runtime::after_fork_in_parent();
   }
@@ -157,9 +147,9 @@ void register_fork_handlers() {
     glibc_register(before_glibc_fork, after_glibc_fork_in_parent, after_glibc_fork_in_child,
                    nullptr);
   } else {
-    flushes_take_turns.set(true);
-    next_pthread_atfork.get()(before_musl_fork, after_musl_fork<runtime::after_fork_in_parent>,
-                              after_musl_fork<runtime::after_fork_in_child>);
+    // Until the release that added _Fork, musl's fork took no locks.
+    fork_gate::is_used.set(next_bare_fork.get() != nullptr);
+    next_pthread_atfork.get()(before_musl_fork, after_musl_fork_in_parent, after_fork_in_child);
   }
 }
 
@@ -178,14 +168,6 @@ OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler
 
 OAKUM_INTERPOSE(int, pthread_atfork, Handler prepare, Handler parent, Handler child) {
   return interposed___register_atfork(prepare, parent, child, nullptr);
-}
-
-OAKUM_INTERPOSE(int, fflush, void* stream) {
-  if (stream != nullptr || !flushes_take_turns.get()) return next_fflush.get()(stream);
-  take_turn();
-  const int result = next_fflush.get()(nullptr);
-  end_turn();
-  return result;
 }
 
 OAKUM_INTERPOSE(pid_t, _Fork) { return with_fork_handlers(next_bare_fork.get()); }
@@ -207,7 +189,7 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
     void* argument;
   } start{body, argument};
   const auto begin_child = [](void* copied) {
-    runtime::after_fork_in_child();
+    after_fork_in_child();
     return static_cast<Start*>(copied)->body(static_cast<Start*>(copied)->argument);
   };
   return with_fork_handlers([&] {
