@@ -58,10 +58,10 @@ $(HAZARDS_GLIBC)/glibc/no_libc: | $(HAZARDS_GLIBC)/without_libc
 
 .PHONY: hazard-headers test-hazards test-hazards-musl known-differences
 hazard-headers:
-	@$(NEED) liburing-dev
+	@$(NEED) liburing-dev libseccomp-dev
 
 $(HAZARDS_RELEASED) $(HAZARDS_KNOWN): %: %.o $(call allocator_test_objects,glibc,support/*) | hazard-headers
-	@$(CXX) -pthread -Wl,--as-needed $^ -luring -o $@
+	@$(CXX) -pthread -Wl,--as-needed $^ -luring -lseccomp -o $@
 
 $(HAZARDS_CHECKED): %: %.o $(call allocator_test_objects,musl,support/*)
 	@$(ALLOCATOR_TEST_CXX_musl) -pthread $^ -o $@

@@ -78,6 +78,7 @@ enum class SpillState : uint32_t {
   kMemoryLocked = 10,    // the program called mlockall
   kNoAddressSpace = 11,  // mmap failed, or mappings are limited
   kFileSizeLimit = 12,   // RLIMIT_FSIZE
+  kSandboxed = 13,       // a seccomp filter; if it forbids our threads, this snapshot is the last
 };
 
 enum class TargetSource : uint32_t {

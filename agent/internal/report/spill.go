@@ -20,6 +20,7 @@ var spillCauses = map[shm.SpillState]string{
 	shm.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",
 	shm.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
 	shm.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
+	shm.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
 }
 
 // spillCause says why spilling is off, or returns "" if it is on.

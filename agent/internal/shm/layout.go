@@ -83,6 +83,7 @@ const (
 	SpillStateMemoryLocked          SpillState = 10 // the program called mlockall
 	SpillStateNoAddressSpace        SpillState = 11 // mmap failed, or mappings are limited
 	SpillStateFileSizeLimit         SpillState = 12 // RLIMIT_FSIZE
+	SpillStateSandboxed             SpillState = 13 // a seccomp filter; if it forbids our threads, this snapshot is the last
 )
 
 func (v SpillState) String() string {
@@ -113,6 +114,8 @@ func (v SpillState) String() string {
 		return "no_address_space"
 	case SpillStateFileSizeLimit:
 		return "file_size_limit"
+	case SpillStateSandboxed:
+		return "sandboxed"
 	}
 	return "unknown"
 }

@@ -12,7 +12,6 @@ constinit Next<int(clockid_t, timespec*)> next_clock_gettime("clock_gettime");
 constinit Next<int(int, void*, int, int)> next_epoll_wait("epoll_wait");
 constinit Next<int(int, void*, int, int, const void*)> next_epoll_pwait("epoll_pwait");
 constinit Next<int(int, int, int, const void*, socklen_t)> next_setsockopt("setsockopt");
-constinit Next<int(int, ...)> next_prctl("prctl");
 constinit Next<int(const void*, void*)> next_sigaltstack("sigaltstack");
 
 // A program need not keep what it has given to the kernel, so this does it, where a scan will look.
@@ -56,9 +55,4 @@ OAKUM_INTERPOSE(int, sigaltstack, void* const* stack, void* previous) {
   const int result = next_sigaltstack.get()(stack, previous);
   if (result == 0 && stack != nullptr) signal_stack = *stack;  // its first field is its base
   return result;
-}
-
-OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {
-  os::pause::note_prctl(option, a, b);
-  return next_prctl.get()(option, a, b, c, d);
 }

@@ -8,6 +8,7 @@
 #include "entry/fork_gate.h"
 #include "os/memory.h"
 #include "os/pause_notes.h"
+#include "runtime/confinement.h"
 #include "runtime/fork.h"
 #include "runtime/keeper.h"
 #include "runtime/service.h"
@@ -26,6 +27,7 @@ constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
 constinit Next<long(long, ...)> next_syscall("syscall");
+constinit Next<int(int, ...)> next_prctl("prctl");
 constinit Next<int(uid_t)> next_setuid("setuid");
 constinit Next<int(uid_t, uid_t)> next_setreuid("setreuid");
 constinit Next<int(uid_t, uid_t, uid_t)> next_setresuid("setresuid");
@@ -203,12 +205,22 @@ OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long
   prepare_for_pinning(number, b, c);
   const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };
   if (copies_memory(number, a)) return with_fork_handlers(forward);
+  if (const auto request = os::sandbox::request_in(number, a, b, c); request.is_valid()) {
+    return runtime::with_new_filter(request, forward);
+  }
   const bool needs_one_thread =
       (number == SYS_unshare && unshare_needs_one_thread(a)) ||
       (number == SYS_setns && setns_needs_one_thread(static_cast<int>(b)));
   const long result = while_single_threaded(needs_one_thread, forward);
   if (number == SYS_mlockall && result == 0) after_locking_all();
   return result;
+}
+
+OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {
+  os::pause::note_call(SYS_prctl, option, a, b);
+  const auto forward = [=] { return next_prctl.get()(option, a, b, c, d); };
+  const auto request = os::sandbox::request_in(SYS_prctl, option, a, b);
+  return request.is_valid() ? runtime::with_new_filter(request, forward) : forward();
 }
 
 OAKUM_INTERPOSE(int, setuid, uid_t user) {

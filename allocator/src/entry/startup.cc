@@ -42,7 +42,10 @@ bool uses_another_allocators_interface() {
 
 void leave_marker(const char* name) {
   if (runtime::settings.stats_directory.empty()) return;
-  os::call(SYS_mknodat, AT_FDCWD, runtime::stats_path(name).c_str(), 0644, 0);
+  // By the calls that the loader has just made, since an inherited filter may kill at others.
+  const long file = os::call(SYS_openat, AT_FDCWD, runtime::stats_path(name).c_str(),
+                             O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+  if (!os::failed(file)) os::call(SYS_close, file);
 }
 
 __attribute__((constructor)) void start_up() {

@@ -83,12 +83,14 @@ class File {
   int number_ = 0;
 };
 
+// Also for the program's threads, where the descriptor may be 0.
 template <size_t Capacity>
 View read_file(const char* path, char (&buffer)[Capacity]) {
-  File file = File::open(path, O_RDONLY | O_NONBLOCK);
-  const View content = file.read(buffer);
-  file.close();
-  return content;
+  const long file = call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (failed(file)) return {buffer, 0};
+  const long bytes = call(SYS_read, file, buffer, Capacity);
+  call(SYS_close, file);
+  return {buffer, static_cast<size_t>(max(bytes, 0L))};
 }
 
 }  // namespace oakum::os

@@ -14,6 +14,9 @@ constexpr Millis kForever = ~Millis{0};
 
 // May return early.
 inline void wait_while_equal(const std::atomic<uint32_t>& word, uint32_t value, Millis timeout) {
+  // Some thread's filter may keep it from waking us.
+  if (!filters_allow({SYS_futex, {0, FUTEX_WAKE_PRIVATE, 1}}, true))
+    timeout = min<Millis>(timeout, 1);
   const timespec time{static_cast<time_t>(timeout / 1000),
                       static_cast<long>(timeout % 1000 * 1'000'000)};
   call(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, timeout == kForever ? nullptr : &time);
@@ -49,7 +52,8 @@ class Lock {
         return;
     }
     while (state_.exchange(kContended, kAcquire) != kFree) {
-      wait_while_equal(state_, kContended, kForever);
+      // Not for ever: the holder may be installing a filter that forbids it to wake us.
+      wait_while_equal(state_, kContended, 100);
     }
   }
 
@@ -91,7 +95,8 @@ class Bell {
       const uint32_t seen = ticket();
       if (holds()) return true;
       const Millis waited = monotonic_ms() - start;
-      if (waited >= timeout) return false;
+      const bool has_clock = start != 0;  // a filter may forbid it
+      if (waited >= timeout || (!has_clock && timeout != kForever)) return false;
       wait(seen, min(timeout - waited, kSecond));
     }
   }

@@ -2,6 +2,8 @@
 
 #include <sys/auxv.h>
 
+#include "os/spare_memory.h"
+
 namespace oakum::os {
 namespace {
 
@@ -27,13 +29,41 @@ uintptr_t map_anonymous(size_t bytes, size_t alignment) {
   if (bytes + slack < bytes) return 0;
   const long mapped =
       call(SYS_mmap, 0, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (failed(mapped)) return 0;
+  if (failed(mapped)) return spare_memory.take(bytes, max(alignment, page_bytes()));
   // The highest aligned start, because mappings are laid out downwards and neighbours then merge.
   const uintptr_t start = round_down(mapped + slack, alignment);
   const size_t before = start - mapped;
   if (before != 0) unmap(mapped, before);
   if (before != slack) unmap(start + bytes, slack - before);
   return start;
+}
+
+void unmap(uintptr_t address, size_t bytes) {
+  if (!spare_memory.contains(address)) {
+    if (call(SYS_munmap, address, bytes) == -EPERM) advise(address, bytes, MADV_DONTNEED);
+    return;
+  }
+  bytes = round_up(bytes, page_bytes());
+  if (!advise(address, bytes, MADV_DONTNEED)) {
+    // A page that is only read takes no RAM.
+    for (auto* word = pointer_to<uint64_t>(address); address_of(word) < address + bytes; ++word) {
+      if (*word != 0) *word = 0;
+    }
+  }
+  spare_memory.give_back(address, bytes);
+}
+
+void map_spare_memory(size_t most_bytes) {
+  for (size_t bytes = most_bytes; spare_memory.is_empty() && bytes >= 8 * kMiB; bytes /= 2) {
+    constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    const long start = call(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0);
+    if (failed(start)) continue;
+    // Under a limit, most of what is left is the program's.
+    const size_t kept = bytes == most_bytes ? bytes : bytes / 4;
+    if (kept != bytes) unmap(start + kept, bytes - kept);
+    advise(start, kept, MADV_NOHUGEPAGE);
+    spare_memory.begin(start, kept);
+  }
 }
 
 bool replace_with_anonymous(uintptr_t address, size_t bytes, int protection) {
@@ -49,6 +79,7 @@ bool restore_anonymous(uintptr_t address, size_t bytes) {
 }
 
 uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment) {
+  if (spare_memory.contains(address)) return 0;
   const long in_place = call(SYS_mremap, address, old_bytes, new_bytes, 0);
   if (!failed(in_place)) return address;
   if (in_place != -ENOMEM) return 0;

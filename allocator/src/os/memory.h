@@ -27,7 +27,10 @@ bool restore_anonymous(uintptr_t address, size_t bytes);
 // Resizes a mapping without copying, moving it to an aligned address if it must. 0 on failure.
 uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, size_t alignment);
 
-inline void unmap(uintptr_t address, size_t bytes) { call(SYS_munmap, address, bytes); }
+void unmap(uintptr_t address, size_t bytes);
+
+// Before a seccomp filter forbids mmap: maps what map_anonymous() will hand out from then on.
+void map_spare_memory(size_t most_bytes);
 
 inline bool advise(uintptr_t address, size_t bytes, int advice) {
   return call(SYS_madvise, address, bytes, advice) == 0;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <linux/sched.h>
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -33,21 +32,11 @@ inline void note_socket_option(int level, int name) {
   }
 }
 
-// Libraries ask what seccomp can do by passing no filter.
-inline void note_prctl(int option, long mode, long filter) {
-  if (option == PR_SET_PTRACER) notes.named_own_tracer.set(true);
-  if (option == PR_SET_SECCOMP && mode == SECCOMP_MODE_FILTER && filter != 0) {
-    notes.installed_filter.set(true);
-  }
-}
-
 inline void note_call(long number, long a, long b, long c) {
   if (number == SYS_clone) note_clone(a);
   if (number == SYS_setsockopt) note_socket_option(static_cast<int>(b), static_cast<int>(c));
-  if (number == SYS_prctl) note_prctl(static_cast<int>(a), b, c);
-  if (number == SYS_seccomp && static_cast<int>(a) == SECCOMP_SET_MODE_FILTER && c != 0) {
-    notes.installed_filter.set(true);
-  }
+  if (number == SYS_prctl && static_cast<int>(a) == PR_SET_PTRACER)
+    notes.named_own_tracer.set(true);
 }
 
 // The kernel does not say how much of an interrupted epoll_wait's timeout is left. So the caller

@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "os/filter_origin.h"
 #include "os/pause_notes.h"
 
 namespace oakum::os::pause {
@@ -69,21 +70,14 @@ Probe run_probe() {
   return status == 0 ? Probe::kPassed : Probe::kFailed;
 }
 
-// A filter may kill at the probe's own fork, and nothing can find that out and leave the program
-// alive. But a parent with as many filters has forked under them. And one that cannot be seen is a
-// container's runtime, which installs one filter that must serve any program.
-bool filters_allow_processes(uint64_t count) {
-  const auto parent = static_cast<int>(call(SYS_getppid));
-  return count == (parent == 0 ? 1 : ThreadStatus(parent, parent).filter_count());
-}
-
 const char* obstacle_in_filters(uint64_t count) {
   if (notes.installed_filter.get() ||
       (probe_result != Probe::kNotRun && count != probed_filter_count)) {
     return "the program has installed a seccomp filter";
   }
   if (probe_result == Probe::kNotRun) {
-    if (count != 0 && !filters_allow_processes(count)) {
+    const auto parent = static_cast<int>(call(SYS_getppid));
+    if (count != 0 && Lineage{parent}.origin_of_filters(count) == FilterOrigin::kUnknown) {
       return "a seccomp filter might kill at a new process";
     }
     probed_filter_count = count;

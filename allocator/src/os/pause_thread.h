@@ -21,6 +21,7 @@ using SignalSet = uint64_t;
 
 class ThreadStatus {
  public:
+  ThreadStatus() : text_(read_file("/proc/thread-self/status", buffer_)) {}
   ThreadStatus(int process, int thread);
   ThreadStatus(const ThreadStatus&) = delete;
   ThreadStatus& operator=(const ThreadStatus&) = delete;
@@ -28,10 +29,12 @@ class ThreadStatus {
   bool is_complete() const { return text_.size() < sizeof buffer_; }
   // It has let go of the program's memory, though the kernel may still count it.
   bool has_ended() const { return text_.field("VmSize:").empty(); }
-  bool is_io_worker() const { return text_.field("Name:").trimmed().starts_with("iou-"); }
+  bool is_io_worker() const { return name().starts_with("iou-"); }
   bool is_runnable() const { return text_.field("State:").trimmed().starts_with("R"); }
   bool is_traced() const { return number("TracerPid:") != 0; }
   uint64_t filter_count() const { return number("Seccomp_filters:"); }
+  View name() const { return text_.field("Name:").trimmed(); }
+  int parent() const { return static_cast<int>(number("PPid:")); }
   uint64_t id() const { return number("Pid:"); }
 
   SignalSet own_signals() const { return number("SigPnd:", 16); }

@@ -2,12 +2,14 @@
 //
 // Calls bypass libc, so they leave errno alone, cannot be interposed, are no cancellation points,
 // and work on threads that libc does not know about. They return -errno on failure.
+// One that a seccomp filter is known to forbid is not made, and returns -EPERM.
 #pragma once
 
 #include <errno.h>
 #include <sys/syscall.h>
 
 #include "base/basics.h"
+#include "os/seccomp_filter.h"
 
 namespace oakum::os {
 
@@ -40,9 +42,38 @@ inline long raw_call(long number, long a = 0, long b = 0, long c = 0, long d = 0
 #endif
 }
 
+// Kept up by os/sandbox.cc. All is sequentially consistent, so that a call either sees a new filter
+// or is counted as under way by the thread that is about to install it.
+struct CallGate {
+  std::atomic<SeccompFilter*> newest_filter;
+  std::atomic<uint32_t> calls_under_way;
+};
+inline constinit CallGate gate{};
+inline OAKUM_THREAD_LOCAL bool thread_has_own_filter;
+
+inline bool filters_allow(const SystemCallRequest& request,
+                          bool has_own_filter = thread_has_own_filter) {
+  using Binds = SeccompFilter::Binds;
+  const Binds least = has_own_filter ? Binds::kItsThreads : Binds::kEveryThread;
+  for (const SeccompFilter* each = gate.newest_filter; each != nullptr; each = each->older) {
+    if (each->binds >= least && !each->allows(request)) return false;
+  }
+  return true;
+}
+
+OAKUM_NOINLINE inline long gated_call(const SystemCallRequest& request) {
+  // A wait may last for ever, and no filter for several threads forbids it.
+  const uint32_t counted = request.number != SYS_futex ? 1 : 0;
+  const auto& [a, b, c, d, e, f] = request.arguments;
+  gate.calls_under_way += counted;
+  const long result = filters_allow(request) ? raw_call(request.number, a, b, c, d, e, f) : -EPERM;
+  gate.calls_under_way -= counted;
+  return result;
+}
+
 template <typename... Arguments>
 long call(long number, Arguments... arguments) {
-  return raw_call(number, (long)arguments...);  // NOLINT: takes integers and pointers alike
+  return gated_call({number, {(long)arguments...}});  // NOLINT: takes integers and pointers alike
 }
 
 inline bool failed(long result) { return result < 0 && result > -4096; }

@@ -1,6 +1,5 @@
 #include "os/thread.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -20,10 +19,6 @@ namespace {
 
 constexpr size_t kGuardBytes = 64 * kKiB;
 constexpr size_t kStackBytes = 192 * kKiB;
-constexpr long kCloseRange = 436;
-constexpr int kCloseRangeUnshare = 2;
-constexpr long kThreadFlags =
-    CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS;
 
 }  // namespace
 
@@ -46,7 +41,7 @@ bool RawThread::start(Body body) {
   const uint64_t all_signals = ~uint64_t{0};
   uint64_t previous = 0;
   call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &previous, sizeof previous);
-  const long id = clone_task(kThreadFlags, body, stack_top, thread_pointer, nullptr);
+  const long id = clone_task(kThreadFlags, body, stack_top, thread_pointer, &unused_id_);
   call(SYS_rt_sigprocmask, SIG_SETMASK, &previous, 0, sizeof previous);
   id_ = failed(id) ? 0 : static_cast<int>(id);
   return started();

@@ -1,8 +1,17 @@
 #pragma once
 
+#include <linux/sched.h>
+
 #include "os/syscall.h"
 
 namespace oakum::os {
+
+// Exactly glibc's, because filters that allow threads often allow no others.
+constexpr long kThreadFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                              CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
+                              CLONE_CHILD_CLEARTID;
+constexpr long kCloseRange = 436;
+constexpr int kCloseRangeUnshare = 2;
 
 // A thread that libc does not know about, with every signal blocked. pthread_create is no option:
 // it takes libc's locks, which malloc's caller may hold; libc would wait for the thread in
@@ -22,6 +31,7 @@ class RawThread {
  private:
   uintptr_t stack_ = 0;
   int id_ = 0;
+  int unused_id_ = 0;  // for the kernel to write
 };
 
 void name_this_thread(const char* name);

@@ -96,16 +96,21 @@ class Keeper {
   int save_usage(const Path& path) {
     if (publisher == nullptr) return ENOMEM;
     lookout_.look_at_all();
+    publish_now();
+    return publisher->save_usage(path);
+  }
+
+  void publish_now() {
     const Millis now = os::monotonic_ms();
     load_modules(now);
     command_ = read_main_status().field("Name:").trimmed();
     publish(now);
-    return publisher->save_usage(path);
   }
 
   View read_main_status() { return main_status_.read(status_buffer_); }
   bool tolerating() const {
-    return settings.mode != abi::Mode::kObserve && ceiling_ != abi::Mode::kObserve;
+    return settings.mode != abi::Mode::kObserve && ceiling_ != abi::Mode::kObserve &&
+           service::freedom.get() == os::sandbox::Freedom::kFull;
   }
 
   os::Relatives relatives;
@@ -200,6 +205,9 @@ class Keeper {
   }
 
   os::SpillStatus spill_status() const {
+    if (service::freedom.get() != os::sandbox::Freedom::kFull) {
+      return {abi::SpillState::kSandboxed, 0};
+    }
     if (!tolerating()) return {abi::SpillState::kObserving, 0};
     if (service::memory_is_locked.get()) return {abi::SpillState::kMemoryLocked, 0};
     return disk::status();
@@ -293,6 +301,8 @@ void prepare_to_lose_privilege() {
 void follow_credentials() { the_keeper->follow_credentials(the_keeper->read_main_status()); }
 
 void stop_scan() { the_keeper->stop_scan(); }
+
+void publish_now() { the_keeper->publish_now(); }
 
 int save_usage(const Path& path) { return the_keeper->save_usage(path); }
 

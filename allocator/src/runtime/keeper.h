@@ -16,6 +16,7 @@ void prepare_to_lose_privilege();
 void follow_credentials();
 
 void stop_scan();
+void publish_now();
 
 // Takes a last look, and writes a usage file. Returns 0 or an errno.
 int save_usage(const Path& path);

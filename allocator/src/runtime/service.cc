@@ -5,8 +5,10 @@
 #include "heap/page_heap.h"
 #include "os/memory.h"
 #include "os/report.h"
+#include "os/sandbox.h"
 #include "os/thread.h"
 #include "runtime/keeper.h"
+#include "runtime/settings.h"
 
 namespace oakum::runtime::service {
 namespace {
@@ -31,6 +33,7 @@ os::Bell answer_bell;
 void become_dormant() {
   dormant_heap_bytes.set(fast_heap_bytes());
   dormant_idle_bytes.set(heap::page_heap::idle_bytes());
+  switches.get()->has_keeper.set(false);
   switches.get()->sampling.set(false);
   switches.get()->routing.set(false);
   state.store(kDormant, kRelease);
@@ -39,6 +42,7 @@ void become_dormant() {
 void keeper_main() {
   isolation_result = os::leave_descriptor_table();
   const bool isolated = isolation_result == 0;
+  switches.get()->has_keeper.set(isolated);
   if (isolated) keeper::prepare();
   state.store(isolated ? kRunning : kImpossible, kRelease);
   answer_bell.ring();
@@ -54,9 +58,22 @@ bool map_switches() {
   return true;
 }
 
+void warn_of_lost_freedom() {
+  using os::sandbox::Freedom;
+  static Freedom warned_of = Freedom::kFull;
+  if (freedom.get() >= warned_of) return;
+  warned_of = freedom.get();
+  if (warned_of == Freedom::kNone) {
+    os::warn("a seccomp filter may forbid oakum's threads, so leaks are not found or spilled");
+  } else if (settings.mode != abi::Mode::kObserve) {
+    os::warn("a seccomp filter forbids calls that spilling needs, so leaks are only watched");
+  }
+}
+
 }  // namespace
 
 os::Lock lock;
+Published<os::sandbox::Freedom> freedom{os::sandbox::Freedom::kFull};
 constinit Published<Switches*> switches{&all_off};
 Published<bool> memory_is_locked;
 Published<bool> memory_may_be_pinned;
@@ -65,10 +82,16 @@ size_t fast_heap_bytes() { return heap::page_heap::used_bytes() + heap::large::h
 
 void enable() {
   own_process_id.set(os::process_id());
+  os::sandbox::note_launcher();
   state.store(kDormant, kRelease);
 }
 
-bool is_own_process() { return os::process_id() == own_process_id.get(); }
+bool is_own_process() {
+  const int process = os::process_id();
+  return process == own_process_id.get() || os::failed(process);  // a filter may forbid asking
+}
+
+bool is_enabled() { return state.load(kRelaxed) != kDisabled; }
 
 void notice_heap_change() {
   if (OAKUM_LIKELY(state.load(kRelaxed) != kDormant)) return;
@@ -85,6 +108,13 @@ bool running() { return state.load(kAcquire) == kRunning; }
 
 bool start() {
   if (state.load(kAcquire) != kDormant) return running();
+  os::sandbox::learn_unseen_filters();
+  freedom.set(os::sandbox::freedom());
+  warn_of_lost_freedom();
+  if (freedom.get() == os::sandbox::Freedom::kNone) {
+    state.store(kImpossible, kRelease);
+    return false;
+  }
   state.store(kStarting, kRelease);
   if (!map_switches() || !keeper_thread.start(keeper_main)) {
     // Perhaps out of threads for now: try again when the heap has grown as much again.
@@ -109,6 +139,7 @@ void join() {
 
 void forget_in_child() {
   own_process_id.set(os::process_id());
+  os::sandbox::note_fork();
   memory_is_locked.set(false);
   keeper_thread.forget();
   pending_task.store(nullptr, kRelaxed);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "os/lock.h"
+#include "os/sandbox.h"
 
 namespace oakum::runtime::service {
 
@@ -14,6 +15,7 @@ extern os::Lock lock;
 // Written by the keeper. It is in a page that the kernel wipes in any forked child, even one that
 // was made behind our back, so that such a child allocates nothing in its parent's file.
 struct Switches {
+  Published<bool> has_keeper;
   Published<bool> sampling;
   Published<bool> routing;
   Published<bool> heap_is_surging;
@@ -26,8 +28,12 @@ extern Published<bool> memory_is_locked;
 // Set for good once the program has shown that it may have the kernel pin a buffer for I/O.
 extern Published<bool> memory_may_be_pinned;
 
+// What seccomp leaves to the keeper. Written under the lock.
+extern Published<os::sandbox::Freedom> freedom;
+
 // Until this is called, in each process, the keeper never starts.
 void enable();
+bool is_enabled();
 
 // False in a child of vfork or of a raw clone, which must leave the service alone.
 bool is_own_process();

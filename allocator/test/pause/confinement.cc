@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "os/pause_notes.h"
 #include "os/pause_permission.h"
 #include "pause/pausing.h"
 
@@ -17,15 +18,15 @@ namespace {
 constexpr sock_filter kLoadNumber = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr));
 constexpr sock_filter kAllow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 
-// Through libc, as a program would, or unseen, as if the filter had been inherited.
+// Noted, as the library notes a call through libc, or unseen, as if the filter had been inherited.
 enum class Way : uint8_t { kByProgram, kUnseen };
 
 template <size_t Count>
 void install(sock_filter (&rules)[Count], Way way) {
   const sock_fprog program{Count, rules};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  CHECK(way == Way::kByProgram ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0
-                               : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0);
+  CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  if (way == Way::kByProgram) pausing::notes.installed_filter.set(true);
 }
 
 void answer_call(uint32_t number, uint32_t answer) {
@@ -151,6 +152,7 @@ TEST(process_with_a_debugger_is_left_alone) {
 }
 
 TEST(programs_own_choice_of_tracer_is_not_replaced) {
+  pausing::note_call(SYS_prctl, PR_SET_PTRACER, getppid(), 0);
   prctl(PR_SET_PTRACER, getppid());
   // Only the probe, which names no process, gets past this.
   sock_filter rules[] = {

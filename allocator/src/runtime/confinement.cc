@@ -1,0 +1,58 @@
+#include "runtime/confinement.h"
+
+#include "os/memory.h"
+#include "os/pause_notes.h"
+#include "os/sandbox_calls.h"
+#include "runtime/fork.h"
+#include "runtime/keeper.h"
+#include "runtime/service.h"
+#include "runtime/settings.h"
+
+namespace oakum::runtime {
+
+using os::sandbox::Freedom;
+
+Confinement::Role Confinement::current_role() {
+  if (service::is_own_process()) return os::locks_entered == 0 ? Role::kOwner : Role::kStranger;
+  return service::switches.get()->has_keeper.get() ? Role::kGuest : Role::kStranger;
+}
+
+Confinement::Confinement(const os::sandbox::Request& request)
+    : installation_(request), role_(current_role()) {
+  if (role_ == Role::kGuest) return;
+  if (role_ == Role::kOwner) {
+    ++os::locks_entered;
+    service::lock.lock();
+    stop_service_threads();
+  }
+  if (service::is_enabled() &&
+      !installation_.filter().allows(os::sandbox::map_anonymous_call(kGiB))) {
+    // Locked memory takes RAM as soon as it is mapped.
+    os::map_spare_memory(service::memory_is_locked.get() ? 16 * kMiB : 64 * kGiB);
+  }
+  installation_.begin();
+}
+
+void Confinement::stop_service_threads() {
+  was_running_ = service::running();
+  // This is the last chance to say why there will be no more stats.
+  if (os::sandbox::freedom(&installation_.filter()) == Freedom::kNone &&
+      (was_running_ || (!settings.stats_directory.empty() && service::start()))) {
+    service::freedom.set(Freedom::kNone);
+    service::post([](void*) { keeper::publish_now(); });
+    service::wait_for_task();
+  }
+  stop_service();
+}
+
+void Confinement::finish(bool was_granted) {
+  if (role_ == Role::kGuest) return;
+  installation_.end(was_granted);
+  if (was_granted) os::pause::notes.installed_filter.set(true);
+  if (role_ != Role::kOwner) return;
+  if (was_running_) service::start();
+  service::lock.unlock();
+  --os::locks_entered;
+}
+
+}  // namespace oakum::runtime
