@@ -50,10 +50,11 @@ TEST(a_second_free_aborts_however_late_and_from_whichever_thread) {
       static void* objects[4096];
       const size_t bytes = draw_size(random);
       const size_t count = random.between(2, size_t{2} << random.below(12));
+      CHECK(count != 0);
       for (size_t index = 0; index < count; ++index) objects[index] = allocate(bytes);
       release_on_another_thread(nullptr);  // so that a later thread allocates nothing
       const size_t twice = random.below(count);
-      const size_t kept_one_in = random.between(2, 2 * count);
+      const size_t kept_one_in = 2 + random.below(1 << random.below(13));
       for (size_t index = 0; index < count; ++index) {
         if (index != twice && random.one_in(kept_one_in)) continue;
         (index == twice && random.one_in(2) ? release_on_another_thread : release)(objects[index]);

@@ -279,7 +279,7 @@ TEST_WITH(a_second_free_into_a_merged_span_aborts, COMPACT_AT_ONCE) {
   static SparseHeap heap(48);
   heap.thin_out();
   // The last to be freed stays in the thread's cache while its span is shelved.
-  static void* cached = heap.take(heap.size() / 2);
+  static void* cached = opaque(&heap)->take(heap.size() / 2);
   opaque (&free)(cached);
   await_merge(heap);
   check_aborts("double free", [] { opaque (&free)(cached); });

@@ -1,6 +1,7 @@
 #include "sites/unwinder.h"
 
 #include <alloca.h>
+#include <dlfcn.h>
 #include <execinfo.h>
 #include <pthread.h>
 #include <string.h>
@@ -16,9 +17,9 @@ using test::Random;
 
 namespace {
 
-ModuleTable modules;
-
 void load_modules() {
+  static ModuleTable tables[2];
+  ModuleTable& modules = tables[unwinder::modules() == tables ? 1 : 0];
   modules.load(os::File::open("/proc/self/maps", O_RDONLY),
                os::File(memfd_create("scratch", MFD_CLOEXEC)));
   unwinder::install(&modules);
@@ -221,4 +222,20 @@ TEST(the_step_table_forgets_only_what_it_is_told_to) {
     const Step* step = steps.find(pc);
     CHECK(pc % 3 == 0 ? step == nullptr : step != nullptr && step->cfa_offset == pc);
   }
+}
+
+TEST(a_step_is_known_without_its_table_until_its_module_is_seen_to_be_gone) {
+  void* library = dlopen("libresolv.so.2", RTLD_NOW);
+  CHECK_THAT(library != nullptr, "%s", dlerror());
+  load_modules();
+  const Frame own = OAKUM_CALLER_FRAME();
+  const Frame foreign{address_of(dlsym(library, "ns_get16")) + 1, own.sp, own.fp};
+  CHECK(unwinder::known_step(foreign.pc) == nullptr);
+  Stack stack{};
+  unwinder::unwind(own, stack);
+  unwinder::unwind(foreign, stack);
+  CHECK(dlclose(library) == 0 && !os::is_readable(foreign.pc));
+  CHECK(unwinder::known_step(foreign.pc) != nullptr);
+  load_modules();
+  CHECK(unwinder::known_step(foreign.pc) == nullptr && unwinder::known_step(own.pc) != nullptr);
 }

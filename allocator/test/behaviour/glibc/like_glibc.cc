@@ -15,6 +15,9 @@
 
 using namespace test;
 
+// Leaks and empty objects are among the cases.
+// NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-cplusplus.*,clang-analyzer-optin.*)
+
 namespace {
 
 constexpr size_t kSizes[] = {0, 100, 20'000, kMiB, 40 * kMiB, SIZE_MAX / 4, SIZE_MAX};
@@ -114,3 +117,5 @@ TEST(malloc_stats_describes_our_heap) {
   });
   CHECK_THAT(strstr(outcome.errors, "\nin use bytes     =  10") != nullptr, "%s", outcome.errors);
 }
+
+// NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-cplusplus.*,clang-analyzer-optin.*)

@@ -18,7 +18,7 @@ struct Work {
   size_t sum = 0;
 };
 
-void keep_below(Work& work, size_t frames) {
+void keep_below(Work& work, size_t frames) {  // NOLINT(misc-no-recursion)
   volatile char line[4000] = {};
   if (frames == 0) {
     for (int count = 0; count < 40; ++count) work.kept.emplace_back(200, 'a' + count % 26);

@@ -1,7 +1,8 @@
 """Programs that allocate on stacks which they switch, replace or copy."""
 
-from subjects.runtimes import run_in_two_halves
 from trial import INPUTS, Trial
+
+from subjects.runtimes import run_in_two_halves
 
 
 def boost_context(trial: Trial) -> object:

@@ -41,7 +41,7 @@ void* volatile newest;
 __attribute__((noinline)) void allocate_one() { newest = malloc(200); }
 
 template <size_t kFrameBytes>
-__attribute__((noinline)) void allocate_below(int frames) {
+__attribute__((noinline)) void allocate_below(int frames) {  // NOLINT(misc-no-recursion)
   uint8_t locals[kFrameBytes];
   opaque(+locals);
   frames == 0 ? allocate_one() : allocate_below<kFrameBytes>(frames - 1);
