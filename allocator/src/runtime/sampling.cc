@@ -67,7 +67,7 @@ sites::routes::Route record(const Request& request, uintptr_t object, bool may_r
                             void** specimen) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   const os::Guard guard(sites::lock);
-  sites::Stack stack;
+  static sites::Stack stack;  // under the lock; a coroutine's stack may be small
   const bool had_asked = sites::unwinder::wants_modules.get();
   sites::Site* site = sites::unwinder::unwind(request.caller, stack)
                           ? sites::table::find_or_add(stack, request.size_class)

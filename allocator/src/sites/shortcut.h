@@ -14,7 +14,8 @@ class alignas(64) Shortcut {
   // Null if a frame's size varies, or the frames are too large. The caller holds sites::lock,
   // and has seen that every step is known.
   static const Shortcut* create(heap::SizeClass size_class, const Stack& stack, uint32_t node) {
-    Shortcut shortcut{};
+    static Shortcut shortcut;  // under the lock; a coroutine's stack may be small
+    shortcut.count_ = shortcut.reach_words_ = 0;
     shortcut.first_pc_ = stack.frames[0];
     shortcut.node_ = node;
     shortcut.size_class_ = size_class;

@@ -85,7 +85,8 @@ bool collect_frames(Frame frame, Stack& stack) {
 
 }  // namespace
 
-bool unwind(Frame frame, Stack& stack) {
+// Not inlined, so that its large frame is gone before the caller goes deeper.
+OAKUM_NOINLINE bool unwind(Frame frame, Stack& stack) {
   const bool complete = collect_frames(frame, stack);
   stack.identity = identity_of(stack);
   return complete;
