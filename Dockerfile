@@ -8,8 +8,8 @@ ARG BINARIES=compiled
 
 FROM --platform=$BUILDPLATFORM ${DEBIAN_IMAGE} AS page
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates nodejs npm
-COPY agent/internal/ui /ui
-WORKDIR /ui/web
+COPY agent/internal/export/web /ui
+WORKDIR /ui/frontend
 RUN npm ci --omit=dev && node bundle.js
 
 # Go cross-compiles, so this stage runs natively for every target.
@@ -17,7 +17,7 @@ FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS go
 WORKDIR /src
 COPY go.mod go.sum ./
 COPY agent agent
-COPY --from=page /ui/bundle agent/internal/ui/bundle
+COPY --from=page /ui/bundle agent/internal/export/web/bundle
 COPY injector injector
 ARG TARGETARCH
 ARG VERSION=unknown

@@ -1,8 +1,8 @@
 # The Go side: the oakum command, its tests and its linters.
 export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
-SEGMENT_LAYOUT := agent/internal/shm/layout.go
-PRINT_SEGMENT_LAYOUT = $(GO) run ./agent/internal/shm/gen < allocator/abi/segment.h
+SEGMENT_LAYOUT := agent/internal/abi/layout.go
+PRINT_SEGMENT_LAYOUT = $(GO) run ./agent/internal/abi/gen < allocator/abi/segment.h
 FUZZ_TIME ?= 3s
 
 LINTS += lint-go lint-segment-layout
@@ -29,5 +29,5 @@ test-go: bin/oakum bin/liboakum.so
 	$(GO) test ./agent/... ./injector/...
 
 fuzz-go:
-	$(GO) test ./agent/internal/shm -run '^$$' -fuzz '^FuzzAnySegment' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
-	$(GO) test ./agent/internal/shm -run '^$$' -fuzz '^FuzzAnySnapshot' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
+	$(GO) test ./agent/internal/abi -run '^$$' -fuzz '^FuzzAnySegment' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
+	$(GO) test ./agent/internal/abi -run '^$$' -fuzz '^FuzzAnySnapshot' -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x

@@ -8,4 +8,4 @@ $(TOOLS)/collector: $(wildcard mk/tools/collector/*)
 
 .PHONY: bench-opentelemetry
 bench-opentelemetry: bin/oakum $(TOOLS)/collector $(TOOLS)/etcd $(TOOLS)/kube-apiserver
-	$(GO) test ./agent/internal/otlp -run '^$$' -bench ExportCost -benchtime 1x -timeout 20m -v
+	$(GO) test ./agent/internal/export/otlp -run '^$$' -bench ExportCost -benchtime 1x -timeout 20m -v

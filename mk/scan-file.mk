@@ -1,6 +1,6 @@
 # Saved snapshots, which `oakum scan` marks. Their tests are part of test-go.
-SAVED_LAYOUT := agent/internal/scan/layout.go
-PRINT_SAVED_LAYOUT = $(GO) run ./agent/internal/shm/gen -header snapshot.h -package scan < allocator/abi/snapshot.h
+SAVED_LAYOUT := agent/internal/source/scan/layout.go
+PRINT_SAVED_LAYOUT = $(GO) run ./agent/internal/abi/gen -header snapshot.h -package scan < allocator/abi/snapshot.h
 
 LINTS += lint-saved-layout
 

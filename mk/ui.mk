@@ -1,7 +1,7 @@
 # The web view. Go embeds its bundle, and builds without one. Its tests are part of test-go.
-UI := agent/internal/ui
+UI := agent/internal/export/web
 UI_BUNDLE := $(UI)/bundle/licences.txt
-UI_MODULES := $(UI)/web/node_modules
+UI_MODULES := $(UI)/frontend/node_modules
 
 LINTS += lint-ui
 BENCHES += bench-ui
@@ -10,23 +10,23 @@ BENCHES += bench-ui
 ui bin/oakum: $(UI_BUNDLE)
 
 # Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
-$(UI_MODULES)/.installed: $(UI)/web/package-lock.json
+$(UI_MODULES)/.installed: $(UI)/frontend/package-lock.json
 	@command -v npm >/dev/null || $(NEED) nodejs npm
-	cd $(UI)/web && npm ci --omit=dev
+	cd $(UI)/frontend && npm ci --omit=dev
 	touch $@
 
 # The licences are written last.
-$(UI_BUNDLE): $(UI_MODULES)/.installed $(wildcard $(addprefix $(UI)/web/,bundle.js src/*.ts src/*/*.ts styles/*.css))
-	cd $(UI)/web && node bundle.js
+$(UI_BUNDLE): $(UI_MODULES)/.installed $(wildcard $(addprefix $(UI)/frontend/,bundle.js src/*.ts src/*/*.ts styles/*.css))
+	cd $(UI)/frontend && node bundle.js
 
 # The linters are ten times the size of the rest, so a plain build goes without them.
 $(UI_MODULES)/.linters-installed: $(UI_MODULES)/.installed | $(UI_BUNDLE)
-	cd $(UI)/web && npm ci --include=dev
-	touch -r $(UI)/web/package-lock.json $<
+	cd $(UI)/frontend && npm ci --include=dev
+	touch -r $(UI)/frontend/package-lock.json $<
 	touch $@
 
 lint-ui: $(UI_MODULES)/.linters-installed
-	cd $(UI)/web && node_modules/.bin/tsc && node_modules/.bin/biome ci --error-on-warnings
+	cd $(UI)/frontend && node_modules/.bin/tsc && node_modules/.bin/biome ci --error-on-warnings
 
 test-go: ui-test-parts
 ui-test-parts: bin/oakum bin/liboakum.so

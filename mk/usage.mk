@@ -1,6 +1,6 @@
 # Usage profiles: scores, findings and diffs. Their tests are part of test-go.
-USAGE_LAYOUT := agent/internal/shm/usage_layout.go
-PRINT_USAGE_LAYOUT = $(GO) run ./agent/internal/shm/gen -header usage.h < allocator/abi/usage.h
+USAGE_LAYOUT := agent/internal/abi/usage_layout.go
+PRINT_USAGE_LAYOUT = $(GO) run ./agent/internal/abi/gen -header usage.h < allocator/abi/usage.h
 
 LINTS += lint-usage-layout
 
@@ -42,5 +42,5 @@ bench-usage-agreement: bin/liboakum.so $(foreach kind,plain exact,$(addprefix $(
 	$(GO) test ./agent/test/usage -run '^$$' -bench Agreement -benchtime 1x -built $(BUILD)/usage $(USAGE_FLAGS)
 
 bench-usage-open:
-	$(GO) test ./agent/internal/usage -run '^$$' -bench Open -benchtime 5x -benchmem
+	$(GO) test ./agent/internal/analyze/usage -run '^$$' -bench Open -benchtime 5x -benchmem
 lint-clang-tidy: exact-bench-sources

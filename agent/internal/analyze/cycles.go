@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // MaxTrackedSites bounds the sites of one container whose days are remembered.
@@ -43,7 +43,7 @@ type Hour struct {
 }
 
 // Record notes a snapshot of a process, and starts to follow the leaks that were found in it.
-func (c *Cycles) Record(process string, snapshot *shm.Snapshot, leaks []Leak) {
+func (c *Cycles) Record(process string, snapshot *abi.Snapshot, leaks []Leak) {
 	for _, leak := range leaks[:min(len(leaks), MaxTrackedSites)] {
 		if c.find(process, leak.Stack) == nil && c.makeRoom(leak.LiveBytes) {
 			c.Tracks = append(c.Tracks, &Track{Process: process, Stack: leak.Stack})
@@ -72,7 +72,7 @@ func (c *Cycles) Clone() Cycles {
 }
 
 // Judge drops the leaks that a daily cycle explains, and adds those that one hides.
-func (c *Cycles) Judge(process string, snapshot *shm.Snapshot, leaks []Leak) Verdict {
+func (c *Cycles) Judge(process string, snapshot *abi.Snapshot, leaks []Leak) Verdict {
 	verdict := Verdict{Leaks: slices.Clone(leaks)}
 	for _, track := range c.Tracks {
 		if track.Process != process {
@@ -167,12 +167,12 @@ func (t *Track) record(number uint32, liveBytes uint64) {
 	t.Hours = append(t.Hours, Hour{number, kib, kib})
 }
 
-func hourOf(snapshot *shm.Snapshot) uint32 {
+func hourOf(snapshot *abi.Snapshot) uint32 {
 	return uint32(min(snapshot.Totals.UptimeMs/3_600_000, math.MaxInt32))
 }
 
 // siteAt sums the records of one stack. A site too small to be published holds nothing.
-func siteAt(snapshot *shm.Snapshot, stack []uint64) Leak {
+func siteAt(snapshot *abi.Snapshot, stack []uint64) Leak {
 	total := Leak{Stack: stack}
 	for i := range snapshot.Sites {
 		if site := &snapshot.Sites[i]; slices.Equal(site.Stack(), stack) {

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 )
 
 const (
@@ -49,7 +49,7 @@ type moment struct {
 func watchForDays(live func(seconds float64) float64) (moments []moment) {
 	var cycles analyze.Cycles
 	for seconds := 1200; seconds < simulated*aDay; seconds += 1200 {
-		snapshot := shmtest.History(seconds, live)
+		snapshot := abitest.History(seconds, live)
 		leaks := analyze.Leaks(snapshot)
 		cycles.Record("p", snapshot, leaks)
 		moments = append(moments, moment{float64(seconds) / aDay, len(leaks) > 0, cycles.Judge("p", snapshot, leaks)})
@@ -139,7 +139,7 @@ func TestALeakThatKillsItsProcessEveryDayIsNoCycle(t *testing.T) {
 	for day := range 4 {
 		process := fmt.Sprint("run ", day)
 		for seconds := 1200; seconds < aDay; seconds += 1200 {
-			snapshot := shmtest.History(seconds, func(s float64) float64 { return 2000 * s })
+			snapshot := abitest.History(seconds, func(s float64) float64 { return 2000 * s })
 			leaks := analyze.Leaks(snapshot)
 			cycles.Record(process, snapshot, leaks)
 			if got := cycles.Judge(process, snapshot, leaks); len(got.Leaks) != 1 {
@@ -152,7 +152,7 @@ func TestALeakThatKillsItsProcessEveryDayIsNoCycle(t *testing.T) {
 func TestWhatIsRememberedIsBounded(t *testing.T) {
 	var cycles analyze.Cycles
 	for hour := 1; hour < 400; hour++ {
-		snapshot := shmtest.History(hour*3600, func(s float64) float64 { return 100 * s })
+		snapshot := abitest.History(hour*3600, func(s float64) float64 { return 100 * s })
 		for process := range 40 {
 			cycles.Record(fmt.Sprint(process), snapshot, []analyze.Leak{{Stack: []uint64{1}, LiveBytes: snapshot.Sites[0].LiveBytes}})
 		}

@@ -3,7 +3,7 @@ package analyze
 import (
 	"math"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // Page tables and records stay in RAM for each byte that is spilled.
@@ -31,7 +31,7 @@ type Forecast struct {
 
 // Process is what a forecast needs of one process.
 type Process struct {
-	Totals *shm.Totals
+	Totals *abi.Totals
 	Trend  Trend
 }
 
@@ -52,7 +52,7 @@ func ForecastExhaustion(processes []Process) Forecast {
 	// A target is each process's own, so the first to reach it counts.
 	room := spillRoom(processes)
 	for i, process := range processes {
-		if process.Totals.TargetSource != shm.TargetSourceSetting || process.Totals.MemoryTargetBytes == 0 {
+		if process.Totals.TargetSource != abi.TargetSourceSetting || process.Totals.MemoryTargetBytes == 0 {
 			continue
 		}
 		soonest := forecast.consider(processes[i:i+1], room, float64(process.Totals.MemoryTargetBytes))
@@ -72,7 +72,7 @@ func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes floa
 		used += float64(minus(t.FootprintBytes, process.Trend.EvictableBytes))
 		withoutOakum += bytesWithoutOakum(process)
 		rate += process.Trend.BytesPerSecond
-		if t.SpillState == shm.SpillStateReady {
+		if t.SpillState == abi.SpillStateReady {
 			spillRate += process.Trend.SpillableBytesPerSecond
 			fileRate += process.Trend.FileBytesPerSecond
 		}
@@ -115,7 +115,7 @@ func bringForward(known **float64, seconds float64) bool {
 // othersBytes is what the cgroup cannot reclaim and no footprint has: kernel memory, files in tmpfs, and
 // processes that are not among these.
 func othersBytes(processes []Process) float64 {
-	var newest *shm.Totals
+	var newest *abi.Totals
 	var own float64
 	for _, process := range processes {
 		t := process.Totals

@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 )
 
 // A leakyPod is a model of a steady leak under a limit. Leaked bytes are born in the spill file while it
@@ -37,18 +37,18 @@ func (p leakyPod) diesAt() (seconds float64) {
 
 func (p leakyPod) forecastAt(seconds int) analyze.Forecast {
 	now := float64(seconds)
-	snapshot := shmtest.History(seconds, func(s float64) float64 { return p.askedPerSecond * s })
+	snapshot := abitest.History(seconds, func(s float64) float64 { return p.askedPerSecond * s })
 	t, spilled := &snapshot.Totals, p.inFile(now-120)
 	t.LiveBytes, t.SpilledBytes, t.SpillCacheBytes = uint64(p.leaked(now)), uint64(spilled), uint64(p.inFile(now)-spilled)
 	t.ResidentBytes, t.WatchedBytes = t.LiveBytes-t.SpilledBytes, uint64(p.inFile(now))
 	t.SpillFileBytes, t.SpillLimitBytes = uint64(min(p.capBytes, p.inFile(now)+p.capBytes/16)), uint64(p.capBytes)
 	t.FootprintBytes = uint64(p.baseBytes+0.003*spilled) + t.ResidentBytes
 	t.CgroupLimitBytes, t.CgroupUsageBytes = uint64(p.limitBytes), uint64(p.limitBytes) // page cache fills the rest
-	snapshot.Sites[0].Flags = shm.SiteRouted
+	snapshot.Sites[0].Flags = abi.SiteRouted
 	if !p.spills {
-		t.SpillState = shm.SpillStateObserving
+		t.SpillState = abi.SpillStateObserving
 	} else if p.inFile(now) == p.capBytes {
-		t.SpillState = shm.SpillStateLimitReached
+		t.SpillState = abi.SpillStateLimitReached
 	}
 	for level, times := range snapshot.Clock.UptimeMs {
 		for i, uptimeMs := range times {
@@ -58,7 +58,7 @@ func (p leakyPod) forecastAt(seconds int) analyze.Forecast {
 	return forecastOf(snapshot)
 }
 
-func forecastOf(snapshot *shm.Snapshot) analyze.Forecast {
+func forecastOf(snapshot *abi.Snapshot) analyze.Forecast {
 	trend := analyze.TrendOf(snapshot, analyze.Verdict{Leaks: analyze.Leaks(snapshot)})
 	return analyze.ForecastExhaustion([]analyze.Process{{Totals: &snapshot.Totals, Trend: trend}})
 }
@@ -94,38 +94,38 @@ func TestBothForecastsOfASteadyLeakAreWithin15PercentAllAlong(t *testing.T) {
 func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 	const none = -1
 	for name, c := range map[string]struct {
-		change          func(*shm.Snapshot)
+		change          func(*abi.Snapshot)
 		source          analyze.LimitSource
 		asItIs, without float64
 	}{
-		"spilling with a cap":             {func(*shm.Snapshot) {}, analyze.LimitCgroup, 1897, 900},
-		"spilling with none":              {func(s *shm.Snapshot) { s.Totals.SpillLimitBytes = 0 }, analyze.LimitCgroup, none, 900},
-		"a full disk":                     {func(s *shm.Snapshot) { s.Totals.SpillState = shm.SpillStateDiskFull }, analyze.LimitCgroup, 900, 900},
-		"a leak still in use":             {func(s *shm.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, analyze.LimitCgroup, 900, 900},
-		"a site not routed":               {func(s *shm.Snapshot) { s.Sites[0].Flags = 0 }, analyze.LimitCgroup, 900, 900},
-		"pages never touched":             {func(s *shm.Snapshot) { s.Totals.ResidentBytes /= 10 }, analyze.LimitCgroup, 18970, 9000},
-		"a neighbour in the cgroup":       {func(s *shm.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, analyze.LimitCgroup, 1497, 500},
-		"pages that the kernel reclaimed": {func(s *shm.Snapshot) { s.Totals.WatchedBytes = 200 << 20 }, analyze.LimitCgroup, 1897, 700},
-		"a third of each object written, at a site not routed": {func(s *shm.Snapshot) {
+		"spilling with a cap":             {func(*abi.Snapshot) {}, analyze.LimitCgroup, 1897, 900},
+		"spilling with none":              {func(s *abi.Snapshot) { s.Totals.SpillLimitBytes = 0 }, analyze.LimitCgroup, none, 900},
+		"a full disk":                     {func(s *abi.Snapshot) { s.Totals.SpillState = abi.SpillStateDiskFull }, analyze.LimitCgroup, 900, 900},
+		"a leak still in use":             {func(s *abi.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, analyze.LimitCgroup, 900, 900},
+		"a site not routed":               {func(s *abi.Snapshot) { s.Sites[0].Flags = 0 }, analyze.LimitCgroup, 900, 900},
+		"pages never touched":             {func(s *abi.Snapshot) { s.Totals.ResidentBytes /= 10 }, analyze.LimitCgroup, 18970, 9000},
+		"a neighbour in the cgroup":       {func(s *abi.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, analyze.LimitCgroup, 1497, 500},
+		"pages that the kernel reclaimed": {func(s *abi.Snapshot) { s.Totals.WatchedBytes = 200 << 20 }, analyze.LimitCgroup, 1897, 700},
+		"a third of each object written, at a site not routed": {func(s *abi.Snapshot) {
 			s.Sites[0].Flags = 0
 			for i, kib := range s.Sites[0].HistoryKib[0] {
 				s.Totals.AnonymousHistoryKib[0][i] = 50<<10 + kib/3
 			}
 		}, analyze.LimitCgroup, 2700, 2700},
-		"large objects, a quarter touched": {func(s *shm.Snapshot) {
+		"large objects, a quarter touched": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects, s.Sites[0].TouchedPerMille = 1600, 250
 		}, analyze.LimitCgroup, 4597, 3600},
-		"objects that the spill file pads by a third": {func(s *shm.Snapshot) {
+		"objects that the spill file pads by a third": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects = s.Sites[0].LiveBytes / (96 << 10)
 		}, analyze.LimitCgroup, 1648, 900},
-		"no leak":  {func(s *shm.Snapshot) { s.Sites = nil }, analyze.LimitCgroup, none, none},
-		"no limit": {func(s *shm.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, analyze.LimitNone, none, none},
-		"a target alone": {func(s *shm.Snapshot) {
-			s.Totals.CgroupLimitBytes, s.Totals.TargetSource, s.Totals.MemoryTargetBytes = 0, shm.TargetSourceSetting, 50<<20
+		"no leak":  {func(s *abi.Snapshot) { s.Sites = nil }, analyze.LimitCgroup, none, none},
+		"no limit": {func(s *abi.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, analyze.LimitNone, none, none},
+		"a target alone": {func(s *abi.Snapshot) {
+			s.Totals.CgroupLimitBytes, s.Totals.TargetSource, s.Totals.MemoryTargetBytes = 0, abi.TargetSourceSetting, 50<<20
 		}, analyze.LimitTarget, 0, 0},
 	} {
-		snapshot := shmtest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
-		snapshot.Sites[0].Flags = shm.SiteRouted
+		snapshot := abitest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
+		snapshot.Sites[0].Flags = abi.SiteRouted
 		totals := &snapshot.Totals
 		totals.FootprintBytes, totals.ResidentBytes, totals.CgroupLimitBytes, totals.SpillLimitBytes = 100<<20, 100<<20, 1000<<20, 1000<<20
 		c.change(snapshot)
@@ -140,7 +140,7 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 
 func TestWorkersUseUpTheirCgroupTogether(t *testing.T) {
 	worker := analyze.Process{
-		Totals: &shm.Totals{FootprintBytes: 1000, CgroupLimitBytes: 10000, SpillState: shm.SpillStateObserving},
+		Totals: &abi.Totals{FootprintBytes: 1000, CgroupLimitBytes: 10000, SpillState: abi.SpillStateObserving},
 		Trend:  analyze.Trend{BytesPerSecond: 10},
 	}
 	if got := analyze.ForecastExhaustion([]analyze.Process{worker, worker}); *got.ExhaustionSeconds != 400 {
@@ -150,8 +150,8 @@ func TestWorkersUseUpTheirCgroupTogether(t *testing.T) {
 
 func TestAnyTotalsGiveFiniteForecasts(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	snapshot := shmtest.History(30, func(seconds float64) float64 { return seconds * 1e6 })
-	snapshot.Sites[0].Flags = shm.SiteRouted
+	snapshot := abitest.History(30, func(seconds float64) float64 { return seconds * 1e6 })
+	snapshot.Sites[0].Flags = abi.SiteRouted
 	verdict := analyze.Verdict{Leaks: analyze.Leaks(snapshot)}
 	for range 5000 {
 		snapshot.Totals, snapshot.Sites[0].BusyBytes = *arbitraryTotals(random), random.Uint64()>>random.IntN(64)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // A tick is one time in the history, and where a site's value for it is found.
@@ -18,10 +18,10 @@ type tick struct {
 type clock struct {
 	ticks []tick // of all levels, oldest first, without repeats; the last is the present
 	// For each level, positions in ticks that are about evenly spaced, and end with the present.
-	levels [shm.HistoryLevels][]int
+	levels [abi.HistoryLevels][]int
 }
 
-func orderClock(snapshot *shm.Snapshot) *clock {
+func orderClock(snapshot *abi.Snapshot) *clock {
 	now := snapshot.Totals.UptimeMs
 	c := new(clock)
 	for level, times := range snapshot.Clock.UptimeMs {
@@ -50,7 +50,7 @@ func orderClock(snapshot *shm.Snapshot) *clock {
 
 // mayHaveGrown spares most sites the real analysis. Every kind of leak rises to a new height at least
 // twice, which a steady site or one that was loaded at once does not.
-func (c *clock) mayHaveGrown(site *shm.Site) bool {
+func (c *clock) mayHaveGrown(site *abi.Site) bool {
 	if site.LiveBytes < minGrowthBytes {
 		return false
 	}
@@ -79,12 +79,12 @@ func rateBetween(from, to point) float64 {
 // A history is one site's live bytes over time.
 type history struct {
 	*clock
-	site        *shm.Site
+	site        *abi.Site
 	points      []point // one for each tick
 	largestFall float64
 }
 
-func (h *history) load(c *clock, site *shm.Site) {
+func (h *history) load(c *clock, site *abi.Site) {
 	*h = history{clock: c, site: site, points: h.points[:0]}
 	var peak float64
 	for i, t := range c.ticks {

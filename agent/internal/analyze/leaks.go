@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // Leaks are ranked by their untouched or unreachable bytes plus what they would add in this time.
@@ -34,7 +34,7 @@ type Leak struct {
 }
 
 // figuresOf passes no judgement on the site.
-func figuresOf(totals *shm.Totals, site *shm.Site) Leak {
+func figuresOf(totals *abi.Totals, site *abi.Site) Leak {
 	leak := Leak{
 		Stack: slices.Clone(site.Stack()), LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
 		StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes, ReclaimedBytes: site.ReclaimedBytesTotal,
@@ -46,7 +46,7 @@ func figuresOf(totals *shm.Totals, site *shm.Site) Leak {
 }
 
 // Leaks returns the leaking call stacks, worst first.
-func Leaks(snapshot *shm.Snapshot) []Leak {
+func Leaks(snapshot *abi.Snapshot) []Leak {
 	var leaks []Leak
 	var past history
 	clock := orderClock(snapshot)
@@ -75,11 +75,11 @@ func (l Leak) severity() float64 {
 
 // mergeStacks sums the records of one stack: the allocator keeps one for each size class, and a
 // buffer that grows by realloc moves from one to the next.
-func mergeStacks(sites []shm.Site) []*shm.Site {
-	merged := make([]*shm.Site, 0, len(sites))
-	positions := make(map[[shm.MaxFrames]uint64]int, len(sites))
+func mergeStacks(sites []abi.Site) []*abi.Site {
+	merged := make([]*abi.Site, 0, len(sites))
+	positions := make(map[[abi.MaxFrames]uint64]int, len(sites))
 	for i := range sites {
-		var stack [shm.MaxFrames]uint64
+		var stack [abi.MaxFrames]uint64
 		copy(stack[:], sites[i].Stack())
 		if position, seen := positions[stack]; seen {
 			merged[position] = sum(*merged[position], &sites[i])
@@ -91,7 +91,7 @@ func mergeStacks(sites []shm.Site) []*shm.Site {
 	return merged
 }
 
-func sum(total shm.Site, site *shm.Site) *shm.Site {
+func sum(total abi.Site, site *abi.Site) *abi.Site {
 	total.LiveBytes += site.LiveBytes
 	total.LiveBytesError = uint64(math.Hypot(float64(total.LiveBytesError), float64(site.LiveBytesError)))
 	total.LiveObjects += site.LiveObjects

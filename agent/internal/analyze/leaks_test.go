@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 )
 
 const (
@@ -58,7 +58,7 @@ func sampled(seed uint64, seconds int, truth curve, churn float64) curve {
 	return func(s float64) float64 { return counts[int(s)] * sampleBytes }
 }
 
-func withSamplingError(snapshot *shm.Snapshot) *shm.Snapshot {
+func withSamplingError(snapshot *abi.Snapshot) *abi.Snapshot {
 	for i := range snapshot.Sites {
 		site := &snapshot.Sites[i]
 		site.LiveBytesError = uint64(math.Sqrt(float64(site.LiveBytes-site.WatchedBytes) * sampleBytes))
@@ -85,7 +85,7 @@ func TestALeakIsListedFirstWithItsRateAtEveryMoment(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for now := c.from; now <= c.until; now += 1 + now/2000 {
-				leaks := analyze.Leaks(shmtest.History(now, constant(900*mb), c.live))
+				leaks := analyze.Leaks(abitest.History(now, constant(900*mb), c.live))
 				if len(leaks) != 1 || leaks[0].Stack[0] != 2 || !isNear(leaks[0].GrowthBytesPerSecond, c.rate) {
 					t.Fatalf("at %d s: got %+v, want a rate of %g", now, leaks, c.rate)
 				}
@@ -114,7 +114,7 @@ func TestAHealthySiteIsNeverListed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for now := c.from; now <= 6000; now++ {
-				if leaks := analyze.Leaks(shmtest.History(now, c.live)); len(leaks) > 0 {
+				if leaks := analyze.Leaks(abitest.History(now, c.live)); len(leaks) > 0 {
 					t.Fatalf("at %d s: got %+v", now, leaks)
 				}
 			}
@@ -132,7 +132,7 @@ func listedShare(live curve, from, until float64) (share float64) {
 	const moments = 50
 	for moment := range moments {
 		now := from + (until-from)*float64(moment)/moments
-		share += float64(len(analyze.Leaks(shmtest.History(int(now), live)))) / moments
+		share += float64(len(analyze.Leaks(abitest.History(int(now), live)))) / moments
 	}
 	return share
 }
@@ -172,7 +172,7 @@ func TestSamplingNoiseIsNotALeak(t *testing.T) {
 		churn := []float64{1, 0.2, 0.03, 0.005}[seed%4]
 		live := sampled(seed, seconds, constant(bytes), churn)
 		for now := 1; now <= seconds; now++ {
-			if leaks := analyze.Leaks(withSamplingError(shmtest.History(now, live))); len(leaks) > 0 {
+			if leaks := analyze.Leaks(withSamplingError(abitest.History(now, live))); len(leaks) > 0 {
 				t.Fatalf("seed %d at %d s: got %+v", seed, now, leaks)
 			}
 		}
@@ -183,7 +183,7 @@ func TestAFastLeakThatIsOnlySampledHasItsRateAfter20Seconds(t *testing.T) {
 	const runs = 200
 	misses := 0
 	for seed := range uint64(runs) {
-		leaks := analyze.Leaks(withSamplingError(shmtest.History(20, sampled(seed, 20, leak(30*mb, 0), 0))))
+		leaks := analyze.Leaks(withSamplingError(abitest.History(20, sampled(seed, 20, leak(30*mb, 0), 0))))
 		if len(leaks) != 1 {
 			t.Fatalf("seed %d: got %+v", seed, leaks)
 		}
@@ -204,7 +204,7 @@ func TestALeakOver200SitesTakesItsRatesFromTheExactCounts(t *testing.T) {
 		early := sampled(seed, routedAt, leak(rate, 0), 0)
 		sites = append(sites, plus(func(s float64) float64 { return early(min(s, routedAt)) }, leak(rate, routedAt)))
 	}
-	snapshot := shmtest.History(now, sites...)
+	snapshot := abitest.History(now, sites...)
 	for i := range snapshot.Sites {
 		snapshot.Sites[i].WatchedBytes = rate * (now - routedAt)
 	}
@@ -221,7 +221,7 @@ func TestALeakOver200SitesTakesItsRatesFromTheExactCounts(t *testing.T) {
 
 func TestRecordsWithOneStackAreOneSite(t *testing.T) {
 	// A buffer that realloc moves into another size class at 6 s.
-	snapshot := shmtest.History(8,
+	snapshot := abitest.History(8,
 		func(s float64) float64 { return mb * s * float64(1-int(s)/6) },
 		func(s float64) float64 { return mb * s * float64(int(s)/6) })
 	snapshot.Sites[1].Frames = snapshot.Sites[0].Frames
@@ -247,7 +247,7 @@ func TestASiteThatStoppedIsALeakOnlyIfItGrewForLongAndLiesUnused(t *testing.T) {
 		"spilled, but busy":  {live: ramp(30*mb, 0, 35), spilled: 0.6, busy: 0.4},
 		"loaded at start-up": {live: ramp(300*mb, 8, 12), stale: 1},
 	} {
-		snapshot := shmtest.History(170, c.live)
+		snapshot := abitest.History(170, c.live)
 		site := &snapshot.Sites[0]
 		live := float64(site.LiveBytes)
 		site.StaleBytes, site.SpilledBytes, site.BusyBytes = uint64(c.stale*live), uint64(c.spilled*live), uint64(c.busy*live)
@@ -260,7 +260,7 @@ func TestASiteThatStoppedIsALeakOnlyIfItGrewForLongAndLiesUnused(t *testing.T) {
 
 func TestAStoppedLeakStaysListedAfterItsRiseLeavesTheHistory(t *testing.T) {
 	for risingSeconds, listed := range map[uint64]int{3: 0, 35: 1} {
-		snapshot := shmtest.History(1000, ramp(30*mb, 0, float64(risingSeconds)))
+		snapshot := abitest.History(1000, ramp(30*mb, 0, float64(risingSeconds)))
 		site := &snapshot.Sites[0]
 		site.StaleBytes, site.RisingSecondsTotal = site.LiveBytes, risingSeconds
 		if leaks := analyze.Leaks(snapshot); len(leaks) != listed {
@@ -271,7 +271,7 @@ func TestAStoppedLeakStaysListedAfterItsRiseLeavesTheHistory(t *testing.T) {
 
 func TestASiteThatGrowsAsAnotherShrinksIsNoLeak(t *testing.T) {
 	for heapGrowthKib, listed := range map[uint32]int{0: 0, 1000: 1} {
-		snapshot := shmtest.History(15, leak(mb, 0))
+		snapshot := abitest.History(15, leak(mb, 0))
 		snapshot.Totals.LiveBytes = uint64(100_000+15*heapGrowthKib) * 1024
 		for level, times := range snapshot.Clock.UptimeMs {
 			for index, uptimeMs := range times {
@@ -286,7 +286,7 @@ func TestASiteThatGrowsAsAnotherShrinksIsNoLeak(t *testing.T) {
 
 func TestAChanceRiseOfAFewShortLivedObjectsIsNoLeak(t *testing.T) {
 	for allocatedShare, listed := range map[uint64]int{1: 1, 20: 0} {
-		snapshot := shmtest.History(8, leak(87_000, 0))
+		snapshot := abitest.History(8, leak(87_000, 0))
 		site := &snapshot.Sites[0]
 		site.LiveObjects, site.WatchedBytes, site.AllocatedBytesTotal = 11, site.LiveBytes, allocatedShare*site.LiveBytes
 		if leaks := analyze.Leaks(snapshot); len(leaks) != listed {
@@ -296,7 +296,7 @@ func TestAChanceRiseOfAFewShortLivedObjectsIsNoLeak(t *testing.T) {
 }
 
 func TestTheFasterLeakComesFirst(t *testing.T) {
-	leaks := analyze.Leaks(shmtest.History(100, leak(mb, 0), leak(5*mb, 90)))
+	leaks := analyze.Leaks(abitest.History(100, leak(mb, 0), leak(5*mb, 90)))
 	if len(leaks) != 2 || leaks[0].Stack[0] != 2 {
 		t.Errorf("got %+v", leaks)
 	}
@@ -306,10 +306,10 @@ func TestNonsenseGivesOnlyFiniteRates(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	anyNumber := func() uint64 { return random.Uint64() >> random.IntN(64) }
 	for range 5000 {
-		snapshot := shmtest.History(1+random.IntN(5000), leak(mb, 0))
+		snapshot := abitest.History(1+random.IntN(5000), leak(mb, 0))
 		site := &snapshot.Sites[0]
 		for range random.IntN(20) {
-			level, index := random.IntN(shm.HistoryLevels), random.IntN(shm.HistoryPoints)
+			level, index := random.IntN(abi.HistoryLevels), random.IntN(abi.HistoryPoints)
 			fields := []*uint64{
 				&snapshot.Clock.UptimeMs[level][index], &snapshot.Totals.UptimeMs, &site.LiveBytes,
 				&site.LiveBytesError, &site.WatchedBytes, &site.StaleBytes, &site.LiveObjects,
@@ -332,7 +332,7 @@ func TestAWorkingSetThatPassesToAnotherStackAsTheHeapStopsGrowingIsNoLeak(t *tes
 	for seed := range uint64(runs) {
 		live := sampled(seed, filledAt+22, takeover, 0.25)
 		for now := filledAt + 2; now <= filledAt+22; now++ {
-			snapshot := withSamplingError(shmtest.History(now, live))
+			snapshot := withSamplingError(abitest.History(now, live))
 			site := &snapshot.Sites[0]
 			site.LiveObjects, site.AllocatedBytesTotal = site.LiveBytes/256, uint64(now)*2*mb
 			snapshot.Totals.LiveBytes = uint64(heap(float64(now)))

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 )
 
 // Proven returns the leaks together with every other call stack that has unreachable bytes, worst first.
-func Proven(snapshot *shm.Snapshot, leaks []Leak) []Leak {
+func Proven(snapshot *abi.Snapshot, leaks []Leak) []Leak {
 	proven := slices.Clone(leaks)
 	for _, site := range mergeStacks(snapshot.Sites) {
 		listed := func(leak Leak) bool { return slices.Equal(leak.Stack, site.Stack()) }
@@ -34,8 +34,8 @@ type Dangling struct {
 }
 
 // DanglingSites returns the largest first.
-func DanglingSites(snapshot *shm.Snapshot) []Dangling {
-	if snapshot.Totals.QuarantineState == shm.QuarantineStateOff {
+func DanglingSites(snapshot *abi.Snapshot) []Dangling {
+	if snapshot.Totals.QuarantineState == abi.QuarantineStateOff {
 		return nil
 	}
 	var found []Dangling
@@ -50,9 +50,9 @@ func DanglingSites(snapshot *shm.Snapshot) []Dangling {
 
 // reclaimedRate is how fast a site loses objects that reclaim then frees, or 0 if it no longer does. The
 // history holds live bytes, which reclaim keeps level, so this is the mean since the site was first seen.
-func (h *history) reclaimedRate(totals *shm.Totals) float64 {
+func (h *history) reclaimedRate(totals *abi.Totals) float64 {
 	site := h.site
-	if totals.Mode != shm.ModeReclaim || site.ReclaimedBytesTotal == 0 || totals.ProvedUptimeMs <= site.FirstSeenUptimeMs {
+	if totals.Mode != abi.ModeReclaim || site.ReclaimedBytesTotal == 0 || totals.ProvedUptimeMs <= site.FirstSeenUptimeMs {
 		return 0
 	}
 	lost := float64(site.ReclaimedBytesTotal) + float64(site.UnreachableBytes)

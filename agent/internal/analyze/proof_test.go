@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 )
 
 // A reclaimedLeak loses bytes at a steady rate until stopSeconds. Each scan frees those older than ageSeconds.
@@ -28,12 +28,12 @@ func (l reclaimedLeak) reclaimed(seconds float64) float64 {
 	return l.lost(l.lastScan(seconds) - l.ageSeconds)
 }
 
-func (l reclaimedLeak) at(seconds int) *shm.Snapshot {
-	snapshot := shmtest.History(seconds, func(s float64) float64 { return l.lost(s) - l.reclaimed(s) + l.keptPerSecond*s })
+func (l reclaimedLeak) at(seconds int) *abi.Snapshot {
+	snapshot := abitest.History(seconds, func(s float64) float64 { return l.lost(s) - l.reclaimed(s) + l.keptPerSecond*s })
 	t, site, now := &snapshot.Totals, &snapshot.Sites[0], float64(seconds)
 	site.ReclaimedBytesTotal, site.WatchedBytes = uint64(l.reclaimed(now)), site.LiveBytes
 	site.UnreachableBytes = uint64(l.lost(l.lastScan(now)) - l.reclaimed(now))
-	t.Mode, t.ProvedUptimeMs = shm.ModeReclaim, uint64(1000*l.lastScan(now))
+	t.Mode, t.ProvedUptimeMs = abi.ModeReclaim, uint64(1000*l.lastScan(now))
 	t.LiveBytes, t.FootprintBytes, t.ResidentBytes, t.CgroupLimitBytes = site.LiveBytes, site.LiveBytes, site.LiveBytes, 1<<40
 	return snapshot
 }
@@ -87,7 +87,7 @@ func TestReclaimsFallsAreNotTakenForADailyCycle(t *testing.T) {
 
 func TestOnlyAProofListsASiteThatLostMemoryOnce(t *testing.T) {
 	level := func(float64) float64 { return 8 << 20 }
-	snapshot := shmtest.History(60, level, level, level)
+	snapshot := abitest.History(60, level, level, level)
 	snapshot.Totals.ProvedUptimeMs = 50000
 	snapshot.Sites[0].ReachableStaleBytes, snapshot.Sites[1].UnreachableBytes, snapshot.Sites[2].UnreachableBytes = 8<<20, 1<<20, 2<<20
 	leaks := analyze.Leaks(snapshot)
@@ -97,7 +97,7 @@ func TestOnlyAProofListsASiteThatLostMemoryOnce(t *testing.T) {
 }
 
 func TestASiteThatIsYoungerThanTheProofHasNone(t *testing.T) {
-	snapshot := shmtest.History(60, func(seconds float64) float64 { return max(0, seconds-30) * 1e6 })
+	snapshot := abitest.History(60, func(seconds float64) float64 { return max(0, seconds-30) * 1e6 })
 	snapshot.Sites[0].FirstSeenUptimeMs = 30000
 	for provedMs, want := range map[uint64]bool{0: false, 20000: false, 40000: true} {
 		snapshot.Totals.ProvedUptimeMs = provedMs

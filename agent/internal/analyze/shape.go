@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // In the spill file, an object over half a slice takes whole slices.
@@ -18,7 +18,7 @@ type shape struct {
 	watchedBytes float64
 }
 
-func shapeOf(sites []shm.Site, stack []uint64) shape {
+func shapeOf(sites []abi.Site, stack []uint64) shape {
 	var live, busy, touched, padded, watched float64
 	routed := false
 	for i := range sites {
@@ -29,7 +29,7 @@ func shapeOf(sites []shm.Site, stack []uint64) shape {
 		bytes := float64(bounded(site.LiveBytes))
 		live, busy, watched = live+bytes, busy+float64(site.BusyBytes), watched+float64(bounded(site.WatchedBytes))
 		touched, padded = touched+bytes*touchedShare(site), padded+bytes*paddingRatio(site)
-		routed = routed || site.Flags&shm.SiteRouted != 0
+		routed = routed || site.Flags&abi.SiteRouted != 0
 	}
 	if live == 0 {
 		return shape{touched: 1, padded: 1}
@@ -42,14 +42,14 @@ func shapeOf(sites []shm.Site, stack []uint64) shape {
 	return found
 }
 
-func touchedShare(site *shm.Site) float64 {
+func touchedShare(site *abi.Site) float64 {
 	if site.TouchedPerMille == 0 {
 		return 1
 	}
 	return float64(min(site.TouchedPerMille, 1000)) / 1000
 }
 
-func paddingRatio(site *shm.Site) float64 {
+func paddingRatio(site *abi.Site) float64 {
 	objectBytes := float64(site.LiveBytes) / float64(max(site.LiveObjects, 1))
 	if site.LiveObjects == 0 || objectBytes <= sliceBytes/2 {
 		return 1

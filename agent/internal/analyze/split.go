@@ -3,7 +3,7 @@ package analyze
 import (
 	"math/bits"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // Basis says which figure a Split adds up to.
@@ -50,7 +50,7 @@ func minus(a, b uint64) uint64 { return a - min(a, b) }
 
 // SplitMemory divides the memory of processes that share a cgroup. The kernel's figure is the truth
 // and the allocator's are estimates, so where they claim more, they are cut down in proportion.
-func SplitMemory(processes []*shm.Totals) Split {
+func SplitMemory(processes []*abi.Totals) Split {
 	split := Split{Basis: BasisFootprint}
 	var parts heapParts
 	for _, totals := range processes {
@@ -68,7 +68,7 @@ func SplitMemory(processes []*shm.Totals) Split {
 	return split
 }
 
-func newestInCgroup(processes []*shm.Totals) (newest *shm.Totals) {
+func newestInCgroup(processes []*abi.Totals) (newest *abi.Totals) {
 	for _, totals := range processes {
 		if totals.CgroupUsageBytes > 0 && (newest == nil || totals.TakenUnixMs > newest.TakenUnixMs) {
 			newest = totals
@@ -80,7 +80,7 @@ func newestInCgroup(processes []*shm.Totals) (newest *shm.Totals) {
 // heapParts is in use, stale, fragmentation and cache.
 type heapParts [4]uint64
 
-func partsOf(t *shm.Totals) heapParts {
+func partsOf(t *abi.Totals) heapParts {
 	inRAM := minus(bounded(t.LiveBytes), t.SpilledBytes)
 	// Spilling takes the coldest pages first, so spilled bytes are stale ones while there are any.
 	stale := min(minus(t.StaleBytes, t.SpilledBytes), inRAM)

@@ -4,13 +4,13 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
 )
 
 // arbitraryTotals has figures of every magnitude, which need not agree with each other.
-func arbitraryTotals(random *rand.Rand) *shm.Totals {
-	t := &shm.Totals{SpillState: shm.SpillState(random.IntN(3)), TargetSource: shm.TargetSource(random.IntN(3))}
+func arbitraryTotals(random *rand.Rand) *abi.Totals {
+	t := &abi.Totals{SpillState: abi.SpillState(random.IntN(3)), TargetSource: abi.TargetSource(random.IntN(3))}
 	for _, figure := range []*uint64{
 		&t.LiveBytes, &t.WatchedBytes, &t.ResidentBytes, &t.FragmentationBytes, &t.CachedBytes, &t.StaleBytes, &t.SpilledBytes,
 		&t.MetadataBytes, &t.FootprintBytes, &t.SpillCacheBytes, &t.SpillFileBytes, &t.SpillLimitBytes, &t.MemoryTargetBytes,
@@ -26,7 +26,7 @@ func arbitraryTotals(random *rand.Rand) *shm.Totals {
 func TestThePartsAlwaysAddUpAndNoneIsNegative(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20000 {
-		processes := make([]*shm.Totals, random.IntN(5))
+		processes := make([]*abi.Totals, random.IntN(5))
 		for i := range processes {
 			processes[i] = arbitraryTotals(random)
 		}
@@ -45,21 +45,21 @@ func TestThePartsAlwaysAddUpAndNoneIsNegative(t *testing.T) {
 }
 
 func TestEachKindOfMemoryIsInItsOwnPart(t *testing.T) {
-	spilling := shm.Totals{
+	spilling := abi.Totals{
 		LiveBytes: 1000, StaleBytes: 700, SpilledBytes: 600, FragmentationBytes: 50, CachedBytes: 20, ResidentBytes: 470,
 		MetadataBytes: 5, FootprintBytes: 500,
 	}
 	earlier, later := spilling, spilling
 	earlier.CgroupUsageBytes, later.CgroupUsageBytes, later.TakenUnixMs = 9000, 1200, 1
 	for name, c := range map[string]struct {
-		processes []*shm.Totals
+		processes []*abi.Totals
 		basis     analyze.Basis
 		want      [6]uint64 // the total, then the parts
 	}{
-		"no limit":                 {[]*shm.Totals{&spilling}, analyze.BasisFootprint, [6]uint64{500, 300, 100, 50, 25, 25}},
-		"two processes, one limit": {[]*shm.Totals{&earlier, &later}, analyze.BasisCgroup, [6]uint64{1200, 600, 200, 100, 50, 250}},
+		"no limit":                 {[]*abi.Totals{&spilling}, analyze.BasisFootprint, [6]uint64{500, 300, 100, 50, 25, 25}},
+		"two processes, one limit": {[]*abi.Totals{&earlier, &later}, analyze.BasisCgroup, [6]uint64{1200, 600, 200, 100, 50, 250}},
 		"memory never touched": {
-			[]*shm.Totals{{LiveBytes: 9000, ResidentBytes: 90, FootprintBytes: 100}}, analyze.BasisFootprint, [6]uint64{100, 90, 0, 0, 0, 10},
+			[]*abi.Totals{{LiveBytes: 9000, ResidentBytes: 90, FootprintBytes: 100}}, analyze.BasisFootprint, [6]uint64{100, 90, 0, 0, 0, 10},
 		},
 	} {
 		split := analyze.SplitMemory(c.processes)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 const (
@@ -36,13 +36,13 @@ type Trend struct {
 }
 
 // TrendOf sums up the leaks that were found in a snapshot.
-func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
+func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	t := &snapshot.Totals
 	var trend Trend
 	for i := range snapshot.Sites {
 		trend.BusyBytes = bounded(trend.BusyBytes + bounded(snapshot.Sites[i].BusyBytes))
 	}
-	if t.SpillState != shm.SpillStateMemoryLocked {
+	if t.SpillState != abi.SpillStateMemoryLocked {
 		trend.EvictableBytes = minus(t.SpillCacheBytes, trend.BusyBytes)
 	}
 	var rate, touched, spillable, filed, leaked float64
@@ -70,7 +70,7 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
 		// Leaked buffers that were never written to take address space, not memory.
 		share = min(share, held/leaked)
-	} else if filed > 0 && t.SpillState == shm.SpillStateReady {
+	} else if filed > 0 && t.SpillState == abi.SpillStateReady {
 		measured = 0 // What goes to the spill file is not in that count.
 	}
 	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))
@@ -80,7 +80,7 @@ func TrendOf(snapshot *shm.Snapshot, verdict Verdict) Trend {
 }
 
 // rate is 0 if no stretch of the history will do.
-func (g gauge) rate(clock *shm.HistoryClock, kib *[shm.HistoryLevels][shm.HistoryPoints]uint32, sitesRate float64) (rate float64) {
+func (g gauge) rate(clock *abi.HistoryClock, kib *[abi.HistoryLevels][abi.HistoryPoints]uint32, sitesRate float64) (rate float64) {
 	leastError := g.mostError
 	for level, times := range clock.UptimeMs {
 		var seconds, bytes []float64

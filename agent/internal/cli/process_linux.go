@@ -11,21 +11,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/process"
-	"oakum.io/oakum/agent/internal/profile"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/scan"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/source/process"
+	"oakum.io/oakum/agent/internal/source/scan"
 	"oakum.io/oakum/agent/internal/symbolize"
-	"oakum.io/oakum/agent/internal/usage"
 )
 
 // A processTarget is a process on this machine.
 type processTarget struct {
 	command  *cobra.Command
 	pid      process.PID
-	snapshot *shm.Snapshot // nil if it has the library but no segment
+	snapshot *abi.Snapshot // nil if it has the library but no segment
 }
 
 func readProcess(command *cobra.Command, argument string) (Target, error) {
@@ -72,7 +72,7 @@ func (t processTarget) Profile() ([]byte, error) {
 	}
 	t.snapshot.Survey = t.pid.Survey()
 	var file bytes.Buffer
-	err = profile.Write(&file, profile.Process{Snapshot: t.snapshot, Frames: names.Stacks(t.snapshot.Mappings, profile.Stacks(t.snapshot))})
+	err = pprof.Write(&file, pprof.Process{Snapshot: t.snapshot, Frames: names.Stacks(t.snapshot.Mappings, pprof.Stacks(t.snapshot))})
 	return file.Bytes(), err
 }
 
@@ -111,11 +111,11 @@ func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
 	if err != nil {
 		return err
 	}
-	answer, err := t.ask(wait, shm.ScanAndSave)
+	answer, err := t.ask(wait, abi.ScanAndSave)
 	if err != nil {
 		return err
 	}
-	return t.pid.SaveSnapshot(out, answer.RequestID, func(mappings []shm.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
+	return t.pid.SaveSnapshot(out, answer.RequestID, func(mappings []abi.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
 		frames := names.Stacks(mappings, stacks)
 		return frames, names.Problems()
 	})

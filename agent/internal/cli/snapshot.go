@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/scan"
+	"oakum.io/oakum/agent/internal/source/scan"
 )
 
 func newSnapshotCommand() *cobra.Command {

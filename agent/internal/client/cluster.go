@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"oakum.io/oakum/agent/internal/kube"
+	"oakum.io/oakum/agent/internal/client/kube"
 )
 
 const (

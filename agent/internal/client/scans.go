@@ -11,7 +11,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/scan"
+	"oakum.io/oakum/agent/internal/source/scan"
 )
 
 // Prove is Report after a scan, for which the agent waits as long as it is told to.

@@ -3,8 +3,8 @@ package daemon
 import (
 	"testing"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const mebibyte = 1 << 20

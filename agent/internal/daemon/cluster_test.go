@@ -14,11 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/client/kube"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/kube"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/test/nodetest"
 	"oakum.io/oakum/injector/contract"
 )
 
@@ -113,7 +113,7 @@ func killSwitchesTurnOnAndOff(t *testing.T, node *testNode) {
 
 	one.Annotations[contract.AnnotationKillSwitch] = "True"
 	must(t, node.Update(t.Context(), one))
-	awaitCeiling(t, oneDir, shm.ModeObserve)
+	awaitCeiling(t, oneDir, abi.ModeObserve)
 	agent.await(t, `oakum_container_kill_switch pod="one"`, 1)
 	agent.await(t, `oakum_container_kill_switch pod="other"`, 0)
 
@@ -122,16 +122,16 @@ func killSwitchesTurnOnAndOff(t *testing.T, node *testNode) {
 		Data:       map[string]string{contract.KillSwitchKey: "true\r\n"},
 	}
 	must(t, node.Create(t.Context(), fleet))
-	awaitCeiling(t, otherDir, shm.ModeObserve)
+	awaitCeiling(t, otherDir, abi.ModeObserve)
 	agent.await(t, "oakum_agent_fleet_kill_switch", 1)
 
 	must(t, node.Delete(t.Context(), fleet))
-	awaitCeiling(t, otherDir, shm.ModeUnset)
-	awaitCeiling(t, oneDir, shm.ModeObserve)
+	awaitCeiling(t, otherDir, abi.ModeUnset)
+	awaitCeiling(t, oneDir, abi.ModeObserve)
 
 	delete(one.Annotations, contract.AnnotationKillSwitch)
 	must(t, node.Update(t.Context(), one))
-	awaitCeiling(t, oneDir, shm.ModeUnset)
+	awaitCeiling(t, oneDir, abi.ModeUnset)
 	agent.await(t, "oakum_container_kill_switch", 0)
 }
 
@@ -140,13 +140,13 @@ func restartedAgentCatchesUp(t *testing.T, node *testNode) {
 	pod.Annotations[contract.AnnotationKillSwitch] = "true"
 	statsDir := node.runReporting(t, pod, 1)
 	first := startAgent(t, node.config(t))
-	awaitCeiling(t, statsDir, shm.ModeObserve)
+	awaitCeiling(t, statsDir, abi.ModeObserve)
 	first.stop()
 
 	pod.Annotations[contract.AnnotationKillSwitch] = "false"
 	must(t, node.Update(t.Context(), pod))
 	startAgent(t, node.config(t))
-	awaitCeiling(t, statsDir, shm.ModeUnset)
+	awaitCeiling(t, statsDir, abi.ModeUnset)
 }
 
 func agentWithoutRights(t *testing.T, node *testNode) {

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/export/metrics"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 // Looking into processes means listing all of the node's, so it is done on every pass only while a
@@ -23,7 +23,7 @@ var errNoStatsVolume = errors.New("the pod has no stats volume")
 // A containerReading is one injected container at one moment. It does not change once published.
 type containerReading struct {
 	evidence
-	processes []export.Process
+	processes []metrics.Process
 	summary   insight.Summary
 	dossier   *dossier // the same in all readings of the container
 	// everReported keeps the counters alive while the container restarts.
@@ -69,9 +69,9 @@ func refusal(err error) string {
 	switch {
 	case errors.Is(err, statsdir.ErrNotPlain):
 		return "not_plain_file"
-	case errors.Is(err, shm.ErrCorrupt), errors.Is(err, shm.ErrTruncated):
+	case errors.Is(err, abi.ErrCorrupt), errors.Is(err, abi.ErrTruncated):
 		return "corrupt"
-	case errors.Is(err, shm.ErrNewerVersion):
+	case errors.Is(err, abi.ErrNewerVersion):
 		return "newer_version"
 	}
 	return "io_error"

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (
@@ -87,18 +87,18 @@ func capturePythonSegment(b *testing.B) []byte {
 	python := nodetest.StartService(b, append(nodetest.UnderAllocator(b, statsDir), "PYTHONMALLOC=malloc"), "/usr/bin/python3", "-c", pythonService)
 	time.Sleep(25 * time.Second) // long enough to fill the finest history
 	python.Stop()
-	files, err := filepath.Glob(filepath.Join(statsDir, "*"+shm.SegmentSuffix))
+	files, err := filepath.Glob(filepath.Join(statsDir, "*"+abi.SegmentSuffix))
 	if len(files) != 1 {
 		b.Fatalf("Python left the segments %v: %v", files, err)
 	}
 	file, err := os.Open(files[0])
 	must(b, err)
 	defer file.Close()
-	snapshot, err := shm.Read(file)
+	snapshot, err := abi.Read(file)
 	must(b, err)
 	b.Logf("Python's segment has %d sites and %d modules", len(snapshot.Sites), len(snapshot.Mappings))
 	// The agent reads only the newer slot, and leaving out the other saves disk.
-	return shmtest.Segment(snapshot)
+	return abitest.Segment(snapshot)
 }
 
 func watch(b *testing.B, node *testNode, processes int) cost {

@@ -18,9 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // PodSource is discover.Node or discover.Sidecar.
@@ -45,11 +45,11 @@ type Config struct {
 	Log      *slog.Logger
 	AddOns   []insight.AddOn
 
-	Node            string        // its name, if known
-	Namer           *naming.Namer // made if nil; the daemon runs it
-	StateDir        string        // empty to keep last reports in memory only
-	StateLimitBytes int64         // 0 for the default
-	ModelPath       string        // empty to predict no lifetimes
+	Node            string          // its name, if known
+	Namer           *isolated.Namer // made if nil; the daemon runs it
+	StateDir        string          // empty to keep last reports in memory only
+	StateLimitBytes int64           // 0 for the default
+	ModelPath       string          // empty to predict no lifetimes
 }
 
 type agent struct {

@@ -13,11 +13,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestAContainersStateFollowsFromTheEvidence(t *testing.T) {
@@ -52,8 +52,8 @@ func TestCountersSurviveRestartsAndExecsWhileSizesDoNot(t *testing.T) {
 	pod, dir := podOf(t, "app")
 	agent := startAgent(t, Config{Pods: given(pod)})
 	run := func(started, samples uint64) *os.File {
-		return nodetest.Hold(t, filepath.Join(dir, "1-1.oakum"), shmtest.Segment(&shm.Snapshot{
-			Header: shm.SegmentHeader{StartedUnixMs: started}, Totals: shm.Totals{UptimeMs: 1, LiveBytes: 5, SamplesTotal: samples},
+		return nodetest.Hold(t, filepath.Join(dir, "1-1.oakum"), abitest.Segment(&abi.Snapshot{
+			Header: abi.SegmentHeader{StartedUnixMs: started}, Totals: abi.Totals{UptimeMs: 1, LiveBytes: 5, SamplesTotal: samples},
 		}))
 	}
 	first := run(1, 100)
@@ -74,7 +74,7 @@ func TestHostilePodsDoNotKeepOthersFromBeingRead(t *testing.T) {
 	}
 	garbage, garbageDir := podOf(t, "garbage")
 	nodetest.Hold(t, filepath.Join(garbageDir, "1-1.oakum"), []byte(strings.Repeat("garbage ", 1000)))
-	must(t, os.Mkdir(filepath.Join(garbageDir, shm.ControlFileName), 0o750))
+	must(t, os.Mkdir(filepath.Join(garbageDir, abi.ControlFileName), 0o750))
 	good, goodDir := podOf(t, "good")
 	thief, thiefDir := podOf(t, "thief")
 	must(t, errors.Join(os.Remove(thiefDir), os.Symlink(goodDir, thiefDir)))
@@ -100,8 +100,8 @@ func TestHostilePodsDoNotKeepOthersFromBeingRead(t *testing.T) {
 	agent.awaitAbove(t, `oakum_agent_refused_segments_total reason="not_plain_file"`, 0)
 	agent.awaitAbove(t, "oakum_agent_kill_switch_failures_total", 0)
 	agent.await(t, `oakum_container_kill_switch pod="garbage"`, 0)
-	awaitCeiling(t, hungDir, shm.ModeObserve)
-	if _, err := os.Stat(filepath.Join(goodDir, shm.ControlFileName)); err == nil {
+	awaitCeiling(t, hungDir, abi.ModeObserve)
+	if _, err := os.Stat(filepath.Join(goodDir, abi.ControlFileName)); err == nil {
 		t.Error("one pod's kill switch reached another")
 	}
 }
@@ -148,21 +148,21 @@ func (undecidedFleet) Switch() discover.Switch                { return discover.
 
 func TestUntilTheFleetsSwitchIsKnownAPodsGoesOnButNotOff(t *testing.T) {
 	held, heldDir := podOf(t, "held")
-	nodetest.Write(t, filepath.Join(heldDir, shm.ControlFileName), shm.EncodeControl(shm.ModeObserve))
+	nodetest.Write(t, filepath.Join(heldDir, abi.ControlFileName), abi.EncodeControl(abi.ModeObserve))
 	asked, _ := podOf(t, "asked")
 	free, _ := podOf(t, "free")
 	agent := startAgent(t, Config{Pods: given(held, withKillSwitch(asked, discover.On), free), Fleet: undecidedFleet{}})
 	agent.await(t, `oakum_container_kill_switch pod="free"`, 0)
 	agent.await(t, `oakum_container_kill_switch pod="asked"`, 1)
-	awaitCeiling(t, heldDir, shm.ModeObserve)
+	awaitCeiling(t, heldDir, abi.ModeObserve)
 }
 
 func TestADeletedControlFileIsPutBack(t *testing.T) {
 	pod, dir := podOf(t, "app")
 	startAgent(t, Config{Pods: given(withKillSwitch(pod, discover.On))})
-	awaitCeiling(t, dir, shm.ModeObserve)
-	must(t, os.Remove(filepath.Join(dir, shm.ControlFileName)))
-	awaitCeiling(t, dir, shm.ModeObserve)
+	awaitCeiling(t, dir, abi.ModeObserve)
+	must(t, os.Remove(filepath.Join(dir, abi.ControlFileName)))
+	awaitCeiling(t, dir, abi.ModeObserve)
 }
 
 func TestASidecarNeedsNothingButItsPodsVolumes(t *testing.T) {
@@ -186,9 +186,9 @@ func TestASidecarNeedsNothingButItsPodsVolumes(t *testing.T) {
 	agent.awaitState(t, "proxy", state{"skipped", "not_selected"})
 	agent.await(t, "oakum_container_kill_switch", 0)
 	publish("annotations", record+"\noakum.io/kill-switch=\"true\"")
-	awaitCeiling(t, filepath.Join(volume, "app"), shm.ModeObserve)
+	awaitCeiling(t, filepath.Join(volume, "app"), abi.ModeObserve)
 	publish("annotations", record)
-	awaitCeiling(t, filepath.Join(volume, "app"), shm.ModeUnset)
+	awaitCeiling(t, filepath.Join(volume, "app"), abi.ModeUnset)
 }
 
 func TestAnOwnersNameStaysTextInALabel(t *testing.T) {

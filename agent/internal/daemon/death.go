@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // The kubelet gives times in whole seconds, and notes a start a moment after it.
@@ -25,7 +25,7 @@ type death struct {
 
 	seen      []process
 	trail     history.Trail
-	names     *naming.Container // nil if there are none; whoever holds the death closes them
+	names     *isolated.Container // nil if there are none; whoever holds the death closes them
 	announced map[string]*announcement
 	// again is set when the same death is reported a second time, to add names.
 	again bool

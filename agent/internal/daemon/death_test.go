@@ -16,28 +16,28 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var appKey = insight.Key{Namespace: "shop", Pod: "app", Container: "app"}
 
 // leakingSnapshot is of a process that has leaked a mebibyte in each of its seconds.
-func leakingSnapshot(started time.Time, seconds int) *shm.Snapshot {
-	snapshot := shmtest.History(seconds, func(s float64) float64 { return s * mebibyte })
-	snapshot.Header.StartedUnixMs, snapshot.Mappings = uint64(started.UnixMilli()), []shm.Mapping{{End: 99, Path: "/app"}}
+func leakingSnapshot(started time.Time, seconds int) *abi.Snapshot {
+	snapshot := abitest.History(seconds, func(s float64) float64 { return s * mebibyte })
+	snapshot.Header.StartedUnixMs, snapshot.Mappings = uint64(started.UnixMilli()), []abi.Mapping{{End: 99, Path: "/app"}}
 	t, live := &snapshot.Totals, snapshot.Sites[0].LiveBytes
-	t.TakenUnixMs, t.SpillState = snapshot.Header.StartedUnixMs+t.UptimeMs, shm.SpillStateObserving
+	t.TakenUnixMs, t.SpillState = snapshot.Header.StartedUnixMs+t.UptimeMs, abi.SpillStateObserving
 	t.LiveBytes, t.ResidentBytes, t.FootprintBytes, t.CgroupUsageBytes, t.CgroupLimitBytes = live, live, live, live+mebibyte, 1000*mebibyte
 	return snapshot
 }
 
 func leakingSegment(started time.Time, seconds int) []byte {
-	return shmtest.Segment(leakingSnapshot(started, seconds))
+	return abitest.Segment(leakingSnapshot(started, seconds))
 }
 
 // restarted is the pod once the kubelet has replaced its container, which was killed for its memory.
@@ -67,7 +67,7 @@ func (a *runningAgent) awaitPrevious(t *testing.T, key insight.Key, reason strin
 
 // namesTheLine is true if the worst site starts at the service's call of malloc.
 func namesTheLine(t *testing.T) func(*insight.Report) bool {
-	source, err := os.ReadFile("../nodetest/testdata/service.c")
+	source, err := os.ReadFile("../../test/nodetest/testdata/service.c")
 	must(t, err)
 	before, _, _ := strings.Cut(string(source), "// the allocating line")
 	return func(r *insight.Report) bool {
@@ -231,12 +231,12 @@ func TestADailyCycleIsRememberedAcrossARestartOfTheAgent(t *testing.T) {
 	pod, dir := podOf(t, "app")
 	const hour = 3600
 	publish := func(agent *runningAgent, atHour int) {
-		snapshot := shmtest.History(atHour*hour, func(s float64) float64 {
+		snapshot := abitest.History(atHour*hour, func(s float64) float64 {
 			s = float64(int(s) % (24 * hour))
 			return 1e7 + 1e4*min(s, 24*hour-s)
 		})
 		snapshot.Totals.LiveBytes = uint64(atHour)
-		nodetest.Hold(t, filepath.Join(dir, "next"), shmtest.Segment(snapshot))
+		nodetest.Hold(t, filepath.Join(dir, "next"), abitest.Segment(snapshot))
 		must(t, os.Rename(filepath.Join(dir, "next"), filepath.Join(dir, "1-1.oakum")))
 		agent.await(t, "oakum_live_bytes", float64(atHour))
 	}
@@ -265,7 +265,7 @@ func TestWhatIsHeldOfAContainerIsBoundedAndKeepsItsLeak(t *testing.T) {
 			snapshot.Sites = nil
 		}
 		for frame := range uint64(100) {
-			snapshot.Sites = append(snapshot.Sites, shm.Site{FrameCount: 1, Frames: [shm.MaxFrames]uint64{frame + 9}, LiveBytes: 1 << 30})
+			snapshot.Sites = append(snapshot.Sites, abi.Site{FrameCount: 1, Frames: [abi.MaxFrames]uint64{frame + 9}, LiveBytes: 1 << 30})
 		}
 		held.add(processOf(statsdir.Segment{Name: fmt.Sprint(i), Snapshot: snapshot}))
 	}

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // A dossier is what the agent remembers of one container of one pod, through all its restarts.
@@ -20,8 +20,8 @@ type dossier struct {
 	closed bool // once the pod is gone; a reading that was under way then changes nothing
 	trail  history.Trail
 
-	runID string            // the container id that names belongs to
-	names *naming.Container // nil until the run has had stats
+	runID string              // the container id that names belongs to
+	names *isolated.Container // nil until the run has had stats
 	// Failing to attach is usually for good, so the tries grow rarer.
 	attachPause time.Duration
 	attachAfter time.Time
@@ -57,7 +57,7 @@ func (d *dossier) review(p *process) {
 }
 
 // namesFor returns the run's names, holding on to its files through pid if that is not done yet.
-func (d *dossier) namesFor(namer *naming.Namer, pid int) (names *naming.Container, err error) {
+func (d *dossier) namesFor(namer *isolated.Namer, pid int) (names *isolated.Container, err error) {
 	d.mutex.Lock()
 	if d.names == nil && !d.closed {
 		d.names, d.attachPause, d.attachAfter = namer.NewContainer(), time.Second, time.Time{}
@@ -105,7 +105,7 @@ func (d *dossier) copyOfTrailLocked() history.Trail {
 	return history.Trail{PodUID: d.trail.PodUID, Points: slices.Clone(d.trail.Points), Cycles: d.trail.Cycles.Clone()}
 }
 
-func (d *dossier) currentNames() *naming.Container {
+func (d *dossier) currentNames() *isolated.Container {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	return d.names

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
+	"oakum.io/oakum/agent/internal/source/discover"
 )
 
 // dossiers are those of one pod. Each is handed out for closing exactly once, even if the pod goes while

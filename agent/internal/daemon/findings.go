@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/export/metrics"
 	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/report"
 )
@@ -13,7 +13,7 @@ import (
 const (
 	// A site must be gone from the worst for this many intervals before that is news.
 	quietIntervals   = 6
-	maxAnnounced     = 2 * export.MaxLeakSites
+	maxAnnounced     = 2 * metrics.MaxLeakSites
 	findingsInFlight = 256
 )
 
@@ -66,7 +66,7 @@ func (f *findings) withdraw(container insight.Summary, announced map[string]*ann
 }
 
 // announce tells of the worst sites that are new, and of those that have long been gone.
-func (d *dossier) announce(to *findings, container insight.Summary, worst []export.Leak, leaking map[string]namedLeak, interval time.Duration) {
+func (d *dossier) announce(to *findings, container insight.Summary, worst []metrics.Leak, leaking map[string]namedLeak, interval time.Duration) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	now := time.Now()

@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var must = nodetest.Must
@@ -119,10 +119,10 @@ func (a *runningAgent) awaitState(t testing.TB, container string, want state) {
 	a.await(t, fmt.Sprintf("oakum_container_state container=%q state=%q reason=%q", container, want.name, want.reason), 1)
 }
 
-func awaitCeiling(t *testing.T, statsDir string, want shm.Mode) {
+func awaitCeiling(t *testing.T, statsDir string, want abi.Mode) {
 	t.Helper()
 	nodetest.Eventually(t, func() error {
-		if content, err := os.ReadFile(filepath.Join(statsDir, shm.ControlFileName)); !bytes.Equal(content, shm.EncodeControl(want)) {
+		if content, err := os.ReadFile(filepath.Join(statsDir, abi.ControlFileName)); !bytes.Equal(content, abi.EncodeControl(want)) {
 			return fmt.Errorf("the control file is not %s: %x, %w", want, content, err)
 		}
 		return nil

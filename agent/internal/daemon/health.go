@@ -5,7 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
 )
 
 // health is the agent's metrics about itself.

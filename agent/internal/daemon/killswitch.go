@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/injector/contract"
 )
 

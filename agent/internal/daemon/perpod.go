@@ -3,7 +3,7 @@ package daemon
 import (
 	"sync/atomic"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/source/discover"
 )
 
 // perPod holds a T for each pod that exists. One loop calls update; anyone may call get.

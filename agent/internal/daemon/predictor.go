@@ -11,12 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/lifetime"
-	"oakum.io/oakum/agent/internal/naming"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/lifetime"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // predictor is the loop that tells processes the likely lifetimes of their new sites. It runs only in
@@ -160,8 +160,8 @@ func (p *predictor) note(pod *discover.Pod, container string, advice *containerA
 	advice.failed = failed
 }
 
-func namerOf(ctx context.Context, names *naming.Container) lifetime.Namer {
-	return func(mappings []shm.Mapping, stacks [][]uint64) [][]symbolize.Frame {
+func namerOf(ctx context.Context, names *isolated.Container) lifetime.Namer {
+	return func(mappings []abi.Mapping, stacks [][]uint64) [][]symbolize.Frame {
 		if frames, _ := names.Resolve(ctx, mappings, stacks); ctx.Err() == nil {
 			return frames
 		}

@@ -7,19 +7,19 @@ import (
 	"slices"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/lifetime"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/profile"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/lifetime"
+	"oakum.io/oakum/agent/internal/export/pprof"
+	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // modelOfService says 1000 s, which no site of a short test can be measured as.
 func modelOfService(t *testing.T) []byte {
 	var examples lifetime.Examples
 	site := lifetime.Site{Frames: []symbolize.Frame{{Function: "keep"}, {Function: "main"}, {Function: "__libc_start_main"}, {Function: "_start"}}}
-	must(t, examples.Add(lifetime.Measurement{Site: site, Class: shm.LifetimeThousandSeconds}))
+	must(t, examples.Add(lifetime.Measurement{Site: site, Class: abi.LifetimeThousandSeconds}))
 	trained, err := lifetime.Train(&examples, lifetime.Options{Epochs: lifetime.DefaultEpochs})
 	must(t, err)
 	return trained.Model.Encode()
@@ -40,8 +40,8 @@ func TestARealProcessGetsPredictionsFromALateModelAndStillObeysTheKillSwitch(t *
 	service.Do(t, "blip")
 	nodetest.Eventually(t, func() error {
 		file, err := agent.source.Profile(t.Context(), appKey, false)
-		sites, _ := profile.ReadSurvey(file)
-		if !slices.ContainsFunc(sites, func(site profile.SurveyedSite) bool { return site.Predicted == shm.LifetimeThousandSeconds }) {
+		sites, _ := pprof.ReadSurvey(file)
+		if !slices.ContainsFunc(sites, func(site pprof.SurveyedSite) bool { return site.Predicted == abi.LifetimeThousandSeconds }) {
 			return errors.Join(errors.New("the process has no prediction"), err)
 		}
 		return nil
@@ -49,15 +49,15 @@ func TestARealProcessGetsPredictionsFromALateModelAndStillObeysTheKillSwitch(t *
 	agent.awaitAbove(t, "oakum_agent_predictions_total", 0)
 	lean, err := agent.source.(source).ProfileWithoutLifetimes(t.Context(), appKey)
 	must(t, err)
-	if sites, err := profile.ReadSurvey(lean); len(sites) > 0 || err != nil {
+	if sites, err := pprof.ReadSurvey(lean); len(sites) > 0 || err != nil {
 		t.Errorf("a collector's profile has %v, %v", sites, err)
 	}
 
 	pods.set(withKillSwitch(pod, discover.On))
 	agent.await(t, `oakum_processes mode="observe"`, 1)
-	control, err := os.ReadFile(filepath.Join(dir, shm.ControlFileName))
+	control, err := os.ReadFile(filepath.Join(dir, abi.ControlFileName))
 	must(t, err)
-	if _, predictions := shm.DecodeControl(control); len(predictions) == 0 {
+	if _, predictions := abi.DecodeControl(control); len(predictions) == 0 {
 		t.Error("the kill switch erased the predictions")
 	}
 }

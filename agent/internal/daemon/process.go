@@ -6,17 +6,17 @@ import (
 	"strconv"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 // A process is one segment at one moment, and the verdict on it. Its snapshot never changes.
 type process struct {
 	report.Process
 	id, segmentName string
-	usage           *shm.Usage // nil unless it was asked for
+	usage           *abi.Usage // nil unless it was asked for
 }
 
 func processOf(segment statsdir.Segment) process {
@@ -39,7 +39,7 @@ var (
 	// For as long as a container lives, in case its stats vanish with it.
 	standbyDetail = detail{processes: 8, sites: 16}
 	finalDetail   = detail{processes: 16, sites: 128}
-	fullDetail    = detail{processes: 16, sites: shm.MaxSites}
+	fullDetail    = detail{processes: 16, sites: abi.MaxSites}
 )
 
 // Of so many more processes, the totals are held.
@@ -78,7 +78,7 @@ func (p process) withSites(most int) process {
 		return p
 	}
 	p.Verdict.Leaks = slices.Clone(p.Verdict.Leaks[:min(len(p.Verdict.Leaks), most)])
-	var leaking, others []*shm.Site
+	var leaking, others []*abi.Site
 	for i := range p.Snapshot.Sites {
 		site := &p.Snapshot.Sites[i]
 		if slices.ContainsFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, site.Stack()) }) {
@@ -87,11 +87,11 @@ func (p process) withSites(most int) process {
 			others = append(others, site)
 		}
 	}
-	slices.SortFunc(others, func(a, b *shm.Site) int {
+	slices.SortFunc(others, func(a, b *abi.Site) int {
 		return cmp.Or(cmp.Compare(b.DanglingBytes, a.DanglingBytes), cmp.Compare(b.LiveBytes, a.LiveBytes))
 	})
 	p.Snapshot = new(*p.Snapshot)
-	p.Snapshot.Sites = make([]shm.Site, most)
+	p.Snapshot.Sites = make([]abi.Site, most)
 	for i, site := range append(leaking, others...)[:most] {
 		p.Snapshot.Sites[i] = *site
 	}
@@ -99,7 +99,7 @@ func (p process) withSites(most int) process {
 }
 
 func (p process) outline() process {
-	p.Snapshot = &shm.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals, LifetimeClasses: p.Snapshot.LifetimeClasses}
+	p.Snapshot = &abi.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals, LifetimeClasses: p.Snapshot.LifetimeClasses}
 	p.Verdict, p.usage = analyze.Verdict{}, nil
 	return p
 }

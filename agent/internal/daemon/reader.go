@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 const (

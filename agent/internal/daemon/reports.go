@@ -10,21 +10,21 @@ import (
 	"slices"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/export/metrics"
+	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
-	"oakum.io/oakum/agent/internal/profile"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/symbolize"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 const maxReportedSites, maxDanglingSites, maxSymbolNotes = 64, 10, 8
 
 // withFigures fills in what the readings say.
-func withFigures(summary insight.Summary, processes []export.Process, overview export.Overview) insight.Summary {
+func withFigures(summary insight.Summary, processes []metrics.Process, overview metrics.Overview) insight.Summary {
 	var takenUnixMs uint64
 	for _, p := range processes {
 		if p.Reading == nil {
@@ -59,15 +59,15 @@ type namedLeak struct {
 }
 
 // buildReport needs one or more processes. It waits for their names until ctx ends.
-func buildReport(ctx context.Context, summary insight.Summary, processes []process, names *naming.Container, now time.Time) *insight.Report {
-	plain, readings := make([]report.Process, len(processes)), make([]export.Process, len(processes))
+func buildReport(ctx context.Context, summary insight.Summary, processes []process, names *isolated.Container, now time.Time) *insight.Report {
+	plain, readings := make([]report.Process, len(processes)), make([]metrics.Process, len(processes))
 	for i, p := range processes {
-		plain[i], readings[i] = p.Process, export.Process{Reading: export.NewReading(p.Snapshot, p.Verdict, nil)}
+		plain[i], readings[i] = p.Process, metrics.Process{Reading: metrics.NewReading(p.Snapshot, p.Verdict, nil)}
 		if p.PID == 0 || summary.Ended != nil {
 			plain[i].PID = int(p.Snapshot.Header.PID)
 		}
 	}
-	overview := export.OverviewOf(readings)
+	overview := metrics.OverviewOf(readings)
 	summary = withFigures(summary, readings, overview)
 	found, problems := nameLeaks(ctx, processes, names)
 	sites := make([]report.Site, min(len(found), maxReportedSites))
@@ -75,7 +75,7 @@ func buildReport(ctx context.Context, summary insight.Summary, processes []proce
 		sites[i] = report.NewSite(found[i].Leak, found[i].frames)
 	}
 	if len(found) > 0 {
-		summary.Leaks.WorstSite = export.LabelValue(symbolize.Label(found[0].frames))
+		summary.Leaks.WorstSite = metrics.LabelValue(symbolize.Label(found[0].frames))
 	}
 
 	stats := report.ContainerStats(plain, now)
@@ -92,7 +92,7 @@ func buildReport(ctx context.Context, summary insight.Summary, processes []proce
 }
 
 // nameLeaks returns all processes' leaks, worst first. Workers that leak at the same place are one site.
-func nameLeaks(ctx context.Context, processes []process, names *naming.Container) (found []namedLeak, problems map[string]error) {
+func nameLeaks(ctx context.Context, processes []process, names *isolated.Container) (found []namedLeak, problems map[string]error) {
 	problems = map[string]error{}
 	positions := map[string]int{}
 	for _, p := range processes {
@@ -118,7 +118,7 @@ func nameLeaks(ctx context.Context, processes []process, names *naming.Container
 }
 
 // nameDangling sums workers' sites as nameLeaks does, and returns the largest few.
-func nameDangling(ctx context.Context, processes []process, names *naming.Container) (found []report.DanglingSite) {
+func nameDangling(ctx context.Context, processes []process, names *isolated.Container) (found []report.DanglingSite) {
 	positions := map[string]int{}
 	for _, p := range processes {
 		sites := analyze.DanglingSites(p.Snapshot)
@@ -148,25 +148,25 @@ func placeOf(frames []symbolize.Frame) string {
 	return string(place.Sum(nil))
 }
 
-func resolve(ctx context.Context, names *naming.Container, mappings []shm.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
+func resolve(ctx context.Context, names *isolated.Container, mappings []abi.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
 	if len(stacks) == 0 {
 		return nil, nil
 	}
 	return names.Resolve(ctx, mappings, stacks)
 }
 
-func buildProfile(ctx context.Context, processes []process, names *naming.Container) ([]byte, error) {
-	heaps := make([]profile.Process, len(processes))
+func buildProfile(ctx context.Context, processes []process, names *isolated.Container) ([]byte, error) {
+	heaps := make([]pprof.Process, len(processes))
 	for i, p := range processes {
 		heaps[i].Snapshot = p.Snapshot
-		heaps[i].Frames, _ = resolve(ctx, names, p.Snapshot.Mappings, profile.Stacks(p.Snapshot))
+		heaps[i].Frames, _ = resolve(ctx, names, p.Snapshot.Mappings, pprof.Stacks(p.Snapshot))
 	}
 	var file bytes.Buffer
-	err := profile.Write(&file, heaps...)
+	err := pprof.Write(&file, heaps...)
 	return file.Bytes(), err
 }
 
-func buildUsage(ctx context.Context, key insight.Key, processes []process, names *naming.Container) ([]byte, error) {
+func buildUsage(ctx context.Context, key insight.Key, processes []process, names *isolated.Container) ([]byte, error) {
 	parts := make([]usage.Process, len(processes))
 	for i, p := range processes {
 		part := &parts[i]

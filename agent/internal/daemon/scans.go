@@ -7,12 +7,12 @@ import (
 	"io"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/insight"
-	local "oakum.io/oakum/agent/internal/process"
-	"oakum.io/oakum/agent/internal/scan"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/statsdir"
+	local "oakum.io/oakum/agent/internal/source/process"
+	"oakum.io/oakum/agent/internal/source/scan"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -86,7 +86,7 @@ func (s source) Snapshot(ctx context.Context, key insight.Key, wait time.Duratio
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	answer, err := s.ask(ctx, waiting, view, p, shm.ScanAndSave)
+	answer, err := s.ask(ctx, waiting, view, p, abi.ScanAndSave)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (s source) Snapshot(ctx context.Context, key insight.Key, wait time.Duratio
 		_, err := onDemand(ctx, s, view, func() (struct{}, error) {
 			names, release := s.namesOf(view)
 			defer release()
-			err := local.PID(p.PID).SaveSnapshot(writer, answer.RequestID, func(mappings []shm.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
+			err := local.PID(p.PID).SaveSnapshot(writer, answer.RequestID, func(mappings []abi.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
 				ctx, cancel := context.WithTimeout(ctx, namingTime)
 				defer cancel()
 				return resolve(ctx, names, mappings, stacks)

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestAContainersProofSumsItsWorkersAndNamesOneThatRefuses(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAContainersProofSumsItsWorkersAndNamesOneThatRefuses(t *testing.T) {
 		return nil
 	})
 	agent.awaitAbove(t, "oakum_unreachable_bytes", 15*mebibyte)
-	if left, _ := filepath.Glob(filepath.Join(dir, "*"+shm.ScanRequestSuffix)); len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Join(dir, "*"+abi.ScanRequestSuffix)); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/export/metrics"
 	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/source/discover"
 )
 
 var (
@@ -70,11 +70,11 @@ func viewOf(pod *discover.Pod, container discover.Container, readings *podReadin
 	return view, true
 }
 
-func (a *agent) groups() []export.Group {
-	var groups []export.Group
+func (a *agent) groups() []metrics.Group {
+	var groups []metrics.Group
 	for _, view := range a.containers() {
 		if view.reading != nil && view.reading.everReported {
-			groups = append(groups, export.Group{Labels: view.labels(), Processes: view.reading.processes})
+			groups = append(groups, metrics.Group{Labels: view.labels(), Processes: view.reading.processes})
 		}
 	}
 	return groups

@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"oakum.io/oakum/agent/internal/export"
+	"oakum.io/oakum/agent/internal/export/metrics"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 func (a *agent) newServer(routes *http.ServeMux) *http.Server {
 	registry := a.health.registry
-	registry.MustRegister(stateCollector{a}, export.NewCollector(containerLabels, a.groups))
+	registry.MustRegister(stateCollector{a}, metrics.NewCollector(containerLabels, a.groups))
 	errorLog := slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn)
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog, MaxRequestsInFlight: maxScrapesAtOnce,

@@ -3,10 +3,10 @@ package daemon
 import (
 	"errors"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/history"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // services is what the agent's loops share.
@@ -20,7 +20,7 @@ type services struct {
 
 func newServices(config Config) *services {
 	if config.Namer == nil {
-		config.Namer = naming.New(naming.Config{Proc: string(config.Proc), Log: config.Log})
+		config.Namer = isolated.New(isolated.Config{Proc: string(config.Proc), Log: config.Log})
 	}
 	s := &services{Config: config, health: newHealth(config.Version)}
 	var err error

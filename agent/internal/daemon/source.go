@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/discover"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/naming"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 // So many reads on demand may be at work, or stuck, in one pod's files.
@@ -125,7 +125,7 @@ func (s source) Usage(ctx context.Context, key insight.Key) ([]byte, error) {
 	return buildUsage(ctx, key, processes, names)
 }
 
-func (s source) namesOf(view containerView) (names *naming.Container, release func()) {
+func (s source) namesOf(view containerView) (names *isolated.Container, release func()) {
 	if names = view.reading.dossier.currentNames(); names != nil {
 		return names, func() {}
 	}

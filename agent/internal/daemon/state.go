@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io/fs"
 
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 // A state is the two labels of oakum_container_state. Both come from fixed lists.

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/discover"
-	"oakum.io/oakum/agent/internal/export"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/export/metrics"
+	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 // So many sites of one container are named on each pass, however many processes it has.
-const maxNamedPerVisit = 64 * export.MaxLeakSites
+const maxNamedPerVisit = 64 * metrics.MaxLeakSites
 
 // A visit is the work of reading one container once.
 type visit struct {
@@ -55,12 +55,12 @@ func (v *visit) add(segment statsdir.Segment) {
 		return // No process stands behind it.
 	case segment.Err != nil:
 		reading.unreadable++
-		reading.processes = append(reading.processes, export.Process{ID: segment.Name})
+		reading.processes = append(reading.processes, metrics.Process{ID: segment.Name})
 	default:
 		p := processOf(segment)
 		reading.dossier.judge(&p)
 		reading.readable++
-		reading.processes = append(reading.processes, export.Process{ID: p.id, Reading: export.NewReading(p.Snapshot, p.Verdict, v.labeller(p))})
+		reading.processes = append(reading.processes, metrics.Process{ID: p.id, Reading: metrics.NewReading(p.Snapshot, p.Verdict, v.labeller(p))})
 		v.live.add(p)
 		v.lives[p.id], v.pid = true, max(v.pid, p.PID)
 	}
@@ -84,7 +84,7 @@ func (v *visit) labeller(p process) func(stack []uint64) string {
 		if !complete {
 			return ""
 		}
-		label := export.LabelValue(symbolize.Label(frames[0]))
+		label := metrics.LabelValue(symbolize.Label(frames[0]))
 		position := slices.IndexFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, stack) })
 		if _, known := v.leaking[label]; !known && position >= 0 {
 			v.leaking[label] = namedLeak{p.Verdict.Leaks[position], frames[0]}
@@ -96,7 +96,7 @@ func (v *visit) labeller(p process) func(stack []uint64) string {
 // conclude draws the consequences of a finished reading.
 func (v *visit) conclude(ctx context.Context) {
 	reading, dossier := v.reading, v.reading.dossier
-	overview := export.OverviewOf(reading.processes)
+	overview := metrics.OverviewOf(reading.processes)
 	state := reading.state()
 	reading.summary = withFigures(v.identify(v.pod, v.container.Name, v.container.ID), reading.processes, overview)
 	reading.summary.State, reading.summary.Reason = state.name, state.reason

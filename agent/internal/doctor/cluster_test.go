@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"oakum.io/oakum/agent/internal/kube"
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/test/nodetest"
 	"oakum.io/oakum/injector/contract"
 )
 

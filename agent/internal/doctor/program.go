@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/program"
+	"oakum.io/oakum/agent/internal/source/executable"
 )
 
 const (
@@ -42,9 +42,9 @@ func checkExecutable(name string, depth int) verdict {
 		return Unchecked.because("%v", err)
 	}
 	defer file.Close()
-	header, err := program.ReadHeader(file)
+	header, err := executable.ReadHeader(file)
 	switch {
-	case errors.Is(err, program.ErrNotELF):
+	case errors.Is(err, executable.ErrNotELF):
 		return checkScript(file, depth)
 	case err != nil:
 		return Failed.because("%s is damaged: %v", found, err)
@@ -54,7 +54,7 @@ func checkExecutable(name string, depth int) verdict {
 		return Failed.because("%s is for %s, and this machine is %s", found, header.Machine, runtime.GOARCH)
 	case header.Static():
 		return Failed.because("%s is statically linked, so the allocator cannot be preloaded; it will run untouched", found)
-	case program.GainsPrivileges(file):
+	case executable.GainsPrivileges(file):
 		return Failed.because("%s is setuid, setgid or has file capabilities, so LD_PRELOAD is ignored whenever it gains privileges", found)
 	}
 	return checkOwnHeap(file)

@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"oakum.io/oakum/agent/internal/scan"
+	"oakum.io/oakum/agent/internal/source/scan"
 )
 
 // With no memory target, so that only the cgroup can leave a snapshot short of room.

@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"oakum.io/oakum/agent/internal/launch"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/statsdir"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/cli/launch"
+	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
 // oakum itself is static, so awk does the leaking: every Unix has one, and it keeps each line in
@@ -74,7 +74,7 @@ func (m Machine) try(ctx context.Context, cgroup cgroupMemory, what experiment) 
 type trial struct {
 	stats       *statsdir.Dir
 	leakedBytes uint64
-	totals      *shm.Totals // nil until the allocator reports
+	totals      *abi.Totals // nil until the allocator reports
 	segmentName string
 	scanErr     error
 }
@@ -138,7 +138,7 @@ func (t *trial) decided() bool {
 		// The pipe is far smaller than this, so awk has been running for a while.
 		return t.leakedBytes > 1<<20 && !t.stats.Markers().Loaded
 	}
-	return t.totals.SpilledBytes >= enoughSpilled || (t.totals.SpillState != shm.SpillStateReady && t.totals.SpillState != shm.SpillStateDiskSlow)
+	return t.totals.SpilledBytes >= enoughSpilled || (t.totals.SpillState != abi.SpillStateReady && t.totals.SpillState != abi.SpillStateDiskSlow)
 }
 
 func (t *trial) judgeSpilling() verdict {
@@ -147,7 +147,7 @@ func (t *trial) judgeSpilling() verdict {
 		return Failed.because("awk leaked %s and the allocator reported nothing", size(t.leakedBytes))
 	case t.totals.SpilledBytes >= enoughSpilled:
 		return OK.because("awk leaked %s, the kernel confirmed that %s left RAM, and all of it came back intact", size(t.leakedBytes), size(t.totals.SpilledBytes))
-	case t.totals.SpillState == shm.SpillStateReady:
+	case t.totals.SpillState == abi.SpillStateReady:
 		return Failed.because("awk leaked %s, and after %s only %s had left RAM", size(t.leakedBytes), trialPatience, size(t.totals.SpilledBytes))
 	}
 	cause := strings.ReplaceAll(t.totals.SpillState.String(), "_", " ")

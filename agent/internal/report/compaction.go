@@ -5,32 +5,32 @@ import (
 	"strings"
 	"time"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
-var compactionCauses = map[shm.CompactionState]string{
-	shm.CompactionStateOff: "the mode is observe, or OAKUM_COMPACT is false",
-	shm.CompactionStatePauseForbidden: "the threads cannot be paused, because ptrace is not allowed or a debugger is attached; " +
+var compactionCauses = map[abi.CompactionState]string{
+	abi.CompactionStateOff: "the mode is observe, or OAKUM_COMPACT is false",
+	abi.CompactionStatePauseForbidden: "the threads cannot be paused, because ptrace is not allowed or a debugger is attached; " +
 		"detach it, or check the seccomp profile and kernel.yama.ptrace_scope",
-	shm.CompactionStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
+	abi.CompactionStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
 		"it is tried again later, and /proc/PID/task/*/syscall shows the calls",
-	shm.CompactionStatePauseSlow:     "the threads take too long to stop; it is tried again later, and more CPU or fewer busy threads would help",
-	shm.CompactionStateMemoryPinned:  "the program's pages may be locked, protected or pinned for I/O, so they are left where they are",
-	shm.CompactionStateOutOfMappings: "its share of the process's mappings is spent; raise vm.max_map_count on the node, and restart the process",
-	shm.CompactionStateNoBacking:     "no file could be had for the merged pages; check that memfd_create is allowed, and ulimit -f",
+	abi.CompactionStatePauseSlow:     "the threads take too long to stop; it is tried again later, and more CPU or fewer busy threads would help",
+	abi.CompactionStateMemoryPinned:  "the program's pages may be locked, protected or pinned for I/O, so they are left where they are",
+	abi.CompactionStateOutOfMappings: "its share of the process's mappings is spent; raise vm.max_map_count on the node, and restart the process",
+	abi.CompactionStateNoBacking:     "no file could be had for the merged pages; check that memfd_create is allowed, and ulimit -f",
 }
 
 // compactionCause says why pages are not being merged. It returns "" if they can be, or if the
 // allocator is too old to say.
-func compactionCause(state shm.CompactionState) string {
+func compactionCause(state abi.CompactionState) string {
 	cause, known := compactionCauses[state]
-	if !known && state != shm.CompactionStateReady && state != shm.CompactionStateUnknown {
+	if !known && state != abi.CompactionStateReady && state != abi.CompactionStateUnknown {
 		return fmt.Sprintf("the allocator gives cause %d, which this oakum does not know", state)
 	}
 	return cause
 }
 
-func (s *Stats) setCompaction(t *shm.Totals) {
+func (s *Stats) setCompaction(t *abi.Totals) {
 	s.CompactionState, s.CompactionCause = t.CompactionState.String(), compactionCause(t.CompactionState)
 	s.CompactionSavedBytes, s.CompactedBytes, s.CompactionMappings = t.CompactionSavedBytes, t.CompactedBytes, t.CompactionMappings
 	s.MergedPagesTotal, s.SplitPagesTotal = t.MergedPagesTotal, t.SplitPagesTotal
@@ -40,9 +40,9 @@ func (s *Stats) setCompaction(t *shm.Totals) {
 
 func (s *Stats) writeCompaction(text *strings.Builder) {
 	switch {
-	case s.CompactionState == shm.CompactionStateReady.String():
+	case s.CompactionState == abi.CompactionStateReady.String():
 		text.WriteString("Compaction is on.\n")
-	case s.CompactionState == shm.CompactionStateOff.String():
+	case s.CompactionState == abi.CompactionStateOff.String():
 		fmt.Fprintf(text, "Compaction is off: %s.\n", s.CompactionCause)
 	case s.CompactionCause != "":
 		fmt.Fprintf(text, "Compaction is held up: %s.\n", s.CompactionCause)

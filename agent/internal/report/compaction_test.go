@@ -5,28 +5,28 @@ import (
 	"testing"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
 )
 
 func TestEveryCompactionStateHasItsOwnCause(t *testing.T) {
 	seen := map[string]bool{"": true}
-	for state := shm.CompactionStateOff; state.String() != "unknown"; state++ {
-		stats := report.NewStats(1, &shm.Snapshot{Totals: shm.Totals{CompactionState: state}}, time.Now())
+	for state := abi.CompactionStateOff; state.String() != "unknown"; state++ {
+		stats := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{CompactionState: state}}, time.Now())
 		text, _ := render(t, stats)
 		if seen[stats.CompactionCause] || strings.Contains(text, "does not know") || !strings.Contains(text, ": "+stats.CompactionCause+".\n") {
 			t.Errorf("%v:\n%s", state, text)
 		}
 		seen[stats.CompactionCause] = true
 	}
-	newer := report.NewStats(1, &shm.Snapshot{Totals: shm.Totals{CompactionState: 99}}, time.Now())
+	newer := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{CompactionState: 99}}, time.Now())
 	if text, _ := render(t, newer); !strings.Contains(text, "Compaction is held up: the allocator gives cause 99") {
 		t.Errorf("got\n%s", text)
 	}
 }
 
 func TestNothingIsClaimedForAnOlderAllocatorOrAnOlderReport(t *testing.T) {
-	for _, stats := range []*report.Stats{report.NewStats(1, &shm.Snapshot{}, time.Now()), {Active: true}} {
+	for _, stats := range []*report.Stats{report.NewStats(1, &abi.Snapshot{}, time.Now()), {Active: true}} {
 		text, _ := render(t, stats)
 		for _, word := range []string{"compact", "pause", "lifetime", "prediction"} {
 			if strings.Contains(strings.ToLower(text), word) {
@@ -38,16 +38,16 @@ func TestNothingIsClaimedForAnOlderAllocatorOrAnOlderReport(t *testing.T) {
 
 func TestAContainerSumsCompactionAndLifetimesButNotItsLongestPause(t *testing.T) {
 	process := func(liveBytes, longestPauseNs uint64) report.Process {
-		return report.Process{Snapshot: &shm.Snapshot{
-			Totals: shm.Totals{
-				LiveBytes: liveBytes, CompactionState: shm.CompactionStateReady,
+		return report.Process{Snapshot: &abi.Snapshot{
+			Totals: abi.Totals{
+				LiveBytes: liveBytes, CompactionState: abi.CompactionStateReady,
 				CompactionSavedBytes: 8 << 20, CompactedBytes: 1 << 20, CompactionMappings: 3, MergedPagesTotal: 4, SplitPagesTotal: 5,
 				PausesTotal: 6, PausesAbandonedTotal: 7, PausedNsTotal: 8e6, LongestPauseNs: longestPauseNs,
 				PlacedSiteCount: 9, HugePagesPromotedTotal: 10, HugePagesDemotedTotal: 11, HugePagesReleasedTotal: 12,
 				PredictionsExactTotal: 16, PredictionsOneOffTotal: 3, PredictionsWrongTotal: 1,
 			},
-			LifetimeClasses: []shm.LifetimeClass{
-				shm.LifetimeUnknown: {PredictedBytes: 9}, shm.LifetimeTenSeconds: {LiveBytes: 1, PredictedBytes: 2, HugePageBytes: 2 << 20},
+			LifetimeClasses: []abi.LifetimeClass{
+				abi.LifetimeUnknown: {PredictedBytes: 9}, abi.LifetimeTenSeconds: {LiveBytes: 1, PredictedBytes: 2, HugePageBytes: 2 << 20},
 			},
 		}}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // ContainerStats sums one or more processes. Settings, states, pid and command are those of the largest,
@@ -15,7 +15,7 @@ func ContainerStats(processes []Process, now time.Time) *Stats {
 	largest := slices.MaxFunc(processes, func(a, b Process) int {
 		return cmp.Compare(a.Snapshot.Totals.LiveBytes, b.Snapshot.Totals.LiveBytes)
 	})
-	whole := shm.Snapshot{Totals: largest.Snapshot.Totals, Command: largest.Snapshot.Command, SpillDirectory: largest.Snapshot.SpillDirectory}
+	whole := abi.Snapshot{Totals: largest.Snapshot.Totals, Command: largest.Snapshot.Command, SpillDirectory: largest.Snapshot.SpillDirectory}
 	sums := summedFigures(&whole.Totals)
 	for _, sum := range sums {
 		*sum = 0
@@ -37,7 +37,7 @@ func ContainerStats(processes []Process, now time.Time) *Stats {
 	return stats
 }
 
-func summedFigures(t *shm.Totals) []*uint64 {
+func summedFigures(t *abi.Totals) []*uint64 {
 	return []*uint64{
 		&t.LiveBytes, &t.WatchedBytes, &t.ResidentBytes, &t.FragmentationBytes, &t.CachedBytes, &t.StaleBytes, &t.SpilledBytes,
 		&t.SpillFileBytes, &t.MetadataBytes, &t.FootprintBytes, &t.EvictedBytesTotal, &t.ReturnedBytesTotal, &t.RewarmedBytesTotal,
@@ -52,8 +52,8 @@ func summedFigures(t *shm.Totals) []*uint64 {
 	}
 }
 
-func sumLifetimeClasses(processes []Process) []shm.LifetimeClass {
-	sums := make([]shm.LifetimeClass, shm.LifetimeCount)
+func sumLifetimeClasses(processes []Process) []abi.LifetimeClass {
+	sums := make([]abi.LifetimeClass, abi.LifetimeCount)
 	for _, process := range processes {
 		for lifetime, class := range process.Snapshot.LifetimeClasses {
 			sums[lifetime].LiveBytes += class.LiveBytes
@@ -64,8 +64,8 @@ func sumLifetimeClasses(processes []Process) []shm.LifetimeClass {
 	return sums
 }
 
-func sumSizeClasses(processes []Process) []shm.SizeClass {
-	bySlot := map[uint64]shm.SizeClass{}
+func sumSizeClasses(processes []Process) []abi.SizeClass {
+	bySlot := map[uint64]abi.SizeClass{}
 	for _, process := range processes {
 		for _, class := range process.Snapshot.SizeClasses {
 			class.LiveBytes += bySlot[class.SlotBytes].LiveBytes
@@ -74,5 +74,5 @@ func sumSizeClasses(processes []Process) []shm.SizeClass {
 		}
 	}
 	// Large objects have slots of 0 bytes, which this wraps round to the end.
-	return slices.SortedFunc(maps.Values(bySlot), func(a, b shm.SizeClass) int { return cmp.Compare(a.SlotBytes-1, b.SlotBytes-1) })
+	return slices.SortedFunc(maps.Values(bySlot), func(a, b abi.SizeClass) int { return cmp.Compare(a.SlotBytes-1, b.SlotBytes-1) })
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -64,18 +64,18 @@ type Frame struct {
 
 // Names gives the frames of a snapshot's stacks, and says which modules let it down.
 type Names interface {
-	Stacks(mappings []shm.Mapping, stacks [][]uint64) [][]symbolize.Frame
+	Stacks(mappings []abi.Mapping, stacks [][]uint64) [][]symbolize.Frame
 	Problems() map[string]error
 }
 
 // NewLeaks finds a snapshot's leaks and names their frames.
-func NewLeaks(snapshot *shm.Snapshot, names Names, now time.Time) *Leaks {
+func NewLeaks(snapshot *abi.Snapshot, names Names, now time.Time) *Leaks {
 	process := judgedAlone(0, snapshot)[0]
 	return namedLeaks(process, process.Verdict.Leaks, names, now)
 }
 
 // ProvenLeaks is NewLeaks with every site that has unreachable bytes, whether or not it grows.
-func ProvenLeaks(snapshot *shm.Snapshot, names Names, now time.Time) *Leaks {
+func ProvenLeaks(snapshot *abi.Snapshot, names Names, now time.Time) *Leaks {
 	process := judgedAlone(0, snapshot)[0]
 	return namedLeaks(process, analyze.Proven(snapshot, process.Verdict.Leaks), names, now)
 }

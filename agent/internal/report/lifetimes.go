@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // LifetimeClass is the sites whose objects die within one bound.
@@ -17,15 +17,15 @@ type LifetimeClass struct {
 }
 
 var lifetimeBounds = map[string]string{
-	shm.LifetimeTenMilliseconds.String():     "10 ms",
-	shm.LifetimeHundredMilliseconds.String(): "100 ms",
-	shm.LifetimeOneSecond.String():           "1 s",
-	shm.LifetimeTenSeconds.String():          "10 s",
-	shm.LifetimeHundredSeconds.String():      "100 s",
-	shm.LifetimeThousandSeconds.String():     "1000 s",
+	abi.LifetimeTenMilliseconds.String():     "10 ms",
+	abi.LifetimeHundredMilliseconds.String(): "100 ms",
+	abi.LifetimeOneSecond.String():           "1 s",
+	abi.LifetimeTenSeconds.String():          "10 s",
+	abi.LifetimeHundredSeconds.String():      "100 s",
+	abi.LifetimeThousandSeconds.String():     "1000 s",
 }
 
-func (s *Stats) setLifetimes(snapshot *shm.Snapshot) {
+func (s *Stats) setLifetimes(snapshot *abi.Snapshot) {
 	t := &snapshot.Totals
 	s.PlacedSites = uint64(t.PlacedSiteCount)
 	s.HugePagesPromotedTotal, s.HugePagesDemotedTotal = t.HugePagesPromotedTotal, t.HugePagesDemotedTotal
@@ -34,12 +34,12 @@ func (s *Stats) setLifetimes(snapshot *shm.Snapshot) {
 	s.PredictionsWrongTotal = t.PredictionsWrongTotal
 	s.LifetimeClasses = []LifetimeClass{}
 	for lifetime, class := range snapshot.LifetimeClasses {
-		if !shm.Lifetime(lifetime).Known() {
+		if !abi.Lifetime(lifetime).Known() {
 			class.PredictedBytes = 0 // the sites with no prediction
 		}
-		if class != (shm.LifetimeClass{}) {
+		if class != (abi.LifetimeClass{}) {
 			s.LifetimeClasses = append(s.LifetimeClasses,
-				LifetimeClass{shm.Lifetime(lifetime).String(), class.LiveBytes, class.PredictedBytes, class.HugePageBytes})
+				LifetimeClass{abi.Lifetime(lifetime).String(), class.LiveBytes, class.PredictedBytes, class.HugePageBytes})
 		}
 	}
 }

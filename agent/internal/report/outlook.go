@@ -4,24 +4,24 @@ import (
 	"fmt"
 	"strings"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
 )
 
 // Process is a snapshot, and what was found in it.
 type Process struct {
 	PID      int
-	Snapshot *shm.Snapshot
+	Snapshot *abi.Snapshot
 	Verdict  analyze.Verdict
 }
 
-func judgedAlone(pid int, snapshot *shm.Snapshot) []Process {
+func judgedAlone(pid int, snapshot *abi.Snapshot) []Process {
 	return []Process{{pid, snapshot, analyze.Verdict{Leaks: analyze.Leaks(snapshot)}}}
 }
 
 // outlook is nil where the allocator could not measure the footprint, as without /proc.
 func outlook(processes []Process) (*analyze.Split, *analyze.Forecast) {
-	totals, trends := make([]*shm.Totals, len(processes)), make([]analyze.Process, len(processes))
+	totals, trends := make([]*abi.Totals, len(processes)), make([]analyze.Process, len(processes))
 	for i, process := range processes {
 		totals[i] = &process.Snapshot.Totals
 		trends[i] = analyze.Process{Totals: totals[i], Trend: analyze.TrendOf(process.Snapshot, process.Verdict)}

@@ -6,33 +6,33 @@ import (
 	"strings"
 	"time"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
-var scanCauses = map[shm.ScanState]string{
-	shm.ScanStateOff: "scans are off: the mode is observe, the kill switch is on, OAKUM_SCAN is off, or it is unset and OAKUM_COMPACT is false; " +
+var scanCauses = map[abi.ScanState]string{
+	abi.ScanStateOff: "scans are off: the mode is observe, the kill switch is on, OAKUM_SCAN is off, or it is unset and OAKUM_COMPACT is false; " +
 		"lift the switch, or restart with OAKUM_MODE=tolerate and OAKUM_SCAN=request (the annotations oakum.io/mode and oakum.io/scan)",
-	shm.ScanStatePauseForbidden: "the threads cannot be paused, because ptrace is not allowed, a debugger is attached or the machine is not x86-64; " +
+	abi.ScanStatePauseForbidden: "the threads cannot be paused, because ptrace is not allowed, a debugger is attached or the machine is not x86-64; " +
 		"detach it, or check the seccomp profile and kernel.yama.ptrace_scope",
-	shm.ScanStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
+	abi.ScanStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
 		"try again, and see /proc/PID/task/*/syscall for the calls",
-	shm.ScanStatePauseSlow:   "the threads take too long to stop; try again, with more CPU or fewer busy threads",
-	shm.ScanStateNoHeadroom:  "a snapshot might take the process past its memory limit or target; raise that, or try again when it uses less",
-	shm.ScanStateNoSnapshot:  "no process, memory or mapping could be had for the snapshot; check the limit on processes (pids.max, ulimit -u) and ulimit -v",
-	shm.ScanStateRootsHidden: "some of the program's memory could not be put in the snapshot or read, so nothing can be proven; the sites' growth and staleness still hold",
-	shm.ScanStateMarkerFailed: "the marker was killed, stalled or returned nonsense, and its result was thrown away; " +
+	abi.ScanStatePauseSlow:   "the threads take too long to stop; try again, with more CPU or fewer busy threads",
+	abi.ScanStateNoHeadroom:  "a snapshot might take the process past its memory limit or target; raise that, or try again when it uses less",
+	abi.ScanStateNoSnapshot:  "no process, memory or mapping could be had for the snapshot; check the limit on processes (pids.max, ulimit -u) and ulimit -v",
+	abi.ScanStateRootsHidden: "some of the program's memory could not be put in the snapshot or read, so nothing can be proven; the sites' growth and staleness still hold",
+	abi.ScanStateMarkerFailed: "the marker was killed, stalled or returned nonsense, and its result was thrown away; " +
 		"try again, and look for an OOM kill or a low CPU limit",
-	shm.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), hugetlb pages or locked memory, " +
+	abi.ScanStateMemoryPinned: "the program uses direct or asynchronous I/O (O_DIRECT, io_uring or aio), hugetlb pages or locked memory, " +
 		"which a snapshot could upset; " +
 		"to prove its leaks, run it once with that turned off",
-	shm.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room, and note that it may take only 1/16 of OAKUM_SPILL_LIMIT",
+	abi.ScanStateCannotSave: "the snapshot could not be written; check that the spill directory is writable and has room, and note that it may take only 1/16 of OAKUM_SPILL_LIMIT",
 }
 
 // ScanCause says why a scan did not end well, and what to do. It returns "" if it did, if there has been
 // none, or if the allocator is too old to say.
-func ScanCause(state shm.ScanState) string {
+func ScanCause(state abi.ScanState) string {
 	cause, known := scanCauses[state]
-	if !known && state > shm.ScanStateDone {
+	if !known && state > abi.ScanStateDone {
 		return fmt.Sprintf("the allocator gives cause %d, which this oakum does not know", state)
 	}
 	return cause
@@ -103,7 +103,7 @@ func (l *Leaks) writeUnlisted(text *strings.Builder) {
 	}
 }
 
-func (s *Stats) setScans(t *shm.Totals) {
+func (s *Stats) setScans(t *abi.Totals) {
 	s.ScanState, s.ScanCause = t.ScanState.String(), ScanCause(t.ScanState)
 	s.ScansTotal, s.ScansSkippedTotal, s.ScanCPUSecondsTotal = t.ScansTotal, t.ScansSkippedTotal, float64(t.ScanCPUNsTotal)/1e9
 	s.ReclaimedBytes, s.ReclaimedObjects = t.ReclaimedBytesTotal, t.ReclaimedObjectsTotal
@@ -112,9 +112,9 @@ func (s *Stats) setScans(t *shm.Totals) {
 func (s *Stats) writeScans(text *strings.Builder) {
 	writeProof(text, s.Proof)
 	switch {
-	case s.ScanState == shm.ScanStateNotYet.String():
+	case s.ScanState == abi.ScanStateNotYet.String():
 		text.WriteString("There has been no scan for unreachable memory; 'leaks --prove' asks for one.\n")
-	case s.ScanState == shm.ScanStateOff.String():
+	case s.ScanState == abi.ScanStateOff.String():
 		text.WriteString("Scans for unreachable memory are off; 'leaks --prove' says how to turn them on.\n")
 	case s.ScanCause != "":
 		fmt.Fprintf(text, "The last scan fell short: %s.\n", Printable(s.ScanCause))

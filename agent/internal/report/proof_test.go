@@ -6,20 +6,20 @@ import (
 	"testing"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
-func growing() *shm.Snapshot {
-	snapshot := shmtest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
-	snapshot.Totals.ScanState = shm.ScanStateNotYet
+func growing() *abi.Snapshot {
+	snapshot := abitest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
+	snapshot.Totals.ScanState = abi.ScanStateNotYet
 	return snapshot
 }
 
 // allForms returns stats and leaks, as tables and as JSON.
-func allForms(t *testing.T, snapshot *shm.Snapshot) string {
+func allForms(t *testing.T, snapshot *abi.Snapshot) string {
 	now := time.UnixMilli(0)
 	statsTable, statsJSON := render(t, report.NewStats(1, snapshot, now))
 	leaksTable, leaksJSON := render(t, report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), now))
@@ -41,7 +41,7 @@ func TestWhatIsNotKnownIsLeftOutAndAProvenZeroIsShown(t *testing.T) {
 	if got := allForms(t, snapshot); claims.MatchString(got) || !strings.Contains(got, "no scan") {
 		t.Errorf("before any scan, got %q in\n%s", claims.FindString(got), got)
 	}
-	snapshot.Totals.ProvedUptimeMs, snapshot.Totals.QuarantineState = 20000, shm.QuarantineStateProtecting
+	snapshot.Totals.ProvedUptimeMs, snapshot.Totals.QuarantineState = 20000, abi.QuarantineStateProtecting
 	wantParts(t, allForms(t, snapshot), `"unreachable_bytes":0,"reachable_stale_bytes":0`, `"double_frees_total":0`,
 		"A scan 10s earlier found 0 B unreachable", "at the scan: 0 B unreachable, 0 B reachable but stale", "Double frees: 0.")
 }
@@ -49,9 +49,9 @@ func TestWhatIsNotKnownIsLeftOutAndAProvenZeroIsShown(t *testing.T) {
 func TestReclaimAndQuarantineAreShownWithTheDanglingSites(t *testing.T) {
 	snapshot := growing()
 	totals := &snapshot.Totals
-	totals.Mode, totals.ReclaimedBytesTotal, totals.ReclaimedObjectsTotal = shm.ModeReclaim, 5<<20, 80
-	totals.QuarantineState, totals.QuarantinedBytes, totals.DanglingBytes, totals.DoubleFreesTotal = shm.QuarantineStateOverflowing, 3<<20, 2<<10, 7
-	snapshot.Sites = append(snapshot.Sites, shm.Site{FrameCount: 1, Frames: [shm.MaxFrames]uint64{0xbeef + 1}, DanglingBytes: 2 << 10})
+	totals.Mode, totals.ReclaimedBytesTotal, totals.ReclaimedObjectsTotal = abi.ModeReclaim, 5<<20, 80
+	totals.QuarantineState, totals.QuarantinedBytes, totals.DanglingBytes, totals.DoubleFreesTotal = abi.QuarantineStateOverflowing, 3<<20, 2<<10, 7
+	snapshot.Sites = append(snapshot.Sites, abi.Site{FrameCount: 1, Frames: [abi.MaxFrames]uint64{0xbeef + 1}, DanglingBytes: 2 << 10})
 	wantParts(t, allForms(t, snapshot), "Reclaimed           5.0 MiB  80 leaked objects", `"reclaimed_bytes":5242880`,
 		"Quarantined         3.0 MiB", `"quarantined_bytes":3145728`, "Quarantine is not protecting", "Double frees: 7.",
 		"2.0 KiB dangling\n    0xbeef\n", `"offset":"0xbeef"}],"dangling_bytes":2048}]`)
@@ -78,7 +78,7 @@ func TestAContainersProofSaysHowManyProcessesItLeavesOut(t *testing.T) {
 
 func TestEveryWayForAScanToFailHasItsOwnWords(t *testing.T) {
 	seen := map[string]bool{"": true}
-	for state := shm.ScanStateDone + 1; state.String() != "unknown"; state++ {
+	for state := abi.ScanStateDone + 1; state.String() != "unknown"; state++ {
 		cause := report.ScanCause(state)
 		if seen[cause] || strings.Contains(cause, "does not know") {
 			t.Errorf("%s has the cause %q", state, cause)

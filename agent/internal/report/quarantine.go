@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 // DanglingSite is a call stack whose objects were freed while pointers to them remain.
@@ -13,19 +13,19 @@ type DanglingSite struct {
 	DanglingBytes uint64  `json:"dangling_bytes"`
 }
 
-func (s *Stats) setQuarantine(t *shm.Totals) {
+func (s *Stats) setQuarantine(t *abi.Totals) {
 	s.QuarantineState, s.QuarantinedBytes = t.QuarantineState.String(), t.QuarantinedBytes
 	s.ReleasedUncheckedBytesTotal = t.ReleasedUncheckedBytesTotal
-	if t.QuarantineState != shm.QuarantineStateOff {
+	if t.QuarantineState != abi.QuarantineStateOff {
 		s.DanglingBytes, s.DoubleFreesTotal = new(t.DanglingBytes), new(t.DoubleFreesTotal)
 	}
 }
 
 func (s *Stats) writeQuarantine(text *strings.Builder) {
 	switch s.QuarantineState {
-	case shm.QuarantineStateProtecting.String():
+	case abi.QuarantineStateProtecting.String():
 		text.WriteString("Quarantine is on.\n")
-	case shm.QuarantineStateOverflowing.String():
+	case abi.QuarantineStateOverflowing.String():
 		text.WriteString("Quarantine is not protecting: marks cannot keep it within its bound, so freed memory is reused unchecked.\n")
 	}
 	if s.DoubleFreesTotal != nil {

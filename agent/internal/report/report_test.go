@@ -8,9 +8,9 @@ import (
 	"time"
 	"unicode"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -28,7 +28,7 @@ func render(t *testing.T, r table) (asTable, asJSON string) {
 }
 
 func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
-	none := report.NewLeaks(shmtest.History(9), symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
+	none := report.NewLeaks(abitest.History(9), symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
 	if _, got := render(t, none); got != `{"sites":[]}`+"\n" {
 		t.Errorf("got %s", got)
 	}
@@ -43,9 +43,9 @@ func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
 
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	const hostile = "é\x1b[2J\r\nforged\u009b\u202e\x7f\U000e0001"
-	snapshot := shmtest.History(9, func(seconds float64) float64 { return seconds * 1e6 })
+	snapshot := abitest.History(9, func(seconds float64) float64 { return seconds * 1e6 })
 	snapshot.Command, snapshot.SpillDirectory = hostile, hostile+"\x9b"
-	snapshot.Mappings = []shm.Mapping{{End: 9, Path: hostile}}
+	snapshot.Mappings = []abi.Mapping{{End: 9, Path: hostile}}
 	leaks := report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
 	leaks.Sites[0].Stack = append(leaks.Sites[0].Stack, report.Frame{Function: hostile, File: hostile})
 	leaksTable, leaksJSON := render(t, leaks)
@@ -64,8 +64,8 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 
 func TestEverySpillStateHasItsOwnCause(t *testing.T) {
 	seen := map[string]bool{}
-	for state := shm.SpillStateObserving; state.String() != "unknown"; state++ {
-		stats := report.NewStats(1, &shm.Snapshot{Totals: shm.Totals{SpillState: state}}, time.Now())
+	for state := abi.SpillStateObserving; state.String() != "unknown"; state++ {
+		stats := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{SpillState: state}}, time.Now())
 		text, _ := render(t, stats)
 		if seen[stats.SpillCause] || strings.Contains(text, "does not know") || !strings.Contains(text, "Spilling is off: "+stats.SpillCause) {
 			t.Errorf("%v:\n%s", state, text)
@@ -75,7 +75,7 @@ func TestEverySpillStateHasItsOwnCause(t *testing.T) {
 }
 
 func TestAReportSaysWhatItCannotSee(t *testing.T) {
-	snapshot := &shm.Snapshot{Totals: shm.Totals{TakenUnixMs: 1000, FootprintBytes: 1000, ResidentBytes: 90, MetadataBytes: 10}}
+	snapshot := &abi.Snapshot{Totals: abi.Totals{TakenUnixMs: 1000, FootprintBytes: 1000, ResidentBytes: 90, MetadataBytes: 10}}
 	now := time.UnixMilli(61000)
 	text, _ := render(t, report.NewStats(1, snapshot, now))
 	notes := strings.Join(report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), now).Notes, " ")
@@ -87,8 +87,8 @@ func TestAReportSaysWhatItCannotSee(t *testing.T) {
 }
 
 func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
-	snapshot := shmtest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
-	snapshot.Sites[0].Flags = shm.SiteRouted
+	snapshot := abitest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
+	snapshot.Sites[0].Flags = abi.SiteRouted
 	totals := &snapshot.Totals
 	totals.LiveBytes, totals.SpilledBytes, totals.ResidentBytes, totals.FootprintBytes = 100<<20, 70<<20, 30<<20, 32<<20
 	totals.WatchedBytes = totals.SpilledBytes

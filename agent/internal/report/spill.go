@@ -4,28 +4,28 @@ import (
 	"fmt"
 	"syscall"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
-var spillCauses = map[shm.SpillState]string{
-	shm.SpillStateObserving:             "the mode is observe",
-	shm.SpillStateDirectoryMissing:      "the spill directory is missing; create it, or set OAKUM_SPILL_DIR",
-	shm.SpillStateDirectoryReadOnly:     "the spill directory is read-only, or the process has no permission to write there",
-	shm.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
-	shm.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS or overlayfs",
-	shm.SpillStateDiskFull:              "the spill directory's disk is full",
-	shm.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
-	shm.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
-	shm.SpillStateIOError:               "the spill file had an I/O error",
-	shm.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",
-	shm.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
-	shm.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
-	shm.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
+var spillCauses = map[abi.SpillState]string{
+	abi.SpillStateObserving:             "the mode is observe",
+	abi.SpillStateDirectoryMissing:      "the spill directory is missing; create it, or set OAKUM_SPILL_DIR",
+	abi.SpillStateDirectoryReadOnly:     "the spill directory is read-only, or the process has no permission to write there",
+	abi.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
+	abi.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS or overlayfs",
+	abi.SpillStateDiskFull:              "the spill directory's disk is full",
+	abi.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
+	abi.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
+	abi.SpillStateIOError:               "the spill file had an I/O error",
+	abi.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",
+	abi.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
+	abi.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
+	abi.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
 }
 
 // spillCause says why spilling is off, or returns "" if it is on.
-func spillCause(totals *shm.Totals) string {
-	if totals.SpillState == shm.SpillStateReady {
+func spillCause(totals *abi.Totals) string {
+	if totals.SpillState == abi.SpillStateReady {
 		return ""
 	}
 	cause, known := spillCauses[totals.SpillState]

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/shm"
 )
 
 const (
@@ -125,11 +125,11 @@ func InactiveStats(pid int, command string, footprintBytes uint64, note string) 
 }
 
 // NewStats reports on a snapshot as of now.
-func NewStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
+func NewStats(pid int, snapshot *abi.Snapshot, now time.Time) *Stats {
 	return ContainerStats(judgedAlone(pid, snapshot), now)
 }
 
-func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
+func plainStats(pid int, snapshot *abi.Snapshot, now time.Time) *Stats {
 	t := &snapshot.Totals
 	visible := min(t.ResidentBytes+t.MetadataBytes+t.QuarantinedBytes, t.FootprintBytes)
 	stats := &Stats{
@@ -163,7 +163,7 @@ func plainStats(pid int, snapshot *shm.Snapshot, now time.Time) *Stats {
 	return stats
 }
 
-func ageNote(totals *shm.Totals, now time.Time) string {
+func ageNote(totals *abi.Totals, now time.Time) string {
 	age := now.Sub(time.UnixMilli(int64(totals.TakenUnixMs)))
 	if age < oldSnapshot {
 		return ""
@@ -196,7 +196,7 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	row("  allocator's", s.VisibleBytes, fmt.Sprintf("oakum can see %.0f%% of the footprint", 100*s.VisibleRatio))
 	row("  outside malloc", s.FootprintBytes-s.VisibleBytes, "stacks, page tables, mmap, a runtime's own heap")
 	row("Live", s.LiveBytes, "allocated and not freed")
-	if s.Mode != shm.ModeObserve.String() {
+	if s.Mode != abi.ModeObserve.String() {
 		row("  watched", s.WatchedBytes, "from growing sites")
 		row("  stale", s.StaleBytes, fmt.Sprintf("untouched for %v", duration(s.StaleAfterSeconds)))
 	}
@@ -207,7 +207,7 @@ func (s *Stats) WriteTable(out io.Writer) error {
 	if s.Proof != nil {
 		row("  unreachable", s.Proof.UnreachableBytes, "no pointer led to it at the last scan")
 	}
-	if s.Mode == shm.ModeReclaim.String() || s.ReclaimedBytes > 0 {
+	if s.Mode == abi.ModeReclaim.String() || s.ReclaimedBytes > 0 {
 		row("Reclaimed", s.ReclaimedBytes, fmt.Sprintf("%d leaked objects, freed by oakum so far", s.ReclaimedObjects))
 	}
 	if s.DanglingBytes != nil {
@@ -244,9 +244,9 @@ func duration(seconds float64) time.Duration { return time.Duration(seconds * fl
 
 func (s *Stats) targetRemark() string {
 	switch s.MemoryTargetSource {
-	case shm.TargetSourceSetting.String():
+	case abi.TargetSourceSetting.String():
 		return "target " + Size(s.MemoryTargetBytes)
-	case shm.TargetSourceCgroup.String():
+	case abi.TargetSourceCgroup.String():
 		return fmt.Sprintf("its cgroup uses %s; target %s, limit %s",
 			Size(s.CgroupUsageBytes), Size(s.MemoryTargetBytes), Size(s.CgroupLimitBytes))
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 const (
@@ -54,13 +54,13 @@ func (f Frame) Name() string {
 }
 
 // Locate turns return addresses into calls, and drops the allocator's own.
-func Locate(mappings []shm.Mapping, stacks [][]uint64) [][]Call {
-	byEnd := slices.SortedFunc(slices.Values(mappings), func(a, b shm.Mapping) int { return cmp.Compare(a.End, b.End) })
+func Locate(mappings []abi.Mapping, stacks [][]uint64) [][]Call {
+	byEnd := slices.SortedFunc(slices.Values(mappings), func(a, b abi.Mapping) int { return cmp.Compare(a.End, b.End) })
 	calls := make([][]Call, len(stacks))
 	for i, stack := range stacks {
 		for _, returnAddress := range stack {
 			address := returnAddress - 1
-			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m shm.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
+			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m abi.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
 			if at == len(byEnd) || address < byEnd[at].Start || address >= byEnd[at].End {
 				calls[i] = append(calls[i], Call{Offset: address})
 			} else if m := byEnd[at]; !strings.HasPrefix(path.Base(m.Path), allocatorPrefix) {

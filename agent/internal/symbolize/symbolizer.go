@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 const (
@@ -56,7 +56,7 @@ func New(rootDirectory string, options Options) *Symbolizer {
 
 // Stacks returns the frames of each stack, innermost first, without the allocator's own. It reads each
 // module at most once.
-func (s *Symbolizer) Stacks(mappings []shm.Mapping, stacks [][]uint64) [][]Frame {
+func (s *Symbolizer) Stacks(mappings []abi.Mapping, stacks [][]uint64) [][]Frame {
 	calls := Locate(mappings, stacks)
 	frames := s.Calls(slices.Concat(calls...))
 	named := make([][]Frame, len(stacks))
@@ -83,7 +83,7 @@ func (s *Symbolizer) Calls(calls []Call) [][]Frame {
 func (s *Symbolizer) Problems() map[string]error { return s.problems }
 
 // Label resolves just enough of a stack to return its Label.
-func (s *Symbolizer) Label(mappings []shm.Mapping, stack []uint64) string {
+func (s *Symbolizer) Label(mappings []abi.Mapping, stack []uint64) string {
 	var key [labelAddresses]Call
 	calls := key[:copy(key[:], Locate(mappings, [][]uint64{stack})[0])]
 	if label, known := s.labels[key]; known {

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -25,7 +25,7 @@ const (
 type fixture struct {
 	*testing.T
 	root                 string
-	mapping              shm.Mapping
+	mapping              abi.Mapping
 	returnAddress        uint64
 	innerLine, outerLine int
 }
@@ -34,7 +34,7 @@ var compiled sync.Map // from flags to a program's bytes
 
 func newFixture(t *testing.T, flags string) *fixture {
 	f := &fixture{T: t, root: t.TempDir()}
-	f.mapping = shm.Mapping{Start: loadBias, End: 2 * loadBias, LoadBias: loadBias, Path: "/app/shop", BuildID: buildID}
+	f.mapping = abi.Mapping{Start: loadBias, End: 2 * loadBias, LoadBias: loadBias, Path: "/app/shop", BuildID: buildID}
 	f.shell("mkdir app")
 	if program, found := compiled.Load(flags); found {
 		f.write(program.([]byte))
@@ -75,7 +75,7 @@ func (f *fixture) write(program []byte) {
 
 func (f *fixture) resolve(options symbolize.Options) (frames []symbolize.Frame, problem error) {
 	names := symbolize.New(f.root, options)
-	frames = names.Stacks([]shm.Mapping{f.mapping}, [][]uint64{{loadBias + f.returnAddress}})[0]
+	frames = names.Stacks([]abi.Mapping{f.mapping}, [][]uint64{{loadBias + f.returnAddress}})[0]
 	return frames, names.Problems()[f.mapping.Path]
 }
 
@@ -196,7 +196,7 @@ func TestADeletedProgramIsReadThroughItsExecutableLink(t *testing.T) {
 
 func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 	f := newFixture(t, "")
-	mappings := []shm.Mapping{{Start: 0x100, End: 0x200, Path: "/lib/liboakum.so"}, f.mapping}
+	mappings := []abi.Mapping{{Start: 0x100, End: 0x200, Path: "/lib/liboakum.so"}, f.mapping}
 	got := symbolize.New(f.root, symbolize.Options{}).Label(mappings, []uint64{0x150, loadBias + f.returnAddress, loadBias + 0x11, 0x21})
 	if want := "shop::Checkout < shop+0x10 < 0x20"; got != want {
 		t.Errorf("got %q, want %q", got, want)

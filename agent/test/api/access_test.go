@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/server"
+	"oakum.io/oakum/agent/internal/export/server"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func wantCode(t *testing.T, what string, err error, want codes.Code) {

@@ -18,10 +18,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/access"
+	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/internal/export/server"
+	"oakum.io/oakum/agent/internal/export/server/access"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/kube"
-	"oakum.io/oakum/agent/internal/server"
 )
 
 // An agent is the server, with the rights of the chart's service account, before a made-up source.

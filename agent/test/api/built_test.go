@@ -13,8 +13,8 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // runBuiltAgent adds a node, and runs bin/oakum for it with the DaemonSet's arguments and rights.

@@ -13,7 +13,7 @@ import (
 	"github.com/google/pprof/profile"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // kubectl runs the real one, with the plugin on its PATH.

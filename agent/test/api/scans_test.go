@@ -15,10 +15,10 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/nodetest"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func (s source) Prove(ctx context.Context, key insight.Key, _ time.Duration) (*insight.Report, error) {

@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/profile"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
 	"oakum.io/oakum/agent/internal/symbolize"
 	"oakum.io/oakum/agent/internal/wire"
 )
@@ -83,17 +83,17 @@ func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]
 	if _, err := s.Report(ctx, key, previous); err != nil {
 		return nil, err
 	}
-	return heapOf(key, shm.SiteLifetime{Measured: shm.LifetimeImmortal})
+	return heapOf(key, abi.SiteLifetime{Measured: abi.LifetimeImmortal})
 }
 
 func (s source) ProfileWithoutLifetimes(_ context.Context, key insight.Key) ([]byte, error) {
 	return heapOf(key)
 }
 
-func heapOf(key insight.Key, survey ...shm.SiteLifetime) ([]byte, error) {
+func heapOf(key insight.Key, survey ...abi.SiteLifetime) ([]byte, error) {
 	var file bytes.Buffer
-	err := profile.Write(&file, profile.Process{
-		Snapshot: &shm.Snapshot{Sites: []shm.Site{{LiveBytes: liveBytes}}, Survey: survey},
+	err := pprof.Write(&file, pprof.Process{
+		Snapshot: &abi.Snapshot{Sites: []abi.Site{{LiveBytes: liveBytes}}, Survey: survey},
 		Frames:   [][]symbolize.Frame{{{Function: "in_" + key.Pod}}, {{Function: "surveyed", Offset: 1}}}[:1+len(survey)],
 	})
 	return file.Bytes(), err

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"oakum.io/oakum/agent/internal/process"
+	"oakum.io/oakum/agent/internal/source/process"
 )
 
 // Forecasts are taken once the normal work has warmed up, and long before any limit is reached.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // A program starts a server, and returns when it takes requests.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/process"
+	"oakum.io/oakum/agent/internal/source/process"
 )
 
 // A site is one entry of "oakum leaks --json".

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/lifetime"
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/profile"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/lifetime"
+	"oakum.io/oakum/agent/internal/export/pprof"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (
@@ -84,10 +84,10 @@ func trainAndTest(b *testing.B, training []run, test run) (model string) {
 	return model
 }
 
-func surveyOf(b *testing.B, r run) []profile.SurveyedSite {
+func surveyOf(b *testing.B, r run) []pprof.SurveyedSite {
 	file, err := os.ReadFile(r.profile)
 	nodetest.Must(b, err)
-	sites, err := profile.ReadSurvey(file)
+	sites, err := pprof.ReadSurvey(file)
 	nodetest.Must(b, err)
 	return sites
 }
@@ -95,7 +95,7 @@ func surveyOf(b *testing.B, r run) []profile.SurveyedSite {
 // An agreement compares two opinions on each of some sites.
 type agreement struct{ sites, exact, withinOne float64 }
 
-func (a *agreement) add(one, other shm.Lifetime) {
+func (a *agreement) add(one, other abi.Lifetime) {
 	if !one.Known() || !other.Known() {
 		return
 	}
@@ -119,10 +119,10 @@ func (a *agreement) print(b *testing.B, title string) {
 func repeatability(b *testing.B, first, second run) *agreement {
 	// Further frames come and go with the samples.
 	const framesOfASite = 12
-	key := func(site profile.SurveyedSite) string {
+	key := func(site pprof.SurveyedSite) string {
 		return fmt.Sprint(site.SlotBytes, site.Frames[:min(len(site.Frames), framesOfASite)])
 	}
-	classes, found := map[string]shm.Lifetime{}, new(agreement)
+	classes, found := map[string]abi.Lifetime{}, new(agreement)
 	for _, site := range surveyOf(b, first) {
 		classes[key(site)] = cmp.Or(classes[key(site)], site.Measured)
 	}

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const tickEvery = 50 * time.Millisecond

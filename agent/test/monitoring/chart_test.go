@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/common/model"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var chosen = map[string]string{"namespace": "default", "workload": "shop", "container": "app", "pod": "leaky"}

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (
@@ -49,26 +49,26 @@ func (n node) reportKilled(t *testing.T, name string) {
 }
 
 // withLimit is as if the cgroup had a limit, since a test must not change the machine's cgroups.
-func withLimit(snapshot *shm.Snapshot) {
+func withLimit(snapshot *abi.Snapshot) {
 	snapshot.Totals.CgroupUsageBytes = snapshot.Totals.FootprintBytes
 	snapshot.Totals.CgroupLimitBytes = snapshot.Totals.FootprintBytes + 16<<20
 }
 
 // withLongLife is as if the process had run for long with a model, and merged until it could no more.
-func withLongLife(snapshot *shm.Snapshot) {
+func withLongLife(snapshot *abi.Snapshot) {
 	t := &snapshot.Totals
-	t.CompactionState, t.MergedPagesTotal, t.PausesTotal, t.PlacedSiteCount = shm.CompactionStateOutOfMappings, 1, 1, 1
+	t.CompactionState, t.MergedPagesTotal, t.PausesTotal, t.PlacedSiteCount = abi.CompactionStateOutOfMappings, 1, 1, 1
 	t.PredictionsExactTotal, t.PredictionsOneOffTotal, t.PredictionsWrongTotal = 5, 2, 1
-	snapshot.LifetimeClasses = []shm.LifetimeClass{shm.LifetimeImmortal: {LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 2 << 20}}
+	snapshot.LifetimeClasses = []abi.LifetimeClass{abi.LifetimeImmortal: {LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 2 << 20}}
 }
 
 // withNoHeadroom is as if scans were being skipped, and a quarantine overflowing for want of them.
-func withNoHeadroom(snapshot *shm.Snapshot) {
-	snapshot.Totals.ScanState, snapshot.Totals.QuarantineState = shm.ScanStateNoHeadroom, shm.QuarantineStateOverflowing
+func withNoHeadroom(snapshot *abi.Snapshot) {
+	snapshot.Totals.ScanState, snapshot.Totals.QuarantineState = abi.ScanStateNoHeadroom, abi.QuarantineStateOverflowing
 }
 
 // addCopy gives a pod the stats of a real process, changed.
-func (n node) addCopy(t *testing.T, name, fromStatsDir string, changes ...func(*shm.Snapshot)) {
+func (n node) addCopy(t *testing.T, name, fromStatsDir string, changes ...func(*abi.Snapshot)) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(fromStatsDir, "*.oakum"))
 	if err != nil || len(paths) != 1 {
@@ -77,10 +77,10 @@ func (n node) addCopy(t *testing.T, name, fromStatsDir string, changes ...func(*
 	segment, err := os.Open(paths[0])
 	must(t, err)
 	defer segment.Close()
-	snapshot, err := shm.Read(segment)
+	snapshot, err := abi.Read(segment)
 	must(t, err)
 	for _, change := range changes {
 		change(snapshot)
 	}
-	nodetest.Hold(t, filepath.Join(n.addPod(t, name), "1-1.oakum"), shmtest.Segment(snapshot))
+	nodetest.Hold(t, filepath.Join(n.addPod(t, name), "1-1.oakum"), abitest.Segment(snapshot))
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // eventually tries again, because a busy machine can make a pause too slow.

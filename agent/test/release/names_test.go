@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	_ "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var must = nodetest.Must

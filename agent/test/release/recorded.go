@@ -18,7 +18,7 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // Recording is set in a release's own tree.

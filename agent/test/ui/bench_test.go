@@ -8,7 +8,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (

@@ -20,9 +20,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/ui"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/export/web"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const patience = 90 * time.Second
@@ -118,14 +118,14 @@ func visit(t testing.TB, url string) *tab {
 	return page
 }
 
-func newPage(t testing.TB) *ui.Page {
+func newPage(t testing.TB) *web.Page {
 	t.Helper()
-	page, err := ui.NewPage()
+	page, err := web.NewPage()
 	nodetest.Must(t, err)
 	return page
 }
 
-func serve(t testing.TB, profile *usage.Profile, reload ui.Reload) string {
+func serve(t testing.TB, profile *usage.Profile, reload web.Reload) string {
 	t.Helper()
 	handler, err := newPage(t).Handler(profile, reload)
 	nodetest.Must(t, err)

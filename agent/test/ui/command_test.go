@@ -15,9 +15,9 @@ import (
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/usage"
-	"oakum.io/oakum/agent/internal/usage/usagetest"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/analyze/usage/usagetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func oakumUI(t testing.TB, arguments ...string) *exec.Cmd {

@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"time"
 
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/usage"
 )
 
 const (
 	mib     = 1 << 20
 	unknown = usage.Unknown
-	watched = shm.ChunkAccessKnown | shm.ChunkReadsKnown | shm.ChunkWritesKnown | shm.ChunkTimesKnown |
-		shm.ChunkRangeKnown | shm.ChunkCountsKnown
-	used = shm.ChunkAccessed | shm.ChunkRead | shm.ChunkWritten
+	watched = abi.ChunkAccessKnown | abi.ChunkReadsKnown | abi.ChunkWritesKnown | abi.ChunkTimesKnown |
+		abi.ChunkRangeKnown | abi.ChunkCountsKnown
+	used = abi.ChunkAccessed | abi.ChunkRead | abi.ChunkWritten
 )
 
 func point(second int, liveMiB, allocatedMiB uint64) usage.Point {
@@ -56,7 +56,7 @@ func shop() *usage.Profile {
 	}
 	p.Frames[6].File = "/usr/include/c++/12/new"
 	p.Sites = []usage.Site{{
-		Stack: []uint32{2, 0}, Type: "Config", Lifetime: shm.LifetimeHundredSeconds,
+		Stack: []uint32{2, 0}, Type: "Config", Lifetime: abi.LifetimeHundredSeconds,
 		Timeline: []usage.Point{point(1, 20, 20), point(20, 0, 0)},
 		Measures: usage.Measures{
 			Samples: 3, Chunks: 3, AllocatedBytes: 20 * mib, PeakBytes: 20 * mib, StaleBytes: unknown, WastedBytes: 6 * mib,
@@ -64,27 +64,27 @@ func shop() *usage.Profile {
 		},
 		Examples: []usage.Chunk{
 			{
-				Bytes: 16 * mib, Weight: 1, Flags: watched | used | shm.ChunkFreed, Ended: 20 * time.Second,
+				Bytes: 16 * mib, Weight: 1, Flags: watched | used | abi.ChunkFreed, Ended: 20 * time.Second,
 				FirstAccess: 5 * time.Second, LastAccess: 10 * time.Second, TouchedBytes: 8 * mib, Reads: 7, Writes: 3,
 			},
-			{Bytes: 3 * mib, Weight: 1, Flags: watched | shm.ChunkFreed, Born: time.Second, Ended: 3 * time.Second},
-			{Bytes: mib, Weight: 1, Flags: shm.ChunkFreed, Born: 16 * time.Second, Ended: 20 * time.Second},
+			{Bytes: 3 * mib, Weight: 1, Flags: watched | abi.ChunkFreed, Born: time.Second, Ended: 3 * time.Second},
+			{Bytes: mib, Weight: 1, Flags: abi.ChunkFreed, Born: 16 * time.Second, Ended: 20 * time.Second},
 		},
 	}, {
-		Stack: []uint32{3, 1, 0}, Type: "Buffer", Lifetime: shm.LifetimeTenSeconds,
+		Stack: []uint32{3, 1, 0}, Type: "Buffer", Lifetime: abi.LifetimeTenSeconds,
 		Timeline: []usage.Point{point(40, 8, 8), point(50, 0, 0)},
 		Measures: usage.Measures{
 			Samples: 1, Chunks: 1, AllocatedBytes: 8 * mib, PeakBytes: 8 * mib, StaleBytes: unknown, WastedBytes: 2 * mib,
 			Scores: scores(1, 0.25, 0.5), Severity: 0.5, Findings: []usage.Finding{{Kind: usage.PartlyUsed, Bytes: 2 * mib, Share: 0.75}},
 		},
 	}, {
-		Stack: []uint32{4, 1, 0}, Type: "Buffer", Lifetime: shm.LifetimeOneSecond, Timeline: []usage.Point{point(1, 4, 4)},
+		Stack: []uint32{4, 1, 0}, Type: "Buffer", Lifetime: abi.LifetimeOneSecond, Timeline: []usage.Point{point(1, 4, 4)},
 		Measures: usage.Measures{
 			Samples: 9, Chunks: 900, AllocatedBytes: 4 * mib, LiveBytes: 4 * mib, PeakBytes: 4 * mib, StaleBytes: unknown,
 			WastedBytes: mib, Scores: scores(1, 0.9, 0.8), Severity: 0.1,
 		},
 	}, {
-		Stack: []uint32{6, 5, 1, 0}, Lifetime: shm.LifetimeImmortal,
+		Stack: []uint32{6, 5, 1, 0}, Lifetime: abi.LifetimeImmortal,
 		Timeline: []usage.Point{point(30, 20, 20), point(40, 40, 20), point(55, 60, 20)},
 		Measures: usage.Measures{
 			Chunks: 5000, AllocatedBytes: 60 * mib, LiveBytes: 60 * mib, PeakBytes: 60 * mib, StaleBytes: 40 * mib,

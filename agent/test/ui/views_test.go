@@ -11,11 +11,11 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/analyze/usage/usagetest"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/usage"
-	"oakum.io/oakum/agent/internal/usage/usagetest"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestTheOverviewNamesTheLeakAndRanksWhatToFix(t *testing.T) {
@@ -243,7 +243,7 @@ func TestSizeClassesWithFewHolesAreSummed(t *testing.T) {
 var brokenFigure = regexp.MustCompile(`NaN|undefined|Infinity|null|\[object`)
 
 func TestEveryViewOfAnEmptyProfileSaysWhatToDo(t *testing.T) {
-	page := show(t, usage.Build(usage.Process{Usage: &shm.Usage{Summary: shm.UsageSummary{Source: shm.UsageSourceExact}}}))
+	page := show(t, usage.Build(usage.Process{Usage: &abi.Usage{Summary: abi.UsageSummary{Source: abi.UsageSourceExact}}}))
 	for _, view := range views {
 		page.open(view)
 		page.expectIn(".empty code", "oakum ")

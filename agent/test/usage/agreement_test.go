@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var (

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestFirstAndLastAccessNeverOverstateWaste(t *testing.T) {
@@ -47,7 +47,7 @@ func TestATestBuild(t *testing.T) {
 			t.Errorf("the peak rose from %d KiB to %d KiB", earlyKiB, lateKiB)
 		}
 		records := readRaw(t, file)
-		if !slices.ContainsFunc(records.Sites, func(s shm.UsageSite) bool { return s.WriteOnly.Chunks == 3e6 && s.Live.Chunks == 0 }) ||
+		if !slices.ContainsFunc(records.Sites, func(s abi.UsageSite) bool { return s.WriteOnly.Chunks == 3e6 && s.Live.Chunks == 0 }) ||
 			len(records.Chunks) > 32*len(records.Sites) || len(records.Intervals) > 2048*len(records.Sites) {
 			t.Errorf("%d chunks and %d intervals are kept for %+v", len(records.Chunks), len(records.Intervals), records.Sites)
 		}
@@ -68,7 +68,7 @@ func TestATestBuild(t *testing.T) {
 	t.Run("leaves its profile when a signal handler exits from inside malloc", func(t *testing.T) {
 		for range 16 {
 			_, file := runExactly(t, exec.Command(program, "exit_in_handler"))
-			if summary := readRaw(t, file).Summary; summary.Flags&shm.UsageAtExit == 0 {
+			if summary := readRaw(t, file).Summary; summary.Flags&abi.UsageAtExit == 0 {
 				t.Errorf("the profile is not the last: %+v", summary)
 			}
 		}
@@ -91,7 +91,7 @@ func TestATestBuild(t *testing.T) {
 			if _, err := os.Stat(file); err != nil {
 				return err
 			}
-			if !slices.ContainsFunc(readRaw(t, file).Chunks, func(c shm.UsageChunk) bool { return c.Writes == 1 && c.TouchedStart == 8 }) {
+			if !slices.ContainsFunc(readRaw(t, file).Chunks, func(c abi.UsageChunk) bool { return c.Writes == 1 && c.TouchedStart == 8 }) {
 				return errors.New("the profile lacks the chunk")
 			}
 			return nil

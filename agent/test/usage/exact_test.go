@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (
@@ -56,18 +56,18 @@ func runExactly(t *testing.T, command *exec.Cmd) (output, file string) {
 	return got.stdout, file
 }
 
-func readRaw(t *testing.T, file string) *shm.Usage {
+func readRaw(t *testing.T, file string) *abi.Usage {
 	t.Helper()
 	data, err := os.ReadFile(file)
 	nodetest.Must(t, err)
-	records, _, err := shm.DecodeUsageFile(data)
+	records, _, err := abi.DecodeUsageFile(data)
 	nodetest.Must(t, err)
 	return records
 }
 
-func chunkOf(t *testing.T, records *shm.Usage, bytes uint64) shm.UsageChunk {
+func chunkOf(t *testing.T, records *abi.Usage, bytes uint64) abi.UsageChunk {
 	t.Helper()
-	found := slices.DeleteFunc(slices.Clone(records.Chunks), func(c shm.UsageChunk) bool { return c.Bytes != bytes })
+	found := slices.DeleteFunc(slices.Clone(records.Chunks), func(c abi.UsageChunk) bool { return c.Bytes != bytes })
 	if len(found) != 1 {
 		t.Fatalf("the chunks of %d bytes are %+v", bytes, found)
 	}
@@ -80,15 +80,15 @@ type chunkFacts struct {
 	start, end    uint64
 }
 
-func factsOf(c shm.UsageChunk) chunkFacts {
+func factsOf(c abi.UsageChunk) chunkFacts {
 	facts := chunkFacts{"private", int64(c.Reads), int64(c.Writes), c.TouchedStart, c.TouchedEnd}
-	switch known := c.Flags & (allKnown | shm.ChunkCountsKnown); {
+	switch known := c.Flags & (allKnown | abi.ChunkCountsKnown); {
 	case known == 0:
 		return chunkFacts{state: "unknown"}
-	case known != allKnown|shm.ChunkCountsKnown,
-		(c.Flags&shm.ChunkRead != 0) != (c.Reads > 0), (c.Flags&shm.ChunkWritten != 0) != (c.Writes > 0):
+	case known != allKnown|abi.ChunkCountsKnown,
+		(c.Flags&abi.ChunkRead != 0) != (c.Reads > 0), (c.Flags&abi.ChunkWritten != 0) != (c.Writes > 0):
 		facts.state = fmt.Sprintf("flagged %#x", c.Flags)
-	case c.Flags&shm.ChunkShared != 0:
+	case c.Flags&abi.ChunkShared != 0:
 		facts.state = "shared"
 	}
 	return facts

@@ -12,27 +12,27 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/shm"
-	"oakum.io/oakum/agent/internal/shm/shmtest"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/symbolize"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const (
 	foldedSites = 8
-	allKnown    = shm.ChunkAccessKnown | shm.ChunkReadsKnown | shm.ChunkWritesKnown | shm.ChunkTimesKnown | shm.ChunkRangeKnown
+	allKnown    = abi.ChunkAccessKnown | abi.ChunkReadsKnown | abi.ChunkWritesKnown | abi.ChunkTimesKnown | abi.ChunkRangeKnown
 )
 
 // fold passes chunks through the writers' own code. A site's line is its number, and the first two share a type.
-func fold(t *testing.T, program string, capacity int, run uint64, chunks []shm.UsageChunk) *usage.Profile {
+func fold(t *testing.T, program string, capacity int, run uint64, chunks []abi.UsageChunk) *usage.Profile {
 	command := exec.Command(program, strconv.Itoa(capacity))
-	command.Stdin = bytes.NewReader(shmtest.Encode(chunks))
+	command.Stdin = bytes.NewReader(abitest.Encode(chunks))
 	output := bytes.NewBufferString(succeed(t, command))
-	records := &shm.Usage{Summary: shm.UsageSummary{Source: shm.UsageSourceExact, DurationNs: run}, Sites: make([]shm.UsageSite, foldedSites)}
+	records := &abi.Usage{Summary: abi.UsageSummary{Source: abi.UsageSourceExact, DurationNs: run}, Sites: make([]abi.UsageSite, foldedSites)}
 	nodetest.Must(t, binary.Read(output, binary.LittleEndian, &records.Summary.IntervalNs))
 	nodetest.Must(t, binary.Read(output, binary.LittleEndian, records.Sites))
-	records.Intervals = make([]shm.UsageInterval, output.Len()/binary.Size(shm.UsageInterval{}))
+	records.Intervals = make([]abi.UsageInterval, output.Len()/binary.Size(abi.UsageInterval{}))
 	nodetest.Must(t, binary.Read(output, binary.LittleEndian, records.Intervals))
 	process := usage.Process{Usage: records}
 	for i := range records.Sites {
@@ -44,9 +44,9 @@ func fold(t *testing.T, program string, capacity int, run uint64, chunks []shm.U
 }
 
 // paperScores follows section 4.1 of Memoro, with every chunk at hand.
-func paperScores(chunks []shm.UsageChunk, gap uint64) (scores [3]float64) {
-	slices.SortFunc(chunks, func(a, b shm.UsageChunk) int { return cmp.Compare(a.BornNs, b.BornNs) })
-	var groups [][]shm.UsageChunk
+func paperScores(chunks []abi.UsageChunk, gap uint64) (scores [3]float64) {
+	slices.SortFunc(chunks, func(a, b abi.UsageChunk) int { return cmp.Compare(a.BornNs, b.BornNs) })
+	var groups [][]abi.UsageChunk
 	var total float64
 	for i, c := range chunks {
 		if i == 0 || c.BornNs-chunks[i-1].BornNs > gap {
@@ -69,15 +69,15 @@ func paperScores(chunks []shm.UsageChunk, gap uint64) (scores [3]float64) {
 	return scores
 }
 
-func randomChunk(random *rand.Rand, run uint64) shm.UsageChunk {
+func randomChunk(random *rand.Rand, run uint64) abi.UsageChunk {
 	between := func(low, high uint64) uint64 { return low + random.Uint64N(high-low+1) }
 	// The first sites get so many chunks that their groups run together.
-	c := shm.UsageChunk{Site: random.Uint32N(1 + random.Uint32N(foldedSites)), Weight: 1, Bytes: between(1, 9999), Flags: allKnown, EndedNs: run}
+	c := abi.UsageChunk{Site: random.Uint32N(1 + random.Uint32N(foldedSites)), Weight: 1, Bytes: between(1, 9999), Flags: allKnown, EndedNs: run}
 	if c.BornNs = between(0, run-1); random.IntN(20) > 0 {
-		c.Flags, c.EndedNs = c.Flags|shm.ChunkFreed, c.BornNs+1+between(0, run-c.BornNs-1)>>random.IntN(16)
+		c.Flags, c.EndedNs = c.Flags|abi.ChunkFreed, c.BornNs+1+between(0, run-c.BornNs-1)>>random.IntN(16)
 	}
 	if c.Reads, c.Writes = random.Uint32N(4), random.Uint32N(4); c.Reads+c.Writes > 0 {
-		c.Flags |= min(c.Reads, 1)*shm.ChunkRead | min(c.Writes, 1)*shm.ChunkWritten
+		c.Flags |= min(c.Reads, 1)*abi.ChunkRead | min(c.Writes, 1)*abi.ChunkWritten
 		c.FirstAccessNs, c.TouchedStart = between(c.BornNs, c.EndedNs), between(0, c.Bytes-1)
 		c.LastAccessNs, c.TouchedEnd = between(c.FirstAccessNs, c.EndedNs), between(c.TouchedStart+1, c.Bytes)
 	}
@@ -91,11 +91,11 @@ func TestFoldedChunks(t *testing.T) {
 	t.Run("score just as if all had been kept", func(t *testing.T) {
 		for seed := range uint64(12) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			run, chunks := 1e6+random.Uint64N(1<<(20+2*seed)), make([]shm.UsageChunk, 5000)
+			run, chunks := 1e6+random.Uint64N(1<<(20+2*seed)), make([]abi.UsageChunk, 5000)
 			for i := range chunks {
 				chunks[i] = randomChunk(random, run)
 			}
-			slices.SortFunc(chunks, func(a, b shm.UsageChunk) int { return cmp.Compare(a.EndedNs, b.EndedNs) })
+			slices.SortFunc(chunks, func(a, b abi.UsageChunk) int { return cmp.Compare(a.EndedNs, b.EndedNs) })
 			capacity := []int{16384, 16384, 1024}[seed%3]
 			profile := fold(t, program, capacity, run, chunks)
 			gap := uint64(profile.Resolution.GroupGap)
@@ -103,7 +103,7 @@ func TestFoldedChunks(t *testing.T) {
 				t.Errorf("seed %d: with room for %d intervals, a run of %d has a gap of %d", seed, capacity, run, gap)
 			}
 			check := func(got usage.Scores, from, to uint32) {
-				want := paperScores(slices.DeleteFunc(slices.Clone(chunks), func(c shm.UsageChunk) bool { return c.Site < from || c.Site > to }), gap)
+				want := paperScores(slices.DeleteFunc(slices.Clone(chunks), func(c abi.UsageChunk) bool { return c.Site < from || c.Site > to }), gap)
 				for i, score := range []usage.Figure{got.Lifetime, got.Usage, got.UsefulLifetime} {
 					if !(math.Abs(float64(score)-want[i]) < 1e-9) {
 						t.Errorf("seed %d: sites %d to %d score %#v, want %v", seed, from, to, got, want)
@@ -132,13 +132,13 @@ func TestFoldedChunks(t *testing.T) {
 
 	t.Run("claim nothing that their source could not tell", func(t *testing.T) {
 		const run = uint64(time.Minute)
-		var chunks []shm.UsageChunk
+		var chunks []abi.UsageChunk
 		for site, flags := range []uint32{
-			0, shm.ChunkWritten | shm.ChunkWritesKnown, shm.ChunkAccessed, shm.ChunkAccessed | shm.ChunkWritesKnown, shm.ChunkAccessKnown,
+			0, abi.ChunkWritten | abi.ChunkWritesKnown, abi.ChunkAccessed, abi.ChunkAccessed | abi.ChunkWritesKnown, abi.ChunkAccessKnown,
 		} {
-			chunks = append(chunks, shm.UsageChunk{Site: uint32(site), Flags: flags, Weight: 1, Bytes: 1 << 20, EndedNs: run})
+			chunks = append(chunks, abi.UsageChunk{Site: uint32(site), Flags: flags, Weight: 1, Bytes: 1 << 20, EndedNs: run})
 		}
-		chunks = append(chunks, shm.UsageChunk{Site: 5, Flags: shm.ChunkAccessKnown, Weight: 1000, Bytes: 64, EndedNs: run})
+		chunks = append(chunks, abi.UsageChunk{Site: 5, Flags: abi.ChunkAccessKnown, Weight: 1000, Bytes: 64, EndedNs: run})
 		profile := fold(t, program, 16, run, chunks)
 		for _, site := range profile.Sites {
 			var kinds []usage.Kind
@@ -158,13 +158,13 @@ func TestFoldedChunks(t *testing.T) {
 
 	t.Run("show churn even if only one in a thousand was sampled", func(t *testing.T) {
 		const run = uint64(time.Second)
-		var chunks []shm.UsageChunk
+		var chunks []abi.UsageChunk
 		for born := uint64(0); born < run; born += run / 100 {
-			chunks = append(chunks, shm.UsageChunk{Flags: shm.ChunkFreed, Weight: 1000, Bytes: 64, BornNs: born, EndedNs: born + 5000})
+			chunks = append(chunks, abi.UsageChunk{Flags: abi.ChunkFreed, Weight: 1000, Bytes: 64, BornNs: born, EndedNs: born + 5000})
 		}
 		site := fold(t, program, 1024, run, chunks).Sites[0]
 		if len(site.Findings) != 1 || site.Findings[0] != (usage.Finding{Kind: usage.ShortLived, Bytes: 6_400_000, Chunks: 100_000, Share: 1}) ||
-			site.Lifetime != shm.LifetimeTenMilliseconds {
+			site.Lifetime != abi.LifetimeTenMilliseconds {
 			t.Errorf("the site has %+v and class %v", site.Findings, site.Lifetime)
 		}
 	})

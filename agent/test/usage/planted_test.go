@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestThePlantedProgram(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/nodetest"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestARunningProcessShowsWhatItHasStoppedUsing(t *testing.T) {

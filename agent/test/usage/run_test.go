@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/nodetest"
+	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/usage"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 type outcome struct {

@@ -1,0 +1,188 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/internal/daemon"
+	"oakum.io/oakum/agent/internal/source/discover"
+)
+
+const (
+	shortestAgentInterval = 100 * time.Millisecond
+	// The agent's work is sequential, and every further processor costs the Go runtime memory.
+	agentProcessors = 2
+)
+
+type agentFlags struct {
+	version string
+
+	metricsAddr, killSwitchConfigMap, kubeconfig, logLevel string
+	interval                                               time.Duration
+
+	nodeName, kubeletPodsDir string
+
+	sidecar                     bool
+	statsDir, podInfoDir, owner string
+
+	state     stateFlags
+	telemetry telemetryFlags
+	trace     traceFlags
+	api       apiFlags
+	model     modelFlags
+}
+
+func newAgentCommand(version string) *cobra.Command {
+	f := agentFlags{version: version}
+	command := &cobra.Command{
+		Use:   "agent",
+		Short: "Serve the metrics of a node's pods, or of one pod, and deliver the kill switch",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return f.run(command.Context()) },
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.metricsAddr, "metrics-addr", ":9791", "`HOST:PORT` of /metrics, /healthz and /readyz")
+	flags.DurationVar(&f.interval, "interval", 10*time.Second, "how often pods' statistics are read")
+	flags.StringVar(&f.killSwitchConfigMap, "kill-switch-configmap", "", "`NAMESPACE/NAME` of the fleet's kill switch")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "`FILE` to use instead of the pod's service account")
+	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&f.nodeName, "node-name", os.Getenv("NODE_NAME"), "the node whose pods are watched; by default $NODE_NAME")
+	flags.StringVar(&f.kubeletPodsDir, "kubelet-pods-dir", "/var/lib/kubelet/pods", "where the kubelet's pods directory is mounted")
+	flags.BoolVar(&f.sidecar, "sidecar", false, "watch one pod, from inside it")
+	flags.StringVar(&f.statsDir, "stats-dir", "", "sidecar: where the whole stats volume is mounted")
+	flags.StringVar(&f.podInfoDir, "pod-info-dir", "", "sidecar: where the downward API volume is mounted")
+	flags.StringVar(&f.owner, "owner", "", "sidecar: `KIND/NAME` of the pod's controller")
+	f.state.register(flags)
+	f.telemetry.register(flags)
+	f.trace.register(flags)
+	f.api.register(flags)
+	f.model.register(flags)
+	return command
+}
+
+func (f *agentFlags) run(ctx context.Context) error {
+	config, err := f.config()
+	if err != nil {
+		return err
+	}
+	if err := f.addTelemetry(&config); err != nil {
+		return err
+	}
+	runtime.GOMAXPROCS(min(agentProcessors, runtime.GOMAXPROCS(0)))
+	klog.SetSlogLogger(config.Log)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.metricsAddr)
+	if err != nil {
+		return fmt.Errorf("--metrics-addr: %w", err)
+	}
+	return daemon.Run(ctx, config, listener)
+}
+
+func (f *agentFlags) config() (daemon.Config, error) {
+	config := daemon.Config{Proc: "/proc", Interval: f.interval, Version: f.version, Node: f.nodeName}
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return config, fmt.Errorf("--log-level: %q is not debug, info, warn or error", f.logLevel)
+	}
+	config.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	if f.interval < shortestAgentInterval {
+		return config, fmt.Errorf("--interval: %s is less than %s", f.interval, shortestAgentInterval)
+	}
+	err := errors.Join(f.state.apply(&config), f.model.apply(&config))
+	if err != nil {
+		return config, err
+	}
+	tracer, err := f.trace.apply(&config, f.sidecar)
+	if err != nil {
+		return config, err
+	}
+	if err := f.addAPI(&config, tracer); err != nil {
+		return config, err
+	}
+	if f.sidecar {
+		config.Pods, err = f.ownPod()
+	} else {
+		config.Pods, err = f.nodePods()
+	}
+	if err == nil && f.killSwitchConfigMap != "" {
+		config.Fleet, err = f.fleet(config.Log)
+	}
+	return config, err
+}
+
+func (f *agentFlags) ownPod() (daemon.PodSource, error) {
+	if err := errors.Join(needDirectory("--stats-dir", f.statsDir), needDirectory("--pod-info-dir", f.podInfoDir)); err != nil {
+		return nil, err
+	}
+	return discover.NewSidecar(f.podInfoDir, f.statsDir, f.owner)
+}
+
+func (f *agentFlags) nodePods() (daemon.PodSource, error) {
+	if f.statsDir+f.podInfoDir+f.owner != "" {
+		return nil, errors.New("--stats-dir, --pod-info-dir and --owner need --sidecar")
+	}
+	if f.nodeName == "" {
+		return nil, errors.New("give --node-name or set NODE_NAME; inside an injected pod, give --sidecar")
+	}
+	if err := needDirectory("--kubelet-pods-dir", f.kubeletPodsDir); err != nil {
+		return nil, err
+	}
+	client, err := f.client()
+	if err != nil {
+		return nil, err
+	}
+	return discover.NewNode(client, f.nodeName, f.kubeletPodsDir), nil
+}
+
+func (f *agentFlags) fleet(log *slog.Logger) (daemon.FleetSource, error) {
+	name, err := discover.ParseConfigMapName(f.killSwitchConfigMap)
+	if err != nil {
+		return nil, fmt.Errorf("--kill-switch-configmap: %w", err)
+	}
+	client, err := f.client()
+	if err == nil {
+		return discover.NewFleet(client, name), nil
+	}
+	if f.sidecar {
+		// Many pods mount no token, and a sidecar that fails would make its pod unready.
+		log.Warn("this pod will not obey the fleet's kill switch", "error", err)
+		err = nil
+	}
+	return nil, err
+}
+
+func (f *agentFlags) client() (*rest.RESTClient, error) {
+	config, err := kube.ServiceConfig(f.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
+}
+
+func needDirectory(flag, path string) error {
+	if path == "" {
+		return fmt.Errorf("%s is needed", flag)
+	}
+	status, err := os.Stat(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	if !status.IsDir() {
+		return fmt.Errorf("%s: %s is not a directory", flag, path)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package local
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/internal/daemon"
+	"oakum.io/oakum/agent/internal/export/server"
+	"oakum.io/oakum/agent/internal/export/server/access"
+	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/source/trace"
+)
+
+// One list for a user with few rights takes a review for each of the node's namespaces.
+const reviewsPerSecond, reviewBurst = 50, 250
+
+type apiFlags struct{ grpcAddr, profilesAddr, tlsDir string }
+
+func (f *apiFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.grpcAddr, "api-addr", "", "`HOST:PORT` of the gRPC API (default none)")
+	flags.StringVar(&f.profilesAddr, "profiles-addr", "", "`HOST:PORT` of /debug/pprof/heap, over HTTPS (default none)")
+	flags.StringVar(&f.tlsDir, "api-tls-dir", "", "the `DIRECTORY` of tls.crt and tls.key for both (default a self-signed certificate)")
+}
+
+// addAPI does nothing unless a port was asked for.
+func (f *agentFlags) addAPI(config *daemon.Config, tracer *trace.Tracer) error {
+	switch {
+	case f.api == apiFlags{}:
+		return nil
+	case f.sidecar:
+		return errors.New("a sidecar serves no API, because its pod's service account cannot check callers")
+	case f.api.grpcAddr+f.api.profilesAddr == "":
+		return errors.New("--api-tls-dir needs --api-addr or --profiles-addr")
+	}
+	secure, err := server.TLSConfig(f.api.tlsDir)
+	if err != nil {
+		return fmt.Errorf("--api-tls-dir: %w", err)
+	}
+	account, err := kube.ServiceConfig(f.kubeconfig)
+	if err != nil {
+		return err
+	}
+	account.QPS, account.Burst = reviewsPerSecond, reviewBurst
+	cluster, err := kube.NewClient(account)
+	if err != nil {
+		return err
+	}
+	config.AddOns = append(config.AddOns, func(ctx context.Context, host insight.Host) error {
+		return f.api.serve(ctx, server.New(host, access.NewGuard(cluster, access.Memory), tracer.Growth), secure)
+	})
+	return nil
+}
+
+func (f *apiFlags) serve(ctx context.Context, api *server.Server, secure *tls.Config) error {
+	ports, ctx := errgroup.WithContext(ctx)
+	open := func(flag, address string, serve func(context.Context, net.Listener, *tls.Config) error) {
+		if address == "" {
+			return
+		}
+		ports.Go(func() error {
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+			if err != nil {
+				return fmt.Errorf("%s: %w", flag, err)
+			}
+			return serve(ctx, listener, secure)
+		})
+	}
+	open("--api-addr", f.grpcAddr, api.ServeGRPC)
+	open("--profiles-addr", f.profilesAddr, api.ServeProfiles)
+	return ports.Wait()
+}

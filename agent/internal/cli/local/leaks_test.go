@@ -1,0 +1,55 @@
+package local
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"testing"
+
+	"oakum.io/oakum/agent/internal/report"
+)
+
+func TestLeaksNamesTheLineAndRateOfARealLeak(t *testing.T) {
+	t.Parallel()
+	const rate = 4096 * 40 * 100
+	source, err := os.ReadFile("testdata/workload.cc")
+	if err != nil {
+		t.Fatal(err)
+	}
+	before, _, _ := strings.Cut(string(source), "// the leaking line")
+	line := strings.Count(before, "\n") + 1
+
+	started := startUnderOakum(t, compile(t, "testdata/workload.cc"), "leak")
+	eventually(t, func() string {
+		sites := reportOf[report.Leaks](t, "leaks", started.pid).Sites
+		if len(sites) != 1 || math.Abs(sites[0].GrowthBytesPerSecond/rate-1) > 0.1 {
+			return fmt.Sprintf("got %+v", sites)
+		}
+		stack := sites[0].Stack
+		if stack[0].Function != "shop::NewOrder()" || !strings.HasSuffix(stack[0].File, "testdata/workload.cc") ||
+			stack[0].Line != line || stack[1].Function != "shop::Remember(int)" || stack[2].Function != "main" {
+			t.Fatalf("got %+v", stack)
+		}
+		if got := runOakum(t, "leaks", started.pid); !strings.Contains(got.stdout, fmt.Sprintf("workload.cc:%d  (inlined)", line)) {
+			return fmt.Sprintf("got %+v", got)
+		}
+		return ""
+	})
+}
+
+func TestLeaksListsNothingForACacheThatHasJustFilled(t *testing.T) {
+	t.Parallel()
+	started := startUnderOakum(t, compile(t, "testdata/workload.cc"), "cache")
+	started.line(t)
+	filledAt := reportOf[report.Stats](t, "stats", started.pid).UptimeSeconds
+	eventually(t, func() string {
+		if stats := reportOf[report.Stats](t, "stats", started.pid); stats.UptimeSeconds < filledAt+4 || stats.LiveBytes < 90e6 {
+			return fmt.Sprintf("got %+v", stats)
+		}
+		return ""
+	})
+	if got := runOakum(t, "leaks", started.pid); got != (outcome{stdout: "No site is leaking.\n"}) {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -1,0 +1,94 @@
+package local
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/cli"
+	"oakum.io/oakum/agent/internal/export/web"
+)
+
+type uiFlags struct {
+	target *cli.TargetFlags
+	output string
+	port   uint16
+}
+
+func newUICommand() *cobra.Command {
+	var f uiFlags
+	command := &cobra.Command{
+		Use:   "ui TARGET|FILE",
+		Short: "Show leaks and waste in a web page",
+		Long: "Show leaks and waste in a web page, served on loopback or saved as one file. TARGET is a process id or\n" +
+			"pod/NAME. FILE is a profile saved with 'oakum usage -o', or what a program wrote to $OAKUM_USAGE_FILE.",
+		Example: "  oakum ui pod/shop\n  oakum ui shop.usage -o shop.html",
+		RunE:    f.run,
+	}
+	f.target = cli.AddTargetFlags(command)
+	command.Flags().StringVarP(&f.output, "output", "o", "", "save the page to `FILE` and serve nothing; - is standard output")
+	command.Flags().Uint16Var(&f.port, "port", 0, "the `PORT` to serve on (default any free one)")
+	command.MarkFlagsMutuallyExclusive("output", "port")
+	return command
+}
+
+func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
+	if len(arguments) != 1 {
+		return errors.New("ui needs one process id, pod or file, as in 'oakum ui 412' or 'oakum ui shop.usage'")
+	}
+	if isSameFile(arguments[0], f.output) {
+		return fmt.Errorf("the page would overwrite the profile %s; name another file, as in -o page.html", f.output)
+	}
+	page, err := web.NewPage()
+	if err != nil {
+		return err
+	}
+	load := func() (*usage.Profile, error) { return loadUsage(command, f.target, arguments[0]) }
+	profile, err := load()
+	if err != nil {
+		return err
+	}
+	printNotes(command, profile.Notes)
+	if f.output != "" {
+		return f.save(command, page, profile)
+	}
+	if !cli.IsTarget(arguments[0]) {
+		load = nil
+	}
+	handler, err := page.Handler(profile, load)
+	if err != nil {
+		return err
+	}
+	listener, err := web.Listen(f.port)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	fmt.Fprintf(command.OutOrStdout(), "http://%s/\n", listener.Addr())
+	command.PrintErrln("Open that address in a browser. Ctrl-C stops the server.")
+	return web.Serve(ctx, listener, handler)
+}
+
+func (f *uiFlags) save(command *cobra.Command, page *web.Page, profile *usage.Profile) error {
+	if f.output == "-" {
+		return page.Save(command.OutOrStdout(), profile)
+	}
+	var saved bytes.Buffer
+	if err := page.Save(&saved, profile); err != nil {
+		return err
+	}
+	return os.WriteFile(f.output, saved.Bytes(), 0o666)
+}
+
+func isSameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

@@ -1,0 +1,97 @@
+package local
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/cli"
+	"oakum.io/oakum/agent/internal/report"
+)
+
+const usageTableSites = 10
+
+type usageFlags struct {
+	target *cli.TargetFlags
+	output string
+	asJSON bool
+	top    uint
+}
+
+func newUsageCommand() *cobra.Command {
+	var f usageFlags
+	command := &cobra.Command{
+		Use:   "usage TARGET|FILE",
+		Short: "Show which sites waste memory, and what to change",
+		Long: "Show which sites waste memory, and what to change. TARGET is a process id or pod/NAME. FILE is a profile\n" +
+			"saved with -o, or what a program wrote to $OAKUM_USAGE_FILE.",
+		Example: "  oakum usage pod/shop -o shop.usage\n  oakum usage shop.usage --json",
+		RunE:    f.run,
+	}
+	f.target = cli.AddTargetFlags(command)
+	command.Flags().StringVarP(&f.output, "output", "o", "", "also save the profile, with its names, to `FILE`")
+	command.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	command.Flags().UintVar(&f.top, "top", 0, "list the `N` worst sites (default 10, or all with --json)")
+	return command
+}
+
+func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
+	if len(arguments) != 1 {
+		return errors.New("usage needs one process id, pod or file, as in 'oakum usage 412' or 'oakum usage shop.usage'")
+	}
+	if slices.Contains([]string{"json", "yaml", "wide", "table", "-"}, strings.ToLower(f.output)) {
+		return errors.New("-o names the file to save the profile to; for JSON, use --json")
+	}
+	profile, err := loadUsage(command, f.target, arguments[0])
+	if err != nil {
+		return err
+	}
+	printNotes(command, profile.Notes)
+	if f.output != "" {
+		var saved bytes.Buffer // Nothing is written until all is well, so the output may be the input.
+		if err := profile.Save(&saved); err != nil {
+			return err
+		}
+		if err := os.WriteFile(f.output, saved.Bytes(), 0o666); err != nil {
+			return err
+		}
+	}
+	top := int(min(f.top, math.MaxInt32))
+	switch {
+	case top == 0 && f.asJSON:
+		top = len(profile.Sites)
+	case top == 0:
+		top = usageTableSites
+	}
+	if f.asJSON {
+		return report.WriteJSON(command.OutOrStdout(), profile.Report(top))
+	}
+	return profile.Report(top).WriteTable(command.OutOrStdout())
+}
+
+func loadUsage(command *cobra.Command, flags *cli.TargetFlags, argument string) (*usage.Profile, error) {
+	if !cli.IsTarget(argument) {
+		return usage.Open(argument)
+	}
+	target, err := flags.Resolve(command, argument)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := target.Usage()
+	if err != nil {
+		return nil, err
+	}
+	return usage.Decode(saved)
+}
+
+func printNotes(command *cobra.Command, notes []string) {
+	for _, note := range notes {
+		command.PrintErrln(report.Printable(note))
+	}
+}

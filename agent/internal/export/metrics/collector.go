@@ -1,0 +1,132 @@
+// Package metrics turns snapshots into Prometheus metrics. It depends on shm, analyze and the
+// Prometheus client, and knows nothing of how processes are found.
+package metrics
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const maxLabelBytes = 200
+
+// Collector is a prometheus.Collector with a bounded number of series for each group.
+type Collector struct {
+	groups       func() []Group
+	labelNames   []string
+	descriptions map[string]description
+
+	mutex   sync.Mutex // makes scrapes take turns; guards ledgers
+	ledgers map[string]*ledger
+}
+
+// NewCollector returns a collector that calls groups once a scrape, never concurrently. Groups with
+// equal labels are merged. A group's series end as soon as it is no longer returned.
+func NewCollector(labelNames []string, groups func() []Group) *Collector {
+	c := &Collector{
+		groups: groups, labelNames: labelNames,
+		descriptions: map[string]description{}, ledgers: map[string]*ledger{},
+	}
+	for _, figure := range slices.Concat(gauges, sharedGauges, proofGauges, proofPeaks, allCounters) {
+		c.define(figure.name, figure.help)
+	}
+	for _, feature := range features {
+		for _, figure := range slices.Concat(feature.sums, feature.peaks) {
+			c.define(figure.name, figure.help)
+		}
+	}
+	for _, gauge := range lifetimeGauges {
+		c.define(gauge.name, gauge.help, "class")
+	}
+	c.define("oakum_processes", "Processes whose stats were read, by the mode in force.", "mode")
+	c.define("oakum_unreadable_processes", "Processes whose stats segment could not be read.")
+	c.define("oakum_spill_processes", "Processes by whether they can spill (ready) or why they cannot.", "state")
+	c.define("oakum_compaction_processes", "Processes by whether they can merge sparse pages (ready) or why they cannot.", "state")
+	c.define("oakum_scan_processes", "Processes by how their last attempt at a scan ended.", "state")
+	c.define("oakum_quarantine_processes", "Processes with a quarantine, by whether it is protecting or overflowing.", "state")
+	c.define("oakum_dangling_site_bytes", "Freed bytes of one of the sites that dangling pointers hold most of.", "site")
+	c.define("oakum_leak_sites", "Call stacks that are leaking.")
+	c.define("oakum_leak_live_bytes", "Live bytes of all leaking call stacks.")
+	c.define("oakum_leak_growth_bytes_per_second", "Growth of all leaking call stacks.")
+	c.define("oakum_leak_held_flat_bytes_per_second", "The part of that growth which reclaim frees, so that it takes no memory.")
+	c.define("oakum_leak_site_live_bytes", "Live bytes of one of the worst leaking sites.", "site")
+	c.define("oakum_leak_site_growth_bytes_per_second", "Growth of one of the worst leaking sites.", "site")
+	c.define("oakum_leak_site_stale_bytes", "Stale bytes of one of the worst leaking sites.", "site")
+	c.define("oakum_leak_site_unreachable_bytes", "Unreachable bytes of one of the worst leaking sites, at the latest scans.", "site")
+	c.define("oakum_leak_site_reachable_stale_bytes", "Reachable but stale bytes of one of the worst leaking sites, at the latest scans.", "site")
+	c.define("oakum_cyclic_sites", "Call stacks that grow, but no further than their daily cycle explains.")
+	c.define("oakum_memory_usage_bytes", "Memory in RAM: the cgroup's use if it has a limit, or else the footprint.", "basis")
+	c.define("oakum_memory_part_bytes", "One of the parts that add up to oakum_memory_usage_bytes.", "part")
+	c.define("oakum_exhaustion_limit_bytes", "The limit that the forecasts count down to.", "source")
+	c.define("oakum_exhaustion_seconds", "Time until the leaks reach the limit, counting what can still be spilled.")
+	c.define("oakum_exhaustion_without_oakum_seconds", "Time until the leaks would reach the limit had nothing been spilled.")
+	return c
+}
+
+func (c *Collector) define(name, help string, ownLabels ...string) {
+	c.descriptions[name] = description{prometheus.NewDesc(name, help, slices.Concat(c.labelNames, ownLabels), nil), ownLabels}
+}
+
+// Describe implements prometheus.Collector.
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, description := range c.descriptions {
+		out <- description.Desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	now := time.Now()
+	for _, group := range mergeGroups(c.groups()) {
+		key := group.key()
+		if c.ledgers[key] == nil {
+			c.ledgers[key] = newLedger()
+		}
+		c.ledgers[key].record(group.Processes, now)
+		series := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}
+		totals, readings := c.ledgers[key].totals, readingsOf(group.Processes)
+		series.sendCounters(counters, totals)
+		series.sendFeatures(totals[len(counters):], readings)
+		series.sendGauges(group.Processes, readings)
+	}
+	maps.DeleteFunc(c.ledgers, func(_ string, l *ledger) bool { return now.Sub(l.seen) > rememberFor })
+}
+
+func (g Group) key() string { return strings.Join(g.Labels, "\xff") }
+
+// mergeGroups keeps their order, since the registry sorts series quickly if they already are.
+func mergeGroups(groups []Group) []Group {
+	merged := make([]Group, 0, len(groups))
+	positions := make(map[string]int, len(groups))
+	for _, group := range groups {
+		group.Labels = slices.Clone(group.Labels)
+		for i, label := range group.Labels {
+			group.Labels[i] = strings.ToValidUTF8(label, "\uFFFD")
+		}
+		key := group.key()
+		if position, seen := positions[key]; seen {
+			merged[position].Processes = append(merged[position].Processes, group.Processes...)
+			continue
+		}
+		positions[key] = len(merged)
+		merged = append(merged, Group{group.Labels, slices.Clip(group.Processes)})
+	}
+	return merged
+}
+
+// LabelValue bounds a site's name. It drops control characters too, since a scrape is often read in a terminal.
+func LabelValue(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text[:min(len(text), maxLabelBytes)])
+}

@@ -1,0 +1,66 @@
+package process
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/source/scan"
+)
+
+// RequestScan writes a request into the process's segment.
+func (pid PID) RequestScan(id uint64, flags uint32) error {
+	segment, err := pid.openKeepersFile(isSegment, os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	defer segment.Close()
+	// The process chooses what it has open, and must not get another's file written to.
+	if _, err := abi.ReadHeader(segment); err != nil {
+		return err
+	}
+	_, err = segment.WriteAt(abi.EncodeScanRequest(id, flags), abi.ScanRequestOffset)
+	return err
+}
+
+// SaveSnapshot writes the file for `oakum scan`, once the process has answered a request to save.
+func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, resolve scan.Resolver) error {
+	graph, err := pid.openKeepersFile(func(link string) bool { return isGraph(link, requestID) }, os.O_RDONLY)
+	if errors.Is(err, ErrNoSegment) {
+		return errors.New("the process no longer has the snapshot, as when another scan was asked for meanwhile; try again")
+	}
+	if err != nil {
+		return err
+	}
+	defer graph.Close()
+	info, err := graph.Stat()
+	if err != nil {
+		return err
+	}
+	// The descriptor may have been given to another file since the first look.
+	if !scan.IsGraph(graph, requestID) {
+		return errors.New("the process replaced the snapshot; try again")
+	}
+	segment, err := pid.openSegment()
+	if err != nil {
+		return err
+	}
+	defer segment.Close()
+	return scan.Save(out, segment, io.NewSectionReader(graph, 0, info.Size()), resolve)
+}
+
+// isGraph reads no file that has a name.
+func isGraph(link string, requestID uint64) bool {
+	var status syscall.Stat_t
+	if syscall.Stat(link, &status) != nil || status.Nlink != 0 {
+		return false
+	}
+	file, err := openRegular(link, os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return scan.IsGraph(file, requestID)
+}
