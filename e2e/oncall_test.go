@@ -166,6 +166,8 @@ func requireOneNamespace(own, foreign *service) {
 		t.Errorf("the user sees %v", seen)
 	}
 	own.awaitLeakingLine(kubeconfig)
+	requireText(t, mustRun(t, "kubectl", "get", "certificatesigningrequests", "--field-selector", "spec.signerName="+contract.TicketSigner),
+		"system:serviceaccount:default:"+developer)
 	_, err := foreign.oakum("leaks", kubeconfig)
 	requireText(t, fmt.Sprint(err), "reports.oakum.io")
 	_, err = own.oakum("trace", kubeconfig)

@@ -36,6 +36,7 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 	t.Run("a pod that exactly fits its quota still fits", c.aPodThatExactlyFitsItsQuotaStillFits)
 	t.Run("reinvocation covers what another webhook did", c.reinvocationCoversWhatAnotherWebhookDid)
 	t.Run("offline injection matches admission", c.offlineInjectionMatchesAdmission)
+	t.Run("expired tickets are deleted, and no other request", c.expiredTicketsAreDeleted)
 	t.Run("the command behind helm test tells a good webhook from a bad one", func(t *testing.T) { c.check(t, first) })
 
 	t.Run("pods are admitted while the webhook is down, and the other replica takes over", func(t *testing.T) {

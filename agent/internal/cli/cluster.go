@@ -23,8 +23,6 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 	f := &clusterFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	// The agent cannot check a password.
-	names.AuthOverrideFlags.Username.LongName, names.AuthOverrideFlags.Password.LongName = "", ""
 	clientcmd.BindOverrideFlags(&f.overrides, command.Flags(), names)
 	command.Flags().StringVar(&f.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the kubeconfig `FILE` (default as for kubectl)")
 	complete(command, "namespace", f.completeNames("namespaces"))

@@ -48,11 +48,8 @@ func (e agentError) Error() string {
 }
 
 func (a Agent) call(ctx context.Context, use func(context.Context, agentv1.AgentServiceClient) error) error {
-	secure, err := a.cluster.tlsConfig()
+	secure, err := a.cluster.tlsConfig(ctx)
 	if err != nil {
-		return err
-	}
-	if ctx, err = a.cluster.withCredentials(ctx); err != nil {
 		return err
 	}
 	var tunnelFailure atomic.Pointer[error]

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -25,12 +26,13 @@ const (
 	requestsPerSecond = 50
 )
 
-var errNotInstalled = errors.New("found no oakum agents: the chart is not installed, or its agent.mode is not daemonset, or its api.enabled is false")
+var errNotInstalled = errors.New("found no oakum agents: the chart is not installed or is older than this command, or its agent.mode is not daemonset, or its api.enabled is false")
 
 // Cluster is one user's view of a cluster.
 type Cluster struct {
 	config *rest.Config
 	core   *rest.RESTClient
+	ticket ticket
 }
 
 // NewCluster contacts nobody.
@@ -38,7 +40,7 @@ func NewCluster(config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst = requestsPerSecond, requestsPerSecond
 	core, err := kube.NewClient(config)
-	return &Cluster{config, core}, err
+	return &Cluster{config: config, core: core}, err
 }
 
 // Pod returns nil if there is none of that name.
@@ -104,7 +106,7 @@ func (c *Cluster) agents(ctx context.Context, node string) ([]Agent, error) {
 	return nil, fmt.Errorf("no oakum agent is running; see the DaemonSet in the namespace %s", namespace)
 }
 
-// agentNamespace decides who is shown the user's credentials. Anyone can label a pod and many can name
+// agentNamespace decides whose reports are believed. Anyone can label a pod and many can name
 // a namespace, but only a cluster's administrator can write a ClusterRoleBinding.
 func (c *Cluster) agentNamespace(ctx context.Context) (string, error) {
 	body, err := c.core.Get().AbsPath("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", agentBinding).DoRaw(ctx)
@@ -122,8 +124,9 @@ func (c *Cluster) agentNamespace(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("looking for oakum's agents: %w", err)
 	}
 	for _, subject := range binding.Subjects {
-		if subject.Kind == rbacv1.ServiceAccountKind && subject.Name == agentName && subject.Namespace != "" {
-			return subject.Namespace, nil
+		account, _ := strings.CutPrefix(subject.Name, "system:serviceaccount:")
+		if namespace, found := strings.CutSuffix(account, ":"+agentName); found {
+			return namespace, nil
 		}
 	}
 	return "", errNotInstalled

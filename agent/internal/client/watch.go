@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -57,8 +58,7 @@ func (c *Cluster) Watch(ctx context.Context, scope Scope, show func(Listing) err
 		case <-ctx.Done():
 			return nil
 		case item := <-w.news:
-			// A token that expires in mid-stream is renewed when the stream is opened again.
-			if renewable := item.feed.answered && status.Code(item.failure) == codes.Unauthenticated; isRefusal(item.failure) && !renewable {
+			if isRefusal(item.failure) {
 				return item.failure
 			}
 			item.feed.containers, item.feed.failure, item.feed.answered, changed = item.containers, item.failure, true, true
@@ -104,7 +104,18 @@ func (w *watch) open(ctx context.Context, agent Agent, namespace string) *feed {
 		}
 	}
 	go func() {
-		tell(nil, agent.Watch(ctx, namespace, func(containers []insight.Summary) { tell(containers, nil) }))
+		for {
+			var answered time.Time
+			err := agent.Watch(ctx, namespace, func(containers []insight.Summary) {
+				answered = cmp.Or(answered, time.Now())
+				tell(containers, nil)
+			})
+			if answered.IsZero() || status.Code(err) != codes.Unauthenticated {
+				tell(nil, err)
+				return
+			}
+			agent.cluster.ticket.expire(answered)
+		}
 	}()
 	return opened
 }

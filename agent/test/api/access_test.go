@@ -2,6 +2,7 @@ package api
 
 import (
 	"crypto/tls"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,7 +57,6 @@ func wantToSee(t *testing.T, c caller, namespaces string) {
 func (w *world) testAccess(t *testing.T) {
 	w.grant(t, "certified", "shop", "oakum-view")
 	for name, dial := range map[string]func(*testing.T) caller{
-		"a token":                 func(t *testing.T) caller { return w.east.withToken(t, w.viewer(t, "plain")) },
 		"a token only for oakum":  func(t *testing.T) caller { return w.east.withToken(t, w.viewer(t, "narrow", "oakum")) },
 		"a client certificate":    func(t *testing.T) caller { return w.east.withCertificate(t, w.certified(t, "certified")) },
 		"an administrator's --as": func(t *testing.T) caller { return w.east.withCertificate(t, w.Config, "impersonate-user", "certified") },
@@ -71,7 +72,7 @@ func (w *world) testAccess(t *testing.T) {
 
 	t.Run("an administrator sees all, and a user with no role nothing", func(t *testing.T) {
 		wantToSee(t, w.east.withCertificate(t, w.Config), "bank,shop")
-		wantToSee(t, w.east.withToken(t, w.token(t, "shop", "idle")), "")
+		wantToSee(t, w.east.withToken(t, w.token(t, "shop", "idle", "oakum")), "")
 	})
 
 	t.Run("credentials that the cluster does not accept are refused", func(t *testing.T) {
@@ -85,10 +86,25 @@ func (w *world) testAccess(t *testing.T) {
 		}
 	})
 
+	t.Run("a token that the API server would accept is refused, with the way out", func(t *testing.T) {
+		var own authenticationv1.TokenReview
+		own.Spec.Token = w.viewer(t, "plain")
+		must(t, w.Create(t.Context(), &own))
+		for _, token := range []string{own.Spec.Token, w.token(t, "shop", "plain", append(own.Status.Audiences, "oakum")...)} {
+			wantAll(t, w.east.withToken(t, token).readAll("shop", "web"), codes.Unauthenticated)
+			if _, err := w.east.withToken(t, token).list("shop"); !strings.Contains(fmt.Sprint(err), "--audience oakum") {
+				t.Errorf("got %v", err)
+			}
+			if got := w.east.pull(t, token, "/debug/pprof/heap"); got != "401 Unauthorized" {
+				t.Errorf("pulled %s", got)
+			}
+		}
+	})
+
 	t.Run("impersonation needs its own right", func(t *testing.T) {
-		token := w.viewer(t, "ambitious")
+		token := w.viewer(t, "ambitious", "oakum")
 		for _, headers := range [][]string{
-			{"impersonate-user", "certified"}, {"impersonate-group", "system:masters"}, {"impersonate-user", "system:serviceaccount:shop:plain"},
+			{"impersonate-user", "certified"}, {"impersonate-group", "system:masters"}, {"impersonate-user", "system:serviceaccount:shop:narrow"},
 		} {
 			_, err := w.east.withToken(t, token, headers...).list("shop")
 			wantCode(t, headers[1], err, codes.PermissionDenied)
@@ -104,8 +120,8 @@ func (w *world) testAccess(t *testing.T) {
 			return err
 		}
 		w.grant(t, "system:serviceaccount:shop:editor", "shop", "oakum-trace")
-		editor := w.token(t, "shop", "editor")
-		wantCode(t, "a viewer", try(w.viewer(t, "curious"), "shop", time.Second), codes.PermissionDenied)
+		editor := w.token(t, "shop", "editor", "oakum")
+		wantCode(t, "a viewer", try(w.viewer(t, "curious", "oakum"), "shop", time.Second), codes.PermissionDenied)
 		wantCode(t, "an editor", try(editor, "shop", time.Second), codes.OK)
 		wantCode(t, "an editor elsewhere", try(editor, "bank", time.Second), codes.PermissionDenied)
 		wantCode(t, "an hour", try(editor, "shop", time.Hour), codes.InvalidArgument)
@@ -131,7 +147,7 @@ func (w *world) testAccess(t *testing.T) {
 	})
 
 	t.Run("a watch ends when its token is revoked", func(t *testing.T) {
-		stream, _, err := w.east.withToken(t, w.viewer(t, "revoked")).watch("shop")
+		stream, _, err := w.east.withToken(t, w.viewer(t, "revoked", "oakum")).watch("shop")
 		must(t, err)
 		must(t, w.Delete(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "revoked"}}))
 		for err == nil {
@@ -142,7 +158,7 @@ func (w *world) testAccess(t *testing.T) {
 
 	t.Run("an agent that cannot reach the API server serves nobody", func(t *testing.T) {
 		cutOff := w.startAgent(t, "https://"+nodetest.FreeAddress(t), alive(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}, 0))
-		wantAll(t, cutOff.withToken(t, w.viewer(t, "patient")).readAll("shop", "web"), codes.Unavailable)
+		wantAll(t, cutOff.withToken(t, w.viewer(t, "patient", "oakum")).readAll("shop", "web"), codes.Unavailable)
 		wantAll(t, cutOff.withCertificate(t, w.Config).readAll("shop", "web"), codes.Unavailable)
 	})
 }

@@ -43,8 +43,7 @@ func (w *world) testBuiltAgent(t *testing.T) {
 
 	w.runBuiltAgent(t, "north", podsDir, t.TempDir(), address, "--profiles-addr", profiles)
 
-	token := w.viewer(t, "owner")
-	viewer := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: token})
+	viewer := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.viewer(t, "owner")})
 	awaitStats := func(arguments string) {
 		nodetest.Eventually(t, func() error {
 			var stats report.Stats
@@ -62,7 +61,7 @@ func (w *world) testBuiltAgent(t *testing.T) {
 		return nil
 	})
 	plugin(t, viewer, "profile pod/real -o "+filepath.Join(t.TempDir(), "heap.pb.gz")).succeeded(t)
-	if got := (&agent{profilesAddress: profiles}).pull(t, token, "/debug/pprof/heap"); !strings.Contains(got, "shop/real") {
+	if got := (&agent{profilesAddress: profiles}).pull(t, w.token(t, "shop", "owner", "oakum"), "/debug/pprof/heap"); !strings.Contains(got, "shop/real") {
 		t.Errorf("pulled %s", got)
 	}
 	t.Run("usage, proof and snapshot", func(t *testing.T) { w.scanRealPod(t, viewer, address) })

@@ -19,7 +19,7 @@ import (
 type kubelet struct {
 	port    int32
 	routes  sync.Map // from NAMESPACE/POD to an address
-	reached sync.Map // the same keys, once a port was forwarded
+	reached sync.Map // the same keys, once a port was forwarded, to the last request's headers
 }
 
 func startKubelet(t *testing.T) *kubelet {
@@ -34,7 +34,7 @@ func startKubelet(t *testing.T) *kubelet {
 
 func (k *kubelet) forward(response http.ResponseWriter, request *http.Request) {
 	pod := request.PathValue("pod")
-	k.reached.Store(pod, true)
+	k.reached.Store(pod, request.Header.Clone())
 	if _, err := httpstream.Handshake(request, response, []string{portforward.PortForwardProtocolV1Name}); err != nil {
 		return
 	}

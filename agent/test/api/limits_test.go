@@ -70,7 +70,7 @@ func (w *world) testLimits(t *testing.T) {
 	})
 
 	t.Run("one user's streams and calls leave room for others", func(t *testing.T) {
-		agent, greedy := w.startAgent(t, w.Config.Host), w.viewer(t, "greedy")
+		agent, greedy := w.startAgent(t, w.Config.Host), w.viewer(t, "greedy", "oakum")
 		for range 8 {
 			_, _, err := agent.withToken(t, greedy).watch("shop")
 			must(t, err)
@@ -82,7 +82,7 @@ func (w *world) testLimits(t *testing.T) {
 			_, err := c.list("shop")
 			return err
 		})
-		_, _, err = agent.withToken(t, w.viewer(t, "modest")).watch("shop")
+		_, _, err = agent.withToken(t, w.viewer(t, "modest", "oakum")).watch("shop")
 		must(t, err)
 	})
 

@@ -30,9 +30,9 @@ func (s source) Usage(ctx context.Context, key insight.Key) ([]byte, error) {
 }
 
 // scanner returns the token of a new service account that may view and scan shop.
-func (w *world) scanner(t *testing.T, name string) string {
+func (w *world) scanner(t *testing.T, name string, audiences ...string) string {
 	w.grant(t, "system:serviceaccount:shop:"+name, "shop", "oakum-scan")
-	return w.viewer(t, name)
+	return w.viewer(t, name, audiences...)
 }
 
 func (w *world) testScans(t *testing.T) {
@@ -43,7 +43,7 @@ func (w *world) testScans(t *testing.T) {
 		_, err := c.ProveLeaks(c.ctx, &agentv1.ProveLeaksRequest{Name: name, Timeout: durationpb.New(wait)})
 		return err
 	}
-	viewer, editor := w.east.withToken(t, w.viewer(t, "onlooker")), w.east.withToken(t, w.scanner(t, "prover"))
+	viewer, editor := w.east.withToken(t, w.viewer(t, "onlooker", "oakum")), w.east.withToken(t, w.scanner(t, "prover", "oakum"))
 	wantCode(t, "a viewer", prove(viewer, name("shop", "web"), time.Second), codes.PermissionDenied)
 	wantCode(t, "an editor elsewhere", prove(editor, name("bank", "vault"), time.Second), codes.PermissionDenied)
 	wantCode(t, "an hour", prove(editor, name("shop", "web"), time.Hour), codes.InvalidArgument)
@@ -63,7 +63,7 @@ func (w *world) testScans(t *testing.T) {
 
 // scanRealPod needs a pod whose process has lost 8 MiB.
 func (w *world) scanRealPod(t *testing.T, viewer, agentAddress string) {
-	c := (&agent{grpcAddress: agentAddress}).withToken(t, w.viewer(t, "profiler"))
+	c := (&agent{grpcAddress: agentAddress}).withToken(t, w.viewer(t, "profiler", "oakum"))
 	saved, err := c.usage(&agentv1.ContainerName{Namespace: "shop", Pod: "real", Container: "app"})
 	must(t, err)
 	if profile, err := usage.Decode(saved); err != nil || profile.Target != "shop/real/app" || len(profile.Sites) == 0 {

@@ -52,6 +52,8 @@ func TestWithARealAPIServer(t *testing.T) {
 	t.Run("a scan needs more than reading, and is paced", w.testScans)
 	t.Run("collectors", w.testCollectors)
 	t.Run("plugin", w.testPlugin)
+	t.Run("tickets", w.testTickets)
+	t.Run("a node that records all it receives gets no credential", w.testCapturedNode)
 	t.Run("the built agent reports on a real process, alive and dead", w.testBuiltAgent)
 	t.Run("the release's state and metrics", w.testRelease)
 }

@@ -11,6 +11,7 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get]}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [get]}
 ---
 # The command line also reads this, to learn in which namespace the true agents are.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,7 +22,28 @@ metadata:
     {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oakum-agent-api}
 subjects:
-  - {kind: ServiceAccount, name: oakum-agent, namespace: {{ quote .Release.Namespace }}}
+  # Not of the kind ServiceAccount: release 0.1 of the plugin looks for that, and would send its user's token.
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:serviceaccount:{{ .Release.Namespace }}:oakum-agent"}
+---
+# The injector deletes tickets once they have expired.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oakum-sweep-tickets
+  labels:
+    {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: oakum-sweep-tickets
+  labels:
+    {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oakum-sweep-tickets}
+subjects:
+  - {kind: ServiceAccount, name: oakum-injector, namespace: {{ quote .Release.Namespace }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -62,6 +84,9 @@ metadata:
     {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [oakum-agent-api], verbs: [get]}
+  # For tickets, by which the API server tells agents who is calling. Without the right to read a request,
+  # its creator could not collect a certificate even if someone approved it.
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -51,6 +51,9 @@ spec:
             - --sidecar
             - --kill-switch-configmap={{ .Release.Namespace }}/oakum-kill-switch
             {{- end }}
+            {{- if include "oakum.servesAPI" . }}
+            - --sweep-tickets-after=10m
+            {{- end }}
             {{- if not .Values.injector.certManager.enabled }}
             - --rotate-for=oakum-injector
             {{- end }}

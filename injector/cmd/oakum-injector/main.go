@@ -70,6 +70,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&options.Service, "service", "oakum-injector", "the Service in front of the webhook")
 	flags.StringVar(&options.Secret, "secret", "oakum-injector-tls", "the Secret that holds its certificate")
 	flags.StringVar(&options.Configuration, "rotate-for", "", "issue and renew the certificate, for this MutatingWebhookConfiguration")
+	flags.Var(&options.SweepTicketsAfter, "sweep-tickets-after", "delete the tickets of 'kubectl oakum' at this age; 0s leaves them")
 	return command
 }
 

@@ -28,6 +28,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"oakum.io/oakum/injector/contract"
 	"oakum.io/oakum/injector/internal/mutate"
 )
 
@@ -42,6 +43,8 @@ type Options struct {
 	// Configuration is the MutatingWebhookConfiguration whose certificate the webhook rotates. It
 	// is empty when something else, such as cert-manager, does that.
 	Configuration string
+	// SweepTicketsAfter is the age at which tickets are deleted, or 0 to leave them.
+	SweepTicketsAfter contract.Duration
 }
 
 // Serve runs the webhook until ctx ends.
@@ -74,6 +77,7 @@ func Serve(ctx context.Context, cluster *rest.Config, options Options, config mu
 	err = errors.Join(
 		builder.ControllerManagedBy(mgr).Named("certificate").For(&corev1.Secret{}).Complete(serving),
 		addRotator(mgr, options, rotatorDir),
+		addSweeper(mgr, options.SweepTicketsAfter.Duration),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("certificate", serving.ready),
 		mgr.AddReadyzCheck("server", untilFirstPass(server.StartedChecker())),

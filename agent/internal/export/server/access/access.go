@@ -26,16 +26,16 @@ const (
 
 	rememberedAnswers = 2048
 	reviewTimeout     = 30 * time.Second
-	// Anyone who can connect can have a token reviewed, and must not load the API server that way.
-	tokenReviewsPerSecond = 10
-	tokenReviewBurst      = 50
+	// Anyone who can connect can have a token or a ticket reviewed, and must not load the API server that way.
+	reviewsPerSecond = 10
+	reviewBurst      = 50
 )
 
 // Any other error means that Kubernetes could not be asked.
 var (
 	ErrUnauthenticated = errors.New("not authenticated")
 	ErrForbidden       = errors.New("forbidden")
-	ErrTooManyReviews  = errors.New("the agent is being shown too many new tokens; try again soon")
+	ErrTooManyReviews  = errors.New("the agent is being shown too many new tokens and tickets; try again soon")
 )
 
 // User is who a caller is.
@@ -46,17 +46,17 @@ type Action = authorizationv1.ResourceAttributes
 
 // Guard is safe for concurrent use.
 type Guard struct {
-	cluster      rest.Interface
-	memory       time.Duration
-	answers      *cache.LRUExpireCache
-	tokenReviews *rate.Limiter
+	cluster rest.Interface
+	memory  time.Duration
+	answers *cache.LRUExpireCache
+	reviews *rate.Limiter
 }
 
 // NewGuard returns a guard that trusts each answer for as long as memory.
 func NewGuard(cluster rest.Interface, memory time.Duration) *Guard {
 	return &Guard{
 		cluster: cluster, memory: memory, answers: cache.NewLRUExpireCache(rememberedAnswers),
-		tokenReviews: rate.NewLimiter(tokenReviewsPerSecond, tokenReviewBurst),
+		reviews: rate.NewLimiter(reviewsPerSecond, reviewBurst),
 	}
 }
 

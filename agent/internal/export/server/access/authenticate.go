@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -11,14 +12,21 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"oakum.io/oakum/injector/contract"
 )
 
 const (
 	authenticatedGroup = "system:authenticated"
 	// The API server publishes the authorities of its clients here, for servers such as this one.
-	authoritiesPath = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
-	authoritiesKey  = "client-ca-file"
+	authoritiesPath  = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
+	authoritiesKey   = "client-ca-file"
+	tokenReviewsPath = "/apis/authentication.k8s.io/v1/tokenreviews"
 )
+
+// Serving such a token would teach people to send one.
+var errTokenTooBroad = fmt.Errorf("%w: whoever took over this node could use that token at the API server; "+
+	"send one that is only for the audience %s, as from 'kubectl create token NAME --audience %[2]s'", ErrUnauthenticated, Audience)
 
 // Credentials are what a caller showed.
 type Credentials struct {
@@ -29,7 +37,7 @@ type Credentials struct {
 
 // Authenticate goes about it as the API server does: a certificate, then a token, then impersonation.
 func (g *Guard) Authenticate(ctx context.Context, shown Credentials) (User, error) {
-	user, err := User{}, fmt.Errorf("%w: show a Kubernetes bearer token or client certificate", ErrUnauthenticated)
+	user, err := User{}, fmt.Errorf("%w: show a client certificate, or a bearer token for the audience %s", ErrUnauthenticated, Audience)
 	if len(shown.Certificates) > 0 {
 		user, err = g.userOfCertificate(ctx, shown.Certificates)
 	}
@@ -44,23 +52,28 @@ func (g *Guard) Authenticate(ctx context.Context, shown Credentials) (User, erro
 }
 
 func (g *Guard) userOfToken(ctx context.Context, token string) (User, error) {
-	if !g.tokenReviews.Allow() {
+	if !g.reviews.Allow() {
 		return User{}, ErrTooManyReviews
 	}
-	// No audience stands for the API server's own.
-	for _, audiences := range [][]string{nil, {Audience}} {
-		review := authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: audiences}}
-		if err := g.review(ctx, "/apis/authentication.k8s.io/v1/tokenreviews", &review); err != nil {
-			return User{}, err
-		}
-		if review.Status.Authenticated && (audiences == nil || slices.Contains(review.Status.Audiences, Audience)) {
-			return review.Status.User, nil
-		}
+	review := authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+	// With no audience, the review is for the API server's own.
+	if err := g.review(ctx, tokenReviewsPath, &review); err != nil || review.Status.Authenticated {
+		return User{}, cmp.Or(err, errTokenTooBroad)
 	}
-	return User{}, fmt.Errorf("%w: the API server does not accept this token", ErrUnauthenticated)
+	review = authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{Audience}}}
+	if err := g.review(ctx, tokenReviewsPath, &review); err != nil {
+		return User{}, err
+	}
+	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, Audience) {
+		return User{}, fmt.Errorf("%w: this is no valid token for the audience %s", ErrUnauthenticated, Audience)
+	}
+	return review.Status.User, nil
 }
 
 func (g *Guard) userOfCertificate(ctx context.Context, chain []*x509.Certificate) (User, error) {
+	if key := chain[0].RawSubjectPublicKeyInfo; chain[0].Subject.CommonName == contract.TicketSigner {
+		return remember(g, "ticket", key, func() (User, error) { return g.userOfTicket(ctx, key) })
+	}
 	authorities, err := remember(g, "authorities", nil, func() (*x509.CertPool, error) {
 		var published corev1.ConfigMap
 		err := ask(ctx, g.cluster.Get().AbsPath(authoritiesPath), &published)
