@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 )
@@ -21,10 +20,6 @@ func newProfileCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *path == "-" {
-			_, err = command.OutOrStdout().Write(file)
-			return err
-		}
-		return os.WriteFile(*path, file, 0o666)
+		return WriteFile(command, *path, 0o666, Bytes(file))
 	})
 }

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -36,39 +34,9 @@ func newSnapshotCommand() *cobra.Command {
 		defer stop()
 		context.AfterFunc(ctx, stop)
 		command.SetContext(ctx)
-		save := func(out io.Writer) error {
-			buffered := bufio.NewWriter(out)
-			if err := t.SaveSnapshot(buffered, *wait); err != nil {
-				return err
-			}
-			return buffered.Flush()
-		}
-		if *path == "-" {
-			return save(command.OutOrStdout())
-		}
-		return replaceFile(*path, save)
+		// Addresses undo the process's randomisation, so the file is its owner's alone.
+		return WriteFile(command, *path, 0o600, func(out io.Writer) error { return t.SaveSnapshot(out, *wait) })
 	})
-}
-
-// replaceFile leaves an earlier file as it was unless write succeeds.
-func replaceFile(path string, write func(io.Writer) error) error {
-	// A rename would replace a link, a pipe or a device instead of writing to it.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		file, err := os.Create(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(write(file), file.Close())
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".oakum-*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(draft.Name())
-	if err := errors.Join(write(draft), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }
 
 func addTimeoutFlag(command *cobra.Command) *time.Duration {

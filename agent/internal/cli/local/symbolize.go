@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"oakum.io/oakum/agent/internal/cli"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
@@ -54,7 +56,7 @@ func (f *symbolizeFlags) run(command *cobra.Command, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	var result bytes.Buffer // Nothing is written until all is well, so the output may be the input.
+	var result bytes.Buffer
 	var named, unnamed int
 	switch {
 	case !pprof.IsGzipped(input):
@@ -71,11 +73,7 @@ func (f *symbolizeFlags) run(command *cobra.Command, arguments []string) error {
 	for _, module := range slices.Sorted(maps.Keys(names.Problems())) {
 		command.PrintErrln(report.Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, names.Problems()[module])))
 	}
-	if f.output == "" || f.output == "-" {
-		_, err = result.WriteTo(command.OutOrStdout())
-		return err
-	}
-	return os.WriteFile(f.output, result.Bytes(), 0o666)
+	return cli.WriteFile(command, cmp.Or(f.output, "-"), 0o666, cli.Bytes(result.Bytes()))
 }
 
 func (f *symbolizeFlags) symbolizer() (*symbolize.Symbolizer, error) {

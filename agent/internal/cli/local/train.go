@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"oakum.io/oakum/agent/internal/analyze/lifetime"
+	"oakum.io/oakum/agent/internal/cli"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/report"
 )
@@ -105,8 +106,8 @@ func (f *trainFlags) run(command *cobra.Command, arguments []string) error {
 		return err
 	}
 	file := trained.Model.Encode()
-	if err := replaceFile(f.output, file); err != nil {
-		return fmt.Errorf("writing the model: %w", err)
+	if err := cli.WriteFile(command, f.output, 0o644, cli.Bytes(file)); err != nil {
+		return err
 	}
 	command.PrintErrf("Wrote %s, of %s.\n", f.output, report.Size(uint64(len(file))))
 	scores := trainReport{HeldOut: trained.HeldOut}
@@ -178,18 +179,4 @@ func readExamples(command *cobra.Command, paths []string) (*lifetime.Examples, e
 		return nil, fmt.Errorf("%w; save profiles with 'oakum profile' from a process that has run for some minutes", lifetime.ErrNoExamples)
 	}
 	return examples, nil
-}
-
-// replaceFile never lets an agent that follows the file see half of it.
-func replaceFile(path string, content []byte) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".oakum-train-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Chmod(0o644), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }

@@ -1,9 +1,9 @@
 package local
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -56,7 +56,7 @@ func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
 	}
 	printNotes(command, profile.Notes)
 	if f.output != "" {
-		return f.save(command, page, profile)
+		return cli.WriteFile(command, f.output, 0o666, func(out io.Writer) error { return page.Save(out, profile) })
 	}
 	if !cli.IsTarget(arguments[0]) {
 		load = nil
@@ -74,17 +74,6 @@ func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
 	fmt.Fprintf(command.OutOrStdout(), "http://%s/\n", listener.Addr())
 	command.PrintErrln("Open that address in a browser. Ctrl-C stops the server.")
 	return web.Serve(ctx, listener, handler)
-}
-
-func (f *uiFlags) save(command *cobra.Command, page *web.Page, profile *usage.Profile) error {
-	if f.output == "-" {
-		return page.Save(command.OutOrStdout(), profile)
-	}
-	var saved bytes.Buffer
-	if err := page.Save(&saved, profile); err != nil {
-		return err
-	}
-	return os.WriteFile(f.output, saved.Bytes(), 0o666)
 }
 
 func isSameFile(a, b string) bool {

@@ -1,10 +1,8 @@
 package local
 
 import (
-	"bytes"
 	"errors"
 	"math"
-	"os"
 	"slices"
 	"strings"
 
@@ -54,11 +52,7 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	}
 	printNotes(command, profile.Notes)
 	if f.output != "" {
-		var saved bytes.Buffer // Nothing is written until all is well, so the output may be the input.
-		if err := profile.Save(&saved); err != nil {
-			return err
-		}
-		if err := os.WriteFile(f.output, saved.Bytes(), 0o666); err != nil {
+		if err := cli.WriteFile(command, f.output, 0o666, profile.Save); err != nil {
 			return err
 		}
 	}
