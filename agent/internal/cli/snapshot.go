@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"oakum.io/oakum/agent/internal/source/scan"
+	"oakum.io/oakum/injector/contract"
 )
 
 func newSnapshotCommand() *cobra.Command {
@@ -40,7 +41,9 @@ func newSnapshotCommand() *cobra.Command {
 }
 
 func addTimeoutFlag(command *cobra.Command) *time.Duration {
-	return command.Flags().Duration("timeout", scan.DefaultWait, "how long to wait for the scan, from 1s to 10m")
+	wait := contract.Duration{Duration: scan.DefaultWait}
+	command.Flags().Var(&wait, "timeout", "how long to wait for the scan, from 1s to 10m")
+	return &wait.Duration
 }
 
 func checkTimeout(wait time.Duration) error {

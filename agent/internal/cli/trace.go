@@ -10,6 +10,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/wire"
+	"oakum.io/oakum/injector/contract"
 )
 
 const tableStacks = 10
@@ -18,7 +19,8 @@ func newTraceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "trace pod/NAME", Short: "Record which call stacks ask the kernel for memory, with or without the allocator",
 	}
-	duration := command.Flags().Duration("duration", 10*time.Second, "how long to record, from 1s to 1m")
+	duration := contract.Duration{Duration: 10 * time.Second}
+	command.Flags().Var(&duration, "duration", "how long to record, from 1s to 1m")
 	output, f := AddOutputFlags(command), addPodFlags(command)
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		if len(arguments) != 1 {
@@ -28,7 +30,7 @@ func newTraceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		growth, err := container.Trace(command.Context(), *duration)
+		growth, err := container.Trace(command.Context(), duration.Duration)
 		if err != nil {
 			return printable(err)
 		}

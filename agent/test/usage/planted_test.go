@@ -89,12 +89,12 @@ func TestThePlantedProgram(t *testing.T) {
 		for _, arguments := range [][]string{
 			{worse, saved}, {saved, raw, "--max-bytes=0", "--max-growth=0", "--fail-on=wasted,Peak, allocated,findings"},
 			{saved, worse, "--max-bytes=4Mi"}, {saved, worse, "--max-growth=7000%"},
-			{saved, worse, "--max-bytes=3.95 MiB"}, {saved, worse, "--max-bytes=4200kb"},
+			{saved, worse, "--max-bytes=3.95 MiB"}, {saved, worse, "--max-bytes=4200kb"}, {saved, worse, "--max-bytes=512m"},
 		} {
 			succeed(t, oakum(t, append([]string{"diff"}, arguments...)...))
 		}
 		for message, flag := range map[string]string{
-			"not a percentage": "--max-growth=0.1", "not a size": "--max-bytes=1000m", "choose from": "--fail-on=leaks",
+			"not a percentage": "--max-growth=0.1", "not a size": "--max-bytes=1,5Mi", "choose from": "--fail-on=leaks",
 			"is empty": "--fail-on=",
 		} {
 			if got := finish(t, oakum(t, "diff", saved, worse, flag)); got.status != 1 || !strings.Contains(got.stderr, message) {

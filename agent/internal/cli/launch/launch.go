@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +24,7 @@ func (s Settings) Environment(inherited []string) ([]string, error) {
 	mode, modeErr := parseChoice("--mode", s.Mode, "observe", "tolerate", "reclaim")
 	scan, scanErr := parseChoice("--scan", s.Scan, "auto", "request", "off")
 	quarantine, quarantineErr := parseSwitch("--quarantine", s.Quarantine)
-	target, targetErr := parseSize(s.MemoryTarget)
+	target, targetErr := parseTarget(s.MemoryTarget)
 	library, libraryErr := findAllocator(s.Library)
 	if err := errors.Join(modeErr, scanErr, quarantineErr, targetErr, libraryErr); err != nil {
 		return nil, err
@@ -87,27 +86,14 @@ func parseSwitch(flag, text string) (string, error) {
 	return strconv.FormatBool(on), nil
 }
 
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?(?:e\d+)?) *(?:([kmgt])(i?))?b?$`)
-
-// parseSize returns a number of bytes, in decimal.
-func parseSize(text string) (string, error) {
+// parseTarget returns a number of bytes, in decimal. The allocator warns of an unlikely one.
+func parseTarget(text string) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil {
-		return "", fmt.Errorf("--memory-target is %q, which is not a size such as 512Mi, 1.5G or 1048576", text)
+	size, err := contract.ParseSize(text)
+	if err != nil {
+		return "", fmt.Errorf("--memory-target is %q, which is %w", text, err)
 	}
-	bytes, err := strconv.ParseFloat(parts[1], 64)
-	base := 1000.0
-	if parts[3] != "" {
-		base = 1024
-	}
-	for range strings.Index(" kmgt", parts[2]) {
-		bytes *= base
-	}
-	if err != nil || bytes < 1<<20 || bytes > 1<<50 {
-		return "", fmt.Errorf("--memory-target is %q, but must be from 1Mi to 1024Ti; is the unit right?", text)
-	}
-	return strconv.FormatFloat(bytes, 'f', 0, 64), nil
+	return strconv.FormatInt(int64(size), 10), nil
 }

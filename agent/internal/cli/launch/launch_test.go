@@ -42,6 +42,7 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 		"536870912":  {"512Mi", "512MiB", "512mi", " 512 MiB\r", "0.5Gi", "536870912", "524288Ki"},
 		"512000000":  {"512M", "512MB", "512m", "512e6", "512000000B"},
 		"1610612736": {"1.5Gi"},
+		"512":        {"512"},
 	} {
 		for _, settings.MemoryTarget = range spellings {
 			if got, err := settings.Environment(nil); !slices.Contains(got, "OAKUM_MEMORY_TARGET="+want) {
@@ -60,7 +61,6 @@ func TestABadSettingIsNamed(t *testing.T) {
 		`--memory-target is "lots"`:  {Library: good, MemoryTarget: "lots"},
 		`--memory-target is "-1Gi"`:  {Library: good, MemoryTarget: "-1Gi"},
 		`--memory-target is "1e999"`: {Library: good, MemoryTarget: "1e999"},
-		"is the unit right":          {Library: good, MemoryTarget: "512"},
 		"is not at " + good + ".1":   {Library: good + ".1"},
 		"has a space or a colon":     {Library: library(t, "lib oakum.so")},
 	} {

@@ -19,6 +19,7 @@ import (
 	"oakum.io/oakum/agent/internal/client/kube"
 	"oakum.io/oakum/agent/internal/daemon"
 	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/injector/contract"
 )
 
 const (
@@ -31,7 +32,7 @@ type agentFlags struct {
 	version string
 
 	metricsAddr, killSwitchConfigMap, kubeconfig, logLevel string
-	interval                                               time.Duration
+	interval                                               contract.Duration
 
 	nodeName, kubeletPodsDir string
 
@@ -46,7 +47,7 @@ type agentFlags struct {
 }
 
 func newAgentCommand(version string) *cobra.Command {
-	f := agentFlags{version: version}
+	f := agentFlags{version: version, interval: contract.Duration{Duration: 10 * time.Second}}
 	command := &cobra.Command{
 		Use:   "agent",
 		Short: "Serve the metrics of a node's pods, or of one pod, and deliver the kill switch",
@@ -55,7 +56,7 @@ func newAgentCommand(version string) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.metricsAddr, "metrics-addr", ":9791", "`HOST:PORT` of /metrics, /healthz and /readyz")
-	flags.DurationVar(&f.interval, "interval", 10*time.Second, "how often pods' statistics are read")
+	flags.Var(&f.interval, "interval", "how often pods' statistics are read")
 	flags.StringVar(&f.killSwitchConfigMap, "kill-switch-configmap", "", "`NAMESPACE/NAME` of the fleet's kill switch")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "`FILE` to use instead of the pod's service account")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
@@ -93,13 +94,13 @@ func (f *agentFlags) run(ctx context.Context) error {
 }
 
 func (f *agentFlags) config() (daemon.Config, error) {
-	config := daemon.Config{Proc: "/proc", Interval: f.interval, Version: f.version, Node: f.nodeName}
+	config := daemon.Config{Proc: "/proc", Interval: f.interval.Duration, Version: f.version, Node: f.nodeName}
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return config, fmt.Errorf("--log-level: %q is not debug, info, warn or error", f.logLevel)
 	}
 	config.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
-	if f.interval < shortestAgentInterval {
+	if f.interval.Duration < shortestAgentInterval {
 		return config, fmt.Errorf("--interval: %s is less than %s", f.interval, shortestAgentInterval)
 	}
 	err := errors.Join(f.state.apply(&config), f.model.apply(&config))

@@ -2,15 +2,14 @@ package local
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"oakum.io/oakum/agent/internal/daemon"
 	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/symbolize"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
+	"oakum.io/oakum/injector/contract"
 )
 
 // stateFlags are about the last reports of dead containers.
@@ -22,8 +21,8 @@ func (f *stateFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *stateFlags) apply(config *daemon.Config) error {
-	limit, err := resource.ParseQuantity(strings.TrimSpace(f.limit))
-	if err != nil || limit.Value() < history.LeastLimitBytes {
+	limit, err := contract.ParseSize(f.limit)
+	if err != nil || limit < history.LeastLimitBytes {
 		return fmt.Errorf("--state-limit: %q is not a size of 1Mi or more, such as 64Mi or 100M", f.limit)
 	}
 	if f.dir != "" {
@@ -35,7 +34,7 @@ func (f *stateFlags) apply(config *daemon.Config) error {
 	if err != nil {
 		return err
 	}
-	config.StateDir, config.StateLimitBytes = f.dir, limit.Value()
+	config.StateDir, config.StateLimitBytes = f.dir, int64(limit)
 	config.Namer = isolated.New(isolated.Config{Proc: string(config.Proc), Log: config.Log, Debuginfod: debuginfod})
 	return nil
 }

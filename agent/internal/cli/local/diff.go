@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/cli"
+	"oakum.io/oakum/injector/contract"
 )
 
 // Errors end with 1, and Go's runtime ends a crash with 2.
@@ -76,36 +76,17 @@ func (f *diffFlags) limits() (limits usage.Limits, err error) {
 	if err != nil || !hasSign && percent != 0 || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) {
 		return limits, fmt.Errorf("--max-growth %q is not a percentage such as 10%%", f.percent)
 	}
-	size, isSize := parseSize(f.bytes)
-	if !isSize {
-		return limits, fmt.Errorf("--max-bytes %q is not a size such as 512Ki or 2M", f.bytes)
+	size, err := contract.ParseSize(f.bytes)
+	if err != nil {
+		return limits, fmt.Errorf("--max-bytes %q is %w", f.bytes, err)
 	}
 	// An unset variable in a CI job would otherwise let everything pass.
 	if len(f.gates) == 0 {
 		return limits, fmt.Errorf("--fail-on is empty: choose from %s", strings.Join(usage.Gates, ", "))
 	}
-	limits = usage.Limits{GrowthRatio: percent / 100, GrowthBytes: size}
+	limits = usage.Limits{GrowthRatio: percent / 100, GrowthBytes: uint64(size)}
 	for _, gate := range f.gates {
 		limits.Gates = append(limits.Gates, strings.ToLower(strings.TrimSpace(gate)))
 	}
 	return limits, nil
-}
-
-var sizePattern = regexp.MustCompile(`^(?i)\s*(\d*\.?\d+)\s*(?:([kmgt])(i?))?(b?)\s*$`)
-
-// parseSize takes sizes as Kubernetes writes them, and as the reports do.
-func parseSize(text string) (bytes uint64, ok bool) {
-	parts := sizePattern.FindStringSubmatch(text)
-	if parts == nil || parts[2]+parts[3]+parts[4] == "m" { // To Kubernetes, 512m is half a byte.
-		return 0, false
-	}
-	number, err := strconv.ParseFloat(parts[1], 64)
-	base := 1000.0
-	if parts[3] != "" {
-		base = 1024
-	}
-	if parts[2] != "" {
-		number *= math.Pow(base, float64(1+strings.Index("kmgt", strings.ToLower(parts[2]))))
-	}
-	return uint64(min(number, 1<<62)), err == nil
 }
