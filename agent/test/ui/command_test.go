@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,6 +90,29 @@ func TestTheButtonAndTheFlagSaveOnePageThatWorksAlone(t *testing.T) {
 	saved.press("?")
 	saved.click("dialog summary")
 	saved.expectIn("dialog", "d3-flame-graph 5", "Apache License", "d3-selection 3", "Mike Bostock")
+}
+
+func TestNothingIsServedWithoutTheSecretInTheAddress(t *testing.T) {
+	profile, _ := profileFile(t, 3)
+	address, another := startUI(t, profile), startUI(t, profile)
+	server, secret := filepath.Split(strings.TrimSuffix(address, "/"))
+	if len(secret) < 26 {
+		t.Errorf("%s has fewer than 128 secret bits", address)
+	}
+	for base, want := range map[string]int{
+		address: http.StatusOK, server: http.StatusForbidden, server + filepath.Base(another) + "/": http.StatusForbidden,
+		server + secret[1:] + "/": http.StatusForbidden, server + secret + "x/": http.StatusForbidden, server + "x/../": http.StatusForbidden,
+	} {
+		for _, path := range []string{"", "profile", "saved"} {
+			response, err := http.Get(base + path)
+			nodetest.Must(t, err)
+			body, err := io.ReadAll(response.Body)
+			nodetest.Must(t, errors.Join(err, response.Body.Close()))
+			if response.StatusCode != want || bytes.Contains(body, []byte(secret)) {
+				t.Errorf("%s%s gets %s, or gives the secret away", base, path, response.Status)
+			}
+		}
+	}
 }
 
 func TestASavedPageThatWasCutShortSaysSo(t *testing.T) {

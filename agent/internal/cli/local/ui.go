@@ -71,8 +71,9 @@ func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
 	}
 	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	fmt.Fprintf(command.OutOrStdout(), "http://%s/\n", listener.Addr())
-	command.PrintErrln("Open that address in a browser. Ctrl-C stops the server.")
+	handler, secret := web.BehindSecret(handler)
+	fmt.Fprintf(command.OutOrStdout(), "http://%s%s\n", listener.Addr(), secret)
+	command.PrintErrln("Open that address in a browser, and keep it to yourself. Ctrl-C stops the server.")
 	return web.Serve(ctx, listener, handler)
 }
 

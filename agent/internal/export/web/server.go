@@ -2,6 +2,8 @@ package web
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net"
@@ -107,6 +109,21 @@ func loopbackOnly(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
 	})
+}
+
+// BehindSecret serves next under a path that nobody can guess, since any user can connect to loopback.
+// A cookie would not do: browsers send it to every port of a host.
+func BehindSecret(next http.Handler) (guarded http.Handler, path string) {
+	path = "/" + rand.Text() + "/"
+	next = http.StripPrefix(strings.TrimSuffix(path, "/"), next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if given := r.URL.Path[:min(len(r.URL.Path), len(path))]; subtle.ConstantTimeCompare([]byte(given), []byte(path)) != 1 {
+			http.Error(w, "open the whole address that oakum ui printed, with its last slash", http.StatusForbidden)
+			return
+		}
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		next.ServeHTTP(w, r)
+	}), path
 }
 
 // Listen takes a port on loopback, or any free one for 0.
