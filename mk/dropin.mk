@@ -28,7 +28,7 @@ dropin-headers:
 
 dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 stress-ng redis-server postgresql nginx squid git g++ default-jdk-headless
-	@$(NEED) python3-greenlet ruby
+	@$(NEED) python3-greenlet ruby openssh-server chromium qemu-system-x86
 	@command -v node >/dev/null || $(NEED) nodejs
 	$(DROPIN)/loopback-only $(call dropin_script,against_glibc.py) $(RUN)
 

@@ -50,7 +50,8 @@ void Confinement::finish(bool was_granted) {
   installation_.end(was_granted);
   if (was_granted) os::pause::notes.installed_filter.set(true);
   if (role_ != Role::kOwner) return;
-  if (was_running_) service::start();
+  // Otherwise the loss is only worth a warning if the heap goes on growing.
+  if (was_running_ && os::sandbox::freedom() != Freedom::kNone) service::start();
   service::lock.unlock();
   --os::locks_entered;
 }

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from subjects import compilers, databases, proxies, runtimes, stack_switchers, stress
+from subjects import compilers, databases, proxies, runtimes, sandboxes, stack_switchers, stress
 from trial import GLIBC, MODES, SCANNING, SPILLING, Evidence, Trial, TrialError, open_trial, require
 
 # Each does its work, checks what it can by itself, and returns what must not depend on malloc.
@@ -26,6 +26,7 @@ PROGRAMS: dict[str, Program] = {
     "boost-context": stack_switchers.boost_context,
     "greenlet": stack_switchers.greenlet,
     "ruby": stack_switchers.ruby,
+    **sandboxes.PROGRAMS,
 }
 
 
@@ -41,15 +42,19 @@ def check_library_did_its_part(mode: str, seen: Evidence) -> None:
 
 def agrees_with_glibc(name: str, modes: list[str], library: Path, witness: Path) -> bool:
     results = {}
+    is_sandboxed = name in sandboxes.PROGRAMS  # which limits what the library can do
     for mode in (GLIBC, *modes):
         began = time.monotonic()
         with open_trial(mode, library, witness) as trial:
             try:
                 results[mode] = PROGRAMS[name](trial)
                 require(results[mode] == results[GLIBC], f"the results differ: {results}")
-                require(b"oakum: " not in trial.log.read_bytes(), "the library complained")
+                said = trial.log.read_bytes()
+                if is_sandboxed:
+                    said = sandboxes.EXPECTED_WARNINGS.sub(b"", said)
+                require(b"oakum: " not in said, "the library complained")
                 seen = trial.evidence()
-                if mode != GLIBC:
+                if mode != GLIBC and not is_sandboxed:
                     check_library_did_its_part(mode, seen)
             except (TrialError, OSError, subprocess.TimeoutExpired) as error:
                 print(f"FAIL  {name}, {mode}: {error}")

@@ -189,6 +189,9 @@ class Trial:
                 lambda: self.evidence().returned_bytes > since.returned_bytes, "it has read back"
             )
 
+    def has_marker(self, name: str) -> bool:
+        return (self._stats / name).exists()
+
     def evidence(self) -> Evidence:
         self.keep_segments()
         lines = subprocess.check_output(

@@ -62,15 +62,16 @@ void use_heap(size_t small_bytes = 10 * kMiB) {
 // Once with a new heap, and once with the service threads running.
 void check_runs(void (*body)()) {
   Filter::allow_filters();
-  for (const bool is_warm : {false, true}) {
+  for (int is_warm = 0; is_warm < 2; ++is_warm) {
     const int status = wait_status_of(start_child([=] {
-      if (is_warm) {
+      if (is_warm != 0) {
         grow_heap();
         Leak(1000).grow(4 * kMiB);
       }
       body();
     }));
-    CHECK_THAT(status == 0, "wait status %#x with a %s heap", status, is_warm ? "warm" : "new");
+    CHECK_THAT(status == 0, "wait status %#x with a %s heap", status,
+               is_warm != 0 ? "warm" : "new");
   }
 }
 
@@ -137,7 +138,8 @@ TEST_IN_EACH_MODE(a_filter_on_arguments_is_obeyed) {
 
 TEST_IN_EACH_MODE(each_of_several_filters_is_obeyed) {
   check_runs([] {
-    for (const long number : {SYS_mincore, SYS_getpid, SYS_rt_sigprocmask, SYS_madvise, SYS_mmap}) {
+    const long numbers[] = {SYS_mincore, SYS_getpid, SYS_rt_sigprocmask, SYS_madvise, SYS_mmap};
+    for (const long number : numbers) {
       Filter(kAllowCall).answer({number}, kKillProcess).install();
       use_heap(6 * kMiB);
     }
@@ -177,14 +179,16 @@ TEST_IN_EACH_MODE(threads_that_allocate_meanwhile_obey_a_filter_for_all) {
 
 TEST_IN_EACH_MODE(a_thread_that_may_not_even_wake_others_shares_the_heap_with_them) {
   check_runs([] {
-    const pthread_t confined = start_thread([](void*) -> void* {
+    static bool is_done;
+    start_thread([](void*) -> void* {
       Filter(kKillProcess).answer({SYS_exit}, kAllowCall).install();
       for (int round = 0; round < 3; ++round) use_heap(2 * kMiB);
+      __atomic_store_n(&is_done, true, __ATOMIC_RELAXED);
       syscall(SYS_exit, 0);
       return nullptr;
     });
     for (int round = 0; round < 3; ++round) use_heap(2 * kMiB);
-    CHECK(pthread_join(confined, nullptr) == 0);
+    CHECK(eventually([] { return __atomic_load_n(&is_done, __ATOMIC_RELAXED); }));
   });
 }
 
@@ -201,6 +205,24 @@ TEST_WITH(what_has_spilled_is_intact_under_a_filter_and_the_loss_is_told, SPILL_
   const char* warning = strstr(outcome.errors, "seccomp");
   CHECK_THAT(outcome.wait_status == 0 && warning != nullptr && !strstr(warning + 1, "seccomp"),
              "wait status %#x, and it said: %s", outcome.wait_status, outcome.errors);
+}
+
+TEST(the_warning_raises_no_signal) {
+  static const auto confine_and_grow = [] {
+    Filter(kAllowCall).answer(kCallsToStartTasks, kKillProcess).install();
+    use_heap();
+  };
+  check_runs([] {
+    int ends[2];
+    CHECK(pipe(ends) == 0 && dup2(ends[1], 2) == 2 && close(ends[0]) == 0);
+    confine_and_grow();
+  });
+  check_runs([] {
+    CHECK(dup2(fileno(tmpfile()), 2) == 2);
+    set_limit(RLIMIT_FSIZE, 0);
+    Filter(kAllowCall).answer({SYS_rt_sigtimedwait}, kKillProcess).install();
+    confine_and_grow();
+  });
 }
 
 TEST(a_sandboxed_program_with_a_small_heap_is_silent_but_its_stats_tell) {
