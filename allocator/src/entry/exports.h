@@ -54,6 +54,11 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
 void after_locking_all();
 void prepare_for_pinning(long number, long second_argument, long third_argument);
 
+// Returns `file`, which open() gave for this path.
+int after_opening(int file, const char* path, int flags);
+// libc's syscall(), kept apart from pauses and merges where it has to be.
+long forward_system_call(long number, long a, long b, long c, long d, long e, long f);
+
 void register_fork_handlers();
 
 // The allocator that ours hides, as far as it is used while ours serves the program.

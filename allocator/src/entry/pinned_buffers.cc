@@ -65,25 +65,25 @@ using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
 
 OAKUM_INTERPOSE(int, open, const char* path, int flags, unsigned mode) {
   note_file_flags(flags);
-  return next_open.get()(path, flags, mode);
+  return after_opening(next_open.get()(path, flags, mode), path, flags);
 }
 OAKUM_ALIAS(open64, open);
 
 OAKUM_INTERPOSE(int, openat, int directory, const char* path, int flags, unsigned mode) {
   note_file_flags(flags);
-  return next_openat.get()(directory, path, flags, mode);
+  return after_opening(next_openat.get()(directory, path, flags, mode), path, flags);
 }
 OAKUM_ALIAS(openat64, openat);
 
 OAKUM_INTERPOSE(int, __open_2, const char* path, int flags) {
   note_file_flags(flags);
-  return next_checked_open.get()(path, flags);
+  return after_opening(next_checked_open.get()(path, flags), path, flags);
 }
 OAKUM_ALIAS(__open64_2, __open_2);
 
 OAKUM_INTERPOSE(int, __openat_2, int directory, const char* path, int flags) {
   note_file_flags(flags);
-  return next_checked_openat.get()(directory, path, flags);
+  return after_opening(next_checked_openat.get()(directory, path, flags), path, flags);
 }
 OAKUM_ALIAS(__openat64_2, __openat_2);
 

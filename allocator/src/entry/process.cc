@@ -26,7 +26,6 @@ constinit Next<void()> unlock_streams("_IO_list_unlock");
 constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
-constinit Next<long(long, ...)> next_syscall("syscall");
 constinit Next<int(int, ...)> next_prctl("prctl");
 constinit Next<int(uid_t)> next_setuid("setuid");
 constinit Next<int(uid_t, uid_t)> next_setreuid("setreuid");
@@ -203,8 +202,9 @@ OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long
   os::pause::note_call(number, a, b, c);
   if (emulate_memory_call(number, a, b, c, d)) return 0;
   prepare_for_pinning(number, b, c);
-  const auto forward = [=] { return next_syscall.get()(number, a, b, c, d, e, f); };
+  const auto forward = [=] { return forward_system_call(number, a, b, c, d, e, f); };
   if (copies_memory(number, a)) return with_fork_handlers(forward);
+  if (number == SYS_clone3 && os::is_readable(a)) os::pause::note_clone(*pointer_to<long>(a));
   if (const auto request = os::sandbox::request_in(number, a, b, c); request.is_valid()) {
     return runtime::with_new_filter(request, forward);
   }

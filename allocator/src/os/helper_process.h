@@ -8,6 +8,9 @@
 
 namespace oakum::os::helper_process {
 
+// From its fork until it has been collected.
+inline constinit Published<bool> marker_exists;
+
 inline void set_handler(int signal, void (*handler)(int)) {
   constexpr uint64_t kHasRestorer = 0x0400'0000;  // required, though the handler never returns
   const struct {

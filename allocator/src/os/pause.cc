@@ -12,6 +12,7 @@
 #include "os/helper_process.h"
 #include "os/memory.h"
 #include "os/own_memory.h"
+#include "os/pause_bar.h"
 #include "os/pause_hold.h"
 #include "os/pause_permission.h"
 
@@ -137,10 +138,7 @@ Result tallied(const Result& pause) {
   return pause;
 }
 
-}  // namespace
-
-Result run(Work work, void* context, int spared_thread, Millis patience) {
-  tidy();
+Result run_unbarred(Work work, void* context, int spared_thread, Millis patience) {
   if (tracer_id != 0) return {Outcome::kSlow, "a thread has yet to stop for the last pause", 0};
   const int process = process_id();
   const auto caller = static_cast<int>(call(SYS_gettid));
@@ -168,6 +166,17 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
     errand->verdict = {Outcome::kCutShort, "the tracer was killed during its work"};
   }
   return tallied({errand->verdict.outcome, errand->verdict.reason, errand->hold.stood_still_ns()});
+}
+
+}  // namespace
+
+Result run(Work work, void* context, int spared_thread, Millis patience) {
+  tidy();
+  const Result result = Bar::try_begin_pause()
+                            ? run_unbarred(work, context, spared_thread, patience)
+                            : Result{Outcome::kUnsafe, "a thread is in a call that bars pauses", 0};
+  Bar::end_pause();
+  return result;
 }
 
 int first_held_thread() { return errand->hold.first_stopped_thread(); }

@@ -60,7 +60,9 @@ bool can_resume(const Thread& thread, const SystemCall& blocked) {
       return true;
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
-      return !is_timed_epoll(blocked) || noted_deadline_ns(blocked) != 0;
+      // Once another thread has closed the set, the call could not be made again.
+      return thread.kind_of(arguments[0]) == FileKind::kEpoll &&
+             (!is_timed_epoll(blocked) || noted_deadline_ns(blocked) != 0);
     case SYS_rt_sigtimedwait:
       return arguments[2] == 0;
     case kEpollPwait2:

@@ -58,6 +58,7 @@ FileKind Thread::kind_of(uint64_t descriptor) const {
                     max(call(SYS_readlinkat, AT_FDCWD, link.c_str(), buffer, sizeof buffer), 0L));
   if (target.starts_with("pipe:")) return FileKind::kPipe;
   if (target.starts_with("socket:")) return FileKind::kSocket;
+  if (target == "anon_inode:[eventpoll]") return FileKind::kEpoll;
   if (target == "anon_inode:[eventfd]" || target == "anon_inode:[timerfd]" ||
       target == "anon_inode:[signalfd]" || target == "anon_inode:inotify") {
     return FileKind::kEvents;

@@ -13,7 +13,8 @@ enum class FileKind : uint8_t {
   kSocket,
   kTerminal,
   kGenerator,  // /dev/zero, /dev/urandom and the like
-  kEvents,     // eventfd, timerfd, signalfd, inotify
+  kEpoll,
+  kEvents,  // eventfd, timerfd, signalfd, inotify
 };
 
 // Signals, with bit 0 for number 1.

@@ -1,5 +1,6 @@
 #include "runtime/merge_batch.h"
 
+#include "os/remote_writes.h"
 #include "runtime/service.h"
 
 namespace oakum::runtime {
@@ -177,6 +178,9 @@ bool MergeBatch::stage(Entry& entry) const {
 }
 
 MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
+  const auto turn = os::MemoryTurn::to_remap();
+  if (turn.was_refused())
+    return {{os::pause::Outcome::kUnsafe, "another process may write", 0}, true, false};
   const size_t wanted_end = min(count_, next_ + spans_per_pause_);
   for (staged_end_ = next_; staged_end_ < wanted_end; ++staged_end_) {
     if (stage(entries_[staged_end_])) continue;

@@ -31,7 +31,7 @@ class MergeBatch {
 
   struct Step {
     os::pause::Result pause;
-    bool pinned;  // the pause found that pages may be pinned or locked, and did nothing
+    bool pinned;  // pages may be pinned, locked or written from outside, so nothing was done
     bool out_of_mappings;
   };
   // Merges what fits in one pause.

@@ -3,7 +3,9 @@
 #include "heap/arena.h"
 #include "heap/large.h"
 #include "heap/page_heap.h"
+#include "os/helper_process.h"
 #include "os/memory.h"
+#include "os/pause_bar.h"
 #include "os/report.h"
 #include "os/sandbox.h"
 #include "os/thread.h"
@@ -140,6 +142,8 @@ void join() {
 void forget_in_child() {
   own_process_id.set(os::process_id());
   os::sandbox::note_fork();
+  os::pause::Bar::forget_in_child();
+  os::helper_process::marker_exists.set(false);
   memory_is_locked.set(false);
   keeper_thread.forget();
   pending_task.store(nullptr, kRelaxed);

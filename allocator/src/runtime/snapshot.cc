@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "os/helper_process.h"
 #include "os/memory.h"
 #include "os/pause.h"
 #include "os/pause_permission.h"
@@ -90,9 +91,11 @@ void Snapshot::fork_marker(long flags) {
   state_ = ScanState::kNoSnapshot;
   if (loans::lend()) {
     orders_->mapped_bytes = scan::mapped_bytes() - missing_bytes;
+    os::helper_process::marker_exists.set(true);
     const long id =
         os::call(SYS_clone, flags | CLONE_PARENT_SETTID | CLONE_UNTRACED, 0, &marker_, 0, 0);
     if (id == 0) run_marker(*orders_);
+    os::helper_process::marker_exists.set(!os::failed(id));
     if (!os::failed(id)) state_ = ScanState::kDone;
   }
   hide_unforked();
@@ -163,6 +166,7 @@ bool Snapshot::collect_marker(bool wait, Exit& exit) {
   // It is also gone if the program has collected it, with __WALL.
   exit.cpu_ns = to_ns(usage.ru_utime) + to_ns(usage.ru_stime);
   marker_ = 0;
+  os::helper_process::marker_exists.set(false);
   return true;
 }
 

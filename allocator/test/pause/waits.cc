@@ -220,3 +220,15 @@ TEST(process_that_is_stopped_during_pauses_stays_stopped_until_continued) {
   }
   kill(child, SIGKILL);
 }
+
+TEST(epoll_wait_on_a_set_that_was_closed_is_left_alone) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  const int set = epoll_create1(0);
+  epoll_event event{EPOLLIN, {}};
+  CHECK(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &event) == 0);
+  const Sleeper sleeper([&] { CHECK(epoll_wait(set, &event, 1, -1) == 1); });
+  close(set);
+  as_keeper([] { check_refused(Ending::kUnsafe, "resumed"); });
+  CHECK(write(ends[1], "", 1) == 1);
+}

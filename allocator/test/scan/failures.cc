@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "os/syscall.h"
 #include "scan/spilled.h"
 #include "scan/spoiling.h"
 #include "support/process.h"
@@ -100,7 +102,8 @@ TEST(the_program_sees_no_child_signal_or_descriptor) {
     return !has_ended(marker);
   });
   CHECK(signals == 0 && count_matches("/proc/self/fd/*") == descriptors);
-  CHECK(eventually([] { return waitpid(-1, nullptr, WNOHANG | __WALL) == -1 && errno == ECHILD; }));
+  // Past the library, which would end a marker before such a wait.
+  CHECK(eventually([] { return oakum::os::call(SYS_wait4, -1, 0, WNOHANG | __WALL) == -ECHILD; }));
 }
 
 TEST(the_marker_is_the_first_to_be_killed_and_ends_quietly_with_the_program) {
@@ -132,4 +135,19 @@ TEST_WITH(blocked_calls_signals_and_forks_race_scans_unharmed, SCAN_SPILLED) {
   }
   racers.stop();
   CHECK(totals().scans_total != 0);
+}
+
+SCENARIO(has_no_children) {
+  CHECK(waitpid(-1, nullptr, __WALL | WNOHANG) == -1 && errno == ECHILD);
+}
+
+TEST_WITH(an_exec_during_a_scan_leaves_no_marker_behind, SCAN_SPILLED) {
+  grow_heap();
+  slow_markers_down();
+  scan_while([](pid_t) {
+    char* const no_variables[] = {nullptr};
+    execle("/proc/self/exe", "failures", "has_no_children", nullptr, no_variables);
+    CHECK_THAT(false, "%s", strerror(errno));
+    return false;
+  });
 }
