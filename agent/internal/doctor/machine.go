@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 // What the allocator leaves free on a disk: a tenth of it, and at most this.
@@ -31,47 +34,40 @@ func (m Machine) Check(ctx context.Context) Report {
 	_ = unix.Uname(&name) // It fails only on a bad pointer.
 	r.add("kernel", judgeKernel(unix.ByteSliceToString(name.Release[:])))
 	r.add("architecture", judgeArchitecture(runtime.GOARCH))
-	r.add("spill_directory", checkSpillDir(m.SpillDir))
 	cgroup := readCgroup(os.DirFS("/"))
+	var spill trial
+	spilled := m.try(ctx, cgroup, spilling, &spill)
+	r.add("spill_directory", checkSpillDir(m.SpillDir, spill.totals))
 	r.add("memory_limit", cgroup.judge())
 	for _, program := range m.Programs {
 		r.add("program", checkProgram(program))
 	}
-	r.add("spill_trial", m.try(ctx, cgroup, spilling))
-	r.add("scan_trial", m.try(ctx, cgroup, scanning))
+	r.add("spill_trial", spilled)
+	r.add("scan_trial", m.try(ctx, cgroup, scanning, new(trial)))
 	return r
 }
 
-func checkSpillDir(dir string) verdict {
-	if status, err := os.Stat(dir); err != nil || !status.IsDir() {
-		return Failed.because("%s is not a directory that this user can reach, so nothing will spill; create it, or set OAKUM_SPILL_DIR", dir)
-	}
+// checkSpillDir has no list of file systems. It goes by what the allocator found in the trial, so the two agree.
+func checkSpillDir(dir string, found *abi.Totals) verdict {
 	var system unix.Statfs_t
-	if err := unix.Statfs(dir, &system); err != nil {
-		return Unchecked.because("%s: %v", dir, err)
+	switch err := unix.Statfs(dir+"/.", &system); {
+	case err != nil:
+		return Failed.because("%s is not a directory that this user can reach, so nothing will spill; create it, or set OAKUM_SPILL_DIR", dir)
+	case found == nil:
+		return Unchecked.because("only the allocator can tell whether it can spill to %s, and the trial did not get that far", dir)
+	case cannotSpill(found):
+		return Failed.because("nothing will spill to %s: %s", dir, report.SpillCause(found))
 	}
-	found := judgeFileSystem(dir, &system)
-	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil && found.status != Failed {
-		return Failed.because("%s cannot be written, so nothing will spill: %v", dir, err)
-	}
-	return found
+	return judgeRoom(dir, &system)
 }
 
-func judgeFileSystem(dir string, system *unix.Statfs_t) verdict {
-	kind, supported := map[int64]string{unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "XFS", unix.OVERLAYFS_SUPER_MAGIC: "overlayfs"}[system.Type]
+func judgeRoom(dir string, system *unix.Statfs_t) verdict {
 	free := system.Bavail * uint64(system.Bsize)
-	spared := min(system.Blocks*uint64(system.Bsize)/10, mostSparedBytes)
-	switch {
-	case system.Type == unix.TMPFS_MAGIC, system.Type == unix.RAMFS_MAGIC:
-		return Failed.because("%s is in memory, so spilling would save nothing; set OAKUM_SPILL_DIR to a disk", dir)
-	case !supported:
-		return Failed.because("%s is on a file system of type %#x, and spilling needs ext4, XFS or overlayfs", dir, system.Type)
-	case free <= spared:
-		return Failed.because("%s has %s free, and the allocator leaves the last %s alone, so nothing will spill", dir, size(free), size(spared))
-	case free-spared < scantRoomBytes:
-		return Warning.because("%s is on %s, with room for only %s of leaks", dir, kind, size(free-spared))
+	room := free - min(free, system.Blocks*uint64(system.Bsize)/10, mostSparedBytes)
+	if room < scantRoomBytes {
+		return Warning.because("%s has room for only %s of leaks", dir, size(room))
 	}
-	return OK.because("%s is on %s, with room for %s of leaks", dir, kind, size(free-spared))
+	return OK.because("%s has room for %s of leaks", dir, size(room))
 }
 
 // cgroupMemory is zero where there is no limit.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -40,15 +41,26 @@ func TestKernelsAreJudgedByNumberNotByText(t *testing.T) {
 }
 
 func TestASpillDirectoryMustBeADiskWithRoom(t *testing.T) {
-	disk := func(kind int64, totalMiB, freeMiB uint64) verdict {
-		return judgeFileSystem("/spill", &unix.Statfs_t{Type: kind, Bsize: 1 << 20, Blocks: totalMiB, Bavail: freeMiB})
+	disk := func(totalMiB, freeMiB uint64) verdict {
+		return judgeRoom("/spill", &unix.Statfs_t{Bsize: 1 << 20, Blocks: totalMiB, Bavail: freeMiB})
 	}
-	expect(t, "roomy", disk(unix.XFS_SUPER_MAGIC, 100<<10, 11<<10), OK, "XFS, with room for 10.0 GiB")
-	expect(t, "small", disk(unix.EXT4_SUPER_MAGIC, 1000, 600), Warning, "only 500 MiB")
-	expect(t, "full", disk(unix.EXT4_SUPER_MAGIC, 100<<10, 900), Failed, "nothing will spill")
-	expect(t, "btrfs", disk(unix.BTRFS_SUPER_MAGIC, 100<<10, 50<<10), Failed, "needs ext4")
-	expect(t, "tmpfs", checkSpillDir("/dev/shm"), Failed, "in memory")
-	expect(t, "missing", checkSpillDir(filepath.Join(t.TempDir(), "missing")), Failed, "create it")
+	expect(t, "roomy", disk(100<<10, 11<<10), OK, "room for 10.0 GiB")
+	expect(t, "small", disk(1000, 600), Warning, "only 500 MiB")
+	expect(t, "nearly full", disk(100<<10, 900), Warning, "only 0 MiB")
+	expect(t, "full", checkSpillDir("/", &abi.Totals{SpillState: abi.SpillStateDiskFull}), Failed, "nothing will spill")
+	expect(t, "overlayfs on XFS", checkSpillDir("/", &abi.Totals{SpillState: abi.SpillStateFileSystemUnsupported}), Failed, "use ext4")
+	expect(t, "no trial", checkSpillDir("/", nil), Unchecked, "only the allocator")
+	expect(t, "missing", checkSpillDir(filepath.Join(t.TempDir(), "missing"), nil), Failed, "create it")
+	expect(t, "a file", checkSpillDir("machine.go", nil), Failed, "not a directory")
+}
+
+func TestTheSpillDirectoryFailsWhereTheAllocatorDoes(t *testing.T) {
+	t.Parallel()
+	for dir, words := range map[string]string{"/dev/shm": "tmpfs", "/proc": "nothing will spill"} {
+		machine, spill := Machine{SpillDir: dir, Library: nodetest.Built(t, "bin/liboakum.so")}, new(trial)
+		expect(t, dir, machine.try(t.Context(), cgroupMemory{}, spilling, spill), Failed, "cannot spill")
+		expect(t, dir, checkSpillDir(dir, spill.totals), Failed, words)
+	}
 }
 
 func TestTheNearestCgroupLimitIsFoundInBothVersions(t *testing.T) {
@@ -122,6 +134,9 @@ func TestTheTrialsSpillAndScanForReal(t *testing.T) {
 	t.Parallel()
 	// /tmp is often in memory.
 	report := Machine{SpillDir: "/var/tmp", Library: nodetest.Built(t, "bin/liboakum.so")}.Check(t.Context())
+	if got := report.find("spill_directory"); !strings.Contains(got.message, "has room for") {
+		t.Errorf("got %v", got)
+	}
 	expect(t, "trial", report.find("spill_trial"), OK, "came back intact")
 	if runtime.GOARCH == "amd64" {
 		expect(t, "scan", report.find("scan_trial"), OK, "leaks can be proven")
@@ -134,7 +149,7 @@ func TestTheTrialFailsWithTheCause(t *testing.T) {
 	t.Parallel()
 	library, other := nodetest.Built(t, "bin/liboakum.so"), filepath.Join(t.TempDir(), "liboakum.so")
 	nodetest.Write(t, other, []byte("not a library"))
-	try := func(m Machine, cgroup cgroupMemory) verdict { return m.try(t.Context(), cgroup, spilling) }
+	try := func(m Machine, cgroup cgroupMemory) verdict { return m.try(t.Context(), cgroup, spilling, new(trial)) }
 	expect(t, "tmpfs", try(Machine{SpillDir: "/dev/shm", Library: library}, cgroupMemory{}), Failed, "directory in memory")
 	expect(t, "bad library", try(Machine{SpillDir: "/var/tmp", Library: other}, cgroupMemory{}), Failed, "did not load")
 	expect(t, "no library", try(Machine{SpillDir: "/var/tmp", Library: other + ".gone"}, cgroupMemory{}), Failed, "--library")

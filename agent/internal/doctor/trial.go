@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -43,7 +42,7 @@ type experiment struct {
 
 var spilling = experiment{"16Mi", (*trial).leak, (*trial).judgeSpilling}
 
-func (m Machine) try(ctx context.Context, cgroup cgroupMemory, what experiment) verdict {
+func (m Machine) try(ctx context.Context, cgroup cgroupMemory, what experiment, t *trial) verdict {
 	// If spilling fails, the whole leak stays in memory.
 	if cgroup.limitBytes > 0 && cgroup.anonymousBytes+2*trialLeakBytes > cgroup.limitBytes {
 		return Unchecked.because("this cgroup has less than %s to spare, so a trial leak could get a process killed", size(2*trialLeakBytes))
@@ -61,14 +60,13 @@ func (m Machine) try(ctx context.Context, cgroup cgroupMemory, what experiment) 
 	if err != nil {
 		return Failed.because("%v", err)
 	}
-	stats, err := statsdir.Open(filepath.Dir(volume), filepath.Base(volume))
-	if err != nil {
+	if t.stats, err = statsdir.Open(filepath.Dir(volume), filepath.Base(volume)); err != nil {
 		return Unchecked.because("%v", err)
 	}
-	defer stats.Close()
+	defer t.stats.Close()
 	ctx, cancel := context.WithTimeout(ctx, 2*trialPatience)
 	defer cancel()
-	return (&trial{stats: stats}).run(ctx, environment, what)
+	return t.run(ctx, environment, what)
 }
 
 type trial struct {
@@ -138,7 +136,11 @@ func (t *trial) decided() bool {
 		// The pipe is far smaller than this, so awk has been running for a while.
 		return t.leakedBytes > 1<<20 && !t.stats.Markers().Loaded
 	}
-	return t.totals.SpilledBytes >= enoughSpilled || (t.totals.SpillState != abi.SpillStateReady && t.totals.SpillState != abi.SpillStateDiskSlow)
+	return t.totals.SpilledBytes >= enoughSpilled || cannotSpill(t.totals)
+}
+
+func cannotSpill(totals *abi.Totals) bool {
+	return totals.SpillState != abi.SpillStateReady && totals.SpillState != abi.SpillStateDiskSlow
 }
 
 func (t *trial) judgeSpilling() verdict {
@@ -150,9 +152,5 @@ func (t *trial) judgeSpilling() verdict {
 	case t.totals.SpillState == abi.SpillStateReady:
 		return Failed.because("awk leaked %s, and after %s only %s had left RAM", size(t.leakedBytes), trialPatience, size(t.totals.SpilledBytes))
 	}
-	cause := strings.ReplaceAll(t.totals.SpillState.String(), "_", " ")
-	if t.totals.SpillErrno != 0 {
-		cause += fmt.Sprintf(" (%v)", syscall.Errno(t.totals.SpillErrno))
-	}
-	return Failed.because("leaks will be reported but not tolerated, because the allocator cannot spill: %s", cause)
+	return Failed.because("leaks will be reported but not tolerated, because the allocator cannot spill: %s", strings.ReplaceAll(t.totals.SpillState.String(), "_", " "))
 }

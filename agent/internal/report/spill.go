@@ -12,7 +12,7 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateDirectoryMissing:      "the spill directory is missing; create it, or set OAKUM_SPILL_DIR",
 	abi.SpillStateDirectoryReadOnly:     "the spill directory is read-only, or the process has no permission to write there",
 	abi.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
-	abi.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS or overlayfs",
+	abi.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS, or overlayfs on ext4",
 	abi.SpillStateDiskFull:              "the spill directory's disk is full",
 	abi.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
 	abi.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
@@ -23,8 +23,8 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
 }
 
-// spillCause says why spilling is off, or returns "" if it is on.
-func spillCause(totals *abi.Totals) string {
+// SpillCause says why spilling is off, or returns "" if it is on.
+func SpillCause(totals *abi.Totals) string {
 	if totals.SpillState == abi.SpillStateReady {
 		return ""
 	}

@@ -142,7 +142,7 @@ func plainStats(pid int, snapshot *abi.Snapshot, now time.Time) *Stats {
 		MemoryTargetBytes: t.MemoryTargetBytes, MemoryTargetSource: t.TargetSource.String(),
 		CgroupLimitBytes: t.CgroupLimitBytes, CgroupUsageBytes: t.CgroupUsageBytes,
 		StaleAfterSeconds: float64(t.StaleAfterMs) / 1e3,
-		SpillState:        t.SpillState.String(), SpillCause: spillCause(t), SpillDirectory: snapshot.SpillDirectory,
+		SpillState:        t.SpillState.String(), SpillCause: SpillCause(t), SpillDirectory: snapshot.SpillDirectory,
 		SpillFileBytes: t.SpillFileBytes, SpillLimitBytes: t.SpillLimitBytes,
 		EvictedBytesTotal: t.EvictedBytesTotal, ReturnedBytesTotal: t.ReturnedBytesTotal,
 		RewarmedBytesTotal: t.RewarmedBytesTotal, ReleasedBytesTotal: t.ReleasedBytesTotal,
