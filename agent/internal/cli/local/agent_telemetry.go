@@ -23,7 +23,7 @@ func (f *agentFlags) addTelemetry(config *daemon.Config) (err error) {
 			return err
 		}
 	}
-	export := otlp.Config{Environment: otlp.TakeEnvironment(), Node: f.nodeName, Version: f.version}
+	export := otlp.FromEnvironment(f.nodeName, f.version)
 	config.AddOns = append(config.AddOns, export.Run, events.AddOn(client))
 	return nil
 }

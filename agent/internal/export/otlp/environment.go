@@ -2,43 +2,46 @@ package otlp
 
 import (
 	"fmt"
-	"net/url"
 	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"oakum.io/oakum/injector/contract"
 )
 
-// Environment holds the OTEL_* variables by name.
-type Environment map[string]string
-
-// TakeEnvironment moves the OTEL_* variables out of the process's environment. The SDK would read
-// them again by rules of its own, and the agent's child processes have no use for a token.
-func TakeEnvironment() Environment {
-	environment := Environment{}
+// lendEnvironment tidies the OTEL_* variables for the SDK. Calling remove takes them out of the process's
+// environment, because the agent's child processes have no use for a token.
+func lendEnvironment() (remove func()) {
+	var names []string
 	for _, entry := range os.Environ() {
 		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") {
-			environment[name] = value
+			// A Secret made from a file brings the file's byte order mark and last line end.
+			value = strings.TrimRight(contract.Trim(value), ", ")
+			if strings.HasSuffix(name, "_COMPRESSION") {
+				value = strings.ToLower(value)
+			}
+			names, _ = append(names, name), os.Setenv(name, value)
+		}
+	}
+	return func() {
+		for _, name := range names {
 			_ = os.Unsetenv(name)
 		}
 	}
-	return environment
 }
 
 // A variable with an empty value counts as unset. Its methods' errors start with its name.
 type variable struct{ name, value string }
 
-func (e Environment) get(name string) variable {
-	// A Secret made from a file brings the file's byte order mark and last line end.
-	return variable{name, strings.Trim(e[name], "\ufeff \t\r\n")}
-}
+func get(name string) variable { return variable{name, os.Getenv(name)} }
 
 // option returns a signal's own OTEL_EXPORTER_OTLP_* variable if it is set, and else the shared one.
-func (e Environment) option(s signal, suffix string) variable {
-	if own := e.get(s.variable("OTEL_EXPORTER_OTLP_%s_" + suffix)); own.value != "" {
+func (s signal) option(suffix string) variable {
+	if own := get(s.variable("OTEL_EXPORTER_OTLP_%s_" + suffix)); own.value != "" {
 		return own
 	}
-	return e.get("OTEL_EXPORTER_OTLP_" + suffix)
+	return get("OTEL_EXPORTER_OTLP_" + suffix)
 }
 
 func (v variable) errorf(format string, arguments ...any) error {
@@ -69,24 +72,4 @@ func (v variable) milliseconds(unset, least time.Duration) (time.Duration, error
 		return 0, v.errorf("%q is not a whole number of milliseconds, at least %d, such as %d", v.value, least.Milliseconds(), unset.Milliseconds())
 	}
 	return time.Duration(count) * time.Millisecond, nil
-}
-
-// pairs reads "key=value,key=value". Its errors quote nothing, since values are often secret.
-func (v variable) pairs() (map[string]string, error) {
-	pairs := map[string]string{}
-	for i, entry := range strings.Split(v.value, ",") {
-		if strings.TrimSpace(entry) == "" {
-			continue
-		}
-		key, escaped, found := strings.Cut(entry, "=")
-		if key = strings.TrimSpace(key); !found || key == "" {
-			return nil, v.errorf("entry %d is not KEY=VALUE", i+1)
-		}
-		value, err := url.PathUnescape(strings.TrimSpace(escaped))
-		if err != nil {
-			return nil, v.errorf("entry %d has a %% that starts no escape; write it as %%25", i+1)
-		}
-		pairs[key] = value
-	}
-	return pairs, nil
 }

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/encoding/gzip"
 )
 
 const (
@@ -26,40 +25,20 @@ const (
 
 func (s *settings) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
 	if s.protocol == protocolGRPC {
-		options := []otlpmetricgrpc.Option{
-			otlpmetricgrpc.WithEndpoint(s.endpoint.Host), otlpmetricgrpc.WithTLSCredentials(s.credentials()),
-			otlpmetricgrpc.WithDialOption(s.dialOptions()...), otlpmetricgrpc.WithHeaders(s.headers),
-			otlpmetricgrpc.WithTimeout(s.timeout), otlpmetricgrpc.WithRetry(s.retry()),
-		}
-		return otlpmetricgrpc.New(ctx, options...)
+		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpoint(s.endpoint.Host), otlpmetricgrpc.WithTLSCredentials(s.credentials()),
+			otlpmetricgrpc.WithDialOption(s.dialOptions()...), otlpmetricgrpc.WithRetry(s.retry()))
 	}
-	options := []otlpmetrichttp.Option{
-		otlpmetrichttp.WithEndpointURL(s.endpoint.String()), otlpmetrichttp.WithHTTPClient(s.httpClient()),
-		otlpmetrichttp.WithHeaders(s.headers), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(s.retry())),
-	}
-	if s.gzip {
-		options = append(options, otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression))
-	}
-	return otlpmetrichttp.New(ctx, options...)
+	return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpointURL(s.endpoint.String()), otlpmetrichttp.WithHTTPClient(s.httpClient()),
+		otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(s.retry())))
 }
 
 func (s *settings) logExporter(ctx context.Context) (sdklog.Exporter, error) {
 	if s.protocol == protocolGRPC {
-		options := []otlploggrpc.Option{
-			otlploggrpc.WithEndpoint(s.endpoint.Host), otlploggrpc.WithTLSCredentials(s.credentials()),
-			otlploggrpc.WithDialOption(s.dialOptions()...), otlploggrpc.WithHeaders(s.headers),
-			otlploggrpc.WithTimeout(s.timeout), otlploggrpc.WithRetry(otlploggrpc.RetryConfig(s.retry())),
-		}
-		return otlploggrpc.New(ctx, options...)
+		return otlploggrpc.New(ctx, otlploggrpc.WithEndpoint(s.endpoint.Host), otlploggrpc.WithTLSCredentials(s.credentials()),
+			otlploggrpc.WithDialOption(s.dialOptions()...), otlploggrpc.WithRetry(otlploggrpc.RetryConfig(s.retry())))
 	}
-	options := []otlploghttp.Option{
-		otlploghttp.WithEndpointURL(s.endpoint.String()), otlploghttp.WithHTTPClient(s.httpClient()),
-		otlploghttp.WithHeaders(s.headers), otlploghttp.WithRetry(otlploghttp.RetryConfig(s.retry())),
-	}
-	if s.gzip {
-		options = append(options, otlploghttp.WithCompression(otlploghttp.GzipCompression))
-	}
-	return otlploghttp.New(ctx, options...)
+	return otlploghttp.New(ctx, otlploghttp.WithEndpointURL(s.endpoint.String()), otlploghttp.WithHTTPClient(s.httpClient()),
+		otlploghttp.WithRetry(otlploghttp.RetryConfig(s.retry())))
 }
 
 // retry gives up before the request's deadline, so that the error tells the cause and not the time.
@@ -83,13 +62,10 @@ func (s *settings) credentials() credentials.TransportCredentials {
 func (s *settings) dialOptions() []grpc.DialOption {
 	pace := backoff.DefaultConfig
 	pace.BaseDelay, pace.MaxDelay = s.outageWaits()
-	calls := []grpc.CallOption{grpc.MaxCallRecvMsgSize(maxResponseBytes)}
-	if s.gzip {
-		calls = append(calls, grpc.UseCompressor(gzip.Name))
-	}
 	return []grpc.DialOption{
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: s.timeout}),
-		grpc.WithDefaultCallOptions(calls...), grpc.WithMaxHeaderListSize(maxResponseBytes), grpc.WithDisableServiceConfig(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+		grpc.WithMaxHeaderListSize(maxResponseBytes), grpc.WithDisableServiceConfig(),
 	}
 }
 

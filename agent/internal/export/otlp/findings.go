@@ -11,11 +11,7 @@ import (
 // With maxStackBytes, this bounds what waits for a collector to about 3 MiB.
 const maxWaitingFindings = 256
 
-func exportFindings(ctx context.Context, l *link) error {
-	exporter, err := l.logExporter(ctx)
-	if err != nil {
-		return err
-	}
+func exportFindings(ctx context.Context, l *link, exporter sdklog.Exporter) {
 	defer func() { _ = exporter.Shutdown(context.WithoutCancel(ctx)) }()
 
 	waiting := make(chan sdklog.Record, maxWaitingFindings)
@@ -37,7 +33,6 @@ func exportFindings(ctx context.Context, l *link) error {
 	}
 	close(waiting)
 	sender.Wait()
-	return nil
 }
 
 func sendUntilAccepted(ctx context.Context, l *link, exporter sdklog.Exporter, record sdklog.Record) {

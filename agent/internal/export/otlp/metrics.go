@@ -16,16 +16,12 @@ import (
 // One refusal may be about one container's data; a second in a row is about the collector.
 const failuresThatEndARound = 2
 
-func exportMetrics(ctx context.Context, l *link) error {
-	exporter, err := l.metricExporter(ctx)
-	if err != nil {
-		return err
-	}
+func exportMetrics(ctx context.Context, l *link, exporter sdkmetric.Exporter) {
 	defer func() { _ = exporter.Shutdown(context.WithoutCancel(ctx)) }()
 	for ticks := time.Tick(l.interval); ; {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-ticks:
 			sendRound(ctx, l, exporter)
 		}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
 	"golang.org/x/time/rate"
 
@@ -24,36 +25,56 @@ const (
 	maxWarningBytes = 500
 )
 
-// Config is all that export needs.
-type Config struct {
-	Environment Environment
-	Node        string // empty in a sidecar
-	Version     string
+// Export is both signals, ready to run.
+type Export []*link
+
+// FromEnvironment reads the OTEL_* variables, and removes them. The node is empty in a sidecar.
+func FromEnvironment(node, version string) Export {
+	defer lendEnvironment()()
+	otel.SetLogger(logr.Discard()) // It would quote a bad header.
+	export := Export{{signal: metricsSignal}, {signal: logsSignal}}
+	for _, l := range export {
+		if l.settings, l.err = l.signal.settings(); l.settings != nil {
+			l.err = l.connect(node, version)
+		}
+	}
+	return export
+}
+
+// connect dials nothing yet.
+func (l *link) connect(node, version string) (err error) {
+	if l.resources, err = newResources(node, version); err != nil {
+		return err
+	}
+	if l.signal == metricsSignal {
+		exporter, err := l.metricExporter(context.Background())
+		l.run = func(ctx context.Context) { exportMetrics(ctx, l, exporter) }
+		return err
+	}
+	exporter, err := l.logExporter(context.Background())
+	l.run = func(ctx context.Context) { exportFindings(ctx, l, exporter) }
+	return err
 }
 
 // Run is an insight.AddOn. It never fails: a signal with a bad setting stays off, and says why.
-func (c Config) Run(ctx context.Context, host insight.Host) error {
+func (e Export) Run(ctx context.Context, host insight.Host) error {
 	health := newHealth(host.Registry)
 	// The SDK has no other way to tell that a collector took only part of a request.
 	warn := sparseWarnings(host.Log)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { warn("OTLP export is incomplete", err) }))
 
 	var signals sync.WaitGroup
-	for s, export := range map[signal]func(context.Context, *link) error{metricsSignal: exportMetrics, logsSignal: exportFindings} {
-		signals.Go(func() {
-			log := host.Log.With("signal", s)
-			settings, err := c.Environment.settings(s)
-			if settings != nil {
-				log = log.With("endpoint", settings.endpoint.String(), "protocol", settings.protocol)
-				log.Info("exporting over OTLP")
-				health.setState(s, stateOn)
-				err = export(ctx, &link{settings, host, s, newResources(c, settings.attributes), health, sparseWarnings(log)})
-			}
-			if err != nil {
-				log.Error("OTLP export is off because of a bad setting", "error", err)
-				health.setState(s, stateMisconfigured)
-			}
-		})
+	for _, l := range e {
+		if log := host.Log.With("signal", l.signal); l.err != nil {
+			log.Error("OTLP export is off because of a bad setting", "error", l.err)
+			health.setState(l.signal, stateMisconfigured)
+		} else if l.settings != nil {
+			log = log.With("endpoint", l.endpoint.String(), "protocol", l.protocol)
+			log.Info("exporting over OTLP")
+			health.setState(l.signal, stateOn)
+			l.Host, l.health, l.warn = host, health, sparseWarnings(log)
+			signals.Go(func() { l.run(ctx) })
+		}
 	}
 	signals.Wait()
 	return nil
@@ -64,6 +85,8 @@ type link struct {
 	*settings
 	insight.Host
 	signal    signal
+	err       error // of a bad setting
+	run       func(context.Context)
 	resources resources
 	health    *health
 	warn      func(message string, err error)

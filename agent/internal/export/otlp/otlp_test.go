@@ -60,10 +60,10 @@ func startNode(t *testing.T, containers int, variables string) *node {
 		// This makes a container's data about as large as a real one's.
 		sites.WithLabelValues("shop", summary.Pod, "app", strings.Repeat("x", 8<<10)).Set(1)
 	}
-	config := Config{Environment: environmentOf("OTEL_METRIC_EXPORT_INTERVAL=100;" + variables), Node: "node-a", Version: "1.2.3"}
+	export := exportOf("OTEL_METRIC_EXPORT_INTERVAL=100;" + variables)
 	go func() {
 		defer close(n.done)
-		if err := config.Run(t.Context(), insight.Host{Source: n, Registry: n.registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}); err != nil {
+		if err := export.Run(t.Context(), insight.Host{Source: n, Registry: n.registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -203,12 +203,13 @@ func TestBothSignalsCarryTheirHeadersAndAreCompressed(t *testing.T) {
 			}
 		})
 		for want, variables := range map[string]string{"Bearer shared": "OTEL_LOGS_EXPORTER=none", "Bearer own": "OTEL_METRICS_EXPORTER=none"} {
-			node := startNode(t, 0, to(protocol, address)+"_COMPRESSION=gzip;_HEADERS=Authorization=Bearer%20shared;_LOGS_HEADERS=Authorization=Bearer own;"+variables)
+			node := startNode(t, 0, to(protocol, address)+"_COMPRESSION=GZIP\r\n;_HEADERS=\ufeffAuthorization=Bearer%20shared, x-org = a+b==,\r\n;"+
+				"_LOGS_HEADERS=\ufeff Authorization=Bearer own,x-org=a+b==,\n;"+variables)
 			if want == "Bearer own" {
 				node.findings <- insight.Finding{}
 			}
 			nodetest.Eventually(t, func() error {
-				if got := <-seen; got.Get("Authorization") != want || got.Get("Content-Encoding")+got.Get("Grpc-Encoding") != "gzip" {
+				if got := <-seen; got.Get("Authorization") != want || got.Get("X-Org") != "a+b==" || got.Get("Content-Encoding")+got.Get("Grpc-Encoding") != "gzip" {
 					return fmt.Errorf("want %s, got %v", want, got)
 				}
 				return nil

@@ -2,9 +2,13 @@ package otlp
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -30,18 +34,17 @@ type resources struct {
 	shared []attribute.KeyValue
 }
 
-func newResources(config Config, given map[string]string) resources {
+func newResources(node, version string) (resources, error) {
 	hostname, _ := os.Hostname()
 	// Of two attributes with one key, a resource keeps the later.
-	attributes := present(
-		semconv.ServiceName("oakum-agent"), semconv.ServiceVersion(config.Version),
-		semconv.ServiceInstanceID(cmp.Or(config.Node, hostname)), semconv.K8SNodeName(config.Node),
-	)
-	for key, value := range given {
-		attributes = append(attributes, attribute.String(strings.ToValidUTF8(key, "\uFFFD"), strings.ToValidUTF8(value, "\uFFFD")))
+	agent, err := resource.New(context.Background(), resource.WithSchemaURL(semconv.SchemaURL), resource.WithAttributes(present(
+		semconv.ServiceName("oakum-agent"), semconv.ServiceVersion(version), semconv.ServiceInstanceID(cmp.Or(node, hostname)), semconv.K8SNodeName(node),
+	)...), resource.WithFromEnv())
+	// One such byte would make every request fail.
+	if err != nil || !utf8.ValidString(fmt.Sprint(agent.Attributes())) {
+		return resources{}, errors.New("OTEL_RESOURCE_ATTRIBUTES: write KEY=VALUE,KEY=VALUE, in UTF-8")
 	}
-	agent := resource.NewWithAttributes(semconv.SchemaURL, attributes...)
-	return resources{agent, slices.DeleteFunc(agent.Attributes(), describesAgentsPod)}
+	return resources{agent, slices.DeleteFunc(agent.Attributes(), describesAgentsPod)}, nil
 }
 
 func describesAgentsPod(given attribute.KeyValue) bool {

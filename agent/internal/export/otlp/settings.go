@@ -23,8 +23,8 @@ const (
 	shortestDuration = 100 * time.Millisecond
 )
 
-// What both HTTP and gRPC can carry.
-var headerName, headerValue = regexp.MustCompile(`^[-_.0-9A-Za-z]+$`), regexp.MustCompile(`^[ -~]*$`)
+// What both HTTP and gRPC can carry: names, and values of one line of ASCII, with %XX for the rest of it.
+var headerList = regexp.MustCompile(`^(?: *[-_.\w]+ *=(?:[ -$&-+\--~]|%[2-6][[:xdigit:]]|%7[\da-eA-E])*(?:,|$))*$`)
 
 type signal string
 
@@ -37,21 +37,20 @@ func (s signal) variable(format string) string {
 	return fmt.Sprintf(format, strings.ToUpper(string(s)))
 }
 
-// settings say where and how one signal is sent.
+// settings are what the SDK cannot be left to read. It has no choice of protocol, loads a client
+// certificate only once, and on a bad value sends to localhost or trusts the system's authorities.
+// Headers, compression and attributes are its own, and are only checked here.
 type settings struct {
-	protocol   string
-	endpoint   *url.URL
-	headers    map[string]string
-	tls        *tls.Config
-	gzip       bool
-	timeout    time.Duration
-	interval   time.Duration     // of metrics
-	attributes map[string]string // of every resource
+	protocol string
+	endpoint *url.URL
+	tls      *tls.Config
+	timeout  time.Duration
+	interval time.Duration // of metrics
 }
 
 // settings returns nil, and no error, for a signal that nobody asked for.
-func (e Environment) settings(s signal) (*settings, error) {
-	if wanted, err := e.wants(s); !wanted {
+func (s signal) settings() (*settings, error) {
+	if wanted, err := s.wants(); !wanted {
 		return nil, err
 	}
 	var problems []error
@@ -59,23 +58,21 @@ func (e Environment) settings(s signal) (*settings, error) {
 	var out settings
 	var err error
 
-	if out.protocol, err = e.option(s, "PROTOCOL").oneOf(protocolHTTP, protocolGRPC); err == nil {
-		out.endpoint, err = e.endpoint(s, out.protocol)
+	if out.protocol, err = s.option("PROTOCOL").oneOf(protocolHTTP, protocolGRPC); err == nil {
+		out.endpoint, err = s.endpoint(out.protocol)
 	}
 	check(err)
-	out.headers, err = e.headers(s)
+	if headers := s.option("HEADERS"); !headerList.MatchString(headers.value) {
+		check(headers.errorf("write NAME=VALUE,NAME=VALUE on one line, in ASCII, with %%25 for a %%")) // The value is often secret.
+	}
+	out.tls, err = s.tls()
 	check(err)
-	out.tls, err = e.tls(s)
+	_, err = s.option("COMPRESSION").oneOf("none", "gzip")
 	check(err)
-	compression, err := e.option(s, "COMPRESSION").oneOf("none", "gzip")
-	out.gzip = compression == "gzip"
-	check(err)
-	out.timeout, err = e.option(s, "TIMEOUT").milliseconds(defaultTimeout, shortestDuration)
-	check(err)
-	out.attributes, err = e.attributes()
+	out.timeout, err = s.option("TIMEOUT").milliseconds(defaultTimeout, shortestDuration)
 	check(err)
 	if s == metricsSignal {
-		out.interval, err = e.get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(defaultInterval, shortestDuration)
+		out.interval, err = get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(defaultInterval, shortestDuration)
 		check(err)
 	}
 	if err := errors.Join(problems...); err != nil {
@@ -85,13 +82,13 @@ func (e Environment) settings(s signal) (*settings, error) {
 }
 
 // wants departs from the SDKs, which export to localhost unless they are told not to.
-func (e Environment) wants(s signal) (bool, error) {
-	if disabled, err := e.get("OTEL_SDK_DISABLED").boolean(); disabled || err != nil {
+func (s signal) wants() (bool, error) {
+	if disabled, err := get("OTEL_SDK_DISABLED").boolean(); disabled || err != nil {
 		return false, err
 	}
-	exporters := e.get(s.variable("OTEL_%s_EXPORTER"))
+	exporters := get(s.variable("OTEL_%s_EXPORTER"))
 	if exporters.value == "" {
-		return e.option(s, "ENDPOINT").value != "", nil
+		return s.option("ENDPOINT").value != "", nil
 	}
 	choices := []string{"none", "otlp"}
 	if s == metricsSignal {
@@ -108,8 +105,8 @@ func (e Environment) wants(s signal) (bool, error) {
 	return wanted, nil
 }
 
-func (e Environment) endpoint(s signal, protocol string) (*url.URL, error) {
-	given := e.option(s, "ENDPOINT")
+func (s signal) endpoint(protocol string) (*url.URL, error) {
+	given := s.option("ENDPOINT")
 	text := given.value
 	switch {
 	case text == "" && protocol == protocolGRPC:
@@ -117,7 +114,7 @@ func (e Environment) endpoint(s signal, protocol string) (*url.URL, error) {
 	case text == "":
 		text = "http://localhost:4318"
 	case protocol == protocolGRPC && !strings.Contains(text, "://"):
-		insecure, err := e.option(s, "INSECURE").boolean()
+		insecure, err := s.option("INSECURE").boolean()
 		if err != nil {
 			return nil, err
 		}
@@ -141,23 +138,9 @@ func (e Environment) endpoint(s signal, protocol string) (*url.URL, error) {
 	return endpoint, nil
 }
 
-func (e Environment) headers(s signal) (map[string]string, error) {
-	given := e.option(s, "HEADERS")
-	headers, err := given.pairs()
-	for name, value := range headers {
-		if !headerName.MatchString(name) {
-			return nil, given.errorf("a header's name holds more than letters, digits and -_.; write NAME=VALUE")
-		}
-		if !headerValue.MatchString(value) {
-			return nil, given.errorf("the value of %s is not one line of ASCII; separate headers with commas", name)
-		}
-	}
-	return headers, err
-}
-
-func (e Environment) tls(s signal) (*tls.Config, error) {
+func (s signal) tls() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if authority := e.option(s, "CERTIFICATE"); authority.value != "" {
+	if authority := s.option("CERTIFICATE"); authority.value != "" {
 		content, err := os.ReadFile(authority.value)
 		if err != nil {
 			return nil, authority.errorf("%w", err)
@@ -166,7 +149,7 @@ func (e Environment) tls(s signal) (*tls.Config, error) {
 			return nil, authority.errorf("%s holds no PEM certificate", authority.value)
 		}
 	}
-	certificate, key := e.option(s, "CLIENT_CERTIFICATE"), e.option(s, "CLIENT_KEY")
+	certificate, key := s.option("CLIENT_CERTIFICATE"), s.option("CLIENT_KEY")
 	if certificate.value == "" && key.value == "" {
 		return config, nil
 	}
@@ -183,12 +166,4 @@ func (e Environment) tls(s signal) (*tls.Config, error) {
 	}
 	_, err := config.GetClientCertificate(nil)
 	return config, err
-}
-
-func (e Environment) attributes() (map[string]string, error) {
-	attributes, err := e.get("OTEL_RESOURCE_ATTRIBUTES").pairs()
-	if name := e.get("OTEL_SERVICE_NAME").value; name != "" && err == nil {
-		attributes["service.name"] = name
-	}
-	return attributes, err
 }

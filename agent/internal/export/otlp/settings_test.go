@@ -1,17 +1,19 @@
 package otlp
 
 import (
-	"maps"
+	"errors"
 	"os"
-	"reflect"
+	"os/exec"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
 
 // environmentOf reads "NAME=VALUE;NAME=VALUE", where a leading _ stands for OTEL_EXPORTER_OTLP_.
-func environmentOf(text string) Environment {
-	environment := Environment{}
+func environmentOf(text string) map[string]string {
+	environment := map[string]string{}
 	for entry := range strings.SplitSeq(text, ";") {
 		name, value, _ := strings.Cut(entry, "=")
 		if strings.HasPrefix(name, "_") {
@@ -20,6 +22,18 @@ func environmentOf(text string) Environment {
 		environment[name] = value
 	}
 	return environment
+}
+
+// Parallel tests share the process's environment.
+var environmentMutex sync.Mutex
+
+func exportOf(variables string) Export {
+	environmentMutex.Lock()
+	defer environmentMutex.Unlock()
+	for name, value := range environmentOf(variables) {
+		_ = os.Setenv(name, value) // An empty name is refused, and means nothing.
+	}
+	return FromEnvironment("node-a", "1.2.3")
 }
 
 func TestVariablesChooseWhereEachSignalGoes(t *testing.T) {
@@ -41,11 +55,9 @@ func TestVariablesChooseWhereEachSignalGoes(t *testing.T) {
 		"OTEL_LOGS_EXPORTER=otlp;_PROTOCOL=grpc":              {"", "http://localhost:4317"},
 	} {
 		var got [2]string
-		for i, s := range []signal{metricsSignal, logsSignal} {
-			settings, err := environmentOf(given).settings(s)
-			must(t, err)
-			if settings != nil {
-				got[i] = settings.endpoint.String()
+		for i, l := range exportOf(given) {
+			if must(t, l.err); l.settings != nil {
+				got[i] = l.endpoint.String()
 			}
 		}
 		if got != want {
@@ -55,21 +67,16 @@ func TestVariablesChooseWhereEachSignalGoes(t *testing.T) {
 }
 
 func TestValuesAsFilesHoldThemMeanTheSameAsCleanOnes(t *testing.T) {
-	clean := environmentOf("_ENDPOINT=http://c:1;_PROTOCOL=grpc;_HEADERS=Authorization=Basic%20YQ==, x-org = a+b,;_COMPRESSION=gzip;_TIMEOUT=2500;" +
-		"OTEL_METRIC_EXPORT_INTERVAL=15000;OTEL_RESOURCE_ATTRIBUTES=service.name=a,team=b%2Cc;OTEL_SERVICE_NAME=mine;OTEL_SDK_DISABLED=false")
-	want, err := clean.settings(metricsSignal)
-	must(t, err)
-	if !maps.Equal(want.headers, map[string]string{"Authorization": "Basic YQ==", "x-org": "a+b"}) ||
-		!maps.Equal(want.attributes, map[string]string{"service.name": "mine", "team": "b,c"}) ||
-		!want.gzip || want.timeout != 2500*time.Millisecond || want.interval != 15*time.Second {
-		t.Fatalf("%+v", want)
-	}
-	saved := Environment{}
-	for name, value := range clean {
-		saved[name] = "\ufeff " + value + " \r\n\r\n"
-	}
-	if got, err := saved.settings(metricsSignal); !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
+	clean := "_ENDPOINT=http://c:1;_PROTOCOL=grpc;_HEADERS=Authorization=Basic%20YQ==, x-org = a+b,;_COMPRESSION=Gzip;_TIMEOUT=2500;" +
+		"OTEL_METRIC_EXPORT_INTERVAL=15000;OTEL_RESOURCE_ATTRIBUTES=service.name=a,team=b%2Cc,;OTEL_SERVICE_NAME=mine;OTEL_SDK_DISABLED=false"
+	for _, variables := range []string{clean, regexp.MustCompile(`=([^;]*)`).ReplaceAllString(clean, "=\ufeff $1 \r\n\r\n")} {
+		export := exportOf(variables)
+		metrics, logs := export[0], export[1]
+		must(t, errors.Join(metrics.err, logs.err))
+		if attributes := metrics.resources.agent.String(); !strings.Contains(attributes, "service.name=mine,") || !strings.Contains(attributes, `team=b\,c`) ||
+			metrics.timeout != 2500*time.Millisecond || metrics.interval != 15*time.Second {
+			t.Errorf("%q: got %+v and %s", variables, metrics.settings, attributes)
+		}
 	}
 }
 
@@ -81,19 +88,18 @@ func TestABadValueIsRefusedByNameAndNoSecretIsQuoted(t *testing.T) {
 		"_HEADERS=Bearer s3cret", "_HEADERS=Authorization: Basic s3cret==", "_HEADERS=a=s3cret%", "_HEADERS=a=s3cret\nb=c",
 		"_CERTIFICATE=missing.pem", "_CERTIFICATE=settings.go", "_CLIENT_CERTIFICATE=settings.go", "_CLIENT_KEY=BEGIN PRIVATE KEY s3cret",
 		"OTEL_SDK_DISABLED=1", "OTEL_METRICS_EXPORTER=console", "OTEL_METRIC_EXPORT_INTERVAL=60", "OTEL_RESOURCE_ATTRIBUTES=team",
+		"OTEL_RESOURCE_ATTRIBUTES=team=%ff", "_HEADERS=a=s3cret%0Ab", "_HEADERS=a=s3cret,,b=c",
 	} {
 		name, _, _ := strings.Cut(given, "=")
-		settings, err := environmentOf("_ENDPOINT=http://c:1;" + given).settings(metricsSignal)
-		if settings != nil || err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "s3cret") {
-			t.Errorf("%q: got %+v, %v", given, settings, err)
+		if err := exportOf("_ENDPOINT=http://c:1;" + given)[0].err; err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%q: got %v", given, err)
 		}
 	}
 }
 
 func TestTakenVariablesAreLeftToNobodyElse(t *testing.T) {
-	const name = "OTEL_EXPORTER_OTLP_HEADERS"
-	t.Setenv(name, "a=b")
-	if taken := TakeEnvironment(); taken[name] != "a=b" || os.Getenv(name) != "" {
-		t.Errorf("took %v and left %q", taken, os.Getenv(name))
+	exportOf("_ENDPOINT=http://c:1;_HEADERS=a=s3cret;_TRACES_HEADERS=a=s3cret")
+	if inherited, err := exec.Command("env").Output(); err != nil || strings.Contains(string(inherited), "OTEL_") {
+		t.Errorf("a child process has %s: %v", regexp.MustCompile(`OTEL_.*`).FindAll(inherited, -1), err)
 	}
 }
