@@ -65,9 +65,9 @@ func (c *coroner) examine(ctx context.Context, died *death) {
 	if len(processes) == 0 || died.again && c.isNamed(summary) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, namingTime)
+	naming, cancel := context.WithTimeout(ctx, namingTime)
 	defer cancel()
-	last := buildReport(ctx, summary, processes, died.names, newest(processes))
+	last := buildReport(naming, summary, processes, died.names, newest(processes))
 	if summary = last.Summary; died.again && !hasNames(last) {
 		return
 	}
@@ -76,8 +76,12 @@ func (c *coroner) examine(ctx context.Context, died *death) {
 		last.Notes = append(last.Notes, "The stats went with the pod, so these figures are from the agent's last reading.")
 	}
 	// Leaks come first: naming every site for the profile can use up the time.
-	pprof, err := buildProfile(ctx, processes, died.names)
-	if err = errors.Join(err, c.file(history.Record{Report: last, Profile: pprof})); err != nil {
+	pprof, err := buildProfile(naming, processes, died.names)
+	origin, isOwn := c.originOf(ctx, died.pod)
+	if !isOwn {
+		return
+	}
+	if err = errors.Join(err, c.file(history.Record{Report: last, Profile: pprof, Origin: origin})); err != nil {
 		c.stateFailed(err)
 	}
 }
@@ -142,7 +146,7 @@ func (c *coroner) file(record history.Record) error {
 	}
 	err := c.store.Keep(record)
 	if errors.Is(err, history.ErrTooLarge) {
-		err = c.store.Keep(history.Record{Report: abridged(record.Report)})
+		err = c.store.Keep(history.Record{Report: abridged(record.Report), Origin: record.Origin})
 	}
 	if err == nil {
 		c.Log.Info("kept a dead container's last report", "namespace", next.Namespace, "pod", next.Pod, "container", next.Container,

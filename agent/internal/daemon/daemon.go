@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
@@ -38,7 +40,8 @@ type FleetSource interface {
 // Config is all that an agent needs.
 type Config struct {
 	Pods     PodSource
-	Fleet    FleetSource // nil if there is no fleet-wide kill switch
+	Fleet    FleetSource    // nil if there is no fleet-wide kill switch
+	Cluster  rest.Interface // of the core API group; nil in a sidecar
 	Proc     discover.Proc
 	Interval time.Duration
 	Version  string

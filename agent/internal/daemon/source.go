@@ -51,7 +51,7 @@ func (s source) summaryOf(view containerView) insight.Summary {
 
 func (s source) Report(ctx context.Context, key insight.Key, previous bool) (*insight.Report, error) {
 	if previous {
-		record, err := s.store.Record(key)
+		record, err := s.record(ctx, key)
 		return record.Report, err
 	}
 	return s.liveReport(ctx, key, func(*process) {})
@@ -88,7 +88,7 @@ func (s source) liveReport(ctx context.Context, key insight.Key, amend func(*pro
 
 func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]byte, error) {
 	if previous {
-		record, err := s.store.Record(key)
+		record, err := s.record(ctx, key)
 		if err == nil && len(record.Profile) == 0 {
 			err = fmt.Errorf("the last profile of %s was too large to keep: %w", key, insight.ErrNoStats)
 		}

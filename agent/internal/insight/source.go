@@ -26,6 +26,9 @@ type Source interface {
 	// Summaries does no I/O. It lists each container of the pods that opted in, and the last dead one
 	// of each Key, sorted by Key with the live one first.
 	Summaries() []Summary
+	// WithoutFormer is for summaries that a namespace's team will see. It leaves out the dead of an
+	// earlier namespace of that name and, with an error, those that it could not check.
+	WithoutFormer(ctx context.Context, summaries []Summary) ([]Summary, error)
 	// Report reads a live container afresh or, with previous, loads the last dead one of that Key, even
 	// if its pod is gone. It may wait for symbols, but not past ctx.
 	Report(ctx context.Context, key Key, previous bool) (*Report, error)

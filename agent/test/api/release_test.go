@@ -19,9 +19,9 @@ import (
 	"github.com/google/pprof/profile"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/test/nodetest"
@@ -30,7 +30,7 @@ import (
 
 // testRelease is the part of package release's tests that needs a cluster.
 func (w *world) testRelease(t *testing.T) {
-	must(t, w.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "archive"}}))
+	w.createNamespace(t, "archive")
 	if *release.Recording {
 		w.recordState(t)
 	}
@@ -38,6 +38,7 @@ func (w *world) testRelease(t *testing.T) {
 	pod := w.runPod(t, "south", "archive", "living")
 	nodetest.StartService(t, nodetest.UnderAllocator(t, nodetest.StatsDir(podsDir, pod, "app")), nodetest.CompileService(t)).Do(t, "grow")
 	w.runBuiltAgent(t, "south", podsDir, restoreState(t, pod), address, "--metrics-addr", metrics, "--model", release.Path(t, "lifetimes.model"))
+	restored := time.Now()
 
 	var scrape []byte
 	nodetest.Eventually(t, func() error {
@@ -75,6 +76,14 @@ func (w *world) testRelease(t *testing.T) {
 	living, err := admin.GetReport(admin.ctx, &agentv1.GetReportRequest{Name: name})
 	must(t, err)
 	release.Keeps(t, "trail", release.Values(t, []byte(protojson.Format(living.GetReport().GetHistory()[0]))))
+
+	// The release recorded no UID, so its reports go by time, which the API server keeps in seconds.
+	time.Sleep(time.Until(restored.Add(2 * time.Second)))
+	w.deleteNamespace(t, "archive")
+	w.createNamespace(t, "archive")
+	name.Pod = "dead"
+	_, err = admin.GetReport(admin.ctx, &agentv1.GetReportRequest{Name: name, Previous: true})
+	wantCode(t, "the report, for the next namespace of that name", err, codes.NotFound)
 }
 
 // recordState leaves the report of one container that leaked and died, and the trail of one that lives.

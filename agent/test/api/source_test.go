@@ -50,6 +50,10 @@ func dead(pod *corev1.Pod) insight.Summary {
 func (s source) Ready() bool                  { return true }
 func (s source) Summaries() []insight.Summary { return s.summaries }
 
+func (s source) WithoutFormer(_ context.Context, summaries []insight.Summary) ([]insight.Summary, error) {
+	return summaries, nil
+}
+
 func (s source) Readings(ctx context.Context) <-chan struct{} {
 	readings := make(chan struct{})
 	go func() {

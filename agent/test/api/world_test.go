@@ -55,6 +55,7 @@ func TestWithARealAPIServer(t *testing.T) {
 	t.Run("tickets", w.testTickets)
 	t.Run("a node that records all it receives gets no credential", w.testCapturedNode)
 	t.Run("the built agent reports on a real process, alive and dead", w.testBuiltAgent)
+	t.Run("a deleted namespace's reports do not pass to the next of its name", w.testReusedNamespace)
 	t.Run("the release's state and metrics", w.testRelease)
 }
 

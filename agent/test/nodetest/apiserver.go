@@ -62,6 +62,7 @@ func AgentRules(configMap string) []rbacv1.PolicyRule {
 	core, follow := []string{""}, []string{"list", "watch"}
 	return []rbacv1.PolicyRule{
 		{APIGroups: core, Resources: []string{"pods"}, Verbs: follow},
+		{APIGroups: core, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
 		{APIGroups: core, Resources: []string{"configmaps"}, ResourceNames: []string{configMap}, Verbs: follow},
 	}
 }

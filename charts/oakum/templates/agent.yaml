@@ -171,6 +171,8 @@ metadata:
     {{- include "oakum.labels" (list $ "agent") | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # For their UIDs, so that a dead container's report does not pass to the next namespace of that name.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   {{- if (.Values.events).enabled }}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- end }}

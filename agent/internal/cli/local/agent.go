@@ -117,7 +117,7 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	if f.sidecar {
 		config.Pods, err = f.ownPod()
 	} else {
-		config.Pods, err = f.nodePods()
+		err = f.watchNode(&config)
 	}
 	if err == nil && f.killSwitchConfigMap != "" {
 		config.Fleet, err = f.fleet(config.Log)
@@ -132,21 +132,19 @@ func (f *agentFlags) ownPod() (daemon.PodSource, error) {
 	return discover.NewSidecar(f.podInfoDir, f.statsDir, f.owner)
 }
 
-func (f *agentFlags) nodePods() (daemon.PodSource, error) {
+func (f *agentFlags) watchNode(config *daemon.Config) error {
 	if f.statsDir+f.podInfoDir+f.owner != "" {
-		return nil, errors.New("--stats-dir, --pod-info-dir and --owner need --sidecar")
+		return errors.New("--stats-dir, --pod-info-dir and --owner need --sidecar")
 	}
 	if f.nodeName == "" {
-		return nil, errors.New("give --node-name or set NODE_NAME; inside an injected pod, give --sidecar")
+		return errors.New("give --node-name or set NODE_NAME; inside an injected pod, give --sidecar")
 	}
 	if err := needDirectory("--kubelet-pods-dir", f.kubeletPodsDir); err != nil {
-		return nil, err
+		return err
 	}
 	client, err := f.client()
-	if err != nil {
-		return nil, err
-	}
-	return discover.NewNode(client, f.nodeName, f.kubeletPodsDir), nil
+	config.Pods, config.Cluster = discover.NewNode(client, f.nodeName, f.kubeletPodsDir), client
+	return err
 }
 
 func (f *agentFlags) fleet(log *slog.Logger) (daemon.FleetSource, error) {
@@ -171,6 +169,7 @@ func (f *agentFlags) client() (*rest.RESTClient, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.QPS, config.Burst = requestsPerSecond, requestBurst
 	return kube.NewClient(config)
 }
 

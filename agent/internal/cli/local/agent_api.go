@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"oakum.io/oakum/agent/internal/client/kube"
 	"oakum.io/oakum/agent/internal/daemon"
 	"oakum.io/oakum/agent/internal/export/server"
 	"oakum.io/oakum/agent/internal/export/server/access"
@@ -19,7 +18,7 @@ import (
 )
 
 // One list for a user with few rights takes a review for each of the node's namespaces.
-const reviewsPerSecond, reviewBurst = 50, 250
+const requestsPerSecond, requestBurst = 50, 250
 
 type apiFlags struct{ grpcAddr, profilesAddr, tlsDir string }
 
@@ -43,12 +42,7 @@ func (f *agentFlags) addAPI(config *daemon.Config, tracer *trace.Tracer) error {
 	if err != nil {
 		return fmt.Errorf("--api-tls-dir: %w", err)
 	}
-	account, err := kube.ServiceConfig(f.kubeconfig)
-	if err != nil {
-		return err
-	}
-	account.QPS, account.Burst = reviewsPerSecond, reviewBurst
-	cluster, err := kube.NewClient(account)
+	cluster, err := f.client()
 	if err != nil {
 		return err
 	}

@@ -257,3 +257,28 @@ func TestAHistoryIsBoundedAndReachesBackAWeek(t *testing.T) {
 		t.Errorf("out of order after the clock was set back: %v", points)
 	}
 }
+
+func TestARecordStaysOnlyWithItsOwnNamespace(t *testing.T) {
+	for name, c := range map[string]struct {
+		origin  Origin
+		created time.Time // of the present namespace
+		stays   bool
+	}{
+		"its UID":                           {Origin{"present", noon}, noon, true},
+		"another UID, in the same second":   {Origin{"former", noon}, noon, false},
+		"no UID, and a pod of that second":  {Origin{"", noon}, noon, true},
+		"no UID, and an older pod":          {Origin{"", noon}, noon.Add(time.Second), false},
+		"no origin, and an older namespace": {Origin{}, time.Now().Add(-time.Hour), true},
+		"no origin, and a newer namespace":  {Origin{}, time.Now().Add(time.Hour), false},
+	} {
+		config, elsewhere := Config{Directory: t.TempDir()}, insight.Key{Namespace: "bank", Pod: "vault", Container: "app"}
+		record := sampleRecord(web)
+		record.Origin = c.origin
+		must(t, errors.Join(open(t, config).Keep(record), open(t, config).Keep(sampleRecord(elsewhere))))
+		open(t, config).DropFormer(web.Namespace, "present", c.created)
+		_, stays := open(t, config).Summary(web)
+		if _, otherStays := open(t, config).Summary(elsewhere); stays != c.stays || !otherStays {
+			t.Errorf("with %s, it stays: %t, and another namespace's: %t", name, stays, otherStays)
+		}
+	}
+}

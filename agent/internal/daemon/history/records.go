@@ -13,6 +13,7 @@ import (
 type Record struct {
 	Report  *insight.Report `json:"report"`
 	Profile []byte          `json:"profile"` // gzipped pprof; empty if there was no room for it
+	Origin  Origin          `json:"-"`       // for Keep, which puts it in the heading
 }
 
 // Trail is what an agent has learnt of a live container, for the agent that follows it.
@@ -24,7 +25,7 @@ type Trail struct {
 
 // Keep replaces the record of the same container.
 func (s *Store) Keep(record Record) error {
-	return s.write(heading{Kind: kindRecord, Key: record.Report.Summary.Key, Summary: &record.Report.Summary}, record)
+	return s.write(heading{Kind: kindRecord, Key: record.Report.Summary.Key, Summary: &record.Report.Summary, Origin: record.Origin}, record)
 }
 
 // Record returns the last one kept for a container.

@@ -60,6 +60,7 @@ type heading struct {
 	Key     insight.Key      `json:"key"`
 	Written time.Time        `json:"written"`
 	Summary *insight.Summary `json:"summary,omitempty"` // of a record
+	Origin                   // of a record
 }
 
 type entry struct {

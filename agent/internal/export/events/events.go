@@ -5,6 +5,7 @@ package events
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,7 +34,14 @@ func AddOn(client rest.Interface) insight.AddOn {
 			return nil
 		}
 		for range host.Source.Readings(ctx) {
-			a.announce(ctx, host.Source.Summaries(), time.Now())
+			news, err := host.Source.WithoutFormer(ctx, slices.DeleteFunc(slices.Clone(host.Source.Summaries()), func(summary insight.Summary) bool {
+				_, worthTelling := subjectOf(&summary, time.Now())
+				return !worthTelling
+			}))
+			if err != nil {
+				a.warnings.Do(func() { a.log.Warn("cannot write an Event; will retry", "error", err) })
+			}
+			a.announce(ctx, news, time.Now())
 		}
 		return nil
 	}

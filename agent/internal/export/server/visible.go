@@ -47,7 +47,11 @@ func (s *Server) visible(ctx context.Context, user access.User, verb string, fil
 			found = append(found, summary)
 		}
 	}
-	return found, nil
+	if namespace == "" && refused == nil {
+		return found, nil // Whoever may see all namespaces may see former ones, and is spared a request for each.
+	}
+	found, err := s.source.WithoutFormer(ctx, found)
+	return found, refusal(err)
 }
 
 // reach returns a container's key if the user may do this to it.

@@ -119,7 +119,7 @@ func describeInAnyPhase(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 		owner = Workload{controller.Kind, controller.Name}
 	}
 	described := &Pod{
-		UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
+		UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name, Created: pod.CreationTimestamp.Time,
 		Workload:   workloadOf(pod.Name, owner, pod.Labels, pod.CreationTimestamp.Time),
 		KillSwitch: readSwitch(pod.Annotations, contract.AnnotationKillSwitch),
 		Containers: containers, Deleting: pod.DeletionTimestamp != nil,

@@ -14,6 +14,7 @@ import (
 type Pod struct {
 	UID, Namespace, Name string
 	Workload             Workload
+	Created              time.Time // zero in a sidecar
 	// StatsVolume is where the agent sees the pod's stats volume; empty if the pod has none.
 	StatsVolume string
 	KillSwitch  Switch
