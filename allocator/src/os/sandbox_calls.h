@@ -71,7 +71,7 @@ constexpr long kOtherCalls[] = {
     SYS_fstat,         SYS_fstatfs,   SYS_getdents64, SYS_getegid,  SYS_geteuid,   SYS_getppid,
     SYS_getpriority,   SYS_getresuid, SYS_getrusage,  SYS_gettid,   SYS_ioctl,     SYS_newfstatat,
     SYS_pkey_mprotect, SYS_prctl,     SYS_readlinkat, SYS_renameat, SYS_setgroups, SYS_setpriority,
-    SYS_setresgid,     SYS_setresuid, SYS_unlinkat,   SYS_write,
+    SYS_setresgid,     SYS_setresuid, SYS_unlinkat,   SYS_write,    SYS_vmsplice,  SYS_pipe2,
 };
 
 }  // namespace oakum::os::sandbox

@@ -189,7 +189,8 @@ void Compactor::start_batch() {
     return;
   }
   if (round_.now >= count_again_at_) count_mappings();
-  if (service::memory_may_be_pinned.get() || gauges_.has_locked_or_pinned_pages()) {
+  if (service::memory_may_be_pinned.get() || MergeBatch::has_unruly_writer.get() ||
+      gauges_.has_locked_or_pinned_pages()) {
     return give_up(CompactionState::kMemoryPinned, kRetrySoon);
   }
   // No image is built until a pause has been seen to work.

@@ -189,6 +189,8 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
   }
   if (staged_end_ == next_) return {{}, false, true};
 
+  const os::OldPages old_pages;
+  old_pages_ = &old_pages;
   gauges_ = &gauges;
   pinned_ = false;
   const os::pause::Result pause =
@@ -221,7 +223,8 @@ void MergeBatch::work_in_pause() {
   for (size_t index = next_; !pinned_ && index < staged_end_; ++index) {
     Entry& entry = entries_[index];
     entry.seen = true;
-    if (bring_up_to_date(entry)) move_into_place(entry);
+    if (bring_up_to_date(entry)) replace_pages(entry);
+    pinned_ = has_unruly_writer.get();
     worked_ns_ = os::clock_ns(CLOCK_MONOTONIC) - began_ns;
     if (worked_ns_ >= clamp(overhead_ns_, kUsualWorkNs, kLongestWorkNs)) break;
   }
@@ -254,6 +257,29 @@ bool MergeBatch::bring_up_to_date(Entry& entry) const {
     copy_live(in_staging(entry, page), page_of(cold, page), entry.masks[page]);
   }
   return true;
+}
+
+void MergeBatch::replace_pages(Entry& entry) {
+  const ColdSpan& cold = *entry.cold;
+  const size_t page_bytes = os::page_bytes();
+  for (size_t page = 0; page < pages_per_slice(); ++page) {
+    const uintptr_t source =
+        has_page(entry.shared, page) ? in_image(entry, page) : in_staging(entry, page);
+    copy_live(address_of(copied_ + page * page_bytes), source, entry.masks[page]);
+  }
+  const size_t held = old_pages_->hold(cold.start, entry.live);
+  move_into_place(entry);
+  if (!old_pages_->read(old_, held)) return;
+  for (size_t page = 0, index = 0; index < held; ++page) {
+    if (!has_page(entry.live, page)) continue;
+    const uint8_t* old = old_ + index++ * page_bytes;
+    for_each_stretch(entry.masks[page], [&](size_t offset, size_t bytes) {
+      if (os::OldPages::carry_over(old + offset, copied_ + page * page_bytes + offset,
+                                   pointer_to<uint8_t>(page_of(cold, page) + offset), bytes)) {
+        has_unruly_writer.set(true);
+      }
+    });
+  }
 }
 
 void MergeBatch::move_into_place(Entry& entry) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "os/old_pages.h"
 #include "os/pause.h"
 #include "runtime/cold_spans.h"
 
@@ -39,6 +40,9 @@ class MergeBatch {
 
   void finish(Millis now);
 
+  // Set for good once another process has written during a merge, without taking its turn.
+  static inline constinit Published<bool> has_unruly_writer;
+
  private:
   static constexpr size_t kMaxSpans = 1024;
 
@@ -61,6 +65,7 @@ class MergeBatch {
   bool stage(Entry& entry) const;
   void work_in_pause();
   bool bring_up_to_date(Entry& entry) const;
+  void replace_pages(Entry& entry);
   void move_into_place(Entry& entry) const;
   void settle(Entry& entry, bool cut_short) const;
 
@@ -78,7 +83,10 @@ class MergeBatch {
   uint64_t worked_ns_;
   uint64_t overhead_ns_;
   const os::MemoryGauges* gauges_;
+  const os::OldPages* old_pages_;
   bool pinned_;
+  uint8_t copied_[heap::kSliceBytes];  // of the span that is being moved, where objects are live
+  uint8_t old_[heap::kSliceBytes];
   policy::ImagePlan plan_;
   Entry entries_[kMaxSpans];
 };

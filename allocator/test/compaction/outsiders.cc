@@ -1,7 +1,6 @@
 // What goes on around merges: other processes' writes, and calls that must not meet a pause.
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -130,27 +129,4 @@ TEST_WITH(a_wait_for_children_of_every_kind_never_finds_the_tracer, COMPACT_AT_O
         return nullptr;
       },
       [] { finished.open(); });
-}
-
-TEST_WITH(a_batch_of_messages_is_never_cut_short, COMPACT_AT_ONCE) {
-  skip_without_pauses();
-  static int ends[2];
-  CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
-  const pid_t sender = start_child([] {
-    while (send(ends[1], "", 1, 0) == 1) {
-    }
-  });
-  start_thread([](void*) -> void* {
-    for (;;) {
-      mmsghdr messages[32] = {};
-      const int count = recvmmsg(ends[0], messages, 32, 0, nullptr);
-      CHECK_THAT(count == 32, "it returned %d", count);
-      for (const uint64_t began = now_ms(); now_ms() == began;) {
-      }
-    }
-  });
-  SparseHeap heap(256, 32 * kMiB);
-  heap.thin_out();
-  AWAIT(now.compacted_bytes >= heap.live_bytes() / 2);
-  kill(sender, SIGKILL);
 }

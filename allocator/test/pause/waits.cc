@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "os/pause_bar.h"
 #include "pause/pausing.h"
 
 using namespace test;
@@ -231,4 +232,22 @@ TEST(epoll_wait_on_a_set_that_was_closed_is_left_alone) {
   close(set);
   as_keeper([] { check_refused(Ending::kUnsafe, "resumed"); });
   CHECK(write(ends[1], "", 1) == 1);
+}
+
+TEST(batch_of_messages_behind_a_bar_is_never_cut_short) {
+  int ends[2];
+  CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+  const pid_t sender = start_child([&] {
+    CHECK(close(ends[0]) == 0);
+    while (send(ends[1], "", 1, MSG_NOSIGNAL) == 1) {
+    }
+  });
+  race_with_pauses(1000, [&] {
+    usleep(1);
+    mmsghdr messages[256] = {};
+    const pausing::Bar bar;
+    const int count = recvmmsg(ends[0], messages, std::size(messages), 0, nullptr);
+    CHECK_THAT(count == std::ssize(messages), "it returned %d", count);
+  });
+  kill(sender, SIGKILL);
 }

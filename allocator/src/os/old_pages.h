@@ -1,0 +1,58 @@
+// Keeps hold of pages while they are replaced, to find what a process that takes no turn wrote to
+// them at the last moment. See os/remote_writes.h.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "os/memory.h"
+
+namespace oakum::os {
+
+// A pipe holds a reference to each page that is spliced into it, and no copy.
+class OldPages {
+ public:
+  static constexpr size_t kMostPages = 16;  // a pipe's usual room
+
+  OldPages() { call(SYS_pipe2, ends_, O_CLOEXEC | O_NONBLOCK); }
+  ~OldPages() {
+    for (const int end : ends_) call(SYS_close, end);
+  }
+  OldPages(const OldPages&) = delete;
+  OldPages& operator=(const OldPages&) = delete;
+
+  // The pages from `start` whose bits are set. Returns how many of them it got.
+  size_t hold(uintptr_t start, uint16_t pages) const {
+    iovec vectors[kMostPages];
+    size_t count = 0;
+    for (size_t page = 0; page < kMostPages; ++page) {
+      if ((pages >> page & 1) == 0) continue;
+      vectors[count++] = {pointer_to(start + page * page_bytes()), page_bytes()};
+    }
+    return max(call(SYS_vmsplice, ends_[1], vectors, count, SPLICE_F_NONBLOCK), 0L) / page_bytes();
+  }
+
+  // What they hold by now, one after another. Lets them go.
+  bool read(void* buffer, size_t count) const {
+    const auto bytes = static_cast<long>(count * page_bytes());
+    return count != 0 && call(SYS_read, ends_[0], buffer, bytes) == bytes;
+  }
+
+  // Brings over each byte that changed in `old` since it was `copied`, unless a later write has
+  // reached `current`. True if there was one.
+  static bool carry_over(const uint8_t* old, const uint8_t* copied, uint8_t* current,
+                         size_t bytes) {
+    if (__builtin_memcmp(old, copied, bytes) == 0) return false;
+    for (size_t index = 0; index < bytes; ++index) {
+      uint8_t expected = copied[index];
+      if (old[index] == expected) continue;
+      std::atomic_ref(current[index]).compare_exchange_strong(expected, old[index], kRelaxed);
+    }
+    return true;
+  }
+
+ private:
+  int ends_[2] = {-1, -1};
+};
+
+}  // namespace oakum::os
