@@ -95,7 +95,7 @@ TEST_WITH(free_pages_still_go_where_ptrace_is_forbidden, COMPACT_AT_ONCE) {
   // Unseen by the library, like a filter that the container runtime installs.
   CHECK(oakum::os::call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0);
   CHECK(oakum::os::call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
-  check_only_free_pages_go(State::kPauseForbidden);
+  CHECK(succeeds(start_child([] { check_only_free_pages_go(State::kPauseForbidden); })));
 }
 
 TEST_WITH(nothing_merges_after_a_file_is_opened_for_direct_io, COMPACT_AT_ONCE) {

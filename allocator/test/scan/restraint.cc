@@ -62,17 +62,19 @@ constexpr sock_filter kLoadNumber = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(
 constexpr sock_filter kKill = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
 constexpr sock_filter kAllow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 
-void run_where_forks_kill(const char* scenario) {
+// Unseen by the library, and only once its threads run: it would start none under this.
+void make_forks_kill() {
+  grow_heap();
   sock_filter rules[] = {kLoadNumber,
                          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
                          BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
                          BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
                          kKill,
                          kAllow};
-  CHECK(succeeds(start_child([&] {
-    install(rules);
-    become(scenario);
-  })));
+  const sock_fprog program{sizeof rules / sizeof *rules, rules};
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  CHECK(oakum::os::call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                        &program) == 0);
 }
 
 char* map_pages(size_t count) {
@@ -194,7 +196,8 @@ TEST_WITH(an_unasked_marker_rests_and_a_request_is_still_served, UNASKED) {
   CHECK(scan().scans_total == 2);
 }
 
-SCENARIO(be_refused_every_pause) {
+TEST_WITH(a_sandbox_that_kills_at_any_new_process_survives_merges_and_requests, COMPACT_AT_ONCE) {
+  make_forks_kill();
   SparseHeap heap(64);
   heap.thin_out();
   CHECK(eventually(
@@ -202,17 +205,10 @@ SCENARIO(be_refused_every_pause) {
   check_refused(ScanState::kPauseForbidden);
 }
 
-SCENARIO(be_refused_an_unasked_scan) {
+TEST_WITH(a_sandbox_that_kills_at_any_new_process_gets_no_scan_unasked, UNASKED) {
+  make_forks_kill();
   leak_much();
   CHECK(eventually([] { return totals().scan_state == ScanState::kPauseForbidden; }));
-}
-
-TEST_WITH(a_sandbox_that_kills_at_any_new_process_survives_merges_and_requests, COMPACT_AT_ONCE) {
-  run_where_forks_kill("be_refused_every_pause");
-}
-
-TEST_WITH(a_sandbox_that_kills_at_any_new_process_gets_no_scan_unasked, UNASKED) {
-  run_where_forks_kill("be_refused_an_unasked_scan");
 }
 
 SCENARIO(scan_once) {

@@ -14,6 +14,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "check.h"
@@ -40,6 +41,8 @@ int main(int argc, char** argv) {
   Check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
             prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
         "the filter was installed");
+  // As systemd does. The allocator starts no thread under a filter of unknown origin.
+  setenv("SYSTEMD_EXEC_PID", std::to_string(getpid()).c_str(), 1);
   execv(argv[2], argv + 2);
   Check(false, "the command started");
 }
