@@ -58,6 +58,7 @@ $(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc
 	@mkdir -p $(@D)
 	@$(CXX) $(ALLOCATOR_TEST_FLAGS) -O2 -fomit-frame-pointer $(filter-out %.h,$^) -o $@
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/quantity: allocator/src/base/quantity.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/machine_code: allocator/src/base/machine_code.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/ageing: allocator/src/policy/ageing.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/unwinder: allocator/src/os/memory.cc allocator/src/os/own_memory.cc \
 	$(addprefix allocator/src/sites/,eh_frame.cc modules.cc unwinder.cc)

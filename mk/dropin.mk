@@ -14,7 +14,7 @@ $(DROPIN_WITNESS): %: %.o $(call allocator_test_objects,glibc,support/*)
 .PHONY: dropin dropin-programs dropin-cpython test-dropin
 dropin: dropin-programs dropin-cpython
 soak: dropin test-hazards-musl
-TESTS += test-dropin test-hazards
+TESTS += test-dropin test-hazards known-differences
 
 test-dropin: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 redis-server git
@@ -42,8 +42,8 @@ dropin-cpython: $(DROPIN_RESULTS)/begun $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 libpython3.11-testsuite
 	$(DROPIN)/loopback-only $(call dropin_script,cpython.py) --results $(DROPIN_RESULTS) $(RUN)
 
-# Small programs that each do one dangerous thing to their own process. Those in known/ show where
-# the library still differs from libc's malloc, so `make known-differences` fails.
+# Small programs that each do one dangerous thing to their own process. Those in known/ try the ways
+# in which a mapping of a file is known to differ from anonymous memory.
 HAZARDS := $(ALLOCATOR_TEST)/hazards
 HAZARDS_CHECKED := $(call allocator_test_programs,musl,hazards/*)
 HAZARDS_RELEASED := $(call allocator_test_programs,glibc,hazards/*) \
@@ -54,6 +54,7 @@ HAZARDS_GLIBC := $(ALLOCATOR_TEST_BUILD)/glibc/hazards
 $(addsuffix .o,$(HAZARDS_CHECKED) $(HAZARDS_RELEASED) $(HAZARDS_KNOWN)): $(HAZARDS)/hazard.h
 $(HAZARDS_GLIBC)/glibc/failures.o: ALLOCATOR_TEST_FLAGS += -fexceptions
 $(HAZARDS_GLIBC)/glibc/pinned_buffers.o lint-clang-tidy: | hazard-headers
+$(HAZARDS_GLIBC)/known/late_inline_calls: | $(ALLOCATOR_TEST_BUILD)/glibc/plugins/inline_fork.so
 $(HAZARDS_GLIBC)/glibc/no_libc: | $(HAZARDS_GLIBC)/without_libc
 
 .PHONY: hazard-headers test-hazards test-hazards-musl known-differences
@@ -61,7 +62,8 @@ hazard-headers:
 	@$(NEED) liburing-dev libseccomp-dev
 
 $(HAZARDS_RELEASED) $(HAZARDS_KNOWN): %: %.o $(call allocator_test_objects,glibc,support/*) | hazard-headers
-	@$(CXX) -pthread -Wl,--as-needed $^ -luring -lseccomp -o $@
+	@$(CXX) -pthread -Wl,--as-needed $^ -luring -lseccomp -o $@ \
+		-Wl,-rpath,$(abspath $(ALLOCATOR_TEST_BUILD))/glibc/plugins
 
 $(HAZARDS_CHECKED): %: %.o $(call allocator_test_objects,musl,support/*)
 	@$(ALLOCATOR_TEST_CXX_musl) -pthread $^ -o $@
@@ -77,4 +79,4 @@ test-hazards-musl: $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED)
 	@$(ALLOCATOR_TEST)/run --preload $^
 
 known-differences: bin/liboakum.so $(HAZARDS_KNOWN)
-	@$(ALLOCATOR_TEST)/run --preload $^
+	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^

@@ -79,6 +79,15 @@ enum class SpillState : uint32_t {
   kNoAddressSpace = 11,  // mmap failed, or mappings are limited
   kFileSizeLimit = 12,   // RLIMIT_FSIZE
   kSandboxed = 13,       // a seccomp filter; if it forbids our threads, this snapshot is the last
+  kInlineCalls = 14,     // the program's code could fork, or remap its heap, without libc
+};
+
+// Whether memory is moved, or only watched.
+enum class Shortage : uint32_t {
+  kUnknown = 0,  // an allocator that does not wait for a shortage
+  kRoom = 1,
+  kShort = 2,  // near its target or limit, or soon to be; with neither, the machine is running out
+  kAsked = 3,  // it has room, but OAKUM_STALE_AFTER is set or the mode is reclaim
 };
 
 enum class TargetSource : uint32_t {
@@ -205,7 +214,8 @@ struct Totals {
   uint64_t fragmentation_bytes;
   // Resident and wholly free: thread caches, and spans about to go back to the kernel.
   uint64_t cached_bytes;
-  // Live bytes that went untouched for stale_after_ms, in RAM or not. Only watched bytes are aged.
+  // Live bytes that went untouched for stale_after_ms, in RAM or not. Exact for watched bytes,
+  // and estimated for the rest.
   uint64_t stale_bytes;
   // Live bytes that the kernel confirms are out of RAM. Under pressure this can exceed stale_bytes.
   uint64_t spilled_bytes;
@@ -290,6 +300,10 @@ struct Totals {
   uint64_t released_unchecked_bytes_total;  // left the quarantine while it overflowed
 
   uint64_t long_pauses_total;  // for compaction, that held the threads for kLongPauseNs or more
+
+  Shortage shortage;
+  uint32_t reserved;
+  uint64_t staleness_unknown_bytes;  // old enough to be stale, at sites whose accesses are not seen
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -310,7 +324,8 @@ struct HistoryClock {
   uint64_t uptime_ms[kHistoryLevels][kHistoryPoints];
 };
 
-constexpr uint32_t kSiteRouted = 1;  // its new objects go to the watched heap
+constexpr uint32_t kSiteRouted = 1;          // its new objects go to the watched heap
+constexpr uint32_t kSiteAwaitsShortage = 2;  // they will, once memory is short
 
 struct Site {
   uint64_t id;  // stable for the life of the process
@@ -345,7 +360,8 @@ struct Site {
   uint64_t unreachable_bytes;
   uint64_t reachable_stale_bytes;
   uint64_t reclaimed_bytes_total;
-  uint64_t dangling_bytes;  // freed, and held in quarantine by a pointer
+  uint64_t dangling_bytes;           // freed, and held in quarantine by a pointer
+  uint64_t staleness_unknown_bytes;  // as in Totals
 };
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half

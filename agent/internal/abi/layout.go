@@ -84,6 +84,7 @@ const (
 	SpillStateNoAddressSpace        SpillState = 11 // mmap failed, or mappings are limited
 	SpillStateFileSizeLimit         SpillState = 12 // RLIMIT_FSIZE
 	SpillStateSandboxed             SpillState = 13 // a seccomp filter; if it forbids our threads, this snapshot is the last
+	SpillStateInlineCalls           SpillState = 14 // the program's code could fork, or remap its heap, without libc
 )
 
 func (v SpillState) String() string {
@@ -116,6 +117,32 @@ func (v SpillState) String() string {
 		return "file_size_limit"
 	case SpillStateSandboxed:
 		return "sandboxed"
+	case SpillStateInlineCalls:
+		return "inline_calls"
+	}
+	return "unknown"
+}
+
+// Whether memory is moved, or only watched.
+type Shortage uint32
+
+const (
+	ShortageUnknown Shortage = 0 // an allocator that does not wait for a shortage
+	ShortageRoom    Shortage = 1
+	ShortageShort   Shortage = 2 // near its target or limit, or soon to be; with neither, the machine is running out
+	ShortageAsked   Shortage = 3 // it has room, but OAKUM_STALE_AFTER is set or the mode is reclaim
+)
+
+func (v Shortage) String() string {
+	switch v {
+	case ShortageUnknown:
+		return "unknown"
+	case ShortageRoom:
+		return "room"
+	case ShortageShort:
+		return "short"
+	case ShortageAsked:
+		return "asked"
 	}
 	return "unknown"
 }
@@ -383,7 +410,8 @@ type Totals struct {
 	FragmentationBytes uint64
 	// Resident and wholly free: thread caches, and spans about to go back to the kernel.
 	CachedBytes uint64
-	// Live bytes that went untouched for stale_after_ms, in RAM or not. Only watched bytes are aged.
+	// Live bytes that went untouched for stale_after_ms, in RAM or not. Exact for watched bytes,
+	// and estimated for the rest.
 	StaleBytes uint64
 	// Live bytes that the kernel confirms are out of RAM. Under pressure this can exceed stale_bytes.
 	SpilledBytes   uint64
@@ -468,6 +496,10 @@ type Totals struct {
 	ReleasedUncheckedBytesTotal uint64 // left the quarantine while it overflowed
 
 	LongPausesTotal uint64 // for compaction, that held the threads for kLongPauseNs or more
+
+	Shortage              Shortage
+	Reserved              uint32
+	StalenessUnknownBytes uint64 // old enough to be stale, at sites whose accesses are not seen
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -488,7 +520,8 @@ type HistoryClock struct {
 	UptimeMs [HistoryLevels][HistoryPoints]uint64
 }
 
-const SiteRouted = 1 // its new objects go to the watched heap
+const SiteRouted = 1         // its new objects go to the watched heap
+const SiteAwaitsShortage = 2 // they will, once memory is short
 
 type Site struct {
 	ID         uint64 // stable for the life of the process
@@ -520,10 +553,11 @@ type Site struct {
 	TouchedPerMille uint64
 
 	// As of Totals::proved_uptime_ms. Exact for watched objects, and estimated for the rest.
-	UnreachableBytes    uint64
-	ReachableStaleBytes uint64
-	ReclaimedBytesTotal uint64
-	DanglingBytes       uint64 // freed, and held in quarantine by a pointer
+	UnreachableBytes      uint64
+	ReachableStaleBytes   uint64
+	ReclaimedBytesTotal   uint64
+	DanglingBytes         uint64 // freed, and held in quarantine by a pointer
+	StalenessUnknownBytes uint64 // as in Totals
 }
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half

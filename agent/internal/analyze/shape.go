@@ -29,13 +29,13 @@ func shapeOf(sites []abi.Site, stack []uint64) shape {
 		bytes := float64(bounded(site.LiveBytes))
 		live, busy, watched = live+bytes, busy+float64(site.BusyBytes), watched+float64(bounded(site.WatchedBytes))
 		touched, padded = touched+bytes*touchedShare(site), padded+bytes*paddingRatio(site)
-		routed = routed || site.Flags&abi.SiteRouted != 0
+		routed = routed || site.Flags&(abi.SiteRouted|abi.SiteAwaitsShortage) != 0
 	}
 	if live == 0 {
 		return shape{touched: 1, padded: 1}
 	}
 	found := shape{touched: min(1, touched/live), padded: max(1, padded/live), watchedBytes: watched}
-	// Only a routed site's objects are born in the spill file, and those in use do not stay there.
+	// Only a routed site's objects are born in the spill file, once memory is short, and those in use do not stay there.
 	if routed && busy < live {
 		found.spillable = 1 - busy/live
 	}

@@ -70,7 +70,7 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
 		// Leaked buffers that were never written to take address space, not memory.
 		share = min(share, held/leaked)
-	} else if filed > 0 && t.SpillState == abi.SpillStateReady {
+	} else if filed > 0 && t.SpillState == abi.SpillStateReady && t.Shortage != abi.ShortageRoom {
 		measured = 0 // What goes to the spill file is not in that count.
 	}
 	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))

@@ -20,6 +20,7 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",
 	abi.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
 	abi.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
+	abi.SpillStateInlineCalls:           "the program's code can fork or remap memory without libc, which is only safe on a heap in RAM",
 	abi.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
 }
 

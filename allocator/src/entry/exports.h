@@ -51,7 +51,8 @@ Function* as_bound_at_run_time(Function* function) {
 
 // Prepares the watched heap for a system call. True if nothing is left for the kernel to do.
 bool emulate_memory_call(long number, long address, long bytes, long detail, long flags);
-void after_locking_all();
+// Follows a call that has succeeded.
+void after_memory_call(long number, long address, long bytes, long detail, long flags);
 void prepare_for_pinning(long number, long second_argument, long third_argument);
 
 // Returns `file`, which open() gave for this path.

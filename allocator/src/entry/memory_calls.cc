@@ -1,9 +1,12 @@
 // Calls that a program may make on its own heap objects, and that would act differently on a shared
 // file mapping than on the anonymous memory that it expects.
+#include <sys/resource.h>
+
 #include "entry/exports.h"
 #include "os/memory.h"
-#include "runtime/fork.h"
+#include "runtime/page_traits.h"
 #include "runtime/privatize.h"
+#include "runtime/restrictions.h"
 #include "runtime/service.h"
 #include "runtime/specimens.h"
 
@@ -19,17 +22,15 @@ constinit Next<void*(void*, size_t, int, int, int, long)> next_mmap("mmap");
 constinit Next<int(const void*, size_t)> next_mlock("mlock");
 constinit Next<int(const void*, size_t, unsigned)> next_mlock2("mlock2");
 constinit Next<int(int)> next_mlockall("mlockall");
-
-constexpr int kAdviseDontNeedLocked = 24;
+constinit Next<int(int, const rlimit*)> next_setrlimit("setrlimit");
+constinit Next<int(pid_t, int, const rlimit*, rlimit*)> next_prlimit("prlimit");
 
 bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
   if (!only_a_hint) runtime::specimens::leave_alone(start, bytes);
-  if (only_a_hint || !runtime::make_private(start, bytes)) return false;
-  // On a file mapping, these would bring the old bytes back, or fail.
-  return (advice == MADV_DONTNEED || advice == MADV_FREE || advice == kAdviseDontNeedLocked) &&
-         os::replace_with_anonymous(address_of(start), bytes, PROT_READ | PROT_WRITE);
+  return !only_a_hint && runtime::make_private(start, bytes) &&
+         runtime::page_traits::advise(address_of(start), bytes, advice);
 }
 
 // Ageing or a fork would take the program's new mapping for ours, and drop it.
@@ -47,15 +48,44 @@ void before_locking(const void* start, size_t bytes) {
 
 // Whatever is remapped afterwards loses its lock, and locked pages that stay shared reach the disk.
 void before_locking_all() {
-  runtime::withdraw_from_file();
+  runtime::restrictions::make_all_private();
   if (os::locks_entered == 0 && service::is_own_process()) runtime::specimens::make_all_room();
+}
+
+// Under either limit, the kernel may refuse the remapping that a fork needs.
+void before_limiting(long process, long resource, const rlimit* limit) {
+  if ((resource != RLIMIT_AS && resource != RLIMIT_DATA) ||
+      (process != 0 && process != os::process_id()) || !os::is_readable(address_of(limit)) ||
+      limit->rlim_cur == RLIM_INFINITY) {
+    return;
+  }
+  runtime::restrictions::forbid_spilling(abi::SpillState::kNoAddressSpace);
+}
+
+template <typename Call>
+auto as_memory_call(long number, const void* start, size_t bytes, long detail, long flags,
+                    Call call) {
+  const auto address = static_cast<long>(address_of(start));
+  emulate_memory_call(number, address, static_cast<long>(bytes), detail, flags);
+  const auto result = call();
+  if ((long)result != -1) {  // NOLINT: takes integers and pointers alike
+    after_memory_call(number, address, static_cast<long>(bytes), detail, flags);
+  }
+  return result;
 }
 
 }  // namespace
 
-void after_locking_all() {
-  service::memory_is_locked.set(true);
-  service::switches.get()->routing.set(false);
+void after_memory_call(long number, long address, long bytes, long detail, long flags) {
+  if (number == SYS_mprotect || number == SYS_pkey_mprotect) {
+    const auto key = static_cast<int>(number == SYS_mprotect ? -1 : flags);
+    runtime::page_traits::note_protection(address, bytes, static_cast<int>(detail), key);
+  } else if (number == SYS_mmap && (flags & MAP_FIXED) != 0) {
+    runtime::page_traits::note_replacement(address, bytes);
+  } else if (number == SYS_mlockall) {
+    service::memory_is_locked.set(true);
+    service::switches.get()->routing.set(false);
+  }
 }
 
 bool emulate_memory_call(long number, long address, long bytes, long detail, long flags) {
@@ -76,6 +106,13 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
       return false;
     case SYS_mlockall:
       before_locking_all();
+      return false;
+    case SYS_setrlimit:
+      before_limiting(0, static_cast<int>(address), pointer_to<rlimit>(bytes));
+      return false;
+    case SYS_prlimit64:
+      before_limiting(static_cast<int>(address), static_cast<int>(bytes),
+                      pointer_to<rlimit>(detail));
       return false;
     case SYS_futex:
       // See shared_locks.cc. libstdc++'s futures wait this way. The second argument is the
@@ -98,19 +135,20 @@ OAKUM_INTERPOSE(int, madvise, void* start, size_t bytes, int advice) {
 }
 
 OAKUM_INTERPOSE(int, mprotect, void* start, size_t bytes, int protection) {
-  oakum::runtime::make_private(start, bytes);
-  return next_mprotect.get()(start, bytes, protection);
+  return as_memory_call(SYS_mprotect, start, bytes, protection, 0,
+                        [=] { return next_mprotect.get()(start, bytes, protection); });
 }
 
 OAKUM_INTERPOSE(int, pkey_mprotect, void* start, size_t bytes, int protection, int key) {
-  oakum::runtime::make_private(start, bytes);
-  return next_pkey_mprotect.get()(start, bytes, protection, key);
+  return as_memory_call(SYS_pkey_mprotect, start, bytes, protection, key,
+                        [=] { return next_pkey_mprotect.get()(start, bytes, protection, key); });
 }
 
 OAKUM_INTERPOSE(void*, mmap, void* start, size_t bytes, int protection, int flags, int file,
                 long offset) {
-  before_mapping(start, bytes, flags);
-  return next_mmap.get()(start, bytes, protection, flags, file, offset);
+  return as_memory_call(SYS_mmap, start, bytes, protection, flags, [=] {
+    return next_mmap.get()(start, bytes, protection, flags, file, offset);
+  });
 }
 OAKUM_ALIAS(mmap64, mmap);
 
@@ -125,8 +163,17 @@ OAKUM_INTERPOSE(int, mlock2, const void* start, size_t bytes, unsigned flags) {
 }
 
 OAKUM_INTERPOSE(int, mlockall, int flags) {
-  before_locking_all();
-  const int result = next_mlockall.get()(flags);
-  if (result == 0) after_locking_all();
-  return result;
+  return as_memory_call(SYS_mlockall, nullptr, 0, 0, 0, [=] { return next_mlockall.get()(flags); });
 }
+
+OAKUM_INTERPOSE(int, setrlimit, int resource, const rlimit* limit) {
+  before_limiting(0, resource, limit);
+  return next_setrlimit.get()(resource, limit);
+}
+OAKUM_ALIAS(setrlimit64, setrlimit);
+
+OAKUM_INTERPOSE(int, prlimit, pid_t process, int resource, const rlimit* limit, rlimit* old) {
+  before_limiting(process, resource, limit);
+  return next_prlimit.get()(process, resource, limit, old);
+}
+OAKUM_ALIAS(prlimit64, prlimit);

@@ -3,9 +3,8 @@
 #include <fcntl.h>
 
 #include "entry/exports.h"
-#include "heap/pool.h"
 #include "os/memory.h"
-#include "runtime/fork.h"
+#include "runtime/restrictions.h"
 #include "runtime/service.h"
 
 namespace oakum::entry {
@@ -18,15 +17,8 @@ constinit Next<int(const char*, int)> next_checked_open("__open_2");
 constinit Next<int(int, const char*, int)> next_checked_openat("__openat_2");
 constinit Next<int(int, int, ...)> next_fcntl("fcntl");
 
-// Too small to hold a block, once that is aligned.
-constexpr size_t kLargestWithoutBlockBytes = 512;
-
 void note_file_flags(long flags) {
-  if ((flags & O_DIRECT) == 0) return;
-  runtime::service::memory_may_be_pinned.set(true);
-  if (heap::Pool::largest_object_bytes.get() > kLargestWithoutBlockBytes) {
-    runtime::withdraw_from_file(kLargestWithoutBlockBytes);
-  }
+  if ((flags & O_DIRECT) != 0) runtime::restrictions::before_direct_io();
 }
 
 bool registers_buffers(long operation) {
@@ -39,7 +31,7 @@ bool registers_buffers(long operation) {
 template <typename... Arguments>
 int register_buffers(const char* name, Arguments... arguments) {
   runtime::service::memory_may_be_pinned.set(true);
-  runtime::withdraw_from_file();
+  runtime::restrictions::make_all_private();
   void* function = os::find_next_function(name);
   return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...)
                              : -ENOSYS;
@@ -56,7 +48,9 @@ void prepare_for_pinning(long number, long second, long third) {
   if (number == SYS_io_uring_setup || number == SYS_io_setup) {
     runtime::service::memory_may_be_pinned.set(true);
   }
-  if (number == SYS_io_uring_register && registers_buffers(second)) runtime::withdraw_from_file();
+  if (number == SYS_io_uring_register && registers_buffers(second)) {
+    runtime::restrictions::make_all_private();
+  }
 }
 
 }  // namespace oakum::entry

@@ -128,11 +128,12 @@ bool setns_needs_one_thread(int type) {
 
 // The kernel refuses some changes of namespace to a process that has other threads.
 template <typename Change>
-auto while_single_threaded(bool needed, Change change) {
+auto while_single_threaded(bool needed, Change change) -> decltype(change()) {
   if (!needed || !may_use_service()) return change();
   const os::Guard guard(service::lock);
-  runtime::stop_service();
-  return change();
+  if (runtime::stop_service()) return change();
+  errno = ENOMEM;
+  return -1;
 }
 
 }  // namespace
@@ -212,7 +213,7 @@ OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long
       (number == SYS_unshare && unshare_needs_one_thread(a)) ||
       (number == SYS_setns && setns_needs_one_thread(static_cast<int>(b)));
   const long result = while_single_threaded(needs_one_thread, forward);
-  if (number == SYS_mlockall && result == 0) after_locking_all();
+  if (result != -1) after_memory_call(number, a, b, c, d);
   return result;
 }
 

@@ -5,7 +5,9 @@
 #include "entry/usage_file.h"
 #include "os/file.h"
 #include "os/report.h"
+#include "runtime/keeper.h"
 #include "runtime/quarantine.h"
+#include "runtime/restrictions.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
 #include "runtime/thread_state.h"
@@ -70,3 +72,17 @@ __attribute__((constructor)) void start_up() {
 
 }  // namespace
 }  // namespace oakum::entry
+
+// glibc's start-up code in each module calls this profiler's hook before the module's constructors.
+// dlopen cannot be wrapped instead, since it searches by its caller's address.
+OAKUM_INTERPOSE(void, __gmon_start__) {
+  namespace runtime = oakum::runtime;
+  if (!runtime::restrictions::is_vetting() || oakum::os::locks_entered != 0 ||
+      !runtime::service::is_own_process()) {
+    return;
+  }
+  const oakum::os::Guard guard(runtime::service::lock);
+  if (!runtime::service::running()) return;
+  runtime::service::post([](void*) { runtime::keeper::reload_modules(); });
+  runtime::service::wait_for_task();
+}

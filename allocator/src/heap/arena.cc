@@ -29,6 +29,9 @@ constexpr Millis kLongestWait = 200;
 constexpr Millis kWaitPerBufferMiB = 30;
 constexpr Millis kLongestBufferWait = 10 * kSecond;
 
+// The file's first page belongs to no lane; see SpillFile::prepare_for_core_dumps().
+constexpr uint64_t kFirstLaneOffset = kSliceBytes;
+
 constexpr Millis kWaitPerSlice = 4;
 constexpr uint64_t kLongBacklogBytes = 8 * kMiB;
 
@@ -70,7 +73,7 @@ Lane* open_lane(bool exclusive) {
     lane.start = pick_address();
     if (lane.start == 0) return nullptr;
     lane.exclusive = exclusive;
-    lane.file_offset = index * lane_bytes();
+    lane.file_offset = kFirstLaneOffset + index * lane_bytes();
     lane.mapped = lane.wanted = lane.warmed = lane.warming_to = lane.ring_at = 0;
     lane.state.set(Lane::kOpen);
     lanes_used.set(max(lanes_used.get(), index + 1));
@@ -95,6 +98,10 @@ void wait_for_supply(Millis timeout) {
   lock.lock();
 }
 
+bool is_being_warmed(const Lane& lane) {
+  return lane.warming_to > max(lane.warmed, lane.frontier.load(kRelaxed));
+}
+
 // Makes `bytes` at the lane's frontier usable. The lane may have closed by the time it returns.
 // `buffer_bytes` is the size of the buffer that ends there and is to grow. If there is none, the
 // frontier may move past what a stalled disk thread is still writing.
@@ -106,7 +113,7 @@ bool make_room(Lane& lane, size_t bytes, size_t buffer_bytes) {
     const size_t end = lane.frontier.load(kRelaxed) + bytes;
     if (end <= lane.warmed) return true;
     // A page that is not warm works too, but its first touch is slow and counts as a major fault.
-    const bool being_warmed = lane.warming_to > max(lane.warmed, end - bytes);
+    const bool being_warmed = is_being_warmed(lane);
     const bool worth_warming = bytes <= kMostWarmBytes && !writing_back.get() && !stalled.get();
     if (end <= lane.mapped && !being_warmed && !worth_warming) return true;
     if (end > lane_bytes() || (end > lane.mapped && refusing.get())) return false;
@@ -177,11 +184,21 @@ bool claim(Span* span, bool exclusive) {
   return true;
 }
 
-bool extend(const Span* span, size_t more_slices) {
+bool await_extension(const Span* span, size_t more_slices) {
   const os::Guard guard(lock);
   Lane* lane = lane_containing(span->start, span->bytes());
-  if (!lane->exclusive || !make_room(*lane, more_slices * kSliceBytes, span->bytes())) return false;
-  advance(*lane, const_cast<Span*>(span), more_slices);
+  return lane->exclusive && make_room(*lane, more_slices * kSliceBytes, span->bytes());
+}
+
+bool extend(const Span* span, size_t more_slices) {
+  const os::Guard guard(lock);
+  Lane& lane = *lane_containing(span->start, span->bytes());
+  const size_t end = lane.frontier.load(kRelaxed) + more_slices * kSliceBytes;
+  if (lane.state.get() != Lane::kOpen || end > lane.mapped ||
+      (end > lane.warmed && is_being_warmed(lane))) {
+    return false;
+  }
+  advance(lane, const_cast<Span*>(span), more_slices);
   return true;
 }
 

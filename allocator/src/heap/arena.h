@@ -65,9 +65,12 @@ void wait_for_backlog();
 
 size_t lane_bytes();
 
-// Gives `span` its address and enters it in the page map.
+// Gives `span` its address and enters it in the page map. It may wait for the disk, so call it with
+// no lock held.
 bool claim(Span* span, bool exclusive);
-// Grows a span that has a lane to itself.
+// The same holds for this, which waits until a span that has a lane to itself can grow.
+bool await_extension(const Span* span, size_t more_slices);
+// Never waits, and so fails if the disk thread has begun to write there since.
 bool extend(const Span* span, size_t more_slices);
 // Takes a dead span out of the page map.
 void withdraw(const Span* span);

@@ -4,7 +4,6 @@
 #include "heap/pool.h"
 #include "heap/shelf.h"
 #include "os/memory.h"
-#include "os/report.h"
 
 namespace oakum::heap::misuse {
 namespace {
@@ -38,9 +37,6 @@ bool is_listed(const SmallSpan* span, const FreeSlot* slot) {
 }
 
 }  // namespace
-
-OAKUM_NOINLINE void report_double_free() { os::die("free(): double free"); }
-OAKUM_NOINLINE void report_invalid_pointer() { os::die("free(): invalid pointer"); }
 
 __attribute__((no_sanitize("thread"))) OAKUM_NOINLINE void abort_if_listed(const SmallSpan* span,
                                                                            const FreeSlot* slot) {

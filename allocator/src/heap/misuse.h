@@ -3,11 +3,14 @@
 
 #include "heap/small_span.h"
 #include "heap/ward.h"
+#include "os/report.h"
 
 namespace oakum::heap::misuse {
 
-[[noreturn]] void report_double_free();
-[[noreturn]] void report_invalid_pointer();
+[[noreturn]] OAKUM_NOINLINE inline void report_double_free() { os::die("free(): double free"); }
+[[noreturn]] OAKUM_NOINLINE inline void report_invalid_pointer() {
+  os::die("free(): invalid pointer");
+}
 
 // Searches every list that the slot could be in, which is slow.
 void abort_if_listed(const SmallSpan* span, const FreeSlot* slot);

@@ -107,6 +107,15 @@ OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
   }
 }
 
+// A wait for the disk must not hold up the keeper, a fork, or those who free.
+bool Pool::claim_unlocked(WatchedSpan* span, bool exclusive) {
+  lock.unlock();
+  const bool is_claimed = arena::claim(span, exclusive);
+  lock.lock();
+  return is_claimed;
+}
+
+// It may let go of the lock meanwhile.
 WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive) {
   auto* span = growing.get() ? metadata::create<WatchedSpan>() : nullptr;
   if (span == nullptr) return nullptr;
@@ -116,7 +125,7 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
   span->slices = slices;
   span->capacity = size_class == kLargeClass ? 1 : span->bytes() / slot_bytes;
   span->pool = this;
-  if (source != nullptr ? source->claim(span) : arena::claim(span, exclusive)) return span;
+  if (source != nullptr ? source->claim(span) : claim_unlocked(span, exclusive)) return span;
   metadata::destroy(span);
   return nullptr;
 }
@@ -127,9 +136,9 @@ void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   void* object = nullptr;
   {
     const os::Guard guard(lock);
-    if (source == nullptr && bytes > largest_object_bytes.get()) return nullptr;
+    if (!admits(bytes)) return nullptr;
     if (size_class == kLargeClass) return allocate_large(bytes, will_grow, fresh);
-    object = allocate_small(fresh);
+    object = allocate_small(bytes, fresh);
     if (OAKUM_LIKELY(most_hole_bytes_ == 0) || object == nullptr || fresh) return object;
   }
   // It has had to start afresh. What a slot's last object left there would link the next to lost
@@ -138,7 +147,7 @@ void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   return __builtin_memset(object, 0, slot_bytes_of(size_class));
 }
 
-void* Pool::allocate_small(bool& fresh) {
+void* Pool::allocate_small(size_t bytes, bool& fresh) {
   for (;;) {
     if (open_ != nullptr) {
       if (void* slot = take_slot(open_, fresh)) return slot;
@@ -153,6 +162,9 @@ void* Pool::allocate_small(bool& fresh) {
       span = create_span(slot_bytes_of(size_class), span_slices_of(size_class), false);
       starved_.set(span == nullptr && source == nullptr);
       if (span == nullptr) return nullptr;
+      move_to(span, WatchedSpan::kEmpty);
+      if (!admits(bytes)) return nullptr;
+      if (open_ != nullptr) continue;  // another thread was quicker
     }
     move_to(span, WatchedSpan::kOpen);
     span->search_from = 0;
@@ -209,6 +221,8 @@ void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
     const bool exclusive = will_grow && bytes >= kOwnLaneFromBytes;
     span = create_span(bytes, slices_for(will_grow && !exclusive ? 2 * bytes : bytes), exclusive);
     if (span == nullptr) return nullptr;
+    move_to(span, WatchedSpan::kEmpty);
+    if (!admits(bytes)) return nullptr;
   }
   move_to(span, WatchedSpan::kNowhere);
   count(span, -1);
@@ -302,21 +316,22 @@ void Pool::offer_holes(WatchedSpan* span) {
 bool Pool::resize(WatchedSpan* span, size_t bytes) {
   if (bytes > arena::lane_bytes()) return false;
   bytes = large_bytes_for(bytes);
-  const os::Guard guard(lock);
-  note_free(span, 0);
-  span->changed_after = snapshots.get();
-  if (bytes < span->bytes() / 4 || bytes > largest_object_bytes.get()) return false;
-  const size_t slices = max<size_t>(slices_for(bytes), span->slices);
-  if (slices != span->slices &&
-      (source != nullptr || !arena::extend(span, slices - span->slices))) {
-    return false;
+  const size_t more_slices = excess(slices_for(bytes), span->slices);
+  for (;;) {
+    const bool can_grow = more_slices == 0 || (source == nullptr && admits(bytes) &&
+                                               arena::await_extension(span, more_slices));
+    const os::Guard guard(lock);
+    note_free(span, 0);
+    span->changed_after = snapshots.get();
+    if (!can_grow || bytes < span->bytes() / 4 || !admits(bytes)) return false;
+    if (more_slices != 0 && !arena::extend(span, more_slices)) continue;
+    tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));
+    count(span, -1);
+    span->slot_bytes = bytes;
+    span->slices += more_slices;
+    count(span, +1);
+    return true;
   }
-  tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));
-  count(span, -1);
-  span->slot_bytes = bytes;
-  span->slices = slices;
-  count(span, +1);
-  return true;
 }
 
 void Pool::forget_peak() {

@@ -150,7 +150,11 @@ class Pool {
   void check_invariants();
 
  private:
-  void* allocate_small(bool& fresh);
+  bool admits(size_t bytes) const {
+    return source != nullptr || max<size_t>(bytes, 1) <= largest_object_bytes.get();
+  }
+  bool claim_unlocked(WatchedSpan* span, bool exclusive);
+  void* allocate_small(size_t bytes, bool& fresh);
   void* allocate_large(size_t bytes, bool will_grow, bool& fresh);
   void* take_slot(WatchedSpan* span, bool& fresh);
   void skip_private_slots(WatchedSpan* span);

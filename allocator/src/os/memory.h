@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <time.h>
 
 #include "os/syscall.h"
 
@@ -34,6 +35,12 @@ void map_spare_memory(size_t most_bytes);
 
 inline bool advise(uintptr_t address, size_t bytes, int advice) {
   return call(SYS_madvise, address, bytes, advice) == 0;
+}
+
+// For a private, writable mapping of a file that nothing uses yet. Core dumps then have all of it.
+inline void mark_as_written(uintptr_t start) {
+  call(SYS_clock_gettime, CLOCK_MONOTONIC, start);  // by the kernel, so that no signal can come
+  advise(start, page_bytes(), MADV_DONTNEED);
 }
 
 // Asks the kernel, so a bad address causes no signal. Both are false if it will not say.

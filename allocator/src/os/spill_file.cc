@@ -124,7 +124,40 @@ bool SpillFile::map_shared(uintptr_t address, size_t bytes, uint64_t offset) con
   return true;
 }
 
+void SpillFile::prepare_for_core_dumps() {
+  if (written_mapping_ != 0) return;
+  const long mapped = call(SYS_mmap, 0, page_bytes(), PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_NORESERVE, file_.number(), 0);
+  if (failed(mapped)) return;
+  advise(mapped, page_bytes(), MADV_RANDOM);
+  mark_as_written(mapped);
+  call(SYS_mprotect, mapped, page_bytes(), PROT_NONE);
+  written_mapping_ = mapped;
+}
+
+void SpillFile::forget() const {
+  if (written_mapping_ != 0) unmap(written_mapping_, page_bytes());
+}
+
+// Pieces of one mapping join up again, which pieces that were each written to would not.
+bool SpillFile::cut_from_written(uintptr_t address, size_t bytes, uint64_t offset) const {
+  if (written_mapping_ == 0) return false;
+  const long whole =
+      call(SYS_mremap, written_mapping_, page_bytes(), offset + bytes, MREMAP_MAYMOVE);
+  if (failed(whole)) return false;
+  const bool is_moved = call(SYS_mprotect, whole + offset, bytes, PROT_READ | PROT_WRITE) == 0 &&
+                        !failed(call(SYS_mremap, whole + offset, bytes, bytes,
+                                     MREMAP_MAYMOVE | MREMAP_FIXED, address));
+  written_mapping_ = whole;
+  unmap(whole + page_bytes(), offset + (is_moved ? 0 : bytes) - page_bytes());
+  return is_moved;
+}
+
 bool SpillFile::remap_private(uintptr_t address, size_t bytes, uint64_t offset) const {
+  return cut_from_written(address, bytes, offset) || remap_private_at_once(address, bytes, offset);
+}
+
+bool SpillFile::remap_private_at_once(uintptr_t address, size_t bytes, uint64_t offset) const {
   if (failed(call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
                   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.number(), offset))) {
     return false;

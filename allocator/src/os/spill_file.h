@@ -30,8 +30,15 @@ class SpillFile {
 
   // Fails if anything is mapped there.
   bool map_shared(uintptr_t address, size_t bytes, uint64_t offset) const;
+  // Call it once the file has a page. The kernel leaves a private file mapping out of core dumps
+  // unless it was written to, so this makes one that was, and remap_private() cuts from it.
+  void prepare_for_core_dumps();
+  // For a file whose descriptor is gone, as in a forked child.
+  void forget() const;
   // Replaces a shared mapping in one step, so that a racing write lands in one or the other.
   bool remap_private(uintptr_t address, size_t bytes, uint64_t offset) const;
+  // The same in one system call, for a caller that may be killed. Core dumps may lack it.
+  bool remap_private_at_once(uintptr_t address, size_t bytes, uint64_t offset) const;
 
   // Puts zeroes in the page cache as folios of `folio_bytes`. Nothing else may be using the range.
   void warm(uint64_t offset, size_t bytes, size_t folio_bytes) const;
@@ -49,7 +56,10 @@ class SpillFile {
   void give_to(uint32_t user, uint32_t group) const;
 
  private:
+  bool cut_from_written(uintptr_t address, size_t bytes, uint64_t offset) const;
+
   File file_;
+  mutable uintptr_t written_mapping_ = 0;  // of the first page; it moves as it is stretched
   bool on_overlay_ = false;
 };
 

@@ -1,7 +1,7 @@
 // How soon to evict, and how many faults that may cost.
 #pragma once
 
-#include "base/basics.h"
+#include "policy/shortage.h"
 
 namespace oakum::policy {
 
@@ -13,7 +13,7 @@ namespace oakum::policy {
 inline Millis evict_after(uint64_t target_bytes, uint64_t usage_bytes,
                           uint64_t inflow_bytes_per_second, Millis stale_after) {
   const uint64_t room = excess(target_bytes, usage_bytes);
-  const uint64_t margin = max(target_bytes / 4, min(48 * kMiB, target_bytes / 3 * 2));
+  const uint64_t margin = margin_under(target_bytes);
   if (target_bytes == 0 || (room >= margin && room != 0)) return stale_after;
   const double share = static_cast<double>(room) / static_cast<double>(margin + 1);
   const auto by_room =

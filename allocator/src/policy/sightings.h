@@ -47,7 +47,10 @@ class Sightings {
     accessed_bytes_ = sight.accessed_bytes;
     touched_bytes_ = sight.touched_bytes;
     widen(sight.touched_start, sight.touched_end);
-    if (looked_ns_ == 0) first_look_ns_ = sight.began_ns;
+    if (looked_ns_ == 0) {
+      first_look_ns_ = sight.began_ns;
+      cleared_ns_ = sight.ended_ns;
+    }
     looked_ns_ = sight.began_ns;
   }
 
@@ -78,6 +81,11 @@ class Sightings {
   bool is_quiet() const { return looked_ns_ != 0 && !in_use_; }
   size_t written_bytes() const { return written_bytes_; }
   uint64_t looked_ns() const { return looked_ns_; }
+  // Both end at the last look, and are equal for an object that was left alone after its first.
+  uint64_t watched_for_ns() const { return is_closed() ? 0 : excess(looked_ns_, cleared_ns_); }
+  uint64_t untouched_for_ns() const {
+    return excess(looked_ns_, max(last_access_ns_, cleared_ns_));
+  }
 
   // `chunk` comes with its size and times. A read can hide behind any write, so "never read" is
   // not claimed.
@@ -109,6 +117,7 @@ class Sightings {
   }
 
   uint64_t first_look_ns_;
+  uint64_t cleared_ns_;  // the end of that look
   uint64_t looked_ns_;
   uint64_t first_access_ns_;  // no earlier than this
   uint64_t last_access_ns_;   // no later than this

@@ -71,7 +71,18 @@ struct Candidate {
   uint32_t taken;
   uint32_t freed;
   uint32_t held;
+  bool is_growing;
 };
+
+// A site that keeps its specimens gets them ever further apart, so that places last for as long as
+// it grows. One that grows though few of its objects last gets many, until some do.
+inline bool is_due(const Candidate& candidate) {
+  if (candidate.held >= 16 && candidate.freed < candidate.held) {
+    return candidate.unrepresented_bytes >= candidate.allocated_bytes / 5;
+  }
+  return candidate.unrepresented_bytes >= candidate.allocated_bytes / 12 ||
+         candidate.since_last_ns >= kSecondNs || (candidate.is_growing && candidate.held < 4);
+}
 
 // A specimen cannot be moved, so it keeps its place for life. The fewer are free, and the more a
 // site holds, the larger the site must be. One whose specimens die can always have one.
@@ -86,9 +97,7 @@ inline bool deserves_place(const Candidate& candidate) {
 // Nothing here depends on what will become of the object, so a specimen stands for all that its
 // site allocated since the one before without bias.
 inline bool should_take(const Candidate& candidate, const Budget& budget) {
-  const bool is_due = candidate.unrepresented_bytes >= candidate.allocated_bytes / 12 ||
-                      candidate.since_last_ns >= kSecondNs;
-  if (!is_due || !deserves_place(candidate)) return false;
+  if (!is_due(candidate) || !deserves_place(candidate)) return false;
   const bool is_bulky = candidate.bytes >= kBulkyBytes;
   if (is_bulky && candidate.memory_is_short) return false;
   if (is_bulky && !candidate.is_fresh && budget.pages.left_ns() <= 0) return false;

@@ -28,8 +28,6 @@ constexpr uint32_t kDenseSamplesPerSlice = 64;
 constexpr uint32_t kMostDenseSamples = 512;
 constexpr int32_t kGapWithoutSampling = 1024;
 
-std::atomic<size_t> fresh_slices;  // only paces the keeper
-
 ThreadState* current_thread() {
   return OAKUM_LIKELY(this_thread != &no_thread_state) ? this_thread : attach_thread();
 }
@@ -74,11 +72,10 @@ void note_growth(ClassSampling& state, size_t slices) {
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
   specimens::note_heap_growth(slices * heap::kSliceBytes);
-  if (heap::arena::lanes_used.get() == 0) return;
-  constexpr size_t kStride = heap::arena::kKeeperStrideBytes / heap::kSliceBytes;
-  if (fresh_slices.fetch_add(slices, kRelaxed) % kStride + slices >= kStride) {
-    heap::arena::keeper_bell.ring();
-  }
+  const size_t heap_bytes = service::fast_heap_bytes();
+  if (heap_bytes < service::wake_at_heap_bytes.get()) return;
+  service::wake_at_heap_bytes.set(heap_bytes + heap::arena::kKeeperStrideBytes);
+  heap::arena::keeper_bell.ring();
 }
 
 // A buffer that grows is not placed, since it could not grow where it is.

@@ -139,7 +139,7 @@ bool Compactor::review() {
                                  .now = static_cast<uint32_t>(round_.now),
                                  .patience = static_cast<uint32_t>(patience()),
                                  .may_release = round_.enabled,
-                                 .may_merge = round_.enabled,
+                                 .may_merge = round_.may_merge,
                                  .audit = auditing_,
                                  .retries_left = &retries_left_};
   for (size_t reviewed = 1; *cursor_ != nullptr; ++reviewed) {
@@ -160,7 +160,7 @@ void Compactor::sweep_images(bool recount) const {
 }
 
 void Compactor::merge() {
-  if (!round_.enabled || ready_spans_ == 0) {
+  if (!round_.may_merge || ready_spans_ == 0) {
     phase_ = Phase::kEnding;
   } else if (!has_batch_) {
     start_batch();

@@ -17,6 +17,7 @@ class Compactor {
     Millis now;
     Millis evict_after;
     bool enabled;
+    bool may_merge;  // otherwise it only gives back pages that hold no object
     bool may_use_disk;
     uint64_t room_bytes;  // under the memory target
     size_t max_mappings;  // for the whole process

@@ -111,6 +111,7 @@ void thread_main() {
 
 void reset() {
   thread.forget();
+  reserve.file().forget();
   new (&reserve) Reserve;
   tried_to_open.store(false, kRelaxed);
   submitted.store(queued, kRelaxed);

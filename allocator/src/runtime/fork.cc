@@ -13,6 +13,7 @@
 #include "runtime/disk.h"
 #include "runtime/huge_pages.h"
 #include "runtime/keeper.h"
+#include "runtime/page_traits.h"
 #include "runtime/privatize.h"
 #include "runtime/quarantine.h"
 #include "runtime/service.h"
@@ -130,6 +131,7 @@ void after_fork_in_child() {
   stage.store(kIdle, kRelaxed);
   if (service::running() && stayed_shared) write_protect_shared_slices();
   leave_spill_file();
+  page_traits::wipe_in_child();
   heap::registry::orphan_all_but(this_thread);
   service::forget_in_child();
   quarantine::forget_in_child();
@@ -139,35 +141,28 @@ void after_fork_in_child() {
   leave_fork();
 }
 
-void withdraw_from_file(size_t largest_bytes) {
-  if (os::locks_entered != 0 || !service::is_own_process()) return;
-  const os::Guard guard(service::lock);
-  Published<size_t>& largest = heap::Pool::largest_object_bytes;
-  largest.set(min(largest.get(), largest_bytes));
-  if (!service::running()) return;
-  service::post([](void*) {
-    lock_allocator();
-    privatize_for_fork();
-    unlock_allocator();
-  });
-  service::wait_for_task();
-}
-
-void stop_service() {
-  if (!service::running()) return;
+bool stop_service() {
+  if (!service::running()) return true;
   service::post([](void*) {
     keeper::stop_scan();
+    const bool had_disk = disk::started();
     disk::stop();
     lock_allocator();
-    service::switches.get()->routing.set(false);
-    privatize_for_fork();
-    leave_spill_file();
-    heap::arena::refusing.set(true);
+    stayed_shared = !privatize_for_fork();
+    if (!stayed_shared) {
+      service::switches.get()->routing.set(false);
+      leave_spill_file();
+      heap::arena::refusing.set(true);
+      service::stop_after_task();
+    }
     unlock_allocator();
-    service::stop_after_task();
+    if (stayed_shared && had_disk) disk::start(false);
   });
+  service::wait_for_task();
+  if (stayed_shared) return false;
   service::join();
   specimens::make_room();
+  return true;
 }
 
 }  // namespace oakum::runtime

@@ -15,11 +15,9 @@ void after_fork_in_child();
 void lock_allocator();
 void unlock_allocator();
 
-// Makes every watched object private, and keeps new ones over `largest_bytes` in the fast heap.
-void withdraw_from_file(size_t largest_bytes = ~size_t{0});
-
 // Ends the service threads, for a call that needs a single-threaded process. They start again once
-// the heap grows. The caller holds service::lock.
-void stop_service();
+// the heap grows. The caller holds service::lock. False, and they go on, if the kernel would not
+// make the watched heap private: with no keeper, the next fork would share it.
+bool stop_service();
 
 }  // namespace oakum::runtime

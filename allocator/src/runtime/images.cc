@@ -213,6 +213,7 @@ uintptr_t map(const Image& image, size_t first_page, size_t pages) {
                image.file_offset + first_page * os::page_bytes());
   if (os::failed(mapped)) return 0;
   if (image.on_disk) os::advise(mapped, bytes, MADV_RANDOM);
+  os::mark_as_written(mapped);
   return mapped;
 }
 

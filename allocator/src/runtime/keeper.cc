@@ -14,6 +14,7 @@
 #include "runtime/pressure.h"
 #include "runtime/publisher.h"
 #include "runtime/reclaim.h"
+#include "runtime/restrictions.h"
 #include "runtime/sampling.h"
 #include "runtime/scanner.h"
 #include "runtime/service.h"
@@ -113,19 +114,27 @@ class Keeper {
            service::freedom.get() == os::sandbox::Freedom::kFull;
   }
 
+  void reload_modules() { load_modules(os::monotonic_ms()); }
+
   os::Relatives relatives;
 
  private:
+  // Otherwise the process is only watched.
+  bool may_act() const {
+    return tolerating() && (settings.acts_with_room || pressure_.shortage().is_short());
+  }
+
   void run_round(Millis now) {
     if (sites::unwinder::wants_modules.get() ? now >= modules_loaded_at_ + module_pause_
                                              : now >= modules_loaded_at_ + kReloadModulesEvery) {
       load_modules(now);
     }
+    const Millis evict_after = pressure_.measure(now);
     const bool new_second = now >= next_second_;
     if (new_second) tidy(now);
+    follow_shortage(now);
     balance_heaps();
 
-    const Millis evict_after = pressure_.measure(now);
     service::switches.get()->heap_is_surging.set(pressure_.fast_heap_is_surging());
     const bool may_evict = tolerating() && disk::started() && !service::memory_is_locked.get();
     const Millis ager_rest = ager_.run({now, may_evict ? evict_after : settings.stale_after,
@@ -134,6 +143,7 @@ class Keeper {
     const Millis compactor_rest = compactor_.run({.now = now,
                                                   .evict_after = evict_after,
                                                   .enabled = settings.compact && tolerating(),
+                                                  .may_merge = settings.compact && may_act(),
                                                   .may_use_disk = may_evict,
                                                   .room_bytes = pressure_.room_bytes(),
                                                   .max_mappings = max_mappings_,
@@ -160,10 +170,12 @@ class Keeper {
     is_last_thread_ = status.field("State:").trimmed().starts_with("Z") &&
                       status.field("Threads:").take_number() == (disk::started() ? 3 : 2);
     apply_mode();
-    if (publisher != nullptr) scanner_.review(now, tolerating(), publisher->read_scan_request());
+    if (publisher != nullptr) {
+      scanner_.review(now, tolerating(), may_act(), publisher->read_scan_request());
+    }
     reclaim::review(now, tolerating());
     sampling::review_sites(now, service::switches.get()->routing.get());
-    placement::review(now, tolerating() && !service::memory_is_locked.get());
+    placement::review(now, tolerating() && !service::memory_is_locked.get(), may_act());
     Ager::reap(false);
     heap::registry::share_returned_spans();
     heap::page_heap::return_idle(false);
@@ -183,9 +195,25 @@ class Keeper {
     read_mode_ceiling(ceiling_);
     lookout_.review(ceiling_ != abi::Mode::kObserve && !disk::out_of_mappings.get());
     if (tolerating()) disk::start(false);
+  }
+
+  void follow_shortage(Millis now) {
+    const policy::Shortage& shortage = pressure_.shortage();
+    if (!restrictions::is_vetting() && tolerating() && (may_act() || shortage.is_in_sight())) {
+      restrictions::begin_vetting();
+      load_modules(now);
+    }
     const bool has_file = disk::started() && (disk::status().ok() || disk::file().is_open());
-    service::switches.get()->routing.set(tolerating() && has_file &&
-                                         !service::memory_is_locked.get());
+    const bool routing = may_act() && has_file && !service::memory_is_locked.get() &&
+                         restrictions::cause() == abi::SpillState::kReady;
+    if (routing != service::switches.get()->routing.get()) {
+      service::switches.get()->routing.set(routing);
+      sampling::reroute_sites(routing);
+    }
+    const size_t stride = may_act() ? 0 : shortage.spare_bytes() / 4;
+    service::wake_at_heap_bytes.set(tolerating() ? service::fast_heap_bytes() +
+                                                       max(stride, heap::arena::kKeeperStrideBytes)
+                                                 : kNoLimit);
   }
 
   void load_modules(Millis now) {
@@ -200,6 +228,7 @@ class Keeper {
     // A program that keeps making code gets at most a two-hundredth of a core spent on this.
     module_pause_ = (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 5000;
     modules_loaded_at_ = now;
+    if (restrictions::is_vetting()) restrictions::vet(*spare, scratch_);
     const os::Guard guard(sites::lock);
     spare = sites::unwinder::install(spare);
   }
@@ -210,6 +239,7 @@ class Keeper {
     }
     if (!tolerating()) return {abi::SpillState::kObserving, 0};
     if (service::memory_is_locked.get()) return {abi::SpillState::kMemoryLocked, 0};
+    if (restrictions::cause() != abi::SpillState::kReady) return {restrictions::cause(), 0};
     return disk::status();
   }
 
@@ -235,6 +265,9 @@ class Keeper {
     const os::SpillStatus spill = spill_status();
     totals.spill_state = spill.state;
     totals.spill_errno = spill.error;
+    totals.shortage = pressure_.shortage().is_short() ? abi::Shortage::kShort
+                      : may_act()                     ? abi::Shortage::kAsked
+                                                      : abi::Shortage::kRoom;
     totals.stale_after_ms = settings.stale_after;
     totals.spill_limit_bytes =
         settings.spill_limit_bytes != kNoLimit ? settings.spill_limit_bytes : 0;
@@ -303,6 +336,8 @@ void follow_credentials() { the_keeper->follow_credentials(the_keeper->read_main
 void stop_scan() { the_keeper->stop_scan(); }
 
 void publish_now() { the_keeper->publish_now(); }
+
+void reload_modules() { the_keeper->reload_modules(); }
 
 int save_usage(const Path& path) { return the_keeper->save_usage(path); }
 

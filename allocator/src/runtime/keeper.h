@@ -17,6 +17,7 @@ void follow_credentials();
 
 void stop_scan();
 void publish_now();
+void reload_modules();
 
 // Takes a last look, and writes a usage file. Returns 0 or an errno.
 int save_usage(const Path& path);

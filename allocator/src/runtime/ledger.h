@@ -7,6 +7,7 @@
 #include "heap/pool.h"
 #include "os/memory.h"
 #include "policy/ageing.h"
+#include "runtime/page_traits.h"
 
 namespace oakum::runtime {
 
@@ -59,6 +60,9 @@ struct Ledger {
   uint64_t cache_pages;
   GroupRecord groups[kMaxSlices / kGroupSlices];
   SliceRecord slices[kMaxSlices];
+  // These two are the program's: a thread writes only those of its own objects' pages.
+  Published<bool> has_pages_to_wipe;
+  PageTraits pages[heap::arena::kMaxLaneBytes / os::kSmallestPageBytes];
 };
 
 inline heap::WatchedSpan* span_at(const heap::arena::Lane& lane, size_t slice) {

@@ -69,13 +69,15 @@ void take_census(Millis now) {
   const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
   for (size_t part = 0; part < sites::table::kCensusParts; ++part) {
     const os::Guard guard(sites::lock);
-    sites::table::count_survivors(part, now);
+    sites::table::count_survivors(part, now, settings.stale_after);
   }
   {
     const os::Guard guard(sites::lock);
     const Millis sampled_for = excess(now, sites::table::first_sampled_at());
     for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
       policy::conclude(site->lifetimes, sampled_for, scores);
+      site->sampled.old_bytes = site->sampled.old_bytes_so_far;
+      site->sampled.old_bytes_so_far = 0;
     }
   }
   census_taken_at = now;

@@ -81,8 +81,8 @@ size_t lend_some(const arena::Lane& lane, size_t first, size_t end) {
     loan.end = end;
     loan.in_doubt_to = end;
   }
-  const bool is_private =
-      disk::file().remap_private(loan.home_of(first), end - first, lane.file_offset + first);
+  const bool is_private = disk::file().remap_private_at_once(loan.home_of(first), end - first,
+                                                             lane.file_offset + first);
   if (!is_private) loan.lent_from = end;
   loan.in_doubt_to = 0;
   if (loan.aside == 0) {

@@ -23,6 +23,7 @@ struct ClassRecord {
 };
 OAKUM_TABLE ClassRecord class_records[heap::kClassCount] = {};
 bool is_allowed;
+bool scouts_floods;
 
 // What one review finds out about a size class.
 struct Findings {
@@ -131,7 +132,7 @@ bool is_scouting() {
 }
 
 void notice_growth(sites::Site* site, uint64_t heap_bytes) {
-  if (!is_allowed || site->common || site->size_class == heap::kLargeClass ||
+  if (!scouts_floods || site->common || site->size_class == heap::kLargeClass ||
       !policy::is_flooding(site->live_bytes(), heap_bytes) ||
       !policy::start_scouting(class_records[site->size_class].history, os::monotonic_ms())) {
     return;
@@ -140,11 +141,12 @@ void notice_growth(sites::Site* site, uint64_t heap_bytes) {
   begin_spell(site->size_class);
 }
 
-void review(Millis now, bool allowed) {
+void review(Millis now, bool allowed, bool ahead_of_harm) {
   huge_pages::review(now);
   {
     const os::Guard guard(sites::lock);
     is_allowed = allowed;
+    scouts_floods = allowed && ahead_of_harm;
   }
   AllFindings findings;
   if (!measure_classes(findings, now)) return;

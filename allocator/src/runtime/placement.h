@@ -13,6 +13,7 @@ bool is_scouting();
 void notice_growth(sites::Site* site, uint64_t heap_bytes);
 
 // For the keeper, about once a second. Objects that were placed stay where they are.
-void review(Millis now, bool allowed);
+// A class that floods looks just like a table being loaded, so it is scouted only `ahead_of_harm`.
+void review(Millis now, bool allowed, bool ahead_of_harm);
 
 }  // namespace oakum::runtime::placement

@@ -2,6 +2,7 @@
 
 #include "policy/pace.h"
 #include "runtime/ager.h"
+#include "runtime/disk.h"
 #include "runtime/images.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -85,10 +86,27 @@ bool Pressure::has_room_for_unasked_scan(const policy::HeapSize& heap) const {
                                            room_for_scan(true, 0));
 }
 
+// The pace is the kernel's, since memory that is allocated and never touched takes no RAM.
+void Pressure::note_room(const Room& own, Millis now) {
+  if (const Millis elapsed = now - anonymous_at_; elapsed >= 50) {
+    const uint64_t bytes = gauges_.resident().anonymous_bytes;
+    anonymous_per_second_ =
+        follow_rate(anonymous_per_second_, excess(bytes, anonymous_bytes_), elapsed);
+    anonymous_bytes_ = bytes;
+    anonymous_at_ = now;
+  }
+  const os::MachineMemory machine = own.target_bytes == 0 ? gauges_.machine() : os::MachineMemory{};
+  shortage_.note(own.target_bytes != 0
+                     ? policy::room_under_target(own.target_bytes, own.usage_bytes)
+                     : policy::room_on_machine(machine.total_bytes, machine.available_bytes),
+                 excess(disk::file_bytes(), cache_bytes()), anonymous_per_second_, now);
+}
+
 Millis Pressure::measure(Millis now) {
   track_growth(now);
   has_had_images_ |= images::usage().any_in_memory;
   const auto [target, usage] = room();
+  note_room({target, usage}, now);
   room_bytes_ = target != 0 ? excess(target, usage) : kNoLimit;
   heap::arena::near_target.set(policy::is_near(target, usage));
   return policy::evict_after(target, usage, claims_per_second_ + fast_growth_per_second_,

@@ -3,6 +3,7 @@
 #include "abi/segment.h"
 #include "os/memory_gauges.h"
 #include "policy/scanning.h"
+#include "policy/shortage.h"
 
 namespace oakum::runtime {
 
@@ -30,11 +31,13 @@ class Pressure {
   bool has_cgroup_limit() const { return has_cgroup_limit_; }
 
   // As of the last measure().
+  const policy::Shortage& shortage() const { return shortage_; }
   uint64_t room_bytes() const { return room_bytes_; }
   bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
 
  private:
   void track_growth(Millis now);
+  void note_room(const Room& own, Millis now);
   Room cgroup_use() const;  // with the limit as its target
   os::ProcessMemory process_memory() const;
 
@@ -42,6 +45,11 @@ class Pressure {
   bool has_cgroup_limit_ = true;  // until the first look
 
   uint64_t room_bytes_ = 0;
+
+  policy::Shortage shortage_;
+  Millis anonymous_at_ = 0;
+  uint64_t anonymous_bytes_ = 0;
+  uint64_t anonymous_per_second_ = 0;
 
   Millis tracked_at_ = 0;
   uint64_t last_claimed_bytes_ = 0;

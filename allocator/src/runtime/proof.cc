@@ -1,6 +1,7 @@
 #include "runtime/proof.h"
 
 #include "base/bitmap.h"
+#include "runtime/settings.h"
 #include "sites/site_table.h"
 
 namespace oakum::runtime::proof {
@@ -49,11 +50,9 @@ void add_block(const scan::Block& block, Totals& totals) {
     totals.fast_unreachable_bytes[block.span->size_class] += unreachable_bytes;
     return;
   }
-  const uint64_t stale_bytes = reachable_stale_bytes_in(block);
-  totals.reachable_stale_bytes += stale_bytes;
   sites::Proof& proof = static_cast<sites::Site*>(block.pooled()->pool->site)->proof;
   proof.pool_unreachable_bytes += unreachable_bytes;
-  proof.reachable_stale_bytes += stale_bytes;
+  proof.reachable_stale_bytes += reachable_stale_bytes_in(block);
 }
 
 // The marker adds up in its own copy of the sites.
@@ -63,11 +62,18 @@ void judge(scan::Marker& marker, scan::VerdictWriter& verdict) {
   forget_sites();
   for (const scan::Block& block : marker.heap()) add_block(block, totals);
   sites::table::for_each_sample(
-      [](void* heap, uintptr_t address, sites::Site& site, uint64_t weight_bytes) {
-        if (static_cast<const scan::HeapMap*>(heap)->is_marked(address)) return;
-        site.proof.sampled_unreachable_bytes += weight_bytes;
+      [](void* heap, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis born_at) {
+        if (!static_cast<const scan::HeapMap*>(heap)->is_marked(address)) {
+          site.proof.sampled_unreachable_bytes += weight_bytes;
+        } else if (born_at + settings.stale_after <= snapshot_taken_at) {
+          site.proof.reachable_stale_bytes +=
+              static_cast<uint64_t>(static_cast<double>(weight_bytes) * site.sampled.stale_share());
+        }
       },
       &marker.heap());
+  for (const sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    totals.reachable_stale_bytes += site->proof.reachable_stale_bytes;
+  }
   verdict.send(totals);
   for (const sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
     if (site->proof != sites::Proof{}) verdict.send(SiteRecord{site->id, site->proof});

@@ -41,12 +41,13 @@ void push_front(T (&points)[abi::kHistoryPoints], T value) {
   points[0] = value;
 }
 
-void describe(const Site& site, Millis started_at, abi::Site& record) {
+void describe(const Site& site, Millis started_at, bool has_room, abi::Site& record) {
   static const Tally kNothingWatched;
   const Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
   const sites::Sampled& sampled = site.sampled;
   record.id = site.id;
   record.flags = site.is_watched() ? abi::kSiteRouted : 0;
+  if (has_room && site.growth.growing) record.flags |= abi::kSiteAwaitsShortage;
   record.frame_count = site.stack.size;
   __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
   record.first_seen_uptime_ms = excess(site.first_seen, started_at);
@@ -60,7 +61,9 @@ void describe(const Site& site, Millis started_at, abi::Site& record) {
   record.allocated_bytes_total = site.as_requested(
       sampled.allocated_bytes + static_cast<double>(site.in_pools(&Tally::allocated_bytes_total)));
   record.allocated_objects_total = site.allocated_objects();
-  record.stale_bytes = as_requested(site, tally.stale_bytes);
+  record.stale_bytes =
+      as_requested(site, tally.stale_bytes) + site.as_requested(sampled.stale_bytes());
+  record.staleness_unknown_bytes = site.as_requested(sampled.staleness_unknown_bytes());
   record.spilled_bytes = as_requested(site, tally.spilled_bytes);
   record.rising_seconds_total = site.history->rising_seconds;
   record.touched_per_mille = site.touched_per_mille;
@@ -192,17 +195,22 @@ void Publisher::add_sites(abi::Totals& totals) {
   const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
   for (const Site* site = sites::table::first(); site != nullptr; site = site->next) {
     totals.routed_site_count += site->is_watched() ? 1 : 0;
+    totals.stale_bytes += static_cast<uint64_t>(site->sampled.stale_bytes());
+    totals.staleness_unknown_bytes +=
+        static_cast<uint64_t>(site->sampled.staleness_unknown_bytes());
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
     if (site->history != nullptr && claim_to_publish(*site) >= threshold &&
         section.record_count < abi::kMaxSites) {
-      describe(*site, started_at_, *append<abi::Site>(SectionKind::kSites));
+      describe(*site, started_at_, totals.shortage == abi::Shortage::kRoom,
+               *append<abi::Site>(SectionKind::kSites));
     }
   }
   for (const abi::LifetimeClass& record : classes) {
     *append<abi::LifetimeClass>(SectionKind::kLifetimeClasses) = record;
   }
+  totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
   totals.site_count = sites::table::size();
   totals.samples_total = sampling::samples_total;
   totals.dropped_samples_total = sampling::dropped_samples_total;

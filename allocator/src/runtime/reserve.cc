@@ -111,6 +111,7 @@ bool Reserve::extend(Lane& lane, size_t bytes) {
     set_status(result);
     return false;
   }
+  file_.prepare_for_core_dumps();
   void* ledger = lane.ledger != nullptr ? lane.ledger : Ledger::create();
   const bool mapped = ledger != nullptr && heap::page_map::cover(address, bytes) &&
                       file_.map_shared(address, bytes, file_offset);

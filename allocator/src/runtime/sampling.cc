@@ -8,6 +8,7 @@
 #include "runtime/placement.h"
 #include "runtime/service.h"
 #include "runtime/specimens.h"
+#include "runtime/staleness.h"
 #include "sites/routes.h"
 #include "sites/site_table.h"
 
@@ -127,7 +128,15 @@ void review_sites(Millis now, bool routing) {
     apply_route(site, routing);
   }
   sites::table::measure_touched_shares();
+  staleness::estimate();
   sites::table::forget_idle_sites();
+}
+
+void reroute_sites(bool routing) {
+  const os::Guard guard(sites::lock);
+  for (sites::Site* site = sites::table::first(); site != nullptr; site = site->next) {
+    apply_route(site, routing);
+  }
 }
 
 }  // namespace oakum::runtime::sampling

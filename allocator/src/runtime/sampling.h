@@ -32,6 +32,8 @@ void forget_pooled(heap::WatchedSpan* span, uintptr_t object);
 
 // For the keeper, about once a second.
 void review_sites(Millis now, bool routing);
+// For the keeper, as soon as routing is turned on or off.
+void reroute_sites(bool routing);
 
 // Guarded by sites::lock.
 extern uint64_t samples_total;

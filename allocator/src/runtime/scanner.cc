@@ -61,7 +61,8 @@ Scanner::Scanner(const os::MemoryGauges& gauges, const Pressure& pressure)
   loans::end();  // of a parent that forked during a scan
 }
 
-void Scanner::review(Millis now, bool tolerating, const abi::ScanRequest& request) {
+void Scanner::review(Millis now, bool tolerating, bool may_scan_unasked,
+                     const abi::ScanRequest& request) {
   tolerating_ = tolerating;
   if (!tolerating && !run_.plan().is_quick) run_.give_up(ScanState::kOff, false);
   if (request.id > request_.id) {
@@ -85,7 +86,8 @@ void Scanner::review(Millis now, bool tolerating, const abi::ScanRequest& reques
     state_ = completed_ != 0 ? ScanState::kDone : ScanState::kNotYet;
   }
   if (completed_ == 0) history_.last_cost_ns = policy::estimated_scan_ns(run_.heap_size());
-  wants_proof_ = !is_off && settings.scan == ScanSetting::kAutomatic && proof_is_due(now);
+  wants_proof_ =
+      !is_off && may_scan_unasked && settings.scan == ScanSetting::kAutomatic && proof_is_due(now);
 }
 
 bool Scanner::proof_is_due(Millis now) {

@@ -11,7 +11,8 @@ class Scanner {
   Scanner(const os::MemoryGauges& gauges, const Pressure& pressure);
 
   // About once a second. `tolerating` is false in observe mode and under the kill switch.
-  void review(Millis now, bool tolerating, const abi::ScanRequest& request);
+  // No scan is made for proof alone unless it is requested, or `may_scan_unasked`.
+  void review(Millis now, bool tolerating, bool may_scan_unasked, const abi::ScanRequest& request);
   // Whenever the keeper wakes. Returns how soon it wants the next call.
   Millis run(Millis now);
   // Leaves no marker behind.

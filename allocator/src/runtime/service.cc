@@ -77,6 +77,7 @@ void warn_of_lost_freedom() {
 os::Lock lock;
 Published<os::sandbox::Freedom> freedom{os::sandbox::Freedom::kFull};
 constinit Published<Switches*> switches{&all_off};
+constinit Published<size_t> wake_at_heap_bytes{~size_t{0}};
 Published<bool> memory_is_locked;
 Published<bool> memory_may_be_pinned;
 

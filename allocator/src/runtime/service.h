@@ -38,6 +38,9 @@ bool is_enabled();
 // False in a child of vfork or of a raw clone, which must leave the service alone.
 bool is_own_process();
 
+// The keeper is woken once the fast heap is this large. Only a hint, so any thread may set it.
+extern Published<size_t> wake_at_heap_bytes;
+
 // The fast heap has grown or shrunk. Starts the keeper once there is enough to look after.
 void notice_heap_change();
 

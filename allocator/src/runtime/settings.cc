@@ -82,17 +82,17 @@ uint64_t load_memory_target() {
   return bytes;
 }
 
+// 0 if it is not set.
 Millis load_stale_after() {
-  constexpr Millis kDefault = kEager ? 20 : 120 * kSecond;
   constexpr Millis kLongest = kSecond * 3600 * 24 * 14;
-  Millis duration = kDefault;
+  Millis duration = 0;
   const View value = setting("OAKUM_STALE_AFTER");
   if (value.empty() || (parse_duration(value, duration) && duration != 0 && duration <= kLongest)) {
     return duration;
   }
   reject("OAKUM_STALE_AFTER",
          "is not a duration from 1ms to 14d with a unit, such as 30s; using 2m");
-  return kDefault;
+  return 0;
 }
 
 // Made absolute now, since the program may change directory before we use it.
@@ -114,7 +114,9 @@ void load_settings() {
   settings.mode = load_mode();
   settings.memory_target_bytes = load_memory_target();
   settings.spill_limit_bytes = load_size("OAKUM_SPILL_LIMIT", kNoLimit);
-  settings.stale_after = load_stale_after();
+  const Millis stale_after = load_stale_after();
+  settings.stale_after = stale_after != 0 ? stale_after : kEager ? 20 : 120 * kSecond;
+  settings.acts_with_room = kEager || stale_after != 0 || settings.mode == abi::Mode::kReclaim;
   settings.compact = load_switch("OAKUM_COMPACT", true);
   settings.scan = load_scan();
   settings.quarantine = load_switch("OAKUM_QUARANTINE", false);

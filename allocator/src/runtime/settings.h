@@ -15,6 +15,7 @@ struct Settings {
   abi::Mode mode = abi::Mode::kUnset;
   uint64_t memory_target_bytes = 0;  // 0: follow the cgroup
   Millis stale_after = 0;
+  bool acts_with_room = false;  // the user asked for that, by a stale time or by reclaim
   uint64_t spill_limit_bytes = 0;
   bool compact = false;
   ScanSetting scan = ScanSetting::kOff;

@@ -75,7 +75,7 @@ void SnapshotSaver::write_pointers(scan::Marker& marker) {
 
 void SnapshotSaver::write_sites() {
   sites::table::for_each_sample(
-      [](void* self, uintptr_t address, sites::Site& site, uint64_t weight_bytes) {
+      [](void* self, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis) {
         static_cast<SnapshotSaver*>(self)->add(SavedKind::kSamples,
                                                abi::SavedSample{address, site.id, weight_bytes});
       },

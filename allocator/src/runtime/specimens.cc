@@ -106,7 +106,8 @@ rules::Candidate candidate_of(const sites::Site& site, const usage_log::Entry* e
       .since_last_ns = 0,
       .taken = 0,
       .freed = 0,
-      .held = 0};
+      .held = 0,
+      .is_growing = site.growth.growing && site.growth.mature};
   if (entry == nullptr) return candidate;
   candidate.live_bytes = max(candidate.live_bytes, entry->logged_live_bytes);
   candidate.allocated_bytes = entry->sampled_bytes;

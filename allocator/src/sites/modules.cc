@@ -78,6 +78,8 @@ void ModuleTable::load(const os::File& maps, const os::File& scratch) {
     Module& module = modules_[size_++] = {};
     module.described.start = start;
     module.described.end = end;
+    module.inode = inode;
+    module.file_offset = offset;
     const View path = line.trimmed();
     if (inode == 0 || inode != file_inode || path_bytes_ + path.size() > sizeof paths_) return;
     __builtin_memcpy(paths_ + path_bytes_, path.data(), path.size());

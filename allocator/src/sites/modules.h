@@ -13,6 +13,8 @@ class ModuleTable {
     abi::Module described;      // with an empty path for code that is not from a file
     uintptr_t eh_frame_header;  // 0 if it has none
     uint64_t file_id;           // differs for another file, or the same one at another address
+    uint64_t inode;
+    uint64_t file_offset;
   };
 
   // For the keeper thread. `scratch` is a memory file, through which memory is copied safely.

@@ -74,6 +74,13 @@ struct Sampled {
     return byte_ms + live_bytes * static_cast<double>(excess(now, counted_at));
   }
 
+  // Its old bytes are stale in the same share as its old specimens. With none, that is unknown.
+  double stale_share() const { return looked_at_bytes > 0 ? untouched_bytes / looked_at_bytes : 0; }
+  double stale_bytes() const { return min(old_bytes, live_bytes) * stale_share(); }
+  double staleness_unknown_bytes() const {
+    return looked_at_bytes > 0 ? 0 : min(old_bytes, live_bytes);
+  }
+
   double byte_ms;  // up to counted_at
   Millis counted_at;
   double live_bytes;
@@ -81,6 +88,11 @@ struct Sampled {
   double live_objects;
   double allocated_bytes;
   double allocated_objects;
+  double old_bytes;  // allocated at least the stale time ago, as of the last census
+  double old_bytes_so_far;
+  // What its old specimens stand for; see runtime/staleness.h.
+  double looked_at_bytes;
+  double untouched_bytes;
   uint32_t live_samples;
   bool has_freed;
   // While measure_touched_shares() runs.

@@ -178,22 +178,25 @@ Removed remove_sample(uintptr_t address) {
   return removed;
 }
 
-void for_each_sample(void (*visit)(void*, uintptr_t, Site&, uint64_t), void* context) {
+void for_each_sample(void (*visit)(void*, uintptr_t, Site&, uint64_t, Millis), void* context) {
   for (const Sample* sample : sample_buckets) {
     for (; sample != nullptr; sample = sample->next_in_bucket) {
       if (sample->bytes != 0)
-        visit(context, sample->address, *sample->site, sample->weight_bytes());
+        visit(context, sample->address, *sample->site, sample->weight_bytes(), sample->born_at);
     }
   }
 }
 
-void count_survivors(size_t part, Millis now) {
+void count_survivors(size_t part, Millis now, Millis old_after) {
   constexpr size_t kBucketsInPart = kSampleBuckets / kCensusParts;
   for (size_t index = part * kBucketsInPart; index < (part + 1) * kBucketsInPart; ++index) {
     for (const Sample* sample = sample_buckets[index]; sample != nullptr;
          sample = sample->next_in_bucket) {
       Lifetimes& lifetimes = sample->site->lifetimes;
       lifetimes.survivors.add(excess(now, sample->born_at), sample->objects, lifetimes.deaths);
+      if (now >= sample->born_at + old_after) {
+        sample->site->sampled.old_bytes_so_far += static_cast<double>(sample->weight_bytes());
+      }
     }
   }
 }
@@ -212,7 +215,8 @@ Predictions install(Predictions predictions) {
 void measure_touched_shares() {
   constexpr size_t kMostPages = 1024;  // of an object, and about as many of a site
   const auto is_due = [](const Site* site) {
-    return site->size_class == heap::kLargeClass && site->routed && site->touched_per_mille == 0;
+    return site->size_class == heap::kLargeClass && (site->routed || site->growth.growing) &&
+           site->touched_per_mille == 0;
   };
   bool any_due = false;
   for (const Site* site = first(); site != nullptr; site = site->next) {

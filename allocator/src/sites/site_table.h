@@ -36,12 +36,12 @@ Removed remove_sample(uintptr_t address);
 
 // Those that add_sample() counted.
 void for_each_sample(void (*visit)(void* context, uintptr_t address, Site& site,
-                                   uint64_t weight_bytes),
+                                   uint64_t weight_bytes, Millis born_at),
                      void* context);
 
 // Adds one part of the live samples to their sites' survivors. The lock may be let go in between.
 constexpr size_t kCensusParts = 32;
-void count_survivors(size_t part, Millis now);
+void count_survivors(size_t part, Millis now, Millis old_after);
 Millis first_sampled_at();
 
 // Gives every site, and those yet to be seen, its prediction. Returns the ones that it replaces.

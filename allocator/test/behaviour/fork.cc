@@ -80,7 +80,7 @@ TEST_WITH(what_is_written_after_a_fork_survives_ageing, SPILL_AT_ONCE) {
 
 // A fork makes the used part of a site's open slice private, and leaves the rest shared. Writing to
 // the first part must not cost the second its place in the file.
-TEST(a_slice_that_a_fork_split_keeps_both_parts) {
+TEST_WITH(a_slice_that_a_fork_split_keeps_both_parts, WATCH_WITH_ROOM) {
   constexpr size_t kSliceBytes = 64 * kKiB;
   constexpr size_t kSplitAt = 48 * kKiB;
   constexpr size_t kObjectBytes = 256;

@@ -72,7 +72,7 @@ TEST(objects_that_are_freed_at_once_are_in_the_shortest_class) {
   CHECK(site.frame_count >= 2 && site.samples >= 3 && site.allocated_objects_total > site.samples);
 }
 
-TEST(a_routed_site_is_immortal_until_its_watched_objects_are_freed) {
+TEST_WITH(a_routed_site_is_immortal_until_its_watched_objects_are_freed, WATCH_WITH_ROOM) {
   Leak leak(kKeptBytes);
   grow_heap();
   size_t watched_steps = 0;

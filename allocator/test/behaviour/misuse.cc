@@ -100,7 +100,7 @@ TEST(freeing_or_resizing_the_inside_of_a_small_object_aborts) {
   }
 }
 
-TEST(resizing_a_freed_object_aborts_even_if_it_could_stay) {
+TEST_WITH(resizing_a_freed_object_aborts_even_if_it_could_stay, WATCH_WITH_ROOM) {
   static size_t bytes;
   static uint8_t* (*source)(size_t);
   uint8_t* (*const sources[])(size_t) = {allocate, watched};
@@ -123,7 +123,7 @@ TEST(freeing_a_large_object_twice_aborts) {
   check_aborts(kDoubleFree, [] { free_twice(allocate(100 * kMiB)); });
 }
 
-TEST(freeing_a_watched_object_twice_aborts) {
+TEST_WITH(freeing_a_watched_object_twice_aborts, WATCH_WITH_ROOM) {
   check_aborts(kDoubleFree, [] { free_twice(watched(48)); });
   check_aborts(kDoubleFree, [] { free_twice(watched(100 * kKiB)); });
 }
@@ -132,7 +132,7 @@ TEST(freeing_the_inside_of_a_large_object_aborts) {
   check_aborts(kInvalidPointer, [] { free(allocate(kMiB) + 4096); });
 }
 
-TEST(freeing_the_inside_of_a_watched_object_aborts) {
+TEST_WITH(freeing_the_inside_of_a_watched_object_aborts, WATCH_WITH_ROOM) {
   check_aborts(kInvalidPointer, [] { free(watched(48) + 16); });
   check_aborts(kInvalidPointer, [] { free(watched(100 * kKiB) + 64 * kKiB); });
 }

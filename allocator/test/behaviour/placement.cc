@@ -158,7 +158,7 @@ void check_aborts(void (*misuse)(), const char* message) {
 
 }  // namespace
 
-TEST_WITH(a_rare_site_is_kept_together_from_the_first_flood, ALONE) {
+TEST_WITH(a_rare_site_is_kept_together_from_the_first_flood, ALONE " OAKUM_STALE_AFTER=2m") {
   grow_heap();
   next_totals();
   // Left alone, each would have a span to itself. They come to enough for their site to be routed.

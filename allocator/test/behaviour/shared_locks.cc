@@ -33,13 +33,13 @@ void check_is_woken_after_a_fork(void (*wait)(), void (*wake)()) {
 
 }  // namespace
 
-TEST(a_waiter_on_a_process_shared_semaphore_is_woken_after_a_fork) {
+TEST_WITH(a_waiter_on_a_process_shared_semaphore_is_woken_after_a_fork, WATCH_WITH_ROOM) {
   static auto* semaphore = watched<sem_t>();
   CHECK(sem_init(semaphore, 1, 0) == 0);
   check_is_woken_after_a_fork([] { sem_wait(semaphore); }, [] { sem_post(semaphore); });
 }
 
-TEST(a_waiter_on_a_robust_mutex_is_woken_after_a_fork) {
+TEST_WITH(a_waiter_on_a_robust_mutex_is_woken_after_a_fork, WATCH_WITH_ROOM) {
   static auto* mutex = watched<pthread_mutex_t>();
   pthread_mutexattr_t robust;
   pthread_mutexattr_init(&robust);
@@ -50,7 +50,7 @@ TEST(a_waiter_on_a_robust_mutex_is_woken_after_a_fork) {
 }
 
 // As std::future waits.
-TEST(a_waiter_on_a_futex_that_is_not_marked_private_is_woken_after_a_fork) {
+TEST_WITH(a_waiter_on_a_futex_that_is_not_marked_private_is_woken_after_a_fork, WATCH_WITH_ROOM) {
   constexpr int kWait = 0;
   constexpr int kWake = 1;
   static auto* word = watched<int>();

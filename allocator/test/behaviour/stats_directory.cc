@@ -67,7 +67,8 @@ TEST_WITH(the_control_file_cannot_turn_spilling_on, "OAKUM_MODE=observe") {
   CHECK(next_totals().mode == abi::Mode::kObserve);
 }
 
-TEST_WITH(processes_share_the_spill_limit_while_they_live, "OAKUM_SPILL_LIMIT=16Mi") {
+TEST_WITH(processes_share_the_spill_limit_while_they_live,
+          WATCH_WITH_ROOM " OAKUM_SPILL_LIMIT=16Mi") {
   const Gate other_is_full;
   const Gate other_may_end;
   const pid_t other = start_child([&] {

@@ -3,11 +3,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "compaction/sparse_heap.h"
-#include "os/syscall.h"
 #include "support/leak.h"
+#include "support/unseen.h"
 
 using namespace test;
 
@@ -191,7 +192,7 @@ TEST_WITH(parent_and_child_each_keep_their_view_of_merged_pages, COMPACT_AT_ONCE
 }
 
 TEST_WITH(they_do_after_a_fork_that_the_library_never_sees, COMPACT_AT_ONCE) {
-  check_fork([] { return static_cast<pid_t>(oakum::os::call(SYS_clone, SIGCHLD)); });
+  check_fork([] { return static_cast<pid_t>(unseen_call(SYS_clone, SIGCHLD)); });
 }
 
 TEST_WITH(a_child_uses_the_spans_that_it_inherits_and_merges_its_own, COMPACT_AT_ONCE) {

@@ -5,9 +5,10 @@
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "compaction/sparse_heap.h"
-#include "os/syscall.h"
+#include "support/unseen.h"
 
 using namespace test;
 using State = abi::CompactionState;
@@ -93,8 +94,8 @@ TEST_WITH(free_pages_still_go_where_ptrace_is_forbidden, COMPACT_AT_ONCE) {
                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   const sock_fprog program{sizeof filter / sizeof *filter, filter};
   // Unseen by the library, like a filter that the container runtime installs.
-  CHECK(oakum::os::call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0);
-  CHECK(oakum::os::call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  CHECK(unseen_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0);
+  CHECK(unseen_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
   CHECK(succeeds(start_child([] { check_only_free_pages_go(State::kPauseForbidden); })));
 }
 
@@ -105,7 +106,7 @@ TEST_WITH(nothing_merges_after_a_file_is_opened_for_direct_io, COMPACT_AT_ONCE) 
 
 TEST_WITH(nothing_merges_beside_a_ring_that_was_set_up_without_libc, COMPACT_AT_ONCE) {
   unsigned long context = 0;
-  if (oakum::os::call(SYS_io_setup, 1, &context) != 0) skip("this kernel has no io_setup");
+  if (unseen_call(SYS_io_setup, 1, &context) != 0) skip("this kernel has no io_setup");
   check_only_free_pages_go(State::kMemoryPinned);
 }
 

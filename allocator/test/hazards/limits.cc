@@ -1,5 +1,6 @@
 // A resource limit may stop the spilling, but never the program.
 #include <malloc.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -116,4 +117,22 @@ TEST_WITH(a_program_that_has_nearly_all_the_mappings_allowed_can_leak_and_fork, 
     check_child_can_rewrite(leak);
   }
   CHECK(mapping_count() < allowed - 100);
+}
+
+TEST_WITH(a_heap_that_could_not_be_made_private_is_never_taken_to_be, SPILL_AT_ONCE) {
+  Leak leak(1000);
+  leak.grow_until_watched();
+  // Another process lowers the limit, so that the library has no warning.
+  const auto limit_from_outside = [](rlim_t most) {
+    const pid_t helper = vfork();  // NOLINT: a fork would make the heap private
+    if (helper == 0) {
+      const rlimit limit{most, RLIM_INFINITY};
+      _exit(prlimit(getppid(), RLIMIT_AS, &limit, nullptr));
+    }
+    CHECK(succeeds(helper));
+  };
+  limit_from_outside(kMiB);
+  CHECK(unshare(CLONE_FS) == 0 || errno == ENOMEM);
+  limit_from_outside(RLIM_INFINITY);
+  check_child_can_rewrite(leak);
 }

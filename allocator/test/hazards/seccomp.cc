@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <initializer_list>
+
 #include "hazards/hazard.h"
 #include "support/filters.h"
 #include "support/stats.h"

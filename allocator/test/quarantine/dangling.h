@@ -10,7 +10,7 @@
 #include "support/process.h"
 #include "support/stats.h"
 
-#define QUARANTINE "OAKUM_QUARANTINE=true"
+#define QUARANTINE "OAKUM_QUARANTINE=true " WATCH_WITH_ROOM
 #define QUARANTINE_TEST(name) TEST_WITH(name, QUARANTINE)
 // Many large objects would get their site routed, and one site never gets another's addresses.
 #define UNROUTED_TEST(name) TEST_WITH(name, QUARANTINE " OAKUM_SPILL_LIMIT=0")

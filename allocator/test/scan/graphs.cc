@@ -47,7 +47,8 @@ void check_scan(const Graph& graph) {
 
 }  // namespace
 
-TEST(no_reachable_object_of_a_random_graph_is_lost_and_nearly_all_lost_ones_are_found) {
+TEST_WITH(no_reachable_object_of_a_random_graph_is_lost_and_nearly_all_lost_ones_are_found,
+          WATCH_WITH_ROOM) {
   grow_heap();
   Graph graph(Random::seeded(), 40'000);
   for (int round = 0; round < 3; ++round) {
@@ -67,7 +68,7 @@ TEST_WITH(a_graph_in_spilled_pages_is_judged_alike, "OAKUM_STALE_AFTER=100ms OAK
 
 // Each thread allocates and frees all the time, and keeps passing the only pointer to a chain from
 // one object to another.
-TEST(threads_that_move_pointers_and_churn_the_heap_lose_nothing) {
+TEST_WITH(threads_that_move_pointers_and_churn_the_heap_lose_nothing, WATCH_WITH_ROOM) {
   constexpr size_t kCargoBytes = 64 * kKiB;
   static bool stop;
   struct Link {

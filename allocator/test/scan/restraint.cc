@@ -10,11 +10,11 @@
 #include <sys/syscall.h>
 
 #include "compaction/sparse_heap.h"
-#include "os/syscall.h"
 #include "scan/saved.h"
 #include "scan/spilled.h"
 #include "scan/spoiling.h"
 #include "support/process.h"
+#include "support/unseen.h"
 
 #define UNASKED "OAKUM_STALE_AFTER=100ms"
 
@@ -108,12 +108,12 @@ TEST(there_is_no_scan_once_the_program_uses_direct_io) {
 // As liburing does it.
 TEST(there_is_no_scan_beside_a_ring_that_was_set_up_without_libc) {
   io_uring_params parameters{};
-  const long ring = oakum::os::call(SYS_io_uring_setup, 1, &parameters);
+  const long ring = unseen_call(SYS_io_uring_setup, 1, &parameters);
   unsigned long context = 0;
   if (ring >= 0) {
     CHECK(mmap(nullptr, sizeof(io_uring_sqe), PROT_READ, MAP_SHARED, static_cast<int>(ring),
                IORING_OFF_SQES) != MAP_FAILED);
-  } else if (oakum::os::call(SYS_io_setup, 1, &context) != 0) {
+  } else if (unseen_call(SYS_io_setup, 1, &context) != 0) {
     skip("this kernel has neither io_uring nor io_setup");
   }
   check_refused(ScanState::kMemoryPinned);

@@ -25,7 +25,7 @@ bool is_kept(uintptr_t disguised) {
 
 }  // namespace
 
-TEST(a_pointer_in_any_hiding_place_keeps_its_object) {
+TEST_WITH(a_pointer_in_any_hiding_place_keeps_its_object, WATCH_WITH_ROOM) {
   constexpr size_t kCount = std::size(hiding::kPlaces);
   grow_heap();
   uintptr_t objects[kCount];
@@ -46,7 +46,7 @@ TEST(a_pointer_in_any_hiding_place_keeps_its_object) {
   }
 }
 
-TEST(the_untouched_pages_of_a_shared_mapping_stay_untouched) {
+TEST_WITH(the_untouched_pages_of_a_shared_mapping_stay_untouched, WATCH_WITH_ROOM) {
   constexpr size_t kBytes = 16 * kMiB;
   grow_heap();
   uintptr_t* start = hiding::map(kBytes, MAP_SHARED);

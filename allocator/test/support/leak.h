@@ -5,6 +5,8 @@
 
 // Always under pressure, so that whatever is left alone spills at once.
 #define SPILL_AT_ONCE "OAKUM_MEMORY_TARGET=1 OAKUM_STALE_AFTER=100ms"
+// Growing sites are watched though there is room, and nothing goes stale before the test is over.
+#define WATCH_WITH_ROOM "OAKUM_STALE_AFTER=2m"
 
 namespace test {
 

@@ -5,8 +5,8 @@
 #include <ucontext.h>
 
 #include "hazards/hazard.h"
-#include "os/syscall.h"
 #include "support/stats.h"
+#include "support/unseen.h"
 
 using namespace test;
 
@@ -27,12 +27,6 @@ void run_on(void* stack, size_t bytes, void (*body)()) {
   ucontext_t context{};
   prepare(context, stack, bytes, body);
   resume(context);
-}
-
-// Not interposed, unlike syscall().
-void change_pages_inline(long number, const uint8_t* start, size_t bytes) {
-  CHECK(oakum::os::raw_call(number, static_cast<long>(address_of(start)), static_cast<long>(bytes),
-                            PROT_NONE) == 0);
 }
 
 constexpr size_t kLongStackBytes = 4 * kPagesBytes;
@@ -60,7 +54,7 @@ void allocate_before_and_after_shortening(uint8_t* stack, long system_call) {
     return backing_of(newest) == Backing::kSharedSpillFile;
   }));
   run_on(stack, kLongStackBytes, leak_deeply);
-  change_pages_inline(system_call, stack + kLongStackBytes / 2, kLongStackBytes / 2);
+  CHECK_CALL(unseen_call(system_call, stack + kLongStackBytes / 2, kLongStackBytes / 2, PROT_NONE));
   run_on(stack, kLongStackBytes / 2, [] {
     for (int frames = 0; frames < 2000; ++frames) allocate_below<32>(frames);
     for (int frames = 0; frames < 12; ++frames) allocate_below<8 * kKiB>(frames);

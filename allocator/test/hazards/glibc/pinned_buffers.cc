@@ -3,6 +3,7 @@
 #include <liburing.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <atomic>
@@ -144,4 +145,26 @@ TEST_WITH(a_watched_buffer_can_be_registered_by_a_plain_system_call, SPILL_AT_ON
       watched_object(kBytes), [](io_uring* ring, const iovec* range) -> int {
         return syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_BUFFERS, range, 1);
       });
+}
+
+TEST_WITH(a_second_thread_that_turns_to_direct_io_waits_for_the_first, SPILL_AT_ONCE) {
+  static std::atomic<int> arrived;
+  static uint8_t* buffer;
+  static int file;
+  for (int round = 0; round < 8; ++round) {
+    CHECK(succeeds(start_child([] {
+      file = open_data(0);
+      buffer = watched_pages();
+      const auto turn_direct = [](void*) -> void* {
+        for (++arrived; arrived < 2;) sched_yield();
+        CHECK_CALL(fcntl(file, F_SETFL, O_DIRECT));
+        // Only a shared mapping can be duplicated.
+        CHECK(mremap(buffer, 0, kPagesBytes, MREMAP_MAYMOVE) == MAP_FAILED);
+        return nullptr;
+      };
+      const pthread_t other = start_thread(turn_direct);
+      turn_direct(nullptr);
+      pthread_join(other, nullptr);
+    })));
+  }
 }

@@ -4,9 +4,10 @@
 #include <iterator>
 
 #include "hazards/hazard.h"
-#include "os/syscall.h"
+#include "os/seccomp_filter.h"
 #include "support/filters.h"
 #include "support/random.h"
+#include "support/unseen.h"
 
 using namespace test;
 
@@ -70,13 +71,13 @@ TEST(filters_are_evaluated_as_the_kernel_does) {
     sock_filter rules[64];
     const sock_fprog program{static_cast<uint16_t>(make_random_filter(random, rules)), rules};
     CHECK(succeeds(start_child([&] {
-      CHECK_CALL(oakum::os::call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
+      CHECK_CALL(unseen_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
       for (int turn = 0; turn < 100; ++turn) {
         seccomp_data call{SYS_getppid, oakum::os::kAuditArchitecture, 0, {}};
         for (auto& argument : call.args) argument = random.next() >> random.below(64);
         const auto& [a, b, c, d, e, f] = call.args;
         CHECK(oakum::os::SeccompMachine(call).run(rules, program.len) ==
-              (SECCOMP_RET_ERRNO | -oakum::os::call(SYS_getppid, a, b, c, d, e, f)));
+              (SECCOMP_RET_ERRNO | (unseen_call(SYS_getppid, a, b, c, d, e, f) == 0 ? 0 : errno)));
       }
     })));
   }
@@ -104,7 +105,7 @@ TEST_WITH(a_filter_from_libseccomp_is_obeyed, SPILL_AT_ONCE) {
 TEST_WITH(a_filter_that_bypasses_libc_is_noticed_before_any_thread_starts, SPILL_AT_ONCE) {
   Filter::allow_filters();
   Filter filter = Filter(kAllowCall).answer({SYS_clone}, kKillProcess);
-  CHECK(oakum::os::call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter.program()) == 0);
+  CHECK(unseen_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter.program()) == 0);
   grow_heap();
   Leak(1000).grow(8 * kMiB);
   CHECK(thread_count() == 1);

@@ -10,6 +10,7 @@
 
 #include "hazards/hazard.h"
 #include "support/stats.h"
+#include "support/unseen.h"
 
 using namespace test;
 
@@ -17,8 +18,11 @@ namespace {
 
 std::atomic<int> stalls_left;
 
-// Each pwrite of 64 KiB by this thread, or by one that it starts later, asks another for leave.
+// Each pwrite of 64 KiB asks a thread of ours for leave. The library would make no such call if it
+// knew, so the filter comes unseen, once its threads run.
 void control_the_disk() {
+  grow_heap();
+  next_totals();
   static const Gate has_listener;
   static std::atomic<int> listener;
   start_thread([](void*) -> void* {
@@ -42,8 +46,9 @@ void control_the_disk() {
                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   const sock_fprog program{sizeof rules / sizeof *rules, rules};
   CHECK_CALL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-  listener =
-      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+  constexpr long kFlags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_TSYNC |
+                          SECCOMP_FILTER_FLAG_TSYNC_ESRCH;
+  listener = unseen_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kFlags, &program);
   if (listener < 0) skip("seccomp cannot notify here");
   has_listener.open();
 }
@@ -52,7 +57,6 @@ void control_the_disk() {
 template <typename Grow, typename IsWatched>
 void grow_through_stalls(Grow grow, IsWatched is_watched) {
   control_the_disk();
-  grow_heap();
   int steps_watched = 0;
   int stalls = 0;
   CHECK(eventually([&] {
@@ -68,14 +72,14 @@ void grow_through_stalls(Grow grow, IsWatched is_watched) {
 
 }  // namespace
 
-TEST(small_objects_keep_their_bytes_when_the_disk_stalls) {
+TEST_WITH(small_objects_keep_their_bytes_when_the_disk_stalls, WATCH_WITH_ROOM) {
   Leak leak(1000);
   grow_through_stalls([&] { leak.grow(256 * kKiB); },
                       [&] { return backing_of(leak.newest()) == Backing::kSharedSpillFile; });
   CHECK(leak.is_intact());
 }
 
-TEST(a_buffer_that_grows_in_place_keeps_its_bytes_when_the_disk_stalls) {
+TEST_WITH(a_buffer_that_grows_in_place_keeps_its_bytes_when_the_disk_stalls, WATCH_WITH_ROOM) {
   constexpr size_t kStep = 128 * kKiB;
   uint8_t* buffer = nullptr;
   size_t steps = 0;
@@ -92,7 +96,7 @@ TEST(a_buffer_that_grows_in_place_keeps_its_bytes_when_the_disk_stalls) {
   free(buffer);
 }
 
-TEST(a_large_buffer_waits_out_a_stall_and_is_not_copied_into_ram) {
+TEST_WITH(a_large_buffer_waits_out_a_stall_and_is_not_copied_into_ram, WATCH_WITH_ROOM) {
   constexpr size_t kStep = 128 * kKiB;
   uint8_t* buffer = nullptr;
   size_t bytes = 0;
@@ -112,4 +116,30 @@ TEST(a_large_buffer_waits_out_a_stall_and_is_not_copied_into_ram) {
         return settled_at != 0;
       });
   free(buffer);
+}
+
+TEST_WITH(a_fork_does_not_wait_for_a_buffer_that_waits_for_the_disk, WATCH_WITH_ROOM) {
+  constexpr size_t kStep = kMiB;
+  static std::atomic<bool> is_large;
+  static std::atomic<size_t> bytes;
+  control_the_disk();
+  start_thread([](void*) -> void* {
+    for (uint8_t* buffer = nullptr; bytes < 1024 * kMiB; sleep_ms(5)) {
+      buffer = static_cast<uint8_t*>(realloc(buffer, bytes + kStep));
+      bytes += kStep;
+      is_large = bytes > 200 * kMiB && backing_of(buffer) == Backing::kSharedSpillFile;
+    }
+    return nullptr;
+  });
+  CHECK(eventually([] { return is_large.load(); }));
+  stalls_left = 1000;
+  size_t stuck_at = 0;
+  CHECK(eventually([&] {
+    stuck_at = bytes;
+    sleep_ms(200);
+    return bytes == stuck_at;
+  }));
+  CHECK(stuck_at < 1024 * kMiB);
+  fork_once();
+  CHECK_THAT(bytes == stuck_at, "the fork returned only once the buffer had grown");
 }
