@@ -146,7 +146,7 @@ func (t processTarget) symbolizer() (*symbolize.Symbolizer, error) {
 }
 
 func inactiveNote(outline process.Outline) string {
-	note := "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc."
+	note := "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc or a strict seccomp filter."
 	if len(outline.Descendants) > 0 {
 		note += " These descendants have stats: " + strings.Trim(fmt.Sprint(outline.Descendants), "[]") + "."
 	}
