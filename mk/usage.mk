@@ -42,5 +42,5 @@ bench-usage-agreement: bin/liboakum.so $(foreach kind,plain exact,$(addprefix $(
 	$(GO) test ./agent/test/usage -run '^$$' -bench Agreement -benchtime 1x -built $(BUILD)/usage $(USAGE_FLAGS)
 
 bench-usage-open:
-	$(GO) test ./agent/internal/analyze/usage -run '^$$' -bench Open -benchtime 5x -benchmem
+	$(GO) test ./agent/internal/report/usage -run '^$$' -bench Open -benchtime 5x -benchmem
 lint-clang-tidy: exact-bench-sources

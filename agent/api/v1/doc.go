@@ -1,5 +1,5 @@
-// Package agentv1 is the node agent's gRPC API. `make api` writes the other Go files from the .proto
-// files. It depends on gRPC and protobuf only.
+// Package agentv1 defines the report, and the gRPC API that serves it. `make api` writes the .pb.go
+// files from the .proto files.
 package agentv1
 
 // Port is where the chart's agent serves this API.

@@ -288,11 +288,14 @@ func (x *Ending) GetExitCode() int32 {
 type Memory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "cgroup" or "footprint".
-	Basis               string `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
-	TotalBytes          uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
-	InUseBytes          uint64 `protobuf:"varint,3,opt,name=in_use_bytes,json=inUseBytes,proto3" json:"in_use_bytes,omitempty"`
-	StaleBytes          uint64 `protobuf:"varint,4,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
-	FragmentationBytes  uint64 `protobuf:"varint,5,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
+	Basis      string `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
+	TotalBytes uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	// Live, in RAM and not known to be stale.
+	InUseBytes uint64 `protobuf:"varint,3,opt,name=in_use_bytes,json=inUseBytes,proto3" json:"in_use_bytes,omitempty"`
+	// Stale and still in RAM.
+	StaleBytes         uint64 `protobuf:"varint,4,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
+	FragmentationBytes uint64 `protobuf:"varint,5,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
+	// Free memory kept for reuse or in quarantine, and the allocator's tables.
 	AllocatorCacheBytes uint64 `protobuf:"varint,6,opt,name=allocator_cache_bytes,json=allocatorCacheBytes,proto3" json:"allocator_cache_bytes,omitempty"`
 	OutsideMallocBytes  uint64 `protobuf:"varint,7,opt,name=outside_malloc_bytes,json=outsideMallocBytes,proto3" json:"outside_malloc_bytes,omitempty"`
 	unknownFields       protoimpl.UnknownFields
@@ -464,9 +467,10 @@ type LeakTotals struct {
 	Sites                int32                  `protobuf:"varint,1,opt,name=sites,proto3" json:"sites,omitempty"`
 	LiveBytes            uint64                 `protobuf:"varint,2,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
 	GrowthBytesPerSecond float64                `protobuf:"fixed64,3,opt,name=growth_bytes_per_second,json=growthBytesPerSecond,proto3" json:"growth_bytes_per_second,omitempty"`
-	WorstSite            string                 `protobuf:"bytes,4,opt,name=worst_site,json=worstSite,proto3" json:"worst_site,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// As in the site label; empty until it is named.
+	WorstSite     string `protobuf:"bytes,4,opt,name=worst_site,json=worstSite,proto3" json:"worst_site,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LeakTotals) Reset() {
@@ -536,9 +540,15 @@ type Report struct {
 	// What limits the answer.
 	Notes []string `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
 	// Oldest first.
-	History       []*Point `protobuf:"bytes,5,rep,name=history,proto3" json:"history,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	History []*Point `protobuf:"bytes,5,rep,name=history,proto3" json:"history,omitempty"`
+	// What stats is the sum of.
+	Processes []*Process `protobuf:"bytes,6,rep,name=processes,proto3" json:"processes,omitempty"`
+	// Sites that grow, but no further than their daily cycle explains. They are not leaks.
+	CyclicSites int32 `protobuf:"varint,7,opt,name=cyclic_sites,json=cyclicSites,proto3" json:"cyclic_sites,omitempty"`
+	// The part of the leaks' growth which reclaim frees.
+	HeldFlatBytesPerSecond float64 `protobuf:"fixed64,8,opt,name=held_flat_bytes_per_second,json=heldFlatBytesPerSecond,proto3" json:"held_flat_bytes_per_second,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
@@ -606,73 +616,139 @@ func (x *Report) GetHistory() []*Point {
 	return nil
 }
 
+func (x *Report) GetProcesses() []*Process {
+	if x != nil {
+		return x.Processes
+	}
+	return nil
+}
+
+func (x *Report) GetCyclicSites() int32 {
+	if x != nil {
+		return x.CyclicSites
+	}
+	return 0
+}
+
+func (x *Report) GetHeldFlatBytesPerSecond() float64 {
+	if x != nil {
+		return x.HeldFlatBytesPerSecond
+	}
+	return 0
+}
+
+// Process is one process's own figures.
+type Process struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells it from every other that the container has had.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Without text, classes, memory and forecast. Absent if they could not be read.
+	Stats         *Stats `protobuf:"bytes,2,opt,name=stats,proto3" json:"stats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Process) Reset() {
+	*x = Process{}
+	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Process) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Process) ProtoMessage() {}
+
+func (x *Process) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Process) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Process) GetStats() *Stats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
 // Stats sums the processes, and has the pid and command of the largest.
 type Stats struct {
-	state                     protoimpl.MessageState `protogen:"open.v1"`
-	Pid                       int64                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
-	Command                   string                 `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
-	Active                    bool                   `protobuf:"varint,3,opt,name=active,proto3" json:"active,omitempty"`
-	Note                      string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
-	Mode                      string                 `protobuf:"bytes,5,opt,name=mode,proto3" json:"mode,omitempty"`
-	UptimeSeconds             float64                `protobuf:"fixed64,6,opt,name=uptime_seconds,json=uptimeSeconds,proto3" json:"uptime_seconds,omitempty"`
-	FootprintBytes            uint64                 `protobuf:"varint,7,opt,name=footprint_bytes,json=footprintBytes,proto3" json:"footprint_bytes,omitempty"`
-	VisibleBytes              uint64                 `protobuf:"varint,8,opt,name=visible_bytes,json=visibleBytes,proto3" json:"visible_bytes,omitempty"`
-	VisibleRatio              float64                `protobuf:"fixed64,9,opt,name=visible_ratio,json=visibleRatio,proto3" json:"visible_ratio,omitempty"`
-	LiveBytes                 uint64                 `protobuf:"varint,10,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
-	WatchedBytes              uint64                 `protobuf:"varint,11,opt,name=watched_bytes,json=watchedBytes,proto3" json:"watched_bytes,omitempty"`
-	StaleBytes                uint64                 `protobuf:"varint,12,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
-	SpilledBytes              uint64                 `protobuf:"varint,13,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
-	ResidentBytes             uint64                 `protobuf:"varint,14,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
-	FragmentationBytes        uint64                 `protobuf:"varint,15,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
-	CachedBytes               uint64                 `protobuf:"varint,16,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
-	MetadataBytes             uint64                 `protobuf:"varint,17,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
-	CompactionSavedBytes      uint64                 `protobuf:"varint,18,opt,name=compaction_saved_bytes,json=compactionSavedBytes,proto3" json:"compaction_saved_bytes,omitempty"`
-	ReclaimedBytes            uint64                 `protobuf:"varint,19,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
-	MemoryTargetBytes         uint64                 `protobuf:"varint,20,opt,name=memory_target_bytes,json=memoryTargetBytes,proto3" json:"memory_target_bytes,omitempty"`
-	MemoryTargetSource        string                 `protobuf:"bytes,21,opt,name=memory_target_source,json=memoryTargetSource,proto3" json:"memory_target_source,omitempty"`
-	CgroupLimitBytes          uint64                 `protobuf:"varint,22,opt,name=cgroup_limit_bytes,json=cgroupLimitBytes,proto3" json:"cgroup_limit_bytes,omitempty"`
-	CgroupUsageBytes          uint64                 `protobuf:"varint,23,opt,name=cgroup_usage_bytes,json=cgroupUsageBytes,proto3" json:"cgroup_usage_bytes,omitempty"`
-	StaleAfterSeconds         float64                `protobuf:"fixed64,24,opt,name=stale_after_seconds,json=staleAfterSeconds,proto3" json:"stale_after_seconds,omitempty"`
-	SpillState                string                 `protobuf:"bytes,25,opt,name=spill_state,json=spillState,proto3" json:"spill_state,omitempty"`
-	SpillCause                string                 `protobuf:"bytes,26,opt,name=spill_cause,json=spillCause,proto3" json:"spill_cause,omitempty"`
-	SpillDirectory            string                 `protobuf:"bytes,27,opt,name=spill_directory,json=spillDirectory,proto3" json:"spill_directory,omitempty"`
-	SpillFileBytes            uint64                 `protobuf:"varint,28,opt,name=spill_file_bytes,json=spillFileBytes,proto3" json:"spill_file_bytes,omitempty"`
-	SpillLimitBytes           uint64                 `protobuf:"varint,29,opt,name=spill_limit_bytes,json=spillLimitBytes,proto3" json:"spill_limit_bytes,omitempty"`
-	EvictedBytesTotal         uint64                 `protobuf:"varint,30,opt,name=evicted_bytes_total,json=evictedBytesTotal,proto3" json:"evicted_bytes_total,omitempty"`
-	ReturnedBytesTotal        uint64                 `protobuf:"varint,31,opt,name=returned_bytes_total,json=returnedBytesTotal,proto3" json:"returned_bytes_total,omitempty"`
-	RewarmedBytesTotal        uint64                 `protobuf:"varint,32,opt,name=rewarmed_bytes_total,json=rewarmedBytesTotal,proto3" json:"rewarmed_bytes_total,omitempty"`
-	ReleasedBytesTotal        uint64                 `protobuf:"varint,33,opt,name=released_bytes_total,json=releasedBytesTotal,proto3" json:"released_bytes_total,omitempty"`
-	AgeingFaultsTotal         uint64                 `protobuf:"varint,34,opt,name=ageing_faults_total,json=ageingFaultsTotal,proto3" json:"ageing_faults_total,omitempty"`
-	SpillFaultsTotal          uint64                 `protobuf:"varint,35,opt,name=spill_faults_total,json=spillFaultsTotal,proto3" json:"spill_faults_total,omitempty"`
-	FaultCostSecondsTotal     float64                `protobuf:"fixed64,36,opt,name=fault_cost_seconds_total,json=faultCostSecondsTotal,proto3" json:"fault_cost_seconds_total,omitempty"`
-	BackgroundCpuSecondsTotal float64                `protobuf:"fixed64,37,opt,name=background_cpu_seconds_total,json=backgroundCpuSecondsTotal,proto3" json:"background_cpu_seconds_total,omitempty"`
-	SamplesTotal              uint64                 `protobuf:"varint,38,opt,name=samples_total,json=samplesTotal,proto3" json:"samples_total,omitempty"`
-	DroppedSamplesTotal       uint64                 `protobuf:"varint,39,opt,name=dropped_samples_total,json=droppedSamplesTotal,proto3" json:"dropped_samples_total,omitempty"`
-	SizeClasses               []*SizeClass           `protobuf:"bytes,40,rep,name=size_classes,json=sizeClasses,proto3" json:"size_classes,omitempty"`
-	Memory                    *Memory                `protobuf:"bytes,41,opt,name=memory,proto3" json:"memory,omitempty"`
-	Forecast                  *Forecast              `protobuf:"bytes,42,opt,name=forecast,proto3" json:"forecast,omitempty"`
-	// As in the metric oakum_compaction_processes; "unknown" or empty from an older allocator or agent.
-	CompactionState        string  `protobuf:"bytes,43,opt,name=compaction_state,json=compactionState,proto3" json:"compaction_state,omitempty"`
-	CompactionCause        string  `protobuf:"bytes,44,opt,name=compaction_cause,json=compactionCause,proto3" json:"compaction_cause,omitempty"`
-	CompactedBytes         uint64  `protobuf:"varint,45,opt,name=compacted_bytes,json=compactedBytes,proto3" json:"compacted_bytes,omitempty"`
-	CompactionMappings     uint64  `protobuf:"varint,46,opt,name=compaction_mappings,json=compactionMappings,proto3" json:"compaction_mappings,omitempty"`
-	MergedPagesTotal       uint64  `protobuf:"varint,47,opt,name=merged_pages_total,json=mergedPagesTotal,proto3" json:"merged_pages_total,omitempty"`
-	SplitPagesTotal        uint64  `protobuf:"varint,48,opt,name=split_pages_total,json=splitPagesTotal,proto3" json:"split_pages_total,omitempty"`
-	PausesTotal            uint64  `protobuf:"varint,49,opt,name=pauses_total,json=pausesTotal,proto3" json:"pauses_total,omitempty"`
-	PausesAbandonedTotal   uint64  `protobuf:"varint,50,opt,name=pauses_abandoned_total,json=pausesAbandonedTotal,proto3" json:"pauses_abandoned_total,omitempty"`
-	PausedSecondsTotal     float64 `protobuf:"fixed64,51,opt,name=paused_seconds_total,json=pausedSecondsTotal,proto3" json:"paused_seconds_total,omitempty"`
-	LongestPauseSeconds    float64 `protobuf:"fixed64,52,opt,name=longest_pause_seconds,json=longestPauseSeconds,proto3" json:"longest_pause_seconds,omitempty"`
-	PlacedSites            uint64  `protobuf:"varint,53,opt,name=placed_sites,json=placedSites,proto3" json:"placed_sites,omitempty"`
-	HugePagesPromotedTotal uint64  `protobuf:"varint,54,opt,name=huge_pages_promoted_total,json=hugePagesPromotedTotal,proto3" json:"huge_pages_promoted_total,omitempty"`
-	HugePagesDemotedTotal  uint64  `protobuf:"varint,55,opt,name=huge_pages_demoted_total,json=hugePagesDemotedTotal,proto3" json:"huge_pages_demoted_total,omitempty"`
-	HugePagesReleasedTotal uint64  `protobuf:"varint,56,opt,name=huge_pages_released_total,json=hugePagesReleasedTotal,proto3" json:"huge_pages_released_total,omitempty"`
-	PredictionsExactTotal  uint64  `protobuf:"varint,57,opt,name=predictions_exact_total,json=predictionsExactTotal,proto3" json:"predictions_exact_total,omitempty"`
-	PredictionsOneOffTotal uint64  `protobuf:"varint,58,opt,name=predictions_one_off_total,json=predictionsOneOffTotal,proto3" json:"predictions_one_off_total,omitempty"`
-	PredictionsWrongTotal  uint64  `protobuf:"varint,59,opt,name=predictions_wrong_total,json=predictionsWrongTotal,proto3" json:"predictions_wrong_total,omitempty"`
-	// Those in use: "unknown" first, then from the shortest.
-	LifetimeClasses []*LifetimeClass `protobuf:"bytes,60,rep,name=lifetime_classes,json=lifetimeClasses,proto3" json:"lifetime_classes,omitempty"`
-	LongPausesTotal uint64           `protobuf:"varint,61,opt,name=long_pauses_total,json=longPausesTotal,proto3" json:"long_pauses_total,omitempty"`
-	// As in the metric oakum_scan_processes; "unknown" or empty from an older allocator or agent.
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Pid     int64                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Command string                 `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	// False while there are no stats. At most the footprint is known then.
+	Active                    bool    `protobuf:"varint,3,opt,name=active,proto3" json:"active,omitempty"`
+	Note                      string  `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Mode                      string  `protobuf:"bytes,5,opt,name=mode,proto3" json:"mode,omitempty"`
+	UptimeSeconds             float64 `protobuf:"fixed64,6,opt,name=uptime_seconds,json=uptimeSeconds,proto3" json:"uptime_seconds,omitempty"`
+	FootprintBytes            uint64  `protobuf:"varint,7,opt,name=footprint_bytes,json=footprintBytes,proto3" json:"footprint_bytes,omitempty"`
+	VisibleBytes              uint64  `protobuf:"varint,8,opt,name=visible_bytes,json=visibleBytes,proto3" json:"visible_bytes,omitempty"`
+	VisibleRatio              float64 `protobuf:"fixed64,9,opt,name=visible_ratio,json=visibleRatio,proto3" json:"visible_ratio,omitempty"`
+	LiveBytes                 uint64  `protobuf:"varint,10,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	WatchedBytes              uint64  `protobuf:"varint,11,opt,name=watched_bytes,json=watchedBytes,proto3" json:"watched_bytes,omitempty"`
+	StaleBytes                uint64  `protobuf:"varint,12,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
+	SpilledBytes              uint64  `protobuf:"varint,13,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
+	ResidentBytes             uint64  `protobuf:"varint,14,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
+	FragmentationBytes        uint64  `protobuf:"varint,15,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
+	CachedBytes               uint64  `protobuf:"varint,16,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
+	MetadataBytes             uint64  `protobuf:"varint,17,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
+	CompactionSavedBytes      uint64  `protobuf:"varint,18,opt,name=compaction_saved_bytes,json=compactionSavedBytes,proto3" json:"compaction_saved_bytes,omitempty"`
+	ReclaimedBytes            uint64  `protobuf:"varint,19,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
+	QuarantinedBytes          uint64  `protobuf:"varint,70,opt,name=quarantined_bytes,json=quarantinedBytes,proto3" json:"quarantined_bytes,omitempty"`
+	MemoryTargetBytes         uint64  `protobuf:"varint,20,opt,name=memory_target_bytes,json=memoryTargetBytes,proto3" json:"memory_target_bytes,omitempty"`
+	MemoryTargetSource        string  `protobuf:"bytes,21,opt,name=memory_target_source,json=memoryTargetSource,proto3" json:"memory_target_source,omitempty"`
+	CgroupLimitBytes          uint64  `protobuf:"varint,22,opt,name=cgroup_limit_bytes,json=cgroupLimitBytes,proto3" json:"cgroup_limit_bytes,omitempty"`
+	CgroupUsageBytes          uint64  `protobuf:"varint,23,opt,name=cgroup_usage_bytes,json=cgroupUsageBytes,proto3" json:"cgroup_usage_bytes,omitempty"`
+	StaleAfterSeconds         float64 `protobuf:"fixed64,24,opt,name=stale_after_seconds,json=staleAfterSeconds,proto3" json:"stale_after_seconds,omitempty"`
+	SpillState                string  `protobuf:"bytes,25,opt,name=spill_state,json=spillState,proto3" json:"spill_state,omitempty"`
+	SpillCause                string  `protobuf:"bytes,26,opt,name=spill_cause,json=spillCause,proto3" json:"spill_cause,omitempty"`
+	SpillDirectory            string  `protobuf:"bytes,27,opt,name=spill_directory,json=spillDirectory,proto3" json:"spill_directory,omitempty"`
+	SpillFileBytes            uint64  `protobuf:"varint,28,opt,name=spill_file_bytes,json=spillFileBytes,proto3" json:"spill_file_bytes,omitempty"`
+	SpillLimitBytes           uint64  `protobuf:"varint,29,opt,name=spill_limit_bytes,json=spillLimitBytes,proto3" json:"spill_limit_bytes,omitempty"`
+	EvictedBytesTotal         uint64  `protobuf:"varint,30,opt,name=evicted_bytes_total,json=evictedBytesTotal,proto3" json:"evicted_bytes_total,omitempty"`
+	ReturnedBytesTotal        uint64  `protobuf:"varint,31,opt,name=returned_bytes_total,json=returnedBytesTotal,proto3" json:"returned_bytes_total,omitempty"`
+	RewarmedBytesTotal        uint64  `protobuf:"varint,32,opt,name=rewarmed_bytes_total,json=rewarmedBytesTotal,proto3" json:"rewarmed_bytes_total,omitempty"`
+	ReleasedBytesTotal        uint64  `protobuf:"varint,33,opt,name=released_bytes_total,json=releasedBytesTotal,proto3" json:"released_bytes_total,omitempty"`
+	AgeingFaultsTotal         uint64  `protobuf:"varint,34,opt,name=ageing_faults_total,json=ageingFaultsTotal,proto3" json:"ageing_faults_total,omitempty"`
+	SpillFaultsTotal          uint64  `protobuf:"varint,35,opt,name=spill_faults_total,json=spillFaultsTotal,proto3" json:"spill_faults_total,omitempty"`
+	FaultCostSecondsTotal     float64 `protobuf:"fixed64,36,opt,name=fault_cost_seconds_total,json=faultCostSecondsTotal,proto3" json:"fault_cost_seconds_total,omitempty"`
+	BackgroundCpuSecondsTotal float64 `protobuf:"fixed64,37,opt,name=background_cpu_seconds_total,json=backgroundCpuSecondsTotal,proto3" json:"background_cpu_seconds_total,omitempty"`
+	SamplesTotal              uint64  `protobuf:"varint,38,opt,name=samples_total,json=samplesTotal,proto3" json:"samples_total,omitempty"`
+	DroppedSamplesTotal       uint64  `protobuf:"varint,39,opt,name=dropped_samples_total,json=droppedSamplesTotal,proto3" json:"dropped_samples_total,omitempty"`
+	// As in the metric oakum_compaction_processes.
+	CompactionState      string  `protobuf:"bytes,43,opt,name=compaction_state,json=compactionState,proto3" json:"compaction_state,omitempty"`
+	CompactionCause      string  `protobuf:"bytes,44,opt,name=compaction_cause,json=compactionCause,proto3" json:"compaction_cause,omitempty"`
+	CompactedBytes       uint64  `protobuf:"varint,45,opt,name=compacted_bytes,json=compactedBytes,proto3" json:"compacted_bytes,omitempty"`
+	CompactionMappings   uint64  `protobuf:"varint,46,opt,name=compaction_mappings,json=compactionMappings,proto3" json:"compaction_mappings,omitempty"`
+	MergedPagesTotal     uint64  `protobuf:"varint,47,opt,name=merged_pages_total,json=mergedPagesTotal,proto3" json:"merged_pages_total,omitempty"`
+	SplitPagesTotal      uint64  `protobuf:"varint,48,opt,name=split_pages_total,json=splitPagesTotal,proto3" json:"split_pages_total,omitempty"`
+	PausesTotal          uint64  `protobuf:"varint,49,opt,name=pauses_total,json=pausesTotal,proto3" json:"pauses_total,omitempty"`
+	PausesAbandonedTotal uint64  `protobuf:"varint,50,opt,name=pauses_abandoned_total,json=pausesAbandonedTotal,proto3" json:"pauses_abandoned_total,omitempty"`
+	LongPausesTotal      uint64  `protobuf:"varint,61,opt,name=long_pauses_total,json=longPausesTotal,proto3" json:"long_pauses_total,omitempty"`
+	PausedSecondsTotal   float64 `protobuf:"fixed64,51,opt,name=paused_seconds_total,json=pausedSecondsTotal,proto3" json:"paused_seconds_total,omitempty"`
+	LongestPauseSeconds  float64 `protobuf:"fixed64,52,opt,name=longest_pause_seconds,json=longestPauseSeconds,proto3" json:"longest_pause_seconds,omitempty"`
+	// As in the metric oakum_scan_processes.
 	ScanState           string  `protobuf:"bytes,62,opt,name=scan_state,json=scanState,proto3" json:"scan_state,omitempty"`
 	ScanCause           string  `protobuf:"bytes,63,opt,name=scan_cause,json=scanCause,proto3" json:"scan_cause,omitempty"`
 	ScansTotal          uint64  `protobuf:"varint,64,opt,name=scans_total,json=scansTotal,proto3" json:"scans_total,omitempty"`
@@ -683,18 +759,30 @@ type Stats struct {
 	ReclaimedObjects uint64 `protobuf:"varint,68,opt,name=reclaimed_objects,json=reclaimedObjects,proto3" json:"reclaimed_objects,omitempty"`
 	// "off", "protecting" or "overflowing".
 	QuarantineState             string `protobuf:"bytes,69,opt,name=quarantine_state,json=quarantineState,proto3" json:"quarantine_state,omitempty"`
-	QuarantinedBytes            uint64 `protobuf:"varint,70,opt,name=quarantined_bytes,json=quarantinedBytes,proto3" json:"quarantined_bytes,omitempty"`
 	ReleasedUncheckedBytesTotal uint64 `protobuf:"varint,71,opt,name=released_unchecked_bytes_total,json=releasedUncheckedBytesTotal,proto3" json:"released_unchecked_bytes_total,omitempty"`
 	// Both are absent without quarantine, which alone can tell.
-	DanglingBytes    *uint64 `protobuf:"varint,72,opt,name=dangling_bytes,json=danglingBytes,proto3,oneof" json:"dangling_bytes,omitempty"`
-	DoubleFreesTotal *uint64 `protobuf:"varint,73,opt,name=double_frees_total,json=doubleFreesTotal,proto3,oneof" json:"double_frees_total,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	DanglingBytes          *uint64      `protobuf:"varint,72,opt,name=dangling_bytes,json=danglingBytes,proto3,oneof" json:"dangling_bytes,omitempty"`
+	DoubleFreesTotal       *uint64      `protobuf:"varint,73,opt,name=double_frees_total,json=doubleFreesTotal,proto3,oneof" json:"double_frees_total,omitempty"`
+	PlacedSites            uint64       `protobuf:"varint,53,opt,name=placed_sites,json=placedSites,proto3" json:"placed_sites,omitempty"`
+	HugePagesPromotedTotal uint64       `protobuf:"varint,54,opt,name=huge_pages_promoted_total,json=hugePagesPromotedTotal,proto3" json:"huge_pages_promoted_total,omitempty"`
+	HugePagesDemotedTotal  uint64       `protobuf:"varint,55,opt,name=huge_pages_demoted_total,json=hugePagesDemotedTotal,proto3" json:"huge_pages_demoted_total,omitempty"`
+	HugePagesReleasedTotal uint64       `protobuf:"varint,56,opt,name=huge_pages_released_total,json=hugePagesReleasedTotal,proto3" json:"huge_pages_released_total,omitempty"`
+	PredictionsExactTotal  uint64       `protobuf:"varint,57,opt,name=predictions_exact_total,json=predictionsExactTotal,proto3" json:"predictions_exact_total,omitempty"`
+	PredictionsOneOffTotal uint64       `protobuf:"varint,58,opt,name=predictions_one_off_total,json=predictionsOneOffTotal,proto3" json:"predictions_one_off_total,omitempty"`
+	PredictionsWrongTotal  uint64       `protobuf:"varint,59,opt,name=predictions_wrong_total,json=predictionsWrongTotal,proto3" json:"predictions_wrong_total,omitempty"`
+	SizeClasses            []*SizeClass `protobuf:"bytes,40,rep,name=size_classes,json=sizeClasses,proto3" json:"size_classes,omitempty"`
+	// Those in use: "unknown" first, then from the shortest.
+	LifetimeClasses []*LifetimeClass `protobuf:"bytes,60,rep,name=lifetime_classes,json=lifetimeClasses,proto3" json:"lifetime_classes,omitempty"`
+	// Both are absent if the footprint is not known.
+	Memory        *Memory   `protobuf:"bytes,41,opt,name=memory,proto3" json:"memory,omitempty"`
+	Forecast      *Forecast `protobuf:"bytes,42,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +794,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +807,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{6}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Stats) GetPid() int64 {
@@ -851,6 +939,13 @@ func (x *Stats) GetCompactionSavedBytes() uint64 {
 func (x *Stats) GetReclaimedBytes() uint64 {
 	if x != nil {
 		return x.ReclaimedBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetQuarantinedBytes() uint64 {
+	if x != nil {
+		return x.QuarantinedBytes
 	}
 	return 0
 }
@@ -995,27 +1090,6 @@ func (x *Stats) GetDroppedSamplesTotal() uint64 {
 	return 0
 }
 
-func (x *Stats) GetSizeClasses() []*SizeClass {
-	if x != nil {
-		return x.SizeClasses
-	}
-	return nil
-}
-
-func (x *Stats) GetMemory() *Memory {
-	if x != nil {
-		return x.Memory
-	}
-	return nil
-}
-
-func (x *Stats) GetForecast() *Forecast {
-	if x != nil {
-		return x.Forecast
-	}
-	return nil
-}
-
 func (x *Stats) GetCompactionState() string {
 	if x != nil {
 		return x.CompactionState
@@ -1072,6 +1146,13 @@ func (x *Stats) GetPausesAbandonedTotal() uint64 {
 	return 0
 }
 
+func (x *Stats) GetLongPausesTotal() uint64 {
+	if x != nil {
+		return x.LongPausesTotal
+	}
+	return 0
+}
+
 func (x *Stats) GetPausedSecondsTotal() float64 {
 	if x != nil {
 		return x.PausedSecondsTotal
@@ -1082,69 +1163,6 @@ func (x *Stats) GetPausedSecondsTotal() float64 {
 func (x *Stats) GetLongestPauseSeconds() float64 {
 	if x != nil {
 		return x.LongestPauseSeconds
-	}
-	return 0
-}
-
-func (x *Stats) GetPlacedSites() uint64 {
-	if x != nil {
-		return x.PlacedSites
-	}
-	return 0
-}
-
-func (x *Stats) GetHugePagesPromotedTotal() uint64 {
-	if x != nil {
-		return x.HugePagesPromotedTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetHugePagesDemotedTotal() uint64 {
-	if x != nil {
-		return x.HugePagesDemotedTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetHugePagesReleasedTotal() uint64 {
-	if x != nil {
-		return x.HugePagesReleasedTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetPredictionsExactTotal() uint64 {
-	if x != nil {
-		return x.PredictionsExactTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetPredictionsOneOffTotal() uint64 {
-	if x != nil {
-		return x.PredictionsOneOffTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetPredictionsWrongTotal() uint64 {
-	if x != nil {
-		return x.PredictionsWrongTotal
-	}
-	return 0
-}
-
-func (x *Stats) GetLifetimeClasses() []*LifetimeClass {
-	if x != nil {
-		return x.LifetimeClasses
-	}
-	return nil
-}
-
-func (x *Stats) GetLongPausesTotal() uint64 {
-	if x != nil {
-		return x.LongPausesTotal
 	}
 	return 0
 }
@@ -1205,13 +1223,6 @@ func (x *Stats) GetQuarantineState() string {
 	return ""
 }
 
-func (x *Stats) GetQuarantinedBytes() uint64 {
-	if x != nil {
-		return x.QuarantinedBytes
-	}
-	return 0
-}
-
 func (x *Stats) GetReleasedUncheckedBytesTotal() uint64 {
 	if x != nil {
 		return x.ReleasedUncheckedBytesTotal
@@ -1233,6 +1244,83 @@ func (x *Stats) GetDoubleFreesTotal() uint64 {
 	return 0
 }
 
+func (x *Stats) GetPlacedSites() uint64 {
+	if x != nil {
+		return x.PlacedSites
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesPromotedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesPromotedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesDemotedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesDemotedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetHugePagesReleasedTotal() uint64 {
+	if x != nil {
+		return x.HugePagesReleasedTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsExactTotal() uint64 {
+	if x != nil {
+		return x.PredictionsExactTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsOneOffTotal() uint64 {
+	if x != nil {
+		return x.PredictionsOneOffTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetPredictionsWrongTotal() uint64 {
+	if x != nil {
+		return x.PredictionsWrongTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetSizeClasses() []*SizeClass {
+	if x != nil {
+		return x.SizeClasses
+	}
+	return nil
+}
+
+func (x *Stats) GetLifetimeClasses() []*LifetimeClass {
+	if x != nil {
+		return x.LifetimeClasses
+	}
+	return nil
+}
+
+func (x *Stats) GetMemory() *Memory {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+func (x *Stats) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
 // Proof is what the latest scans found, in bytes of slots.
 type Proof struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1252,7 +1340,7 @@ type Proof struct {
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1352,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1365,7 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Proof) GetAgeSeconds() float64 {
@@ -1345,7 +1433,7 @@ type LifetimeClass struct {
 
 func (x *LifetimeClass) Reset() {
 	*x = LifetimeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1445,7 @@ func (x *LifetimeClass) String() string {
 func (*LifetimeClass) ProtoMessage() {}
 
 func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1458,7 @@ func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifetimeClass.ProtoReflect.Descriptor instead.
 func (*LifetimeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LifetimeClass) GetClass() string {
@@ -1413,7 +1501,7 @@ type SizeClass struct {
 
 func (x *SizeClass) Reset() {
 	*x = SizeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1513,7 @@ func (x *SizeClass) String() string {
 func (*SizeClass) ProtoMessage() {}
 
 func (x *SizeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1526,7 @@ func (x *SizeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizeClass.ProtoReflect.Descriptor instead.
 func (*SizeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SizeClass) GetSlotBytes() uint64 {
@@ -1478,7 +1566,7 @@ type Leaks struct {
 
 func (x *Leaks) Reset() {
 	*x = Leaks{}
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1578,7 @@ func (x *Leaks) String() string {
 func (*Leaks) ProtoMessage() {}
 
 func (x *Leaks) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1591,7 @@ func (x *Leaks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaks.ProtoReflect.Descriptor instead.
 func (*Leaks) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Leaks) GetSites() []*Site {
@@ -1553,7 +1641,7 @@ type DanglingSite struct {
 
 func (x *DanglingSite) Reset() {
 	*x = DanglingSite{}
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1653,7 @@ func (x *DanglingSite) String() string {
 func (*DanglingSite) ProtoMessage() {}
 
 func (x *DanglingSite) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1666,7 @@ func (x *DanglingSite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DanglingSite.ProtoReflect.Descriptor instead.
 func (*DanglingSite) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DanglingSite) GetStack() []*Frame {
@@ -1621,7 +1709,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1721,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1734,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Site) GetStack() []*Frame {
@@ -1751,7 +1839,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1851,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1864,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Frame) GetFunction() string {
@@ -1842,7 +1930,7 @@ type Point struct {
 
 func (x *Point) Reset() {
 	*x = Point{}
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +1942,7 @@ func (x *Point) String() string {
 func (*Point) ProtoMessage() {}
 
 func (x *Point) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +1955,7 @@ func (x *Point) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Point.ProtoReflect.Descriptor instead.
 func (*Point) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Point) GetAt() *timestamppb.Timestamp {
@@ -1909,17 +1997,17 @@ func (x *Point) GetSpilledBytes() uint64 {
 type Growth struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	DurationSeconds float64                `protobuf:"fixed64,1,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	GrownBytes      uint64                 `protobuf:"varint,4,opt,name=grown_bytes,json=grownBytes,proto3" json:"grown_bytes,omitempty"`
 	// Those that kept the most come first.
 	Stacks        []*GrowthStack `protobuf:"bytes,2,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	Notes         []string       `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
-	GrownBytes    uint64         `protobuf:"varint,4,opt,name=grown_bytes,json=grownBytes,proto3" json:"grown_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Growth) Reset() {
 	*x = Growth{}
-	mi := &file_v1_oakum_report_proto_msgTypes[15]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2019,7 @@ func (x *Growth) String() string {
 func (*Growth) ProtoMessage() {}
 
 func (x *Growth) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[15]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,12 +2032,19 @@ func (x *Growth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Growth.ProtoReflect.Descriptor instead.
 func (*Growth) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{15}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Growth) GetDurationSeconds() float64 {
 	if x != nil {
 		return x.DurationSeconds
+	}
+	return 0
+}
+
+func (x *Growth) GetGrownBytes() uint64 {
+	if x != nil {
+		return x.GrownBytes
 	}
 	return 0
 }
@@ -1968,13 +2063,6 @@ func (x *Growth) GetNotes() []string {
 	return nil
 }
 
-func (x *Growth) GetGrownBytes() uint64 {
-	if x != nil {
-		return x.GrownBytes
-	}
-	return 0
-}
-
 type GrowthStack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The system call, such as "mmap" or "brk".
@@ -1990,7 +2078,7 @@ type GrowthStack struct {
 
 func (x *GrowthStack) Reset() {
 	*x = GrowthStack{}
-	mi := &file_v1_oakum_report_proto_msgTypes[16]
+	mi := &file_v1_oakum_report_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2090,7 @@ func (x *GrowthStack) String() string {
 func (*GrowthStack) ProtoMessage() {}
 
 func (x *GrowthStack) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[16]
+	mi := &file_v1_oakum_report_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2103,7 @@ func (x *GrowthStack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowthStack.ProtoReflect.Descriptor instead.
 func (*GrowthStack) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{16}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GrowthStack) GetCall() string {
@@ -2115,13 +2203,19 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x125\n" +
 	"\x17growth_bytes_per_second\x18\x03 \x01(\x01R\x14growthBytesPerSecond\x12\x1d\n" +
 	"\n" +
-	"worst_site\x18\x04 \x01(\tR\tworstSite\"\xde\x01\n" +
+	"worst_site\x18\x04 \x01(\tR\tworstSite\"\xf4\x02\n" +
 	"\x06Report\x123\n" +
 	"\asummary\x18\x01 \x01(\v2\x19.oakum.agent.v1.ContainerR\asummary\x12+\n" +
 	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\x12+\n" +
 	"\x05leaks\x18\x03 \x01(\v2\x15.oakum.agent.v1.LeaksR\x05leaks\x12\x14\n" +
 	"\x05notes\x18\x04 \x03(\tR\x05notes\x12/\n" +
-	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\"\xe2\x19\n" +
+	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\x125\n" +
+	"\tprocesses\x18\x06 \x03(\v2\x17.oakum.agent.v1.ProcessR\tprocesses\x12!\n" +
+	"\fcyclic_sites\x18\a \x01(\x05R\vcyclicSites\x12:\n" +
+	"\x1aheld_flat_bytes_per_second\x18\b \x01(\x01R\x16heldFlatBytesPerSecond\"F\n" +
+	"\aProcess\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
+	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xe2\x19\n" +
 	"\x05Stats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x16\n" +
@@ -2144,7 +2238,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\fcached_bytes\x18\x10 \x01(\x04R\vcachedBytes\x12%\n" +
 	"\x0emetadata_bytes\x18\x11 \x01(\x04R\rmetadataBytes\x124\n" +
 	"\x16compaction_saved_bytes\x18\x12 \x01(\x04R\x14compactionSavedBytes\x12'\n" +
-	"\x0freclaimed_bytes\x18\x13 \x01(\x04R\x0ereclaimedBytes\x12.\n" +
+	"\x0freclaimed_bytes\x18\x13 \x01(\x04R\x0ereclaimedBytes\x12+\n" +
+	"\x11quarantined_bytes\x18F \x01(\x04R\x10quarantinedBytes\x12.\n" +
 	"\x13memory_target_bytes\x18\x14 \x01(\x04R\x11memoryTargetBytes\x120\n" +
 	"\x14memory_target_source\x18\x15 \x01(\tR\x12memoryTargetSource\x12,\n" +
 	"\x12cgroup_limit_bytes\x18\x16 \x01(\x04R\x10cgroupLimitBytes\x12,\n" +
@@ -2166,10 +2261,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x18fault_cost_seconds_total\x18$ \x01(\x01R\x15faultCostSecondsTotal\x12?\n" +
 	"\x1cbackground_cpu_seconds_total\x18% \x01(\x01R\x19backgroundCpuSecondsTotal\x12#\n" +
 	"\rsamples_total\x18& \x01(\x04R\fsamplesTotal\x122\n" +
-	"\x15dropped_samples_total\x18' \x01(\x04R\x13droppedSamplesTotal\x12<\n" +
-	"\fsize_classes\x18( \x03(\v2\x19.oakum.agent.v1.SizeClassR\vsizeClasses\x12.\n" +
-	"\x06memory\x18) \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
-	"\bforecast\x18* \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x12)\n" +
+	"\x15dropped_samples_total\x18' \x01(\x04R\x13droppedSamplesTotal\x12)\n" +
 	"\x10compaction_state\x18+ \x01(\tR\x0fcompactionState\x12)\n" +
 	"\x10compaction_cause\x18, \x01(\tR\x0fcompactionCause\x12'\n" +
 	"\x0fcompacted_bytes\x18- \x01(\x04R\x0ecompactedBytes\x12/\n" +
@@ -2177,18 +2269,10 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x12merged_pages_total\x18/ \x01(\x04R\x10mergedPagesTotal\x12*\n" +
 	"\x11split_pages_total\x180 \x01(\x04R\x0fsplitPagesTotal\x12!\n" +
 	"\fpauses_total\x181 \x01(\x04R\vpausesTotal\x124\n" +
-	"\x16pauses_abandoned_total\x182 \x01(\x04R\x14pausesAbandonedTotal\x120\n" +
+	"\x16pauses_abandoned_total\x182 \x01(\x04R\x14pausesAbandonedTotal\x12*\n" +
+	"\x11long_pauses_total\x18= \x01(\x04R\x0flongPausesTotal\x120\n" +
 	"\x14paused_seconds_total\x183 \x01(\x01R\x12pausedSecondsTotal\x122\n" +
-	"\x15longest_pause_seconds\x184 \x01(\x01R\x13longestPauseSeconds\x12!\n" +
-	"\fplaced_sites\x185 \x01(\x04R\vplacedSites\x129\n" +
-	"\x19huge_pages_promoted_total\x186 \x01(\x04R\x16hugePagesPromotedTotal\x127\n" +
-	"\x18huge_pages_demoted_total\x187 \x01(\x04R\x15hugePagesDemotedTotal\x129\n" +
-	"\x19huge_pages_released_total\x188 \x01(\x04R\x16hugePagesReleasedTotal\x126\n" +
-	"\x17predictions_exact_total\x189 \x01(\x04R\x15predictionsExactTotal\x129\n" +
-	"\x19predictions_one_off_total\x18: \x01(\x04R\x16predictionsOneOffTotal\x126\n" +
-	"\x17predictions_wrong_total\x18; \x01(\x04R\x15predictionsWrongTotal\x12H\n" +
-	"\x10lifetime_classes\x18< \x03(\v2\x1d.oakum.agent.v1.LifetimeClassR\x0flifetimeClasses\x12*\n" +
-	"\x11long_pauses_total\x18= \x01(\x04R\x0flongPausesTotal\x12\x1d\n" +
+	"\x15longest_pause_seconds\x184 \x01(\x01R\x13longestPauseSeconds\x12\x1d\n" +
 	"\n" +
 	"scan_state\x18> \x01(\tR\tscanState\x12\x1d\n" +
 	"\n" +
@@ -2199,11 +2283,21 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x16scan_cpu_seconds_total\x18B \x01(\x01R\x13scanCpuSecondsTotal\x12+\n" +
 	"\x05proof\x18C \x01(\v2\x15.oakum.agent.v1.ProofR\x05proof\x12+\n" +
 	"\x11reclaimed_objects\x18D \x01(\x04R\x10reclaimedObjects\x12)\n" +
-	"\x10quarantine_state\x18E \x01(\tR\x0fquarantineState\x12+\n" +
-	"\x11quarantined_bytes\x18F \x01(\x04R\x10quarantinedBytes\x12C\n" +
+	"\x10quarantine_state\x18E \x01(\tR\x0fquarantineState\x12C\n" +
 	"\x1ereleased_unchecked_bytes_total\x18G \x01(\x04R\x1breleasedUncheckedBytesTotal\x12*\n" +
 	"\x0edangling_bytes\x18H \x01(\x04H\x00R\rdanglingBytes\x88\x01\x01\x121\n" +
-	"\x12double_frees_total\x18I \x01(\x04H\x01R\x10doubleFreesTotal\x88\x01\x01B\x11\n" +
+	"\x12double_frees_total\x18I \x01(\x04H\x01R\x10doubleFreesTotal\x88\x01\x01\x12!\n" +
+	"\fplaced_sites\x185 \x01(\x04R\vplacedSites\x129\n" +
+	"\x19huge_pages_promoted_total\x186 \x01(\x04R\x16hugePagesPromotedTotal\x127\n" +
+	"\x18huge_pages_demoted_total\x187 \x01(\x04R\x15hugePagesDemotedTotal\x129\n" +
+	"\x19huge_pages_released_total\x188 \x01(\x04R\x16hugePagesReleasedTotal\x126\n" +
+	"\x17predictions_exact_total\x189 \x01(\x04R\x15predictionsExactTotal\x129\n" +
+	"\x19predictions_one_off_total\x18: \x01(\x04R\x16predictionsOneOffTotal\x126\n" +
+	"\x17predictions_wrong_total\x18; \x01(\x04R\x15predictionsWrongTotal\x12<\n" +
+	"\fsize_classes\x18( \x03(\v2\x19.oakum.agent.v1.SizeClassR\vsizeClasses\x12H\n" +
+	"\x10lifetime_classes\x18< \x03(\v2\x1d.oakum.agent.v1.LifetimeClassR\x0flifetimeClasses\x12.\n" +
+	"\x06memory\x18) \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
+	"\bforecast\x18* \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecastB\x11\n" +
 	"\x0f_dangling_bytesB\x15\n" +
 	"\x13_double_frees_total\"\xb7\x02\n" +
 	"\x05Proof\x12\x1f\n" +
@@ -2272,11 +2366,11 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"staleBytes\x12#\n" +
 	"\rspilled_bytes\x18\x05 \x01(\x04R\fspilledBytes\"\x9f\x01\n" +
 	"\x06Growth\x12)\n" +
-	"\x10duration_seconds\x18\x01 \x01(\x01R\x0fdurationSeconds\x123\n" +
-	"\x06stacks\x18\x02 \x03(\v2\x1b.oakum.agent.v1.GrowthStackR\x06stacks\x12\x14\n" +
-	"\x05notes\x18\x03 \x03(\tR\x05notes\x12\x1f\n" +
+	"\x10duration_seconds\x18\x01 \x01(\x01R\x0fdurationSeconds\x12\x1f\n" +
 	"\vgrown_bytes\x18\x04 \x01(\x04R\n" +
-	"grownBytes\"\x9d\x01\n" +
+	"grownBytes\x123\n" +
+	"\x06stacks\x18\x02 \x03(\v2\x1b.oakum.agent.v1.GrowthStackR\x06stacks\x12\x14\n" +
+	"\x05notes\x18\x03 \x03(\tR\x05notes\"\x9d\x01\n" +
 	"\vGrowthStack\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\tR\x04call\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x1d\n" +
@@ -2297,7 +2391,7 @@ func file_v1_oakum_report_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_report_proto_rawDescData
 }
 
-var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_v1_oakum_report_proto_goTypes = []any{
 	(*Container)(nil),             // 0: oakum.agent.v1.Container
 	(*Ending)(nil),                // 1: oakum.agent.v1.Ending
@@ -2305,50 +2399,53 @@ var file_v1_oakum_report_proto_goTypes = []any{
 	(*Forecast)(nil),              // 3: oakum.agent.v1.Forecast
 	(*LeakTotals)(nil),            // 4: oakum.agent.v1.LeakTotals
 	(*Report)(nil),                // 5: oakum.agent.v1.Report
-	(*Stats)(nil),                 // 6: oakum.agent.v1.Stats
-	(*Proof)(nil),                 // 7: oakum.agent.v1.Proof
-	(*LifetimeClass)(nil),         // 8: oakum.agent.v1.LifetimeClass
-	(*SizeClass)(nil),             // 9: oakum.agent.v1.SizeClass
-	(*Leaks)(nil),                 // 10: oakum.agent.v1.Leaks
-	(*DanglingSite)(nil),          // 11: oakum.agent.v1.DanglingSite
-	(*Site)(nil),                  // 12: oakum.agent.v1.Site
-	(*Frame)(nil),                 // 13: oakum.agent.v1.Frame
-	(*Point)(nil),                 // 14: oakum.agent.v1.Point
-	(*Growth)(nil),                // 15: oakum.agent.v1.Growth
-	(*GrowthStack)(nil),           // 16: oakum.agent.v1.GrowthStack
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Process)(nil),               // 6: oakum.agent.v1.Process
+	(*Stats)(nil),                 // 7: oakum.agent.v1.Stats
+	(*Proof)(nil),                 // 8: oakum.agent.v1.Proof
+	(*LifetimeClass)(nil),         // 9: oakum.agent.v1.LifetimeClass
+	(*SizeClass)(nil),             // 10: oakum.agent.v1.SizeClass
+	(*Leaks)(nil),                 // 11: oakum.agent.v1.Leaks
+	(*DanglingSite)(nil),          // 12: oakum.agent.v1.DanglingSite
+	(*Site)(nil),                  // 13: oakum.agent.v1.Site
+	(*Frame)(nil),                 // 14: oakum.agent.v1.Frame
+	(*Point)(nil),                 // 15: oakum.agent.v1.Point
+	(*Growth)(nil),                // 16: oakum.agent.v1.Growth
+	(*GrowthStack)(nil),           // 17: oakum.agent.v1.GrowthStack
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_v1_oakum_report_proto_depIdxs = []int32{
 	1,  // 0: oakum.agent.v1.Container.ended:type_name -> oakum.agent.v1.Ending
-	17, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
+	18, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
 	2,  // 2: oakum.agent.v1.Container.memory:type_name -> oakum.agent.v1.Memory
 	3,  // 3: oakum.agent.v1.Container.forecast:type_name -> oakum.agent.v1.Forecast
 	4,  // 4: oakum.agent.v1.Container.leaks:type_name -> oakum.agent.v1.LeakTotals
-	17, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
+	18, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
 	0,  // 6: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
-	6,  // 7: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
-	10, // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
-	14, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
-	9,  // 10: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
-	2,  // 11: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 12: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
-	8,  // 13: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
-	7,  // 14: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
-	12, // 15: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
-	2,  // 16: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 17: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
-	7,  // 18: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
-	11, // 19: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
-	13, // 20: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
-	13, // 21: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	17, // 22: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	16, // 23: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	13, // 24: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	7,  // 7: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
+	11, // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
+	15, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
+	6,  // 10: oakum.agent.v1.Report.processes:type_name -> oakum.agent.v1.Process
+	7,  // 11: oakum.agent.v1.Process.stats:type_name -> oakum.agent.v1.Stats
+	8,  // 12: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
+	10, // 13: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
+	9,  // 14: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
+	2,  // 15: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
+	3,  // 16: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
+	13, // 17: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
+	2,  // 18: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
+	3,  // 19: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
+	8,  // 20: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
+	12, // 21: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
+	14, // 22: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
+	14, // 23: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	18, // 24: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	17, // 25: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	14, // 26: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }
@@ -2358,15 +2455,15 @@ func file_v1_oakum_report_proto_init() {
 	}
 	file_v1_oakum_report_proto_msgTypes[1].OneofWrappers = []any{}
 	file_v1_oakum_report_proto_msgTypes[3].OneofWrappers = []any{}
-	file_v1_oakum_report_proto_msgTypes[6].OneofWrappers = []any{}
-	file_v1_oakum_report_proto_msgTypes[12].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[7].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_report_proto_rawDesc), len(file_v1_oakum_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

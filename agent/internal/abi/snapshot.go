@@ -14,7 +14,7 @@ type Snapshot struct {
 	Clock          HistoryClock
 	Sites          []Site
 	Mappings       []Mapping
-	// LifetimeClasses is indexed by Lifetime. It has LifetimeCount entries, or none from an older allocator.
+	// LifetimeClasses is indexed by Lifetime. It has LifetimeCount entries.
 	LifetimeClasses []LifetimeClass
 	// Survey is not part of what Read returns: a caller that needs it fills it in from ReadSurvey.
 	Survey []SiteLifetime
@@ -27,11 +27,22 @@ type Mapping struct {
 	BuildID              string // in hexadecimal; empty if the file has none
 }
 
+// Stacks returns the return addresses of each site.
+func (s *Snapshot) Stacks() [][]uint64 {
+	stacks := make([][]uint64, len(s.Sites))
+	for i := range stacks {
+		stacks[i] = s.Sites[i].Stack()
+	}
+	return stacks
+}
+
 // Stack returns the site's return addresses, innermost first.
 func (s *Site) Stack() []uint64 { return s.Frames[:min(s.FrameCount, MaxFrames)] }
 
+// MaxSizeClasses is far more than any allocator has.
+const MaxSizeClasses = 1024
+
 const (
-	maxSizeClasses     = 1024
 	maxLifetimeClasses = 64
 	maxPathBytes       = 4096
 )
@@ -95,7 +106,7 @@ func decodeMappings(modules section, texts *stringTable) (mappings []Mapping, er
 // The limits matter because a one-byte record decodes to a whole struct.
 var maxRecords = map[SectionKind]uint32{
 	SectionKindTotals:          1,
-	SectionKindSizeClasses:     maxSizeClasses,
+	SectionKindSizeClasses:     MaxSizeClasses,
 	SectionKindSites:           MaxSites,
 	SectionKindModules:         MaxModules,
 	SectionKindStrings:         MaxStringBytes,

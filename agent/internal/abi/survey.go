@@ -11,7 +11,7 @@ func (s *SiteLifetime) Stack() []uint64 { return s.Frames[:min(s.FrameCount, Max
 func (v Lifetime) Known() bool { return v > LifetimeUnknown && v < LifetimeCount }
 
 // ReadSurvey returns the lifetimes of a process's sampled sites. Their modules are those of Read.
-// It gives ErrNotReady until there is a survey, which an older allocator never writes, and
+// It gives ErrNotReady until there is a survey, and
 // ErrCorrupt while one is being rewritten. A class that this version lacks becomes LifetimeUnknown.
 func ReadSurvey(segment io.ReaderAt) ([]SiteLifetime, error) {
 	return readLoneSlot(segment, surveySlot, decodeSurvey)

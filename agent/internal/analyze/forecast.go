@@ -3,31 +3,12 @@ package analyze
 import (
 	"math"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 )
 
 // Page tables and records stay in RAM for each byte that is spilled.
 const spillOverhead = 0.003
-
-// LimitSource says which limit a Forecast counts down to.
-type LimitSource string
-
-// Every LimitSource.
-const (
-	LimitNone   LimitSource = "none"
-	LimitCgroup LimitSource = "cgroup" // the kernel kills at this one
-	LimitTarget LimitSource = "target" // OAKUM_MEMORY_TARGET; nothing is killed for passing it
-)
-
-// Forecast is how long memory lasts if the leaks go on as they are.
-type Forecast struct {
-	LimitBytes           uint64      `json:"limit_bytes"`
-	LimitSource          LimitSource `json:"limit_source"`
-	GrowthBytesPerSecond float64     `json:"growth_bytes_per_second"`
-	// Both are nil if nothing leaks or there is no limit. The first is also nil if spilling has no cap.
-	ExhaustionSeconds             *float64 `json:"exhaustion_seconds"`
-	ExhaustionWithoutOakumSeconds *float64 `json:"exhaustion_without_oakum_seconds"`
-}
 
 // Process is what a forecast needs of one process.
 type Process struct {
@@ -36,8 +17,8 @@ type Process struct {
 }
 
 // ForecastExhaustion looks ahead for processes that share a cgroup and a spill cap.
-func ForecastExhaustion(processes []Process) Forecast {
-	forecast := Forecast{LimitSource: LimitNone}
+func ForecastExhaustion(processes []Process) *agentv1.Forecast {
+	forecast := &agentv1.Forecast{LimitSource: agentv1.LimitNone}
 	var cgroupLimit uint64
 	for _, process := range processes {
 		forecast.GrowthBytesPerSecond += process.Trend.BytesPerSecond
@@ -45,8 +26,8 @@ func ForecastExhaustion(processes []Process) Forecast {
 	}
 	forecast.GrowthBytesPerSecond = math.Round(forecast.GrowthBytesPerSecond)
 	if cgroupLimit > 0 {
-		forecast.LimitBytes, forecast.LimitSource = cgroupLimit, LimitCgroup
-		forecast.consider(processes, spillRoom(processes), float64(cgroupLimit)-othersBytes(processes))
+		forecast.LimitBytes, forecast.LimitSource = cgroupLimit, agentv1.LimitCgroup
+		consider(forecast, processes, spillRoom(processes), float64(cgroupLimit)-othersBytes(processes))
 		return forecast
 	}
 	// A target is each process's own, so the first to reach it counts.
@@ -55,16 +36,16 @@ func ForecastExhaustion(processes []Process) Forecast {
 		if process.Totals.TargetSource != abi.TargetSourceSetting || process.Totals.MemoryTargetBytes == 0 {
 			continue
 		}
-		soonest := forecast.consider(processes[i:i+1], room, float64(process.Totals.MemoryTargetBytes))
-		if soonest || forecast.LimitSource == LimitNone {
-			forecast.LimitBytes, forecast.LimitSource = process.Totals.MemoryTargetBytes, LimitTarget
+		soonest := consider(forecast, processes[i:i+1], room, float64(process.Totals.MemoryTargetBytes))
+		if soonest || forecast.LimitSource == agentv1.LimitNone {
+			forecast.LimitBytes, forecast.LimitSource = process.Totals.MemoryTargetBytes, agentv1.LimitTarget
 		}
 	}
 	return forecast
 }
 
 // consider brings the forecast forward if these processes reach the limit sooner.
-func (f *Forecast) consider(processes []Process, spillRoomBytes, limitBytes float64) (soonest bool) {
+func consider(f *agentv1.Forecast, processes []Process, spillRoomBytes, limitBytes float64) (soonest bool) {
 	// Footprints rather than the cgroup's use: clean page cache gives way before anything is killed.
 	var used, withoutOakum, rate, spillRate, fileRate float64
 	for _, process := range processes {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
@@ -35,7 +36,7 @@ func (p leakyPod) diesAt() (seconds float64) {
 	return seconds
 }
 
-func (p leakyPod) forecastAt(seconds int) analyze.Forecast {
+func (p leakyPod) forecastAt(seconds int) *agentv1.Forecast {
 	now := float64(seconds)
 	snapshot := abitest.History(seconds, func(s float64) float64 { return p.askedPerSecond * s })
 	t, spilled := &snapshot.Totals, p.inFile(now-120)
@@ -58,7 +59,7 @@ func (p leakyPod) forecastAt(seconds int) analyze.Forecast {
 	return forecastOf(snapshot)
 }
 
-func forecastOf(snapshot *abi.Snapshot) analyze.Forecast {
+func forecastOf(snapshot *abi.Snapshot) *agentv1.Forecast {
 	trend := analyze.TrendOf(snapshot, analyze.Verdict{Leaks: analyze.Leaks(snapshot)})
 	return analyze.ForecastExhaustion([]analyze.Process{{Totals: &snapshot.Totals, Trend: trend}})
 }
@@ -95,34 +96,34 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 	const none = -1
 	for name, c := range map[string]struct {
 		change          func(*abi.Snapshot)
-		source          analyze.LimitSource
+		source          string
 		asItIs, without float64
 	}{
-		"spilling with a cap":             {func(*abi.Snapshot) {}, analyze.LimitCgroup, 1897, 900},
-		"spilling with none":              {func(s *abi.Snapshot) { s.Totals.SpillLimitBytes = 0 }, analyze.LimitCgroup, none, 900},
-		"a full disk":                     {func(s *abi.Snapshot) { s.Totals.SpillState = abi.SpillStateDiskFull }, analyze.LimitCgroup, 900, 900},
-		"a leak still in use":             {func(s *abi.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, analyze.LimitCgroup, 900, 900},
-		"a site not routed":               {func(s *abi.Snapshot) { s.Sites[0].Flags = 0 }, analyze.LimitCgroup, 900, 900},
-		"pages never touched":             {func(s *abi.Snapshot) { s.Totals.ResidentBytes /= 10 }, analyze.LimitCgroup, 18970, 9000},
-		"a neighbour in the cgroup":       {func(s *abi.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, analyze.LimitCgroup, 1497, 500},
-		"pages that the kernel reclaimed": {func(s *abi.Snapshot) { s.Totals.WatchedBytes = 200 << 20 }, analyze.LimitCgroup, 1897, 700},
+		"spilling with a cap":             {func(*abi.Snapshot) {}, agentv1.LimitCgroup, 1897, 900},
+		"spilling with none":              {func(s *abi.Snapshot) { s.Totals.SpillLimitBytes = 0 }, agentv1.LimitCgroup, none, 900},
+		"a full disk":                     {func(s *abi.Snapshot) { s.Totals.SpillState = abi.SpillStateDiskFull }, agentv1.LimitCgroup, 900, 900},
+		"a leak still in use":             {func(s *abi.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, agentv1.LimitCgroup, 900, 900},
+		"a site not routed":               {func(s *abi.Snapshot) { s.Sites[0].Flags = 0 }, agentv1.LimitCgroup, 900, 900},
+		"pages never touched":             {func(s *abi.Snapshot) { s.Totals.ResidentBytes /= 10 }, agentv1.LimitCgroup, 18970, 9000},
+		"a neighbour in the cgroup":       {func(s *abi.Snapshot) { s.Totals.CgroupUnreclaimableBytes = 500 << 20 }, agentv1.LimitCgroup, 1497, 500},
+		"pages that the kernel reclaimed": {func(s *abi.Snapshot) { s.Totals.WatchedBytes = 200 << 20 }, agentv1.LimitCgroup, 1897, 700},
 		"a third of each object written, at a site not routed": {func(s *abi.Snapshot) {
 			s.Sites[0].Flags = 0
 			for i, kib := range s.Sites[0].HistoryKib[0] {
 				s.Totals.AnonymousHistoryKib[0][i] = 50<<10 + kib/3
 			}
-		}, analyze.LimitCgroup, 2700, 2700},
+		}, agentv1.LimitCgroup, 2700, 2700},
 		"large objects, a quarter touched": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects, s.Sites[0].TouchedPerMille = 1600, 250
-		}, analyze.LimitCgroup, 4597, 3600},
+		}, agentv1.LimitCgroup, 4597, 3600},
 		"objects that the spill file pads by a third": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects = s.Sites[0].LiveBytes / (96 << 10)
-		}, analyze.LimitCgroup, 1648, 900},
-		"no leak":  {func(s *abi.Snapshot) { s.Sites = nil }, analyze.LimitCgroup, none, none},
-		"no limit": {func(s *abi.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, analyze.LimitNone, none, none},
+		}, agentv1.LimitCgroup, 1648, 900},
+		"no leak":  {func(s *abi.Snapshot) { s.Sites = nil }, agentv1.LimitCgroup, none, none},
+		"no limit": {func(s *abi.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, agentv1.LimitNone, none, none},
 		"a target alone": {func(s *abi.Snapshot) {
 			s.Totals.CgroupLimitBytes, s.Totals.TargetSource, s.Totals.MemoryTargetBytes = 0, abi.TargetSourceSetting, 50<<20
-		}, analyze.LimitTarget, 0, 0},
+		}, agentv1.LimitTarget, 0, 0},
 	} {
 		snapshot := abitest.History(100, func(seconds float64) float64 { return seconds * (1 << 20) })
 		snapshot.Sites[0].Flags = abi.SiteRouted

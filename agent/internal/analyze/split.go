@@ -3,43 +3,9 @@ package analyze
 import (
 	"math/bits"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 )
-
-// Basis says which figure a Split adds up to.
-type Basis string
-
-// The allocator reads its cgroup's use only where there is a limit.
-const (
-	BasisCgroup    Basis = "cgroup"    // what the kernel charges to the cgroup, page cache included
-	BasisFootprint Basis = "footprint" // the sum of the processes' footprints
-)
-
-// Split is where a container's RAM is. The five parts add up to TotalBytes exactly.
-type Split struct {
-	Basis      Basis  `json:"basis"`
-	TotalBytes uint64 `json:"total_bytes"`
-
-	InUseBytes          uint64 `json:"in_use_bytes"` // live, in RAM and not known to be stale
-	StaleBytes          uint64 `json:"stale_bytes"`  // stale and still in RAM
-	FragmentationBytes  uint64 `json:"fragmentation_bytes"`
-	AllocatorCacheBytes uint64 `json:"allocator_cache_bytes"` // free memory kept for reuse or in quarantine, and the allocator's tables
-	OutsideMallocBytes  uint64 `json:"outside_malloc_bytes"`
-}
-
-// Part is one of the five parts of a Split.
-type Part struct {
-	Name  string
-	Bytes uint64
-}
-
-// Parts lists the parts by the names that metrics give them.
-func (s Split) Parts() [5]Part {
-	return [5]Part{
-		{"in_use", s.InUseBytes}, {"stale", s.StaleBytes}, {"fragmentation", s.FragmentationBytes},
-		{"allocator_cache", s.AllocatorCacheBytes}, {"outside_malloc", s.OutsideMallocBytes},
-	}
-}
 
 // No machine has this much, and sums of figures below it cannot overflow.
 const largestFigureBytes = 1 << 50
@@ -50,8 +16,8 @@ func minus(a, b uint64) uint64 { return a - min(a, b) }
 
 // SplitMemory divides the memory of processes that share a cgroup. The kernel's figure is the truth
 // and the allocator's are estimates, so where they claim more, they are cut down in proportion.
-func SplitMemory(processes []*abi.Totals) Split {
-	split := Split{Basis: BasisFootprint}
+func SplitMemory(processes []*abi.Totals) *agentv1.Memory {
+	split := &agentv1.Memory{Basis: agentv1.BasisFootprint}
 	var parts heapParts
 	for _, totals := range processes {
 		split.TotalBytes += bounded(totals.FootprintBytes)
@@ -60,7 +26,7 @@ func SplitMemory(processes []*abi.Totals) Split {
 		}
 	}
 	if cgroup := newestInCgroup(processes); cgroup != nil {
-		split.Basis, split.TotalBytes = BasisCgroup, bounded(cgroup.CgroupUsageBytes)
+		split.Basis, split.TotalBytes = agentv1.BasisCgroup, bounded(cgroup.CgroupUsageBytes)
 	}
 	parts = parts.within(split.TotalBytes)
 	split.InUseBytes, split.StaleBytes, split.FragmentationBytes, split.AllocatorCacheBytes = parts[0], parts[1], parts[2], parts[3]

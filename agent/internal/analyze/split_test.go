@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
 )
@@ -53,13 +54,13 @@ func TestEachKindOfMemoryIsInItsOwnPart(t *testing.T) {
 	earlier.CgroupUsageBytes, later.CgroupUsageBytes, later.TakenUnixMs = 9000, 1200, 1
 	for name, c := range map[string]struct {
 		processes []*abi.Totals
-		basis     analyze.Basis
+		basis     string
 		want      [6]uint64 // the total, then the parts
 	}{
-		"no limit":                 {[]*abi.Totals{&spilling}, analyze.BasisFootprint, [6]uint64{500, 300, 100, 50, 25, 25}},
-		"two processes, one limit": {[]*abi.Totals{&earlier, &later}, analyze.BasisCgroup, [6]uint64{1200, 600, 200, 100, 50, 250}},
+		"no limit":                 {[]*abi.Totals{&spilling}, agentv1.BasisFootprint, [6]uint64{500, 300, 100, 50, 25, 25}},
+		"two processes, one limit": {[]*abi.Totals{&earlier, &later}, agentv1.BasisCgroup, [6]uint64{1200, 600, 200, 100, 50, 250}},
 		"memory never touched": {
-			[]*abi.Totals{{LiveBytes: 9000, ResidentBytes: 90, FootprintBytes: 100}}, analyze.BasisFootprint, [6]uint64{100, 90, 0, 0, 0, 10},
+			[]*abi.Totals{{LiveBytes: 9000, ResidentBytes: 90, FootprintBytes: 100}}, agentv1.BasisFootprint, [6]uint64{100, 90, 0, 0, 0, 10},
 		},
 	} {
 		split := analyze.SplitMemory(c.processes)

@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/export/text"
 )
 
 func newLeaksCommand() *cobra.Command {
@@ -20,15 +21,20 @@ func newLeaksCommand() *cobra.Command {
 		return checkTimeout(*wait)
 	}
 	return AddTargetFlags(command).onTarget(command, func(t Target) (err error) {
-		var leaks *report.Leaks
+		var found *agentv1.Report
 		if *prove {
-			leaks, err = t.Prove(*wait)
+			found, err = t.Prove(*wait)
 		} else {
-			leaks, err = t.Leaks()
+			found, err = t.Report(true)
 		}
 		if err != nil {
 			return err
 		}
-		return output.Print(command, leaks)
+		return output.printLeaks(command, found)
 	})
+}
+
+func (o *Output) printLeaks(command *cobra.Command, found *agentv1.Report) error {
+	printNotes(command, found.Notes...)
+	return o.Print(command, text.Leaks{Leaks: found.Leaks})
 }

@@ -11,11 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/source/scan"
 	"oakum.io/oakum/agent/internal/symbolize"
@@ -40,60 +41,47 @@ func readProcess(command *cobra.Command, argument string) (Target, error) {
 	return processTarget{command, pid, snapshot}, err
 }
 
-func (t processTarget) Stats() (*report.Stats, error) {
+func (t processTarget) Report(sites bool) (found *agentv1.Report, err error) {
 	if t.snapshot == nil {
 		outline := t.pid.Outline()
-		return report.InactiveStats(int(t.pid), outline.Command, outline.FootprintBytes, inactiveNote(outline)), nil
+		stats := &agentv1.Stats{Pid: int64(t.pid), Command: outline.Command, FootprintBytes: outline.FootprintBytes, Note: inactiveNote(outline)}
+		return report.Inactive(&agentv1.Container{}, stats), nil
 	}
-	return report.NewStats(int(t.pid), t.snapshot, time.Now()), nil
-}
-
-func (t processTarget) Leaks() (*report.Leaks, error) {
-	if t.snapshot == nil {
-		printNotes(t.command, inactiveNote(t.pid.Outline()))
-		return &report.Leaks{Sites: []report.Site{}}, nil
+	var names symbolize.Namer
+	if sites {
+		if names, err = t.namer(); err != nil {
+			return nil, err
+		}
 	}
-	names, err := t.symbolizer()
-	if err != nil {
-		return nil, err
-	}
-	leaks := report.NewLeaks(t.snapshot, names, time.Now())
-	printNotes(t.command, leaks.Notes...)
-	return leaks, nil
+	return report.OfProcess(report.NewProcess("", int(t.pid), t.snapshot), names, time.Now()), nil
 }
 
 func (t processTarget) Profile() ([]byte, error) {
-	if t.snapshot == nil {
-		return nil, errors.New(inactiveNote(t.pid.Outline()))
-	}
-	names, err := t.symbolizer()
+	names, err := t.namer()
 	if err != nil {
 		return nil, err
 	}
 	t.snapshot.Survey = t.pid.Survey()
 	var file bytes.Buffer
-	err = pprof.Write(&file, pprof.Process{Snapshot: t.snapshot, Frames: names.Stacks(t.snapshot.Mappings, pprof.Stacks(t.snapshot))})
+	err = pprof.Write(&file, pprof.Named(t.snapshot, names))
 	return file.Bytes(), err
 }
 
 func (t processTarget) Usage() ([]byte, error) {
-	if t.snapshot == nil {
-		return nil, errors.New(inactiveNote(t.pid.Outline()))
-	}
-	names, err := t.symbolizer()
+	names, err := t.namer()
 	if err != nil {
 		return nil, err
 	}
 	t.snapshot.Survey = t.pid.Survey()
 	whole := usage.Process{PID: int(t.pid), Snapshot: t.snapshot, Usage: t.pid.Usage(), Leaks: analyze.Leaks(t.snapshot)}
-	whole.Name(names)
+	whole.Name(names, report.Full)
 	var file bytes.Buffer
 	err = usage.Build(whole).Save(&file)
 	return file.Bytes(), err
 }
 
-func (t processTarget) Prove(wait time.Duration) (*report.Leaks, error) {
-	names, err := t.symbolizer()
+func (t processTarget) Prove(wait time.Duration) (*agentv1.Report, error) {
+	names, err := t.namer()
 	if err != nil {
 		return nil, err
 	}
@@ -101,13 +89,11 @@ func (t processTarget) Prove(wait time.Duration) (*report.Leaks, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaks := report.ProvenLeaks(answer.Snapshot, names, time.Now())
-	printNotes(t.command, leaks.Notes...)
-	return leaks, nil
+	return report.OfProcess(report.NewProcess("", int(t.pid), answer.Snapshot).Proven(), names, time.Now()), nil
 }
 
 func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
-	names, err := t.symbolizer()
+	names, err := t.namer()
 	if err != nil {
 		return err
 	}
@@ -115,16 +101,10 @@ func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return t.pid.SaveSnapshot(out, answer.RequestID, func(mappings []abi.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
-		frames := names.Stacks(mappings, stacks)
-		return frames, names.Problems()
-	})
+	return t.pid.SaveSnapshot(out, answer.RequestID, names)
 }
 
 func (t processTarget) ask(wait time.Duration, flags uint32) (scan.Answer, error) {
-	if t.snapshot == nil {
-		return scan.Answer{}, errors.New(inactiveNote(t.pid.Outline()))
-	}
 	ctx, cancel := context.WithTimeout(t.command.Context(), wait)
 	defer cancel()
 	answer, err := scan.Ask(ctx, t.pid, flags)
@@ -137,12 +117,13 @@ func (t processTarget) ask(wait time.Duration, flags uint32) (scan.Answer, error
 	return answer, err
 }
 
-func (t processTarget) symbolizer() (*symbolize.Symbolizer, error) {
-	debuginfod, err := symbolize.DebuginfodFromEnv()
-	if err != nil {
-		return nil, err
+// namer fails for a process that has no stats, since nothing can then be asked of it.
+func (t processTarget) namer() (symbolize.Namer, error) {
+	if t.snapshot == nil {
+		return nil, errors.New(inactiveNote(t.pid.Outline()))
 	}
-	return symbolize.New(t.pid.Path("root"), symbolize.Options{DebugInfo: true, Executable: t.pid.Path("exe"), Debuginfod: debuginfod}), nil
+	debuginfod, err := symbolize.DebuginfodFromEnv()
+	return t.pid.Namer(symbolize.Options{DebugInfo: true, Debuginfod: debuginfod}), err
 }
 
 func inactiveNote(outline process.Outline) string {

@@ -33,12 +33,11 @@ func newScanCommand() *cobra.Command {
 			defer opened.Close()
 			file = opened
 		}
-		leaks, err := scan.Mark(file)
+		found, err := scan.Mark(file)
 		if err != nil {
 			return printable(fmt.Errorf("%s: %w", name, err))
 		}
-		printNotes(command, leaks.Notes...)
-		return output.Print(command, leaks)
+		return output.printLeaks(command, found)
 	}
 	return command
 }

@@ -12,20 +12,20 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client"
-	"oakum.io/oakum/agent/internal/report"
 )
 
-// A Target is a process or a container. Its methods print their notes as they go.
+// A Target is a process or a container.
 type Target interface {
-	Stats() (*report.Stats, error)
-	Leaks() (*report.Leaks, error)
+	// Report may leave out the sites unless they are asked for, since naming them takes time.
+	Report(sites bool) (*agentv1.Report, error)
 	// Profile returns a gzipped pprof file.
 	Profile() ([]byte, error)
 	// Usage returns a saved usage profile.
 	Usage() ([]byte, error)
 	// Prove and SaveSnapshot ask for a scan, and wait so long for it.
-	Prove(wait time.Duration) (*report.Leaks, error)
+	Prove(wait time.Duration) (*agentv1.Report, error)
 	SaveSnapshot(out io.Writer, wait time.Duration) error
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"oakum.io/oakum/agent/internal/client"
+	"oakum.io/oakum/agent/internal/export/text"
 )
 
 const clearScreen = "\x1b[H\x1b[2J"
@@ -71,9 +72,9 @@ func (f *topFlags) show(command *cobra.Command, listing client.Listing) error {
 		printNotes(command, f.nothingFound())
 		return nil
 	}
-	sortWorstFirst(listing.Containers)
-	return f.Print(command, containerTable{
-		Containers: listing.Containers, namespaces: f.allNamespaces, previous: f.scope.Previous, noHeaders: f.noHeaders,
+	text.SortWorstFirst(listing.Containers)
+	return f.Print(command, text.Containers{
+		Containers: listing.Containers, Namespaces: f.allNamespaces, Previous: f.scope.Previous, NoHeaders: f.noHeaders,
 	})
 }
 

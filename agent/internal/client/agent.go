@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -15,8 +17,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const connectTimeout = 45 * time.Second
@@ -76,20 +76,26 @@ func (a Agent) call(ctx context.Context, use func(context.Context, agentv1.Agent
 	return agentError{a.Node, status.Convert(err)}
 }
 
-// List returns the node's containers, live and dead. Either name may be empty.
-func (a Agent) List(ctx context.Context, namespace, pod string) (summaries []insight.Summary, err error) {
-	err = a.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
-		answer, err := api.ListContainers(ctx, &agentv1.ListContainersRequest{Filter: &agentv1.Filter{Namespace: namespace, Pod: pod}})
-		if err == nil {
-			summaries, err = summariesOf(answer.GetContainers())
-		}
+// ask makes one call that has one answer.
+func ask[Request, Answer any](
+	ctx context.Context, agent Agent, call func(agentv1.AgentServiceClient, context.Context, Request, ...grpc.CallOption) (Answer, error), request Request,
+) (answer Answer, err error) {
+	err = agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
+		answer, err = call(api, ctx, request)
 		return err
 	})
-	return summaries, err
+	return answer, err
+}
+
+// List returns the node's containers, live and dead. Either name may be empty.
+func (a Agent) List(ctx context.Context, namespace, pod string) ([]*agentv1.Container, error) {
+	request := &agentv1.ListContainersRequest{Filter: &agentv1.Filter{Namespace: namespace, Pod: pod}}
+	answer, err := ask(ctx, a, agentv1.AgentServiceClient.ListContainers, request)
+	return answer.GetContainers(), err
 }
 
 // Watch hands over the list after each reading, until it fails or ctx ends.
-func (a Agent) Watch(ctx context.Context, namespace string, receive func([]insight.Summary)) error {
+func (a Agent) Watch(ctx context.Context, namespace string, receive func([]*agentv1.Container)) error {
 	return a.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
 		stream, err := api.WatchContainers(ctx, &agentv1.WatchContainersRequest{Filter: &agentv1.Filter{Namespace: namespace}})
 		if err != nil {
@@ -100,30 +106,16 @@ func (a Agent) Watch(ctx context.Context, namespace string, receive func([]insig
 			if err != nil {
 				return err
 			}
-			summaries, err := summariesOf(answer.GetContainers())
-			if err != nil {
-				return err
-			}
-			receive(summaries)
+			receive(answer.GetContainers())
 		}
 	})
 }
 
-func summariesOf(containers []*agentv1.Container) ([]insight.Summary, error) {
-	summaries := make([]insight.Summary, len(containers))
-	for i, container := range containers {
-		if err := wire.Decode(container, &summaries[i]); err != nil {
-			return nil, err
-		}
-	}
-	return summaries, nil
-}
-
 // Container is a live or dead container, and the agent that knows it.
 type Container struct {
-	insight.Key
+	agentv1.Key
 	Agent Agent
-	Ended *insight.Ending // nil for the live one
+	Ended *agentv1.Ending // nil for the live one
 	// LastDeath is the kubelet's reason, if a container that was asked for alive has died before.
 	LastDeath string
 }
@@ -133,42 +125,27 @@ func (c Container) name() *agentv1.ContainerName {
 }
 
 // Report returns one whose Stats and Leaks are not nil.
-func (c Container) Report(ctx context.Context) (*insight.Report, error) {
-	found := &insight.Report{}
-	return found, c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
-		answer, err := api.GetReport(ctx, &agentv1.GetReportRequest{Name: c.name(), Previous: c.Ended != nil})
-		if err != nil {
-			return err
-		}
-		return decodeReport(answer.GetReport(), found)
-	})
+func (c Container) Report(ctx context.Context) (*agentv1.Report, error) {
+	return reportIn(ask(ctx, c.Agent, agentv1.AgentServiceClient.GetReport, &agentv1.GetReportRequest{Name: c.name(), Previous: c.Ended != nil}))
 }
 
-func decodeReport(message *agentv1.Report, into *insight.Report) error {
-	if message.GetStats() == nil || message.GetLeaks() == nil {
-		return status.Error(codes.Internal, "the agent's report is incomplete")
+func reportIn(answer interface{ GetReport() *agentv1.Report }, err error) (*agentv1.Report, error) {
+	found := answer.GetReport()
+	if err == nil && (found.GetStats() == nil || found.GetLeaks() == nil) {
+		err = errors.New("the agent's report is incomplete")
 	}
-	return wire.Decode(message, into)
+	return found, err
 }
 
 // Profile returns a gzipped pprof file.
-func (c Container) Profile(ctx context.Context) (file []byte, err error) {
-	err = c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
-		answer, err := api.GetProfile(ctx, &agentv1.GetProfileRequest{Name: c.name(), Previous: c.Ended != nil})
-		file = answer.GetPprof()
-		return err
-	})
-	return file, err
+func (c Container) Profile(ctx context.Context) ([]byte, error) {
+	answer, err := ask(ctx, c.Agent, agentv1.AgentServiceClient.GetProfile, &agentv1.GetProfileRequest{Name: c.name(), Previous: c.Ended != nil})
+	return answer.GetPprof(), err
 }
 
 // Trace records what asks the kernel for memory.
-func (c Container) Trace(ctx context.Context, duration time.Duration) (*wire.Growth, error) {
-	growth := &wire.Growth{}
-	return growth, c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
-		answer, err := api.TraceGrowth(ctx, &agentv1.TraceGrowthRequest{Name: c.name(), Duration: durationpb.New(duration)})
-		if err != nil {
-			return err
-		}
-		return wire.Decode(answer.GetGrowth(), growth)
-	})
+func (c Container) Trace(ctx context.Context, duration time.Duration) (*agentv1.Growth, error) {
+	request := &agentv1.TraceGrowthRequest{Name: c.name(), Duration: durationpb.New(duration)}
+	answer, err := ask(ctx, c.Agent, agentv1.AgentServiceClient.TraceGrowth, request)
+	return cmp.Or(answer.GetGrowth(), &agentv1.Growth{}), err
 }

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/injector/contract"
 )
 
@@ -45,7 +45,7 @@ func (c *Cluster) Find(ctx context.Context, target Target) (found Container, una
 	if err != nil {
 		return Container{}, nil, err
 	}
-	key := insight.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: name}
+	key := agentv1.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: name}
 	return Container{Key: key, Agent: agents[0], LastDeath: lastDeath(pod, name)}, nil, nil
 }
 
@@ -93,10 +93,10 @@ func (c *Cluster) findDead(ctx context.Context, target Target, pod *corev1.Pod) 
 			unanswered = []error{err}
 			continue
 		}
-		var dead []sighting
-		dead, unanswered = survey(ctx, agents, target.Namespace, target.Pod)
-		dead = slices.DeleteFunc(dead, func(s sighting) bool {
-			return s.Ended == nil || s.Container != cmp.Or(target.Container, s.Container)
+		var dead []listed
+		dead, unanswered = listAll(ctx, agents, target.Namespace, target.Pod)
+		dead = slices.DeleteFunc(dead, func(s listed) bool {
+			return s.summary.Ended == nil || s.summary.Container != cmp.Or(target.Container, s.summary.Container)
 		})
 		if len(dead) == 0 {
 			if len(unanswered) == len(agents) && isRefusal(unanswered[0]) {
@@ -104,9 +104,9 @@ func (c *Cluster) findDead(ctx context.Context, target Target, pod *corev1.Pod) 
 			}
 			continue
 		}
-		last := mostTelling(dead)
-		if pod == nil || last.PodUID == string(pod.UID) || node == nodes[len(nodes)-1] {
-			return Container{Key: last.Key, Agent: last.agent, Ended: last.Ended}, unanswered, nil
+		last := worstDeath(dead)
+		if pod == nil || last.summary.PodUid == string(pod.UID) || node == nodes[len(nodes)-1] {
+			return Container{Key: last.summary.Key(), Agent: last.agent, Ended: last.summary.Ended}, unanswered, nil
 		}
 	}
 	if len(unanswered) > 0 {
@@ -115,11 +115,11 @@ func (c *Cluster) findDead(ctx context.Context, target Target, pod *corev1.Pod) 
 	return Container{}, nil, fmt.Errorf("no agent has a report of a dead container of pod %s in the namespace %s", target.Pod, target.Namespace)
 }
 
-// mostTelling picks the container that leaked most, and then the last death of that name.
-func mostTelling(dead []sighting) sighting {
-	byTime := func(a, b sighting) int { return a.Ended.At.Compare(b.Ended.At) }
-	name := slices.MaxFunc(dead, func(a, b sighting) int {
-		return cmp.Or(cmp.Compare(a.Leaks.LiveBytes, b.Leaks.LiveBytes), byTime(a, b))
-	}).Container
-	return slices.MaxFunc(slices.DeleteFunc(dead, func(s sighting) bool { return s.Container != name }), byTime)
+// worstDeath picks the container that leaked most, and then the last death of that name.
+func worstDeath(dead []listed) listed {
+	byTime := func(a, b listed) int { return a.summary.Ended.At.AsTime().Compare(b.summary.Ended.At.AsTime()) }
+	name := slices.MaxFunc(dead, func(a, b listed) int {
+		return cmp.Or(cmp.Compare(a.summary.Leaks.GetLiveBytes(), b.summary.Leaks.GetLiveBytes()), byTime(a, b))
+	}).summary.Container
+	return slices.MaxFunc(slices.DeleteFunc(dead, func(s listed) bool { return s.summary.Container != name }), byTime)
 }

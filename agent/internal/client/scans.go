@@ -10,20 +10,12 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/scan"
 )
 
 // Prove is Report after a scan, for which the agent waits as long as it is told to.
-func (c Container) Prove(ctx context.Context, wait time.Duration) (*insight.Report, error) {
-	found := &insight.Report{}
-	return found, c.Agent.call(ctx, func(ctx context.Context, api agentv1.AgentServiceClient) error {
-		answer, err := api.ProveLeaks(ctx, &agentv1.ProveLeaksRequest{Name: c.name(), Timeout: durationpb.New(wait)})
-		if err != nil {
-			return err
-		}
-		return decodeReport(answer.GetReport(), found)
-	})
+func (c Container) Prove(ctx context.Context, wait time.Duration) (*agentv1.Report, error) {
+	return reportIn(ask(ctx, c.Agent, agentv1.AgentServiceClient.ProveLeaks, &agentv1.ProveLeaksRequest{Name: c.name(), Timeout: durationpb.New(wait)}))
 }
 
 // Snapshot writes a file for `oakum scan`.

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 const (
@@ -23,14 +23,14 @@ const (
 // A feed is one agent's stream.
 type feed struct {
 	stop       context.CancelFunc
-	containers []insight.Summary
+	containers []*agentv1.Container
 	answered   bool
 	failure    error
 }
 
 type news struct {
 	feed       *feed
-	containers []insight.Summary
+	containers []*agentv1.Container
 	failure    error
 }
 
@@ -97,7 +97,7 @@ func (w *watch) follow(ctx context.Context, p plan) {
 func (w *watch) open(ctx context.Context, agent Agent, namespace string) *feed {
 	ctx, stop := context.WithCancel(ctx)
 	opened := &feed{stop: stop}
-	tell := func(containers []insight.Summary, failure error) {
+	tell := func(containers []*agentv1.Container, failure error) {
 		select {
 		case w.news <- news{opened, containers, failure}:
 		case <-ctx.Done():
@@ -106,7 +106,7 @@ func (w *watch) open(ctx context.Context, agent Agent, namespace string) *feed {
 	go func() {
 		for {
 			var answered time.Time
-			err := agent.Watch(ctx, namespace, func(containers []insight.Summary) {
+			err := agent.Watch(ctx, namespace, func(containers []*agentv1.Container) {
 				answered = cmp.Or(answered, time.Now())
 				tell(containers, nil)
 			})
@@ -121,7 +121,7 @@ func (w *watch) open(ctx context.Context, agent Agent, namespace string) *feed {
 }
 
 func (w *watch) listing(planFailure error) Listing {
-	listing := Listing{Containers: []insight.Summary{}}
+	listing := Listing{Containers: []*agentv1.Container{}}
 	if planFailure != nil {
 		listing.Unanswered = []error{planFailure}
 	}

@@ -14,9 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/client/kube"
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/test/nodetest"
 	"oakum.io/oakum/injector/contract"
@@ -167,11 +168,11 @@ func failedPodLeavesAReport(t *testing.T, node *testNode) {
 	segment := nodetest.Hold(t, filepath.Join(nodetest.StatsDir(node.podsDir, pod, "app"), "1-1.oakum"), leakingSegment(started, 30))
 	agent.await(t, `oakum_leak_sites pod="job"`, 1)
 	must(t, segment.Close())
-	node.Kill(t, pod, insight.EndedOOMKilled, started)
+	node.Kill(t, pod, agentv1.EndedOOMKilled, started)
 	must(t, node.Delete(t.Context(), pod))
 
-	last := agent.awaitPrevious(t, insight.Key{Namespace: pod.Namespace, Pod: "job", Container: "app"}, insight.EndedOOMKilled).Summary
-	if *last.Ended.ExitCode != 137 || last.PodUID != string(pod.UID) || last.ContainerID != nodetest.ContainerID("job/app") || last.Leaks.Sites != 1 {
+	last := agent.awaitPrevious(t, agentv1.Key{Namespace: pod.Namespace, Pod: "job", Container: "app"}, agentv1.EndedOOMKilled).Summary
+	if *last.Ended.ExitCode != 137 || last.PodUid != string(pod.UID) || last.ContainerId != nodetest.ContainerID("job/app") || last.Leaks.Sites != 1 {
 		t.Errorf("got %+v", last)
 	}
 }
@@ -187,12 +188,12 @@ func processesOfAnyPod(t *testing.T, node *testNode) {
 	agent := startAgent(t, config)
 	agent.awaitAbove(t, "oakum_agent_last_read_timestamp_seconds", 0)
 
-	key := insight.Key{Namespace: pod.Namespace, Pod: "plain", Container: "app"}
+	key := agentv1.Key{Namespace: pod.Namespace, Pod: "plain", Container: "app"}
 	if got, err := agent.source.Processes(key); err != nil || len(got.PIDs) != 1 || got.PIDs[0] != 7 || got.Cgroup != cgroup {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	key.Namespace = "another"
-	if _, err := agent.source.Processes(key); !errors.Is(err, insight.ErrNotFound) {
+	if _, err := agent.source.Processes(key); !errors.Is(err, report.ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/export/metrics"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 )
@@ -23,9 +22,8 @@ var errNoStatsVolume = errors.New("the pod has no stats volume")
 // A containerReading is one injected container at one moment. It does not change once published.
 type containerReading struct {
 	evidence
-	processes []metrics.Process
-	summary   insight.Summary
-	dossier   *dossier // the same in all readings of the container
+	report  *agentv1.Report
+	tracker *tracker // the same in all readings of the container
 	// everReported keeps the counters alive while the container restarts.
 	everReported bool
 

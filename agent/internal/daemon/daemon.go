@@ -13,14 +13,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
 
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -46,7 +45,7 @@ type Config struct {
 	Interval time.Duration
 	Version  string
 	Log      *slog.Logger
-	AddOns   []insight.AddOn
+	AddOns   []addon.Func
 
 	Node            string          // its name, if known
 	Namer           *isolated.Namer // made if nil; the daemon runs it
@@ -68,14 +67,13 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 	shared := newServices(config)
 	a := &agent{services: shared, reader: newReader(shared), killSwitch: newKillSwitch(config, shared.health)}
 	ctx, stop := context.WithCancelCause(ctx)
-	routes := http.NewServeMux()
-	server := a.newServer(routes)
+	server := a.newServer()
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(fmt.Errorf("serving metrics: %w", server.Serve(listener))) })
 	tasks.Go(func() { a.Namer.Run(ctx) })
 	for _, addOn := range a.AddOns {
 		tasks.Go(func() {
-			if err := addOn(ctx, insight.Host{Source: source{a}, Registry: a.health.registry, Routes: routes, Log: a.Log}); err != nil {
+			if err := addOn(ctx, addon.Host{Source: source{a}, Registry: a.health.registry, Log: a.Log}); err != nil {
 				stop(err)
 			}
 		})
@@ -105,7 +103,7 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 	<-ctx.Done()
 	_ = server.Close()
 	tasks.Wait()
-	a.reader.coroner.finish()
+	a.reader.postmortems.finish()
 	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
 		return err
 	}

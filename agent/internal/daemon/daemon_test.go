@@ -123,7 +123,7 @@ func TestAHungPodHoldsOneGoroutineAndLosesItsFigures(t *testing.T) {
 
 func TestAPodRestsForTheCPUTimeThatItTookNotForWaiting(t *testing.T) {
 	t.Parallel()
-	var costly, slow errand
+	var costly, slow podTask
 	costly.run(func() {
 		for spent := time.Duration(0); spent < 200*time.Millisecond; {
 			spent += cpuTimeOf(func() { _ = strings.Repeat("work", 1<<16) })

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -19,7 +21,7 @@ type death struct {
 	pod         *discover.Pod
 	container   string
 	containerID string
-	ending      insight.Ending
+	ending      *agentv1.Ending
 	// The run's segments were made between these times. A zero one is unknown.
 	from, until time.Time
 
@@ -37,94 +39,94 @@ func (d *death) covers(p process) bool {
 }
 
 // follow notes the container's status, and returns the death that it newly tells of, if any.
-func (d *dossier) follow(pod *discover.Pod, container discover.Container) *death {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if d.closed {
+func (t *tracker) follow(pod *discover.Pod, container discover.Container) *death {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.closed {
 		return nil
 	}
 	var died *death
-	if ended := container.Ended; ended != nil && (ended.ID != d.mourned.ID || !ended.Finished.Equal(d.mourned.Finished)) {
-		d.mourned, died = *ended, d.terminated(pod, ended)
+	if ended := container.Ended; ended != nil && (ended.ID != t.lastEnded.ID || !ended.Finished.Equal(t.lastEnded.Finished)) {
+		t.lastEnded, died = *ended, t.terminated(pod, ended)
 	}
-	if container.ID != "" && container.ID != d.runID {
-		if d.names != nil {
-			d.names.Close()
+	if container.ID != "" && container.ID != t.runID {
+		if t.names != nil {
+			t.names.Close()
 		}
-		d.runID, d.names = container.ID, nil
+		t.runID, t.names = container.ID, nil
 	}
 	return died
 }
 
-func (d *dossier) terminated(pod *discover.Pod, ended *discover.Termination) *death {
-	ending := insight.Ending{At: ended.Finished.UTC(), Reason: cmp.Or(ended.Reason, insight.EndedUnknown), ExitCode: new(ended.ExitCode)}
+func (t *tracker) terminated(pod *discover.Pod, ended *discover.Termination) *death {
+	ending := &agentv1.Ending{At: timestamppb.New(ended.Finished), Reason: cmp.Or(ended.Reason, agentv1.EndedUnknown), ExitCode: new(ended.ExitCode)}
 	if ended.Finished.IsZero() {
-		ending.At = time.Now().UTC()
+		ending.At = timestamppb.Now()
 	}
-	if pod.Deleting && ended.Reason != insight.EndedOOMKilled {
-		ending.Reason = insight.EndedPodDeleted
+	if pod.Deleting && ended.Reason != agentv1.EndedOOMKilled {
+		ending.Reason = agentv1.EndedPodDeleted
 	}
-	died := &death{pod: pod, container: d.key.Container, containerID: ended.ID, ending: ending, from: ended.Started, until: ended.Finished}
-	d.bequeath(died, ended.ID == d.runID || ended.ID == "")
-	if d.nameless = nil; died.names == nil || !died.names.Attached() {
-		d.nameless = new(*died)
-		d.nameless.names, d.nameless.announced, d.nameless.again = nil, nil, true
+	died := &death{pod: pod, container: t.key.Container, containerID: ended.ID, ending: ending, from: ended.Started, until: ended.Finished}
+	t.handOver(died, ended.ID == t.runID || ended.ID == "")
+	if t.nameless = nil; died.names == nil || !died.names.Attached() {
+		t.nameless = new(*died)
+		t.nameless.names, t.nameless.announced, t.nameless.again = nil, nil, true
 	}
 	return died
 }
 
-// bequeath moves what belongs to the dead run out of the dossier.
-func (d *dossier) bequeath(died *death, wasCurrent bool) {
-	died.trail = d.copyOfTrailLocked()
-	if slices.ContainsFunc(d.standby, died.covers) {
-		died.seen, d.standby = d.standby, nil
-	} else if slices.ContainsFunc(d.former, died.covers) {
-		died.seen = d.former
+// handOver moves what belongs to the dead run out of the tracker.
+func (t *tracker) handOver(died *death, wasCurrent bool) {
+	died.trail = t.copyOfTrailLocked()
+	if slices.ContainsFunc(t.standby, died.covers) {
+		died.seen, t.standby = t.standby, nil
+	} else if slices.ContainsFunc(t.former, died.covers) {
+		died.seen = t.former
 	}
-	d.former = nil
+	t.former = nil
 	if wasCurrent {
-		died.names, died.announced = d.names, d.announced
-		d.names, d.announced = nil, nil
+		died.names, died.announced = t.names, t.announced
+		t.names, t.announced = nil, nil
 	}
 }
 
 // vanished is how a sidecar learns of a death: none is left of the processes that it last saw.
-func (d *dossier) vanished(pod *discover.Pod, lives map[string]bool) *death {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if len(d.standby) == 0 || slices.ContainsFunc(d.standby, func(p process) bool { return lives[p.id] }) {
+func (t *tracker) vanished(pod *discover.Pod, lives map[string]bool) *death {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if len(t.standby) == 0 || slices.ContainsFunc(t.standby, func(p process) bool { return lives[p.ID] }) {
 		return nil
 	}
-	died := d.unexplained(pod, insight.EndedUnknown)
-	d.bequeath(died, true)
+	died := t.unexplained(pod, agentv1.EndedUnknown)
+	t.handOver(died, true)
 	return died
 }
 
 // close returns the death of a run that was still going when its pod went.
-func (d *dossier) close(pod *discover.Pod, reason string) *death {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.closed = true
-	died := d.unexplained(pod, reason)
-	d.bequeath(died, true)
+func (t *tracker) close(pod *discover.Pod, reason string) *death {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.closed = true
+	died := t.unexplained(pod, reason)
+	t.handOver(died, true)
 	return died
 }
 
-func (d *dossier) unexplained(pod *discover.Pod, reason string) *death {
-	died := &death{pod: pod, container: d.key.Container, containerID: d.runID, ending: insight.Ending{At: time.Now().UTC(), Reason: reason}}
-	if len(d.standby) > 0 {
-		died.from = slices.MinFunc(d.standby, func(a, b process) int { return a.started().Compare(b.started()) }).started()
+func (t *tracker) unexplained(pod *discover.Pod, reason string) *death {
+	died := &death{pod: pod, container: t.key.Container, containerID: t.runID, ending: &agentv1.Ending{At: timestamppb.Now(), Reason: reason}}
+	if len(t.standby) > 0 {
+		died.from = slices.MinFunc(t.standby, func(a, b process) int { return a.started().Compare(b.started()) }).started()
 	}
 	return died
 }
 
 // takeNameless returns the death that lacks names, once the present run's files can give them.
-func (d *dossier) takeNameless() (died *death, runID string) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if d.nameless == nil || d.names == nil || !d.names.Attached() {
+func (t *tracker) takeNameless() (died *death, runID string) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.nameless == nil || t.names == nil || !t.names.Attached() {
 		return nil, ""
 	}
-	died, d.nameless = d.nameless, nil
-	return died, d.runID
+	died, t.nameless = t.nameless, nil
+	return died, t.runID
 }

@@ -16,15 +16,17 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/daemon/addon"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
-var appKey = insight.Key{Namespace: "shop", Pod: "app", Container: "app"}
+var appKey = agentv1.Key{Namespace: "shop", Pod: "app", Container: "app"}
 
 // leakingSnapshot is of a process that has leaked a mebibyte in each of its seconds.
 func leakingSnapshot(started time.Time, seconds int) *abi.Snapshot {
@@ -43,13 +45,13 @@ func leakingSegment(started time.Time, seconds int) []byte {
 // restarted is the pod once the kubelet has replaced its container, which was killed for its memory.
 func restarted(pod *discover.Pod, started time.Time) *discover.Pod {
 	next, container := *pod, pod.Containers[0]
-	container.Ended = &discover.Termination{ID: container.ID, Reason: insight.EndedOOMKilled, ExitCode: 137, Started: started, Finished: time.Now()}
+	container.Ended = &discover.Termination{ID: container.ID, Reason: agentv1.EndedOOMKilled, ExitCode: 137, Started: started, Finished: time.Now()}
 	container.ID = nodetest.ContainerID(container.ID)
 	next.Containers = []discover.Container{container}
 	return &next
 }
 
-func (a *runningAgent) awaitPreviousThat(t *testing.T, key insight.Key, holds func(*insight.Report) bool) (last *insight.Report) {
+func (a *runningAgent) awaitPreviousThat(t *testing.T, key agentv1.Key, holds func(*agentv1.Report) bool) (last *agentv1.Report) {
 	t.Helper()
 	nodetest.Eventually(t, func() (err error) {
 		if last, err = a.source.Report(t.Context(), key, true); err == nil && !holds(last) {
@@ -60,22 +62,22 @@ func (a *runningAgent) awaitPreviousThat(t *testing.T, key insight.Key, holds fu
 	return last
 }
 
-func (a *runningAgent) awaitPrevious(t *testing.T, key insight.Key, reason string) *insight.Report {
+func (a *runningAgent) awaitPrevious(t *testing.T, key agentv1.Key, reason string) *agentv1.Report {
 	t.Helper()
-	return a.awaitPreviousThat(t, key, func(last *insight.Report) bool { return last.Summary.Ended.Reason == reason })
+	return a.awaitPreviousThat(t, key, func(last *agentv1.Report) bool { return last.Summary.Ended.Reason == reason })
 }
 
 // namesTheLine is true if the worst site starts at the service's call of malloc.
-func namesTheLine(t *testing.T) func(*insight.Report) bool {
+func namesTheLine(t *testing.T) func(*agentv1.Report) bool {
 	source, err := os.ReadFile("../../test/nodetest/testdata/service.c")
 	must(t, err)
 	before, _, _ := strings.Cut(string(source), "// the allocating line")
-	return func(r *insight.Report) bool {
+	return func(r *agentv1.Report) bool {
 		if len(r.Leaks.Sites) == 0 {
 			return false
 		}
 		frame := r.Leaks.Sites[0].Stack[0]
-		return frame.Function == "keep" && strings.HasSuffix(frame.File, "service.c") && frame.Line == strings.Count(before, "\n")+1
+		return frame.Function == "keep" && strings.HasSuffix(frame.File, "service.c") && int(frame.Line) == strings.Count(before, "\n")+1
 	}
 }
 
@@ -98,12 +100,12 @@ func TestARealLeaksLineOutlivesItsProcessItsPodAndTheAgent(t *testing.T) {
 		}
 		return err
 	})
-	if found := <-findings; found.Over || found.Container.Key != appKey || found.Site.Stack[0].Function != "keep" {
+	if found := <-findings; found.Over || found.Container.Key() != appKey || found.Site.Stack[0].Function != "keep" {
 		t.Errorf("got %+v", found)
 	}
 	service.Stop()
 	pods.set(restarted(pod, started))
-	if last := agent.awaitPrevious(t, appKey, insight.EndedOOMKilled); !namesTheLine(t)(last) || last.Summary.Leaks.WorstSite == "" {
+	if last := agent.awaitPrevious(t, appKey, agentv1.EndedOOMKilled); !namesTheLine(t)(last) || last.Summary.Leaks.WorstSite == "" {
 		t.Errorf("got %+v with %+v", last.Summary, last.Leaks)
 	}
 	agent.awaitAbove(t, `oakum_previous_report_timestamp_seconds reason="OOMKilled"`, 0)
@@ -120,7 +122,7 @@ func TestARealLeaksLineOutlivesItsProcessItsPodAndTheAgent(t *testing.T) {
 	if !slices.ContainsFunc(parsed.Function, func(f *pprof.Function) bool { return f.Name == "keep" }) {
 		t.Errorf("got %v", parsed)
 	}
-	if all := agent.source.Summaries(); len(all) != 1 || all[0].State != insight.StateEnded {
+	if all := agent.source.Summaries(); len(all) != 1 || all[0].State != agentv1.StateEnded {
 		t.Errorf("got %+v", all)
 	}
 }
@@ -141,7 +143,7 @@ func TestARunThatNoAgentSawIsNamedFromTheNextRunsFiles(t *testing.T) {
 
 	pod = restarted(pod, started)
 	agent := startAgent(t, Config{Pods: given(pod), Proc: discover.Proc(proc)})
-	if last := agent.awaitPrevious(t, appKey, insight.EndedOOMKilled); hasNames(last) || len(last.Leaks.Sites) == 0 || last.Leaks.Sites[0].Stack[0].BuildID == "" {
+	if last := agent.awaitPrevious(t, appKey, agentv1.EndedOOMKilled); hasNames(last) || len(last.Leaks.Sites) == 0 || last.Leaks.Sites[0].Stack[0].BuildId == "" {
 		t.Errorf("got %+v", last.Leaks)
 	}
 	service = nodetest.StartService(t, nodetest.UnderAllocator(t, dir), program)
@@ -167,7 +169,7 @@ func TestALastReportHasTheLastSecondOfThatRunAlone(t *testing.T) {
 	pod = restarted(pod, started)
 	pods.set(pod)
 
-	last := agent.awaitPrevious(t, appKey, insight.EndedOOMKilled)
+	last := agent.awaitPrevious(t, appKey, agentv1.EndedOOMKilled)
 	if last.Summary.Processes != 2 || last.Stats.LiveBytes != 90*mebibyte || len(last.Leaks.Sites) != 1 || last.Leaks.Sites[0].LiveBytes != 90*mebibyte {
 		t.Errorf("got %+v with %+v", last.Summary, last.Leaks)
 	}
@@ -179,10 +181,10 @@ func TestALastReportHasTheLastSecondOfThatRunAlone(t *testing.T) {
 	agent.await(t, "oakum_live_bytes", 20*mebibyte)
 	<-findings
 	pods.set()
-	if over := <-findings; over.Container.Reason != insight.EndedPodDeleted {
+	if over := <-findings; over.Container.Reason != agentv1.EndedPodDeleted {
 		t.Errorf("got %+v", over)
 	}
-	if last, err := agent.source.Report(t.Context(), appKey, true); err != nil || last.Summary.Reason != insight.EndedOOMKilled {
+	if last, err := agent.source.Report(t.Context(), appKey, true); err != nil || last.Summary.Reason != agentv1.EndedOOMKilled {
 		t.Errorf("deleting the pod replaced its crash with %+v, %v", last, err)
 	}
 }
@@ -194,17 +196,17 @@ func TestAPodThatGoesWithItsVolumeLeavesTheLastReading(t *testing.T) {
 	agent := startAgent(t, Config{Pods: pods})
 	nodetest.Hold(t, filepath.Join(dir, "1-1.oakum"), leakingSegment(time.Now(), 30))
 	agent.await(t, "oakum_leak_sites", 1)
-	if _, err := agent.source.Report(t.Context(), appKey, true); !errors.Is(err, insight.ErrNotFound) {
+	if _, err := agent.source.Report(t.Context(), appKey, true); !errors.Is(err, report.ErrNotFound) {
 		t.Errorf("a live container has a previous report: %v", err)
 	}
 	must(t, os.RemoveAll(pod.StatsVolume))
 	agent.awaitNone(t, "oakum_leak_sites")
 	pods.set()
-	last := agent.awaitPrevious(t, appKey, insight.EndedPodDeleted)
+	last := agent.awaitPrevious(t, appKey, agentv1.EndedPodDeleted)
 	if len(last.Leaks.Sites) != 1 || !strings.Contains(strings.Join(last.Notes, " "), "last reading") {
 		t.Errorf("got %+v", last.Leaks)
 	}
-	if _, err := agent.source.Report(t.Context(), appKey, false); !errors.Is(err, insight.ErrNotFound) {
+	if _, err := agent.source.Report(t.Context(), appKey, false); !errors.Is(err, report.ErrNotFound) {
 		t.Errorf("a deleted container has a live report: %v", err)
 	}
 }
@@ -221,7 +223,7 @@ func TestASidecarTakesTheEndOfAllProcessesForADeath(t *testing.T) {
 	agent.await(t, "oakum_processes", 1)
 	agent.await(t, "oakum_agent_state_reports", 0)
 	must(t, main.Close())
-	if last := agent.awaitPrevious(t, appKey, insight.EndedUnknown); last.Summary.Processes != 1 || last.Leaks.Sites[0].Stack[0].Module != "/app" {
+	if last := agent.awaitPrevious(t, appKey, agentv1.EndedUnknown); last.Summary.Processes != 1 || last.Leaks.Sites[0].Stack[0].Module != "/app" {
 		t.Errorf("got %+v with %+v", last.Summary, last.Leaks)
 	}
 }
@@ -258,7 +260,7 @@ func TestADailyCycleIsRememberedAcrossARestartOfTheAgent(t *testing.T) {
 }
 
 func TestWhatIsHeldOfAContainerIsBoundedAndKeepsItsLeak(t *testing.T) {
-	held := roll{detail: standbyDetail}
+	held := selection{detail: standbyDetail}
 	for i := range 1000 {
 		snapshot := leakingSnapshot(time.Now(), 30)
 		if i != 500 {
@@ -283,8 +285,8 @@ func TestAnAddOnsFailureStopsTheAgent(t *testing.T) {
 	failure := errors.New("the port is taken")
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
-	config := Config{Pods: given(), Interval: 10 * time.Millisecond, Log: slog.New(slog.DiscardHandler), AddOns: []insight.AddOn{
-		func(ctx context.Context, host insight.Host) error {
+	config := Config{Pods: given(), Interval: 10 * time.Millisecond, Log: slog.New(slog.DiscardHandler), AddOns: []addon.Func{
+		func(ctx context.Context, host addon.Host) error {
 			<-host.Source.Readings(ctx)
 			return failure
 		},

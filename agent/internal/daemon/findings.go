@@ -5,15 +5,15 @@ import (
 	"sync"
 	"time"
 
-	"oakum.io/oakum/agent/internal/export/metrics"
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/report"
 )
 
 const (
 	// A site must be gone from the worst for this many intervals before that is news.
 	quietIntervals   = 6
-	maxAnnounced     = 2 * metrics.MaxLeakSites
+	maxAnnounced     = 10
 	findingsInFlight = 256
 )
 
@@ -51,43 +51,41 @@ func (f *feed[T]) publish(value T) {
 	}
 }
 
-type findings struct{ feed[insight.Finding] }
+type findings struct{ feed[addon.Finding] }
 
 // An announcement is a site that has been said to leak.
 type announcement struct {
-	site     report.Site
+	site     *agentv1.Site
 	lastSeen time.Time
 }
 
-func (f *findings) withdraw(container insight.Summary, announced map[string]*announcement) {
+func (f *findings) withdraw(container *agentv1.Container, announced map[string]*announcement) {
 	for label, said := range announced {
-		f.publish(insight.Finding{Over: true, Container: container, Label: label, Site: said.site})
+		f.publish(addon.Finding{Over: true, Container: container, Label: label, Site: said.site})
 	}
 }
 
 // announce tells of the worst sites that are new, and of those that have long been gone.
-func (d *dossier) announce(to *findings, container insight.Summary, worst []metrics.Leak, leaking map[string]namedLeak, interval time.Duration) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	now := time.Now()
-	for label, said := range d.announced {
-		if _, still := leaking[label]; still {
+func (t *tracker) announce(to *findings, r *agentv1.Report, interval time.Duration) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	now, container := time.Now(), r.Summary
+	for _, site := range r.Leaks.Sites {
+		label := report.Label(site.Stack)
+		if said := t.announced[label]; said != nil {
 			said.lastSeen = now
-		} else if now.Sub(said.lastSeen) > quietIntervals*interval {
-			delete(d.announced, label)
-			to.publish(insight.Finding{Over: true, Container: container, Label: label, Site: said.site})
+		} else if !t.closed && len(t.announced) < maxAnnounced {
+			if t.announced == nil {
+				t.announced = map[string]*announcement{}
+			}
+			t.announced[label] = &announcement{site, now}
+			to.publish(addon.Finding{Container: container, Label: label, Site: site})
 		}
 	}
-	for _, leak := range worst {
-		named, known := leaking[leak.Name]
-		if !known || d.closed || d.announced[leak.Name] != nil || len(d.announced) >= maxAnnounced {
-			continue
+	for label, said := range t.announced {
+		if now.Sub(said.lastSeen) > quietIntervals*interval {
+			delete(t.announced, label)
+			to.publish(addon.Finding{Over: true, Container: container, Label: label, Site: said.site})
 		}
-		if d.announced == nil {
-			d.announced = map[string]*announcement{}
-		}
-		site := report.NewSite(named.Leak, named.frames)
-		d.announced[leak.Name] = &announcement{site, now}
-		to.publish(insight.Finding{Container: container, Label: leak.Name, Site: site})
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/test/nodetest"
 )
@@ -26,7 +26,7 @@ var must = nodetest.Must
 type runningAgent struct {
 	url    string
 	stop   func()
-	source insight.Source
+	source addon.Source
 }
 
 func startAgent(t *testing.T, config Config) *runningAgent {
@@ -41,8 +41,8 @@ func startAgent(t *testing.T, config Config) *runningAgent {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
-	done, lent := make(chan struct{}), make(chan insight.Source, 1)
-	config.AddOns = append(config.AddOns, func(_ context.Context, host insight.Host) error {
+	done, lent := make(chan struct{}), make(chan addon.Source, 1)
+	config.AddOns = append(config.AddOns, func(_ context.Context, host addon.Host) error {
 		lent <- host.Source
 		return nil
 	})

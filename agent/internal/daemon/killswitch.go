@@ -24,7 +24,7 @@ type killSwitch struct {
 }
 
 type podSwitch struct {
-	errand
+	podTask
 	// What the loop last acted on.
 	pod   *discover.Pod
 	fleet discover.Switch

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 )
 
@@ -38,21 +38,21 @@ func (s *services) originOf(ctx context.Context, pod *discover.Pod) (history.Ori
 	return history.Origin{NamespaceUID: string(present.UID), PodCreated: pod.Created}, !present.CreationTimestamp.After(pod.Created)
 }
 
-func (s source) record(ctx context.Context, key insight.Key) (history.Record, error) {
+func (s source) record(ctx context.Context, key agentv1.Key) (history.Record, error) {
 	if _, err := s.dropFormer(ctx, key.Namespace); err != nil {
 		return history.Record{}, err
 	}
 	return s.store.Record(key)
 }
 
-func (s source) WithoutFormer(ctx context.Context, summaries []insight.Summary) (own []insight.Summary, err error) {
+func (s source) WithoutFormer(ctx context.Context, summaries []*agentv1.Container) (own []*agentv1.Container, err error) {
 	failures := map[string]error{}
 	for _, summary := range summaries {
 		if _, asked := failures[summary.Namespace]; summary.Ended != nil && !asked {
 			_, failures[summary.Namespace] = s.dropFormer(ctx, summary.Namespace)
 			err = errors.Join(err, failures[summary.Namespace])
 		}
-		if kept, _ := s.store.Summary(summary.Key); summary.Ended == nil || failures[summary.Namespace] == nil && kept.PodUID == summary.PodUID {
+		if kept, _ := s.store.Summary(summary.Key()); summary.Ended == nil || failures[summary.Namespace] == nil && kept.GetPodUid() == summary.PodUid {
 			own = append(own, summary)
 		}
 	}

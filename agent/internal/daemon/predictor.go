@@ -32,8 +32,8 @@ type predictor struct {
 }
 
 type podAdvice struct {
-	errand
-	containers map[string]*containerAdvice // by name; belongs to the errand
+	podTask
+	containers map[string]*containerAdvice // by name; belongs to the podTask
 }
 
 type containerAdvice struct {
@@ -122,7 +122,7 @@ func (p *predictor) advisePod(ctx context.Context, model *lifetime.Model, pod *d
 		if reading == nil || reading.readable == 0 || reading.id != container.ID || !known || delivered.on || delivered.failed {
 			continue
 		}
-		names := reading.dossier.currentNames()
+		names := reading.tracker.currentNames()
 		if names == nil {
 			continue
 		}
@@ -162,7 +162,7 @@ func (p *predictor) note(pod *discover.Pod, container string, advice *containerA
 
 func namerOf(ctx context.Context, names *isolated.Container) lifetime.Namer {
 	return func(mappings []abi.Mapping, stacks [][]uint64) [][]symbolize.Frame {
-		if frames, _ := names.Resolve(ctx, mappings, stacks); ctx.Err() == nil {
+		if frames, _ := names.Awaited(ctx).Stacks(mappings, stacks); ctx.Err() == nil {
 			return frames
 		}
 		return nil

@@ -3,7 +3,6 @@ package daemon
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -12,21 +11,15 @@ import (
 	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
-// A process is one segment at one moment, and the verdict on it. Its snapshot never changes.
+// A process is a report.Process from a stats directory. Its snapshot never changes.
 type process struct {
 	report.Process
-	id, segmentName string
-	usage           *abi.Usage // nil unless it was asked for
+	segmentName string
+	usage       *abi.Usage // nil unless it was asked for
 }
 
 func processOf(segment statsdir.Segment) process {
-	snapshot := segment.Snapshot
-	return process{
-		report.Process{PID: segment.PID, Snapshot: snapshot, Verdict: analyze.Verdict{Leaks: analyze.Leaks(snapshot)}},
-		// After exec, a process starts a new segment under the old name.
-		segment.Name + "@" + strconv.FormatUint(snapshot.Header.StartedUnixMs, 10),
-		segment.Name, segment.Usage,
-	}
+	return process{report.NewProcess(segment.Name, segment.PID, segment.Snapshot), segment.Name, segment.Usage}
 }
 
 func (p process) started() time.Time { return time.UnixMilli(int64(p.Snapshot.Header.StartedUnixMs)) }
@@ -45,14 +38,14 @@ var (
 // Of so many more processes, the totals are held.
 const maxOutlinedProcesses = 256
 
-// A roll gathers processes: the most telling ones with their sites, and the others without.
-type roll struct {
+// A selection gathers processes: the worst ones with their sites, and the others without.
+type selection struct {
 	detail
 	detailed, outlined []process
 }
 
-func (r *roll) add(p process) {
-	position, _ := slices.BinarySearchFunc(r.detailed, p, mostTellingFirst)
+func (r *selection) add(p process) {
+	position, _ := slices.BinarySearchFunc(r.detailed, p, worstFirst)
 	r.detailed = slices.Insert(r.detailed, position, p.withSites(r.sites))
 	if len(r.detailed) <= r.processes {
 		return
@@ -63,9 +56,9 @@ func (r *roll) add(p process) {
 	r.detailed = slices.Delete(r.detailed, r.processes, r.processes+1)
 }
 
-func (r *roll) all() []process { return slices.Concat(r.detailed, r.outlined) }
+func (r *selection) all() []process { return slices.Concat(r.detailed, r.outlined) }
 
-func mostTellingFirst(a, b process) int {
+func worstFirst(a, b process) int {
 	if len(a.Verdict.Leaks) > 0 && len(b.Verdict.Leaks) > 0 {
 		return analyze.WorstFirst(a.Verdict.Leaks[0], b.Verdict.Leaks[0])
 	}
@@ -105,5 +98,5 @@ func (p process) outline() process {
 }
 
 func hasProcess(processes []process, id string) bool {
-	return slices.ContainsFunc(processes, func(p process) bool { return p.id == id })
+	return slices.ContainsFunc(processes, func(p process) bool { return p.ID == id })
 }

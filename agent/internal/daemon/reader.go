@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 )
@@ -21,21 +22,21 @@ const (
 // reader is the loop that reads every pod's stats.
 type reader struct {
 	*services
-	coroner *coroner
-	pods    perPod[podReadings]
-	changed chan struct{}
+	postmortems *postmortems
+	pods        perPod[podReadings]
+	changed     chan struct{}
 	// progress is when the loop last moved, and nil until it starts.
 	progress atomic.Pointer[time.Time]
 	ready    atomic.Bool
 }
 
 type podReadings struct {
-	errand
+	podTask
 	containers atomic.Pointer[map[string]*containerReading]
 	// read is the pod as of its last reading, and finished as the kubelet left it, if it has.
 	read, finished atomic.Pointer[discover.Pod]
 	onDemand       atomic.Int32
-	dossiers       dossiers
+	trackers       trackers
 }
 
 func (p *podReadings) container(name string) *containerReading {
@@ -46,7 +47,7 @@ func (p *podReadings) container(name string) *containerReading {
 }
 
 func newReader(shared *services) *reader {
-	return &reader{services: shared, coroner: &coroner{services: shared}, changed: make(chan struct{}, 1)}
+	return &reader{services: shared, postmortems: &postmortems{services: shared}, changed: make(chan struct{}, 1)}
 }
 
 func (r *reader) wake() {
@@ -91,7 +92,7 @@ func (r *reader) pass(ctx context.Context, full bool) {
 	r.progress.Store(new(time.Now()))
 	pods := r.Pods.Pods()
 	for _, gone := range r.pods.update(pods) {
-		r.mourn(ctx, gone)
+		r.podGone(ctx, gone)
 	}
 	r.health.pods.Set(float64(len(pods)))
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *discover.Pod) bool { return !r.pods.get(pod).due(pod, full) })
@@ -114,20 +115,20 @@ func (p *podReadings) due(pod *discover.Pod, fullPass bool) bool {
 		slices.ContainsFunc(pod.Containers, func(c discover.Container) bool { return p.container(c.Name).urgent(c) })
 }
 
-// mourn reports on the containers of a pod that has finished or been deleted.
-func (r *reader) mourn(ctx context.Context, gone *podReadings) {
-	dossiers := gone.dossiers.close() // If there are any, the pod has been read.
-	pod, reason := gone.read.Load(), insight.EndedPodDeleted
+// podGone reports on the containers of a pod that has finished or been deleted.
+func (r *reader) podGone(ctx context.Context, gone *podReadings) {
+	trackers := gone.trackers.close() // If there are any, the pod has been read.
+	pod, reason := gone.read.Load(), agentv1.EndedPodDeleted
 	if finished := gone.finished.Load(); finished != nil {
 		if pod = finished; !pod.Deleting {
-			reason = insight.EndedUnknown
+			reason = agentv1.EndedUnknown
 		}
 	}
-	for _, dossier := range dossiers {
-		if position := slices.IndexFunc(pod.Containers, func(c discover.Container) bool { return c.Name == dossier.key.Container }); position >= 0 {
-			r.coroner.open(ctx, dossier.follow(pod, pod.Containers[position]))
+	for _, tracker := range trackers {
+		if position := slices.IndexFunc(pod.Containers, func(c discover.Container) bool { return c.Name == tracker.key.Container }); position >= 0 {
+			r.postmortems.start(ctx, tracker.follow(pod, pod.Containers[position]))
 		}
-		r.coroner.open(ctx, dossier.close(pod, reason))
+		r.postmortems.start(ctx, tracker.close(pod, reason))
 	}
 }
 
@@ -157,8 +158,8 @@ func (r *reader) processesToInspect(pods []*discover.Pod, fullPass bool) map[str
 
 func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podReadings, pids map[string][]int) {
 	readings.read.Store(pod)
-	for _, dossier := range readings.dossiers.retain(pod) {
-		r.coroner.open(ctx, dossier.close(pod, insight.EndedUnknown))
+	for _, tracker := range readings.trackers.retain(pod) {
+		r.postmortems.start(ctx, tracker.close(pod, agentv1.EndedUnknown))
 	}
 	var budget statsdir.Budget
 	containers := make(map[string]*containerReading, len(pod.Containers))
@@ -168,11 +169,11 @@ func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podRe
 		}
 		last := readings.container(container.Name)
 		next := last.following(container)
-		next.dossier = readings.dossiers.of(pod, container.Name, r.store)
-		r.coroner.open(ctx, next.dossier.follow(pod, container))
+		next.tracker = readings.trackers.of(pod, container.Name, r.store)
+		r.postmortems.start(ctx, next.tracker.follow(pod, container))
 		v := &visit{
 			reader: r, pod: pod, container: container, reading: next,
-			live: roll{detail: standbyDetail}, lives: map[string]bool{}, leaking: map[string]namedLeak{},
+			live: selection{detail: standbyDetail}, lives: map[string]bool{}, subject: report.Subject{Detail: report.Brief},
 		}
 		v.readStats(&budget)
 		if own, due := pids[container.ID]; due && next.readable == 0 {

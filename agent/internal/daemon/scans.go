@@ -7,18 +7,17 @@ import (
 	"io"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/report"
 	local "oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/source/scan"
 	"oakum.io/oakum/agent/internal/source/statsdir"
-	"oakum.io/oakum/agent/internal/symbolize"
 )
 
-// Prove has the most telling processes scan themselves one at a time, since each checks the headroom
+// Prove has the worst processes scan themselves one at a time, since each checks the headroom
 // for its own snapshot alone.
-func (s source) Prove(ctx context.Context, key insight.Key, wait time.Duration) (*insight.Report, error) {
+func (s source) Prove(ctx context.Context, key agentv1.Key, wait time.Duration) (*agentv1.Report, error) {
 	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitLive)
 	if err != nil {
 		return nil, err
@@ -40,7 +39,7 @@ func (s source) Prove(ctx context.Context, key insight.Key, wait time.Duration) 
 	if scanned == 0 {
 		return nil, failures[0]
 	}
-	found, err := s.liveReport(ctx, key, func(p *process) { p.Verdict.Leaks = analyze.Proven(p.Snapshot, p.Verdict.Leaks) })
+	found, err := s.liveReport(ctx, key, true)
 	if err != nil {
 		return nil, err
 	}
@@ -54,28 +53,33 @@ func (s source) Prove(ctx context.Context, key insight.Key, wait time.Duration) 
 }
 
 // ask gives the process until waiting ends, and the pod's files until ctx does.
-func (s source) ask(ctx, waiting context.Context, view containerView, p process, flags uint32) (scan.Answer, error) {
-	return onDemand(ctx, s, view, func() (scan.Answer, error) {
+func (s source) ask(ctx, waiting context.Context, view containerView, p process, flags uint32) (requestID uint64, err error) {
+	var answer scan.Answer
+	err = s.onDemand(ctx, view, func() error {
 		dir, err := openStats(view.pod, view.name)
 		if err != nil {
-			return scan.Answer{}, err
+			return err
 		}
 		defer dir.Close()
 		asked := dir.Process(p.segmentName)
 		defer asked.WithdrawRequest()
-		answer, err := scan.Ask(waiting, asked, flags)
-		if err != nil {
-			err = noProof(p, err)
-		}
-		return answer, err
+		answer, err = scan.Ask(waiting, asked, flags)
+		return noProof(p, err)
 	})
+	if err != nil {
+		return 0, err
+	}
+	return answer.RequestID, nil
 }
 
 func noProof(p process, cause error) error {
-	return fmt.Errorf("%w from the container's pid %d: %w", insight.ErrNoProof, p.Snapshot.Header.PID, cause)
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%w from the container's pid %d: %w", report.ErrNoProof, p.Snapshot.Header.PID, cause)
 }
 
-func (s source) Snapshot(ctx context.Context, key insight.Key, wait time.Duration) (io.ReadCloser, error) {
+func (s source) Snapshot(ctx context.Context, key agentv1.Key, wait time.Duration) (io.ReadCloser, error) {
 	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitLive)
 	if err != nil {
 		return nil, err
@@ -86,26 +90,19 @@ func (s source) Snapshot(ctx context.Context, key insight.Key, wait time.Duratio
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	answer, err := s.ask(ctx, waiting, view, p, abi.ScanAndSave)
+	requestID, err := s.ask(ctx, waiting, view, p, abi.ScanAndSave)
 	if err != nil {
 		return nil, err
 	}
 	file, writer := io.Pipe()
 	go func() {
-		_, err := onDemand(ctx, s, view, func() (struct{}, error) {
-			names, release := s.namesOf(view)
+		writer.CloseWithError(s.onDemand(ctx, view, func() error {
+			ctx, cancel := context.WithTimeout(ctx, namingTime)
+			defer cancel()
+			names, release := s.namesOf(ctx, view)
 			defer release()
-			err := local.PID(p.PID).SaveSnapshot(writer, answer.RequestID, func(mappings []abi.Mapping, stacks [][]uint64) ([][]symbolize.Frame, map[string]error) {
-				ctx, cancel := context.WithTimeout(ctx, namingTime)
-				defer cancel()
-				return resolve(ctx, names, mappings, stacks)
-			})
-			if err != nil {
-				err = noProof(p, err)
-			}
-			return struct{}{}, err
-		})
-		writer.CloseWithError(err)
+			return noProof(p, local.PID(p.PID).SaveSnapshot(writer, requestID, names))
+		}))
 	}()
 	return file, nil
 }

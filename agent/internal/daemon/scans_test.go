@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/test/nodetest"
 )
@@ -54,7 +54,7 @@ func TestAContainersProofSumsItsWorkersAndNamesOneThatRefuses(t *testing.T) {
 
 	pods.set(withKillSwitch(pod, discover.On))
 	agent.await(t, `oakum_processes mode="observe"`, 3)
-	if _, err := agent.source.Prove(t.Context(), appKey, time.Minute); !errors.Is(err, insight.ErrNoProof) || !strings.Contains(err.Error(), "kill switch") {
+	if _, err := agent.source.Prove(t.Context(), appKey, time.Minute); !errors.Is(err, report.ErrNoProof) || !strings.Contains(err.Error(), "kill switch") {
 		t.Errorf("under the kill switch, got %v", err)
 	}
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/metrics"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 )
 
@@ -74,7 +74,7 @@ func (a *agent) groups() []metrics.Group {
 	var groups []metrics.Group
 	for _, view := range a.containers() {
 		if view.reading != nil && view.reading.everReported {
-			groups = append(groups, metrics.Group{Labels: view.labels(), Processes: view.reading.processes})
+			groups = append(groups, metrics.Group{Labels: view.labels(), Report: view.reading.report})
 		}
 	}
 	return groups
@@ -95,18 +95,18 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 		if delivered, known := c.killSwitch.pods.get(view.pod).container(view.name); known {
 			out <- prometheus.MustNewConstMetric(killSwitchSeries, prometheus.GaugeValue, oneIf(delivered.on), view.labels()...)
 		}
-		if last, kept := c.store.Summary(keyOf(view.pod, view.name)); kept && last.PodUID == podUID(view.pod) {
-			out <- prometheus.MustNewConstMetric(previousReportSeries, prometheus.GaugeValue, float64(last.Ended.At.Unix()), view.labels(reasonLabel(last.Reason))...)
+		if last, kept := c.store.Summary(keyOf(view.pod, view.name)); kept && last.PodUid == podUID(view.pod) {
+			out <- prometheus.MustNewConstMetric(previousReportSeries, prometheus.GaugeValue, float64(last.Ended.At.GetSeconds()), view.labels(reasonLabel(last.Reason))...)
 		}
 	}
 }
 
 // A runtime may give any reason.
 func reasonLabel(reason string) string {
-	if slices.Contains([]string{insight.EndedOOMKilled, "Error", "Completed"}, reason) {
+	if slices.Contains([]string{agentv1.EndedOOMKilled, "Error", "Completed"}, reason) {
 		return reason
 	}
-	return insight.EndedUnknown
+	return agentv1.EndedUnknown
 }
 
 func oneIf(condition bool) float64 {

@@ -18,7 +18,8 @@ const (
 	maxHeaderBytes   = 16 << 10
 )
 
-func (a *agent) newServer(routes *http.ServeMux) *http.Server {
+func (a *agent) newServer() *http.Server {
+	routes := http.NewServeMux()
 	registry := a.health.registry
 	registry.MustRegister(stateCollector{a}, metrics.NewCollector(containerLabels, a.groups))
 	errorLog := slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn)

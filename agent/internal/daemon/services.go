@@ -3,8 +3,8 @@ package daemon
 import (
 	"errors"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -50,14 +50,14 @@ func (s *services) stateFailed(err error) {
 	s.Log.Warn("cannot use some of the agent's state", "error", err)
 }
 
-func keyOf(pod *discover.Pod, container string) insight.Key {
-	return insight.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: container}
+func keyOf(pod *discover.Pod, container string) agentv1.Key {
+	return agentv1.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: container}
 }
 
-func (s *services) identify(pod *discover.Pod, container, containerID string) insight.Summary {
-	return insight.Summary{
-		Key: keyOf(pod, container), PodUID: podUID(pod), ContainerID: containerID,
-		Workload: pod.Workload.Name, WorkloadKind: pod.Workload.Kind, Node: s.Node,
+func (s *services) identify(pod *discover.Pod, container, containerID string, state state) *agentv1.Container {
+	return &agentv1.Container{
+		Namespace: pod.Namespace, Pod: pod.Name, Container: container, PodUid: podUID(pod), ContainerId: containerID,
+		Workload: pod.Workload.Name, WorkloadKind: pod.Workload.Kind, Node: s.Node, State: state.name, Reason: state.reason,
 	}
 }
 

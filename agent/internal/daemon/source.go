@@ -7,90 +7,92 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
-	"oakum.io/oakum/agent/internal/symbolize/isolated"
+	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 // So many reads on demand may be at work, or stuck, in one pod's files.
 const maxReadsOnDemand = 4
 
-// source is the agent as an insight.Source.
+// source is the agent as an addon.Source.
 type source struct{ *agent }
 
 func (s source) Ready() bool { return s.reader.ready.Load() }
 
 func (s source) Readings(ctx context.Context) <-chan struct{} { return s.readings.subscribe(ctx, 1) }
 
-func (s source) Findings(ctx context.Context) <-chan insight.Finding {
+func (s source) Findings(ctx context.Context) <-chan addon.Finding {
 	return s.findings.subscribe(ctx, findingsInFlight)
 }
 
-func (s source) Summaries() []insight.Summary {
-	var summaries []insight.Summary
+func (s source) Summaries() []*agentv1.Container {
+	var summaries []*agentv1.Container
 	for _, view := range s.containers() {
 		summaries = append(summaries, s.summaryOf(view))
 	}
 	summaries = append(summaries, s.store.Summaries()...)
-	slices.SortStableFunc(summaries, func(a, b insight.Summary) int {
+	slices.SortStableFunc(summaries, func(a, b *agentv1.Container) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container))
 	})
 	return summaries
 }
 
-func (s source) summaryOf(view containerView) insight.Summary {
+func (s source) summaryOf(view containerView) *agentv1.Container {
 	if view.reading != nil {
-		return view.reading.summary
+		return view.reading.report.Summary
 	}
-	summary := s.identify(view.pod, view.name, "")
-	summary.State, summary.Reason = view.state.name, view.state.reason
-	return summary
+	return s.identify(view.pod, view.name, "", view.state)
 }
 
-func (s source) Report(ctx context.Context, key insight.Key, previous bool) (*insight.Report, error) {
+func (s source) Report(ctx context.Context, key agentv1.Key, previous bool) (*agentv1.Report, error) {
 	if previous {
 		record, err := s.record(ctx, key)
 		return record.Report, err
 	}
-	return s.liveReport(ctx, key, func(*process) {})
+	return s.liveReport(ctx, key, false)
 }
 
-// liveReport lets amend change the verdict on each process.
-func (s source) liveReport(ctx context.Context, key insight.Key, amend func(*process)) (*insight.Report, error) {
-	view, processes, err := s.readNow(ctx, key, (*statsdir.Dir).VisitLive)
+// liveReport also lists, if proven is set, every site that has unreachable bytes.
+func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*agentv1.Report, error) {
+	view, err := s.find(key)
 	if err != nil {
 		return nil, err
 	}
-	for i := range processes {
-		amend(&processes[i])
+	var names symbolize.Namer // A run's names may be made only as its processes are read.
+	subject := &report.Subject{Detail: report.Bounded}
+	err = s.readNow(ctx, view, (*statsdir.Dir).VisitLive, func(p process) {
+		if proven {
+			p.Process = p.Proven()
+		}
+		subject.Add(p.Process, func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) { return names(stacks) })
+	})
+	if err != nil {
+		return nil, err
 	}
-	known := s.summaryOf(view)
-	summary := s.identify(view.pod, view.name, known.ContainerID)
-	summary.State, summary.Reason = known.State, known.Reason
-	var found *insight.Report
-	if len(processes) == 0 {
-		note := fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", summary.State, summary.Reason)
-		stats := report.InactiveStats(0, "", 0, note)
-		found = &insight.Report{Summary: summary, Stats: stats, Leaks: report.LeaksOf(nil, stats), Notes: []string{note}}
-	} else {
-		names, release := s.namesOf(view)
-		defer release()
-		summary.State, summary.Reason = activeReporting.name, activeReporting.reason
-		found = buildReport(ctx, summary, processes, names, time.Now())
+	names, release := s.namesOf(ctx, view)
+	defer release()
+	id := s.summaryOf(view).ContainerId
+	found := report.Build(s.identify(view.pod, view.name, id, activeReporting), subject, time.Now())
+	if !found.Stats.Active {
+		note := fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", view.state.name, view.state.reason)
+		found = report.Inactive(s.identify(view.pod, view.name, id, view.state), &agentv1.Stats{Note: note})
 	}
 	if view.reading != nil {
-		found.History = view.reading.dossier.copyOfTrail().Points
+		found.History = history.Messages(view.reading.tracker.copyOfTrail().Points)
 	}
 	return found, nil
 }
 
-func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]byte, error) {
+func (s source) Profile(ctx context.Context, key agentv1.Key, previous bool) ([]byte, error) {
 	if previous {
 		record, err := s.record(ctx, key)
 		if err == nil && len(record.Profile) == 0 {
-			err = fmt.Errorf("the last profile of %s was too large to keep: %w", key, insight.ErrNoStats)
+			err = fmt.Errorf("the last profile of %s was too large to keep: %w", key, report.ErrNoStats)
 		}
 		return record.Profile, err
 	}
@@ -98,42 +100,45 @@ func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]
 }
 
 // ProfileWithoutLifetimes spares the naming of many small sites.
-func (s source) ProfileWithoutLifetimes(ctx context.Context, key insight.Key) ([]byte, error) {
+func (s source) ProfileWithoutLifetimes(ctx context.Context, key agentv1.Key) ([]byte, error) {
 	return s.liveProfile(ctx, key, (*statsdir.Dir).VisitLive)
 }
 
 // A visitor is one of the ways to go through a directory's live segments.
 type visitor func(*statsdir.Dir, *statsdir.Budget, func(statsdir.Segment)) error
 
-func (s source) liveProfile(ctx context.Context, key insight.Key, visit visitor) ([]byte, error) {
+func (s source) liveProfile(ctx context.Context, key agentv1.Key, visit visitor) ([]byte, error) {
 	view, processes, err := s.readSome(ctx, key, visit)
 	if err != nil {
 		return nil, err
 	}
-	names, release := s.namesOf(view)
+	names, release := s.namesOf(ctx, view)
 	defer release()
-	return buildProfile(ctx, processes, names)
+	return buildProfile(processes, names)
 }
 
-func (s source) Usage(ctx context.Context, key insight.Key) ([]byte, error) {
+func (s source) Usage(ctx context.Context, key agentv1.Key) ([]byte, error) {
 	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitWithUsage)
 	if err != nil {
 		return nil, err
 	}
-	names, release := s.namesOf(view)
+	names, release := s.namesOf(ctx, view)
 	defer release()
-	return buildUsage(ctx, key, processes, names)
+	return buildUsage(key, processes, names)
 }
 
-func (s source) namesOf(view containerView) (names *isolated.Container, release func()) {
-	if names = view.reading.dossier.currentNames(); names != nil {
-		return names, func() {}
+// namesOf waits for names until ctx ends.
+func (s source) namesOf(ctx context.Context, view containerView) (names symbolize.Namer, release func()) {
+	if view.reading != nil {
+		if run := view.reading.tracker.currentNames(); run != nil {
+			return run.Awaited(ctx), func() {}
+		}
 	}
-	names = s.Namer.NewContainer()
-	return names, names.Close
+	own := s.Namer.NewContainer()
+	return own.Awaited(ctx), own.Close
 }
 
-func (s source) find(key insight.Key) (view containerView, err error) {
+func (s source) find(key agentv1.Key) (view containerView, err error) {
 	for _, pod := range s.pods() {
 		if pod.Namespace != key.Namespace || pod.Name != key.Pod {
 			continue
@@ -144,99 +149,100 @@ func (s source) find(key insight.Key) (view containerView, err error) {
 		}
 		view, known := viewOf(pod, pod.Containers[position], s.reader.pods.get(pod))
 		if !known || view.state == unknownStalled {
-			return view, fmt.Errorf("%s has not been read yet: %w", key, insight.ErrBusy)
+			return view, fmt.Errorf("%s has not been read yet: %w", key, report.ErrBusy)
 		}
 		return view, nil
 	}
 	if !s.Ready() {
-		return view, fmt.Errorf("the agent has not listed its pods yet: %w", insight.ErrBusy)
+		return view, fmt.Errorf("the agent has not listed its pods yet: %w", report.ErrBusy)
 	}
-	return view, fmt.Errorf("container %s among this agent's pods: %w", key, insight.ErrNotFound)
+	return view, fmt.Errorf("container %s among this agent's pods: %w", key, report.ErrNotFound)
 }
 
-// readSome is readNow for a caller that needs at least one process.
-func (s source) readSome(ctx context.Context, key insight.Key, visit visitor) (containerView, []process, error) {
-	view, processes, err := s.readNow(ctx, key, visit)
-	if err == nil && len(processes) == 0 {
-		err = fmt.Errorf("%s is %s (%s): %w", key, view.state.name, view.state.reason, insight.ErrNoStats)
-	}
-	return view, processes, err
-}
-
-func (s source) readNow(ctx context.Context, key insight.Key, visit visitor) (containerView, []process, error) {
+// readSome returns at least one process, the worst first.
+func (s source) readSome(ctx context.Context, key agentv1.Key, visit visitor) (containerView, []process, error) {
 	view, err := s.find(key)
-	if err != nil || view.reading == nil {
+	live := &selection{detail: fullDetail}
+	if err == nil {
+		err = s.readNow(ctx, view, visit, live.add)
+	}
+	if err != nil {
 		return view, nil, err
 	}
-	processes, err := onDemand(ctx, s, view, func() ([]process, error) { return s.readProcesses(view, visit), nil })
-	return view, processes, err
+	if len(live.detailed) == 0 {
+		err = fmt.Errorf("%s is %s (%s): %w", key, view.state.name, view.state.reason, report.ErrNoStats)
+	}
+	return view, live.all(), err
 }
 
-// onDemand works on a pod's files, and leaves work that hangs behind, as an errand does.
-func onDemand[T any](ctx context.Context, s source, view containerView, work func() (T, error)) (T, error) {
+// readNow may go on calling add after it has failed.
+func (s source) readNow(ctx context.Context, view containerView, visit visitor, add func(process)) error {
+	if view.reading == nil {
+		return nil
+	}
+	return s.onDemand(ctx, view, func() error {
+		dir, err := openStats(view.pod, view.name)
+		if err != nil {
+			return nil // The container's state says why.
+		}
+		defer dir.Close()
+		_ = visit(dir, new(statsdir.Budget), func(segment statsdir.Segment) {
+			if segment.Err == nil {
+				p := processOf(segment)
+				view.reading.tracker.review(&p)
+				_, _ = view.reading.tracker.namesFor(s.Namer, p.PID) // The reading loop logs a failure.
+				add(p)
+			}
+		})
+		return nil
+	})
+}
+
+// onDemand works on a pod's files, and leaves work that hangs behind, as a podTask does.
+func (s source) onDemand(ctx context.Context, view containerView, work func() error) error {
 	key, readings := keyOf(view.pod, view.name), s.reader.pods.get(view.pod)
-	var nothing, result T
 	if readings == nil {
-		return nothing, fmt.Errorf("the pod of %s has gone: %w", key, insight.ErrNotFound)
+		return fmt.Errorf("the pod of %s has gone: %w", key, report.ErrNotFound)
 	}
 	if readings.onDemand.Add(1) > maxReadsOnDemand {
 		readings.onDemand.Add(-1)
-		return nothing, fmt.Errorf("%s is being read for others: %w", key, insight.ErrBusy)
+		return fmt.Errorf("%s is being read for others: %w", key, report.ErrBusy)
 	}
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		result, err = work()
+		err := work()
 		readings.onDemand.Add(-1)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return result, err
+		return err
 	case <-ctx.Done():
-		return nothing, fmt.Errorf("reading %s: %w: %w", key, ctx.Err(), insight.ErrBusy)
+		return fmt.Errorf("reading %s: %w: %w", key, ctx.Err(), report.ErrBusy)
 	}
 }
 
-func (s source) readProcesses(view containerView, visit visitor) []process {
-	dir, err := openStats(view.pod, view.name)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	live := roll{detail: fullDetail}
-	_ = visit(dir, new(statsdir.Budget), func(segment statsdir.Segment) {
-		if segment.Err == nil {
-			p := processOf(segment)
-			view.reading.dossier.review(&p)
-			_, _ = view.reading.dossier.namesFor(s.Namer, p.PID) // The reading loop logs a failure.
-			live.add(p)
-		}
-	})
-	return live.all()
-}
-
-func (s source) Processes(key insight.Key) (insight.Processes, error) {
+func (s source) Processes(key agentv1.Key) (addon.Processes, error) {
 	node, seesAll := s.Pods.(interface {
 		ContainerID(namespace, pod, container string) string
 	})
 	switch {
 	case !seesAll:
-		return insight.Processes{}, fmt.Errorf("a sidecar cannot see the processes of %s: %w", key, insight.ErrNoStats)
+		return addon.Processes{}, fmt.Errorf("a sidecar cannot see the processes of %s: %w", key, report.ErrNoStats)
 	case !s.started.Load():
-		return insight.Processes{}, fmt.Errorf("the agent has not listed its pods yet: %w", insight.ErrBusy)
+		return addon.Processes{}, fmt.Errorf("the agent has not listed its pods yet: %w", report.ErrBusy)
 	}
 	id := node.ContainerID(key.Namespace, key.Pod, key.Container)
 	if id == "" {
-		return insight.Processes{}, fmt.Errorf("running container %s on this node: %w", key, insight.ErrNotFound)
+		return addon.Processes{}, fmt.Errorf("running container %s on this node: %w", key, report.ErrNotFound)
 	}
 	found, err := s.Proc.ByContainer(map[string]bool{id: true})
 	if err != nil {
-		return insight.Processes{}, err
+		return addon.Processes{}, err
 	}
 	if len(found[id]) == 0 {
-		return insight.Processes{}, fmt.Errorf("no process of %s is visible, for which the agent needs hostPID: %w", key, insight.ErrNoStats)
+		return addon.Processes{}, fmt.Errorf("no process of %s is visible, for which the agent needs hostPID: %w", key, report.ErrNoStats)
 	}
 	slices.Sort(found[id])
-	return insight.Processes{PIDs: found[id], Cgroup: s.Proc.Cgroup(found[id][0])}, nil
+	return addon.Processes{PIDs: found[id], Cgroup: s.Proc.Cgroup(found[id][0])}, nil
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 // An agent that is killed loses this much of its containers' history; one that is stopped loses none.
@@ -23,13 +23,13 @@ func (a *agent) keepTrails(ctx context.Context) {
 }
 
 func (a *agent) tidyState() {
-	exists := map[insight.Key]bool{}
+	exists := map[agentv1.Key]bool{}
 	for _, pod := range a.pods() {
 		for _, container := range pod.Containers {
 			exists[keyOf(pod, container.Name)] = true
 		}
 	}
-	a.store.Tidy(func(key insight.Key) bool { return exists[key] })
+	a.store.Tidy(func(key agentv1.Key) bool { return exists[key] })
 }
 
 func (a *agent) saveTrails() {
@@ -37,7 +37,7 @@ func (a *agent) saveTrails() {
 		if view.reading == nil || !view.reading.everReported {
 			continue
 		}
-		if err := a.store.SaveTrail(view.reading.dossier.key, view.reading.dossier.copyOfTrail()); err != nil {
+		if err := a.store.SaveTrail(view.reading.tracker.key, view.reading.tracker.copyOfTrail()); err != nil {
 			a.stateFailed(err)
 			return
 		}

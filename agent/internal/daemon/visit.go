@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/export/metrics"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
-
-// So many sites of one container are named on each pass, however many processes it has.
-const maxNamedPerVisit = 64 * metrics.MaxLeakSites
 
 // A visit is the work of reading one container once.
 type visit struct {
@@ -24,10 +20,9 @@ type visit struct {
 	container discover.Container
 	reading   *containerReading
 
-	live    roll
+	live    selection
 	lives   map[string]bool
-	leaking map[string]namedLeak // by label
-	named   int
+	subject report.Subject
 	pid     int // of any live process; 0 if none is visible
 }
 
@@ -55,66 +50,58 @@ func (v *visit) add(segment statsdir.Segment) {
 		return // No process stands behind it.
 	case segment.Err != nil:
 		reading.unreadable++
-		reading.processes = append(reading.processes, metrics.Process{ID: segment.Name})
+		v.subject.Add(report.Process{ID: segment.Name}, nil)
 	default:
 		p := processOf(segment)
-		reading.dossier.judge(&p)
+		reading.tracker.judge(&p)
 		reading.readable++
-		reading.processes = append(reading.processes, metrics.Process{ID: p.id, Reading: metrics.NewReading(p.Snapshot, p.Verdict, v.labeller(p))})
+		v.subject.Add(p.Process, v.knownNames(p))
 		v.live.add(p)
-		v.lives[p.id], v.pid = true, max(v.pid, p.PID)
+		v.lives[p.ID], v.pid = true, max(v.pid, p.PID)
 	}
 	reading.everReported = true
 }
 
-// labeller gives "" until a site's names are known, so that its series never change their label.
-func (v *visit) labeller(p process) func(stack []uint64) string {
-	names, err := v.reading.dossier.namesFor(v.Namer, p.PID)
+// knownNames never waits. It leaves a site out until its names are known, so that its series never
+// change their label.
+func (v *visit) knownNames(p process) symbolize.Namer {
+	names, err := v.reading.tracker.namesFor(v.Namer, p.PID)
 	if err != nil {
-		v.Log.Debug("cannot see a container's files, so its stacks have no names", "container", v.reading.dossier.key.String(), "error", err)
+		v.Log.Debug("cannot see a container's files, so its stacks have no names", "container", v.reading.tracker.key.String(), "error", err)
 	}
 	if names == nil {
 		return nil
 	}
-	return func(stack []uint64) string {
-		if v.named++; v.named > maxNamedPerVisit {
-			return ""
+	return func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
+		named := make([][]symbolize.Frame, len(stacks))
+		for i := range stacks {
+			if frames, complete := names.Known(stacks[i : i+1]); complete {
+				named[i] = frames[0]
+			}
 		}
-		frames, complete := names.Known(p.Snapshot.Mappings, [][]uint64{stack})
-		if !complete {
-			return ""
-		}
-		label := metrics.LabelValue(symbolize.Label(frames[0]))
-		position := slices.IndexFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return slices.Equal(leak.Stack, stack) })
-		if _, known := v.leaking[label]; !known && position >= 0 {
-			v.leaking[label] = namedLeak{p.Verdict.Leaks[position], frames[0]}
-		}
-		return label
+		return named, nil
 	}
 }
 
 // conclude draws the consequences of a finished reading.
 func (v *visit) conclude(ctx context.Context) {
-	reading, dossier := v.reading, v.reading.dossier
-	overview := metrics.OverviewOf(reading.processes)
-	state := reading.state()
-	reading.summary = withFigures(v.identify(v.pod, v.container.Name, v.container.ID), reading.processes, overview)
-	reading.summary.State, reading.summary.Reason = state.name, state.reason
+	reading, tracker := v.reading, v.reading.tracker
+	reading.report = report.Build(v.identify(v.pod, v.container.Name, v.container.ID, reading.state()), &v.subject, time.Now())
 
 	complete := reading.unreadable == 0 && (reading.dirErr == nil || errors.Is(reading.dirErr, fs.ErrNotExist))
 	if complete && v.container.Life == discover.LifeUnknown {
-		v.coroner.open(ctx, dossier.vanished(v.pod, v.lives))
+		v.postmortems.start(ctx, tracker.vanished(v.pod, v.lives))
 	}
-	dossier.announce(&v.findings, reading.summary, overview.Worst, v.leaking, v.Interval)
+	tracker.announce(&v.findings, reading.report, v.Interval)
 	if reading.readable == 0 {
 		return
 	}
-	dossier.remember(reading.summary, v.live.all(), v.lives, complete)
-	if died, runID := dossier.takeNameless(); died != nil {
+	tracker.remember(reading.report.Summary, v.live.all(), v.lives, complete)
+	if died, runID := tracker.takeNameless(); died != nil {
 		// A restarted container has the same image, and a file whose build id differs is not used.
 		died.names = v.Namer.NewContainer()
 		_ = died.names.Attach(runID, []int{v.pid})
-		v.coroner.open(ctx, died)
+		v.postmortems.start(ctx, died)
 	}
 }
 
@@ -123,7 +110,7 @@ func (c *containerReading) urgent(container discover.Container) bool {
 	if c == nil {
 		return false
 	}
-	left := c.summary.Forecast.ExhaustionSeconds
-	nearLimit := c.summary.Forecast.LimitSource == analyze.LimitCgroup && left != nil && *left < youth.Seconds()
+	forecast := c.report.Summary.Forecast
+	nearLimit := forecast.GetLimitSource() == agentv1.LimitCgroup && forecast.ExhaustionSeconds != nil && *forecast.ExhaustionSeconds < youth.Seconds()
 	return nearLimit || time.Since(container.Started) < youth
 }

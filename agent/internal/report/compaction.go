@@ -2,8 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strings"
-	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
 )
@@ -20,39 +18,11 @@ var compactionCauses = map[abi.CompactionState]string{
 	abi.CompactionStateNoBacking:     "no file could be had for the merged pages; check that memfd_create is allowed, and ulimit -f",
 }
 
-// compactionCause says why pages are not being merged. It returns "" if they can be, or if the
-// allocator is too old to say.
+// compactionCause says why pages are not being merged. It returns "" if they can be.
 func compactionCause(state abi.CompactionState) string {
 	cause, known := compactionCauses[state]
-	if !known && state != abi.CompactionStateReady && state != abi.CompactionStateUnknown {
+	if !known && state > abi.CompactionStateReady {
 		return fmt.Sprintf("the allocator gives cause %d, which this oakum does not know", state)
 	}
 	return cause
-}
-
-func (s *Stats) setCompaction(t *abi.Totals) {
-	s.CompactionState, s.CompactionCause = t.CompactionState.String(), compactionCause(t.CompactionState)
-	s.CompactionSavedBytes, s.CompactedBytes, s.CompactionMappings = t.CompactionSavedBytes, t.CompactedBytes, t.CompactionMappings
-	s.MergedPagesTotal, s.SplitPagesTotal = t.MergedPagesTotal, t.SplitPagesTotal
-	s.PausesTotal, s.PausesAbandonedTotal, s.LongPausesTotal = t.PausesTotal, t.PausesAbandonedTotal, t.LongPausesTotal
-	s.PausedSecondsTotal, s.LongestPauseSeconds = float64(t.PausedNsTotal)/1e9, float64(t.LongestPauseNs)/1e9
-}
-
-func (s *Stats) writeCompaction(text *strings.Builder) {
-	switch {
-	case s.CompactionState == abi.CompactionStateReady.String():
-		text.WriteString("Compaction is on.\n")
-	case s.CompactionState == abi.CompactionStateOff.String():
-		fmt.Fprintf(text, "Compaction is off: %s.\n", s.CompactionCause)
-	case s.CompactionCause != "":
-		fmt.Fprintf(text, "Compaction is held up: %s.\n", s.CompactionCause)
-	}
-	if s.MergedPagesTotal > 0 {
-		fmt.Fprintf(text, "Pages: %d merged and %d split again; merged pages hold %d mappings.\n",
-			s.MergedPagesTotal, s.SplitPagesTotal, s.CompactionMappings)
-	}
-	if s.PausesTotal > 0 || s.PausesAbandonedTotal > 0 {
-		fmt.Fprintf(text, "Pauses: %d used and %d given up, %v in all; the longest took %v.\n", s.PausesTotal, s.PausesAbandonedTotal,
-			duration(s.PausedSecondsTotal).Round(time.Microsecond), duration(s.LongestPauseSeconds).Round(time.Microsecond))
-	}
 }

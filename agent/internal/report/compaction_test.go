@@ -5,28 +5,30 @@ import (
 	"testing"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/export/text"
 	"oakum.io/oakum/agent/internal/report"
 )
 
 func TestEveryCompactionStateHasItsOwnCause(t *testing.T) {
 	seen := map[string]bool{"": true}
 	for state := abi.CompactionStateOff; state.String() != "unknown"; state++ {
-		stats := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{CompactionState: state}}, time.Now())
+		stats := statsOf(&abi.Snapshot{Totals: abi.Totals{CompactionState: state}}, time.Now())
 		text, _ := render(t, stats)
 		if seen[stats.CompactionCause] || strings.Contains(text, "does not know") || !strings.Contains(text, ": "+stats.CompactionCause+".\n") {
 			t.Errorf("%v:\n%s", state, text)
 		}
 		seen[stats.CompactionCause] = true
 	}
-	newer := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{CompactionState: 99}}, time.Now())
+	newer := statsOf(&abi.Snapshot{Totals: abi.Totals{CompactionState: 99}}, time.Now())
 	if text, _ := render(t, newer); !strings.Contains(text, "Compaction is held up: the allocator gives cause 99") {
 		t.Errorf("got\n%s", text)
 	}
 }
 
-func TestNothingIsClaimedForAnOlderAllocatorOrAnOlderReport(t *testing.T) {
-	for _, stats := range []*report.Stats{report.NewStats(1, &abi.Snapshot{}, time.Now()), {Active: true}} {
+func TestNothingIsClaimedOfAFeatureThatHasNoFigures(t *testing.T) {
+	for _, stats := range []text.Stats{statsOf(&abi.Snapshot{}, time.Now()), {Stats: &agentv1.Stats{Active: true}}} {
 		text, _ := render(t, stats)
 		for _, word := range []string{"compact", "pause", "lifetime", "prediction"} {
 			if strings.Contains(strings.ToLower(text), word) {
@@ -51,7 +53,7 @@ func TestAContainerSumsCompactionAndLifetimesButNotItsLongestPause(t *testing.T)
 			},
 		}}
 	}
-	text, asJSON := render(t, report.ContainerStats([]report.Process{process(2, 1e6), process(1, 15e5)}, time.Now()))
+	text, asJSON := render(t, statsOfAll([]report.Process{process(2, 1e6), process(1, 15e5)}, time.Now()))
 	for _, want := range []string{
 		"compacted 2.0 MiB on merged pages", "Compaction saves 16.0 MiB",
 		"Compaction is on. Pages: 8 merged and 10 split again; merged pages hold 6 mappings.",

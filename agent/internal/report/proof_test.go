@@ -9,7 +9,6 @@ import (
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 func growing() *abi.Snapshot {
@@ -21,8 +20,8 @@ func growing() *abi.Snapshot {
 // allForms returns stats and leaks, as tables and as JSON.
 func allForms(t *testing.T, snapshot *abi.Snapshot) string {
 	now := time.UnixMilli(0)
-	statsTable, statsJSON := render(t, report.NewStats(1, snapshot, now))
-	leaksTable, leaksJSON := render(t, report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), now))
+	statsTable, statsJSON := render(t, statsOf(snapshot, now))
+	leaksTable, leaksJSON := render(t, leaksOf(t, snapshot, now))
 	return statsTable + statsJSON + leaksTable + leaksJSON
 }
 
@@ -61,7 +60,7 @@ func TestQuarantinedBytesCountAsMallocs(t *testing.T) {
 	snapshot := growing()
 	totals := &snapshot.Totals
 	totals.FootprintBytes, totals.ResidentBytes, totals.MetadataBytes, totals.QuarantinedBytes = 12<<20, 1<<20, 0, 10<<20
-	if got := report.NewStats(1, snapshot, time.UnixMilli(0)).VisibleBytes; got != 11<<20 {
+	if got := statsOf(snapshot, time.UnixMilli(0)).VisibleBytes; got != 11<<20 {
 		t.Errorf("%d bytes are visible, want 11 MiB", got)
 	}
 }
@@ -72,7 +71,7 @@ func TestAContainersProofSaysHowManyProcessesItLeavesOut(t *testing.T) {
 		snapshot.Totals.ProvedUptimeMs, snapshot.Totals.UnreachableBytes = uptimeMs, unreachableBytes
 		return report.Process{Snapshot: snapshot}
 	}
-	table, _ := render(t, report.ContainerStats([]report.Process{proved(29000, 100), proved(0, 0), proved(10000, 200)}, time.UnixMilli(0)))
+	table, _ := render(t, statsOfAll([]report.Process{proved(29000, 100), proved(0, 0), proved(10000, 200)}, time.UnixMilli(0)))
 	wantParts(t, table, "A scan 20s earlier, of all processes but 1, found 300 B unreachable")
 }
 

@@ -8,13 +8,37 @@ import (
 	"time"
 	"unicode"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/internal/export/text"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 type table interface{ WriteTable(io.Writer) error }
+
+func statsOf(snapshot *abi.Snapshot, now time.Time) text.Stats {
+	return statsOfAll([]report.Process{report.NewProcess("", 1, snapshot)}, now)
+}
+
+func statsOfAll(processes []report.Process, now time.Time) text.Stats {
+	subject := &report.Subject{Detail: report.Full}
+	for _, process := range processes {
+		subject.Add(process, nil)
+	}
+	return text.Stats{Stats: report.Build(&agentv1.Container{}, subject, now).Stats}
+}
+
+type notedLeaks struct {
+	text.Leaks
+	Notes []string
+}
+
+func leaksOf(t *testing.T, snapshot *abi.Snapshot, now time.Time) notedLeaks {
+	found := report.OfProcess(report.NewProcess("", 1, snapshot), symbolize.New(t.TempDir(), symbolize.Options{}).Name, now)
+	return notedLeaks{text.Leaks{Leaks: found.Leaks}, found.Notes}
+}
 
 func render(t *testing.T, r table) (asTable, asJSON string) {
 	var tableText, jsonText strings.Builder
@@ -28,15 +52,15 @@ func render(t *testing.T, r table) (asTable, asJSON string) {
 }
 
 func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
-	none := report.NewLeaks(abitest.History(9), symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
+	none := leaksOf(t, abitest.History(9), time.Now())
 	if _, got := render(t, none); got != `{"sites":[]}`+"\n" {
 		t.Errorf("got %s", got)
 	}
-	one := &report.Leaks{Sites: []report.Site{{
-		Stack: []report.Frame{{Function: "f<int>", File: "a.cc", Line: 3}}, LiveBytes: 9, StaleBytes: 4, GrowthBytesPerSecond: 2,
+	one := &agentv1.Leaks{Sites: []*agentv1.Site{{
+		Stack: []*agentv1.Frame{{Function: "f<int>", File: "a.cc", Line: 3}}, LiveBytes: 9, StaleBytes: 4, GrowthBytesPerSecond: 2,
 	}}}
 	want := `{"sites":[{"stack":[{"function":"f<int>","file":"a.cc","line":3}],"live_bytes":9,"stale_bytes":4,"growth_bytes_per_second":2}]}`
-	if _, got := render(t, one); got != want+"\n" {
+	if _, got := render(t, text.Leaks{Leaks: one}); got != want+"\n" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -46,17 +70,17 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	snapshot := abitest.History(9, func(seconds float64) float64 { return seconds * 1e6 })
 	snapshot.Command, snapshot.SpillDirectory = hostile, hostile+"\x9b"
 	snapshot.Mappings = []abi.Mapping{{End: 9, Path: hostile}}
-	leaks := report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())
-	leaks.Sites[0].Stack = append(leaks.Sites[0].Stack, report.Frame{Function: hostile, File: hostile})
+	leaks := leaksOf(t, snapshot, time.Now())
+	leaks.Sites[0].Stack = append(leaks.Sites[0].Stack, &agentv1.Frame{Function: hostile, File: hostile})
 	leaksTable, leaksJSON := render(t, leaks)
-	statsTable, statsJSON := render(t, report.NewStats(1, snapshot, time.Now()))
+	statsTable, statsJSON := render(t, statsOf(snapshot, time.Now()))
 	for _, text := range []string{leaksTable, leaksJSON, statsTable, statsJSON, strings.Join(leaks.Notes, " ")} {
 		if !strings.Contains(text, "é") || strings.Contains(text, "\nforged") || strings.Contains(text, "\x9b") ||
 			strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
 			t.Errorf("got %q", text)
 		}
 	}
-	var decoded report.Stats
+	var decoded agentv1.Stats
 	if err := json.Unmarshal([]byte(statsJSON), &decoded); err != nil || decoded.Command != hostile {
 		t.Errorf("JSON gave back %q (%v)", decoded.Command, err)
 	}
@@ -65,7 +89,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 func TestEverySpillStateHasItsOwnCause(t *testing.T) {
 	seen := map[string]bool{}
 	for state := abi.SpillStateObserving; state.String() != "unknown"; state++ {
-		stats := report.NewStats(1, &abi.Snapshot{Totals: abi.Totals{SpillState: state}}, time.Now())
+		stats := statsOf(&abi.Snapshot{Totals: abi.Totals{SpillState: state}}, time.Now())
 		text, _ := render(t, stats)
 		if seen[stats.SpillCause] || strings.Contains(text, "does not know") || !strings.Contains(text, "Spilling is off: "+stats.SpillCause) {
 			t.Errorf("%v:\n%s", state, text)
@@ -77,8 +101,8 @@ func TestEverySpillStateHasItsOwnCause(t *testing.T) {
 func TestAReportSaysWhatItCannotSee(t *testing.T) {
 	snapshot := &abi.Snapshot{Totals: abi.Totals{TakenUnixMs: 1000, FootprintBytes: 1000, ResidentBytes: 90, MetadataBytes: 10}}
 	now := time.UnixMilli(61000)
-	text, _ := render(t, report.NewStats(1, snapshot, now))
-	notes := strings.Join(report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), now).Notes, " ")
+	text, _ := render(t, statsOf(snapshot, now))
+	notes := strings.Join(leaksOf(t, snapshot, now).Notes, " ")
 	for _, got := range []string{text, notes} {
 		if !strings.Contains(got, "10% of the footprint") || !strings.Contains(got, "1m0s old") {
 			t.Errorf("got %s", got)
@@ -93,7 +117,7 @@ func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
 	totals.LiveBytes, totals.SpilledBytes, totals.ResidentBytes, totals.FootprintBytes = 100<<20, 70<<20, 30<<20, 32<<20
 	totals.WatchedBytes = totals.SpilledBytes
 	totals.CgroupUsageBytes, totals.CgroupLimitBytes, totals.SpillLimitBytes = 40<<20, 64<<20, 568<<20
-	for _, r := range []table{report.NewStats(1, snapshot, time.Now()), report.NewLeaks(snapshot, symbolize.New(t.TempDir(), symbolize.Options{}), time.Now())} {
+	for _, r := range []table{statsOf(snapshot, time.Now()), leaksOf(t, snapshot, time.Now())} {
 		text, asJSON := render(t, r)
 		for _, want := range []string{
 			"Of the cgroup's 40.0 MiB in RAM: in use 30.0 MiB 75%", "outside malloc 10.0 MiB 25%",

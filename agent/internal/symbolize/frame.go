@@ -10,11 +10,7 @@ import (
 	"oakum.io/oakum/agent/internal/abi"
 )
 
-const (
-	allocatorPrefix  = "liboakum"
-	labelFrames      = 3
-	maxLabelPartSize = 120
-)
+const allocatorPrefix = "liboakum"
 
 // Module is an ELF file as a process names it. Both fields come from the process.
 type Module struct{ Path, BuildID string }
@@ -71,27 +67,6 @@ func Locate(mappings []abi.Mapping, stacks [][]uint64) [][]Call {
 	return calls
 }
 
-// Label names a stack in one line, such as "grow (cache.c:12) < handle < main". It goes past the
-// innermost frame because that is often a wrapper such as xmalloc.
-func Label(frames []Frame) string {
-	if len(frames) == 0 {
-		return "unknown"
-	}
-	var parts []string
-	located := false
-	for _, frame := range frames[:min(len(frames), labelFrames)] {
-		name, _, _ := strings.Cut(strings.ReplaceAll(frame.Name(), "(anonymous namespace)::", ""), "(")
-		name = name[:min(len(name), maxLabelPartSize)]
-		if !located && frame.File != "" {
-			located = true
-			file := path.Base(frame.File)
-			name += fmt.Sprintf(" (%s:%d)", file[:min(len(file), maxLabelPartSize)], frame.Line)
-		}
-		parts = append(parts, name)
-	}
-	return strings.Join(parts, " < ")
-}
-
 // SaysAsMuch reports whether one call's frames say at least as much as those that were known.
 func SaysAsMuch(frames, known []Frame) bool {
 	detail := func(frames []Frame) (count int) {
@@ -101,4 +76,13 @@ func SaysAsMuch(frames, known []Frame) bool {
 		return count
 	}
 	return len(frames) > 0 && detail(frames) >= detail(known)
+}
+
+// A Namer gives the frames of each stack, or nil for one whose names it does not have yet. problems
+// says, by path, why modules could not be used in full.
+type Namer func(stacks [][]Call) (frames [][]Frame, problems map[string]error)
+
+// Stacks names return addresses.
+func (n Namer) Stacks(mappings []abi.Mapping, stacks [][]uint64) ([][]Frame, map[string]error) {
+	return n(Locate(mappings, stacks))
 }

@@ -6,16 +6,11 @@ package symbolize
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"oakum.io/oakum/agent/internal/abi"
 )
 
-const (
-	maxCachedCalls  = 4096
-	labelAddresses  = 4
-	maxCachedLabels = 64
-)
+const maxCachedCalls = 4096
 
 // Options says what a Symbolizer may read.
 type Options struct {
@@ -38,7 +33,6 @@ type Symbolizer struct {
 	root     root
 	options  Options
 	frames   map[Call][]Frame
-	labels   map[[labelAddresses]Call]string
 	problems map[string]error
 	// serverFailure spares the other modules of one call the wait for a server that does not answer.
 	serverFailure error
@@ -48,22 +42,23 @@ type Symbolizer struct {
 // is empty, it knows modules by their build ids alone.
 func New(rootDirectory string, options Options) *Symbolizer {
 	options.MaxInflatedBytes = cmp.Or(options.MaxInflatedBytes, maxDWARFBytes)
-	return &Symbolizer{
-		root: root(rootDirectory), options: options,
-		frames: map[Call][]Frame{}, labels: map[[labelAddresses]Call]string{},
-	}
+	return &Symbolizer{root: root(rootDirectory), options: options, frames: map[Call][]Frame{}}
 }
 
-// Stacks returns the frames of each stack, innermost first, without the allocator's own. It reads each
-// module at most once.
-func (s *Symbolizer) Stacks(mappings []abi.Mapping, stacks [][]uint64) [][]Frame {
-	calls := Locate(mappings, stacks)
-	frames := s.Calls(slices.Concat(calls...))
+// Name is a Namer. It reads each module at most once.
+func (s *Symbolizer) Name(stacks [][]Call) ([][]Frame, map[string]error) {
+	frames := s.Calls(slices.Concat(stacks...))
 	named := make([][]Frame, len(stacks))
-	for i := range calls {
-		named[i], frames = slices.Concat(frames[:len(calls[i])]...), frames[len(calls[i]):]
+	for i, calls := range stacks {
+		named[i], frames = slices.Concat(frames[:len(calls)]...), frames[len(calls):]
 	}
-	return named
+	return named, s.problems
+}
+
+// Stacks returns the frames of each stack, innermost first, without the allocator's own.
+func (s *Symbolizer) Stacks(mappings []abi.Mapping, stacks [][]uint64) [][]Frame {
+	frames, _ := s.Name(Locate(mappings, stacks))
+	return frames
 }
 
 // Calls returns the frames of each call, innermost first: at least one, and more if it was inlined.
@@ -81,25 +76,6 @@ func (s *Symbolizer) Calls(calls []Call) [][]Frame {
 
 // Problems says, by path, why modules that the last call read could not be used in full.
 func (s *Symbolizer) Problems() map[string]error { return s.problems }
-
-// Label resolves just enough of a stack to return its Label.
-func (s *Symbolizer) Label(mappings []abi.Mapping, stack []uint64) string {
-	var key [labelAddresses]Call
-	calls := key[:copy(key[:], Locate(mappings, [][]uint64{stack})[0])]
-	if label, known := s.labels[key]; known {
-		return label
-	}
-	if len(s.labels) >= maxCachedLabels {
-		clear(s.labels)
-	}
-	// The strings of a snapshot share one buffer, which a key must not keep alive.
-	for i := range calls {
-		calls[i].Path = strings.Clone(calls[i].Path)
-	}
-	s.labels[key] = Label(slices.Concat(s.Calls(calls)...))
-	clear(s.frames)
-	return s.labels[key]
-}
 
 func (s *Symbolizer) resolve(calls []Call) {
 	s.problems, s.serverFailure = map[string]error{}, nil

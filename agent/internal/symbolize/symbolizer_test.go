@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -197,7 +198,8 @@ func TestADeletedProgramIsReadThroughItsExecutableLink(t *testing.T) {
 func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 	f := newFixture(t, "")
 	mappings := []abi.Mapping{{Start: 0x100, End: 0x200, Path: "/lib/liboakum.so"}, f.mapping}
-	got := symbolize.New(f.root, symbolize.Options{}).Label(mappings, []uint64{0x150, loadBias + f.returnAddress, loadBias + 0x11, 0x21})
+	stacks := [][]uint64{{0x150, loadBias + f.returnAddress, loadBias + 0x11, 0x21}}
+	got := report.Label(report.NewStack(symbolize.New(f.root, symbolize.Options{}).Stacks(mappings, stacks)[0]))
 	if want := "shop::Checkout < shop+0x10 < 0x20"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -205,7 +207,7 @@ func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 
 func TestALabelGivesTheFirstLineThatIsKnown(t *testing.T) {
 	frames := []symbolize.Frame{{Function: "strndup"}, {Function: "parse", File: "/src/a.c", Line: 22}, {Function: "main", File: "/src/a.c", Line: 9}}
-	if got, want := symbolize.Label(frames), "strndup < parse (a.c:22) < main"; got != want {
+	if got, want := report.Label(report.NewStack(frames)), "strndup < parse (a.c:22) < main"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

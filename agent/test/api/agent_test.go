@@ -19,22 +19,22 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/server"
 	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/insight"
 )
 
 // An agent is the server, with the rights of the chart's service account, before a made-up source.
 type agent struct{ grpcAddress, profilesAddress string }
 
-func (w *world) startAgent(t *testing.T, apiServer string, summaries ...insight.Summary) *agent {
+func (w *world) startAgent(t *testing.T, apiServer string, summaries ...*agentv1.Container) *agent {
 	cluster, err := kube.NewClient(&rest.Config{
 		Host: apiServer, BearerToken: w.agentToken, TLSClientConfig: rest.TLSClientConfig{CAData: w.Config.CAData}, QPS: -1,
 	})
 	must(t, err)
 	secure, err := server.TLSConfig("")
 	must(t, err)
-	host := insight.Host{Source: source{summaries: summaries}, Registry: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)}
+	host := addon.Host{Source: source{summaries: summaries}, Registry: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)}
 	api := server.New(host, access.NewGuard(cluster, time.Second), trace)
 	var ports sync.WaitGroup
 	t.Cleanup(ports.Wait)

@@ -13,7 +13,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -46,7 +46,7 @@ func (w *world) testBuiltAgent(t *testing.T) {
 	viewer := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.viewer(t, "owner")})
 	awaitStats := func(arguments string) {
 		nodetest.Eventually(t, func() error {
-			var stats report.Stats
+			var stats *agentv1.Stats
 			if got := plugin(t, viewer, arguments); json.Unmarshal([]byte(got.stdout), &stats) != nil || stats.LiveBytes < 8<<20 {
 				return fmt.Errorf("%s: got %+v", arguments, got)
 			}

@@ -15,17 +15,15 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
-func (s source) Prove(ctx context.Context, key insight.Key, _ time.Duration) (*insight.Report, error) {
+func (s source) Prove(ctx context.Context, key agentv1.Key, _ time.Duration) (*agentv1.Report, error) {
 	return s.Report(ctx, key, false)
 }
 
-func (s source) Usage(ctx context.Context, key insight.Key) ([]byte, error) {
+func (s source) Usage(ctx context.Context, key agentv1.Key) ([]byte, error) {
 	return s.Profile(ctx, key, false)
 }
 
@@ -89,7 +87,7 @@ func (w *world) scanRealPod(t *testing.T, viewer, agentAddress string) {
 	}
 	succeed("snapshot pod/real -o " + file)
 	for _, arguments := range []string{"leaks --prove pod/real --json", "scan " + file + " --json"} {
-		var leaks report.Leaks
+		var leaks *agentv1.Leaks
 		got := succeed(arguments)
 		must(t, json.Unmarshal([]byte(got.stdout), &leaks))
 		if len(leaks.Sites) == 0 || *leaks.Sites[0].UnreachableBytes == 0 || leaks.Proof.UnreachableBytes < 7<<20 {

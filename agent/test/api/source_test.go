@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/pprof"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const (
@@ -25,32 +25,32 @@ const (
 
 // A source knows a fixed list of containers, and reads them all the time.
 type source struct {
-	insight.Source
-	summaries []insight.Summary
+	addon.Source
+	summaries []*agentv1.Container
 }
 
-func alive(pod *corev1.Pod, growth float64) insight.Summary {
-	summary := insight.Summary{
-		Key: insight.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: "app"}, PodUID: string(pod.UID), Node: pod.Spec.NodeName,
-		State: "active", Processes: 1, Taken: time.Now(), LiveBytes: liveBytes, Memory: analyze.Split{TotalBytes: liveBytes},
+func alive(pod *corev1.Pod, growth float64) *agentv1.Container {
+	summary := &agentv1.Container{
+		Namespace: pod.Namespace, Pod: pod.Name, Container: "app", PodUid: string(pod.UID), Node: pod.Spec.NodeName,
+		State: "active", Processes: 1, Taken: timestamppb.Now(), LiveBytes: liveBytes, Memory: &agentv1.Memory{TotalBytes: liveBytes},
 	}
 	if growth > 0 {
-		summary.Leaks = insight.LeakTotals{Sites: 1, LiveBytes: liveBytes, GrowthBytesPerSecond: growth, WorstSite: hostileName}
-		summary.Forecast.ExhaustionSeconds = new(300.0)
+		summary.Leaks = &agentv1.LeakTotals{Sites: 1, LiveBytes: liveBytes, GrowthBytesPerSecond: growth, WorstSite: hostileName}
+		summary.Forecast = &agentv1.Forecast{ExhaustionSeconds: new(300.0)}
 	}
 	return summary
 }
 
-func dead(pod *corev1.Pod) insight.Summary {
+func dead(pod *corev1.Pod) *agentv1.Container {
 	summary := alive(pod, 1)
-	summary.State, summary.Ended = insight.StateEnded, &insight.Ending{At: time.Now(), Reason: "OOMKilled"}
+	summary.State, summary.Ended = agentv1.StateEnded, &agentv1.Ending{At: timestamppb.Now(), Reason: "OOMKilled"}
 	return summary
 }
 
-func (s source) Ready() bool                  { return true }
-func (s source) Summaries() []insight.Summary { return s.summaries }
+func (s source) Ready() bool                     { return true }
+func (s source) Summaries() []*agentv1.Container { return s.summaries }
 
-func (s source) WithoutFormer(_ context.Context, summaries []insight.Summary) ([]insight.Summary, error) {
+func (s source) WithoutFormer(_ context.Context, summaries []*agentv1.Container) ([]*agentv1.Container, error) {
 	return summaries, nil
 }
 
@@ -70,31 +70,31 @@ func (s source) Readings(ctx context.Context) <-chan struct{} {
 }
 
 // Report's one site is in POD-STATE.c.
-func (s source) Report(_ context.Context, key insight.Key, previous bool) (*insight.Report, error) {
+func (s source) Report(_ context.Context, key agentv1.Key, previous bool) (*agentv1.Report, error) {
 	for _, summary := range s.summaries {
-		if summary.Key == key && (summary.Ended != nil) == previous {
-			frame := report.Frame{Function: hostileName, File: key.Pod + "-" + summary.State + ".c", Line: 12}
-			return &insight.Report{
-				Summary: summary, Stats: &report.Stats{Active: true, LiveBytes: liveBytes, Mode: hostileName}, Notes: []string{hostileName},
-				Leaks: &report.Leaks{Sites: []report.Site{{Stack: []report.Frame{frame}, LiveBytes: liveBytes}}},
+		if summary.Key() == key && (summary.Ended != nil) == previous {
+			frame := &agentv1.Frame{Function: hostileName, File: key.Pod + "-" + summary.State + ".c", Line: 12}
+			return &agentv1.Report{
+				Summary: summary, Stats: &agentv1.Stats{Active: true, LiveBytes: liveBytes, Mode: hostileName}, Notes: []string{hostileName},
+				Leaks: &agentv1.Leaks{Sites: []*agentv1.Site{{Stack: []*agentv1.Frame{frame}, LiveBytes: liveBytes}}},
 			}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s: %w", key, insight.ErrNotFound)
+	return nil, fmt.Errorf("%s: %w", key, report.ErrNotFound)
 }
 
-func (s source) Profile(ctx context.Context, key insight.Key, previous bool) ([]byte, error) {
+func (s source) Profile(ctx context.Context, key agentv1.Key, previous bool) ([]byte, error) {
 	if _, err := s.Report(ctx, key, previous); err != nil {
 		return nil, err
 	}
 	return heapOf(key, abi.SiteLifetime{Measured: abi.LifetimeImmortal})
 }
 
-func (s source) ProfileWithoutLifetimes(_ context.Context, key insight.Key) ([]byte, error) {
+func (s source) ProfileWithoutLifetimes(_ context.Context, key agentv1.Key) ([]byte, error) {
 	return heapOf(key)
 }
 
-func heapOf(key insight.Key, survey ...abi.SiteLifetime) ([]byte, error) {
+func heapOf(key agentv1.Key, survey ...abi.SiteLifetime) ([]byte, error) {
 	var file bytes.Buffer
 	err := pprof.Write(&file, pprof.Process{
 		Snapshot: &abi.Snapshot{Sites: []abi.Site{{LiveBytes: liveBytes}}, Survey: survey},
@@ -103,7 +103,7 @@ func heapOf(key insight.Key, survey ...abi.SiteLifetime) ([]byte, error) {
 	return file.Bytes(), err
 }
 
-func trace(_ context.Context, key insight.Key, duration time.Duration) (*wire.Growth, error) {
-	stack := wire.GrowthStack{Call: "brk", Bytes: liveBytes, Stack: []report.Frame{{Function: hostileName, File: key.Pod + ".c", Line: 7}}}
-	return &wire.Growth{DurationSeconds: duration.Seconds(), Stacks: []wire.GrowthStack{stack}}, nil
+func trace(_ context.Context, key agentv1.Key, duration time.Duration) (*agentv1.Growth, error) {
+	stack := &agentv1.GrowthStack{Call: "brk", Bytes: liveBytes, Stack: []*agentv1.Frame{{Function: hostileName, File: key.Pod + ".c", Line: 7}}}
+	return &agentv1.Growth{DurationSeconds: duration.Seconds(), Stacks: []*agentv1.GrowthStack{stack}}, nil
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/export/web"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/analyze/usage/usagetest"
+	"oakum.io/oakum/agent/internal/report/usage"
+	"oakum.io/oakum/agent/internal/report/usage/usagetest"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 const (
@@ -52,7 +52,7 @@ func shop() *usage.Profile {
 		},
 	}
 	for i, function := range []string{"main", "serve", "load_config", "render", "parse", "remember", "operator new(unsigned long)"} {
-		p.Frames = append(p.Frames, report.Frame{Function: function, File: fmt.Sprintf("/src/part%d.cc", i), Line: 10 + i})
+		p.Frames = append(p.Frames, &agentv1.Frame{Function: function, File: fmt.Sprintf("/src/part%d.cc", i), Line: int64(10 + i)})
 	}
 	p.Frames[6].File = "/usr/include/c++/12/new"
 	p.Sites = []usage.Site{{

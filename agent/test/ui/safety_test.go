@@ -10,7 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 const markup = `</script><img class=planted src=x onerror="throw 1"><!--&amp;'`

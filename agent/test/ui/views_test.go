@@ -11,10 +11,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/analyze/usage/usagetest"
-	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
+	"oakum.io/oakum/agent/internal/report/usage/usagetest"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -212,7 +212,7 @@ func TestNamesAreShortAndStacksEndAtMain(t *testing.T) {
 	profile.Frames[2].Function = "std::vector<int, std::allocator<int> > (anonymous namespace)::load[abi:cxx11]<char const*>(int) const"
 	profile.Frames[3].Function = "operator<<(std::ostream&, Page const&)"
 	profile.Frames[4].Function = "<T as core::Parse>::parse"
-	profile.Frames = append(profile.Frames, report.Frame{Function: "__libc_start_main"}, report.Frame{Function: "_start"})
+	profile.Frames = append(profile.Frames, &agentv1.Frame{Function: "__libc_start_main"}, &agentv1.Frame{Function: "_start"})
 	profile.Sites[0].Stack = []uint32{2, 0, 7, 8}
 	page := show(t, profile)
 	page.open("sites")

@@ -14,8 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -41,7 +42,7 @@ type ranked struct {
 // build compiles its own copy of code that an ordinary one calls in libstdc++.
 func prefixes(profile *usage.Profile, site *usage.Site) (stacks []string) {
 	frames, stack := profile.Stack(site), ""
-	start := slices.IndexFunc(frames, func(f report.Frame) bool {
+	start := slices.IndexFunc(frames, func(f *agentv1.Frame) bool {
 		return !strings.Contains(f.File, "/include/c++/") && !strings.Contains(f.Module, "/libstdc++.so")
 	})
 	for _, frame := range frames[max(start, 0):] {

@@ -14,7 +14,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/internal/symbolize"
 	"oakum.io/oakum/agent/test/nodetest"
 )
@@ -145,7 +145,7 @@ func TestFoldedChunks(t *testing.T) {
 			for _, finding := range site.Findings {
 				kinds = append(kinds, finding.Kind)
 			}
-			number := profile.OwnFrame(&site).Line
+			number := int(profile.OwnFrame(&site).Line)
 			if want := map[int][]usage.Kind{3: {usage.ReadOnly}, 4: {usage.Unused}}[number]; !slices.Equal(kinds, want) {
 				t.Errorf("site %d has %v, want %v", number, kinds, want)
 			}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 

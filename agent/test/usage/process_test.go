@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -91,7 +91,7 @@ func siteIn(t testing.TB, result usage.Report, function, without string) usage.R
 }
 
 func calls(site usage.ReportedSite, function string) bool {
-	return function != "" && slices.ContainsFunc(site.Stack, func(f report.Frame) bool {
+	return function != "" && slices.ContainsFunc(site.Stack, func(f *agentv1.Frame) bool {
 		name, _, _ := strings.Cut(strings.TrimPrefix(f.Function, "(anonymous namespace)::"), "(")
 		return name == function
 	})

@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/metrics"
+	"oakum.io/oakum/agent/internal/export/pprof"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
@@ -22,14 +26,14 @@ const (
 )
 
 func serveMetrics(listener net.Listener, family *process.Family) error {
-	source := &familySource{family: family}
+	// The metrics have names of their own, since they must never wait for DWARF.
+	scraped, profiled := &familyReader{family: family}, &familyReader{family: family, options: symbolize.Options{DebugInfo: true}}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(nil, source.groups))
+	registry.MustRegister(metrics.NewCollector(nil, scraped.groups))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxConcurrentScrapes}))
-	heaps := &familyHeaps{family: family}
-	routes.Handle("GET /debug/pprof/heap", heaps)
-	routes.Handle("GET /debug/pprof/allocs", heaps)
+	routes.HandleFunc("GET /debug/pprof/heap", profiled.serveProfile)
+	routes.HandleFunc("GET /debug/pprof/allocs", profiled.serveProfile)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout}
 	go func() {
 		family.WaitForFounder()
@@ -41,38 +45,64 @@ func serveMetrics(listener net.Listener, family *process.Family) error {
 	return nil
 }
 
-// A familySource presents a command and its descendants as one group.
-type familySource struct {
-	family      *process.Family
-	symbolizers map[string]*symbolize.Symbolizer
+// A familyReader reads a command and its descendants.
+type familyReader struct {
+	family  *process.Family
+	options symbolize.Options
+
+	mutex  sync.Mutex // held while a Namer is in use
+	namers map[string]symbolize.Namer
 }
 
-func (s *familySource) groups() []metrics.Group {
-	members, err := s.family.Members()
+func (r *familyReader) read(visit func(report.Process, symbolize.Namer)) error {
+	members, err := r.family.Members()
 	if err != nil {
+		return err
+	}
+	known := r.namers
+	r.namers = map[string]symbolize.Namer{}
+	for _, member := range members {
+		switch snapshot, err := member.PID.Snapshot(); {
+		case err == nil:
+			p := report.NewProcess(fmt.Sprint(member), int(member.PID), snapshot)
+			if r.namers[p.ID] = known[p.ID]; known[p.ID] == nil {
+				r.namers[p.ID] = member.PID.Namer(r.options)
+			}
+			visit(p, r.namers[p.ID])
+		case !errors.Is(err, process.ErrNoSegment):
+			visit(report.Process{ID: fmt.Sprint(member)}, nil)
+		}
+	}
+	return nil
+}
+
+func (r *familyReader) groups() []metrics.Group {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	subject := &report.Subject{Detail: report.Brief}
+	if r.read(subject.Add) != nil {
 		return nil
 	}
-	var group metrics.Group
-	symbolizers := map[string]*symbolize.Symbolizer{}
-	for _, member := range members {
-		snapshot, err := member.PID.Snapshot()
-		if errors.Is(err, process.ErrNoSegment) {
-			continue
+	return []metrics.Group{{Report: report.Build(&agentv1.Container{}, subject, time.Now())}}
+}
+
+func (r *familyReader) serveProfile(response http.ResponseWriter, request *http.Request) {
+	var heaps []pprof.Process
+	r.mutex.Lock()
+	err := r.read(func(p report.Process, names symbolize.Namer) {
+		if p.Snapshot == nil {
+			return
 		}
-		if err != nil {
-			group.Processes = append(group.Processes, metrics.Process{ID: fmt.Sprint(member)})
-			continue
+		if pprof.AsksForLifetimes(request.URL.Query()) {
+			p.Snapshot.Survey = process.PID(p.PID).Survey()
 		}
-		// An exec keeps the identity, but starts a new segment.
-		id := fmt.Sprint(member, snapshot.Header.StartedUnixMs)
-		names := s.symbolizers[id]
-		if names == nil {
-			names = symbolize.New(member.PID.Path("root"), symbolize.Options{Executable: member.PID.Path("exe")})
-		}
-		symbolizers[id] = names
-		reading := metrics.Summarize(snapshot, func(stack []uint64) string { return names.Label(snapshot.Mappings, stack) })
-		group.Processes = append(group.Processes, metrics.Process{ID: id, Reading: reading})
+		heaps = append(heaps, pprof.Named(p.Snapshot, names))
+	})
+	r.mutex.Unlock()
+	if err != nil {
+		http.Error(response, err.Error(), http.StatusInternalServerError)
+		return
 	}
-	s.symbolizers = symbolizers
-	return []metrics.Group{group}
+	response.Header().Set("Content-Type", "application/octet-stream")
+	_ = pprof.Write(response, heaps...)
 }

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"oakum.io/oakum/agent/internal/daemon"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/server"
 	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/trace"
 )
 
@@ -46,7 +46,7 @@ func (f *agentFlags) addAPI(config *daemon.Config, tracer *trace.Tracer) error {
 	if err != nil {
 		return err
 	}
-	config.AddOns = append(config.AddOns, func(ctx context.Context, host insight.Host) error {
+	config.AddOns = append(config.AddOns, func(ctx context.Context, host addon.Host) error {
 		return f.api.serve(ctx, server.New(host, access.NewGuard(cluster, access.Memory), tracer.Growth), secure)
 	})
 	return nil

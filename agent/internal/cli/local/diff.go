@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/cli"
+	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/injector/contract"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 func TestLeaksNamesTheLineAndRateOfARealLeak(t *testing.T) {
@@ -22,13 +22,13 @@ func TestLeaksNamesTheLineAndRateOfARealLeak(t *testing.T) {
 
 	started := startUnderOakum(t, compile(t, "testdata/workload.cc"), "leak")
 	eventually(t, func() string {
-		sites := reportOf[report.Leaks](t, "leaks", started.pid).Sites
+		sites := reportOf[*agentv1.Leaks](t, "leaks", started.pid).Sites
 		if len(sites) != 1 || math.Abs(sites[0].GrowthBytesPerSecond/rate-1) > 0.1 {
 			return fmt.Sprintf("got %+v", sites)
 		}
 		stack := sites[0].Stack
 		if stack[0].Function != "shop::NewOrder()" || !strings.HasSuffix(stack[0].File, "testdata/workload.cc") ||
-			stack[0].Line != line || stack[1].Function != "shop::Remember(int)" || stack[2].Function != "main" {
+			int(stack[0].Line) != line || stack[1].Function != "shop::Remember(int)" || stack[2].Function != "main" {
 			t.Fatalf("got %+v", stack)
 		}
 		if got := runOakum(t, "leaks", started.pid); !strings.Contains(got.stdout, fmt.Sprintf("workload.cc:%d  (inlined)", line)) {
@@ -42,9 +42,9 @@ func TestLeaksListsNothingForACacheThatHasJustFilled(t *testing.T) {
 	t.Parallel()
 	started := startUnderOakum(t, compile(t, "testdata/workload.cc"), "cache")
 	started.line(t)
-	filledAt := reportOf[report.Stats](t, "stats", started.pid).UptimeSeconds
+	filledAt := reportOf[*agentv1.Stats](t, "stats", started.pid).UptimeSeconds
 	eventually(t, func() string {
-		if stats := reportOf[report.Stats](t, "stats", started.pid); stats.UptimeSeconds < filledAt+4 || stats.LiveBytes < 90e6 {
+		if stats := reportOf[*agentv1.Stats](t, "stats", started.pid); stats.UptimeSeconds < filledAt+4 || stats.LiveBytes < 90e6 {
 			return fmt.Sprintf("got %+v", stats)
 		}
 		return ""

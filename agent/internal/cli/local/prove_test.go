@@ -12,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/symbolize"
@@ -31,7 +34,7 @@ func startLosing(t *testing.T, pattern string, flags ...string) background {
 		started.line(t)
 	}
 	eventually(t, func() string {
-		if !reportOf[report.Stats](t, "stats", started.pid).Active {
+		if !reportOf[*agentv1.Stats](t, "stats", started.pid).Active {
 			return "it has no stats"
 		}
 		return ""
@@ -51,7 +54,7 @@ func succeed(t *testing.T, arguments ...string) (got outcome) {
 	return got
 }
 
-func leaksIn(t *testing.T, got outcome) (leaks report.Leaks) {
+func leaksIn(t *testing.T, got outcome) (leaks *agentv1.Leaks) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(got.stdout), &leaks); err != nil {
 		t.Fatalf("%+v: %v", got, err)
@@ -62,7 +65,7 @@ func leaksIn(t *testing.T, got outcome) (leaks report.Leaks) {
 func TestProofTellsLostMemoryFromHeldAndASavedSnapshotGivesTheSame(t *testing.T) {
 	started := startLosing(t, "once", "--scan", "request", "--memory-target", "96Mi")
 	eventually(t, func() string {
-		stats := reportOf[report.Stats](t, "stats", started.pid)
+		stats := reportOf[*agentv1.Stats](t, "stats", started.pid)
 		if stats.Proof != nil {
 			t.Fatalf("before any scan, got %+v", stats.Proof)
 		}
@@ -90,16 +93,16 @@ func TestProofTellsLostMemoryFromHeldAndASavedSnapshotGivesTheSame(t *testing.T)
 
 	file := filepath.Join(t.TempDir(), "heap.snapshot")
 	succeed(t, "snapshot", started.pid, "-o", file)
-	own := reportOf[report.Stats](t, "stats", started.pid).Proof
+	own := reportOf[*agentv1.Stats](t, "stats", started.pid).Proof
 	segment, err := process.PID(started.Process.Pid).Snapshot()
 	if err != nil {
 		t.Fatal(err)
 	}
-	inProcess := report.ProvenLeaks(segment, symbolize.New("/", symbolize.Options{DebugInfo: true}), time.Now())
+	inProcess := report.OfProcess(report.NewProcess("", 0, segment).Proven(), symbolize.New("/", symbolize.Options{DebugInfo: true}).Name, time.Now()).Leaks
 	_ = started.Process.Kill()
 	got := runOakum(t, "scan", file, "--json")
 	saved := leaksIn(t, got)
-	if own.AgeSeconds = saved.Proof.AgeSeconds; *saved.Proof != *own || strings.Contains(got.stderr, "disagrees") {
+	if own.AgeSeconds = saved.Proof.AgeSeconds; !proto.Equal(saved.Proof, own) || strings.Contains(got.stderr, "disagrees") {
 		t.Errorf("the process found %+v, and scan %+v: %s", own, saved.Proof, got.stderr)
 	}
 	if want, got := unreachableSites(inProcess.Sites), unreachableSites(saved.Sites); len(got) == 0 || !slices.Equal(got, want) {
@@ -107,7 +110,7 @@ func TestProofTellsLostMemoryFromHeldAndASavedSnapshotGivesTheSame(t *testing.T)
 	}
 }
 
-func unreachableSites(sites []report.Site) (lines []string) {
+func unreachableSites(sites []*agentv1.Site) (lines []string) {
 	for _, site := range sites {
 		if *site.UnreachableBytes > 0 {
 			lines = append(lines, fmt.Sprint(site.Stack[0], *site.UnreachableBytes, *site.ReachableStaleBytes))
@@ -136,12 +139,12 @@ func TestAScanThatIsOffSaysSoAndLeavesAnEarlierSnapshotAlone(t *testing.T) {
 func TestALeakThatReclaimHoldsFlatIsListedWithItsRateAndNoForecast(t *testing.T) {
 	started := startLosing(t, "steady", "--mode", "reclaim", "--memory-target", "1Gi")
 	eventually(t, func() string {
-		leaks := reportOf[report.Leaks](t, "leaks", started.pid)
+		leaks := reportOf[*agentv1.Leaks](t, "leaks", started.pid)
 		if len(leaks.Sites) != 1 || !leaks.Sites[0].HeldFlat || leaks.Forecast.ExhaustionWithoutOakumSeconds != nil {
 			return fmt.Sprintf("got %+v", leaks)
 		}
 		// The program sleeps between ticks, so its own pace depends on the machine.
-		site, stats := leaks.Sites[0], reportOf[report.Stats](t, "stats", started.pid)
+		site, stats := leaks.Sites[0], reportOf[*agentv1.Stats](t, "stats", started.pid)
 		if rate := float64(site.LiveBytes+site.ReclaimedBytes) / stats.UptimeSeconds; math.Abs(site.GrowthBytesPerSecond/rate-1) > 0.25 || stats.ReclaimedBytes == 0 {
 			return fmt.Sprintf("got %+v, and want a rate of %.0f", site, rate)
 		}
@@ -152,7 +155,7 @@ func TestALeakThatReclaimHoldsFlatIsListedWithItsRateAndNoForecast(t *testing.T)
 func TestQuarantineReportsADoubleFreeAndTheDanglingSite(t *testing.T) {
 	started := startLosing(t, "misuse", "--quarantine")
 	eventually(t, func() string {
-		stats, sites := reportOf[report.Stats](t, "stats", started.pid), reportOf[report.Leaks](t, "leaks", started.pid).DanglingSites
+		stats, sites := reportOf[*agentv1.Stats](t, "stats", started.pid), reportOf[*agentv1.Leaks](t, "leaks", started.pid).DanglingSites
 		if *stats.DoubleFreesTotal != 1 || len(sites) != 1 || sites[0].Stack[0].Function != "Misuse()" {
 			return fmt.Sprintf("got %d double frees and %+v", *stats.DoubleFreesTotal, sites)
 		}

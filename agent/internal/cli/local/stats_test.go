@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 func TestStatsShowsTheHeapAndWhySpillingIsOff(t *testing.T) {
 	t.Parallel()
 	started := startUnderOakum(t, "--spill-dir", t.TempDir()+"/absent", "--memory-target", "1Gi", compile(t, "testdata/workload.cc"), "leak")
 	eventually(t, func() string {
-		stats := reportOf[report.Stats](t, "stats", started.pid)
+		stats := reportOf[*agentv1.Stats](t, "stats", started.pid)
 		var inClasses uint64
 		for _, class := range stats.SizeClasses {
 			inClasses += class.LiveBytes

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -70,8 +68,8 @@ func (f *symbolizeFlags) run(command *cobra.Command, arguments []string) error {
 		return fmt.Errorf("%s: %w", source, err)
 	}
 	command.PrintErrf("Named %d of the %d calls that had no line.\n", named, unnamed)
-	for _, module := range slices.Sorted(maps.Keys(names.Problems())) {
-		command.PrintErrln(report.Printable(fmt.Sprintf("Symbols are missing for %s: %v.", module, names.Problems()[module])))
+	for _, note := range report.MissingSymbols(names.Problems(), report.Full.SymbolNotes) {
+		command.PrintErrln(note)
 	}
 	return cli.WriteFile(command, cmp.Or(f.output, "-"), 0o666, cli.Bytes(result.Bytes()))
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 )
 
@@ -107,8 +108,8 @@ func TestAStrippedProgramsLeakIsNamedLater(t *testing.T) {
 func TestSymbolizeKeepsOddNamesAsText(t *testing.T) {
 	t.Parallel()
 	var saved strings.Builder
-	frame := report.Frame{Function: "<b>\"f\"</b>\n\x1b[2J", Module: "/a\n\x1b[2J", Offset: "0x10", BuildID: "ab"}
-	if err := report.WriteJSON(&saved, report.Leaks{Sites: []report.Site{{Stack: []report.Frame{frame}}}}); err != nil {
+	frame := &agentv1.Frame{Function: "<b>\"f\"</b>\n\x1b[2J", Module: "/a\n\x1b[2J", Offset: "0x10", BuildId: "ab"}
+	if err := report.WriteJSON(&saved, &agentv1.Leaks{Sites: []*agentv1.Site{{Stack: []*agentv1.Frame{frame}}}}); err != nil {
 		t.Fatal(err)
 	}
 	got := finish(t, symbolizing(t, saved.String(), "--debug-dir", t.TempDir()))

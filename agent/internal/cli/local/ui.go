@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/cli"
 	"oakum.io/oakum/agent/internal/export/web"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 type uiFlags struct {

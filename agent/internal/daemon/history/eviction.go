@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 // What a Store keeps at most, besides Config.LimitBytes.
@@ -56,7 +56,7 @@ func (e *entry) worth() int {
 	switch {
 	case e.Kind == kindTrail:
 		return 1
-	case e.Summary.Leaks.Sites > 0 || e.Summary.Reason == insight.EndedOOMKilled:
+	case e.Summary.Leaks.GetSites() > 0 || e.Summary.Reason == agentv1.EndedOOMKilled:
 		return 2
 	}
 	return 0

@@ -13,13 +13,16 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/report"
 )
 
 var (
-	web  = insight.Key{Namespace: "shop", Pod: "web-0", Container: "app"}
+	web  = agentv1.Key{Namespace: "shop", Pod: "web-0", Container: "app"}
 	noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 )
 
@@ -45,39 +48,43 @@ func files(t *testing.T, dir string) []string {
 }
 
 // sampleRecord and sampleTrail are what testdata/version1 holds.
-func sampleRecord(key insight.Key) Record {
+func sampleRecord(key agentv1.Key) Record {
 	notes := []string{"A note."}
-	return Record{Profile: []byte{0x1f, 0x8b}, Report: &insight.Report{
-		Summary: insight.Summary{
-			Key: key, PodUID: "uid", ContainerID: "id", Workload: "web", WorkloadKind: "StatefulSet", Node: "node",
-			State: insight.StateEnded, Reason: insight.EndedOOMKilled,
-			Ended:     &insight.Ending{At: noon, Reason: insight.EndedOOMKilled, ExitCode: new(int32(137))},
-			Processes: 1, Taken: noon, LiveBytes: 1, FootprintBytes: 2, StaleBytes: 3, SpilledBytes: 4,
-			Memory:   analyze.Split{Basis: analyze.BasisCgroup, TotalBytes: 15, InUseBytes: 1, StaleBytes: 2, FragmentationBytes: 3, AllocatorCacheBytes: 4, OutsideMallocBytes: 5},
-			Forecast: analyze.Forecast{LimitBytes: 16, LimitSource: analyze.LimitCgroup, GrowthBytesPerSecond: 1, ExhaustionSeconds: new(2.0), ExhaustionWithoutOakumSeconds: new(0.0)},
-			Leaks:    insight.LeakTotals{Sites: 1, LiveBytes: 9, GrowthBytesPerSecond: 2, WorstSite: "grow (a.c:3)"},
+	return Record{Profile: []byte{0x1f, 0x8b}, Report: &agentv1.Report{
+		Summary: &agentv1.Container{
+			Namespace: key.Namespace, Pod: key.Pod, Container: key.Container, PodUid: "uid", ContainerId: "id", Workload: "web", WorkloadKind: "StatefulSet", Node: "node",
+			State: agentv1.StateEnded, Reason: agentv1.EndedOOMKilled,
+			Ended:     &agentv1.Ending{At: timestamppb.New(noon), Reason: agentv1.EndedOOMKilled, ExitCode: new(int32(137))},
+			Processes: 1, Taken: timestamppb.New(noon), LiveBytes: 1, FootprintBytes: 2, StaleBytes: 3, SpilledBytes: 4,
+			Memory:   &agentv1.Memory{Basis: agentv1.BasisCgroup, TotalBytes: 15, InUseBytes: 1, StaleBytes: 2, FragmentationBytes: 3, AllocatorCacheBytes: 4, OutsideMallocBytes: 5},
+			Forecast: &agentv1.Forecast{LimitBytes: 16, LimitSource: agentv1.LimitCgroup, GrowthBytesPerSecond: 1, ExhaustionSeconds: new(2.0), ExhaustionWithoutOakumSeconds: new(0.0)},
+			Leaks:    &agentv1.LeakTotals{Sites: 1, LiveBytes: 9, GrowthBytesPerSecond: 2, WorstSite: "grow (a.c:3)"},
 		},
-		Stats: &report.Stats{PID: 1, Command: "web", Active: true, LiveBytes: 1, SizeClasses: []report.SizeClass{{SlotBytes: 16, LiveBytes: 32}}},
-		Leaks: &report.Leaks{Notes: notes, Sites: []report.Site{{
-			Stack:     []report.Frame{{Function: "grow<\"\n>", File: "a.c", Line: 3, Inlined: true}, {Module: "/app", Offset: "0x10", BuildID: "ab"}},
+		Stats: &agentv1.Stats{Pid: 1, Command: "web", Active: true, LiveBytes: 1, SizeClasses: []*agentv1.SizeClass{{SlotBytes: 16, LiveBytes: 32}}},
+		Leaks: &agentv1.Leaks{Sites: []*agentv1.Site{{
+			Stack:     []*agentv1.Frame{{Function: "grow<\"\n>", File: "a.c", Line: 3, Inlined: true}, {Module: "/app", Offset: "0x10", BuildId: "ab"}},
 			LiveBytes: 9, StaleBytes: 4, GrowthBytesPerSecond: 2, Growing: true, LiveObjects: 3,
 		}}},
-		Notes: notes, History: sampleTrail().Points,
+		Notes: notes, History: Messages(sampleTrail().Points),
 	}}
 }
 
 func sampleTrail() Trail {
 	return Trail{
-		PodUID: "uid", Points: []insight.Point{{At: noon, TotalBytes: 1, LiveBytes: 2, StaleBytes: 3, SpilledBytes: 4}},
+		PodUID: "uid", Points: []Point{{At: noon, TotalBytes: 1, LiveBytes: 2, StaleBytes: 3, SpilledBytes: 4}},
 		Cycles: analyze.Cycles{Tracks: []*analyze.Track{{Process: "1-1.oakum@5", Stack: []uint64{1 << 63}, Hours: []analyze.Hour{{Number: 1, LowKib: 2, HighKib: 3}}}}},
 	}
+}
+
+func same(a, b Record) bool {
+	return proto.Equal(a.Report, b.Report) && bytes.Equal(a.Profile, b.Profile)
 }
 
 func holdsTheSamples(t *testing.T, store *Store) {
 	t.Helper()
 	record, err := store.Record(web)
 	summary, _ := store.Summary(web)
-	if want := sampleRecord(web); err != nil || !reflect.DeepEqual(record, want) || !reflect.DeepEqual(summary, want.Report.Summary) {
+	if want := sampleRecord(web); err != nil || !same(record, want) || !proto.Equal(summary, want.Report.Summary) {
 		t.Errorf("got %+v, %+v, %v", record.Report, summary, err)
 	}
 	if trail := store.Trail(web, "uid"); !reflect.DeepEqual(trail, sampleTrail()) {
@@ -94,7 +101,7 @@ func TestFilesOfVersion1StillOpen(t *testing.T) {
 func TestTheNextAgentFindsTheNewestOfEachAndNoDrafts(t *testing.T) {
 	dir := t.TempDir()
 	store, older := open(t, Config{Directory: dir}), sampleRecord(web)
-	older.Report.Summary.ContainerID = "older"
+	older.Report.Summary.ContainerId = "older"
 	must(t, store.Keep(older))
 	olderFile := files(t, dir)[0]
 	olderContent, err := os.ReadFile(olderFile)
@@ -137,7 +144,7 @@ func TestABadFileIsRefusedByNameAndLeftAsItIs(t *testing.T) {
 			}
 		}
 		must(t, errors.Join(store.Keep(sampleRecord(web)), store.SaveTrail(web, sampleTrail())))
-		store.Tidy(func(insight.Key) bool { return true })
+		store.Tidy(func(agentv1.Key) bool { return true })
 		holdsTheSamples(t, store)
 		if after, err := os.ReadFile(file); err != nil || !bytes.Equal(after, content) {
 			t.Errorf("%s: the file was changed: %v", name, err)
@@ -147,7 +154,6 @@ func TestABadFileIsRefusedByNameAndLeftAsItIs(t *testing.T) {
 
 func TestAnyDamageGivesTheSameRecordOrAnError(t *testing.T) {
 	want := sampleRecord(web)
-	want.Report.Leaks.Notes = nil
 	whole, err := encode(heading{Kind: kindRecord, Key: web}, want)
 	must(t, err)
 	random := rand.New(rand.NewPCG(1, 1))
@@ -155,7 +161,7 @@ func TestAnyDamageGivesTheSameRecordOrAnError(t *testing.T) {
 		damaged := bytes.Clone(whole)
 		damaged[random.IntN(len(damaged))] ^= 1 << random.IntN(8)
 		var got Record
-		if decode(bytes.NewReader(damaged), new(heading), &got) == nil && !reflect.DeepEqual(got, want) {
+		if decode(bytes.NewReader(damaged), new(heading), &got) == nil && !same(got, want) {
 			t.Fatalf("got %+v", got.Report)
 		}
 	}
@@ -172,7 +178,7 @@ func TestOneNamespaceCannotFlushAnothers(t *testing.T) {
 	store := open(t, Config{Directory: dir, LimitBytes: LeastLimitBytes})
 	must(t, errors.Join(store.Keep(sampleRecord(web)), store.SaveTrail(web, sampleTrail())))
 	for i := range 20 {
-		record := sampleRecord(insight.Key{Namespace: "greedy", Pod: fmt.Sprint("../", i), Container: "app"})
+		record := sampleRecord(agentv1.Key{Namespace: "greedy", Pod: fmt.Sprint("../", i), Container: "app"})
 		record.Profile = noise(100 << 10)
 		must(t, store.Keep(record))
 	}
@@ -199,8 +205,8 @@ func TestRecordsAreBoundedInNumberAndARolloutDoesNotPushOutACrash(t *testing.T) 
 	must(t, store.Keep(sampleRecord(web)))
 	for round, namespace := range []string{web.Namespace, "b", "c", "d", "e"} {
 		for i := range MaxNamespaceRecords + 5 {
-			healthy := sampleRecord(insight.Key{Namespace: namespace, Pod: fmt.Sprint(i), Container: "app"})
-			healthy.Report.Summary.Reason, healthy.Report.Summary.Leaks = insight.EndedPodDeleted, insight.LeakTotals{}
+			healthy := sampleRecord(agentv1.Key{Namespace: namespace, Pod: fmt.Sprint(i), Container: "app"})
+			healthy.Report.Summary.Reason, healthy.Report.Summary.Leaks = agentv1.EndedPodDeleted, &agentv1.LeakTotals{}
 			must(t, store.Keep(healthy))
 		}
 		if _, records := store.Usage(); records != min(MaxRecords, (round+1)*MaxNamespaceRecords) {
@@ -213,13 +219,13 @@ func TestRecordsAreBoundedInNumberAndARolloutDoesNotPushOutACrash(t *testing.T) 
 }
 
 func TestTidyingRemovesOldRecordsAndOrphanedTrails(t *testing.T) {
-	dir, fresh := t.TempDir(), insight.Key{Namespace: "shop", Pod: "fresh"}
+	dir, fresh := t.TempDir(), agentv1.Key{Namespace: "shop", Pod: "fresh"}
 	store := open(t, Config{Directory: dir})
 	must(t, errors.Join(store.Keep(sampleRecord(web)), store.Keep(sampleRecord(fresh)), store.SaveTrail(fresh, sampleTrail())))
 	store.entries[slotOf(kindRecord, web)].Written = time.Now().Add(-MaxAge - time.Minute)
-	store.Tidy(func(insight.Key) bool { return false })
+	store.Tidy(func(agentv1.Key) bool { return false })
 	_, oldErr := store.Record(web)
-	if _, err := store.Record(fresh); err != nil || !errors.Is(oldErr, insight.ErrNotFound) || len(files(t, dir)) != 1 {
+	if _, err := store.Record(fresh); err != nil || !errors.Is(oldErr, report.ErrNotFound) || len(files(t, dir)) != 1 {
 		t.Errorf("got %v, %v and %v", err, oldErr, files(t, dir))
 	}
 }
@@ -241,11 +247,11 @@ func TestAReaderAlwaysFindsARecordThatIsBeingReplaced(t *testing.T) {
 }
 
 func TestAHistoryIsBoundedAndReachesBackAWeek(t *testing.T) {
-	var points []insight.Point
+	var points []Point
 	at := noon
 	// Readings come ever more often, to fill the finer spacings last.
 	for end := noon.Add(10 * 24 * time.Hour); at.Before(end); at = at.Add(9*time.Second + end.Sub(at)/200) {
-		if points = AddPoint(points, insight.Point{At: at}); len(points) > MaxPoints {
+		if points = AddPoint(points, Point{At: at}); len(points) > MaxPoints {
 			t.Fatalf("%d points", len(points))
 		}
 	}
@@ -253,7 +259,7 @@ func TestAHistoryIsBoundedAndReachesBackAWeek(t *testing.T) {
 		t.Errorf("got %v", points)
 	}
 	setBack := at.Add(-time.Hour)
-	if points = AddPoint(points, insight.Point{At: setBack}); !points[len(points)-2].At.Before(setBack) {
+	if points = AddPoint(points, Point{At: setBack}); !points[len(points)-2].At.Before(setBack) {
 		t.Errorf("out of order after the clock was set back: %v", points)
 	}
 }
@@ -271,7 +277,7 @@ func TestARecordStaysOnlyWithItsOwnNamespace(t *testing.T) {
 		"no origin, and an older namespace": {Origin{}, time.Now().Add(-time.Hour), true},
 		"no origin, and a newer namespace":  {Origin{}, time.Now().Add(time.Hour), false},
 	} {
-		config, elsewhere := Config{Directory: t.TempDir()}, insight.Key{Namespace: "bank", Pod: "vault", Container: "app"}
+		config, elsewhere := Config{Directory: t.TempDir()}, agentv1.Key{Namespace: "bank", Pod: "vault", Container: "app"}
 		record := sampleRecord(web)
 		record.Origin = c.origin
 		must(t, errors.Join(open(t, config).Keep(record), open(t, config).Keep(sampleRecord(elsewhere))))

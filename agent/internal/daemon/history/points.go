@@ -2,9 +2,32 @@ package history
 
 import (
 	"slices"
+	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
+
+// Point is one moment of a container's history. It takes a third of the room of an agentv1.Point.
+type Point struct {
+	At           time.Time `json:"at"`
+	TotalBytes   uint64    `json:"total_bytes"` // as in agentv1.Memory
+	LiveBytes    uint64    `json:"live_bytes"`
+	StaleBytes   uint64    `json:"stale_bytes"`
+	SpilledBytes uint64    `json:"spilled_bytes"`
+}
+
+// Messages returns points as a report holds them.
+func Messages(points []Point) []*agentv1.Point {
+	messages := make([]*agentv1.Point, len(points))
+	for i, p := range points {
+		messages[i] = &agentv1.Point{
+			At: timestamppb.New(p.At), TotalBytes: p.TotalBytes, LiveBytes: p.LiveBytes, StaleBytes: p.StaleBytes, SpilledBytes: p.SpilledBytes,
+		}
+	}
+	return messages
+}
 
 // MaxPoints bounds a history: the sum of what each spacing keeps, and the newest point.
 const MaxPoints = 170
@@ -18,10 +41,10 @@ var spacings = []struct{ untilAgeSeconds, everySeconds int64 }{
 }
 
 // AddPoint appends the newest point, and thins out the older ones in place.
-func AddPoint(points []insight.Point, newest insight.Point) []insight.Point {
+func AddPoint(points []Point, newest Point) []Point {
 	now := newest.At.Unix()
 	kept := int64(-1)
-	points = slices.DeleteFunc(points, func(point insight.Point) bool {
+	points = slices.DeleteFunc(points, func(point Point) bool {
 		at := point.At.Unix()
 		for _, spacing := range spacings {
 			if now-at >= spacing.untilAgeSeconds {

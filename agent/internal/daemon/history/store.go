@@ -16,7 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 // Values of Config.LimitBytes.
@@ -56,11 +57,11 @@ type Store struct {
 
 // A heading is what the index needs of a file.
 type heading struct {
-	Kind    string           `json:"kind"`
-	Key     insight.Key      `json:"key"`
-	Written time.Time        `json:"written"`
-	Summary *insight.Summary `json:"summary,omitempty"` // of a record
-	Origin                   // of a record
+	Kind    string             `json:"kind"`
+	Key     agentv1.Key        `json:"key"`
+	Written time.Time          `json:"written"`
+	Summary *agentv1.Container `json:"summary,omitempty"` // of a record
+	Origin                     // of a record
 }
 
 type entry struct {
@@ -71,7 +72,7 @@ type entry struct {
 
 // A slot starts the names of the files of one kind and container. Each write has a name of its own, so
 // that a file that was refused is never overwritten.
-func slotOf(kind string, key insight.Key) string {
+func slotOf(kind string, key agentv1.Key) string {
 	sum := sha256.Sum256([]byte(key.String()))
 	return fmt.Sprintf("%s-%x", kind, sum[:16])
 }
@@ -149,7 +150,7 @@ func (s *Store) read(slot string, body any) error {
 	for {
 		kept, refusal := s.lookUp(slot)
 		if kept == nil {
-			return cmp.Or(refusal, insight.ErrNotFound)
+			return cmp.Or(refusal, report.ErrNotFound)
 		}
 		err := s.decodeFile(kept.file, new(heading), body)
 		if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNewerVersion) {
@@ -172,9 +173,6 @@ func (s *Store) write(head heading, body any) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	head.Written = time.Now()
-	if head.Summary != nil {
-		head.Summary = new(*head.Summary) // or the index would keep the whole report alive
-	}
 	content, err := encode(head, body)
 	if err != nil {
 		return err

@@ -13,7 +13,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 )
 
 const (
@@ -27,15 +28,15 @@ const (
 )
 
 // AddOn writes Events through a client of the core API group. With a nil client it writes none.
-func AddOn(client rest.Interface) insight.AddOn {
-	return func(ctx context.Context, host insight.Host) error {
+func AddOn(client rest.Interface) addon.Func {
+	return func(ctx context.Context, host addon.Host) error {
 		a := newAnnouncer(client, host.Registry, host.Log)
 		if client == nil {
 			return nil
 		}
 		for range host.Source.Readings(ctx) {
-			news, err := host.Source.WithoutFormer(ctx, slices.DeleteFunc(slices.Clone(host.Source.Summaries()), func(summary insight.Summary) bool {
-				_, worthTelling := subjectOf(&summary, time.Now())
+			news, err := host.Source.WithoutFormer(ctx, slices.DeleteFunc(slices.Clone(host.Source.Summaries()), func(summary *agentv1.Container) bool {
+				_, worthTelling := subjectOf(summary, time.Now())
 				return !worthTelling
 			}))
 			if err != nil {
@@ -69,7 +70,7 @@ func newAnnouncer(client rest.Interface, registry prometheus.Registerer, log *sl
 	}
 }
 
-func (a *announcer) announce(ctx context.Context, summaries []insight.Summary, now time.Time) {
+func (a *announcer) announce(ctx context.Context, summaries []*agentv1.Container, now time.Time) {
 	for _, t := range a.schedule.due(summaries, now) {
 		if !a.budget.AllowN(now, 1) {
 			a.results.WithLabelValues(resultLimited).Inc()
@@ -85,6 +86,8 @@ func (a *announcer) announce(ctx context.Context, summaries []insight.Summary, n
 			continue
 		}
 		a.results.WithLabelValues(resultFailed).Inc()
-		a.warnings.Do(func() { a.log.Warn("cannot write an Event; will retry", "container", t.summary.String(), "error", err) })
+		a.warnings.Do(func() {
+			a.log.Warn("cannot write an Event; will retry", "container", t.summary.Key().String(), "error", err)
+		})
 	}
 }

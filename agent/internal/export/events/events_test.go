@@ -13,8 +13,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client/kube"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -32,11 +32,11 @@ func TestAgainstARealAPIServer(t *testing.T) {
 		return newAnnouncer(api, prometheus.NewRegistry(), slog.New(slog.NewTextHandler(t.Output(), nil)))
 	}
 	// This selects as `kubectl describe pod` does.
-	eventOn := func(t *testing.T, pod insight.Summary) *corev1.Event {
+	eventOn := func(t *testing.T, pod *agentv1.Container) *corev1.Event {
 		t.Helper()
 		var list corev1.EventList
 		must(t, cluster.List(t.Context(), &list, client.MatchingFields{
-			"involvedObject.kind": "Pod", "involvedObject.namespace": pod.Namespace, "involvedObject.name": pod.Pod, "involvedObject.uid": pod.PodUID,
+			"involvedObject.kind": "Pod", "involvedObject.namespace": pod.Namespace, "involvedObject.name": pod.Pod, "involvedObject.uid": pod.PodUid,
 		}))
 		if len(list.Items) != 1 {
 			t.Fatalf("%s has the Events %v", pod.Pod, list.Items)
@@ -49,14 +49,14 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	probes := 0
 	nodetest.Eventually(t, func() error {
 		probes++
-		return write(t.Context(), newAgent(t, allowed).client, task{&entry{}, new(leaking(fmt.Sprint("rights-", probes), "grow"))}, start)
+		return write(t.Context(), newAgent(t, allowed).client, task{&entry{}, leaking(fmt.Sprint("rights-", probes), "grow")}, start)
 	})
 
 	t.Run("a leak has one Event through changes, a restart of the agent and expiry", func(t *testing.T) {
 		agent := newAgent(t, allowed)
 		tell := func(site string, after time.Duration, wantCount int32) *corev1.Event {
 			t.Helper()
-			agent.announce(t.Context(), []insight.Summary{leaking("web", site)}, start.Add(after))
+			agent.announce(t.Context(), []*agentv1.Container{leaking("web", site)}, start.Add(after))
 			event := eventOn(t, leaking("web", site))
 			want := "Container app leaks 2.0 KiB/s, 3.0 MiB so far, at " + site + ". Run: kubectl oakum leaks pod/web -n default -c app"
 			if event.Type != "Warning" || event.Reason != "MemoryLeak" || event.Message != want || event.Count != wantCount ||
@@ -75,7 +75,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 
 	t.Run("a death points to the previous report", func(t *testing.T) {
 		pod := dead(leaking("killed", "grow"), "OOMKilled", start)
-		newAgent(t, allowed).announce(t.Context(), []insight.Summary{pod}, start)
+		newAgent(t, allowed).announce(t.Context(), []*agentv1.Container{pod}, start)
 		want := "Container app ended (OOMKilled). It had leaked 3.0 MiB at grow. Run: kubectl oakum leaks pod/killed -n default -c app --previous"
 		if event := eventOn(t, pod); event.Reason != "LeakingContainerEnded" || event.Message != want {
 			t.Error(event)
@@ -84,7 +84,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 
 	t.Run("the longest names and an odd symbol are accepted and stay text", func(t *testing.T) {
 		pod := leaking(strings.Repeat("a.", 126)+"a", "\"<b>\n\xff"+strings.Repeat("x", 1<<20))
-		newAgent(t, allowed).announce(t.Context(), []insight.Summary{pod}, start)
+		newAgent(t, allowed).announce(t.Context(), []*agentv1.Container{pod}, start)
 		event := eventOn(t, pod)
 		if len(event.Name) > 253 || len(event.Message) > 1024 || !strings.Contains(event.Message, `at "<b>\n\xffxxx`) || !strings.HasSuffix(event.Message, "-c app") {
 			t.Error(event)
@@ -93,7 +93,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 
 	t.Run("a crowd is paced, and a quiet pod behind it gets its turn", func(t *testing.T) {
 		agent := newAgent(t, allowed)
-		pods := make([]insight.Summary, 100)
+		pods := make([]*agentv1.Container, 100)
 		for reading := range 45 {
 			now := start.Add(time.Duration(reading) * 10 * time.Second)
 			for i := range pods {
@@ -112,7 +112,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	})
 
 	t.Run("a refusal is counted, and the Event is written once it is allowed", func(t *testing.T) {
-		agent, pods := newAgent(t, cluster.Kubeconfig(t, "stranger")), []insight.Summary{leaking("refused", "grow")}
+		agent, pods := newAgent(t, cluster.Kubeconfig(t, "stranger")), []*agentv1.Container{leaking("refused", "grow")}
 		agent.announce(t.Context(), pods, start)
 		agent.announce(t.Context(), pods, start.Add(10*time.Second))
 		if failed, sent := counted(agent, resultFailed), counted(agent, resultSent); failed != 1 || sent != 0 {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 const (
@@ -37,7 +37,7 @@ type entry struct {
 // A task is an Event that is due.
 type task struct {
 	*entry
-	summary *insight.Summary
+	summary *agentv1.Container
 }
 
 // A schedule decides when Events are written. It works from the present state and queues nothing, so
@@ -45,10 +45,9 @@ type task struct {
 type schedule map[subject]*entry
 
 // due puts new subjects first and then the longest untold, so that a noisy pod cannot starve another.
-func (s schedule) due(summaries []insight.Summary, now time.Time) []task {
+func (s schedule) due(summaries []*agentv1.Container, now time.Time) []task {
 	var tasks []task
-	for i := range summaries {
-		summary := &summaries[i]
+	for _, summary := range summaries {
 		about, worthTelling := subjectOf(summary, now)
 		if !worthTelling {
 			continue
@@ -70,12 +69,12 @@ func (s schedule) due(summaries []insight.Summary, now time.Time) []task {
 	return tasks
 }
 
-func subjectOf(summary *insight.Summary, now time.Time) (about subject, worthTelling bool) {
-	about = subject{summary.PodUID, summary.Container, reasonLeak}
-	worthTelling = summary.Leaks.Sites > 0
+func subjectOf(summary *agentv1.Container, now time.Time) (about subject, worthTelling bool) {
+	about = subject{summary.PodUid, summary.Container, reasonLeak}
+	worthTelling = summary.Leaks.GetSites() > 0
 	if ended := summary.Ended; ended != nil {
 		about.reason = reasonEnded
-		worthTelling = worthTelling && ended.Reason != insight.EndedPodDeleted && now.Sub(ended.At) < endingIsNewsFor
+		worthTelling = worthTelling && ended.Reason != agentv1.EndedPodDeleted && now.Sub(ended.At.AsTime()) < endingIsNewsFor
 	}
 	return about, worthTelling
 }
@@ -96,7 +95,7 @@ func (t task) isDue(now time.Time) bool {
 // currentNews leaves out the figures, which change at every reading.
 func (t task) currentNews() string {
 	if ended := t.summary.Ended; ended != nil {
-		return ended.At.UTC().String()
+		return ended.At.AsTime().String()
 	}
 	return t.summary.Leaks.WorstSite
 }

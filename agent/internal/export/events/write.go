@@ -51,7 +51,7 @@ func write(ctx context.Context, client rest.Interface, t task, now time.Time) er
 func newEvent(t task, now time.Time) *corev1.Event {
 	container := t.summary
 	leak := notice.Leak{
-		Container: container, Site: container.Leaks.WorstSite, OtherSites: container.Leaks.Sites - 1,
+		Container: container, Site: container.Leaks.WorstSite, OtherSites: int(container.Leaks.Sites) - 1,
 		LiveBytes: container.Leaks.LiveBytes, GrowthBytesPerSecond: container.Leaks.GrowthBytesPerSecond,
 	}
 	message := leak.Found()
@@ -61,7 +61,7 @@ func newEvent(t task, now time.Time) *corev1.Event {
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: container.Namespace, Name: t.eventName(container.Pod)},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "v1", Kind: "Pod", Namespace: container.Namespace, Name: container.Pod, UID: types.UID(container.PodUID),
+			APIVersion: "v1", Kind: "Pod", Namespace: container.Namespace, Name: container.Pod, UID: types.UID(container.PodUid),
 		},
 		Type: corev1.EventTypeWarning, Reason: t.reason, Message: message,
 		Count: 1, FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now),

@@ -1,5 +1,4 @@
-// Package metrics turns snapshots into Prometheus metrics. It depends on shm, analyze and the
-// Prometheus client, and knows nothing of how processes are found.
+// Package metrics shows reports as Prometheus metrics.
 package metrics
 
 import (
@@ -8,12 +7,17 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
-const maxLabelBytes = 200
+// Group is a report with its own set of series, such as a container's.
+type Group struct {
+	Labels []string // the values of the collector's label names
+	Report *agentv1.Report
+}
 
 // Collector is a prometheus.Collector with a bounded number of series for each group.
 type Collector struct {
@@ -21,22 +25,22 @@ type Collector struct {
 	labelNames   []string
 	descriptions map[string]description
 
-	mutex   sync.Mutex // makes scrapes take turns; guards ledgers
-	ledgers map[string]*ledger
+	mutex  sync.Mutex // makes scrapes take turns; guards totals
+	totals map[string]*counterTotals
 }
 
-// NewCollector returns a collector that calls groups once a scrape, never concurrently. Groups with
-// equal labels are merged. A group's series end as soon as it is no longer returned.
+// NewCollector returns a collector that calls groups once a scrape, never concurrently. Their
+// labels must differ. A group's series end as soon as it is no longer returned.
 func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c := &Collector{
 		groups: groups, labelNames: labelNames,
-		descriptions: map[string]description{}, ledgers: map[string]*ledger{},
+		descriptions: map[string]description{}, totals: map[string]*counterTotals{},
 	}
-	for _, figure := range slices.Concat(gauges, sharedGauges, proofGauges, proofPeaks, allCounters) {
+	for _, figure := range slices.Concat(gauges, sharedGauges, proofGauges, allCounters) {
 		c.define(figure.name, figure.help)
 	}
 	for _, feature := range features {
-		for _, figure := range slices.Concat(feature.sums, feature.peaks) {
+		for _, figure := range feature.gauges {
 			c.define(figure.name, figure.help)
 		}
 	}
@@ -84,49 +88,16 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	now := time.Now()
-	for _, group := range mergeGroups(c.groups()) {
-		key := group.key()
-		if c.ledgers[key] == nil {
-			c.ledgers[key] = newLedger()
+	for _, group := range c.groups() {
+		key := strings.Join(group.Labels, "\xff")
+		if c.totals[key] == nil {
+			c.totals[key] = newCounterTotals()
 		}
-		c.ledgers[key].record(group.Processes, now)
-		series := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}
-		totals, readings := c.ledgers[key].totals, readingsOf(group.Processes)
+		c.totals[key].record(group.Report.Processes, now)
+		series, totals := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}, c.totals[key].totals
 		series.sendCounters(counters, totals)
-		series.sendFeatures(totals[len(counters):], readings)
-		series.sendGauges(group.Processes, readings)
+		series.sendFeatures(totals[len(counters):], group.Report)
+		series.sendGauges(group.Report)
 	}
-	maps.DeleteFunc(c.ledgers, func(_ string, l *ledger) bool { return now.Sub(l.seen) > rememberFor })
-}
-
-func (g Group) key() string { return strings.Join(g.Labels, "\xff") }
-
-// mergeGroups keeps their order, since the registry sorts series quickly if they already are.
-func mergeGroups(groups []Group) []Group {
-	merged := make([]Group, 0, len(groups))
-	positions := make(map[string]int, len(groups))
-	for _, group := range groups {
-		group.Labels = slices.Clone(group.Labels)
-		for i, label := range group.Labels {
-			group.Labels[i] = strings.ToValidUTF8(label, "\uFFFD")
-		}
-		key := group.key()
-		if position, seen := positions[key]; seen {
-			merged[position].Processes = append(merged[position].Processes, group.Processes...)
-			continue
-		}
-		positions[key] = len(merged)
-		merged = append(merged, Group{group.Labels, slices.Clip(group.Processes)})
-	}
-	return merged
-}
-
-// LabelValue bounds a site's name. It drops control characters too, since a scrape is often read in a terminal.
-func LabelValue(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text[:min(len(text), maxLabelBytes)])
+	maps.DeleteFunc(c.totals, func(_ string, group *counterTotals) bool { return now.Sub(group.seen) > rememberFor })
 }

@@ -8,16 +8,21 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/export/metrics"
+	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden scrape")
@@ -38,11 +43,35 @@ func scraper(t *testing.T) func(...metrics.Group) string {
 	}
 }
 
-func pod(name string, processes ...metrics.Process) metrics.Group {
-	return metrics.Group{Labels: []string{name}, Processes: processes}
+// A process is a snapshot whose stacks all have one name.
+type process struct {
+	report.Process
+	site string
 }
 
-func leaking(id, site string) metrics.Process {
+func newProcess(id, site string, snapshot *abi.Snapshot) process {
+	return process{report.NewProcess(id, 0, snapshot), site}
+}
+
+func unreadable(id string) process { return process{Process: report.Process{ID: id}} }
+
+func (p process) names(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
+	var frames []symbolize.Frame
+	for function := range strings.SplitSeq(p.site, " < ") {
+		frames = append(frames, symbolize.Frame{Function: function})
+	}
+	return slices.Repeat([][]symbolize.Frame{frames}, len(stacks)), nil
+}
+
+func pod(name string, processes ...process) metrics.Group {
+	subject := &report.Subject{Detail: report.Brief}
+	for _, p := range processes {
+		subject.Add(p.Process, p.names)
+	}
+	return metrics.Group{Labels: []string{name}, Report: report.Build(&agentv1.Container{}, subject, time.Now())}
+}
+
+func leaking(id, site string) process {
 	snapshot := abitest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
 	snapshot.Totals = abi.Totals{
 		UptimeMs: 30000, Mode: abi.ModeTolerate, SpillState: abi.SpillStateDiskFull,
@@ -64,14 +93,16 @@ func leaking(id, site string) metrics.Process {
 		abi.LifetimeUnknown:   {LiveBytes: 45, PredictedBytes: 46},
 		abi.LifetimeOneSecond: {LiveBytes: 41}, abi.LifetimeImmortal: {LiveBytes: 42, PredictedBytes: 43, HugePageBytes: 44},
 	}
-	reading := metrics.Summarize(snapshot, func([]uint64) string { return site })
-	reading.Totals.CgroupLimitBytes, reading.Trend.BytesPerSecond, reading.Leaks.HeldFlatBytesPerSecond = 1300, 5, 64
-	return metrics.Process{ID: id, Reading: reading}
+	p := newProcess(id, site, snapshot)
+	snapshot.Totals.CgroupLimitBytes, p.Trend.BytesPerSecond = 1300, 5
+	return p
 }
 
 func TestAScrapeMatchesTheGoldenFileAndTheManual(t *testing.T) {
 	const golden = "testdata/scrape.txt"
-	got := scraper(t)(pod("web", leaking("1", "grow < main"), leaking("2", "grow < main"), metrics.Process{ID: "3"}))
+	web := pod("web", leaking("1", "grow < main"), leaking("2", "grow < main"), unreadable("3"))
+	web.Report.HeldFlatBytesPerSecond = 128
+	got := scraper(t)(web)
 	if *update {
 		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
 			t.Fatal(err)
@@ -95,21 +126,21 @@ func TestAScrapeMatchesTheGoldenFileAndTheManual(t *testing.T) {
 }
 
 func TestCountersNeverGoBackwardsOrCountTwice(t *testing.T) {
-	faults := func(id string, count uint64) metrics.Process {
-		return metrics.Process{ID: id, Reading: &metrics.Reading{Totals: abi.Totals{SpillFaultsTotal: count}}}
+	faults := func(id string, count uint64) process {
+		return newProcess(id, "", &abi.Snapshot{Totals: abi.Totals{SpillFaultsTotal: count}})
 	}
 	scrape := scraper(t)
 	for _, step := range []struct {
 		event     string
-		processes []metrics.Process
+		processes []process
 		want      int
 	}{
-		{"two start", []metrics.Process{faults("a", 10), faults("b", 5)}, 15},
-		{"one is missed", []metrics.Process{faults("a", 11)}, 16},
-		{"it is back", []metrics.Process{faults("a", 11), faults("b", 6)}, 17},
-		{"one is unreadable", []metrics.Process{{ID: "a"}, faults("b", 6)}, 17},
-		{"an older slot is read", []metrics.Process{faults("a", 10)}, 17},
-		{"both are replaced", []metrics.Process{faults("c", 2)}, 19},
+		{"two start", []process{faults("a", 10), faults("b", 5)}, 15},
+		{"one is missed", []process{faults("a", 11)}, 16},
+		{"it is back", []process{faults("a", 11), faults("b", 6)}, 17},
+		{"one is unreadable", []process{unreadable("a"), faults("b", 6)}, 17},
+		{"an older slot is read", []process{faults("a", 10)}, 17},
+		{"both are replaced", []process{faults("c", 2)}, 19},
 	} {
 		want := fmt.Sprintf("oakum_spill_faults_total{pod=\"web\"} %d\n", step.want)
 		if got := scrape(pod("web", step.processes...)); !strings.Contains(got, want) {
@@ -121,12 +152,10 @@ func TestCountersNeverGoBackwardsOrCountTwice(t *testing.T) {
 func TestAFeatureHasSeriesOnlyOnceItIsUsedAndThenKeepsThem(t *testing.T) {
 	scrape := scraper(t)
 	with := func(id string, totals abi.Totals) string {
-		return scrape(pod("web", metrics.Process{ID: id, Reading: &metrics.Reading{
-			Totals: totals, Lifetimes: make([]abi.LifetimeClass, abi.LifetimeCount),
-		}}))
+		return scrape(pod("web", newProcess(id, "", &abi.Snapshot{Totals: totals, LifetimeClasses: make([]abi.LifetimeClass, abi.LifetimeCount)})))
 	}
-	others := regexp.MustCompile(`oakum_\w*(pause|lifetime|huge_pages|placed|predictions|compaction_processes)`)
-	if got := with("a", abi.Totals{}); others.MatchString(got) || strings.Contains(got, "compact") || strings.Contains(got, "_pages_") {
+	others := regexp.MustCompile(`oakum_\w*(pause|lifetime|huge_pages|placed|predictions)`)
+	if got := with("a", abi.Totals{}); others.MatchString(got) || strings.Contains(strings.ReplaceAll(got, "oakum_compaction_processes", ""), "compact") || strings.Contains(got, "_pages_") {
 		t.Errorf("with no feature in use:\n%s", got)
 	}
 	got := with("a", abi.Totals{MergedPagesTotal: 16, CompactionSavedBytes: 4096})
@@ -139,7 +168,7 @@ func TestAFeatureHasSeriesOnlyOnceItIsUsedAndThenKeepsThem(t *testing.T) {
 			t.Errorf("after the process is replaced, want %s in\n%s", want, got)
 		}
 	}
-	if got := scrape(pod("web", metrics.Process{ID: "b"})); strings.Contains(got, "oakum_compaction_saved_bytes") {
+	if got := scrape(pod("web", unreadable("b"))); strings.Contains(got, "oakum_compaction_saved_bytes") {
 		t.Errorf("a saving is claimed for an unreadable process:\n%s", got)
 	}
 }
@@ -149,7 +178,7 @@ func TestProofAndDoubleFreesHaveNoSeriesWhileTheyAreNotKnown(t *testing.T) {
 		snapshot := abitest.History(30, func(seconds float64) float64 { return seconds * (1 << 20) })
 		totals.UptimeMs = snapshot.Totals.UptimeMs
 		snapshot.Totals = totals
-		return scraper(t)(pod("web", metrics.Process{Reading: metrics.Summarize(snapshot, func([]uint64) string { return "grow" })}))
+		return scraper(t)(pod("web", newProcess("", "grow", snapshot)))
 	}
 	unknown := regexp.MustCompile(`(?m)^oakum_\w*(reachable|proof|double_frees|dangling|quarantine|reclaimed).*`)
 	if got := with(abi.Totals{ScanState: abi.ScanStateNoHeadroom, ScansSkippedTotal: 1}); unknown.MatchString(got) {
@@ -167,17 +196,18 @@ func TestProofAndDoubleFreesHaveNoSeriesWhileTheyAreNotKnown(t *testing.T) {
 }
 
 func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
-	var groups []metrics.Group
+	var processes []process
 	for i := range 1000 {
 		process := leaking(fmt.Sprint(i), fmt.Sprint(i, strings.Repeat("é", 500)))
-		process.Reading.Totals.Mode, process.Reading.Totals.SpillState = abi.Mode(i), abi.SpillState(i)
-		process.Reading.Totals.CompactionState = abi.CompactionState(i)
-		process.Reading.Totals.ScanState, process.Reading.Totals.QuarantineState = abi.ScanState(i), abi.QuarantineState(i)
-		process.Reading.Lifetimes[i%abi.LifetimeCount] = abi.LifetimeClass{LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 1}
-		groups = append(groups, pod("web", process))
+		process.Snapshot.Totals.Mode, process.Snapshot.Totals.SpillState = abi.Mode(i), abi.SpillState(i)
+		process.Snapshot.Totals.CompactionState = abi.CompactionState(i)
+		process.Snapshot.Totals.ScanState, process.Snapshot.Totals.QuarantineState = abi.ScanState(i), abi.QuarantineState(i)
+		process.Snapshot.LifetimeClasses[i%abi.LifetimeCount] = abi.LifetimeClass{LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 1}
+		process.Snapshot.Sites[0].Frames[0], process.Verdict.Leaks[0].Stack[0] = uint64(i), uint64(i)
+		processes = append(processes, process)
 	}
 	scrape := scraper(t)
-	if series := strings.Count(scrape(groups...), "\noakum_"); series != 170 {
+	if series := strings.Count(scrape(pod("web", processes...)), "\noakum_"); series != 170 {
 		t.Errorf("got %d series, and the documented bound is 170", series)
 	}
 	if got := scrape(); got != "" {
@@ -206,7 +236,7 @@ func BenchmarkScrapeOf250Processes(b *testing.B) {
 			if err != nil {
 				panic(err)
 			}
-			groups = append(groups, pod(fmt.Sprint(i), metrics.Process{Reading: metrics.Summarize(snapshot, nil)}))
+			groups = append(groups, pod(fmt.Sprint(i), newProcess("", "grow", snapshot)))
 		}
 		return groups
 	}))

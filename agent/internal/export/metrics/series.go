@@ -6,9 +6,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
+	"google.golang.org/protobuf/proto"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 type description struct {
@@ -43,7 +45,7 @@ func labelPairs(shared []*dto.LabelPair, names, values []string) []*dto.LabelPai
 	}
 	pairs := append(make([]*dto.LabelPair, 0, len(shared)+len(names)), shared...)
 	for i := range names {
-		pairs = append(pairs, &dto.LabelPair{Name: &names[i], Value: new(values[i])})
+		pairs = append(pairs, &dto.LabelPair{Name: &names[i], Value: new(strings.ToValidUTF8(values[i], "\uFFFD"))})
 	}
 	slices.SortFunc(pairs, func(a, b *dto.LabelPair) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return pairs
@@ -66,88 +68,103 @@ func (s groupSeries) gauge(name string, value float64, ownLabels ...string) {
 
 func (s groupSeries) sendCounters(figures []figure, totals []float64) {
 	for i, counter := range figures {
-		s.send(counter.name, prometheus.CounterValue, totals[i]/counter.perUnit)
+		s.send(counter.name, prometheus.CounterValue, totals[i])
 	}
 }
 
-func (s groupSeries) sendGauges(processes []Process, readings []*Reading) {
-	s.gauge("oakum_unreadable_processes", float64(len(processes)-len(readings)))
-	s.sendStates(readings)
-	if len(readings) == 0 {
+func (s groupSeries) sendFigures(figures []figure, from proto.Message) {
+	for _, figure := range figures {
+		s.gauge(figure.name, figure.in(from))
+	}
+}
+
+func (s groupSeries) sendGauges(r *agentv1.Report) {
+	s.gauge("oakum_unreadable_processes", float64(len(r.Processes)-int(r.Summary.Processes)))
+	s.sendStates(r.Processes)
+	if !r.Stats.Active {
 		return // A size of zero would be a claim, and nothing is known.
 	}
-	for _, figure := range gauges {
-		s.gauge(figure.name, figure.sum(readings))
-	}
+	s.sendFigures(gauges, r.Stats)
 	for _, figure := range sharedGauges {
-		if largest := figure.largest(readings); largest > 0 {
-			s.gauge(figure.name, largest)
+		if value := figure.in(r.Stats); value > 0 {
+			s.gauge(figure.name, value)
 		}
 	}
-	s.sendLifetimes(readings)
-	s.sendProof(readings)
-	s.sendDangling(readings)
-	overview := OverviewOf(processes)
-	s.sendLeaks(overview)
-	s.sendOutlook(overview.Memory, overview.Forecast)
-}
-
-func (s groupSeries) sendStates(readings []*Reading) {
-	modes := map[string]float64{abi.ModeObserve.String(): 0, abi.ModeTolerate.String(): 0}
-	spill, compaction, scan, quarantine := map[string]float64{}, map[string]float64{}, map[string]float64{}, map[string]float64{}
-	for _, reading := range readings {
-		t := &reading.Totals
-		modes[t.Mode.String()]++
-		spill[t.SpillState.String()]++
-		if t.CompactionState != abi.CompactionStateUnknown {
-			compaction[t.CompactionState.String()]++
-		}
-		if t.ScanState != abi.ScanStateUnknown {
-			scan[t.ScanState.String()]++
-		}
-		if t.QuarantineState != abi.QuarantineStateOff {
-			quarantine[t.QuarantineState.String()]++
-		}
+	if r.Stats.Proof != nil {
+		s.sendFigures(proofGauges, r.Stats.Proof)
 	}
-	s.sendCounts("oakum_processes", modes)
-	s.sendCounts("oakum_spill_processes", spill)
-	s.sendCounts("oakum_compaction_processes", compaction)
-	s.sendCounts("oakum_scan_processes", scan)
-	s.sendCounts("oakum_quarantine_processes", quarantine)
+	s.sendLifetimes(r.Stats.LifetimeClasses)
+	s.sendLeaks(r)
+	s.sendSites(r.Leaks)
+	s.sendOutlook(r.Summary.Memory, r.Summary.Forecast)
 }
 
-func (s groupSeries) sendCounts(name string, byLabel map[string]float64) {
-	for label, count := range byLabel {
-		s.gauge(name, count, label)
+// labelled sums the series that have one label of their own, by name and label.
+type labelled map[[2]string]float64
+
+func (l labelled) add(name, label string, value float64) { l[[2]string{name, label}] += value }
+
+func (s groupSeries) sendLabelled(sums labelled) {
+	for series, value := range sums {
+		s.gauge(series[0], value, series[1])
 	}
 }
 
-func (s groupSeries) sendLeaks(overview Overview) {
-	s.gauge("oakum_leak_sites", float64(overview.Leaks.Sites))
-	s.gauge("oakum_leak_live_bytes", overview.Leaks.LiveBytes)
-	s.gauge("oakum_leak_growth_bytes_per_second", overview.Leaks.GrowthBytesPerSecond)
-	if held := overview.Leaks.HeldFlatBytesPerSecond; held > 0 {
-		s.gauge("oakum_leak_held_flat_bytes_per_second", held)
-	}
-	s.gauge("oakum_cyclic_sites", float64(overview.CyclicSites))
-	for _, leak := range overview.Worst {
-		s.gauge("oakum_leak_site_live_bytes", leak.LiveBytes, leak.Name)
-		s.gauge("oakum_leak_site_stale_bytes", leak.StaleBytes, leak.Name)
-		s.gauge("oakum_leak_site_growth_bytes_per_second", leak.GrowthBytesPerSecond, leak.Name)
-		if leak.Proved {
-			s.gauge("oakum_leak_site_unreachable_bytes", leak.UnreachableBytes, leak.Name)
-			s.gauge("oakum_leak_site_reachable_stale_bytes", leak.ReachableStaleBytes, leak.Name)
+func (s groupSeries) sendStates(processes []*agentv1.Process) {
+	counts := labelled{}
+	counts.add("oakum_processes", abi.ModeObserve.String(), 0)
+	counts.add("oakum_processes", abi.ModeTolerate.String(), 0)
+	for _, process := range processes {
+		if process.Stats == nil {
+			continue
+		}
+		counts.add("oakum_processes", process.Stats.Mode, 1)
+		counts.add("oakum_spill_processes", process.Stats.SpillState, 1)
+		counts.add("oakum_compaction_processes", process.Stats.CompactionState, 1)
+		counts.add("oakum_scan_processes", process.Stats.ScanState, 1)
+		if hasQuarantine(process.Stats) {
+			counts.add("oakum_quarantine_processes", process.Stats.QuarantineState, 1)
 		}
 	}
+	s.sendLabelled(counts)
 }
 
-func (s groupSeries) sendOutlook(split analyze.Split, forecast analyze.Forecast) {
-	s.gauge("oakum_memory_usage_bytes", float64(split.TotalBytes), string(split.Basis))
-	for _, part := range split.Parts() {
+func (s groupSeries) sendLeaks(r *agentv1.Report) {
+	s.gauge("oakum_leak_sites", float64(r.Summary.Leaks.Sites))
+	s.gauge("oakum_leak_live_bytes", float64(r.Summary.Leaks.LiveBytes))
+	s.gauge("oakum_leak_growth_bytes_per_second", r.Summary.Leaks.GrowthBytesPerSecond)
+	if r.HeldFlatBytesPerSecond > 0 {
+		s.gauge("oakum_leak_held_flat_bytes_per_second", r.HeldFlatBytesPerSecond)
+	}
+	s.gauge("oakum_cyclic_sites", float64(r.CyclicSites))
+}
+
+// Sites that differ only beyond their label share its series.
+func (s groupSeries) sendSites(leaks *agentv1.Leaks) {
+	sums := labelled{}
+	for _, site := range leaks.Sites {
+		label := report.Label(site.Stack)
+		sums.add("oakum_leak_site_live_bytes", label, float64(site.LiveBytes))
+		sums.add("oakum_leak_site_stale_bytes", label, float64(site.StaleBytes))
+		sums.add("oakum_leak_site_growth_bytes_per_second", label, site.GrowthBytesPerSecond)
+		if site.UnreachableBytes != nil {
+			sums.add("oakum_leak_site_unreachable_bytes", label, float64(site.GetUnreachableBytes()))
+			sums.add("oakum_leak_site_reachable_stale_bytes", label, float64(site.GetReachableStaleBytes()))
+		}
+	}
+	for _, site := range leaks.DanglingSites {
+		sums.add("oakum_dangling_site_bytes", report.Label(site.Stack), float64(site.DanglingBytes))
+	}
+	s.sendLabelled(sums)
+}
+
+func (s groupSeries) sendOutlook(memory *agentv1.Memory, forecast *agentv1.Forecast) {
+	s.gauge("oakum_memory_usage_bytes", float64(memory.TotalBytes), memory.Basis)
+	for _, part := range memory.Parts() {
 		s.gauge("oakum_memory_part_bytes", float64(part.Bytes), part.Name)
 	}
-	if forecast.LimitSource != analyze.LimitNone {
-		s.gauge("oakum_exhaustion_limit_bytes", float64(forecast.LimitBytes), string(forecast.LimitSource))
+	if forecast.LimitSource != agentv1.LimitNone {
+		s.gauge("oakum_exhaustion_limit_bytes", float64(forecast.LimitBytes), forecast.LimitSource)
 	}
 	if forecast.ExhaustionSeconds != nil {
 		s.gauge("oakum_exhaustion_seconds", *forecast.ExhaustionSeconds)

@@ -3,11 +3,11 @@
 package notice
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
-	"oakum.io/oakum/agent/internal/analyze"
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 )
 
@@ -30,7 +30,7 @@ func Line(text string, maxBytes int) string {
 
 // Leak is one site of a container, or all its sites under the name of the worst.
 type Leak struct {
-	Container            *insight.Summary
+	Container            *agentv1.Container
 	Site                 string // empty if it has no name yet
 	OtherSites           int
 	LiveBytes            uint64
@@ -72,13 +72,13 @@ func (l Leak) place() string {
 }
 
 func (l Leak) outlook() string {
-	forecast := l.Container.Forecast
+	forecast := cmp.Or(l.Container.Forecast, &agentv1.Forecast{})
 	with, without := forecast.ExhaustionSeconds, forecast.ExhaustionWithoutOakumSeconds
 	if without == nil {
 		return ""
 	}
 	limit := report.Size(forecast.LimitBytes) + " limit"
-	if forecast.LimitSource == analyze.LimitTarget {
+	if forecast.LimitSource == agentv1.LimitTarget {
 		limit = report.Size(forecast.LimitBytes) + " target"
 	}
 	asItIs := "once the spill disk is full"

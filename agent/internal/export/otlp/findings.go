@@ -29,7 +29,7 @@ func exportFindings(ctx context.Context, l *link, exporter sdklog.Exporter) {
 			default:
 			}
 		}
-		waiting <- newRecord(ctx, &finding, l.resources.of(&finding.Container))
+		waiting <- newRecord(ctx, &finding, l.resources.of(finding.Container))
 	}
 	close(waiting)
 	sender.Wait()

@@ -10,7 +10,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 // One refusal may be about one container's data; a second in a row is about the collector.
@@ -36,11 +36,10 @@ func sendRound(ctx context.Context, l *link, exporter sdkmetric.Exporter) {
 	if err != nil {
 		l.warn("some metrics cannot be gathered", err)
 	}
-	live := map[insight.Key]*insight.Summary{}
-	summaries := l.Source.Summaries()
-	for i := range summaries {
-		if summaries[i].Ended == nil {
-			live[summaries[i].Key] = &summaries[i]
+	live := map[agentv1.Key]*agentv1.Container{}
+	for _, summary := range l.Source.Summaries() {
+		if summary.Ended == nil {
+			live[summary.Key()] = summary
 		}
 	}
 
@@ -52,7 +51,7 @@ func sendRound(ctx context.Context, l *link, exporter sdkmetric.Exporter) {
 		if container := live[key]; container != nil {
 			data.Resource = l.resources.of(container)
 		} else if key.Pod != "" {
-			data.Resource = l.resources.of(&insight.Summary{Key: key})
+			data.Resource = l.resources.of(&agentv1.Container{Namespace: key.Namespace, Pod: key.Pod, Container: key.Container})
 		}
 		gatherer := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return part, nil })
 		delivered := l.deliver(ctx, func(ctx context.Context) (err error) {
@@ -71,8 +70,8 @@ func sendRound(ctx context.Context, l *link, exporter sdkmetric.Exporter) {
 
 // splitByContainer gives the agent's own series the zero key. Series keep their labels: a backend
 // that drops resource attributes, as Prometheus does, would otherwise merge all containers.
-func splitByContainer(families []*dto.MetricFamily, gatheredUnixMilli int64) map[insight.Key][]*dto.MetricFamily {
-	parts := map[insight.Key][]*dto.MetricFamily{}
+func splitByContainer(families []*dto.MetricFamily, gatheredUnixMilli int64) map[agentv1.Key][]*dto.MetricFamily {
+	parts := map[agentv1.Key][]*dto.MetricFamily{}
 	for _, family := range families {
 		for _, series := range family.Metric {
 			series.TimestampMs = &gatheredUnixMilli // A slow round must not make figures look fresh.
@@ -89,7 +88,7 @@ func splitByContainer(families []*dto.MetricFamily, gatheredUnixMilli int64) map
 	return parts
 }
 
-func containerOf(series *dto.Metric) (key insight.Key) {
+func containerOf(series *dto.Metric) (key agentv1.Key) {
 	for _, label := range series.Label {
 		switch label.GetName() {
 		case "namespace":

@@ -16,8 +16,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"golang.org/x/time/rate"
 
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/notice"
-	"oakum.io/oakum/agent/internal/insight"
 )
 
 const (
@@ -56,8 +56,8 @@ func (l *link) connect(node, version string) (err error) {
 	return err
 }
 
-// Run is an insight.AddOn. It never fails: a signal with a bad setting stays off, and says why.
-func (e Export) Run(ctx context.Context, host insight.Host) error {
+// Run is an addon.Func. It never fails: a signal with a bad setting stays off, and says why.
+func (e Export) Run(ctx context.Context, host addon.Host) error {
 	health := newHealth(host.Registry)
 	// The SDK has no other way to tell that a collector took only part of a request.
 	warn := sparseWarnings(host.Log)
@@ -83,7 +83,7 @@ func (e Export) Run(ctx context.Context, host insight.Host) error {
 // A link is one signal's way to its collector.
 type link struct {
 	*settings
-	insight.Host
+	addon.Host
 	signal    signal
 	err       error // of a bad setting
 	run       func(context.Context)

@@ -14,46 +14,47 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/protobuf/proto"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
-// A node is an insight.Source that a test fills, with export running on it.
+// A node is an addon.Source that a test fills, with export running on it.
 type node struct {
-	insight.Source
-	summaries []insight.Summary
-	findings  chan insight.Finding
+	addon.Source
+	summaries []*agentv1.Container
+	findings  chan addon.Finding
 	registry  *prometheus.Registry
 	done      chan struct{}
 }
 
-func (n *node) Summaries() []insight.Summary { return n.summaries }
+func (n *node) Summaries() []*agentv1.Container { return n.summaries }
 
-func (n *node) Findings(ctx context.Context) <-chan insight.Finding {
+func (n *node) Findings(ctx context.Context) <-chan addon.Finding {
 	context.AfterFunc(ctx, func() { close(n.findings) })
 	return n.findings
 }
 
-func container(i int) insight.Summary {
-	return insight.Summary{
-		Key:    insight.Key{Namespace: "shop", Pod: fmt.Sprint("web-", i), Container: "app"},
-		PodUID: fmt.Sprint("uid-", i), ContainerID: fmt.Sprint("id-", i), Workload: "web", WorkloadKind: "Deployment",
+func container(i int) *agentv1.Container {
+	return &agentv1.Container{
+		Namespace: "shop", Pod: fmt.Sprint("web-", i), Container: "app",
+		PodUid: fmt.Sprint("uid-", i), ContainerId: fmt.Sprint("id-", i), Workload: "web", WorkloadKind: "Deployment",
 	}
 }
 
 func startNode(t *testing.T, containers int, variables string) *node {
-	n := &node{findings: make(chan insight.Finding), registry: prometheus.NewRegistry(), done: make(chan struct{})}
+	n := &node{findings: make(chan addon.Finding), registry: prometheus.NewRegistry(), done: make(chan struct{})}
 	define, labels := promauto.With(n.registry), []string{"namespace", "pod", "container"}
 	live := define.NewGaugeVec(prometheus.GaugeOpts{Name: "oakum_live_bytes"}, labels)
 	samples := define.NewCounterVec(prometheus.CounterOpts{Name: "oakum_samples_total"}, labels)
 	sites := define.NewGaugeVec(prometheus.GaugeOpts{Name: "oakum_leak_site_live_bytes"}, append(labels, "site"))
 	for i := range containers {
 		summary, earlier := container(i), container(i)
-		earlier.ContainerID, earlier.Ended = "dead", &insight.Ending{}
+		earlier.ContainerId, earlier.Ended = "dead", &agentv1.Ending{}
 		n.summaries = append(n.summaries, summary, earlier)
 		live.WithLabelValues("shop", summary.Pod, "app").Set(float64(1000 + i))
 		samples.WithLabelValues("shop", summary.Pod, "app").Inc()
@@ -63,7 +64,7 @@ func startNode(t *testing.T, containers int, variables string) *node {
 	export := exportOf("OTEL_METRIC_EXPORT_INTERVAL=100;" + variables)
 	go func() {
 		defer close(n.done)
-		if err := export.Run(t.Context(), insight.Host{Source: n, Registry: n.registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}); err != nil {
+		if err := export.Run(t.Context(), addon.Host{Source: n, Registry: n.registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -110,7 +111,7 @@ func TestEachContainerIsAResourceOfItsOwnOverMutualTLS(t *testing.T) {
 		secure := fmt.Sprintf("_PROTOCOL=%s;_ENDPOINT=https://%s;_COMPRESSION=gzip;", protocol, address)
 		trusting, known := "_CERTIFICATE="+certificateFile+";", "_CLIENT_CERTIFICATE="+clientFile+";_CLIENT_KEY="+clientKeyFile+";"
 		node := startNode(t, 2, secure+trusting+known+"OTEL_SERVICE_NAME=mine;OTEL_RESOURCE_ATTRIBUTES=k8s.cluster.name=eu,k8s.daemonset.name=oakum-agent")
-		node.findings <- insight.Finding{Container: container(1)}
+		node.findings <- addon.Finding{Container: container(1), Site: &agentv1.Site{}}
 
 		shared := attributes{"service.name": "mine", "service.version": "1.2.3", "service.instance.id": "node-a", "k8s.node.name": "node-a", "k8s.cluster.name": "eu"}
 		ofAgent, ofContainer := attributes{"k8s.daemonset.name": "oakum-agent"}, attributes{
@@ -142,14 +143,15 @@ func TestFindingsArriveWithTheirStacksAndOddSymbolsStayText(t *testing.T) {
 		address := nodetest.FreeAddress(t)
 		collector, node := startCollector(t, protocol, address, ""), startNode(t, 0, to(protocol, address))
 		const odd, escaped = "say<\"b\">\nmain\x1b[2J\xff", `say<"b">\nmain\x1b[2J\xff`
-		finding := insight.Finding{Container: container(0), Label: odd, Site: report.Site{LiveBytes: 4096, StaleBytes: 512, GrowthBytesPerSecond: 64, Stack: []report.Frame{
+		finding := addon.Finding{Container: container(0), Label: odd, Site: &agentv1.Site{LiveBytes: 4096, StaleBytes: 512, GrowthBytesPerSecond: 64, Stack: []*agentv1.Frame{
 			{Module: "/lib/libx.so", Offset: "0x10"}, {Function: odd, File: "a.c", Line: 7},
 		}}}
-		finding.Container.Forecast.ExhaustionWithoutOakumSeconds = new(90.0)
+		finding.Container.Forecast = &agentv1.Forecast{ExhaustionWithoutOakumSeconds: new(90.0)}
 		node.findings <- finding
 		finding.Over = true
 		node.findings <- finding
-		finding.Container.Ended = &insight.Ending{Reason: "OOMKilled"}
+		finding.Container = proto.CloneOf(finding.Container)
+		finding.Container.Ended = &agentv1.Ending{Reason: "OOMKilled"}
 		node.findings <- finding
 
 		found, want := collector.awaitRecord(t, "oakum.leak.found", "web-0"), attributes{
@@ -206,7 +208,7 @@ func TestBothSignalsCarryTheirHeadersAndAreCompressed(t *testing.T) {
 			node := startNode(t, 0, to(protocol, address)+"_COMPRESSION=GZIP\r\n;_HEADERS=\ufeffAuthorization=Bearer%20shared, x-org = a+b==,\r\n;"+
 				"_LOGS_HEADERS=\ufeff Authorization=Bearer own,x-org=a+b==,\n;"+variables)
 			if want == "Bearer own" {
-				node.findings <- insight.Finding{}
+				node.findings <- addon.Finding{Container: &agentv1.Container{}, Site: &agentv1.Site{}}
 			}
 			nodetest.Eventually(t, func() error {
 				if got := <-seen; got.Get("Authorization") != want || got.Get("X-Org") != "a+b==" || got.Get("Content-Encoding")+got.Get("Grpc-Encoding") != "gzip" {

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -25,7 +25,7 @@ func heapBytes() int {
 
 func TestAnOutageCostsBoundedMemoryAndTheNewestFindingsArriveAfterIt(t *testing.T) {
 	const findings, mostGrowth = 4 * maxWaitingFindings, 6 * mebibyte
-	longStack := slices.Repeat([]report.Frame{{Function: strings.Repeat("f", 500), File: "a.c"}}, 20)
+	longStack := slices.Repeat([]*agentv1.Frame{{Function: strings.Repeat("f", 500), File: "a.c"}}, 20)
 	for _, outage := range []string{"refusing", "hanging"} {
 		t.Run(outage, func(t *testing.T) {
 			overBothProtocols(t, func(t *testing.T, protocol string) {
@@ -38,7 +38,7 @@ func TestAnOutageCostsBoundedMemoryAndTheNewestFindingsArriveAfterIt(t *testing.
 				heap, goroutines := heapBytes(), runtime.NumGoroutine()
 
 				for i := range findings {
-					node.findings <- insight.Finding{Container: container(i), Site: report.Site{Stack: longStack}}
+					node.findings <- addon.Finding{Container: container(i), Site: &agentv1.Site{Stack: longStack}}
 				}
 				node.awaitHealth(t, 8, "oakum_agent_otlp_requests_total", resultFailed, "metrics")
 				node.awaitHealth(t, 1, "oakum_agent_otlp_requests_total", resultFailed, "logs")

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -10,10 +11,11 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	"go.opentelemetry.io/otel/sdk/resource"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	"google.golang.org/protobuf/proto"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/notice"
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
 )
 
 const (
@@ -23,8 +25,8 @@ const (
 )
 
 // newRecord holds on to none of the finding's own text, which a pod could make large.
-func newRecord(ctx context.Context, finding *insight.Finding, about *resource.Resource) sdklog.Record {
-	container, site := &finding.Container, &finding.Site
+func newRecord(ctx context.Context, finding *addon.Finding, about *resource.Resource) sdklog.Record {
+	container, site := finding.Container, finding.Site
 	leak := notice.Leak{Container: container, Site: finding.Label, LiveBytes: site.LiveBytes, GrowthBytesPerSecond: site.GrowthBytesPerSecond}
 	event, severity, body := "oakum.leak.found", log.SeverityWarn, leak.Found()
 	switch {
@@ -55,10 +57,11 @@ func newRecord(ctx context.Context, finding *insight.Finding, about *resource.Re
 	return keeper.record
 }
 
-func codeAttributes(stack []report.Frame) []log.KeyValue {
+func codeAttributes(stack []*agentv1.Frame) []log.KeyValue {
 	var text strings.Builder
 	for _, frame := range stack {
 		// Clipping a long function name first leaves room for its file and line.
+		frame = proto.CloneOf(frame)
 		frame.Function = notice.Line(frame.Function, maxNameBytes)
 		line := notice.Line(frame.Describe(), 2*maxNameBytes) + "\n"
 		if text.Len()+len(line) > maxStackBytes {
@@ -67,23 +70,24 @@ func codeAttributes(stack []report.Frame) []log.KeyValue {
 		text.WriteString(line)
 	}
 	attributes := []log.KeyValue{log.String(string(semconv.CodeStacktraceKey), strings.Clone(text.String()))}
-	if i := slices.IndexFunc(stack, func(frame report.Frame) bool { return frame.File != "" }); i >= 0 {
+	if i := slices.IndexFunc(stack, func(frame *agentv1.Frame) bool { return frame.File != "" }); i >= 0 {
 		attributes = append(attributes,
 			log.String(string(semconv.CodeFunctionNameKey), notice.Line(stack[i].Function, maxNameBytes)),
 			log.String(string(semconv.CodeFilePathKey), notice.Line(stack[i].File, maxNameBytes)),
-			log.Int(string(semconv.CodeLineNumberKey), stack[i].Line))
+			log.Int(string(semconv.CodeLineNumberKey), int(stack[i].Line)))
 	}
 	return attributes
 }
 
-func outlookAttributes(container *insight.Summary) (attributes []log.KeyValue) {
+func outlookAttributes(container *agentv1.Container) (attributes []log.KeyValue) {
 	if container.Ended != nil {
 		return []log.KeyValue{log.String("oakum.container.end_reason", notice.Line(container.Ended.Reason, maxNameBytes))}
 	}
-	if seconds := container.Forecast.ExhaustionSeconds; seconds != nil {
+	forecast := cmp.Or(container.Forecast, &agentv1.Forecast{})
+	if seconds := forecast.ExhaustionSeconds; seconds != nil {
 		attributes = append(attributes, log.Float64("oakum.exhaustion_seconds", *seconds))
 	}
-	if seconds := container.Forecast.ExhaustionWithoutOakumSeconds; seconds != nil {
+	if seconds := forecast.ExhaustionWithoutOakumSeconds; seconds != nil {
 		attributes = append(attributes, log.Float64("oakum.exhaustion_without_oakum_seconds", *seconds))
 	}
 	return attributes

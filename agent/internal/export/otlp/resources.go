@@ -14,7 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 var workloadKeys = map[string]attribute.Key{
@@ -55,10 +55,10 @@ func describesAgentsPod(given attribute.KeyValue) bool {
 	return strings.HasPrefix(key, "k8s.") || strings.HasPrefix(key, "container.")
 }
 
-func (r resources) of(container *insight.Summary) *resource.Resource {
+func (r resources) of(container *agentv1.Container) *resource.Resource {
 	own := present(
-		semconv.K8SNamespaceName(container.Namespace), semconv.K8SPodName(container.Pod), semconv.K8SPodUID(container.PodUID),
-		semconv.K8SContainerName(container.Container), semconv.ContainerID(container.ContainerID),
+		semconv.K8SNamespaceName(container.Namespace), semconv.K8SPodName(container.Pod), semconv.K8SPodUID(container.PodUid),
+		semconv.K8SContainerName(container.Container), semconv.ContainerID(container.ContainerId),
 	)
 	if key, known := workloadKeys[container.WorkloadKind]; known {
 		own = append(own, key.String(container.Workload))

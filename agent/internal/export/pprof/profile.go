@@ -22,12 +22,15 @@ type Process struct {
 	Frames   [][]symbolize.Frame
 }
 
+// Named gives a snapshot's sites their frames.
+func Named(snapshot *abi.Snapshot, names symbolize.Namer) Process {
+	frames, _ := names.Stacks(snapshot.Mappings, Stacks(snapshot))
+	return Process{snapshot, frames}
+}
+
 // Stacks returns the return addresses of each of a snapshot's sites, then those of its survey.
 func Stacks(snapshot *abi.Snapshot) [][]uint64 {
-	var stacks [][]uint64
-	for i := range snapshot.Sites {
-		stacks = append(stacks, snapshot.Sites[i].Stack())
-	}
+	stacks := snapshot.Stacks()
 	for i := range snapshot.Survey {
 		stacks = append(stacks, snapshot.Survey[i].Stack())
 	}

@@ -2,45 +2,63 @@ package server
 
 import (
 	"fmt"
-	"slices"
+	"unicode/utf8"
 
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
+// The rest of the report needs room too.
 const (
-	// A byte that is not UTF-8 becomes three, and the rest of the report needs room too.
-	maxSitesBytes    = maxAnswerBytes / 4
-	maxDanglingBytes = maxAnswerBytes / 32
-	// What a site or a frame takes besides its text.
-	framingBytes = 64
+	maxSitesBytes     = maxAnswerBytes / 2
+	maxDanglingBytes  = maxAnswerBytes / 16
+	maxProcessesBytes = maxAnswerBytes / 4
+	framingBytes      = 8 // of each item in a list
 )
 
 // fitted leaves out the least of a report's sites if they would not fit in one message.
-func fitted(whole insight.Report) insight.Report {
-	leaks := *whole.Leaks
-	whole.Leaks, whole.Notes = &leaks, slices.Clone(whole.Notes)
-	if fit := fitting(leaks.Sites, func(site report.Site) []report.Frame { return site.Stack }, maxSitesBytes); fit < len(leaks.Sites) {
-		whole.Notes = append(whole.Notes, fmt.Sprintf("The report is too large, so it has only the worst %d of %d sites.", fit, len(leaks.Sites)))
+func fitted(whole *agentv1.Report) *agentv1.Report {
+	r := sendable(whole)
+	leaks := r.Leaks
+	if fit := fitting(leaks.Sites, maxSitesBytes); fit < len(leaks.Sites) {
+		r.Notes = append(r.Notes, fmt.Sprintf("The report is too large, so it has only the worst %d of %d sites.", fit, len(leaks.Sites)))
 		leaks.Sites = leaks.Sites[:fit]
 	}
-	dangling := leaks.DanglingSites
-	if fit := fitting(dangling, func(site report.DanglingSite) []report.Frame { return site.Stack }, maxDanglingBytes); fit < len(dangling) {
-		whole.Notes = append(whole.Notes, fmt.Sprintf("The report is too large, so it has only %d of %d dangling sites.", fit, len(dangling)))
-		leaks.DanglingSites = dangling[:fit]
+	if fit := fitting(leaks.DanglingSites, maxDanglingBytes); fit < len(leaks.DanglingSites) {
+		r.Notes = append(r.Notes, fmt.Sprintf("The report is too large, so it has only %d of %d dangling sites.", fit, len(leaks.DanglingSites)))
+		leaks.DanglingSites = leaks.DanglingSites[:fit]
 	}
-	return whole
+	r.Processes = r.Processes[:fitting(r.Processes, maxProcessesBytes)]
+	return r
 }
 
-func fitting[Site any](sites []Site, stackOf func(Site) []report.Frame, roomBytes int) int {
-	for i, site := range sites {
-		roomBytes -= framingBytes
-		for _, frame := range stackOf(site) {
-			roomBytes -= framingBytes + len(frame.Function) + len(frame.File) + len(frame.Module) + len(frame.BuildID)
-		}
-		if roomBytes < 0 {
+func fitting[Message proto.Message](list []Message, roomBytes int) int {
+	for i, item := range list {
+		if roomBytes -= framingBytes + proto.Size(item); roomBytes < 0 {
 			return i
 		}
 	}
-	return len(sites)
+	return len(list)
+}
+
+// sendable returns a copy whose text is all UTF-8, as protobuf demands and a pod's need not be.
+func sendable[Message proto.Message](shared Message) Message {
+	own := proto.CloneOf(shared)
+	_ = protorange.Range(own.ProtoReflect(), func(path protopath.Values) error {
+		last := path.Index(-1)
+		if text, isText := last.Value.Interface().(string); isText && !utf8.ValidString(text) {
+			mended, parent := protoreflect.ValueOfString(string([]rune(text))), path.Index(-2).Value
+			if last.Step.Kind() == protopath.ListIndexStep {
+				parent.List().Set(last.Step.ListIndex(), mended)
+			} else {
+				parent.Message().Set(last.Step.FieldDescriptor(), mended)
+			}
+		}
+		return nil
+	})
+	return own
 }

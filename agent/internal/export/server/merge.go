@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/pprof"
-	"oakum.io/oakum/agent/internal/insight"
 )
 
 const (
@@ -63,7 +63,7 @@ func sum(into *profile.Profile, samples []*profile.Sample) *profile.Sample {
 	return total
 }
 
-func labelled(part *profile.Profile, summary insight.Summary) *profile.Profile {
+func labelled(part *profile.Profile, summary *agentv1.Container) *profile.Profile {
 	for name, value := range map[string]string{
 		"namespace": summary.Namespace, "pod": summary.Pod, "container": summary.Container, "workload": summary.Workload,
 	} {

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 // outcomes gives each way that a call can end its label and its HTTP status.
@@ -42,11 +42,11 @@ func (s *Server) conclude(call string, err error) error {
 
 func codeOf(err error) codes.Code {
 	switch {
-	case errors.Is(err, insight.ErrNotFound):
+	case errors.Is(err, report.ErrNotFound):
 		return codes.NotFound
-	case errors.Is(err, insight.ErrNoStats), errors.Is(err, insight.ErrNoProof):
+	case errors.Is(err, report.ErrNoStats), errors.Is(err, report.ErrNoProof):
 		return codes.FailedPrecondition
-	case errors.Is(err, insight.ErrBusy):
+	case errors.Is(err, report.ErrBusy):
 		return codes.ResourceExhausted
 	case errors.Is(err, context.Canceled):
 		return codes.Canceled

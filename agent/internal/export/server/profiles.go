@@ -19,7 +19,6 @@ import (
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/insight"
 )
 
 // One slow container must not use up a collector's patience.
@@ -27,7 +26,7 @@ const containerProfileTimeout = 5 * time.Second
 
 // A leanProfiler is a source that has a cheaper profile, for collectors that pull all day.
 type leanProfiler interface {
-	ProfileWithoutLifetimes(context.Context, insight.Key) ([]byte, error)
+	ProfileWithoutLifetimes(context.Context, agentv1.Key) ([]byte, error)
 }
 
 // ServeProfiles serves the heaps of the node's containers, at the paths of Go's own, until ctx ends.
@@ -69,7 +68,7 @@ func (s *Server) pull(request *http.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	summaries = slices.DeleteFunc(summaries, func(summary insight.Summary) bool {
+	summaries = slices.DeleteFunc(summaries, func(summary *agentv1.Container) bool {
 		return summary.Ended != nil || summary.Processes == 0 || (query.Has("container") && summary.Container != query.Get("container"))
 	})
 	return inTurn(ctx, s.merges, func(ctx context.Context) ([]byte, error) {
@@ -77,16 +76,16 @@ func (s *Server) pull(request *http.Request) ([]byte, error) {
 	})
 }
 
-func (s *Server) mergeProfiles(ctx context.Context, summaries []insight.Summary, lifetimes bool) ([]byte, error) {
+func (s *Server) mergeProfiles(ctx context.Context, summaries []*agentv1.Container, lifetimes bool) ([]byte, error) {
 	var parts []*profile.Profile
 	var omissions []string
 	for _, summary := range summaries {
-		part, err := s.profileOf(ctx, summary.Key, lifetimes)
+		part, err := s.profileOf(ctx, summary.Key(), lifetimes)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case err != nil:
-			omissions = append(omissions, fmt.Sprintf("%s is left out: %v", summary.Key, err))
+			omissions = append(omissions, fmt.Sprintf("%s is left out: %v", summary.Key(), err))
 		default:
 			parts = append(parts, labelled(shrunk(part, maxMergedBytes/len(summaries)), summary))
 		}
@@ -94,7 +93,7 @@ func (s *Server) mergeProfiles(ctx context.Context, summaries []insight.Summary,
 	return merge(parts, omissions)
 }
 
-func (s *Server) profileOf(ctx context.Context, key insight.Key, lifetimes bool) (*profile.Profile, error) {
+func (s *Server) profileOf(ctx context.Context, key agentv1.Key, lifetimes bool) (*profile.Profile, error) {
 	ctx, cancel := context.WithTimeout(ctx, containerProfileTimeout)
 	defer cancel()
 	var file []byte

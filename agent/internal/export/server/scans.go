@@ -12,9 +12,7 @@ import (
 	"k8s.io/utils/lru"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/insight"
 	"oakum.io/oakum/agent/internal/source/scan"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 // A scan pauses a program and costs it CPU, so these hold for all callers together.
@@ -31,14 +29,14 @@ const (
 type scanGate struct {
 	mutex    sync.Mutex // guards the two below
 	paces    *lru.Cache // of each container's *rate.Limiter
-	underWay map[insight.Key]bool
+	underWay map[agentv1.Key]bool
 }
 
 func newScanGate() *scanGate {
-	return &scanGate{paces: lru.New(rememberedContainers), underWay: map[insight.Key]bool{}}
+	return &scanGate{paces: lru.New(rememberedContainers), underWay: map[agentv1.Key]bool{}}
 }
 
-func (g *scanGate) enter(key insight.Key, now time.Time) error {
+func (g *scanGate) enter(key agentv1.Key, now time.Time) error {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	pace, found := g.paces.Get(key)
@@ -58,7 +56,7 @@ func (g *scanGate) enter(key insight.Key, now time.Time) error {
 	return nil
 }
 
-func (g *scanGate) leave(key insight.Key) {
+func (g *scanGate) leave(key agentv1.Key) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	delete(g.underWay, key)
@@ -70,7 +68,7 @@ type scanRequest interface {
 }
 
 // admitScan must be followed by leaving the gate, unless it fails.
-func (s service) admitScan(ctx context.Context, request scanRequest) (key insight.Key, wait time.Duration, err error) {
+func (s service) admitScan(ctx context.Context, request scanRequest) (key agentv1.Key, wait time.Duration, err error) {
 	if key, err = s.reach(ctx, userOf(ctx), "create", scans, request.GetName()); err != nil {
 		return key, 0, err
 	}
@@ -98,8 +96,7 @@ func (s service) ProveLeaks(ctx context.Context, request *agentv1.ProveLeaksRequ
 	if err != nil {
 		return nil, err
 	}
-	answer := &agentv1.ProveLeaksResponse{Report: &agentv1.Report{}}
-	return answer, wire.Encode(fitted(*found), answer.Report)
+	return &agentv1.ProveLeaksResponse{Report: fitted(found)}, nil
 }
 
 func (s service) TakeSnapshot(request *agentv1.TakeSnapshotRequest, stream agentv1.AgentService_TakeSnapshotServer) error {

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 func TestScansAreLimitedForEachContainerAndForTheNode(t *testing.T) {
 	gate, now := newScanGate(), time.Now()
-	web, cart, vault := insight.Key{Pod: "web"}, insight.Key{Pod: "cart"}, insight.Key{Pod: "vault"}
-	enter := func(key insight.Key, refusal string) {
+	web, cart, vault := agentv1.Key{Pod: "web"}, agentv1.Key{Pod: "cart"}, agentv1.Key{Pod: "vault"}
+	enter := func(key agentv1.Key, refusal string) {
 		t.Helper()
 		if err := gate.enter(key, now); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
 			t.Fatalf("%s: got %v, want %q", key, err, refusal)

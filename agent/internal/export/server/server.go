@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/utils/lru"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const (
@@ -36,11 +36,11 @@ const (
 )
 
 // TraceFunc records what makes a container grow, and takes at least as long as it is told to.
-type TraceFunc func(context.Context, insight.Key, time.Duration) (*wire.Growth, error)
+type TraceFunc func(context.Context, agentv1.Key, time.Duration) (*agentv1.Growth, error)
 
 // Server holds what its two ports share.
 type Server struct {
-	source insight.Source
+	source addon.Source
 	guard  *access.Guard
 	trace  TraceFunc
 	log    *slog.Logger
@@ -56,7 +56,7 @@ type Server struct {
 }
 
 // New registers the server's metrics with the host.
-func New(host insight.Host, guard *access.Guard, trace TraceFunc) *Server {
+func New(host addon.Host, guard *access.Guard, trace TraceFunc) *Server {
 	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "oakum_agent_api_requests_total", Help: "Calls to the agent's API and pulls of its profiles, by how they ended.",
 	}, []string{"result"})

@@ -9,8 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const (
@@ -29,8 +27,8 @@ func (s service) ListContainers(ctx context.Context, request *agentv1.ListContai
 	if request.GetFilter().GetPod() != "" {
 		verb = "get"
 	}
-	containers, err := s.containers(ctx, userOf(ctx), verb, request.GetFilter())
-	return &agentv1.ListContainersResponse{Containers: containers}, err
+	containers, err := s.visible(ctx, userOf(ctx), verb, request.GetFilter())
+	return sendable(&agentv1.ListContainersResponse{Containers: containers}), err
 }
 
 func (s service) WatchContainers(request *agentv1.WatchContainersRequest, stream agentv1.AgentService_WatchContainersServer) error {
@@ -41,33 +39,15 @@ func (s service) WatchContainers(request *agentv1.WatchContainersRequest, stream
 		if err != nil {
 			return refusal(err)
 		}
-		containers, err := s.containers(ctx, user, "watch", request.GetFilter())
+		containers, err := s.visible(ctx, user, "watch", request.GetFilter())
 		if err != nil {
 			return err
 		}
-		if err := stream.Send(&agentv1.WatchContainersResponse{Containers: containers}); err != nil {
+		if err := stream.Send(sendable(&agentv1.WatchContainersResponse{Containers: containers})); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
-}
-
-func (s service) containers(ctx context.Context, user access.User, verb string, filter *agentv1.Filter) ([]*agentv1.Container, error) {
-	summaries, err := s.visible(ctx, user, verb, filter)
-	if err != nil {
-		return nil, err
-	}
-	containers := make([]*agentv1.Container, len(summaries))
-	for i, summary := range summaries {
-		containers[i] = &agentv1.Container{}
-		if err := wire.Encode(summary, containers[i]); err != nil {
-			return nil, err
-		}
-		if summary.Taken.IsZero() {
-			containers[i].Taken = nil
-		}
-	}
-	return containers, nil
 }
 
 func (s service) GetReport(ctx context.Context, request *agentv1.GetReportRequest) (*agentv1.GetReportResponse, error) {
@@ -80,8 +60,7 @@ func (s service) GetReport(ctx context.Context, request *agentv1.GetReportReques
 		if err != nil {
 			return nil, err
 		}
-		answer := &agentv1.GetReportResponse{Report: &agentv1.Report{}}
-		return answer, wire.Encode(fitted(*found), answer.Report)
+		return &agentv1.GetReportResponse{Report: fitted(found)}, nil
 	})
 }
 
@@ -123,6 +102,5 @@ func (s service) TraceGrowth(ctx context.Context, request *agentv1.TraceGrowthRe
 	if err != nil {
 		return nil, err
 	}
-	answer := &agentv1.TraceGrowthResponse{Growth: &agentv1.Growth{}}
-	return answer, wire.Encode(growth, answer.Growth)
+	return &agentv1.TraceGrowthResponse{Growth: sendable(growth)}, nil
 }

@@ -8,26 +8,31 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/insight"
-	"oakum.io/oakum/agent/internal/report"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 func TestAHugeReportKeepsItsWorstSitesAndSaysSo(t *testing.T) {
-	whole := insight.Report{Leaks: &report.Leaks{Sites: make([]report.Site, 4096)}}
-	stack := []report.Frame{{Function: strings.Repeat("\xff", 16<<10)}}
+	whole := &agentv1.Report{Leaks: &agentv1.Leaks{Sites: make([]*agentv1.Site, 4096)}}
+	stack := []*agentv1.Frame{{Function: strings.Repeat("\xff", 16<<10)}}
 	for i := range whole.Leaks.Sites {
-		whole.Leaks.Sites[i].Stack = stack
+		whole.Leaks.Sites[i] = &agentv1.Site{Stack: stack}
 	}
-	var message agentv1.Report
-	if err := wire.Encode(fitted(whole), &message); err != nil {
+	message := fitted(whole)
+	if _, err := proto.Marshal(message); err != nil {
 		t.Fatal(err)
 	}
-	if proto.Size(&message) > maxAnswerBytes || len(message.GetLeaks().GetSites()) == 0 || len(message.GetNotes()) != 1 {
-		t.Errorf("got %d bytes, %d sites and the notes %q", proto.Size(&message), len(message.GetLeaks().GetSites()), message.GetNotes())
+	if proto.Size(message) > maxAnswerBytes || len(message.GetLeaks().GetSites()) == 0 || len(message.GetNotes()) != 1 {
+		t.Errorf("got %d bytes, %d sites and the notes %q", proto.Size(message), len(message.GetLeaks().GetSites()), message.GetNotes())
 	}
 	if len(whole.Leaks.Sites) != 4096 {
 		t.Error("the source's own report was changed")
+	}
+}
+
+func TestTextThatIsNotUTF8IsStillSent(t *testing.T) {
+	shared := &agentv1.Growth{Notes: []string{"\xff"}, Stacks: []*agentv1.GrowthStack{{Stack: []*agentv1.Frame{{Function: "a\xffb"}}}}}
+	sent := sendable(shared)
+	if _, err := proto.Marshal(sent); err != nil || sent.Stacks[0].Stack[0].Function != "a\ufffdb" || shared.Notes[0] != "\xff" {
+		t.Errorf("got %v from %v: %v", sent, shared, err)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/server/access"
-	"oakum.io/oakum/agent/internal/insight"
 )
 
 // The resources that RBAC rules name.
@@ -21,7 +20,7 @@ const (
 
 // visible lists the containers that match the filter and that the user may see. Whether a named
 // namespace is refused does not depend on what runs in it.
-func (s *Server) visible(ctx context.Context, user access.User, verb string, filter *agentv1.Filter) ([]insight.Summary, error) {
+func (s *Server) visible(ctx context.Context, user access.User, verb string, filter *agentv1.Filter) ([]*agentv1.Container, error) {
 	namespace, pod := filter.GetNamespace(), filter.GetPod()
 	if err := checkNames(namespace, pod); err != nil {
 		return nil, err
@@ -30,7 +29,7 @@ func (s *Server) visible(ctx context.Context, user access.User, verb string, fil
 	if refused != nil && (namespace != "" || status.Code(refused) != codes.PermissionDenied) {
 		return nil, refused
 	}
-	var found []insight.Summary
+	var found []*agentv1.Container
 	allowed := map[string]bool{}
 	for _, summary := range s.source.Summaries() {
 		if (namespace != "" && summary.Namespace != namespace) || (pod != "" && summary.Pod != pod) {
@@ -55,8 +54,8 @@ func (s *Server) visible(ctx context.Context, user access.User, verb string, fil
 }
 
 // reach returns a container's key if the user may do this to it.
-func (s *Server) reach(ctx context.Context, user access.User, verb, resource string, name *agentv1.ContainerName) (insight.Key, error) {
-	key := insight.Key{Namespace: name.GetNamespace(), Pod: name.GetPod(), Container: name.GetContainer()}
+func (s *Server) reach(ctx context.Context, user access.User, verb, resource string, name *agentv1.ContainerName) (agentv1.Key, error) {
+	key := agentv1.Key{Namespace: name.GetNamespace(), Pod: name.GetPod(), Container: name.GetContainer()}
 	if key.Pod == "" || len(validation.IsDNS1123Label(key.Container)) > 0 {
 		return key, status.Error(codes.InvalidArgument, "name a namespace, a pod and a container")
 	}

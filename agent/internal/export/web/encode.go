@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 // The page's data is a header in JSON and then varints, which frontend/src/decode.ts reads in the same order.
@@ -37,7 +38,7 @@ func encode(profile *usage.Profile) ([]byte, error) {
 	e := encoder{data: make([]byte, 0, bytesPerSite*len(profile.Sites)), numbers: map[string]int{}}
 	e.measures(&profile.Totals)
 	e.timeline(profile.Timeline)
-	list(&e, profile.Frames, e.frame)
+	list(&e, profile.Frames, func(frame **agentv1.Frame) { e.frame(*frame) })
 	list(&e, profile.Sites, func(site *usage.Site) { e.site(profile, site) })
 	list(&e, profile.Types, func(t *usage.Type) {
 		e.text(t.Name)
@@ -54,7 +55,7 @@ func encode(profile *usage.Profile) ([]byte, error) {
 	return slices.Concat(binary.AppendUvarint(nil, uint64(len(head))), head, e.data), err
 }
 
-func (e *encoder) frame(frame *report.Frame) {
+func (e *encoder) frame(frame *agentv1.Frame) {
 	for _, text := range [...]string{frame.Function, frame.File, frame.Module, frame.Offset} {
 		e.text(text)
 	}

@@ -14,7 +14,7 @@ import (
 	"io"
 	"io/fs"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 var (

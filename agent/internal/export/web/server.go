@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 // Reload reads a live target anew.

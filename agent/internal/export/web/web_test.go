@@ -9,8 +9,8 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"oakum.io/oakum/agent/internal/analyze/usage"
-	"oakum.io/oakum/agent/internal/analyze/usage/usagetest"
+	"oakum.io/oakum/agent/internal/report/usage"
+	"oakum.io/oakum/agent/internal/report/usage/usagetest"
 )
 
 func newHandler(t *testing.T, reload Reload) http.Handler {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 // ErrNoSegment means that a process has not made a stats segment.
@@ -144,3 +145,9 @@ func (pid PID) stat() (procfs.ProcStat, error) {
 
 // A process whose first thread has left is a zombie to /proc while its other threads run on.
 func hasEnded(stat procfs.ProcStat) bool { return stat.State == "Z" && stat.NumThreads <= 1 }
+
+// Namer reads the process's own files, and remembers its answers.
+func (pid PID) Namer(options symbolize.Options) symbolize.Namer {
+	options.Executable = pid.Path("exe")
+	return symbolize.New(pid.Path("root"), options).Name
+}

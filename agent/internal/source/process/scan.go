@@ -8,6 +8,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/source/scan"
+	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 // RequestScan writes a request into the process's segment.
@@ -26,7 +27,7 @@ func (pid PID) RequestScan(id uint64, flags uint32) error {
 }
 
 // SaveSnapshot writes the file for `oakum scan`, once the process has answered a request to save.
-func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, resolve scan.Resolver) error {
+func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, names symbolize.Namer) error {
 	graph, err := pid.openKeepersFile(func(link string) bool { return isGraph(link, requestID) }, os.O_RDONLY)
 	if errors.Is(err, ErrNoSegment) {
 		return errors.New("the process no longer has the snapshot, as when another scan was asked for meanwhile; try again")
@@ -48,7 +49,7 @@ func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, resolve scan.Resolv
 		return err
 	}
 	defer segment.Close()
-	return scan.Save(out, segment, io.NewSectionReader(graph, 0, info.Size()), resolve)
+	return scan.Save(out, segment, io.NewSectionReader(graph, 0, info.Size()), names)
 }
 
 // isGraph reads no file that has a name.

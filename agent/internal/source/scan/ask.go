@@ -35,14 +35,11 @@ type Answer struct {
 	Snapshot  *abi.Snapshot // the first to be published with its proof
 }
 
-// Ask has a process scan itself, with the flags of a abi.ScanRequest, and waits until ctx ends.
+// Ask has a process scan itself, with the flags of an abi.ScanRequest, and waits until ctx ends.
 func Ask(ctx context.Context, process Process, flags uint32) (Answer, error) {
 	before, err := process.Snapshot()
 	if err != nil {
 		return Answer{}, err
-	}
-	if before.Totals.ScanState == abi.ScanStateUnknown {
-		return Answer{}, errors.New("its allocator is older than this oakum, and cannot scan; restart it under the new one")
 	}
 	// The time sets this request apart from an earlier one that is still under way.
 	id := max(uint64(time.Now().UnixMilli()), before.Totals.AnsweredRequest+1)

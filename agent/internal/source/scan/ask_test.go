@@ -48,7 +48,6 @@ func TestAskingEndsWithAProofOrItsCause(t *testing.T) {
 		"a snapshot with no file": {abi.ScanStateDone, abi.ScanAndSave, answers(abi.ScanStateCannotSave), "spill directory is writable"},
 		"a refusal after a proof": {abi.ScanStateDone, 0, answers(abi.ScanStateNoHeadroom), "skipped (no_headroom): a snapshot might"},
 		"a cause from the future": {abi.ScanStateDone, 0, answers(99), "cause 99"},
-		"an older allocator":      {abi.ScanStateUnknown, 0, nil, "older than this oakum"},
 		"a stopped process":       {abi.ScanStateDone, 0, func(*process) {}, "may be stopped"},
 		"a slow scan":             {abi.ScanStateDone, 0, func(p *process) { p.snapshot.Sequence++ }, "longer --timeout"},
 		"a process that ends":     {abi.ScanStateDone, 0, func(p *process) { p.err = errors.New("it has ended") }, "it has ended"},

@@ -53,9 +53,6 @@ type savedFrame struct {
 	BuildID  string `json:"build_id,omitempty"`
 }
 
-// A Resolver names stacks, and says which modules let it down.
-type Resolver func([]abi.Mapping, [][]uint64) ([][]symbolize.Frame, map[string]error)
-
 // IsGraph reports whether a file is the graph that a process saved on this request.
 func IsGraph(file io.ReaderAt, requestID uint64) bool {
 	var header SavedHeader
@@ -64,11 +61,11 @@ func IsGraph(file io.ReaderAt, requestID uint64) bool {
 }
 
 // Save joins a process's stats, the names of its sites and its graph into a file that needs nothing else.
-func Save(out io.Writer, segment io.ReaderAt, graph *io.SectionReader, resolve Resolver) error {
+func Save(out io.Writer, segment io.ReaderAt, graph *io.SectionReader, names symbolize.Namer) error {
 	if err := checkGraphBytes(graph.Size()); err != nil {
 		return err
 	}
-	head, err := newHeading(segment, resolve)
+	head, err := newHeading(segment, names)
 	if err != nil {
 		return err
 	}
@@ -95,17 +92,13 @@ func Save(out io.Writer, segment io.ReaderAt, graph *io.SectionReader, resolve R
 	return packer.Close()
 }
 
-func newHeading(segment io.ReaderAt, resolve Resolver) (*heading, error) {
+func newHeading(segment io.ReaderAt, names symbolize.Namer) (*heading, error) {
 	raw, snapshot, err := abi.Copy(segment)
 	if err != nil {
 		return nil, err
 	}
-	stacks := make([][]uint64, len(snapshot.Sites))
-	for i := range stacks {
-		stacks[i] = snapshot.Sites[i].Stack()
-	}
-	named, problems := resolve(snapshot.Mappings, stacks)
-	head := &heading{Segment: raw, Stacks: make([][]savedFrame, len(stacks)), Problems: map[string]string{}}
+	named, problems := names.Stacks(snapshot.Mappings, snapshot.Stacks())
+	head := &heading{Segment: raw, Stacks: make([][]savedFrame, len(named)), Problems: map[string]string{}}
 	for i, frames := range named {
 		for _, f := range frames {
 			head.Stacks[i] = append(head.Stacks[i], savedFrame{f.Function, f.File, f.Line, f.Inlined, f.Module, f.Offset, f.BuildID})

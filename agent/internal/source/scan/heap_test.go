@@ -9,7 +9,6 @@ import (
 	"slices"
 	"testing"
 
-	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/source/scan"
 	"oakum.io/oakum/agent/internal/symbolize"
@@ -95,7 +94,7 @@ func graphOf(end scan.SavedEnd, records ...[]byte) []byte {
 func save(out io.Writer, graph *io.SectionReader) error {
 	snapshot := abitest.History(9, func(float64) float64 { return 1 << 20 })
 	snapshot.Totals.ProvedUptimeMs, snapshot.Sites[0].ID = 9000, siteID
-	return scan.Save(out, bytes.NewReader(abitest.Segment(snapshot)), graph, func([]abi.Mapping, [][]uint64) ([][]symbolize.Frame, map[string]error) {
+	return scan.Save(out, bytes.NewReader(abitest.Segment(snapshot)), graph, func([][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
 		return [][]symbolize.Frame{{{Function: "lose", File: "a.c", Line: 3}}}, nil
 	})
 }

@@ -12,18 +12,20 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi/abitest"
-	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/scan"
 )
 
-func mark(file []byte) (*report.Leaks, error) { return scan.Mark(bytes.NewReader(file)) }
+func mark(file []byte) (*agentv1.Report, error) { return scan.Mark(bytes.NewReader(file)) }
 
 func TestMarkingAgreesWithAFixedPointOnRandomGraphs(t *testing.T) {
 	for seed := range uint64(30) {
 		h := randomHeap(rand.New(rand.NewPCG(seed, 0)), 20)
 		reached := h.reached()
-		var want report.Proof
+		want := &agentv1.Proof{}
 		var siteUnreachable, siteStale uint64
 		var samples []scan.SavedSample
 		for i, object := range h.objects {
@@ -50,10 +52,10 @@ func TestMarkingAgreesWithAFixedPointOnRandomGraphs(t *testing.T) {
 		got, err := mark(fileOf(t, graphOf(scan.SavedEnd{ReachableBytes: want.ReachableBytes, UnreachableBytes: want.UnreachableBytes}, append(h.records(),
 			record(scan.SavedKindSamples, abitest.Encode(samples)),
 			record(scan.SavedKindSites, abitest.Encode(scan.SavedSite{ID: siteID, RequestedBytes: 3, SlotBytes: 4})))...)))
-		if err != nil || *got.Proof != want || len(got.Notes) > 1 {
+		if err != nil || !proto.Equal(got.Leaks.Proof, want) || len(got.Notes) > 1 {
 			t.Fatalf("seed %d: got %+v (%v), want %+v", seed, got, err, want)
 		}
-		if site := got.Sites[0]; *site.UnreachableBytes != siteUnreachable*3/4 || *site.ReachableStaleBytes != siteStale*3/4 || site.Stack[0].Line != 3 {
+		if site := got.Leaks.Sites[0]; *site.UnreachableBytes != siteUnreachable*3/4 || *site.ReachableStaleBytes != siteStale*3/4 || site.Stack[0].Line != 3 {
 			t.Fatalf("seed %d: got %d and %d at %v, want %d and %d", seed, *site.UnreachableBytes, *site.ReachableStaleBytes, site.Stack, siteUnreachable*3/4, siteStale*3/4)
 		}
 	}
@@ -63,7 +65,7 @@ func TestALargeObjectThatIsPartlyInUseIsStaleInPart(t *testing.T) {
 	span := append(abitest.Encode(scan.SavedSpan{Start: 1 << 30, SlotBytes: 1 << 20, SlotCount: 1, BusyKib: 256}), abitest.Encode(scan.SavedSlots{Live: 1, Stale: 1})...)
 	got, err := mark(fileOf(t, graphOf(scan.SavedEnd{}, record(scan.SavedKindSpan, span),
 		record(scan.SavedKindPointers, abitest.Encode(scan.SavedPointer{To: 1 << 30})))))
-	if err != nil || *got.Proof != (report.Proof{ReachableBytes: 1 << 20, ReachableStaleBytes: 768 << 10}) {
+	if err != nil || !proto.Equal(got.Leaks.Proof, &agentv1.Proof{ReachableBytes: 1 << 20, ReachableStaleBytes: 768 << 10}) {
 		t.Errorf("got %+v: %v", got, err)
 	}
 }
@@ -75,15 +77,15 @@ func TestADisagreementWithTheProcessIsPointedOut(t *testing.T) {
 	}
 }
 
-// The file is of cmd/oakum/testdata/lost.cc.
+// The file is of cli/local/testdata/lost.cc.
 func TestAFileOfTheFirstVersionStillOpens(t *testing.T) {
 	file, err := os.ReadFile("testdata/version1.snapshot")
 	if err != nil {
 		t.Fatal(err)
 	}
 	got, err := mark(file)
-	if err != nil || len(got.Sites) == 0 || got.Sites[0].Stack[0].Function != "Lose()" || got.Proof.UnreachableBytes != 16773120 ||
-		got.Proof.ReachableStaleBytes != 10903552 || len(got.Notes) > 1 {
+	if err != nil || len(got.Leaks.Sites) == 0 || got.Leaks.Sites[0].Stack[0].Function != "Lose()" || got.Leaks.Proof.UnreachableBytes != 16773120 ||
+		got.Leaks.Proof.ReachableStaleBytes != 10903552 || len(got.Notes) > 1 {
 		t.Fatalf("got %+v: %v", got, err)
 	}
 }
@@ -159,7 +161,7 @@ func TestAnyGraphGivesAReportOrAnError(t *testing.T) {
 	for range 100 {
 		records := slices.Concat(randomHeap(random, 2).records()...)
 		records[random.IntN(1+random.IntN(len(records)))] = byte(random.Uint32())
-		if got, err := mark(fileOf(t, graphOf(scan.SavedEnd{}, records))); err == nil && got.Proof == nil ||
+		if got, err := mark(fileOf(t, graphOf(scan.SavedEnd{}, records))); err == nil && got.Leaks.Proof == nil ||
 			err != nil && !errors.Is(err, scan.ErrCorrupt) && !errors.Is(err, scan.ErrTruncated) {
 			t.Fatalf("got %+v: %v", got, err)
 		}

@@ -8,13 +8,14 @@ import (
 	"slices"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
 // Mark marks a file from Save, and returns the report that `leaks --prove` gave when it was taken.
-func Mark(file io.Reader) (*report.Leaks, error) {
+func Mark(file io.Reader) (*agentv1.Report, error) {
 	head, heap, err := readFile(file)
 	if err != nil {
 		return nil, err
@@ -32,42 +33,36 @@ func Mark(file io.Reader) (*report.Leaks, error) {
 	}
 	heap.prove(snapshot)
 	taken := time.UnixMilli(int64(snapshot.Totals.TakenUnixMs))
-	leaks := report.ProvenLeaks(snapshot, savedNames{head, snapshot}, taken)
-	leaks.Notes = slices.Insert(leaks.Notes, 0, report.Printable(fmt.Sprintf("This is pid %d (%s) as of %s.",
+	found := report.OfProcess(report.NewProcess("", 0, snapshot).Proven(), head.names(snapshot), taken)
+	found.Notes = slices.Insert(found.Notes, 0, report.Printable(fmt.Sprintf("This is pid %d (%s) as of %s.",
 		snapshot.Header.PID, snapshot.Command, taken.Format(time.RFC3339))))
 	if t, own := &snapshot.Totals, heap.end; t.ReachableBytes != own.ReachableBytes || t.UnreachableBytes != own.UnreachableBytes {
-		leaks.Notes = append(leaks.Notes, fmt.Sprintf("The process's own marker disagrees: it found %d bytes reachable and %d unreachable.",
+		found.Notes = append(found.Notes, fmt.Sprintf("The process's own marker disagrees: it found %d bytes reachable and %d unreachable.",
 			own.ReachableBytes, own.UnreachableBytes))
 	}
-	return leaks, nil
+	return found, nil
 }
 
-// savedNames is a report.Names that reads no program's files.
-type savedNames struct {
-	*heading
-	snapshot *abi.Snapshot
-}
-
-func (n savedNames) Stacks(_ []abi.Mapping, stacks [][]uint64) [][]symbolize.Frame {
+// names reads no program's files.
+func (h *heading) names(snapshot *abi.Snapshot) symbolize.Namer {
 	byStack := map[string][]savedFrame{}
-	for i := range n.snapshot.Sites {
-		byStack[fmt.Sprint(n.snapshot.Sites[i].Stack())] = n.heading.Stacks[i]
+	for i, calls := range symbolize.Locate(snapshot.Mappings, snapshot.Stacks()) {
+		byStack[fmt.Sprint(calls)] = h.Stacks[i]
 	}
-	named := make([][]symbolize.Frame, len(stacks))
-	for i, stack := range stacks {
-		for _, f := range byStack[fmt.Sprint(stack)] {
-			named[i] = append(named[i], symbolize.Frame{
-				Function: f.Function, File: f.File, Line: f.Line, Inlined: f.Inlined, Module: f.Module, Offset: f.Offset, BuildID: f.BuildID,
-			})
-		}
-	}
-	return named
-}
-
-func (n savedNames) Problems() map[string]error {
 	problems := map[string]error{}
-	for module, text := range n.heading.Problems {
+	for module, text := range h.Problems {
 		problems[module] = errors.New(text)
 	}
-	return problems
+	return func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
+		named := make([][]symbolize.Frame, len(stacks))
+		for i, calls := range stacks {
+			named[i] = []symbolize.Frame{}
+			for _, f := range byStack[fmt.Sprint(calls)] {
+				named[i] = append(named[i], symbolize.Frame{
+					Function: f.Function, File: f.File, Line: f.Line, Inlined: f.Inlined, Module: f.Module, Offset: f.Offset, BuildID: f.BuildID,
+				})
+			}
+		}
+		return named, problems
+	}
 }

@@ -7,23 +7,24 @@ import (
 	"runtime"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/trace/bpftrace"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const longestTrace = time.Minute
 
 // Growth traces a running container, with or without the allocator, for a whole number of seconds.
 // bpftrace's start comes on top of that.
-func (t *Tracer) Growth(ctx context.Context, key insight.Key, duration time.Duration) (*wire.Growth, error) {
+func (t *Tracer) Growth(ctx context.Context, key agentv1.Key, duration time.Duration) (*agentv1.Growth, error) {
 	if duration < time.Second || duration > longestTrace {
 		return nil, fmt.Errorf("a trace lasts from 1s to %s, not %s", longestTrace, duration)
 	}
 	host := t.host.Load()
 	if host == nil || !t.busy.CompareAndSwap(false, true) {
 		t.traces.WithLabelValues("busy").Inc()
-		return nil, fmt.Errorf("the node runs one trace at a time: %w", insight.ErrBusy)
+		return nil, fmt.Errorf("the node runs one trace at a time: %w", report.ErrBusy)
 	}
 	defer t.busy.Store(false)
 	growth, err := t.growth(ctx, host, key, duration.Round(time.Second))
@@ -38,13 +39,13 @@ func (t *Tracer) Growth(ctx context.Context, key insight.Key, duration time.Dura
 	return nil, err
 }
 
-// unavailable is an insight.ErrNoStats that does not say "no stats".
+// unavailable is an report.ErrNoStats that does not say "no stats".
 type unavailable struct{ error }
 
 func (u unavailable) Error() string   { return "this node cannot trace: " + u.error.Error() }
-func (u unavailable) Unwrap() []error { return []error{u.error, insight.ErrNoStats} }
+func (u unavailable) Unwrap() []error { return []error{u.error, report.ErrNoStats} }
 
-func (t *Tracer) growth(ctx context.Context, host *insight.Host, key insight.Key, duration time.Duration) (*wire.Growth, error) {
+func (t *Tracer) growth(ctx context.Context, host *addon.Host, key agentv1.Key, duration time.Duration) (*agentv1.Growth, error) {
 	if err := t.config.check(); err != nil {
 		return nil, err
 	}
@@ -75,5 +76,5 @@ func (t *Tracer) growth(ctx context.Context, host *insight.Host, key insight.Key
 	now, _ := host.Source.Processes(key)
 	e := explainer{proc: t.config.Proc, containerID: containerID, pids: now.PIDs, namer: t.config.Namer}
 	stacks, notes := e.explain(ctx, &r)
-	return &wire.Growth{DurationSeconds: duration.Seconds(), GrownBytes: r.grown, Stacks: stacks, Notes: notes}, nil
+	return &agentv1.Growth{DurationSeconds: duration.Seconds(), GrownBytes: r.grown, Stacks: stacks, Notes: notes}, nil
 }

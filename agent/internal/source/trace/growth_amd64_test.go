@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/trace/bpftrace"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 // tracing returns a Tracer that serves Growth, and does not watch.
@@ -24,7 +24,7 @@ func (n *node) tracing() *Tracer {
 	return tracer
 }
 
-func (n *node) grow(output string) *wire.Growth {
+func (n *node) grow(output string) *agentv1.Growth {
 	n.Helper()
 	n.standIn("cat output", "output", output)
 	growth, err := n.tracing().Growth(n.Context(), web, time.Second)
@@ -122,13 +122,13 @@ func TestWhatATraceMissesIsSaid(t *testing.T) {
 func TestATraceThatCannotRunSaysWhy(t *testing.T) {
 	for want, c := range map[string]struct {
 		is       error
-		key      insight.Key
+		key      agentv1.Key
 		duration time.Duration
 		arrange  func(*node)
 	}{
-		"tracing.enabled":    {insight.ErrNoStats, web, time.Second, func(n *node) { n.config.Bpftrace = "" }},
-		"no_privilege":       {insight.ErrNoStats, web, time.Second, func(n *node) { n.standIn("cat said >&2; exit 1", "said", recorded(n, "paranoid.txt")) }},
-		"not found":          {insight.ErrNotFound, insight.Key{}, time.Second, func(*node) {}},
+		"tracing.enabled":    {report.ErrNoStats, web, time.Second, func(n *node) { n.config.Bpftrace = "" }},
+		"no_privilege":       {report.ErrNoStats, web, time.Second, func(n *node) { n.standIn("cat said >&2; exit 1", "said", recorded(n, "paranoid.txt")) }},
+		"not found":          {report.ErrNotFound, agentv1.Key{}, time.Second, func(*node) {}},
 		"from 1s to 1m":      {nil, web, time.Hour, func(*node) {}},
 		"before the trace":   {nil, web, time.Second, func(*node) {}},
 		"not 128 bytes":      {nil, web, time.Second, func(n *node) { n.standIn("cat output", "output", printf("stack 1 0 73 65 63")) }},
@@ -159,7 +159,7 @@ func TestOneTraceRunsAtATimeAndEndsWithItsCaller(t *testing.T) {
 	}
 	brief, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
-	if _, err := tracer.Growth(brief, web, time.Second); !errors.Is(err, insight.ErrBusy) {
+	if _, err := tracer.Growth(brief, web, time.Second); !errors.Is(err, report.ErrBusy) {
 		t.Errorf("the second trace: %v", err)
 	}
 	hangUp()

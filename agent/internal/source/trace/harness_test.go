@@ -16,7 +16,9 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"golang.org/x/sys/unix"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/addon"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
@@ -26,38 +28,38 @@ import (
 const podCgroup = "/kubepods/burstable/pod0a1b2c3d-0000-1111-2222-333344445555/"
 
 var (
-	web          = insight.Key{Namespace: "shop", Pod: "web-0", Container: "app"}
+	web          = agentv1.Key{Namespace: "shop", Pod: "web-0", Container: "app"}
 	webID, oldID = strings.Repeat("a", 64), strings.Repeat("b", 64)
 )
 
 type source struct {
-	insight.Source
+	addon.Source
 	mutex     sync.Mutex
-	summaries []insight.Summary
+	summaries []*agentv1.Container
 	pids      []int
 }
 
-func (s *source) set(summaries ...insight.Summary) {
+func (s *source) set(summaries ...*agentv1.Container) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.summaries = summaries
 }
 
-func (s *source) Summaries() []insight.Summary {
+func (s *source) Summaries() []*agentv1.Container {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.summaries
 }
 
-func (s *source) Processes(key insight.Key) (insight.Processes, error) {
+func (s *source) Processes(key agentv1.Key) (addon.Processes, error) {
 	if key != web {
-		return insight.Processes{}, insight.ErrNotFound
+		return addon.Processes{}, report.ErrNotFound
 	}
-	return insight.Processes{PIDs: s.pids, Cgroup: "/../../" + filepath.Base(podCgroup) + "/" + webID}, nil
+	return addon.Processes{PIDs: s.pids, Cgroup: "/../../" + filepath.Base(podCgroup) + "/" + webID}, nil
 }
 
-func live(id string) insight.Summary {
-	return insight.Summary{Key: web, ContainerID: id, Workload: "web", WorkloadKind: "StatefulSet"}
+func live(id string) *agentv1.Container {
+	return &agentv1.Container{Namespace: web.Namespace, Pod: web.Pod, Container: web.Container, ContainerId: id, Workload: "web", WorkloadKind: "StatefulSet"}
 }
 
 type node struct {
@@ -122,8 +124,8 @@ func (n *node) cgroup(path string) string {
 	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino)
 }
 
-func (n *node) host() insight.Host {
-	return insight.Host{Source: n.source, Registry: n.registry, Log: slog.New(slog.DiscardHandler)}
+func (n *node) host() addon.Host {
+	return addon.Host{Source: n.source, Registry: n.registry, Log: slog.New(slog.DiscardHandler)}
 }
 
 func (n *node) run() {

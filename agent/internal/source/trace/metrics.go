@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 var (
@@ -38,7 +38,7 @@ func newTraceCounter() *prometheus.CounterVec {
 
 // series has one writer, which replaces the map whole.
 type series struct {
-	containers atomic.Pointer[map[insight.Key]containerSeries]
+	containers atomic.Pointer[map[agentv1.Key]containerSeries]
 	untimed    atomic.Uint64
 }
 
@@ -47,7 +47,7 @@ type containerSeries struct {
 	workload, workloadKind string
 }
 
-func (s *series) load() map[insight.Key]containerSeries {
+func (s *series) load() map[agentv1.Key]containerSeries {
 	if containers := s.containers.Load(); containers != nil {
 		return *containers
 	}
@@ -56,21 +56,21 @@ func (s *series) load() map[insight.Key]containerSeries {
 
 // claim takes from pending what belongs to known containers. Counts carry on through restarts, and go
 // with the pod.
-func (s *series) claim(summaries []insight.Summary, pending map[string]*unclaimed) {
-	before, now := s.load(), map[insight.Key]containerSeries{}
+func (s *series) claim(summaries []*agentv1.Container, pending map[string]*unclaimed) {
+	before, now := s.load(), map[agentv1.Key]containerSeries{}
 	for _, summary := range summaries {
-		container, exists := now[summary.Key] // The live one is listed first.
+		container, exists := now[summary.Key()] // The live one is listed first.
 		if summary.Ended == nil {
-			container, exists = containerSeries{before[summary.Key].counts, summary.Workload, summary.WorkloadKind}, true
+			container, exists = containerSeries{before[summary.Key()].counts, summary.Workload, summary.WorkloadKind}, true
 		}
 		if !exists {
 			continue
 		}
-		if waiting := pending[summary.ContainerID]; waiting != nil {
+		if waiting := pending[summary.ContainerId]; waiting != nil {
 			container.add(waiting.counts)
-			delete(pending, summary.ContainerID)
+			delete(pending, summary.ContainerId)
 		}
-		now[summary.Key] = container
+		now[summary.Key()] = container
 	}
 	s.containers.Store(&now)
 }

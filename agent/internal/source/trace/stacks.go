@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 	"oakum.io/oakum/agent/internal/symbolize/unwind"
-	"oakum.io/oakum/agent/internal/wire"
 )
 
 const (
@@ -30,12 +30,12 @@ type explainer struct {
 	pids        []int
 	namer       *isolated.Namer
 
-	stacks map[string]*wire.GrowthStack
+	stacks map[string]*agentv1.GrowthStack
 	notes  map[string]bool
 }
 
-func (e *explainer) explain(ctx context.Context, r *recording) ([]wire.GrowthStack, []string) {
-	e.stacks, e.notes = map[string]*wire.GrowthStack{}, map[string]bool{}
+func (e *explainer) explain(ctx context.Context, r *recording) ([]*agentv1.GrowthStack, []string) {
+	e.stacks, e.notes = map[string]*agentv1.GrowthStack{}, map[string]bool{}
 	if r.incomplete {
 		e.note("Some events were lost, so the figures are less sure than usual.")
 	}
@@ -80,9 +80,9 @@ func (e *explainer) addProcess(ctx context.Context, names *isolated.Container, p
 			e.note("Some code, such as musl's, has no unwind table. Its frames are left out, and its caller is a guess.")
 		}
 	}
-	frames, problems := names.Resolve(ctx, process.Mappings(), addresses)
-	for path, problem := range problems {
-		e.note("%s", report.MissingSymbols(path, problem))
+	frames, problems := names.Awaited(ctx).Stacks(process.Mappings(), addresses)
+	for _, note := range report.MissingSymbols(problems, maxNotes) {
+		e.note("%s", note)
 	}
 	for i, s := range samples {
 		e.add(s, process.Writable(s.address), report.NewStack(frames[i]))
@@ -91,11 +91,14 @@ func (e *explainer) addProcess(ctx context.Context, names *isolated.Container, p
 }
 
 // add merges by name, so that workers with different address layouts share their stacks.
-func (e *explainer) add(s *sample, kept bool, frames []report.Frame) {
-	key := fmt.Sprint(s.call, frames)
+func (e *explainer) add(s *sample, kept bool, frames []*agentv1.Frame) {
+	key := fmt.Sprint(s.call)
+	for _, f := range frames {
+		key += fmt.Sprintln("", f.Function, f.File, f.Line, f.Module, f.Offset, f.BuildId, f.Inlined)
+	}
 	stack := e.stacks[key]
 	if stack == nil {
-		stack = &wire.GrowthStack{Call: callNames[s.call], Stack: frames}
+		stack = &agentv1.GrowthStack{Call: callNames[s.call], Stack: frames}
 		e.stacks[key] = stack
 	}
 	stack.Samples++
@@ -105,12 +108,12 @@ func (e *explainer) add(s *sample, kept bool, frames []report.Frame) {
 	}
 }
 
-func (e *explainer) worst() []wire.GrowthStack {
-	stacks := []wire.GrowthStack{}
+func (e *explainer) worst() []*agentv1.GrowthStack {
+	stacks := []*agentv1.GrowthStack{}
 	for _, key := range slices.Sorted(maps.Keys(e.stacks)) {
-		stacks = append(stacks, *e.stacks[key])
+		stacks = append(stacks, e.stacks[key])
 	}
-	slices.SortStableFunc(stacks, func(a, b wire.GrowthStack) int {
+	slices.SortStableFunc(stacks, func(a, b *agentv1.GrowthStack) int {
 		return cmp.Or(cmp.Compare(b.KeptBytes, a.KeptBytes), cmp.Compare(b.Bytes, a.Bytes))
 	})
 	if len(stacks) > maxStacks {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
@@ -58,7 +58,7 @@ var turnedOff = &obstacle{off, errors.New("install the chart with tracing.enable
 // Tracer runs one bpftrace for the node's faults and kills, and at most one more on demand.
 type Tracer struct {
 	config Config
-	host   atomic.Pointer[insight.Host]
+	host   atomic.Pointer[addon.Host]
 	state  atomic.Value // a state
 	series series
 	busy   atomic.Bool
@@ -75,9 +75,9 @@ func New(config Config) *Tracer {
 	return t
 }
 
-// Run is an insight.AddOn. Whatever keeps bpftrace from running is reported and tried again, and never
+// Run is an addon.Func. Whatever keeps bpftrace from running is reported and tried again, and never
 // stops the agent.
-func (t *Tracer) Run(ctx context.Context, host insight.Host) error {
+func (t *Tracer) Run(ctx context.Context, host addon.Host) error {
 	t.host.Store(&host)
 	if err := host.Registry.Register(collector{t}); err != nil || t.config.Bpftrace == "" {
 		return err

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"oakum.io/oakum/agent/internal/insight"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/source/trace/bpftrace"
 )
 
@@ -46,17 +46,17 @@ type unclaimed struct {
 // A watcher reads one run of watch.bt.
 type watcher struct {
 	tracer  *Tracer
-	source  insight.Source
+	source  addon.Source
 	cgroups cgroupIndex
 	pending map[string]*unclaimed // by container id
 }
 
-func (t *Tracer) newWatcher(source insight.Source) *watcher {
+func (t *Tracer) newWatcher(source addon.Source) *watcher {
 	return &watcher{t, source, cgroupIndex{root: t.config.Cgroups, entries: map[uint64]cgroupEntry{}}, map[string]*unclaimed{}}
 }
 
 // watch returns only with an error.
-func (t *Tracer) watch(ctx context.Context, source insight.Source) error {
+func (t *Tracer) watch(ctx context.Context, source addon.Source) error {
 	if err := t.config.check(); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"golang.org/x/sys/unix"
 
-	"oakum.io/oakum/agent/internal/insight"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
 const webLabels = `namespace="shop",pod="web-0",workload="web",workload_kind="StatefulSet"}`
@@ -103,7 +103,7 @@ func TestCountsCarryOnThroughARestartAndGoWithThePod(t *testing.T) {
 
 	must(t, os.Remove(n.config.Cgroups+podCgroup+oldID))
 	dead := live(oldID)
-	dead.Ended = &insight.Ending{}
+	dead.Ended = &agentv1.Ending{}
 	n.source.set(live(webID), dead)
 	feed(stats(before, fileFault, 100) + printf("oom %s", before) + stats(after, fileFault, 1000))
 	n.await(faults("file") + " 1111")

@@ -4,11 +4,9 @@ import (
 	"context"
 	"maps"
 	"slices"
-
 	"time"
 	"unique"
 
-	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
@@ -86,12 +84,11 @@ func (c *Container) forget() {
 
 // Known returns at once, with the names that are cached and with module, offset and build id for the
 // rest, which are then named in the background. complete says that there was no rest.
-func (c *Container) Known(mappings []abi.Mapping, stacks [][]uint64) (frames [][]symbolize.Frame, complete bool) {
-	calls := symbolize.Locate(mappings, stacks)
+func (c *Container) Known(stacks [][]symbolize.Call) (frames [][]symbolize.Frame, complete bool) {
 	c.namer.mutex.Lock()
 	defer c.namer.mutex.Unlock()
 	complete = true
-	for _, call := range slices.Concat(calls...) {
+	for _, call := range slices.Concat(stacks...) {
 		known := c.cache.answers[call]
 		if known != nil {
 			known.followed = true
@@ -101,14 +98,14 @@ func (c *Container) Known(mappings []abi.Mapping, stacks [][]uint64) (frames [][
 			complete = complete && known != nil
 		}
 	}
-	return c.cache.answers.frames(calls), complete
+	return c.cache.answers.frames(stacks), complete
 }
 
-// Resolve waits for the names until ctx ends, and returns frames in any case. problems says, by path,
-// why modules could not be used in full.
-func (c *Container) Resolve(ctx context.Context, mappings []abi.Mapping, stacks [][]uint64) (frames [][]symbolize.Frame, problems map[string]error) {
-	calls := symbolize.Locate(mappings, stacks)
-	return c.learn(ctx, slices.Concat(calls...)).explain(ctx, calls)
+// Awaited returns a symbolize.Namer that waits for the names until ctx ends, and gives frames in any case.
+func (c *Container) Awaited(ctx context.Context) symbolize.Namer {
+	return func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
+		return c.learn(ctx, slices.Concat(stacks...)).explain(ctx, stacks)
+	}
 }
 
 func (c *Container) canName(call symbolize.Call) bool {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -83,8 +84,8 @@ func (p *pod) attach(namer *isolated.Namer) *isolated.Container {
 
 func (p *pod) expect(c *isolated.Container, label, problem string) {
 	p.Helper()
-	frames, problems := c.Resolve(p.Context(), p.mappings, p.stacks)
-	if got := symbolize.Label(frames[0]); got != label || !strings.Contains(fmt.Sprint(problems["/app/shop"]), problem) {
+	frames, problems := c.Awaited(p.Context()).Stacks(p.mappings, p.stacks)
+	if got := labelOf(frames[0]); got != label || !strings.Contains(fmt.Sprint(problems["/app/shop"]), problem) {
 		p.Errorf("got %q (%v), want %q (%s)", got, problems, label, problem)
 	}
 	if f := frames[0][0]; f.Module != "/app/shop" || f.BuildID != buildID || f.Offset != p.stacks[0][0]-loadBias-1 {
@@ -98,8 +99,8 @@ func (p *pod) awaitKnown(c *isolated.Container) {
 	ctx, cancel := context.WithTimeout(p.Context(), 2*time.Minute)
 	defer cancel()
 	for {
-		frames, complete := c.Known(p.mappings, p.stacks)
-		if got := symbolize.Label(frames[0]); complete && got == p.label {
+		frames, complete := c.Known(symbolize.Locate(p.mappings, p.stacks))
+		if got := labelOf(frames[0]); complete && got == p.label {
 			return
 		} else if complete || ctx.Err() != nil {
 			p.Fatalf("got %q", got)
@@ -125,3 +126,5 @@ func children() (pids []int) {
 	}
 	return pids
 }
+
+func labelOf(frames []symbolize.Frame) string { return report.Label(report.NewStack(frames)) }

@@ -1,4 +1,4 @@
-// A usage profile, as agent/internal/analyze/usage defines it. NaN is a figure that the source cannot tell.
+// A usage profile, as agent/internal/report/usage defines it. NaN is a figure that the source cannot tell.
 // Times are nanoseconds from the start of the recording.
 
 // In the shape of usage.About's JSON.

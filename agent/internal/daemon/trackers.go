@@ -1,0 +1,58 @@
+package daemon
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"oakum.io/oakum/agent/internal/daemon/history"
+	"oakum.io/oakum/agent/internal/source/discover"
+)
+
+// trackers are those of one pod. Each is handed out for closing exactly once, even if the pod goes while
+// it is being read, since a tracker holds descriptors.
+type trackers struct {
+	mutex  sync.Mutex
+	byName map[string]*tracker
+	closed bool
+}
+
+// of is for the pod's podTask alone.
+func (t *trackers) of(pod *discover.Pod, container string, store *history.Store) *tracker {
+	t.mutex.Lock()
+	found := t.byName[container]
+	t.mutex.Unlock()
+	if found != nil {
+		return found
+	}
+	found = &tracker{key: keyOf(pod, container), trail: store.Trail(keyOf(pod, container), pod.UID)}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if found.closed = t.closed; t.byName == nil {
+		t.byName = map[string]*tracker{}
+	}
+	t.byName[container] = found
+	return found
+}
+
+// retain gives up those of containers that the pod no longer lists.
+func (t *trackers) retain(pod *discover.Pod) (others []*tracker) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for name, found := range t.byName {
+		if !slices.ContainsFunc(pod.Containers, func(c discover.Container) bool { return c.Name == name && c.Skipped == "" }) {
+			others = append(others, found)
+			delete(t.byName, name)
+		}
+	}
+	return others
+}
+
+// close gives up all.
+func (t *trackers) close() []*tracker {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	all := slices.Collect(maps.Values(t.byName))
+	t.byName, t.closed = nil, true
+	return all
+}
