@@ -61,7 +61,8 @@ func readInTheAllocator(t *testing.T, texts []string) []reading {
 		t.Fatal(err)
 	}
 	program := filepath.Join(t.TempDir(), "parse")
-	if output, err := exec.CommandContext(t.Context(), "c++", "-std=c++20", "-I"+source, "-o", program, "testdata/parse.cc").CombinedOutput(); err != nil {
+	compile := exec.CommandContext(t.Context(), "c++", "-std=c++20", "-I"+source, "-o", program, "testdata/parse.cc", source+"/base/quantity.cc")
+	if output, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	command := exec.CommandContext(t.Context(), program)

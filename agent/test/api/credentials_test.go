@@ -37,6 +37,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -132,6 +133,12 @@ func (w *world) testCapturedNode(t *testing.T) {
 	}
 	if calls := slices.Sorted(maps.Keys(r.calls)); len(calls) != 7 {
 		t.Errorf("only %s were tried", calls)
+	}
+
+	var binding rbacv1.ClusterRoleBinding
+	must(t, w.Get(t.Context(), client.ObjectKey{Name: "oakum-agent-api"}, &binding))
+	if slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool { return subject.Kind == rbacv1.ServiceAccountKind }) {
+		t.Error("release 0.1 of the plugin would find the agents, and send them its user's token")
 	}
 
 	careless := &agent{grpcAddress: listener.Addr().String()}

@@ -2,7 +2,7 @@
 // A zero byte ends a text.
 #include <stdio.h>
 
-#include "base/quantity.cc"
+#include "base/quantity.h"
 
 int main() {
   char* text = nullptr;

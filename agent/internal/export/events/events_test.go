@@ -1,8 +1,10 @@
 package events
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +21,24 @@ import (
 )
 
 var must = nodetest.Must
+
+type oneReading struct {
+	insight.Source
+	own, former insight.Summary
+}
+
+func (s oneReading) Summaries() []insight.Summary { return []insight.Summary{s.former, s.own} }
+
+func (s oneReading) WithoutFormer(_ context.Context, summaries []insight.Summary) ([]insight.Summary, error) {
+	return slices.DeleteFunc(summaries, func(each insight.Summary) bool { return each.Pod == s.former.Pod }), nil
+}
+
+func (s oneReading) Readings(context.Context) <-chan struct{} {
+	readings := make(chan struct{}, 1)
+	readings <- struct{}{}
+	close(readings)
+	return readings
+}
 
 func TestAgainstARealAPIServer(t *testing.T) {
 	cluster := nodetest.StartCluster(t)
@@ -79,6 +99,17 @@ func TestAgainstARealAPIServer(t *testing.T) {
 		want := "Container app ended (OOMKilled). It had leaked 3.0 MiB at grow. Run: kubectl oakum leaks pod/killed -n default -c app --previous"
 		if event := eventOn(t, pod); event.Reason != "LeakingContainerEnded" || event.Message != want {
 			t.Error(event)
+		}
+	})
+
+	t.Run("a death in an earlier namespace of that name is not told to the next", func(t *testing.T) {
+		own, former := dead(leaking("own", "grow"), "OOMKilled", time.Now()), dead(leaking("former", "grow"), "OOMKilled", time.Now())
+		host := insight.Host{Source: oneReading{own: own, former: former}, Registry: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)}
+		must(t, AddOn(newAgent(t, allowed).client)(t.Context(), host))
+		eventOn(t, own)
+		var list corev1.EventList
+		if must(t, cluster.List(t.Context(), &list, client.MatchingFields{"involvedObject.name": former.Pod})); len(list.Items) > 0 {
+			t.Errorf("got %v", list.Items)
 		}
 	})
 
