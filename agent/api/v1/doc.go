@@ -2,5 +2,13 @@
 // files from the .proto files.
 package agentv1
 
+import "time"
+
 // Port is where the chart's agent serves this API.
 const Port = 9793
+
+// How long a caller may wait for a scan, and may trace.
+const (
+	ShortestScanWait, DefaultScanWait, LongestScanWait = time.Second, time.Minute, 10 * time.Minute
+	ShortestTrace, LongestTrace                        = time.Second, time.Minute
+)

@@ -42,7 +42,8 @@ func printable(err error) error {
 	return remoteError{err}
 }
 
-func printNotes(command *cobra.Command, notes ...string) {
+// PrintNotes writes to standard error, with any control characters escaped.
+func PrintNotes(command *cobra.Command, notes ...string) {
 	for _, note := range notes {
 		command.PrintErrln(report.Printable(note))
 	}
@@ -50,7 +51,7 @@ func printNotes(command *cobra.Command, notes ...string) {
 
 func warn(command *cobra.Command, failures []error) {
 	for _, failure := range failures {
-		printNotes(command, "Warning: "+failure.Error())
+		PrintNotes(command, "Warning: "+failure.Error())
 	}
 }
 

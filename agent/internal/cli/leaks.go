@@ -35,6 +35,6 @@ func newLeaksCommand() *cobra.Command {
 }
 
 func (o *Output) printLeaks(command *cobra.Command, found *agentv1.Report) error {
-	printNotes(command, found.Notes...)
+	PrintNotes(command, found.Notes...)
 	return o.Print(command, text.Leaks{Leaks: found.Leaks})
 }

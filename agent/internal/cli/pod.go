@@ -27,10 +27,10 @@ func (t podTarget) Report(bool) (*agentv1.Report, error) {
 func (t podTarget) introduce() {
 	switch c := t.container; {
 	case c.Ended != nil:
-		printNotes(t.command, fmt.Sprintf("Container %s of pod %s ended on node %s at %s: %s.",
+		PrintNotes(t.command, fmt.Sprintf("Container %s of pod %s ended on node %s at %s: %s.",
 			c.Container, c.Pod, c.Agent.Node, c.Ended.At.AsTime().Local().Format(time.RFC3339), c.Ended.Reason))
 	case c.LastDeath != "":
-		printNotes(t.command, fmt.Sprintf("Container %s has died before (%s); --previous reports on that.", c.Container, c.LastDeath))
+		PrintNotes(t.command, fmt.Sprintf("Container %s has died before (%s); --previous reports on that.", c.Container, c.LastDeath))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/source/scan"
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/injector/contract"
 )
 
@@ -41,13 +41,13 @@ func newSnapshotCommand() *cobra.Command {
 }
 
 func addTimeoutFlag(command *cobra.Command) *time.Duration {
-	wait := contract.Duration{Duration: scan.DefaultWait}
+	wait := contract.Duration{Duration: agentv1.DefaultScanWait}
 	command.Flags().Var(&wait, "timeout", "how long to wait for the scan, from 1s to 10m")
 	return &wait.Duration
 }
 
 func checkTimeout(wait time.Duration) error {
-	if wait < scan.ShortestWait || wait > scan.LongestWait {
+	if wait < agentv1.ShortestScanWait || wait > agentv1.LongestScanWait {
 		return fmt.Errorf("--timeout is %v, but must be from 1s to 10m", wait)
 	}
 	return nil

@@ -69,7 +69,7 @@ func (f *topFlags) run(command *cobra.Command) error {
 func (f *topFlags) show(command *cobra.Command, listing client.Listing) error {
 	defer warn(command, listing.Unanswered)
 	if len(listing.Containers) == 0 && !f.asJSON {
-		printNotes(command, f.nothingFound())
+		PrintNotes(command, f.nothingFound())
 		return nil
 	}
 	text.SortWorstFirst(listing.Containers)

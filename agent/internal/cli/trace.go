@@ -29,7 +29,7 @@ func newTraceCommand() *cobra.Command {
 		if err != nil {
 			return printable(err)
 		}
-		printNotes(command, growth.Notes...)
+		PrintNotes(command, growth.Notes...)
 		return output.Print(command, text.Growth{Growth: growth})
 	}
 	return command

@@ -107,8 +107,8 @@ func (s *Subject) addSites(r *agentv1.Report) {
 			r.Leaks.DanglingSites = append(r.Leaks.DanglingSites, &agentv1.DanglingSite{Stack: site.stack, DanglingBytes: site.danglingBytes})
 		}
 	}
-	if len(r.Leaks.Sites) > 0 {
-		r.Summary.Leaks.WorstSite = Label(r.Leaks.Sites[0].Stack)
+	if len(leaking) > 0 && leaking[0].stack != nil {
+		r.Summary.Leaks.WorstSite = Label(leaking[0].stack)
 	}
 
 	note := func(format string, value any) { r.Notes = append(r.Notes, fmt.Sprintf(format, value)) }

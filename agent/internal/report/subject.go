@@ -40,8 +40,13 @@ func (p Process) Proven() Process {
 	return p
 }
 
-// Detail bounds a report's lists. Ranked sites are merged and ordered, and the first few are named.
-type Detail struct{ Ranked, Sites, DanglingSites, SymbolNotes int }
+// Detail bounds a report's lists.
+type Detail struct {
+	Ranked               int // sites that are merged and ordered
+	Sites, DanglingSites int // the first of those, which are named and listed
+	SymbolNotes          int
+	EmptyClasses         bool
+}
 
 var (
 	// Brief is for every reading of every container.
@@ -49,7 +54,7 @@ var (
 	// Bounded is for one container, on request or at its death.
 	Bounded = Detail{Ranked: 128, Sites: 64, DanglingSites: 10, SymbolNotes: 8}
 	// Full is for the user's own process or file.
-	Full = Detail{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
+	Full = Detail{Ranked: math.MaxInt, Sites: math.MaxInt, DanglingSites: math.MaxInt, SymbolNotes: math.MaxInt}
 )
 
 // A Subject is what one report is about: a process, a process tree or a container. Sources add to it.
@@ -90,7 +95,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 	if s.largest == nil || m.stats.LiveBytes > s.largest.stats.LiveBytes {
 		s.largest, s.command, s.spillDirectory = m, strings.Clone(p.Snapshot.Command), strings.Clone(p.Snapshot.SpillDirectory)
 	}
-	s.classes.add(p.Snapshot)
+	s.classes.add(p.Snapshot, s.Detail.EmptyClasses)
 
 	var leaking, dangling []*site
 	for _, leak := range p.Verdict.Leaks {

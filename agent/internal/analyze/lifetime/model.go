@@ -8,15 +8,7 @@ type Model struct {
 	network    *network
 }
 
-// Predict returns each site's class, or LifetimeUnknown if the model knows too few of its names.
-func (m *Model) Predict(sites ...Site) []abi.Lifetime {
-	classes, predict := make([]abi.Lifetime, len(sites)), m.predictor()
-	for i, site := range sites {
-		classes[i] = predict(site.tokens())
-	}
-	return classes
-}
-
+// predictor gives LifetimeUnknown for a site if the model knows too few of its names.
 func (m *Model) predictor() func(tokens []string) abi.Lifetime {
 	pass := m.network.newPass()
 	return func(tokens []string) abi.Lifetime {

@@ -62,7 +62,7 @@ func (f *diffFlags) run(command *cobra.Command, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	printNotes(command, slices.Concat(before.Notes, after.Notes, diff.Notes))
+	cli.PrintNotes(command, slices.Concat(before.Notes, after.Notes, diff.Notes)...)
 	if err := f.output.Print(command, diff); err != nil || !diff.Regressed {
 		return err
 	}

@@ -68,9 +68,7 @@ func (f *symbolizeFlags) run(command *cobra.Command, arguments []string) error {
 		return fmt.Errorf("%s: %w", source, err)
 	}
 	command.PrintErrf("Named %d of the %d calls that had no line.\n", named, unnamed)
-	for _, note := range report.MissingSymbols(names.Problems(), report.Full.SymbolNotes) {
-		command.PrintErrln(note)
-	}
+	cli.PrintNotes(command, report.MissingSymbols(names.Problems(), report.Full.SymbolNotes)...)
 	return cli.WriteFile(command, cmp.Or(f.output, "-"), 0o666, cli.Bytes(result.Bytes()))
 }
 

@@ -54,7 +54,7 @@ func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	printNotes(command, profile.Notes)
+	cli.PrintNotes(command, profile.Notes...)
 	if f.output != "" {
 		return cli.WriteFile(command, f.output, 0o666, func(out io.Writer) error { return page.Save(out, profile) })
 	}

@@ -50,7 +50,7 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	printNotes(command, profile.Notes)
+	cli.PrintNotes(command, profile.Notes...)
 	if f.output != "" {
 		if err := cli.WriteFile(command, f.output, 0o666, profile.Save); err != nil {
 			return err
@@ -82,10 +82,4 @@ func loadUsage(command *cobra.Command, flags *cli.TargetFlags, argument string) 
 		return nil, err
 	}
 	return usage.Decode(saved)
-}
-
-func printNotes(command *cobra.Command, notes []string) {
-	for _, note := range notes {
-		command.PrintErrln(report.Printable(note))
-	}
 }

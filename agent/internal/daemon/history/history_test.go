@@ -251,7 +251,7 @@ func TestAHistoryIsBoundedAndReachesBackAWeek(t *testing.T) {
 	at := noon
 	// Readings come ever more often, to fill the finer spacings last.
 	for end := noon.Add(10 * 24 * time.Hour); at.Before(end); at = at.Add(9*time.Second + end.Sub(at)/200) {
-		if points = AddPoint(points, Point{At: at}); len(points) > MaxPoints {
+		if points = AddPoint(points, Point{At: at}); len(points) > 170 {
 			t.Fatalf("%d points", len(points))
 		}
 	}

@@ -29,10 +29,8 @@ func Messages(points []Point) []*agentv1.Point {
 	return messages
 }
 
-// MaxPoints bounds a history: the sum of what each spacing keeps, and the newest point.
-const MaxPoints = 170
-
-// Each spacing divides the next, so thinning keeps the same points however often it is done.
+// Each spacing divides the next, so thinning keeps the same points however often it is done. They
+// come to 170 at most.
 var spacings = []struct{ untilAgeSeconds, everySeconds int64 }{
 	{5 * 60, 10},
 	{60 * 60, 2 * 60},

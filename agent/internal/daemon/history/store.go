@@ -46,8 +46,8 @@ type Config struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	config Config
-	shelf  shelf
+	config  Config
+	storage storage
 
 	writing sync.Mutex // makes changes take turns; taken before mutex
 	mutex   sync.Mutex // guards the maps, and is never held over I/O
@@ -84,17 +84,17 @@ func Open(config Config) (*Store, error) {
 	config.LimitBytes = cmp.Or(config.LimitBytes, DefaultLimitBytes)
 	s := &Store{config: config, entries: map[string]*entry{}, refused: map[string]error{}}
 	if config.Directory == "" {
-		s.shelf, s.config.LimitBytes = new(memory), min(config.LimitBytes, memoryLimitBytes)
+		s.storage, s.config.LimitBytes = new(memory), min(config.LimitBytes, memoryLimitBytes)
 		return s, nil
 	}
-	s.shelf = directory(config.Directory)
+	s.storage = directory(config.Directory)
 	files, err := os.ReadDir(config.Directory)
 	if err != nil {
 		return nil, fmt.Errorf("reading the state directory: %w", err)
 	}
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), draftPrefix) {
-			_ = s.shelf.remove(file.Name())
+			_ = s.storage.remove(file.Name())
 		} else if info, err := file.Info(); err == nil && info.Mode().IsRegular() && strings.HasSuffix(file.Name(), fileSuffix) {
 			s.index(file.Name(), info.Size())
 		}
@@ -124,7 +124,7 @@ func (s *Store) index(file string, bytes int64) {
 }
 
 func (s *Store) decodeFile(name string, head *heading, body any) error {
-	file, err := s.shelf.open(name)
+	file, err := s.storage.open(name)
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (s *Store) write(head heading, body any) error {
 	}
 	next := &entry{heading: head, slot: slotOf(head.Kind, head.Key), bytes: inBlocks(int64(len(content)))}
 	next.file = next.slot + "." + rand.Text() + fileSuffix
-	if err := s.shelf.put(next.file, content); err != nil {
+	if err := s.storage.put(next.file, content); err != nil {
 		return err
 	}
 	s.install(next)
@@ -212,7 +212,7 @@ func (s *Store) discard(e *entry) {
 		delete(s.entries, e.slot)
 	}
 	s.mutex.Unlock()
-	_ = s.shelf.remove(e.file)
+	_ = s.storage.remove(e.file)
 }
 
 func (s *Store) list() []*entry {

@@ -17,20 +17,21 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client/kube"
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
 var must = nodetest.Must
 
 type oneReading struct {
-	insight.Source
-	own, former insight.Summary
+	addon.Source
+	own, former *agentv1.Container
 }
 
-func (s oneReading) Summaries() []insight.Summary { return []insight.Summary{s.former, s.own} }
+func (s oneReading) Summaries() []*agentv1.Container { return []*agentv1.Container{s.former, s.own} }
 
-func (s oneReading) WithoutFormer(_ context.Context, summaries []insight.Summary) ([]insight.Summary, error) {
-	return slices.DeleteFunc(summaries, func(each insight.Summary) bool { return each.Pod == s.former.Pod }), nil
+func (s oneReading) WithoutFormer(_ context.Context, summaries []*agentv1.Container) ([]*agentv1.Container, error) {
+	return slices.DeleteFunc(summaries, func(each *agentv1.Container) bool { return each.Pod == s.former.Pod }), nil
 }
 
 func (s oneReading) Readings(context.Context) <-chan struct{} {
@@ -104,7 +105,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 
 	t.Run("a death in an earlier namespace of that name is not told to the next", func(t *testing.T) {
 		own, former := dead(leaking("own", "grow"), "OOMKilled", time.Now()), dead(leaking("former", "grow"), "OOMKilled", time.Now())
-		host := insight.Host{Source: oneReading{own: own, former: former}, Registry: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)}
+		host := addon.Host{Source: oneReading{own: own, former: former}, Registry: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)}
 		must(t, AddOn(newAgent(t, allowed).client)(t.Context(), host))
 		eventOn(t, own)
 		var list corev1.EventList

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/lru"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-	"oakum.io/oakum/agent/internal/source/scan"
 )
 
 // A scan pauses a program and costs it CPU, so these hold for all callers together.
@@ -73,10 +72,10 @@ func (s service) admitScan(ctx context.Context, request scanRequest) (key agentv
 		return key, 0, err
 	}
 	if wait = request.GetTimeout().AsDuration(); request.GetTimeout() == nil {
-		wait = scan.DefaultWait
+		wait = agentv1.DefaultScanWait
 	}
-	if wait < scan.ShortestWait || wait > scan.LongestWait {
-		return key, 0, status.Errorf(codes.InvalidArgument, "a scan's timeout is from %v to %v, not %v", scan.ShortestWait, scan.LongestWait, wait)
+	if wait < agentv1.ShortestScanWait || wait > agentv1.LongestScanWait {
+		return key, 0, status.Errorf(codes.InvalidArgument, "a scan's timeout is from %v to %v, not %v", agentv1.ShortestScanWait, agentv1.LongestScanWait, wait)
 	}
 	if err = s.scans.enter(key, time.Now()); err == nil {
 		s.log.Info("scanning on request", "user", userOf(ctx).Username, "container", key.String())

@@ -3,17 +3,11 @@ package server
 import (
 	"bytes"
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
-)
-
-const (
-	shortestTrace = time.Second
-	longestTrace  = time.Minute
 )
 
 // A service is the API's calls.
@@ -94,8 +88,8 @@ func (s service) TraceGrowth(ctx context.Context, request *agentv1.TraceGrowthRe
 		return nil, err
 	}
 	duration := request.GetDuration().AsDuration()
-	if duration < shortestTrace || duration > longestTrace {
-		return nil, status.Errorf(codes.InvalidArgument, "a trace lasts from %v to %v, not %v", shortestTrace, longestTrace, duration)
+	if duration < agentv1.ShortestTrace || duration > agentv1.LongestTrace {
+		return nil, status.Errorf(codes.InvalidArgument, "a trace lasts from %v to %v, not %v", agentv1.ShortestTrace, agentv1.LongestTrace, duration)
 	}
 	s.log.Info("tracing on request", "user", userOf(ctx).Username, "container", key.String(), "duration", duration.String())
 	growth, err := s.trace(ctx, key, duration)

@@ -6,11 +6,14 @@ import (
 	"slices"
 	"time"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 func describe(processes []Process) About {
 	about := About{Source: SourceNone, Processes: len(processes), Notes: []string{}}
+	heaps := &report.Subject{Detail: report.Detail{EmptyClasses: true}}
 	var dropped uint64
 	for i := range processes {
 		p := &processes[i]
@@ -21,7 +24,7 @@ func describe(processes []Process) About {
 			if p.Usage == nil {
 				about.Duration = max(about.Duration, milliseconds(s.Totals.UptimeMs))
 			}
-			about.Heap = addHeap(about.Heap, s)
+			heaps.Add(report.Process{Snapshot: s}, nil)
 		}
 		if p.Usage != nil {
 			s := &p.Usage.Summary
@@ -38,6 +41,7 @@ func describe(processes []Process) About {
 			}
 		}
 	}
+	about.Heap = heapOf(report.Build(&agentv1.Container{}, heaps, about.Taken).Stats)
 	if about.Source == SourceNone {
 		about.Notes = append(about.Notes,
 			"No access has been watched yet, so there are no scores. Watching starts as the heap grows, unless OAKUM_USAGE is false.")
@@ -69,41 +73,24 @@ func milliseconds(ms uint64) time.Duration {
 // unixMilli stays within the years that JSON can hold.
 func unixMilli(ms uint64) time.Time { return time.UnixMilli(int64(min(ms, 1<<46))).UTC() }
 
-func addHeap(heap *Heap, snapshot *abi.Snapshot) *Heap {
-	if heap == nil {
-		heap = &Heap{UnreachableBytes: Unknown, SizeClasses: []SizeClass{}, LifetimeClasses: []LifetimeClass{}}
+func heapOf(s *agentv1.Stats) *Heap {
+	if !s.Active {
+		return nil
 	}
-	t := &snapshot.Totals
-	heap.LiveBytes += t.LiveBytes
-	heap.FootprintBytes += t.FootprintBytes
-	heap.ResidentBytes += t.ResidentBytes
-	heap.FragmentationBytes += t.FragmentationBytes
-	heap.StaleBytes += t.StaleBytes
-	heap.SpilledBytes += t.SpilledBytes
-	heap.CompactionSavedBytes += t.CompactionSavedBytes
-	heap.MemoryTargetBytes = max(heap.MemoryTargetBytes, t.MemoryTargetBytes)
-	heap.CgroupLimitBytes = max(heap.CgroupLimitBytes, t.CgroupLimitBytes)
-	if t.ProvedUptimeMs > 0 {
-		heap.UnreachableBytes = heap.UnreachableBytes.plus(Figure(t.UnreachableBytes))
+	heap := &Heap{
+		LiveBytes: s.LiveBytes, FootprintBytes: s.FootprintBytes, ResidentBytes: s.ResidentBytes, FragmentationBytes: s.FragmentationBytes,
+		StaleBytes: s.StaleBytes, SpilledBytes: s.SpilledBytes, UnreachableBytes: Unknown, CompactionSavedBytes: s.CompactionSavedBytes,
+		MemoryTargetBytes: s.MemoryTargetBytes, CgroupLimitBytes: s.CgroupLimitBytes,
+		SizeClasses: []SizeClass{}, LifetimeClasses: []LifetimeClass{},
 	}
-	for _, class := range snapshot.SizeClasses {
-		// Less one, the 0 of large objects wraps around to come last.
-		at, found := slices.BinarySearchFunc(heap.SizeClasses, class.SlotBytes,
-			func(c SizeClass, slotBytes uint64) int { return cmp.Compare(c.SlotBytes-1, slotBytes-1) })
-		if !found {
-			if len(heap.SizeClasses) == maxSizeClasses {
-				continue
-			}
-			heap.SizeClasses = slices.Insert(heap.SizeClasses, at, SizeClass{SlotBytes: class.SlotBytes})
-		}
-		heap.SizeClasses[at].LiveBytes += class.LiveBytes
-		heap.SizeClasses[at].FragmentationBytes += class.FragmentationBytes
+	if s.Proof != nil {
+		heap.UnreachableBytes = Figure(s.Proof.UnreachableBytes)
 	}
-	for i, class := range snapshot.LifetimeClasses {
-		if i == len(heap.LifetimeClasses) {
-			heap.LifetimeClasses = append(heap.LifetimeClasses, LifetimeClass{Class: abi.Lifetime(i).String()})
-		}
-		heap.LifetimeClasses[i].LiveBytes += class.LiveBytes
+	for _, class := range s.SizeClasses {
+		heap.SizeClasses = append(heap.SizeClasses, SizeClass{class.SlotBytes, class.LiveBytes, class.FragmentationBytes})
+	}
+	for _, class := range s.LifetimeClasses {
+		heap.LifetimeClasses = append(heap.LifetimeClasses, LifetimeClass{class.Class, class.LiveBytes})
 	}
 	return heap
 }

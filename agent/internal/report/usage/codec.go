@@ -18,7 +18,6 @@ const (
 	maxAboutBytes  = 1 << 20
 	maxTextBytes   = 4096
 	maxNotes       = 32
-	maxSizeClasses = 1024
 	maxStackFrames = 256
 	maxSites       = 2 * abi.MaxUsageSites
 	maxFrames      = 1 << 22

@@ -82,7 +82,8 @@ type Resolution struct {
 	GroupGap          time.Duration `json:"group_gap_ns"`        // that parts the groups of the lifetime score
 }
 
-// Heap is the allocator's own count, as in `oakum stats`.
+// Heap is the allocator's own count, as in `oakum stats`. It is part of the saved format, so it does
+// not grow with the report.
 type Heap struct {
 	LiveBytes            uint64          `json:"live_bytes"`
 	FootprintBytes       uint64          `json:"footprint_bytes"`

@@ -14,13 +14,6 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// How long a caller may wait for an answer.
-const (
-	ShortestWait = time.Second
-	DefaultWait  = time.Minute
-	LongestWait  = 10 * time.Minute
-)
-
 const pollPeriod = 100 * time.Millisecond
 
 // Process is one that has a stats segment.

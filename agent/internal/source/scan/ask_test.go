@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/source/scan"
 )
@@ -57,7 +58,7 @@ func TestAskingEndsWithAProofOrItsCause(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				// An earlier answer, from a clock that is ahead, must not pass for this one.
 				asked := &process{snapshot: abi.Snapshot{Totals: abi.Totals{ScanState: c.before, AnsweredRequest: 1 << 60}}, react: c.react}
-				ctx, cancel := context.WithTimeout(t.Context(), scan.DefaultWait)
+				ctx, cancel := context.WithTimeout(t.Context(), agentv1.DefaultScanWait)
 				defer cancel()
 				if _, err := scan.Ask(ctx, asked, c.flags); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 					t.Errorf("got %v, want %q", err, c.want)

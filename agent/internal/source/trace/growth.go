@@ -13,13 +13,11 @@ import (
 	"oakum.io/oakum/agent/internal/source/trace/bpftrace"
 )
 
-const longestTrace = time.Minute
-
 // Growth traces a running container, with or without the allocator, for a whole number of seconds.
 // bpftrace's start comes on top of that.
 func (t *Tracer) Growth(ctx context.Context, key agentv1.Key, duration time.Duration) (*agentv1.Growth, error) {
-	if duration < time.Second || duration > longestTrace {
-		return nil, fmt.Errorf("a trace lasts from 1s to %s, not %s", longestTrace, duration)
+	if duration < agentv1.ShortestTrace || duration > agentv1.LongestTrace {
+		return nil, fmt.Errorf("a trace lasts from 1s to %s, not %s", agentv1.LongestTrace, duration)
 	}
 	host := t.host.Load()
 	if host == nil || !t.busy.CompareAndSwap(false, true) {

@@ -48,7 +48,7 @@ type Namer struct {
 	cacheBytes int
 }
 
-// New returns a Namer. Until Run is called, it names only what Resolve asks for.
+// New returns a Namer. Until Run is called, it names only what is awaited.
 func New(config Config) *Namer {
 	config.Proc, config.Log = cmp.Or(config.Proc, "/proc"), cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	config.ChildBytes, config.StepTime = cmp.Or(config.ChildBytes, defaultChildBytes), cmp.Or(config.StepTime, defaultStepTime)

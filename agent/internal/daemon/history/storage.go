@@ -13,8 +13,8 @@ import (
 
 const draftPrefix = ".draft-"
 
-// A shelf holds whole files by name.
-type shelf interface {
+// A storage holds whole files by name.
+type storage interface {
 	put(name string, content []byte) error
 	open(name string) (io.ReadCloser, error)
 	remove(name string) error
