@@ -1,5 +1,5 @@
 // Package contract holds the names by which the injector, the agent and users speak about a pod.
-// It depends on the standard library alone.
+// Imports: none.
 package contract
 
 import (

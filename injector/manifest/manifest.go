@@ -1,5 +1,6 @@
-// Package manifest shows, offline, what the webhook would do to a file of Kubernetes objects. It
-// depends on mutate and contract, and is how code outside the injector reaches mutate.
+// Package manifest shows, offline, what the webhook would do to a file of Kubernetes objects.
+// It is how code outside the injector reaches mutate.
+// Imports: injector/contract, injector/internal/mutate.
 package manifest
 
 import (

@@ -1,5 +1,6 @@
 // Package agentv1 defines the report, and the gRPC API that serves it. `make api` writes the .pb.go
 // files from the .proto files.
+// Imports: none.
 package agentv1
 
 import "time"

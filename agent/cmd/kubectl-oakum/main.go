@@ -1,5 +1,5 @@
 // Command kubectl-oakum is the kubectl plugin: oakum's reports, without its agent and its launcher.
-// It depends on cli.
+// Imports: cli.
 package main
 
 import (

@@ -1,4 +1,5 @@
 // Command oakum runs programs under the allocator, reports on them, and is the node agent.
+// Imports: cli/local.
 package main
 
 import (

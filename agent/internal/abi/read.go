@@ -1,6 +1,6 @@
-// Package abi reads the allocator's stats segment and encodes its control block. A segment is
-// untrusted: any bytes give a snapshot or an error, at a cost bounded by SlotBytes.
-// It depends on the standard library alone.
+// Package abi reads the allocator's stats segment and encodes its control block. A segment is untrusted:
+// any bytes give a snapshot or an error, at a cost bounded by SlotBytes.
+// Imports: none.
 package abi
 
 import (

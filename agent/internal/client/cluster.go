@@ -1,5 +1,5 @@
-// Package client reaches node agents as a kubeconfig's user, always through the API server. It
-// depends on kube, wire, insight's types and the API.
+// Package client reaches node agents as a kubeconfig's user, always through the API server.
+// Imports: api/v1, client/kube, injector/contract, source/scan.
 package client
 
 import (

@@ -1,10 +1,11 @@
-// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers the
-// kill switch to them, keeps the last reports of the dead, and serves metrics and its add-ons. It depends
-// on discover, statsdir, shm, analyze, naming, profile, report, export, history, lifetime, scan, process,
-// usage and insight.
+// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers the kill
+// switch to them, keeps the last reports of the dead, and serves metrics and its add-ons.
 //
 // Reading, the kill switch and scrapes are three loops that never wait for each other, and none
 // waits long for one pod. With a model, predicting lifetimes is a fourth.
+// Imports: abi, analyze, analyze/lifetime, api/v1, daemon/addon, daemon/history, export/metrics,
+// export/pprof, injector/contract, report, report/usage, source/discover, source/process, source/scan,
+// source/statsdir, symbolize, symbolize/isolated.
 package daemon
 
 import (

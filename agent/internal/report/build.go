@@ -1,6 +1,7 @@
 // Package report is the one way from sources to outputs. Sources add what they read to a Subject, and
 // Build sums it, ranks and names its sites, and looks ahead. Outputs only read what Build returns, and
 // share the wording that is here.
+// Imports: abi, analyze, api/v1, symbolize.
 package report
 
 import (

@@ -1,6 +1,6 @@
 // Package symbolize names a process's return addresses from the files in its own root. Those files are
 // untrusted: one that cannot be used leaves its frames with a module, offset and build id.
-// It depends on shm and on nothing else in oakum.
+// Imports: abi.
 package symbolize
 
 import (

@@ -1,5 +1,5 @@
 // Package nodetest sets up what the agent's and the doctor's tests run against: stats directories,
-// real processes and a real API server on loopback. Only tests import it. It depends on shm.
+// real processes and a real API server on loopback. Only tests import it.
 package nodetest
 
 import (

@@ -1,5 +1,6 @@
-// Command oakum-init is what the injected init containers run. It is static and needs no shell, so
-// it runs in any image. It depends on package preload alone.
+// Command oakum-init is what the injected init containers run. It is static and needs no shell, so it runs
+// in any image.
+// Imports: injector/internal/preload.
 package main
 
 import (

@@ -1,4 +1,5 @@
 // Command oakum-injector is the mutating webhook. It only parses flags for packages webhook and mutate.
+// Imports: injector/internal/mutate, injector/internal/webhook.
 package main
 
 import (

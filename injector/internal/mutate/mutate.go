@@ -1,8 +1,8 @@
 // Package mutate turns a pod into the same pod under the allocator. It is pure: no I/O, no clock.
-// It depends on contract and the Kubernetes API types.
 //
 // Lists only ever grow at their end, so a patch never moves an element, and fields that these API
 // types do not know stay where they were.
+// Imports: injector/contract.
 package mutate
 
 import (

@@ -1,5 +1,6 @@
-// Package preload does the work of a pod's init containers. It depends on contract alone, so that
-// the program copied into every pod stays small.
+// Package preload does the work of a pod's init containers.
+// It uses no library, so that the program copied into every pod stays small.
+// Imports: injector/contract.
 package preload
 
 import (

@@ -1,5 +1,5 @@
-// Package webhook serves package mutate to the API server, and keeps its certificate fresh. It
-// depends on mutate, contract, controller-runtime and cert-controller.
+// Package webhook serves package mutate to the API server, and keeps its certificate fresh.
+// Imports: injector/contract, injector/internal/mutate.
 package webhook
 
 import (

@@ -1,5 +1,6 @@
-// Package abitest writes synthetic stats segments for tests. It depends on shm alone, and encodes
-// with encoding/binary so as to check shm's own way of decoding.
+// Package abitest writes synthetic stats segments for tests. It encodes with encoding/binary so as to
+// check abi's own way of decoding.
+// Imports: abi.
 package abitest
 
 import (

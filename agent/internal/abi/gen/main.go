@@ -1,5 +1,6 @@
-// Command gen prints the Go form of a C++ header in allocator/abi. It understands only the few
-// kinds of line that the headers use, and refuses any other. It depends on the standard library.
+// Command gen prints the Go form of a C++ header in allocator/abi. It understands only the few kinds of
+// line that the headers use, and refuses any other.
+// Imports: none.
 package main
 
 import (

@@ -1,6 +1,6 @@
-// Package lifetime predicts how long a site's objects live from the names in its stack, with the model
-// of Llama (Maas et al., ASPLOS 2020): tokens, an embedding, one LSTM layer and a softmax over the
-// classes. It depends on shm and symbolize.
+// Package lifetime predicts how long a site's objects live from the names in its stack, with the model of
+// Llama (Maas et al., ASPLOS 2020): tokens, an embedding, one LSTM layer and a softmax over the classes.
+// Imports: abi, symbolize.
 package lifetime
 
 import (

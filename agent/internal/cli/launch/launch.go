@@ -1,5 +1,6 @@
-// Package launch starts a command under the allocator, serves its metrics and predicts its lifetimes. It
-// depends on process, shm, statsdir, symbolize, profile, export, lifetime and contract.
+// Package launch starts a command under the allocator, serves its metrics and predicts its lifetimes.
+// Imports: abi, analyze/lifetime, api/v1, export/metrics, export/pprof, injector/contract, report,
+// source/process, source/statsdir, symbolize.
 package launch
 
 import (

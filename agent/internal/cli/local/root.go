@@ -1,5 +1,9 @@
 // Package local has the commands that work on this machine, and which the kubectl plugin therefore
 // lacks. Each has one file, which only parses flags and calls the packages that do the work.
+// Imports: analyze/lifetime, api/v1, cli, cli/launch, client/kube, daemon, daemon/addon, daemon/history,
+// doctor, export/events, export/otlp, export/pprof, export/server, export/server/access, export/text,
+// export/web, injector/contract, injector/manifest, report, report/usage, source/discover, source/process,
+// source/trace, symbolize, symbolize/isolated.
 package local
 
 import (

@@ -1,5 +1,6 @@
-// Package kube connects to an API server. It depends on client-go's REST client, and leaves out the
-// full clientset, whose start-up would cost every oakum process several megabytes.
+// Package kube connects to an API server. It leaves out the full clientset, whose start-up would cost
+// every oakum process several megabytes.
+// Imports: none.
 package kube
 
 import (

@@ -1,5 +1,6 @@
 // Package addon is the seam between the daemon, which gathers reports, and the add-ons that serve them
 // or add to them. Nothing that a Source returns may be changed, since other callers share it.
+// Imports: api/v1.
 package addon
 
 import (

@@ -1,5 +1,5 @@
-// Package events tells of leaks in Kubernetes Events on the pods that have them. It depends on
-// insight and notice, and on client-go's REST client.
+// Package events tells of leaks in Kubernetes Events on the pods that have them.
+// Imports: api/v1, daemon/addon, export/notice.
 package events
 
 import (

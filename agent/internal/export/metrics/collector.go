@@ -1,4 +1,5 @@
 // Package metrics shows reports as Prometheus metrics.
+// Imports: abi, api/v1, report.
 package metrics
 
 import (

@@ -206,9 +206,10 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 		process.Snapshot.Sites[0].Frames[0], process.Verdict.Leaks[0].Stack[0] = uint64(i), uint64(i)
 		processes = append(processes, process)
 	}
-	scrape := scraper(t)
-	if series := strings.Count(scrape(pod("web", processes...)), "\noakum_"); series != 170 {
-		t.Errorf("got %d series, and the documented bound is 170", series)
+	scrape, web := scraper(t), pod("web", processes...)
+	web.Report.HeldFlatBytesPerSecond = 64
+	if series := strings.Count(scrape(web), "\noakum_"); series != 172 {
+		t.Errorf("got %d series, and the documented bound is 172", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

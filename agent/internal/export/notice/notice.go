@@ -1,5 +1,5 @@
-// Package notice words a leak in one short line, for Kubernetes Events and log records. It depends
-// on insight, analyze and report.
+// Package notice words a leak in one short line, for Kubernetes Events and log records.
+// Imports: api/v1, report.
 package notice
 
 import (

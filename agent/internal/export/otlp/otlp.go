@@ -1,9 +1,10 @@
 // Package otlp sends the agent's metrics, and its leak findings as log records, to an OpenTelemetry
-// collector. It depends on insight and notice, and on the OpenTelemetry SDK.
+// collector.
 //
 // Each signal has one request under way at most. Metrics are never queued, since the next round
 // supersedes them, and findings wait in a queue of fixed size, so a dead collector costs no more
 // memory than a live one.
+// Imports: api/v1, daemon/addon, export/notice, injector/contract.
 package otlp
 
 import (

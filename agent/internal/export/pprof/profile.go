@@ -1,4 +1,5 @@
-// Package pprof writes heaps in pprof's format, and reads their lifetimes back. It depends on shm and symbolize.
+// Package pprof writes heaps in pprof's format, and reads their lifetimes back.
+// Imports: abi, symbolize.
 package pprof
 
 import (

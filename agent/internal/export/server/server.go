@@ -1,5 +1,6 @@
-// Package server serves what the agent knows to callers whom Kubernetes allows: over gRPC, and to
-// profile collectors over HTTPS. It depends on insight, access, scan, wire and the API.
+// Package server serves what the agent knows to callers whom Kubernetes allows: over gRPC, and to profile
+// collectors over HTTPS.
+// Imports: api/v1, daemon/addon, export/pprof, export/server/access, report.
 package server
 
 import (

@@ -1,5 +1,6 @@
 // Package text lays out reports for people. Text from a process never leaves it with a control
 // character in it.
+// Imports: abi, api/v1, report.
 package text
 
 import (

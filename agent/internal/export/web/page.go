@@ -1,5 +1,6 @@
 // Package web shows a usage profile as one web page, served on loopback or saved as a file. The page's
-// sources are in frontend/, and `make ui` bundles them. It depends on usage, report and shm.
+// sources are in frontend/, and `make ui` bundles them.
+// Imports: abi, api/v1, report, report/usage.
 package web
 
 import (

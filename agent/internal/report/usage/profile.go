@@ -1,6 +1,6 @@
-// Package usage scores how well each site uses its memory, after Memoro (Byma and Larus, 2018), and
-// saves and compares the results. What it reads is untrusted, and its text may hold any bytes.
-// It depends on shm, analyze, symbolize and report.
+// Package usage scores how well each site uses its memory, after Memoro (Byma and Larus, 2018), and saves
+// and compares the results. What it reads is untrusted, and its text may hold any bytes.
+// Imports: abi, analyze, api/v1, report, symbolize.
 package usage
 
 import (

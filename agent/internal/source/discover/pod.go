@@ -1,6 +1,6 @@
 // Package discover finds the pods that the injector has seen, their containers' processes, and the
-// position of the kill switch. It depends on program, the injector's contract and client-go, and
-// reads no stats.
+// position of the kill switch. It reads no stats.
+// Imports: abi, injector/contract, source/executable.
 package discover
 
 import (

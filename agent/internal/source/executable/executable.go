@@ -1,5 +1,5 @@
 // Package executable tells from an executable file whether the allocator can be preloaded into it.
-// It depends on no other package of the project.
+// Imports: none.
 package executable
 
 import (

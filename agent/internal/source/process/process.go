@@ -1,5 +1,5 @@
 // Package process finds the stats segment of a process on this machine, or says why it has none.
-// It depends on shm, scan and program.
+// Imports: abi, source/executable, source/scan, symbolize.
 package process
 
 import (

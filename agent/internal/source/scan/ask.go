@@ -1,6 +1,6 @@
 // Package scan asks a process for a reachability scan, saves the snapshot behind one, and marks a saved
-// snapshot. Processes and files are untrusted. It depends on shm, symbolize and report, and builds
-// for any system.
+// snapshot. Processes and files are untrusted. It builds for any system.
+// Imports: abi, api/v1, report, symbolize.
 package scan
 
 import (

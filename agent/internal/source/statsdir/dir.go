@@ -1,6 +1,7 @@
-// Package statsdir reads and writes one container's OAKUM_STATS_DIR from outside. The container
-// controls everything in it, so no link or mount is followed, nothing but a plain file is opened,
-// and all work is counted against a budget. It depends on shm alone.
+// Package statsdir reads and writes one container's OAKUM_STATS_DIR from outside. The container controls
+// everything in it, so no link or mount is followed, nothing but a plain file is opened, and all work is
+// counted against a budget.
+// Imports: abi.
 package statsdir
 
 import (

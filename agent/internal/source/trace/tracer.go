@@ -1,5 +1,5 @@
-// Package trace runs the agent's bpftrace programs, and turns their output into metrics and stacks. It
-// depends on bpftrace, insight, unwind, naming, report and wire.
+// Package trace runs the agent's bpftrace programs, and turns their output into metrics and stacks.
+// Imports: api/v1, daemon/addon, report, source/trace/bpftrace, symbolize/isolated, symbolize/unwind.
 package trace
 
 import (

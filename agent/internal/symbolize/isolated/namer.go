@@ -1,6 +1,6 @@
 // Package isolated names containers' return addresses for the node agent. Their files are opened and
 // parsed only in a short-lived child process, so that none can crash, stall or bloat the agent.
-// It depends on shm and symbolize.
+// Imports: symbolize.
 package isolated
 
 import (

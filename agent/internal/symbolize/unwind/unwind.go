@@ -1,5 +1,6 @@
 // Package unwind finds the return addresses in a copy of an x86-64 thread's stack, by the .eh_frame tables
-// in its process's files. Both are untrusted. It depends on symbolize, to open files, and on shm.
+// in its process's files. Both are untrusted.
+// Imports: abi, symbolize.
 package unwind
 
 import (

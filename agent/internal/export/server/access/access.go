@@ -1,5 +1,5 @@
-// Package access asks Kubernetes who a caller is and what they may do. Every doubt is a refusal. It
-// depends on client-go's REST client.
+// Package access asks Kubernetes who a caller is and what they may do. Every doubt is a refusal.
+// Imports: injector/contract.
 package access
 
 import (

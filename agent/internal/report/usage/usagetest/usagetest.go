@@ -1,4 +1,5 @@
-// Package usagetest makes up usage records for tests and benchmarks. It depends on usage, shm and symbolize.
+// Package usagetest makes up usage records for tests and benchmarks.
+// Imports: abi, abi/abitest, report/usage, symbolize.
 package usagetest
 
 import (

@@ -1,8 +1,9 @@
-// Package bpftrace holds the programs that the agent runs. They are constants: all that varies is given
-// to them as numbers on bpftrace's command line. It depends on nothing.
+// Package bpftrace holds the programs that the agent runs. They are constants: all that varies is given to
+// them as numbers on bpftrace's command line.
 //
 // They are written for bpftrace 0.17, and use kprobes alone. There, tracepoints need tracefs, and kfuncs
 // need that and CAP_SYS_ADMIN.
+// Imports: none.
 package bpftrace
 
 import _ "embed"
