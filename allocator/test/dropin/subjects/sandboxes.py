@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from trial import GLIBC, SCANNING, Trial, digest, free_port, require, wait_until
+from trial import GLIBC, Trial, digest, free_port, require, wait_until
 
 # What the library may say in them, apart from which it must be silent.
 EXPECTED_WARNINGS = re.compile(
@@ -79,7 +79,7 @@ def chromium(trial: Trial) -> object:
 
 
 def qemu(trial: Trial) -> object:
-    """A guest boots. The filter allows the library's threads, so the heap spills under it."""
+    """A guest boots. The filter allows the library's threads, so the heap is watched under it."""
     (trial.directory / "disk").write_bytes(BOOT_SECTOR)
     console = trial.directory / "console"
     console.touch()
@@ -92,8 +92,8 @@ def qemu(trial: Trial) -> object:
     wait_until(lambda: console.read_bytes() or machine.poll() is not None, "the guest has booted")
     for status in Path(f"/proc/{machine.pid}/task").glob("*/status"):
         require("Seccomp:\t2" in status.read_text(), f"{status} shows no filter")
-    if trial.mode not in SCANNING:  # there are no pauses under a program's own filter
-        trial.let_spill()
+    if trial.mode != GLIBC:  # nothing spills, because some of its modules make inline calls
+        wait_until(lambda: trial.evidence().samples > 0, "the heap is sampled")
     trial.finish(machine, b"info qtree\nquit\n")
     require_library(trial, "loaded")
     return console.read_bytes()
