@@ -20,12 +20,14 @@ tests:
               description: shop/web (app) has used 90% of its spill cap.
               runbook: docs/alerts.md#oakumspillnearcap
 
-  - name: spilling that stays off alerts, unless it was turned off
+  - name: spilling that stays off alerts, unless it was turned off or nobody can turn it on
     interval: 1m
     input_series:
       - {series: 'oakum_spill_processes{namespace="shop", pod="web", container="app", state="disk_full"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="fine", state="ready"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="observed", state="observing"}', values: 1x15}
+      - {series: 'oakum_spill_processes{pod="with-cgo", state="inline_calls"}', values: 1x15}
+      - {series: 'oakum_spill_processes{pod="sshd", state="sandboxed"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="hiccup", state="disk_slow"}', values: 1x7 stale 1x6}
     alert_rule_test:
       - {eval_time: 9m, alertname: OakumSpillStopped, exp_alerts: []}

@@ -76,7 +76,7 @@ func addOnePod(board *boardBuilder) {
 			of("live", "oakum_live_bytes{}"), of("footprint", "oakum_footprint_bytes{}"), of("target", "oakum_memory_target_bytes{}"),
 			of("cgroup usage", "oakum_cgroup_usage_bytes{}"), of("limit", "oakum_cgroup_limit_bytes{}"))).
 		WithPanel(graph("Stale and spilled", unitBytes,
-			"Watched bytes belong to growing sites. Stale ones have gone untouched, and spilled ones are out of RAM. Observe mode ages nothing.",
+			"Stale bytes have gone untouched. Once memory is short, the new bytes of growing sites are watched, and can be spilled out of RAM.",
 			of("watched", "oakum_watched_bytes{}"), of("stale", "oakum_stale_bytes{}"), of("spilled", "oakum_spilled_bytes{}"))).
 		WithPanel(graph("The heap in RAM", unitBytes, "Resident heap pages, the two kinds of free memory among them, and the allocator's tables.",
 			of("resident", "oakum_resident_bytes{}"), of("fragmentation", "oakum_fragmentation_bytes{}"),

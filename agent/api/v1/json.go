@@ -20,7 +20,7 @@ var (
 	omittedIfZero = map[protoreflect.Name][]protoreflect.Name{
 		"Stats": {"note", "spill_cause", "compaction_cause", "scan_cause"},
 		"Leaks": {"dangling_sites"},
-		"Site":  {"growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat"},
+		"Site":  {"growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat", "staleness_unknown_bytes"},
 		"Frame": {"module", "offset", "build_id", "inlined"},
 	}
 	writtenIfAbsent = map[protoreflect.Name][]protoreflect.Name{

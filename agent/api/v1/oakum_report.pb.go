@@ -698,29 +698,33 @@ type Stats struct {
 	Pid     int64                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
 	Command string                 `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
 	// False while there are no stats. At most the footprint is known then.
-	Active                    bool    `protobuf:"varint,3,opt,name=active,proto3" json:"active,omitempty"`
-	Note                      string  `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
-	Mode                      string  `protobuf:"bytes,5,opt,name=mode,proto3" json:"mode,omitempty"`
-	UptimeSeconds             float64 `protobuf:"fixed64,6,opt,name=uptime_seconds,json=uptimeSeconds,proto3" json:"uptime_seconds,omitempty"`
-	FootprintBytes            uint64  `protobuf:"varint,7,opt,name=footprint_bytes,json=footprintBytes,proto3" json:"footprint_bytes,omitempty"`
-	VisibleBytes              uint64  `protobuf:"varint,8,opt,name=visible_bytes,json=visibleBytes,proto3" json:"visible_bytes,omitempty"`
-	VisibleRatio              float64 `protobuf:"fixed64,9,opt,name=visible_ratio,json=visibleRatio,proto3" json:"visible_ratio,omitempty"`
-	LiveBytes                 uint64  `protobuf:"varint,10,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
-	WatchedBytes              uint64  `protobuf:"varint,11,opt,name=watched_bytes,json=watchedBytes,proto3" json:"watched_bytes,omitempty"`
-	StaleBytes                uint64  `protobuf:"varint,12,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
-	SpilledBytes              uint64  `protobuf:"varint,13,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
-	ResidentBytes             uint64  `protobuf:"varint,14,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
-	FragmentationBytes        uint64  `protobuf:"varint,15,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
-	CachedBytes               uint64  `protobuf:"varint,16,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
-	MetadataBytes             uint64  `protobuf:"varint,17,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
-	CompactionSavedBytes      uint64  `protobuf:"varint,18,opt,name=compaction_saved_bytes,json=compactionSavedBytes,proto3" json:"compaction_saved_bytes,omitempty"`
-	ReclaimedBytes            uint64  `protobuf:"varint,19,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
-	QuarantinedBytes          uint64  `protobuf:"varint,70,opt,name=quarantined_bytes,json=quarantinedBytes,proto3" json:"quarantined_bytes,omitempty"`
-	MemoryTargetBytes         uint64  `protobuf:"varint,20,opt,name=memory_target_bytes,json=memoryTargetBytes,proto3" json:"memory_target_bytes,omitempty"`
-	MemoryTargetSource        string  `protobuf:"bytes,21,opt,name=memory_target_source,json=memoryTargetSource,proto3" json:"memory_target_source,omitempty"`
-	CgroupLimitBytes          uint64  `protobuf:"varint,22,opt,name=cgroup_limit_bytes,json=cgroupLimitBytes,proto3" json:"cgroup_limit_bytes,omitempty"`
-	CgroupUsageBytes          uint64  `protobuf:"varint,23,opt,name=cgroup_usage_bytes,json=cgroupUsageBytes,proto3" json:"cgroup_usage_bytes,omitempty"`
-	StaleAfterSeconds         float64 `protobuf:"fixed64,24,opt,name=stale_after_seconds,json=staleAfterSeconds,proto3" json:"stale_after_seconds,omitempty"`
+	Active         bool    `protobuf:"varint,3,opt,name=active,proto3" json:"active,omitempty"`
+	Note           string  `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Mode           string  `protobuf:"bytes,5,opt,name=mode,proto3" json:"mode,omitempty"`
+	UptimeSeconds  float64 `protobuf:"fixed64,6,opt,name=uptime_seconds,json=uptimeSeconds,proto3" json:"uptime_seconds,omitempty"`
+	FootprintBytes uint64  `protobuf:"varint,7,opt,name=footprint_bytes,json=footprintBytes,proto3" json:"footprint_bytes,omitempty"`
+	VisibleBytes   uint64  `protobuf:"varint,8,opt,name=visible_bytes,json=visibleBytes,proto3" json:"visible_bytes,omitempty"`
+	VisibleRatio   float64 `protobuf:"fixed64,9,opt,name=visible_ratio,json=visibleRatio,proto3" json:"visible_ratio,omitempty"`
+	LiveBytes      uint64  `protobuf:"varint,10,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	WatchedBytes   uint64  `protobuf:"varint,11,opt,name=watched_bytes,json=watchedBytes,proto3" json:"watched_bytes,omitempty"`
+	StaleBytes     uint64  `protobuf:"varint,12,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
+	// Old enough to be stale, at sites whose accesses are not seen.
+	StalenessUnknownBytes uint64  `protobuf:"varint,75,opt,name=staleness_unknown_bytes,json=stalenessUnknownBytes,proto3" json:"staleness_unknown_bytes,omitempty"`
+	SpilledBytes          uint64  `protobuf:"varint,13,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
+	ResidentBytes         uint64  `protobuf:"varint,14,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
+	FragmentationBytes    uint64  `protobuf:"varint,15,opt,name=fragmentation_bytes,json=fragmentationBytes,proto3" json:"fragmentation_bytes,omitempty"`
+	CachedBytes           uint64  `protobuf:"varint,16,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
+	MetadataBytes         uint64  `protobuf:"varint,17,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
+	CompactionSavedBytes  uint64  `protobuf:"varint,18,opt,name=compaction_saved_bytes,json=compactionSavedBytes,proto3" json:"compaction_saved_bytes,omitempty"`
+	ReclaimedBytes        uint64  `protobuf:"varint,19,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
+	QuarantinedBytes      uint64  `protobuf:"varint,70,opt,name=quarantined_bytes,json=quarantinedBytes,proto3" json:"quarantined_bytes,omitempty"`
+	MemoryTargetBytes     uint64  `protobuf:"varint,20,opt,name=memory_target_bytes,json=memoryTargetBytes,proto3" json:"memory_target_bytes,omitempty"`
+	MemoryTargetSource    string  `protobuf:"bytes,21,opt,name=memory_target_source,json=memoryTargetSource,proto3" json:"memory_target_source,omitempty"`
+	CgroupLimitBytes      uint64  `protobuf:"varint,22,opt,name=cgroup_limit_bytes,json=cgroupLimitBytes,proto3" json:"cgroup_limit_bytes,omitempty"`
+	CgroupUsageBytes      uint64  `protobuf:"varint,23,opt,name=cgroup_usage_bytes,json=cgroupUsageBytes,proto3" json:"cgroup_usage_bytes,omitempty"`
+	StaleAfterSeconds     float64 `protobuf:"fixed64,24,opt,name=stale_after_seconds,json=staleAfterSeconds,proto3" json:"stale_after_seconds,omitempty"`
+	// "short" of memory, "asked" to spill with room, or with "room" and only watched; or "unknown".
+	Shortage                  string  `protobuf:"bytes,74,opt,name=shortage,proto3" json:"shortage,omitempty"`
 	SpillState                string  `protobuf:"bytes,25,opt,name=spill_state,json=spillState,proto3" json:"spill_state,omitempty"`
 	SpillCause                string  `protobuf:"bytes,26,opt,name=spill_cause,json=spillCause,proto3" json:"spill_cause,omitempty"`
 	SpillDirectory            string  `protobuf:"bytes,27,opt,name=spill_directory,json=spillDirectory,proto3" json:"spill_directory,omitempty"`
@@ -894,6 +898,13 @@ func (x *Stats) GetStaleBytes() uint64 {
 	return 0
 }
 
+func (x *Stats) GetStalenessUnknownBytes() uint64 {
+	if x != nil {
+		return x.StalenessUnknownBytes
+	}
+	return 0
+}
+
 func (x *Stats) GetSpilledBytes() uint64 {
 	if x != nil {
 		return x.SpilledBytes
@@ -983,6 +994,13 @@ func (x *Stats) GetStaleAfterSeconds() float64 {
 		return x.StaleAfterSeconds
 	}
 	return 0
+}
+
+func (x *Stats) GetShortage() string {
+	if x != nil {
+		return x.Shortage
+	}
+	return ""
 }
 
 func (x *Stats) GetSpillState() string {
@@ -1702,9 +1720,11 @@ type Site struct {
 	ReachableStaleBytes *uint64 `protobuf:"varint,10,opt,name=reachable_stale_bytes,json=reachableStaleBytes,proto3,oneof" json:"reachable_stale_bytes,omitempty"`
 	ReclaimedBytes      uint64  `protobuf:"varint,11,opt,name=reclaimed_bytes,json=reclaimedBytes,proto3" json:"reclaimed_bytes,omitempty"`
 	// Reclaim frees what the site leaks. The rate is then the mean over its life.
-	HeldFlat      bool `protobuf:"varint,12,opt,name=held_flat,json=heldFlat,proto3" json:"held_flat,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HeldFlat bool `protobuf:"varint,12,opt,name=held_flat,json=heldFlat,proto3" json:"held_flat,omitempty"`
+	// As in Stats.
+	StalenessUnknownBytes uint64 `protobuf:"varint,13,opt,name=staleness_unknown_bytes,json=stalenessUnknownBytes,proto3" json:"staleness_unknown_bytes,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Site) Reset() {
@@ -1819,6 +1839,13 @@ func (x *Site) GetHeldFlat() bool {
 		return x.HeldFlat
 	}
 	return false
+}
+
+func (x *Site) GetStalenessUnknownBytes() uint64 {
+	if x != nil {
+		return x.StalenessUnknownBytes
+	}
+	return 0
 }
 
 // Frame is one function in a stack. One with no source line says where its code is instead.
@@ -2215,7 +2242,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x1aheld_flat_bytes_per_second\x18\b \x01(\x01R\x16heldFlatBytesPerSecond\"F\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
-	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xe2\x19\n" +
+	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xb6\x1a\n" +
 	"\x05Stats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x16\n" +
@@ -2231,7 +2258,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	" \x01(\x04R\tliveBytes\x12#\n" +
 	"\rwatched_bytes\x18\v \x01(\x04R\fwatchedBytes\x12\x1f\n" +
 	"\vstale_bytes\x18\f \x01(\x04R\n" +
-	"staleBytes\x12#\n" +
+	"staleBytes\x126\n" +
+	"\x17staleness_unknown_bytes\x18K \x01(\x04R\x15stalenessUnknownBytes\x12#\n" +
 	"\rspilled_bytes\x18\r \x01(\x04R\fspilledBytes\x12%\n" +
 	"\x0eresident_bytes\x18\x0e \x01(\x04R\rresidentBytes\x12/\n" +
 	"\x13fragmentation_bytes\x18\x0f \x01(\x04R\x12fragmentationBytes\x12!\n" +
@@ -2244,7 +2272,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x14memory_target_source\x18\x15 \x01(\tR\x12memoryTargetSource\x12,\n" +
 	"\x12cgroup_limit_bytes\x18\x16 \x01(\x04R\x10cgroupLimitBytes\x12,\n" +
 	"\x12cgroup_usage_bytes\x18\x17 \x01(\x04R\x10cgroupUsageBytes\x12.\n" +
-	"\x13stale_after_seconds\x18\x18 \x01(\x01R\x11staleAfterSeconds\x12\x1f\n" +
+	"\x13stale_after_seconds\x18\x18 \x01(\x01R\x11staleAfterSeconds\x12\x1a\n" +
+	"\bshortage\x18J \x01(\tR\bshortage\x12\x1f\n" +
 	"\vspill_state\x18\x19 \x01(\tR\n" +
 	"spillState\x12\x1f\n" +
 	"\vspill_cause\x18\x1a \x01(\tR\n" +
@@ -2329,7 +2358,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\"b\n" +
 	"\fDanglingSite\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12%\n" +
-	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\x97\x04\n" +
+	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xcf\x04\n" +
 	"\x04Site\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12\x1d\n" +
 	"\n" +
@@ -2345,7 +2374,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x15reachable_stale_bytes\x18\n" +
 	" \x01(\x04H\x01R\x13reachableStaleBytes\x88\x01\x01\x12'\n" +
 	"\x0freclaimed_bytes\x18\v \x01(\x04R\x0ereclaimedBytes\x12\x1b\n" +
-	"\theld_flat\x18\f \x01(\bR\bheldFlatB\x14\n" +
+	"\theld_flat\x18\f \x01(\bR\bheldFlat\x126\n" +
+	"\x17staleness_unknown_bytes\x18\r \x01(\x04R\x15stalenessUnknownBytesB\x14\n" +
 	"\x12_unreachable_bytesB\x18\n" +
 	"\x16_reachable_stale_bytes\"\xb0\x01\n" +
 	"\x05Frame\x12\x1a\n" +

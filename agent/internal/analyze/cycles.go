@@ -112,6 +112,7 @@ func (l Leak) Plus(other Leak) Leak {
 	l.LiveBytesError = uint64(math.Hypot(float64(l.LiveBytesError), float64(other.LiveBytesError)))
 	l.LiveObjects += other.LiveObjects
 	l.StaleBytes += other.StaleBytes
+	l.StalenessUnknownBytes += other.StalenessUnknownBytes
 	l.SpilledBytes += other.SpilledBytes
 	l.ReclaimedBytes += other.ReclaimedBytes
 	l.Proved = l.Proved || other.Proved

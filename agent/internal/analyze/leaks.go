@@ -19,14 +19,15 @@ type Leak struct {
 	// Growing is false for a leak that has stopped and left its bytes untouched. Its rate is then 0.
 	Growing bool
 	// HeldFlat means that reclaim frees what the site leaks, so that its rate takes no memory.
-	HeldFlat             bool
-	GrowthBytesPerSecond float64
-	LiveBytes            uint64
-	LiveBytesError       uint64 // one standard deviation
-	LiveObjects          uint64
-	StaleBytes           uint64
-	SpilledBytes         uint64
-	ReclaimedBytes       uint64
+	HeldFlat              bool
+	GrowthBytesPerSecond  float64
+	LiveBytes             uint64
+	LiveBytesError        uint64 // one standard deviation
+	LiveObjects           uint64
+	StaleBytes            uint64
+	StalenessUnknownBytes uint64
+	SpilledBytes          uint64
+	ReclaimedBytes        uint64
 	// Proved says that a scan has seen the site. Until then the two figures after it are not known.
 	Proved              bool
 	UnreachableBytes    uint64
@@ -37,7 +38,8 @@ type Leak struct {
 func figuresOf(totals *abi.Totals, site *abi.Site) Leak {
 	leak := Leak{
 		Stack: slices.Clone(site.Stack()), LiveBytes: site.LiveBytes, LiveBytesError: site.LiveBytesError, LiveObjects: site.LiveObjects,
-		StaleBytes: site.StaleBytes, SpilledBytes: site.SpilledBytes, ReclaimedBytes: site.ReclaimedBytesTotal,
+		StaleBytes: site.StaleBytes, StalenessUnknownBytes: site.StalenessUnknownBytes,
+		SpilledBytes: site.SpilledBytes, ReclaimedBytes: site.ReclaimedBytesTotal,
 	}
 	if totals.ProvedUptimeMs > 0 && site.FirstSeenUptimeMs <= totals.ProvedUptimeMs {
 		leak.Proved, leak.UnreachableBytes, leak.ReachableStaleBytes = true, site.UnreachableBytes, site.ReachableStaleBytes
@@ -98,6 +100,7 @@ func sum(total abi.Site, site *abi.Site) *abi.Site {
 	total.AllocatedBytesTotal += site.AllocatedBytesTotal
 	total.WatchedBytes += site.WatchedBytes
 	total.StaleBytes += site.StaleBytes
+	total.StalenessUnknownBytes += site.StalenessUnknownBytes
 	total.SpilledBytes += site.SpilledBytes
 	total.BusyBytes += site.BusyBytes
 	total.UnreachableBytes += site.UnreachableBytes

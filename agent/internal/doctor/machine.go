@@ -106,8 +106,8 @@ func readCgroup(root fs.FS) cgroupMemory {
 
 func (c cgroupMemory) judge() verdict {
 	if c.limitBytes == 0 {
-		return Warning.because("this cgroup has no memory limit, so only memory untouched for OAKUM_STALE_AFTER will spill; " +
-			"set OAKUM_MEMORY_TARGET to keep up with a fast leak")
+		return Warning.because("this cgroup has no memory limit, so nothing will spill until the machine itself runs out; " +
+			"set OAKUM_MEMORY_TARGET to stop a leak sooner")
 	}
 	return OK.because("this cgroup's limit is %s, so the allocator will aim to keep it under %s", size(c.limitBytes), size(c.limitBytes/5*4))
 }

@@ -65,6 +65,49 @@ func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
 	}
 }
 
+func TestStatsSayThatSpillingIsOnOnlyIfItIs(t *testing.T) {
+	for name, c := range map[string]struct {
+		processes []abi.Shortage // the largest first
+		state     abi.SpillState
+		shortage  string
+		sentence  string
+	}{
+		"with room":          {[]abi.Shortage{abi.ShortageRoom}, abi.SpillStateReady, "room", "\nThere is room, so memory is only watched."},
+		"with room, no disk": {[]abi.Shortage{abi.ShortageRoom}, abi.SpillStateDiskFull, "room", "\nSpilling is off: "},
+		"asked":              {[]abi.Shortage{abi.ShortageAsked}, abi.SpillStateReady, "asked", "\nSpilling is on."},
+		"one of two short":   {[]abi.Shortage{abi.ShortageRoom, abi.ShortageShort}, abi.SpillStateReady, "short", "\nMemory is short. Spilling is on."},
+	} {
+		var processes []report.Process
+		for i, shortage := range c.processes {
+			snapshot := abitest.History(9)
+			snapshot.Totals.Shortage, snapshot.Totals.SpillState, snapshot.Totals.FootprintBytes = shortage, c.state, 1<<30>>i
+			processes = append(processes, report.NewProcess("", 1+i, snapshot))
+		}
+		table, asJSON := render(t, statsOfAll(processes, time.Now()))
+		if !strings.Contains(table, c.sentence) || strings.Contains(table, "is on.") != strings.Contains(c.sentence, "is on.") ||
+			!strings.Contains(asJSON, `"shortage":"`+c.shortage+`"`) {
+			t.Errorf("%s:\n%s\n%s", name, table, asJSON)
+		}
+	}
+}
+
+func TestStaleBytesAndThoseOfUnknownStalenessShowInObserveModeToo(t *testing.T) {
+	snapshot := abitest.History(9, func(seconds float64) float64 { return seconds * 1e7 })
+	totals, site := &snapshot.Totals, &snapshot.Sites[0]
+	totals.Mode, totals.StaleBytes, totals.StalenessUnknownBytes, site.StalenessUnknownBytes = abi.ModeObserve, 7<<20, 5<<20, 3<<20
+	stats, statsJSON := render(t, statsOf(snapshot, time.Now()))
+	leaks, leaksJSON := render(t, leaksOf(t, snapshot, time.Now()))
+	all := strings.Join(strings.Fields(stats+statsJSON+leaks+leaksJSON), " ")
+	for _, want := range []string{
+		"stale 7.0 MiB untouched", "perhaps stale 5.0 MiB", `"staleness_unknown_bytes":5242880`,
+		"3.0 MiB perhaps stale", `"staleness_unknown_bytes":3145728`,
+	} {
+		if !strings.Contains(all, want) {
+			t.Errorf("no %q in %s", want, all)
+		}
+	}
+}
+
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	const hostile = "é\x1b[2J\r\nforged\u009b\u202e\x7f\U000e0001"
 	snapshot := abitest.History(9, func(seconds float64) float64 { return seconds * 1e6 })

@@ -107,7 +107,7 @@ func name(sites []*site) (problems map[string]error) {
 func (s *site) leaking() *agentv1.Site {
 	leak := s.leak
 	found := &agentv1.Site{
-		Stack: s.stack, LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes,
+		Stack: s.stack, LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes, StalenessUnknownBytes: leak.StalenessUnknownBytes,
 		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
 		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
 		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat,

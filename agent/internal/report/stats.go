@@ -21,14 +21,15 @@ func statsOf(p Process) *agentv1.Stats {
 		UptimeSeconds: float64(t.UptimeMs) / 1e3,
 
 		FootprintBytes: t.FootprintBytes, LiveBytes: t.LiveBytes, WatchedBytes: t.WatchedBytes,
-		StaleBytes: t.StaleBytes, SpilledBytes: t.SpilledBytes, ResidentBytes: t.ResidentBytes,
+		StaleBytes: t.StaleBytes, StalenessUnknownBytes: t.StalenessUnknownBytes,
+		SpilledBytes: t.SpilledBytes, ResidentBytes: t.ResidentBytes,
 		FragmentationBytes: t.FragmentationBytes, CachedBytes: t.CachedBytes, MetadataBytes: t.MetadataBytes,
 
 		MemoryTargetBytes: t.MemoryTargetBytes, MemoryTargetSource: t.TargetSource.String(),
 		CgroupLimitBytes: t.CgroupLimitBytes, CgroupUsageBytes: t.CgroupUsageBytes,
 		StaleAfterSeconds: float64(t.StaleAfterMs) / 1e3,
 
-		SpillState: t.SpillState.String(), SpillCause: SpillCause(t),
+		Shortage: t.Shortage.String(), SpillState: t.SpillState.String(), SpillCause: SpillCause(t),
 		SpillFileBytes: t.SpillFileBytes, SpillLimitBytes: t.SpillLimitBytes,
 		EvictedBytesTotal: t.EvictedBytesTotal, ReturnedBytesTotal: t.ReturnedBytesTotal,
 		RewarmedBytesTotal: t.RewarmedBytesTotal, ReleasedBytesTotal: t.ReleasedBytesTotal,

@@ -20,7 +20,8 @@ var (
 	}
 )
 
-// sum is the one place where processes are summed. One whose quarantine overflows is enough to say so.
+// sum is the one place where processes are summed. One that is short of memory, or whose quarantine
+// overflows, is enough to say so.
 func sum(processes []*member, largest *member) *agentv1.Stats {
 	whole := proto.CloneOf(largest.stats)
 	quarantine, unproven := abi.QuarantineStateOff, int32(0)
@@ -33,6 +34,9 @@ func sum(processes []*member, largest *member) *agentv1.Stats {
 		}
 		if process.stats.Proof == nil {
 			unproven++
+		}
+		if process.Totals.Shortage == abi.ShortageShort {
+			whole.Shortage = process.stats.Shortage
 		}
 		quarantine = max(quarantine, process.Totals.QuarantineState)
 	}

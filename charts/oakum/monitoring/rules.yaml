@@ -58,7 +58,7 @@ groups:
       - alert: OakumSpillStopped
         expr: |
           max by (cluster, namespace, workload, workload_kind, pod, container, state) (
-            oakum_spill_processes{state!~"ready|observing"}
+            oakum_spill_processes{state!~"ready|observing|inline_calls|sandboxed"}
           ) > 0
         for: 10m
         labels:

@@ -40,7 +40,7 @@ var gauges = []figure{
 	stat("oakum_resident_bytes", "Heap pages in RAM; an upper bound."),
 	stat("oakum_fragmentation_bytes", "Free slots in resident spans that also hold live objects."),
 	stat("oakum_cached_bytes", "Resident and wholly free memory that the allocator keeps for reuse."),
-	stat("oakum_stale_bytes", "Watched bytes untouched for OAKUM_STALE_AFTER; 0 in observe mode."),
+	stat("oakum_stale_bytes", "Live bytes untouched for OAKUM_STALE_AFTER; exact for watched bytes, and estimated for the rest."),
 	stat("oakum_spilled_bytes", "Live bytes that the kernel confirms are out of RAM."),
 	stat("oakum_spill_file_bytes", "Disk space held by spill files."),
 	stat("oakum_metadata_bytes", "Memory in the allocator's own tables."),

@@ -92,6 +92,9 @@ func siteSummary(s *agentv1.Site) string {
 	}
 	summary := fmt.Sprintf("%s; %s live in about %d objects, %s stale, %s spilled",
 		growth, live, s.LiveObjects, report.Size(s.StaleBytes), report.Size(s.SpilledBytes))
+	if s.StalenessUnknownBytes > 0 {
+		summary += ", " + report.Size(s.StalenessUnknownBytes) + " perhaps stale"
+	}
 	if s.ReclaimedBytes > 0 {
 		summary += ", " + report.Size(s.ReclaimedBytes) + " reclaimed"
 	}

@@ -49,7 +49,10 @@ func (s Stats) WriteTable(out io.Writer) error {
 	row("Live", s.LiveBytes, "allocated and not freed")
 	if s.Mode != abi.ModeObserve.String() {
 		row("  watched", s.WatchedBytes, "from growing sites")
-		row("  stale", s.StaleBytes, fmt.Sprintf("untouched for %v", duration(s.StaleAfterSeconds)))
+	}
+	row("  stale", s.StaleBytes, fmt.Sprintf("untouched for %v", duration(s.StaleAfterSeconds)))
+	if s.StalenessUnknownBytes > 0 {
+		row("  perhaps stale", s.StalenessUnknownBytes, "as old, but oakum cannot see whether it is touched")
 	}
 	row("  spilled", s.SpilledBytes, "out of RAM")
 	if s.CompactedBytes > 0 {
@@ -75,11 +78,7 @@ func (s Stats) WriteTable(out io.Writer) error {
 	writeSplit(&text, s.Memory)
 	writeForecast(&text, s.Forecast)
 
-	if s.SpillCause == "" {
-		text.WriteString("\nSpilling is on.\n")
-	} else {
-		fmt.Fprintf(&text, "\nSpilling is off: %s.\n", report.Printable(s.SpillCause))
-	}
+	fmt.Fprintf(&text, "\n%s\n", s.spilling())
 	fmt.Fprintf(&text, "Faults: %d from ageing and %d on spilled pages, costing about %v.\n",
 		s.AgeingFaultsTotal, s.SpillFaultsTotal, duration(s.FaultCostSecondsTotal).Round(time.Millisecond))
 	s.writeCompaction(&text)
@@ -92,6 +91,20 @@ func (s Stats) WriteTable(out io.Writer) error {
 }
 
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+func (s Stats) spilling() string {
+	state := "Spilling is on."
+	if s.SpillCause != "" {
+		state = "Spilling is off: " + report.Printable(s.SpillCause) + "."
+	}
+	switch {
+	case s.Shortage == abi.ShortageShort.String():
+		return "Memory is short. " + state
+	case s.Shortage == abi.ShortageRoom.String() && s.SpillCause == "":
+		return "There is room, so memory is only watched. Spilling starts when memory is short."
+	}
+	return state
+}
 
 func (s Stats) targetRemark() string {
 	switch s.MemoryTargetSource {
