@@ -11,8 +11,10 @@ struct Room {
 };
 
 // What leaked before stays in RAM, and the margin has to hold all that is on its way to the disk.
+constexpr uint64_t kInFlightBytes = 48 * kMiB;
+
 constexpr uint64_t margin_under(uint64_t target_bytes) {
-  return max(target_bytes / 4, min(48 * kMiB, target_bytes / 3 * 2));
+  return max(target_bytes / 4, min(kInFlightBytes, target_bytes / 3 * 2));
 }
 
 constexpr Room room_under_target(uint64_t target_bytes, uint64_t usage_bytes) {
@@ -30,8 +32,9 @@ class Shortage {
   // `spilled_bytes` count as used, or spilling would end the shortage and be turned off.
   void note(const Room& room, uint64_t spilled_bytes, uint64_t growth_per_second, Millis now) {
     const uint64_t left = excess(room.bytes, spilled_bytes);
-    const uint64_t needed =
-        max(room.margin_bytes, room.margin_bytes / 2 + growth_per_second * kTimeToAct / kSecond);
+    // What leaks while we react may use up half of a wide margin, and none of a narrow one.
+    const uint64_t kept = max(room.margin_bytes / 2, min(room.margin_bytes, kInFlightBytes));
+    const uint64_t needed = max(room.margin_bytes, kept + growth_per_second * kTimeToAct / kSecond);
     if (left <= needed) short_until_ = now + kLasts;
     is_short_ = now < short_until_;
     spare_bytes_ = is_short_ ? 0 : excess(left, needed + needed / 2);

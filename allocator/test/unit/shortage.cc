@@ -29,6 +29,12 @@ TEST(a_quick_load_is_short_only_if_it_would_outrun_us) {
   CHECK(judged(room_under_target(kGiB, 700 * oakum::kMiB), 0, kGiB).is_short());
 }
 
+TEST(a_leak_under_a_small_target_is_met_before_it_eats_into_the_margin) {
+  const Room room = room_under_target(72 * oakum::kMiB, 18 * oakum::kMiB);
+  CHECK(!judged(room).is_short());
+  CHECK(judged(room, 0, 30 * oakum::kMiB).is_short());
+}
+
 TEST(spilling_does_not_end_the_shortage) {
   CHECK(judged(room_under_target(kGiB, 100 * oakum::kMiB), kGiB).is_short());
 }
