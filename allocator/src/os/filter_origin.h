@@ -2,6 +2,9 @@
 // the fork of a copy that would try the others. All we have to go by is where it came from.
 #pragma once
 
+#include <initializer_list>
+#include <new>
+
 #include "os/pause_thread.h"
 
 namespace oakum::os {
@@ -13,17 +16,50 @@ enum class FilterOrigin : uint8_t {
 };
 
 // Large.
-struct Lineage {
-  FilterOrigin origin_of_filters(uint64_t count) const {
-    if (parent.filter_count() >= count) return FilterOrigin::kParent;
-    // The runtime is out of sight, unless the container shares the node's PID namespace.
-    const bool is_runtime =
-        parent_id == 0 || parent.name().starts_with("containerd-shim") || parent.name() == "conmon";
-    return is_runtime && count == 1 ? FilterOrigin::kRuntime : FilterOrigin::kUnknown;
+class Lineage {
+ public:
+  // `loader_id` is the process that loaded this library, which may since have forked this one.
+  explicit Lineage(int parent_id, int loader_id = 0)
+      : loader_id_(loader_id), ancestor_id_(parent_id), ancestor_(parent_id, parent_id) {}
+
+  FilterOrigin origin_of_filters(uint64_t count) {
+    const bool is_inherited = ancestor_.filter_count() >= count;
+    if (count == 1 && leads_to_runtime()) return FilterOrigin::kRuntime;
+    return is_inherited ? FilterOrigin::kParent : FilterOrigin::kUnknown;
   }
 
-  const int parent_id;
-  const pause::ThreadStatus parent{parent_id, parent_id};
+ private:
+  void move_to(int id) {
+    ancestor_id_ = id;
+    new (&ancestor_) pause::ThreadStatus(id, id);
+  }
+
+  // Few programs are a container's first process. Whichever is must not have made the filter.
+  bool leads_to_runtime() {
+    constexpr int kMostGenerations = 16;
+    bool was_given_filter = true;
+    for (int left = kMostGenerations; left != 0 && ancestor_.filter_count() == 1; --left) {
+      was_given_filter = ancestor_id_ == loader_id_ || makes_no_filter(ancestor_.name());
+      move_to(ancestor_.parent());
+    }
+    // The runtime is out of sight, unless the container shares the node's PID namespace.
+    const View name = ancestor_.name();
+    return was_given_filter &&
+           (ancestor_id_ == 0 || name.starts_with("containerd-shim") || name == "conmon");
+  }
+
+  static bool makes_no_filter(View name) {
+    bool found = name.starts_with("npm ");
+    for (const View known : {"sh", "ash", "bash", "dash", "tini", "tini-static", "dumb-init",
+                             "docker-init", "catatonit", "s6-svscan", "runsvdir", "supervisord"}) {
+      found |= name == known;
+    }
+    return found;
+  }
+
+  const int loader_id_;
+  int ancestor_id_;
+  pause::ThreadStatus ancestor_;
 };
 
 }  // namespace oakum::os

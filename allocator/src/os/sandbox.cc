@@ -56,6 +56,7 @@ std::atomic<bool> unreadable_filter_is_listed;  // only ever exchanged, to elect
 std::atomic<uint64_t> filters_seen;  // relaxed: a count
 uint64_t unseen_filters_learnt;
 bool is_systemd_unit;
+int loader_id;
 
 SeccompFilter* add_to_gate(SeccompFilter* filter) {
   filter->older = gate.newest_filter;
@@ -263,8 +264,8 @@ void learn_unseen_filters() {
   auto* scratch = new (pointer_to(memory)) Scratch;
   const uint64_t unseen = excess(scratch->caller.filter_count(), filters_seen.load(kRelaxed));
   if (unseen > unseen_filters_learnt) {
-    learn_from(
-        (new (scratch->lineage) Lineage{scratch->caller.parent()})->origin_of_filters(unseen));
+    auto* lineage = new (scratch->lineage) Lineage(scratch->caller.parent(), loader_id);
+    learn_from(lineage->origin_of_filters(unseen));
     unseen_filters_learnt = unseen;
   }
   unmap(memory, sizeof(Scratch));
@@ -272,9 +273,10 @@ void learn_unseen_filters() {
 
 // A unit's filters are made of systemd's groups of calls, where fork goes with threads.
 void note_launcher() {
+  loader_id = process_id();
   const char* unit_process = getenv("SYSTEMD_EXEC_PID");
   is_systemd_unit = unit_process != nullptr &&
-                    View(unit_process).take_number() == static_cast<uint64_t>(process_id());
+                    View(unit_process).take_number() == static_cast<uint64_t>(loader_id);
 }
 
 void note_fork() { gate.calls_under_way = 0; }

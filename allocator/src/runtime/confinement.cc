@@ -12,6 +12,15 @@ namespace oakum::runtime {
 
 using os::sandbox::Freedom;
 
+namespace {
+
+void let_go_of_service() {
+  service::lock.unlock();
+  --os::locks_entered;
+}
+
+}  // namespace
+
 Confinement::Role Confinement::current_role() {
   if (service::is_own_process()) return os::locks_entered == 0 ? Role::kOwner : Role::kStranger;
   return service::switches.get()->has_keeper.get() ? Role::kGuest : Role::kStranger;
@@ -23,7 +32,11 @@ Confinement::Confinement(const os::sandbox::Request& request)
   if (role_ == Role::kOwner) {
     ++os::locks_entered;
     service::lock.lock();
-    stop_service_threads();
+    is_ready_ = stop_service_threads();
+    if (!is_ready_) {
+      let_go_of_service();
+      return;
+    }
   }
   if (service::is_enabled() &&
       !installation_.filter().allows(os::sandbox::map_anonymous_call(kGiB))) {
@@ -33,7 +46,8 @@ Confinement::Confinement(const os::sandbox::Request& request)
   installation_.begin();
 }
 
-void Confinement::stop_service_threads() {
+bool Confinement::stop_service_threads() {
+  const Freedom freedom_before = service::freedom.get();
   was_running_ = service::running();
   // This is the last chance to say why there will be no more stats.
   if (os::sandbox::freedom(&installation_.filter()) == Freedom::kNone &&
@@ -42,7 +56,9 @@ void Confinement::stop_service_threads() {
     service::post([](void*) { keeper::publish_now(); });
     service::wait_for_task();
   }
-  stop_service();
+  if (stop_service()) return true;
+  service::freedom.set(freedom_before);
+  return false;
 }
 
 void Confinement::finish(bool was_granted) {
@@ -52,8 +68,7 @@ void Confinement::finish(bool was_granted) {
   if (role_ != Role::kOwner) return;
   // Otherwise the loss is only worth a warning if the heap goes on growing.
   if (was_running_ && os::sandbox::freedom() != Freedom::kNone) service::start();
-  service::lock.unlock();
-  --os::locks_entered;
+  let_go_of_service();
 }
 
 }  // namespace oakum::runtime

@@ -1,6 +1,8 @@
 // Lets the program install a seccomp filter, and keeps the allocator within it.
 #pragma once
 
+#include <errno.h>
+
 #include "os/sandbox.h"
 
 namespace oakum::runtime {
@@ -11,6 +13,8 @@ namespace oakum::runtime {
 class Confinement {
  public:
   explicit Confinement(const os::sandbox::Request& request);
+  // False if the threads could not end, because the kernel would not make the heap private.
+  bool is_ready() const { return is_ready_; }
   void finish(bool was_granted);
 
  private:
@@ -21,16 +25,21 @@ class Confinement {
   };
 
   static Role current_role();
-  void stop_service_threads();
+  bool stop_service_threads();
 
   os::sandbox::Installation installation_;
   Role role_;
   bool was_running_ = false;
+  bool is_ready_ = true;
 };
 
 template <typename Install>
-auto with_new_filter(const os::sandbox::Request& request, Install install) {
+auto with_new_filter(const os::sandbox::Request& request, Install install) -> decltype(install()) {
   Confinement confinement(request);
+  if (!confinement.is_ready()) {
+    errno = ENOMEM;
+    return -1;
+  }
   const auto result = install();
   confinement.finish(request.was_granted(result));
   return result;

@@ -1,7 +1,9 @@
 // What several of the tests in hazards/ need.
 #pragma once
 
+#include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -50,6 +52,23 @@ inline void check_child_can_rewrite(Leak& leak) {
     CHECK(leak.is_intact());
   })));
   CHECK(leak.is_intact());
+}
+
+template <typename Visit>
+void for_each_thread_status(Visit visit) {
+  DIR* folder = opendir("/proc/self/task");
+  while (const dirent* entry = readdir(folder)) {
+    char path[300];
+    snprintf(path, sizeof path, "/proc/self/task/%s/status", entry->d_name);
+    if (entry->d_name[0] != '.') visit(path);
+  }
+  closedir(folder);
+}
+
+inline void check_no_thread_escapes_filters() {
+  const uint64_t filters = field_of("/proc/self/status", "Seccomp_filters:");
+  for_each_thread_status(
+      [=](const char* path) { CHECK(field_of(path, "Seccomp_filters:") == filters); });
 }
 
 }  // namespace test

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "hazards/hazard.h"
+#include "support/filters.h"
 #include "support/stats.h"
 
 using namespace test;
@@ -119,20 +120,38 @@ TEST_WITH(a_program_that_has_nearly_all_the_mappings_allowed_can_leak_and_fork, 
   CHECK(mapping_count() < allowed - 100);
 }
 
+namespace {
+
+// Another process lowers the limit, so that the library has no warning.
+void limit_from_outside(rlim_t most) {
+  const pid_t helper = vfork();  // NOLINT: a fork would make the heap private
+  if (helper == 0) {
+    const rlimit limit{most, RLIM_INFINITY};
+    _exit(prlimit(getppid(), RLIMIT_AS, &limit, nullptr));
+  }
+  CHECK(succeeds(helper));
+}
+
+}  // namespace
+
 TEST_WITH(a_heap_that_could_not_be_made_private_is_never_taken_to_be, SPILL_AT_ONCE) {
   Leak leak(1000);
   leak.grow_until_watched();
-  // Another process lowers the limit, so that the library has no warning.
-  const auto limit_from_outside = [](rlim_t most) {
-    const pid_t helper = vfork();  // NOLINT: a fork would make the heap private
-    if (helper == 0) {
-      const rlimit limit{most, RLIM_INFINITY};
-      _exit(prlimit(getppid(), RLIMIT_AS, &limit, nullptr));
-    }
-    CHECK(succeeds(helper));
-  };
   limit_from_outside(kMiB);
   CHECK(unshare(CLONE_FS) == 0 || errno == ENOMEM);
   limit_from_outside(RLIM_INFINITY);
+  check_child_can_rewrite(leak);
+}
+
+TEST_WITH(threads_that_could_not_end_are_never_left_outside_a_filter, SPILL_AT_ONCE) {
+  Filter::allow_filters();
+  Filter filter(kAllowCall);
+  Leak leak(1000);
+  leak.grow_until_watched();
+  limit_from_outside(kMiB);
+  CHECK(prctl(PR_SET_SECCOMP, 2, filter.program()) == 0 || errno == ENOMEM);
+  limit_from_outside(RLIM_INFINITY);
+  check_no_thread_escapes_filters();
+  CHECK(next_totals().spill_state != abi::SpillState::kSandboxed);
   check_child_can_rewrite(leak);
 }

@@ -1,10 +1,10 @@
 // Programs that sandbox themselves, or are started in a sandbox.
-#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <initializer_list>
@@ -75,17 +75,6 @@ void check_runs(void (*body)()) {
     CHECK_THAT(status == 0, "wait status %#x with a %s heap", status,
                is_warm != 0 ? "warm" : "new");
   }
-}
-
-template <typename Visit>
-void for_each_thread_status(Visit visit) {
-  DIR* folder = opendir("/proc/self/task");
-  while (const dirent* entry = readdir(folder)) {
-    char path[300];
-    snprintf(path, sizeof path, "/proc/self/task/%s/status", entry->d_name);
-    if (entry->d_name[0] != '.') visit(path);
-  }
-  closedir(folder);
 }
 
 void execute(const char* scenario) {
@@ -243,9 +232,7 @@ TEST_WITH(spilling_goes_on_under_a_mild_filter_and_no_thread_escapes_it, SPILL_A
   Filter(kAllowCall).answer({SYS_ptrace, SYS_execve}, kKillProcess).install();
   Leak later(2000);
   later.grow_until_spilled();
-  const uint64_t filters = field_of("/proc/self/status", "Seccomp_filters:");
-  for_each_thread_status(
-      [=](const char* path) { CHECK(field_of(path, "Seccomp_filters:") == filters); });
+  check_no_thread_escapes_filters();
   check_child_can_rewrite(leak);
 }
 
@@ -328,4 +315,52 @@ TEST_WITH(a_process_spills_under_the_one_filter_of_its_containers_runtime, SPILL
     Filter(kAllowCall).answer({SYS_unshare}, kReturnError | EPERM).install();
     execute("spill");
   })));
+}
+
+namespace {
+
+// A trial's copies are waited for, so their faults count as the children's.
+bool has_made_trial() {
+  rusage children{};
+  CHECK_CALL(getrusage(RUSAGE_CHILDREN, &children));
+  return children.ru_minflt != 0;
+}
+
+void run_in_container(const char* first_process, const char* scenario) {
+  if (field_of("/proc/self/status", "Seccomp_filters:") != 0) skip("there is a filter already");
+  Filter::allow_filters();
+  CHECK_CALL(prctl(PR_SET_NAME, "containerd-shim"));
+  CHECK(succeeds(start_child([=] {
+    Filter(kAllowCall).answer({SYS_unshare}, kReturnError | EPERM).install();
+    CHECK_CALL(prctl(PR_SET_NAME, first_process));
+    if (first_process[0] == '\0') execute(scenario);
+    CHECK(succeeds(start_child([=] { execute(scenario); })));
+  })));
+}
+
+void check_is_watched(bool after_trial) {
+  grow_heap();
+  CHECK(next_totals().spill_state == abi::SpillState::kReady && has_made_trial() == after_trial);
+}
+
+}  // namespace
+
+SCENARIO(be_watched_with_no_trial) { check_is_watched(false); }
+
+SCENARIO(be_watched_after_a_trial) { check_is_watched(true); }
+
+SCENARIO(fork_a_worker) {
+  CHECK(succeeds(start_child([] { check_is_watched(false); })));
+}
+
+TEST(the_child_of_a_containers_shell_makes_no_trial) {
+  run_in_container("sh", "be_watched_with_no_trial");
+}
+
+TEST(the_worker_of_a_containers_first_process_makes_no_trial) {
+  run_in_container("", "fork_a_worker");
+}
+
+TEST(a_filter_that_a_containers_first_process_may_have_made_is_tried) {
+  run_in_container("minijail0", "be_watched_after_a_trial");
 }
