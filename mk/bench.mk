@@ -1,7 +1,7 @@
 # The allocator against its peers; see docs/performance.md.
 BENCH := $(BUILD)/bench
 BENCH_FLAGS ?=
-BENCH_PYTHON := PYTHONPATH=demo /usr/bin/python3 -B -u
+BENCH_PYTHON := PYTHONPATH=e2e/demo /usr/bin/python3 -B -u
 
 TESTS += test-instructions test-start-up
 BENCHES += bench-allocator
@@ -17,7 +17,7 @@ test-start-up: bin/liboakum.so $(BENCH)/empty.so
 
 bench-allocator: bin/oakum bin/liboakum.so $(addprefix $(BENCH)/,patterns spawn empty.so)
 	@$(NEED) python3 python3-matplotlib valgrind util-linux-extra libjemalloc2 libmimalloc2.0 \
-		libtcmalloc-minimal4 redis-server redis-tools nginx wrk sqlite3
+		libtcmalloc-minimal4 redis-server redis-tools nginx wrk sqlite3 perl
 	$(BENCH_PYTHON) allocator/bench/compare.py --bin bin --built $(BENCH) $(BENCH_FLAGS)
 
 $(BENCH)/patterns $(BENCH)/spawn: $(BENCH)/%: allocator/bench/workloads/%.cc

@@ -14,6 +14,6 @@ $(BENCH)/skip_frees.so: $(RECLAIM)/skip_frees.cc
 
 bench-reclaim: bin/liboakum.so $(DROPIN_WITNESS) $(BENCH)/skip_frees.so
 	@$(NEED) python3 iproute2 util-linux-extra redis-server nginx squid
-	PYTHONPATH=demo:allocator/bench:$(DROPIN) $(DROPIN)/loopback-only /usr/bin/python3 -Bu \
+	PYTHONPATH=e2e/demo:allocator/bench:$(DROPIN) $(DROPIN)/loopback-only /usr/bin/python3 -Bu \
 		$(RECLAIM)/skipped_frees.py --library bin/liboakum.so --witness $(DROPIN_WITNESS) \
 		--shim $(BENCH)/skip_frees.so $(RECLAIM_FLAGS)

@@ -31,5 +31,5 @@ bench-scan: bin/liboakum.so $(SCAN_TOOLS)/bench
 	@stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
 	for megabytes in $(HEAP_MB); do for limit in $(SPILL_LIMITS); do \
 		HEAP_MB=$$megabytes OAKUM_SPILL_LIMIT=$$limit OAKUM_SCAN=request OAKUM_STATS_DIR=$$stats \
-			LD_PRELOAD=$(abspath $<) $(SCAN_TOOLS)/bench measure_scans || exit; \
+			OAKUM_STALE_AFTER=2m LD_PRELOAD=$(abspath $<) $(SCAN_TOOLS)/bench measure_scans || exit; \
 	done; done

@@ -13,7 +13,7 @@ from instructions import MOST_OF_MIMALLOC, instructions_per_pair
 from leaking import leaking_service
 from peers import BASELINE, OURS, allocators
 from process import Cost, Trial
-from programs import PROGRAMS
+from programs import PROGRAMS, TABLE_JOBS
 from report import Report
 from results import Figures, Schedule, figures, mean_ratio, ratio
 
@@ -70,6 +70,21 @@ class Comparison:
         self.judge_against_fastest("real programs", times, 1.02)
         value, worst = max((ratio(times[name], OURS, BASELINE).median, name) for name in times)
         self.report.judge(f"the worst program ({worst}), time / glibc's", value, 1.03)
+
+    def tables(self) -> None:
+        """With room, the default must cost no more than observing does."""
+        glibc, ours = self.only(BASELINE, OURS).allocators
+        observing = replace(ours, name=f"{OURS}, observing", settings={"OAKUM_MODE": "observe"})
+        # A difference of 3% takes more rounds to see than the others do.
+        rounds = 4 * self.schedule.rounds
+        schedule = replace(self.schedule, allocators=[glibc, ours, observing], rounds=rounds)
+        cpu = {}
+        for name, command in TABLE_JOBS.items():
+            costs = schedule.measure(f"a table in {name}", partial(Trial.run, command=command))
+            cpu[name] = figures(costs, lambda cost: cost.cpu_seconds)
+            value = ratio(cpu[name], OURS, observing.name).median
+            self.report.judge(f"a table in {name}, CPU / that in observe mode", value, 1.03)
+        self.report.add_ratios("Building a table: CPU time", "s", cpu)
 
     def patterns(self) -> None:
         costs = {
@@ -150,6 +165,7 @@ class Comparison:
 
 PARTS: dict[str, Callable[[Comparison], None]] = {
     "programs": Comparison.programs,
+    "tables": Comparison.tables,
     "patterns": Comparison.patterns,
     "instructions": Comparison.instructions,
     "leaking": Comparison.leaking,

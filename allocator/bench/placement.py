@@ -52,7 +52,7 @@ def run(options: argparse.Namespace, mode: str, huge_pages: bool, predicted: Cla
         (stats / "control").write_bytes(CONTROL + b"".join(records))
         settings = [f"LD_PRELOAD={options.library.resolve()}", f"OAKUM_MODE={mode}"]
         settings += [f"OAKUM_STATS_DIR={stats}", f"OAKUM_SPILL_DIR={directory}"]
-        settings += ["OAKUM_SPILL_LIMIT=0", "OAKUM_COMPACT=false"]
+        settings += ["OAKUM_SPILL_LIMIT=0", "OAKUM_COMPACT=false", "OAKUM_STALE_AFTER=2m"]
         load = [options.built.resolve() / "fragment", "swings", options.peak, options.swings]
         before = os.times().children_user
         # With addresses fixed, sites have the same ids in every run.

@@ -94,6 +94,16 @@ def sqlite(trial: Trial) -> Cost:
     return trial.run(["sqlite3", "-bail", ":memory:", f".read '{WORKLOADS / 'orders.sql'}'"])
 
 
+# Jobs that build a large table and end. While they run, they look just like a leak.
+TABLE_JOBS: dict[str, Command] = {
+    "Perl": ["perl", "-e", 'my %t; $t{"key $_"} = [$_, "value $_" x 8] for 1 .. 1_000_000'],
+    "Python": [
+        "/usr/bin/python3",
+        "-c",
+        "t = {f'key {n}': (n, f'value {n}' * 8) for n in range(1_500_000)}",
+    ],
+}
+
 PROGRAMS: dict[str, Callable[[Trial], Cost]] = {
     "Redis": redis,
     "Python": python,

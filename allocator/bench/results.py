@@ -1,5 +1,6 @@
 """Repeats measurements in turn under each allocator, and sums them up as ratios."""
 
+import random
 import statistics
 import sys
 import tempfile
@@ -25,12 +26,11 @@ class Schedule:
     def measure(
         self, title: str, run: Callable[[Trial], T], watch_footprint: bool = False
     ) -> dict[str, list[T]]:
-        """Interleaved, and starting with another allocator each round, so drift is shared."""
+        """Interleaved, and in another random order each round, so drift is shared."""
         print(f"measuring {title}", file=sys.stderr)
         results: dict[str, list[T]] = {allocator.name: [] for allocator in self.allocators}
         for number in range(self.rounds):
-            first = number % len(self.allocators)
-            for allocator in [*self.allocators[first:], *self.allocators[:first]]:
+            for allocator in random.Random(number).sample(self.allocators, len(self.allocators)):
                 with tempfile.TemporaryDirectory(dir=self.directory) as directory:
                     trial = Trial(allocator, Path(directory), watch_footprint)
                     results[allocator.name].append(run(trial))
