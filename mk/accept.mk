@@ -16,8 +16,10 @@ ACCEPT_TEST = CGO_ENABLED=0 $(GO) test -tags accept -count=1 -v -parallel 4 -tim
 .PHONY: test-accept soak
 TESTS += test-accept
 test-accept: bin/oakum bin/liboakum.so $(WORKLOADS)
-	@$(NEED) prometheus
+	@$(NEED) prometheus python3 redis-server redis-tools
 	$(ACCEPT_TEST) -skip '^TestSoak' $(if $(RUN),-run '$(RUN)')
 
 soak: bin/oakum bin/liboakum.so $(WORKLOADS)
+	@$(NEED) postgresql
+	@command -v node >/dev/null || $(NEED) nodejs
 	$(ACCEPT_TEST) -run '^TestSoak'

@@ -18,9 +18,17 @@ type stats struct {
 	Live       size   `json:"live_bytes"`
 	Footprint  size   `json:"footprint_bytes"`
 	Stale      size   `json:"stale_bytes"`
+	Unknown    size   `json:"staleness_unknown_bytes"`
+	Shortage   string `json:"shortage"`
 	Spilled    size   `json:"spilled_bytes"`
 	Evicted    size   `json:"evicted_bytes_total"`
 	SpillState string `json:"spill_state"`
+	Pauses     int64  `json:"pauses_total"`
+}
+
+type forecast struct {
+	Seconds             float64 `json:"exhaustion_seconds"`
+	SecondsWithoutOakum float64 `json:"exhaustion_without_oakum_seconds"`
 }
 
 type site struct {
@@ -69,6 +77,14 @@ func (w *workload) leaks() ([]site, error) {
 	}
 	err := w.oakumJSON("leaks", &report)
 	return report.Sites, err
+}
+
+func (w *workload) forecast() (forecast, error) {
+	var report struct {
+		Forecast forecast `json:"forecast"`
+	}
+	err := w.oakumJSON("leaks", &report)
+	return report.Forecast, err
 }
 
 // awaitStats waits for stats that satisfy the check. They are up to a second old.

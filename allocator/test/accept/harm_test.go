@@ -13,8 +13,8 @@ import (
 const quietPeriod = 10 * time.Second
 
 func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
-	// Past the default OAKUM_STALE_AFTER, so that a page wrongly taken for stale would be evicted.
-	const useFor = 2*time.Minute + 15*time.Second
+	// Past the stale time, so that a page wrongly taken for stale would be evicted.
+	const useFor = defaultStaleAfter + 15*time.Second
 	uses := []string{"read-all", "write-all"}
 	workloads := make([]*workload, len(uses))
 	faultsBefore := make([]uint, len(uses))
@@ -22,7 +22,7 @@ func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 		// Some kernels reclaim clean file pages ahead of need, however busy. Other writers would get
 		// these pages cleaned early, so each load has the disk to itself until it is back in RAM.
 		syscall.Sync()
-		w := start(t, launch{})
+		w := start(t, launch{}.with(usuallyStale))
 		workloads[i], faultsBefore[i] = w, w.majorFaults()
 		w.leak(gib, 200e6)
 		t.Logf("%s: %d major faults while loading", use, w.majorFaults()-faultsBefore[i])
@@ -49,6 +49,46 @@ func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 			t.Errorf("%s: a program that does not leak was harmed; oakum itself evicted %v", uses[i], s.Evicted)
 		}
 		w.verify(gib)
+	}
+}
+
+func TestWithRoomALeakShowsAsStaleAndADataSetInUseDoesNot(t *testing.T) {
+	const loaded = 192 * mib
+	leak, observed := start(t, launch{}), start(t, launch{}.with("OAKUM_MODE=observe"))
+	read, written := start(t, launch{}), start(t, launch{})
+	read.ask("read-all", loaded/8)
+	written.ask("write-all", loaded/8)
+	all := []*workload{leak, observed, read, written}
+	var waits []func()
+	for _, w := range all {
+		waits = append(waits, w.startLeak(loaded, 2*leakRate))
+	}
+	for _, wait := range waits {
+		wait()
+	}
+	until := time.Now().Add(defaultStaleAfter + 15*time.Second)
+	t.Parallel()
+	time.Sleep(time.Until(until))
+	for _, w := range []*workload{leak, observed} {
+		s := w.awaitStats(func(s stats) error {
+			if !isNear(float64(s.Stale), loaded, 0.25) {
+				return fmt.Errorf("oakum stats gives %v stale, of %v leaked", s.Stale, size(loaded))
+			}
+			return nil
+		})
+		t.Logf("%v stale (target: within 25%% of %v)", s.Stale, size(loaded))
+	}
+	for _, w := range []*workload{read, written} {
+		s := w.awaitStats(func(stats) error { return nil })
+		expectUnder(t, "stale bytes of a data set in use", s.Stale, mib)
+		expectUnder(t, "bytes of unknown staleness", s.Unknown, loaded/4)
+	}
+	for _, w := range all {
+		must(t, w.isOnlyWatched())
+		if bytes := w.written(); bytes > emptyFileCost {
+			t.Errorf("%d bytes were written", bytes)
+		}
+		w.verify(loaded)
 	}
 }
 

@@ -4,6 +4,7 @@ package accept
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,6 +89,8 @@ func eventually(t *testing.T, limit time.Duration, check func() error) time.Dura
 type size int64
 
 func (s size) String() string { return fmt.Sprintf("%.1f MiB", float64(s)/mib) }
+
+func isNear(measured, truth, share float64) bool { return math.Abs(measured-truth) <= share*truth }
 
 // expectUnder logs a figure beside its target, and fails if it misses.
 func expectUnder(t *testing.T, what string, measured, target size) {

@@ -25,11 +25,22 @@ func TestSoakFootprintGrowsByUnderOnePercentOfTenGiB(t *testing.T) {
 	}
 }
 
-func TestSoakLeakLeavesMemoryWithDefaultSettings(t *testing.T) {
+func TestSoakLeakThatStartsAfterTenQuietMinutesStaysUnderTheTarget(t *testing.T) {
 	t.Parallel()
-	const defaultStaleAfter = 2 * time.Minute
+	staysUnderEachTarget(t, 10*time.Minute, leakRate)
+	staysUnderEachTarget(t, 10*time.Minute, fastLeakRate)
+}
+
+func TestSoakHealthyProgramsWithRoomAreOnlyWatched(t *testing.T) {
+	t.Parallel()
+	areOnlyWatched(t, map[string]healthyProgram{"PostgreSQL": healthyPostgres, "Node": healthyNode},
+		defaultStaleAfter+15*time.Second)
+}
+
+func TestSoakLeakLeavesMemoryAfterTheUsualStaleTime(t *testing.T) {
+	t.Parallel()
 	level := flatLevel(t, "")
-	w := start(t, launch{})
+	w := start(t, launch{}.with(usuallyStale))
 	w.leak(gib, leakRate)
 	w.comesDownTo(level, defaultStaleAfter+patience)
 	w.statsAgreeWithKernel(gib)

@@ -43,8 +43,13 @@ func (l launch) with(settings ...string) launch {
 func memoryTarget(target size) string { return fmt.Sprintf("OAKUM_MEMORY_TARGET=%d", int64(target)) }
 
 const (
-	staleAfter    = 5 * time.Second
-	soonStale     = "OAKUM_STALE_AFTER=5s"
+	staleAfter        = 5 * time.Second
+	defaultStaleAfter = 2 * time.Minute
+
+	// Either one asks for spilling, though there is room.
+	soonStale    = "OAKUM_STALE_AFTER=5s"
+	usuallyStale = "OAKUM_STALE_AFTER=2m"
+
 	spillDirIsSet = "OAKUM_SPILL_DIR="
 )
 
