@@ -58,8 +58,8 @@ $(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc
 	@mkdir -p $(@D)
 	@$(CXX) $(ALLOCATOR_TEST_FLAGS) -O2 -fomit-frame-pointer $(filter-out %.h,$^) -o $@
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/quantity: allocator/src/base/quantity.cc
-$(ALLOCATOR_TEST_BUILD)/glibc/unit/machine_code: allocator/src/base/machine_code.cc
-$(ALLOCATOR_TEST_BUILD)/glibc/unit/ageing: allocator/src/policy/ageing.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/machine_code: allocator/src/spill/machine_code.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/ageing: allocator/src/spill/ageing_policy.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/unwinder: allocator/src/os/memory.cc allocator/src/os/own_memory.cc \
 	$(addprefix allocator/src/sites/,eh_frame.cc modules.cc unwinder.cc)
 
@@ -77,11 +77,11 @@ test-allocator: bin/liboakum.so $(BUILD)/checked/liboakum.so $(ALLOCATOR_UNIT_TE
 		--preload $(BUILD)/checked/liboakum.so $(ALLOCATOR_TESTS_CHECKED) \
 		--preload bin/liboakum.so $(ALLOCATOR_TESTS_RELEASED)
 
-.PHONY: lint-include-order lint-library lint-clang-format lint-clang-tidy
-LINTS += lint-include-order lint-library lint-clang-format lint-clang-tidy
+.PHONY: lint-dependencies lint-library lint-clang-format lint-clang-tidy
+LINTS += lint-dependencies lint-library lint-clang-format lint-clang-tidy
 
-lint-include-order:
-	mk/scripts/check-include-order
+lint-dependencies:
+	mk/scripts/check-dependencies
 
 lint-library: bin/liboakum.so
 	@$(NEED) binutils

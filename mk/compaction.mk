@@ -6,7 +6,7 @@ $(addsuffix .o,$(COMPACTION_TESTS)): $(ALLOCATOR_TEST)/compaction/sparse_heap.h
 $(COMPACTION_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/old_pages: allocator/src/os/memory.cc
-$(ALLOCATOR_TEST_BUILD)/glibc/unit/merging: allocator/src/policy/merging.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/merging: allocator/src/compaction/merging_policy.cc
 
 .PHONY: test-compaction soak-compaction bench-compaction
 TESTS += test-compaction

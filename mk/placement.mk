@@ -1,5 +1,5 @@
 # Lifetime classes and placement; see docs/lifetimes.md.
-$(BUILD)/test/glibc/unit/packing: allocator/src/policy/packing.cc
+$(BUILD)/test/glibc/unit/packing: allocator/src/placement/packing_policy.cc
 
 PLACEMENT_FLAGS ?=
 BENCHES += bench-placement

@@ -6,7 +6,7 @@ RECLAIM_FLAGS ?=
 BENCHES += bench-reclaim
 
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/suspects: $(addprefix allocator/src/,os/memory.cc os/own_memory.cc \
-	os/report.cc $(addprefix heap/,arena.cc metadata.cc page_map.cc pool.cc suspects.cc ward.cc))
+	os/report.cc $(addprefix heap/,metadata.cc page_map.cc pool.cc pool_suspects.cc quarantine_bitmap.cc))
 
 $(BENCH)/skip_frees.so: $(RECLAIM)/skip_frees.cc
 	@mkdir -p $(@D)

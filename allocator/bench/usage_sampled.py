@@ -89,7 +89,7 @@ def describe(added: list[float]) -> str:
 
 
 def long_sqlite(trial: Trial) -> Cost:
-    """The same work ten times in one process, so that the first specimens weigh less."""
+    """The same work ten times in one process, so that the first sampled objects weigh less."""
     once = [".open :memory:", f".read '{WORKLOADS / 'orders.sql'}'"]
     return trial.run(["sqlite3", "-bail", ":memory:", *once * 10])
 

@@ -4,7 +4,7 @@
 #include <malloc.h>
 
 #include "exact/access.h"
-#include "exact/ledger.h"
+#include "exact/chunk_table.h"
 #include "exact/verdict.h"
 #include "exact/wrap.h"
 
@@ -17,7 +17,7 @@ size_t padded(size_t bytes) { return max(bytes, kGranuleBytes); }
 void* opened(void* object, size_t bytes, const sites::Frame& caller) {
   if (object == nullptr) return nullptr;
   set_trap(address_of(object), bytes, 0);
-  ledger::open(object, bytes, caller);
+  chunk_table::open(object, bytes, caller);
   return object;
 }
 
@@ -28,7 +28,7 @@ OAKUM_WRAP(void*, malloc, size_t bytes) {
 }
 
 OAKUM_WRAP(void, free, void* object) {
-  if (Chunk* chunk = ledger::withdraw(object)) ledger::close(*chunk, false);
+  if (Chunk* chunk = chunk_table::withdraw(object)) chunk_table::close(*chunk, false);
   OAKUM_ORIGINAL(free)(object);
 }
 
@@ -37,7 +37,7 @@ OAKUM_WRAP(void*, calloc, size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes)) return OAKUM_ORIGINAL(calloc)(count, size);
   void* object = OAKUM_ORIGINAL(calloc)(1, padded(bytes));
-  if (object != nullptr) ledger::open(object, bytes, OAKUM_CALLER_FRAME());
+  if (object != nullptr) chunk_table::open(object, bytes, OAKUM_CALLER_FRAME());
   return object;
 }
 
@@ -45,22 +45,22 @@ OAKUM_WRAP(void*, calloc, size_t count, size_t size) {
 OAKUM_WRAP(void*, realloc, void* object, size_t bytes) {
   if (object == nullptr) return interposed_malloc(bytes);
   const size_t kept = min(malloc_usable_size(object), bytes);
-  Chunk* old = ledger::withdraw(object);
-  if (old != nullptr) ledger::wait_for_snapshot(*old);
+  Chunk* old = chunk_table::withdraw(object);
+  if (old != nullptr) chunk_table::wait_for_snapshot(*old);
   void* moved = OAKUM_ORIGINAL(realloc)(object, bytes == 0 ? 0 : padded(bytes));
   if (moved == nullptr && bytes != 0) {
-    if (old != nullptr) ledger::put_back(*old);
+    if (old != nullptr) chunk_table::put_back(*old);
     return nullptr;
   }
   const bool lent = old == nullptr || old->lent || site_of(*old).seen_in_part.get();
   if (old != nullptr) {
     const Accesses seen = old->accesses();
     if (kept != 0 && seen.writes != 0) record_unowned(seen.low, 1, Access::kRead, *old);
-    ledger::close(*old, bytes > old->bytes);
+    chunk_table::close(*old, bytes > old->bytes);
   }
   if (moved == nullptr) return nullptr;
   set_trap(address_of(moved), bytes, kept);
-  if (Chunk* chunk = ledger::open(moved, bytes, OAKUM_CALLER_FRAME())) chunk->lent = lent;
+  if (Chunk* chunk = chunk_table::open(moved, bytes, OAKUM_CALLER_FRAME())) chunk->lent = lent;
   record_write(moved, kept);
   return moved;
 }

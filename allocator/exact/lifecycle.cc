@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "exact/allocation.h"
+#include "exact/chunk_table.h"
 #include "exact/clock.h"
 #include "exact/imports.h"
-#include "exact/ledger.h"
 #include "exact/own_files.h"
 #include "exact/service.h"
 #include "exact/wrap.h"
@@ -30,11 +30,11 @@ void before_fork() {
   if (!holds_all_locks) return;
   code_map::lock.lock();
   site_table::lock.lock();
-  ledger::lock_all();
+  chunk_table::lock_all();
 }
 
 void release_all_locks() {
-  ledger::unlock_all();
+  chunk_table::unlock_all();
   site_table::lock.unlock();
   code_map::lock.unlock();
 }
@@ -76,7 +76,7 @@ __attribute__((constructor)) void start_recording() {
         "the "
         "program itself with `oakum cflags`, and without an allocator of its own");
   } else if (service::start()) {
-    recording = ledger::start();
+    recording = chunk_table::start();
     if (!recording) os::warn("the usage profile will be empty: it needs 17 GiB of address space");
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     at_quick_exit(service::finish);

@@ -1,8 +1,8 @@
 #include "exact/profile.h"
 
 #include "base/crc32.h"
+#include "exact/chunk_table.h"
 #include "exact/clock.h"
-#include "exact/ledger.h"
 #include "os/file.h"
 
 namespace oakum::exact {
@@ -21,7 +21,7 @@ constexpr size_t kCommandBytes = 16;
 constexpr size_t kFixedRoom = sizeof(Head) + abi::kMaxModules * sizeof(abi::Module) +
                               abi::kMaxStringBytes + kCommandBytes + 64;
 constexpr size_t kIntervalRoom =
-    size_t{ledger::kParts} * ledger::kIntervalsPerPart * sizeof(abi::UsageInterval);
+    size_t{chunk_table::kParts} * chunk_table::kIntervalsPerPart * sizeof(abi::UsageInterval);
 
 // Lays sections out one after another. Each is filled in place, and then declared.
 class Layout {
@@ -53,7 +53,7 @@ class Layout {
   uintptr_t next_;
 };
 
-void add_frames(Layout& layout, const ledger::Snapshot& snapshot) {
+void add_frames(Layout& layout, const chunk_table::Snapshot& snapshot) {
   auto* frames = layout.next<uint64_t>();
   uint32_t count = 0;
   for (SiteId id = 0; id < snapshot.site_count; ++id) {
@@ -66,14 +66,14 @@ void add_frames(Layout& layout, const ledger::Snapshot& snapshot) {
   layout.add<uint64_t>(UsageSection::kFrames, count);
 }
 
-void add_samples(Layout& layout, const ledger::Snapshot& snapshot) {
+void add_samples(Layout& layout, const chunk_table::Snapshot& snapshot) {
   auto* chunks = layout.next<abi::UsageChunk>();
   size_t count = 0;
   for (SiteId id = 0; id < snapshot.site_count; ++id) {
     const uint64_t all = snapshot.sites[id].samples;
-    const uint64_t kept = min<uint64_t>(all, ledger::sample_places(id));
+    const uint64_t kept = min<uint64_t>(all, chunk_table::sample_places(id));
     for (uint64_t i = 0; i < kept; ++i) {
-      chunks[count] = snapshot.samples[ledger::sample_start(id) + i];
+      chunks[count] = snapshot.samples[chunk_table::sample_start(id) + i];
       chunks[count++].weight = static_cast<double>(all) / static_cast<double>(kept);
     }
   }
@@ -110,7 +110,7 @@ void seal(Head& head, size_t size) {
 
 Profile::Profile(bool at_exit) {
   const SiteId site_count = site_table::count();
-  const size_t sample_room = ledger::sample_start(site_count) * sizeof(abi::UsageChunk);
+  const size_t sample_room = chunk_table::sample_start(site_count) * sizeof(abi::UsageChunk);
   const size_t site_room = site_count * (sizeof(abi::UsageSite) + sizeof(Stack));
   // The samples are gathered at the far end, with gaps, and packed from there.
   room_ = kFixedRoom + site_room + kIntervalRoom + 2 * sample_room;
@@ -120,12 +120,12 @@ Profile::Profile(bool at_exit) {
 
   Layout layout(memory_);
   abi::UsageSummary& summary = *layout.add<abi::UsageSummary>(UsageSection::kSummary, 1);
-  ledger::Snapshot snapshot{};
+  chunk_table::Snapshot snapshot{};
   snapshot.site_count = site_count;
   snapshot.sites = layout.add<abi::UsageSite>(UsageSection::kSites, site_count);
   snapshot.samples = pointer_to<abi::UsageChunk>(memory_ + room_ - sample_room);
   snapshot.intervals = layout.next<abi::UsageInterval>();
-  ledger::take(snapshot);
+  chunk_table::take(snapshot);
   summary.started_unix_ms = os::unix_ms() - snapshot.taken_at / 1'000'000;
   layout.add<abi::UsageInterval>(UsageSection::kIntervals, snapshot.interval_count);
   add_frames(layout, snapshot);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "exact/chunk_table.h"
 #include "exact/clock.h"
-#include "exact/ledger.h"
 #include "exact/profile.h"
 #include "exact/profile_file.h"
 #include "os/report.h"
@@ -20,7 +20,7 @@ enum class Stage : uint8_t { kStarting, kRunning, kFinishing, kFinished };
 
 // Release and acquire on the stage carry the error and the file's path.
 std::atomic<Stage> stage;
-constinit os::Bell stage_changed;
+constinit os::Event stage_changed;
 int last_error;
 
 constinit ProfileFile file;
@@ -30,7 +30,7 @@ bool forked;
 
 void enter_stage(Stage next) {
   stage.store(next, kRelease);
-  stage_changed.ring();
+  stage_changed.notify();
 }
 
 bool await_beyond(Stage passed, Millis timeout = kLongestFinish) {
@@ -104,7 +104,7 @@ void finish() {
   // A signal handler has interrupted us at a lock. It may have been only waiting for it, and then
   // the lock is another thread's, which gives it up long before this wait ends.
   if (os::locks_entered != 0 && !await_beyond(Stage::kFinishing, kSecond)) {
-    ledger::abandon_lock();
+    chunk_table::abandon_lock();
     code_map::lock.unlock();
   }
   if (!await_beyond(Stage::kFinishing)) {

@@ -18,7 +18,7 @@ struct Site {
   Published<uintptr_t> vtable;
   Published<uint32_t> vtable_reads;
 
-  // Under the lock of its part of the ledger.
+  // Under the lock of its part of the chunk table.
   uint64_t live_bytes;
   abi::UsageSite sums;
 

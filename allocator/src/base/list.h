@@ -36,4 +36,16 @@ class List {
   Node* back_ = nullptr;
 };
 
+// For a loop over nodes that are linked by `next`.
+template <typename Node>
+struct Chain {
+  Chain begin() const { return *this; }
+  static Chain end() { return {}; }
+  bool operator==(const Chain&) const = default;
+  Node* operator*() const { return node; }
+  void operator++() { node = node->next; }
+
+  Node* node;
+};
+
 }  // namespace oakum

@@ -1,7 +1,7 @@
 // The paths that nearly every call takes: on x86-64, 20 instructions to allocate and 30 to free.
 #pragma once
 
-#include "runtime/thread_state.h"
+#include "service/thread_state.h"
 
 namespace oakum::entry {
 
@@ -13,13 +13,13 @@ OAKUM_INLINE void* try_allocate(size_t bytes) {
   } else {
     size_class = heap::class_of(bytes);  // the large class's bin is always empty
   }
-  heap::Bin& bin = runtime::this_thread->bin(size_class);
+  heap::Bin& bin = this_thread->bin(size_class);
   if (OAKUM_UNLIKELY(bin.head == nullptr) || OAKUM_UNLIKELY(--bin.countdown < 0)) return nullptr;
   return bin.pop();
 }
 
 OAKUM_INLINE heap::page_map::Tag scaled_class_of(const void* object) {
-  return heap::page_map::tag_of(address_of(object)) ^ runtime::this_thread->tag();
+  return heap::page_map::tag_of(address_of(object)) ^ this_thread->tag();
 }
 
 // The class of a small object that this thread's heap owns; at least kClassCount for anything else.
@@ -41,7 +41,7 @@ OAKUM_INLINE void release(void* object) {
   if (OAKUM_UNLIKELY(scaled_class >= heap::kClassCount * heap::page_map::kClassScale)) {
     return slow_path(object);
   }
-  heap::Bin* bin = runtime::this_thread->bin_at(scaled_class);
+  heap::Bin* bin = this_thread->bin_at(scaled_class);
   asm("" : "+r"(bin));  // or the compiler works it out twice
   auto* slot = static_cast<heap::FreeSlot*>(object);
   if (OAKUM_UNLIKELY(!bin->is_surely_live(slot))) return release_if_live(slot, *bin);

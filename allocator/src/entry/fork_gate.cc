@@ -2,7 +2,7 @@
 
 #include "entry/exports.h"
 #include "entry/fast_path.h"
-#include "runtime/service.h"
+#include "service/service.h"
 
 namespace oakum::entry::fork_gate {
 
@@ -22,7 +22,7 @@ struct alignas(64) Count {
 };
 OAKUM_TABLE Count inside[64] = {};
 std::atomic<Millis> closed_until;  // when threads stop waiting; 0 while it is open
-os::Bell bell;
+os::Event event;
 
 // Above 1 in a signal handler, or when libc allocates for us.
 OAKUM_THREAD_LOCAL uint16_t depth;
@@ -56,19 +56,19 @@ bool enter() {
     if (OAKUM_LIKELY(deadline == 0) || depth > 1) return true;
     leave();
     const auto has_opened = [=] { return closed_until.load() != deadline; };
-    if (!bell.wait_until(has_opened, excess(deadline, os::monotonic_ms()))) return false;
+    if (!event.wait_until(has_opened, excess(deadline, os::monotonic_ms()))) return false;
   }
 }
 
 void leave() {
-  if (own_count().fetch_sub(1) == 1 && OAKUM_UNLIKELY(closed_until.load() != 0)) bell.ring();
+  if (own_count().fetch_sub(1) == 1 && OAKUM_UNLIKELY(closed_until.load() != 0)) event.notify();
   --depth;
 }
 
 // musl runs one fork's handlers at a time. In a signal handler that interrupted us, or in a process
 // made behind our back, the counts may never fall; but such a fork takes none of our locks either.
 void close() {
-  has_closed = depth == 0 && os::locks_entered == 0 && runtime::service::is_own_process();
+  has_closed = depth == 0 && service::may_be_used();
   if (!has_closed) return;
   closed_until.store(os::monotonic_ms() + kPatience);
   const auto is_empty = [] {
@@ -76,14 +76,14 @@ void close() {
     for (const Count& count : inside) threads |= count.threads.load();
     return threads == 0;
   };
-  bell.wait_until(is_empty, kLongestStay);
+  event.wait_until(is_empty, kLongestStay);
 }
 
 void open() {
   if (!has_closed) return;
   has_closed = false;
   closed_until.store(0);
-  bell.ring();
+  event.notify();
   release_deferred();
 }
 
@@ -94,7 +94,7 @@ void forget_other_threads() {
   if (!has_closed) closed_until.store(0);
 }
 
-runtime::Allocation allocate_elsewhere(size_t bytes, size_t alignment) {
+slow_path::Allocation allocate_elsewhere(size_t bytes, size_t alignment) {
   return {next_aligned_alloc.get()(alignment, bytes), false};
 }
 

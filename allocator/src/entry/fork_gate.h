@@ -3,7 +3,7 @@
 // there no slow path may wait for a fork without end: past a short delay it uses musl's own heap.
 #pragma once
 
-#include "runtime/allocate.h"
+#include "slow_path/allocate.h"
 
 namespace oakum::entry::fork_gate {
 
@@ -19,7 +19,7 @@ void open();
 void forget_other_threads();
 
 // What a slow path does in place of its work.
-runtime::Allocation allocate_elsewhere(size_t bytes, size_t alignment);
+slow_path::Allocation allocate_elsewhere(size_t bytes, size_t alignment);
 void* move_elsewhere(void* object, size_t old_bytes, size_t bytes);
 void release_later(void* object);
 
@@ -33,9 +33,9 @@ OAKUM_INLINE auto pass(Usual usual, Otherwise otherwise) {
   return usual();
 }
 
-OAKUM_INLINE runtime::Allocation allocate(size_t bytes, size_t alignment,
-                                          const sites::Frame& caller) {
-  return pass([&] { return runtime::allocate(bytes, alignment, caller); },
+OAKUM_INLINE slow_path::Allocation allocate(size_t bytes, size_t alignment,
+                                            const sites::Frame& caller) {
+  return pass([&] { return slow_path::allocate(bytes, alignment, caller); },
               [&] { return allocate_elsewhere(bytes, alignment); });
 }
 

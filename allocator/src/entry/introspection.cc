@@ -7,8 +7,8 @@
 #include "heap/heap_registry.h"
 #include "heap/large.h"
 #include "heap/page_heap.h"
-#include "runtime/quarantine.h"
-#include "runtime/thread_state.h"
+#include "quarantine/quarantine.h"
+#include "service/thread_state.h"
 #include "sites/site_table.h"
 
 #pragma weak stderr
@@ -43,7 +43,7 @@ struct mallinfo2 describe_heap() {
     const heap::SlotCounts slots = heap::registry::count_slots(size_class);
     info.uordblks += (slots.taken - slots.cached) * heap::slot_bytes_of(size_class);
   }
-  for (heap::Pool* pool = sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+  for (heap::Pool* pool : sites::table::pools()) {
     info.arena += pool->tally.carved_bytes.get();
     info.uordblks += pool->tally.live_bytes.get();
   }
@@ -54,7 +54,7 @@ struct mallinfo2 describe_heap() {
 int trim(size_t pad) {
   if (standing_aside.get() && next_trim.get() != nullptr) return next_trim.get()(pad);
   const size_t before = heap::page_heap::returned_bytes_total();
-  runtime::quarantine::mark_for_trim();
+  quarantine::mark_for_trim();
   heap::registry::share_returned_spans();
   heap::page_heap::return_idle(true);
   return heap::page_heap::returned_bytes_total() != before ? 1 : 0;
@@ -116,9 +116,10 @@ OAKUM_EXPORT struct mallinfo mallinfo() noexcept {
 #ifdef OAKUM_CHECKED
 // For tests: asserts the invariants of this thread's heap, the page heap and every pool.
 OAKUM_EXPORT void oakum_check_heap() {
-  oakum::runtime::this_thread->check_invariants();
-  oakum::heap::page_heap::check_invariants();
-  for (auto* pool = oakum::sites::table::first_pool(); pool != nullptr; pool = pool->next_pool) {
+  using namespace oakum;  // NOLINT(google-build-using-namespace)
+  this_thread->check_invariants();
+  heap::page_heap::check_invariants();
+  for (heap::Pool* pool : sites::table::pools()) {
     pool->check_invariants();
   }
 }

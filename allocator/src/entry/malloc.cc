@@ -8,9 +8,9 @@
 #include "entry/fast_path.h"
 #include "entry/fork_gate.h"
 #include "heap/misuse.h"
-#include "runtime/allocate.h"
-#include "runtime/quarantine.h"
-#include "runtime/service.h"
+#include "quarantine/quarantine.h"
+#include "service/service.h"
+#include "slow_path/allocate.h"
 
 extern "C" __attribute__((weak, visibility("default"))) const char* gnu_get_libc_version();
 
@@ -54,17 +54,17 @@ OAKUM_NOINLINE void* calloc_slowly(size_t bytes) {
 }
 
 OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
-  heap::Span* span = runtime::find_span(object);
+  heap::Span* span = slow_path::find_span(object);
   if (span == nullptr) return next_realloc.get()(object, bytes);
   if (bytes == 0 && realloc_to_zero_frees()) {
-    runtime::release(span, object);
+    slow_path::release(span, object);
     return nullptr;
   }
   const sites::Frame caller = OAKUM_CALLER_FRAME();
   return or_no_memory(fork_gate::pass(
       [&] {
-        if (!runtime::quarantine::is_on.get()) heap::misuse::check_object(span, object);
-        return runtime::reallocate(span, object, bytes, caller);
+        if (!quarantine::is_on.get()) heap::misuse::check_object(span, object);
+        return slow_path::reallocate(span, object, bytes, caller);
       },
       [&] { return fork_gate::move_elsewhere(object, span->slot_bytes, bytes); }));
 }
@@ -83,7 +83,7 @@ OAKUM_INLINE void* reallocate(void* object, size_t bytes) {
   if (object == nullptr) return allocate(bytes);
   const heap::SizeClass size_class = own_class_of(object);
   if (size_class >= heap::kClassCount || bytes == 0) return realloc_slowly(object, bytes);
-  heap::Bin& bin = runtime::this_thread->bin(size_class);
+  heap::Bin& bin = this_thread->bin(size_class);
   auto* slot = static_cast<heap::FreeSlot*>(object);
   if (OAKUM_UNLIKELY(!bin.is_surely_live(slot))) check_own_slot(slot);
   const size_t slot_bytes = heap::slot_bytes_of(size_class);
@@ -114,13 +114,13 @@ size_t product_or_most(size_t count, size_t size) {
 
 // A pointer that is not ours came from libc's own malloc, by a name such as __libc_malloc.
 OAKUM_NOINLINE void release_any(void* object) {
-  heap::Span* span = runtime::find_span(object);
+  heap::Span* span = slow_path::find_span(object);
   if (span == nullptr) return next_free.get()(object);
-  runtime::release(span, object);
+  slow_path::release(span, object);
 }
 
 OAKUM_INLINE void release_now(void* object) {
-  if (!runtime::quarantine::try_admit(address_of(object))) release_any(object);
+  if (!quarantine::try_admit(address_of(object))) release_any(object);
 }
 
 // Apart, so that a free under glibc saves no registers for it.
@@ -144,8 +144,8 @@ OAKUM_NOINLINE void release_if_live(heap::FreeSlot* slot, heap::Bin& bin) {
 OAKUM_NOINLINE void flush_bin(heap::Bin& bin) {
   fork_gate::pass(
       [&] {
-        runtime::this_thread->flush(bin);
-        runtime::service::notice_heap_change();
+        this_thread->flush(bin);
+        service::notice_heap_change();
       },
       [] {});  // the next free tries again
 }
@@ -214,7 +214,7 @@ OAKUM_EXPORT size_t malloc_usable_size(void* object) noexcept {
   const heap::SizeClass size_class = own_class_of(object);
   if (OAKUM_LIKELY(size_class < heap::kClassCount)) return heap::slot_bytes_of(size_class);
   if (object == nullptr) return 0;
-  const heap::Span* span = runtime::find_span(object);
+  const heap::Span* span = slow_path::find_span(object);
   return span != nullptr ? span->slot_bytes : next_usable_size.get()(object);
 }
 

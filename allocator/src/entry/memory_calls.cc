@@ -4,16 +4,14 @@
 
 #include "entry/exports.h"
 #include "os/memory.h"
-#include "runtime/page_traits.h"
-#include "runtime/privatize.h"
-#include "runtime/restrictions.h"
-#include "runtime/service.h"
-#include "runtime/specimens.h"
+#include "service/service.h"
+#include "spill/page_traits.h"
+#include "spill/privatize.h"
+#include "spill/restrictions.h"
+#include "usage/sampled_objects.h"
 
 namespace oakum::entry {
 namespace {
-
-namespace service = runtime::service;
 
 constinit Next<int(void*, size_t, int)> next_madvise("madvise");
 constinit Next<int(void*, size_t, int)> next_mprotect("mprotect");
@@ -28,28 +26,28 @@ constinit Next<int(pid_t, int, const rlimit*, rlimit*)> next_prlimit("prlimit");
 bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
-  if (!only_a_hint) runtime::specimens::leave_alone(start, bytes);
-  return !only_a_hint && runtime::make_private(start, bytes) &&
-         runtime::page_traits::advise(address_of(start), bytes, advice);
+  if (!only_a_hint) sampled_objects::leave_alone(start, bytes);
+  return !only_a_hint && make_private(start, bytes) &&
+         page_traits::advise(address_of(start), bytes, advice);
 }
 
 // Ageing or a fork would take the program's new mapping for ours, and drop it.
 void before_mapping(void* start, size_t bytes, int flags) {
   if ((flags & MAP_FIXED) == 0) return;
-  runtime::specimens::leave_alone(start, bytes);
-  runtime::make_private(start, bytes);
+  sampled_objects::leave_alone(start, bytes);
+  make_private(start, bytes);
 }
 
 // Locking a private page copies it, so what the program then writes there never reaches the disk.
 void before_locking(const void* start, size_t bytes) {
-  runtime::specimens::leave_alone(start, bytes);
-  runtime::make_private(start, bytes);
+  sampled_objects::leave_alone(start, bytes);
+  make_private(start, bytes);
 }
 
 // Whatever is remapped afterwards loses its lock, and locked pages that stay shared reach the disk.
 void before_locking_all() {
-  runtime::restrictions::make_all_private();
-  if (os::locks_entered == 0 && service::is_own_process()) runtime::specimens::make_all_room();
+  restrictions::make_all_private();
+  if (service::may_be_used()) sampled_objects::make_all_room();
 }
 
 // Under either limit, the kernel may refuse the remapping that a fork needs.
@@ -59,7 +57,7 @@ void before_limiting(long process, long resource, const rlimit* limit) {
       limit->rlim_cur == RLIM_INFINITY) {
     return;
   }
-  runtime::restrictions::forbid_spilling(abi::SpillState::kNoAddressSpace);
+  restrictions::forbid_spilling(abi::SpillState::kNoAddressSpace);
 }
 
 template <typename Call>
@@ -79,9 +77,9 @@ auto as_memory_call(long number, const void* start, size_t bytes, long detail, l
 void after_memory_call(long number, long address, long bytes, long detail, long flags) {
   if (number == SYS_mprotect || number == SYS_pkey_mprotect) {
     const auto key = static_cast<int>(number == SYS_mprotect ? -1 : flags);
-    runtime::page_traits::note_protection(address, bytes, static_cast<int>(detail), key);
+    page_traits::note_protection(address, bytes, static_cast<int>(detail), key);
   } else if (number == SYS_mmap && (flags & MAP_FIXED) != 0) {
-    runtime::page_traits::note_replacement(address, bytes);
+    page_traits::note_replacement(address, bytes);
   } else if (number == SYS_mlockall) {
     service::memory_is_locked.set(true);
     service::switches.get()->routing.set(false);
@@ -95,7 +93,7 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
       return emulate_advice(start, bytes, static_cast<int>(detail));
     case SYS_mprotect:
     case SYS_pkey_mprotect:
-      runtime::make_private(start, bytes);
+      make_private(start, bytes);
       return false;
     case SYS_mlock:
     case SYS_mlock2:
@@ -118,7 +116,7 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
       // See shared_locks.cc. libstdc++'s futures wait this way. The second argument is the
       // operation.
       if ((bytes & FUTEX_PRIVATE_FLAG) == 0 && (bytes & FUTEX_CMD_MASK) != FUTEX_WAKE) {
-        runtime::make_private(start, sizeof(uint32_t));
+        make_private(start, sizeof(uint32_t));
       }
       return false;
     default:

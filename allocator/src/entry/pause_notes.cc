@@ -1,5 +1,5 @@
 // Calls that are passed on unchanged, after noting what a pause or a scan needs to know of them.
-#include "os/pause_notes.h"
+#include "os/program_notes.h"
 
 #include <time.h>
 
@@ -22,8 +22,8 @@ int with_noted_deadline(const void* events, int timeout_ms, Wait wait) {
   if (timeout_ms <= 0) return wait();
   timespec now{};
   next_clock_gettime.get()(CLOCK_MONOTONIC, &now);  // libc's needs no system call
-  const os::pause::WaitNote note(
-      events, now.tv_sec * 1'000'000'000 + now.tv_nsec + timeout_ms * 1'000'000L);
+  const os::WaitNote note(events,
+                          now.tv_sec * 1'000'000'000 + now.tv_nsec + timeout_ms * 1'000'000L);
   return wait();
 }
 
@@ -47,7 +47,7 @@ OAKUM_INTERPOSE(int, epoll_pwait, int set, void* events, int count, int timeout_
 
 OAKUM_INTERPOSE(int, setsockopt, int socket, int level, int name, const void* value,
                 socklen_t bytes) {
-  os::pause::note_socket_option(level, name);
+  os::note_socket_option(level, name);
   return next_setsockopt.get()(socket, level, name, value, bytes);
 }
 

@@ -4,8 +4,8 @@
 
 #include "entry/exports.h"
 #include "os/memory.h"
-#include "runtime/restrictions.h"
-#include "runtime/service.h"
+#include "service/service.h"
+#include "spill/restrictions.h"
 
 namespace oakum::entry {
 namespace {
@@ -18,7 +18,7 @@ constinit Next<int(int, const char*, int)> next_checked_openat("__openat_2");
 constinit Next<int(int, int, ...)> next_fcntl("fcntl");
 
 void note_file_flags(long flags) {
-  if ((flags & O_DIRECT) != 0) runtime::restrictions::before_direct_io();
+  if ((flags & O_DIRECT) != 0) restrictions::before_direct_io();
 }
 
 bool registers_buffers(long operation) {
@@ -30,8 +30,8 @@ bool registers_buffers(long operation) {
 // liburing makes its system calls inline. It may be unloaded, so it is looked up each time.
 template <typename... Arguments>
 int register_buffers(const char* name, Arguments... arguments) {
-  runtime::service::memory_may_be_pinned.set(true);
-  runtime::restrictions::make_all_private();
+  service::memory_may_be_pinned.set(true);
+  restrictions::make_all_private();
   void* function = os::find_next_function(name);
   return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...)
                              : -ENOSYS;
@@ -46,10 +46,10 @@ void prepare_for_pinning(long number, long second, long third) {
   if (number == SYS_openat || (number == SYS_fcntl && second == F_SETFL)) note_file_flags(third);
   if (number == SYS_openat2 && os::is_readable(third)) note_file_flags(*pointer_to<long>(third));
   if (number == SYS_io_uring_setup || number == SYS_io_setup) {
-    runtime::service::memory_may_be_pinned.set(true);
+    service::memory_may_be_pinned.set(true);
   }
   if (number == SYS_io_uring_register && registers_buffers(second)) {
-    runtime::restrictions::make_all_private();
+    restrictions::make_all_private();
   }
 }
 

@@ -7,16 +7,15 @@
 #include "entry/exports.h"
 #include "entry/fork_gate.h"
 #include "os/memory.h"
-#include "os/pause_notes.h"
-#include "runtime/confinement.h"
-#include "runtime/fork.h"
-#include "runtime/keeper.h"
-#include "runtime/service.h"
+#include "os/program_notes.h"
+#include "service/confinement.h"
+#include "service/fork.h"
+#include "service/keeper.h"
+#include "service/service.h"
 
 namespace oakum::entry {
 namespace {
 
-namespace service = runtime::service;
 using Handler = void (*)();
 
 constinit Next<int(Handler, Handler, Handler, void*)> next_register_atfork("__register_atfork");
@@ -35,51 +34,49 @@ constinit Next<int(int, int)> next_setns("setns");
 
 std::atomic<bool> fork_handlers_registered;  // only ever exchanged, to elect one caller
 
-bool may_use_service() { return os::locks_entered == 0 && service::is_own_process(); }
-
 // glibc's fork takes the lock on its list of streams after the handlers, while a thread that holds
 // it may be waiting, through a stream, for malloc. So we take it first; it is recursive.
 void before_glibc_fork() {
   lock_streams.get()();
-  runtime::before_fork();
+  before_fork();
 }
 
 void after_glibc_fork_in_parent() {
-  runtime::after_fork_in_parent();
+  after_fork_in_parent();
   unlock_streams.get()();
 }
 
 void after_glibc_fork_in_child() {
-  runtime::after_fork_in_child();
+  after_fork_in_child();
   reset_streams_lock.get()();
 }
 
 // musl has the same hazard, and exports no such lock.
 void before_musl_fork() {
   if (fork_gate::is_used.get()) fork_gate::close();
-  runtime::before_fork();
+  before_fork();
 }
 
 void after_musl_fork_in_parent() {
-  runtime::after_fork_in_parent();
+  after_fork_in_parent();
   fork_gate::open();
 }
 
-void after_fork_in_child() {
+void reset_child() {
   fork_gate::forget_other_threads();
-  runtime::after_fork_in_child();
+  after_fork_in_child();
   fork_gate::open();
 }
 
 // For the ways to fork that skip the handlers.
 template <typename Fork>
 auto with_fork_handlers(Fork fork) {
-  runtime::before_fork();
+  before_fork();
   const auto result = fork();
   if (result == 0) {
-    after_fork_in_child();
+    reset_child();
   } else {
-    runtime::after_fork_in_parent();
+    after_fork_in_parent();
   }
   return result;
 }
@@ -93,26 +90,22 @@ bool copies_memory(long number, long first_argument) {
          (*pointer_to<uint64_t>(first_argument) & CLONE_VM) == 0;
 }
 
-void run_on_keeper(service::Task task) {
-  service::post(task);
-  service::wait_for_task();
-}
-
 // Afterwards the process may be unable to open its own pagemap, or to create a spill file.
 template <typename Change>
 int change_user(uid_t user, Change change) {
   if (user == 0 || user == static_cast<uid_t>(-1) || os::call(SYS_geteuid) != 0 ||
-      !may_use_service()) {
+      !service::may_be_used()) {
     return change();
   }
   {
     const os::Guard guard(service::lock);
-    if (service::start())
-      run_on_keeper([](void*) { runtime::keeper::prepare_to_lose_privilege(); });
+    service::start();
+    service::run_on_keeper(
+        [](void*) { call_features(&Feature::before_losing_privilege, keeper::context()); });
   }
   const int result = change();
   const os::Guard guard(service::lock);
-  if (service::running()) run_on_keeper([](void*) { runtime::keeper::follow_credentials(); });
+  service::run_on_keeper([](void*) { keeper::follow_credentials(); });
   return result;
 }
 
@@ -129,9 +122,9 @@ bool setns_needs_one_thread(int type) {
 // The kernel refuses some changes of namespace to a process that has other threads.
 template <typename Change>
 auto while_single_threaded(bool needed, Change change) -> decltype(change()) {
-  if (!needed || !may_use_service()) return change();
+  if (!needed || !service::may_be_used()) return change();
   const os::Guard guard(service::lock);
-  if (runtime::stop_service()) return change();
+  if (stop_service()) return change();
   errno = ENOMEM;
   return -1;
 }
@@ -151,7 +144,7 @@ void register_fork_handlers() {
   } else {
     // Until the release that added _Fork, musl's fork took no locks.
     fork_gate::is_used.set(next_bare_fork.get() != nullptr);
-    next_pthread_atfork.get()(before_musl_fork, after_musl_fork_in_parent, after_fork_in_child);
+    next_pthread_atfork.get()(before_musl_fork, after_musl_fork_in_parent, reset_child);
   }
 }
 
@@ -175,7 +168,7 @@ OAKUM_INTERPOSE(int, pthread_atfork, Handler prepare, Handler parent, Handler ch
 OAKUM_INTERPOSE(pid_t, _Fork) { return with_fork_handlers(next_bare_fork.get()); }
 
 OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* argument, ...) {
-  os::pause::note_clone(flags);
+  os::note_clone(flags);
   va_list rest;
   va_start(rest, argument);
   void* parent_id = va_arg(rest, void*);
@@ -191,7 +184,7 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
     void* argument;
   } start{body, argument};
   const auto begin_child = [](void* copied) {
-    after_fork_in_child();
+    reset_child();
     return static_cast<Start*>(copied)->body(static_cast<Start*>(copied)->argument);
   };
   return with_fork_handlers([&] {
@@ -200,14 +193,14 @@ OAKUM_INTERPOSE(int, clone, int (*body)(void*), void* stack, int flags, void* ar
 }
 
 OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
-  os::pause::note_call(number, a, b, c);
+  os::note_call(number, a, b, c);
   if (emulate_memory_call(number, a, b, c, d)) return 0;
   prepare_for_pinning(number, b, c);
   const auto forward = [=] { return forward_system_call(number, a, b, c, d, e, f); };
   if (copies_memory(number, a)) return with_fork_handlers(forward);
-  if (number == SYS_clone3 && os::is_readable(a)) os::pause::note_clone(*pointer_to<long>(a));
+  if (number == SYS_clone3 && os::is_readable(a)) os::note_clone(*pointer_to<long>(a));
   if (const auto request = os::sandbox::request_in(number, a, b, c); request.is_valid()) {
-    return runtime::with_new_filter(request, forward);
+    return with_new_filter(request, forward);
   }
   const bool needs_one_thread =
       (number == SYS_unshare && unshare_needs_one_thread(a)) ||
@@ -218,10 +211,10 @@ OAKUM_INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long
 }
 
 OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {
-  os::pause::note_call(SYS_prctl, option, a, b);
+  os::note_call(SYS_prctl, option, a, b);
   const auto forward = [=] { return next_prctl.get()(option, a, b, c, d); };
   const auto request = os::sandbox::request_in(SYS_prctl, option, a, b);
-  return request.is_valid() ? runtime::with_new_filter(request, forward) : forward();
+  return request.is_valid() ? with_new_filter(request, forward) : forward();
 }
 
 OAKUM_INTERPOSE(int, setuid, uid_t user) {

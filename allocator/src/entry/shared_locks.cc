@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include "entry/exports.h"
-#include "heap/arena.h"
-#include "runtime/privatize.h"
+#include "spill/arena.h"
+#include "spill/privatize.h"
 
 namespace oakum::entry {
 namespace {
@@ -27,9 +27,9 @@ constinit ReadAttribute rwlock_is_shared("pthread_rwlockattr_getpshared");
 constinit ReadAttribute barrier_is_shared("pthread_barrierattr_getpshared");
 
 void make_private_if(ReadAttribute& reader, const void* attributes, void* lock, size_t bytes) {
-  if (attributes == nullptr || heap::arena::lane_containing(address_of(lock), 1) == nullptr) return;
+  if (attributes == nullptr || arena::range_containing(address_of(lock), 1) == nullptr) return;
   int value = 0;
-  if (reader.get()(attributes, &value) == 0 && value != 0) runtime::make_private(lock, bytes);
+  if (reader.get()(attributes, &value) == 0 && value != 0) make_private(lock, bytes);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ void make_private_if(ReadAttribute& reader, const void* attributes, void* lock, 
 using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
 
 OAKUM_INTERPOSE(int, sem_init, void* semaphore, int shared, unsigned value) {
-  if (shared != 0) oakum::runtime::make_private(semaphore, 2 * sizeof(uint32_t));
+  if (shared != 0) oakum::make_private(semaphore, 2 * sizeof(uint32_t));
   return next_sem_init.get()(semaphore, shared, value);
 }
 
@@ -66,6 +66,6 @@ OAKUM_INTERPOSE(int, pthread_barrier_init, void* barrier, const void* attributes
 
 // glibc keeps the word that pthread_join waits on in the thread's stack, as a process-shared futex.
 OAKUM_INTERPOSE(int, pthread_attr_setstack, void* attributes, void* stack, size_t bytes) {
-  oakum::runtime::make_private(stack, bytes);
+  oakum::make_private(stack, bytes);
   return next_set_stack.get()(attributes, stack, bytes);
 }

@@ -5,12 +5,12 @@
 #include "entry/usage_file.h"
 #include "os/file.h"
 #include "os/report.h"
-#include "runtime/keeper.h"
-#include "runtime/quarantine.h"
-#include "runtime/restrictions.h"
-#include "runtime/service.h"
-#include "runtime/settings.h"
-#include "runtime/thread_state.h"
+#include "quarantine/quarantine.h"
+#include "service/keeper.h"
+#include "service/service.h"
+#include "service/settings.h"
+#include "service/thread_state.h"
+#include "spill/restrictions.h"
 
 // A program may have a loader but no libc, and must still start. It then never calls us.
 asm(".weak __errno_location, abort, dl_iterate_phdr, getauxval, getenv\n"
@@ -43,29 +43,29 @@ bool uses_another_allocators_interface() {
 }
 
 void leave_marker(const char* name) {
-  if (runtime::settings.stats_directory.empty()) return;
+  if (settings.stats_directory.empty()) return;
   // By the calls that the loader has just made, since an inherited filter may kill at others.
-  const long file = os::call(SYS_openat, AT_FDCWD, runtime::stats_path(name).c_str(),
+  const long file = os::call(SYS_openat, AT_FDCWD, stats_path(name).c_str(),
                              O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
   if (!os::failed(file)) os::call(SYS_close, file);
 }
 
 __attribute__((constructor)) void start_up() {
   if (as_bound_at_run_time(getenv) == nullptr) return;
-  runtime::load_settings();
+  load_settings();
   os::remember_first_modules();
   if (!malloc_is_ours() || uses_another_allocators_interface()) {
     standing_aside.set(true);
-    runtime::this_thread = &runtime::no_thread_state;
+    this_thread = &no_thread_state;
     leave_marker(abi::kStoodAsideMarkerName);
     os::warn("this program has an allocator of its own, so oakum stands aside");
     return;
   }
   serving.set(true);
-  runtime::watch_thread_exits();
+  watch_thread_exits();
   register_fork_handlers();
-  runtime::service::enable();
-  if (runtime::settings.quarantine) runtime::quarantine::enable();
+  service::enable();
+  if (settings.quarantine) quarantine::enable();
   leave_marker(abi::kLoadedMarkerName);
   begin_usage_file();
 }
@@ -76,13 +76,8 @@ __attribute__((constructor)) void start_up() {
 // glibc's start-up code in each module calls this profiler's hook before the module's constructors.
 // dlopen cannot be wrapped instead, since it searches by its caller's address.
 OAKUM_INTERPOSE(void, __gmon_start__) {
-  namespace runtime = oakum::runtime;
-  if (!runtime::restrictions::is_vetting() || oakum::os::locks_entered != 0 ||
-      !runtime::service::is_own_process()) {
-    return;
-  }
-  const oakum::os::Guard guard(runtime::service::lock);
-  if (!runtime::service::running()) return;
-  runtime::service::post([](void*) { runtime::keeper::reload_modules(); });
-  runtime::service::wait_for_task();
+  using namespace oakum;  // NOLINT(google-build-using-namespace)
+  if (!restrictions::is_vetting() || !service::may_be_used()) return;
+  const os::Guard guard(service::lock);
+  service::run_on_keeper([](void*) { keeper::reload_modules(); });
 }

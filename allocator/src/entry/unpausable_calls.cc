@@ -5,16 +5,15 @@
 #include <sys/wait.h>
 
 #include "entry/exports.h"
-#include "os/helper_process.h"
-#include "os/pause_bar.h"
 #include "os/remote_writes.h"
-#include "runtime/keeper.h"
-#include "runtime/service.h"
+#include "pause/bar.h"
+#include "pause/helper_process.h"
+#include "scan/scanner.h"
+#include "service/service.h"
 
 namespace oakum::entry {
 namespace {
 
-namespace service = runtime::service;
 using Words = char* const*;
 
 constinit Next<int(int, void*, unsigned, int, void*)> next_recvmmsg("recvmmsg");
@@ -45,13 +44,9 @@ auto without_pause(bool needed, Call call) {
 template <typename Call>
 auto without_helpers(bool needed, Call call) {
   return without_pause(needed && service::is_own_process(), [=] {
-    if (needed && os::helper_process::marker_exists.get() && os::locks_entered == 0 &&
-        service::is_own_process()) {
+    if (needed && os::helper_process::marker_exists.get() && service::may_be_used()) {
       const os::Guard guard(service::lock);
-      if (service::running()) {
-        service::post([](void*) { runtime::keeper::stop_scan(); });
-        service::wait_for_task();
-      }
+      service::run_on_keeper([](void*) { scan::feature.suspend(); });
     }
     return call();
   });

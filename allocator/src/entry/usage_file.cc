@@ -1,9 +1,9 @@
 #include "entry/usage_file.h"
 
 #include "os/report.h"
-#include "runtime/keeper.h"
-#include "runtime/service.h"
-#include "runtime/settings.h"
+#include "service/service.h"
+#include "service/settings.h"
+#include "usage/usage.h"
 
 namespace oakum::entry {
 namespace {
@@ -15,7 +15,7 @@ Path usage_file_path() {
   const auto process = static_cast<uint64_t>(os::process_id());
   bool is_own = os::process_id() == profiled_process_id.get();
   Path path;
-  for (View rest = runtime::settings.usage_file.view(); !rest.empty(); rest = rest.after(1)) {
+  for (View rest = settings.usage_file.view(); !rest.empty(); rest = rest.after(1)) {
     if (rest.starts_with("%p")) {
       path << process;
       rest = rest.after(1);
@@ -54,21 +54,20 @@ View usage_file_failure(int error) {
 
 __attribute__((destructor)) void save_usage_file() {
   if (profiled_process_id.get() == 0) return;
-  if (os::locks_entered != 0 || !runtime::service::is_own_process()) return;
+  if (!service::may_be_used()) return;
   struct Request {
     Path path;
     int error;
   } request{usage_file_path(), 0};
   {
-    const os::Guard guard(runtime::service::lock);
-    if (!runtime::service::running()) return;  // a forked child that never grew
-    runtime::service::post(
+    const os::Guard guard(service::lock);
+    // A forked child that never grew has no keeper, and nothing to save.
+    service::run_on_keeper(
         [](void* context) {
           auto* wanted = static_cast<Request*>(context);
-          wanted->error = runtime::keeper::save_usage(wanted->path);
+          wanted->error = usage::save(wanted->path);
         },
         &request);
-    runtime::service::wait_for_task();
   }
   if (request.error == 0) return;
   Path message;
@@ -80,10 +79,10 @@ __attribute__((destructor)) void save_usage_file() {
 }  // namespace
 
 void begin_usage_file() {
-  if (runtime::settings.usage_file.empty()) return;
+  if (settings.usage_file.empty()) return;
   profiled_process_id.set(os::process_id());
-  const os::Guard guard(runtime::service::lock);
-  runtime::service::start();
+  const os::Guard guard(service::lock);
+  service::start();
 }
 
 }  // namespace oakum::entry

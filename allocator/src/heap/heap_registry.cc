@@ -66,7 +66,7 @@ void registry::share_returned_spans() {
        heap = heap->next_registered) {
     heap->share_returned();
   }
-  shared_spans::sweep();
+  shared_spans::destroy_emptied();
 }
 
 SlotCounts registry::count_slots(SizeClass size_class) {

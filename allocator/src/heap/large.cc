@@ -3,7 +3,7 @@
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
-#include "heap/ward.h"
+#include "heap/quarantine_bitmap.h"
 #include "os/memory.h"
 #include "os/report.h"
 
@@ -56,7 +56,7 @@ bool resize_run(const LargeSpan* span, size_t slices) {
 }
 
 void destroy(LargeSpan* span, bool gave_back_pages) {
-  ward::drop(span);
+  quarantined::drop(span);
   if (span->kind == SpanKind::kHuge) {
     withdraw(span);
     os::unmap(span->start, span->bytes());
@@ -160,13 +160,13 @@ void release_quarantined(LargeSpan* span, bool gave_back_pages) {
   destroy(span, gave_back_pages);
 }
 
-bool adopt(uintptr_t start, size_t slot_bytes, uint16_t specimen) {
+bool adopt(uintptr_t start, size_t slot_bytes, uint16_t sampled_object) {
   auto* span = metadata::create<LargeSpan>();
   if (span == nullptr) return false;
   span->start = start;
   span->kind = SpanKind::kHuge;
   span->sampled = true;
-  span->specimen = specimen;
+  span->sampled_object = sampled_object;
   resize_adopted(span, slot_bytes);
   publish(span);
   return true;
@@ -187,7 +187,7 @@ void disown(LargeSpan* span) {
 
 void naturalize(LargeSpan* span) {
   huge.fetch_add(span->bytes() - span->slot_bytes, kRelaxed);
-  span->specimen = 0;
+  span->sampled_object = 0;
 }
 
 size_t live_bytes() { return live.load(kRelaxed); }

@@ -7,7 +7,7 @@ namespace oakum::heap {
 
 struct LargeSpan : Span {
   bool sampled;
-  uint16_t specimen;  // from 1; see runtime/specimens.h
+  uint16_t sampled_object;  // from 1; see usage/sampled_objects.h
 };
 
 namespace large {
@@ -33,9 +33,9 @@ bool give_back_pages(const LargeSpan* span);
 void count_quarantined(size_t bytes);
 void release_quarantined(LargeSpan* span, bool gave_back_pages);
 
-// The next are for a specimen: a sampled huge object, of any size, in a mapping that the caller
+// The next are for a sampled object: a huge object, of any size, in a mapping that the caller
 // keeps. It counts for its slot alone. False when out of memory.
-bool adopt(uintptr_t start, size_t slot_bytes, uint16_t specimen);
+bool adopt(uintptr_t start, size_t slot_bytes, uint16_t sampled_object);
 void resize_adopted(LargeSpan* span, size_t slot_bytes);
 // Forgets the object, and leaves its mapping.
 void disown(LargeSpan* span);

@@ -41,7 +41,7 @@ bool is_listed(const SmallSpan* span, const FreeSlot* slot) {
 __attribute__((no_sanitize("thread"))) OAKUM_NOINLINE void abort_if_listed(const SmallSpan* span,
                                                                            const FreeSlot* slot) {
   // A mark beyond the carved slots is from an earlier span in the same place.
-  if (ward::slot_of(span, address_of(slot)) >= __atomic_load_n(&span->carved, __ATOMIC_RELAXED)) {
+  if (slot_of(span, address_of(slot)) >= __atomic_load_n(&span->carved, __ATOMIC_RELAXED)) {
     report_double_free();
   }
   for (int search = 0; search < kSearches; ++search) {

@@ -1,8 +1,8 @@
 // Double and invalid frees, which abort the program before they can corrupt its heap.
 #pragma once
 
+#include "heap/quarantine_bitmap.h"
 #include "heap/small_span.h"
-#include "heap/ward.h"
 #include "os/report.h"
 
 namespace oakum::heap::misuse {
@@ -17,7 +17,7 @@ void abort_if_listed(const SmallSpan* span, const FreeSlot* slot);
 
 // Aborts unless `address` is the start of one of the span's first `slots`. Returns which.
 OAKUM_INLINE size_t checked_index(const Span* span, uintptr_t address, size_t slots) {
-  const size_t index = ward::slot_of(span, address);
+  const size_t index = slot_of(span, address);
   if (OAKUM_UNLIKELY(span->start + index * span->slot_bytes != address || index >= slots)) {
     report_invalid_pointer();
   }

@@ -1,20 +1,20 @@
 #include "heap/pool.h"
 
 #include "base/bitmap.h"
-#include "heap/arena.h"
 #include "heap/metadata.h"
 #include "heap/misuse.h"
 #include "heap/page_map.h"
-#include "heap/ward.h"
+#include "heap/quarantine_bitmap.h"
 #include "os/memory.h"
 #include "os/report.h"
 
 namespace oakum::heap {
 namespace {
 
-constexpr size_t kOwnLaneFromBytes = kMiB;
+constexpr size_t kOwnRangeFromBytes = kMiB;
 // Larger objects are rarely touched throughout, and would hold disk space for nothing.
 constexpr size_t kLargestNewObjectBytes = 64 * kMiB;
+constexpr size_t kLargestBufferBytes = 16 * kGiB;
 
 bool ensure_bitmap(WatchedSpan* span) {
   if (OAKUM_UNLIKELY(span->freed == nullptr)) {
@@ -107,15 +107,7 @@ OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
   }
 }
 
-// A wait for the disk must not hold up the keeper, a fork, or those who free.
-bool Pool::claim_unlocked(WatchedSpan* span, bool exclusive) {
-  lock.unlock();
-  const bool is_claimed = arena::claim(span, exclusive);
-  lock.lock();
-  return is_claimed;
-}
-
-// It may let go of the lock meanwhile.
+// It lets go of the lock meanwhile, or a wait for the disk would hold up the keeper and forks.
 WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive) {
   auto* span = growing.get() ? metadata::create<WatchedSpan>() : nullptr;
   if (span == nullptr) return nullptr;
@@ -125,14 +117,18 @@ WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive)
   span->slices = slices;
   span->capacity = size_class == kLargeClass ? 1 : span->bytes() / slot_bytes;
   span->pool = this;
-  if (source != nullptr ? source->claim(span) : claim_unlocked(span, exclusive)) return span;
+  lock.unlock();
+  const bool is_claimed = backing->claim(span, exclusive);
+  lock.lock();
+  if (is_claimed) return span;
   metadata::destroy(span);
   return nullptr;
 }
 
 void* Pool::allocate(size_t bytes, bool will_grow, bool& fresh) {
   // With the disk full, a growing site would take four locks for each object in vain.
-  if (starved_.get() && arena::refusing.get() && tally.resident_hole_bytes() == 0) return nullptr;
+  if (starved_.get() && backing->is_refusing.get() && tally.resident_hole_bytes() == 0)
+    return nullptr;
   void* object = nullptr;
   {
     const os::Guard guard(lock);
@@ -160,7 +156,7 @@ void* Pool::allocate_small(size_t bytes, bool& fresh) {
     if (span == nullptr && !empty_.empty() && may_refill(empty_.back())) span = empty_.back();
     if (span == nullptr) {
       span = create_span(slot_bytes_of(size_class), span_slices_of(size_class), false);
-      starved_.set(span == nullptr && source == nullptr);
+      starved_.set(span == nullptr);
       if (span == nullptr) return nullptr;
       move_to(span, WatchedSpan::kEmpty);
       if (!admits(bytes)) return nullptr;
@@ -210,7 +206,7 @@ OAKUM_INLINE void* Pool::take_slot(WatchedSpan* span, bool& fresh) {
 }
 
 void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
-  if (bytes > (will_grow ? arena::lane_bytes() : kLargestNewObjectBytes)) return nullptr;
+  if (bytes > (will_grow ? kLargestBufferBytes : kLargestNewObjectBytes)) return nullptr;
   bytes = large_bytes_for(bytes);
   WatchedSpan* span = empty_.back();
   for (int tries = 16; span != nullptr; span = --tries == 0 ? nullptr : span->previous) {
@@ -218,7 +214,7 @@ void* Pool::allocate_large(size_t bytes, bool will_grow, bool& fresh) {
   }
   fresh = span == nullptr;
   if (fresh) {
-    const bool exclusive = will_grow && bytes >= kOwnLaneFromBytes;
+    const bool exclusive = will_grow && bytes >= kOwnRangeFromBytes;
     span = create_span(bytes, slices_for(will_grow && !exclusive ? 2 * bytes : bytes), exclusive);
     if (span == nullptr) return nullptr;
     move_to(span, WatchedSpan::kEmpty);
@@ -271,7 +267,7 @@ bool Pool::quarantine(WatchedSpan* span, size_t slot) {
   const os::Guard guard(lock);
   if (slot >= span->bump) os::die("free(): invalid pointer");
   if (span->live == 0 || (span->freed != nullptr && test_bit(span->freed, slot)) ||
-      !ward::of(span)->admit(slot)) {
+      !quarantined::of(span)->admit(slot)) {
     return false;
   }
   note_free(span, slot);
@@ -314,17 +310,17 @@ void Pool::offer_holes(WatchedSpan* span) {
 }
 
 bool Pool::resize(WatchedSpan* span, size_t bytes) {
-  if (bytes > arena::lane_bytes()) return false;
+  if (bytes > kLargestBufferBytes) return false;
   bytes = large_bytes_for(bytes);
   const size_t more_slices = excess(slices_for(bytes), span->slices);
   for (;;) {
-    const bool can_grow = more_slices == 0 || (source == nullptr && admits(bytes) &&
-                                               arena::await_extension(span, more_slices));
+    const bool can_grow =
+        more_slices == 0 || (admits(bytes) && backing->await_extension(span, more_slices));
     const os::Guard guard(lock);
     note_free(span, 0);
     span->changed_after = snapshots.get();
     if (!can_grow || bytes < span->bytes() / 4 || !admits(bytes)) return false;
-    if (more_slices != 0 && !arena::extend(span, more_slices)) continue;
+    if (more_slices != 0 && !backing->extend(span, more_slices)) continue;
     tally.allocated_bytes_total.add(excess(bytes, span->slot_bytes));
     count(span, -1);
     span->slot_bytes = bytes;
@@ -354,7 +350,7 @@ void Pool::mark_private(WatchedSpan* span) {
   span->shared_from = span->capacity;
 }
 
-void Pool::reap(bool all, void (*notice)(const Span&)) {
+void Pool::reap(bool all) {
   for (bool first = true;; first = false) {
     const os::Guard guard(lock);
     if (first) {
@@ -370,15 +366,10 @@ void Pool::reap(bool all, void (*notice)(const Span&)) {
     if (span == nullptr || span->rounds_empty < 2) return;
     move_to(span, WatchedSpan::kNowhere);
     count(span, -1);
-    if (source != nullptr) {
-      source->withdraw(span);
-    } else {
-      notice(*span);
-      arena::withdraw(span);
-    }
+    backing->withdraw(span);
     drop_bitmap(span);
     drop_suspects(span);
-    ward::drop(span);
+    quarantined::drop(span);
     metadata::destroy(span);
   }
 }
@@ -397,7 +388,7 @@ uintptr_t Pool::split_for_fork(WatchedSpan* span) {
 }
 
 void Pool::drop_shared_tail() {
-  if (source != nullptr || open_ == nullptr || open_->shared_from == open_->capacity) return;
+  if (!backing->is_file || open_ == nullptr || open_->shared_from == open_->capacity) return;
   const uintptr_t tail = shared_tail_of(open_);
   os::replace_with_anonymous(tail, open_->end() - tail, PROT_READ | PROT_WRITE);
   open_->shared_from = open_->capacity;

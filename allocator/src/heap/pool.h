@@ -46,7 +46,7 @@ struct WatchedSpan : Span {
   // One more than the offset of the object whose lifetime is being sampled, or 0. The pool itself
   // never looks at it: it is set under sites::lock, and cleared by whoever frees that object.
   Published<uint32_t> timed_object;
-  void* source_record;  // its pool's source's
+  void* backing_record;  // its pool's backing's
 
   size_t bitmap_bytes() const { return round_up(capacity, 64) / 8; }
 };
@@ -56,11 +56,23 @@ struct SlotSet {
   uint64_t words[kSliceBytes / kMinAlignment / 64];
 };
 
-// Private memory for a pool's spans, in place of the arena. Called with the pool's lock held.
-struct SpanSource {
-  // Gives the span zeroed memory, and enters it in the page map.
-  bool (*claim)(WatchedSpan* span);
+// Where a pool's spans come from: the spill file, or anonymous memory.
+struct Backing {
+  // Gives the span zeroed memory, and enters it in the page map. Called with no lock held, since it
+  // may wait for the disk. An `exclusive` span is to grow.
+  bool (*claim)(WatchedSpan* span, bool exclusive);
   void (*withdraw)(const WatchedSpan* span);
+  // The first may wait, too. The second never does, and may fail all the same.
+  bool (*await_extension)(const Span* span, size_t more_slices) = [](const Span*, size_t) {
+    return false;
+  };
+  bool (*extend)(const Span* span, size_t more_slices) = nullptr;
+  bool is_file = false;
+
+  Published<bool> is_refusing{};  // no span can be had for now, so allocations must not wait
+  // Larger objects stay in the fast heap. Read under a pool's lock, so that once it is lowered, a
+  // thread that takes every lock has seen the last of them.
+  Published<size_t> largest_object_bytes{~size_t{0}};
 };
 
 // The watched, or the placed, objects of one site. Slots are handed out in order, and a hole is
@@ -93,10 +105,6 @@ class Pool {
   // How many snapshots reclaim has taken part in. Raised with every pool's lock held.
   static inline Published<uint32_t> snapshots;
 
-  // Larger objects stay in the fast heap. Read under a pool's lock, so that once it is lowered, a
-  // thread that takes every lock has seen the last of them.
-  static inline Published<size_t> largest_object_bytes{~size_t{0}};
-
   os::Lock lock;
   Tally tally;
   // While false, the pool only refills its holes.
@@ -106,8 +114,8 @@ class Pool {
   // The program freed or resized a suspect, so it had a pointer that no scan can see. For good.
   Published<bool> hides_pointers;
   SizeClass size_class = 0;
-  const SpanSource* source = nullptr;  // null in the watched heap
-  Pool* next_pool = nullptr;
+  const Backing* backing = nullptr;
+  Pool* next = nullptr;
   void* site = nullptr;  // for the layer above
 
   // Null if the object should come from the fast heap. `fresh` tells whether it is all zeroes.
@@ -116,7 +124,7 @@ class Pool {
   void release(WatchedSpan* span, uintptr_t address);
   void check_is_live(const WatchedSpan* span, uintptr_t address);
   bool resize(WatchedSpan* span, size_t bytes);
-  // In place of release(), for a span that has a ward. False if the slot was freed already.
+  // In place of release(), for a span that has a bitmap. False if the slot was freed already.
   bool quarantine(WatchedSpan* span, size_t slot);
   void release_quarantined(WatchedSpan* span, const SlotSet& slots);
 
@@ -126,11 +134,10 @@ class Pool {
   // The rest is for the keeper.
   void recount(WatchedSpan* span, PageCounts change);
   void mark_private(WatchedSpan* span);
-  // Destroys the spans that were already empty at the last call, or all that are empty now, showing
-  // each to `notice` first if it is the arena's.
-  void reap(bool all, void (*notice)(const Span&));
+  // Destroys the spans that were already empty at the last call, or all that are empty now.
+  void reap(bool all);
 
-  // Reclaim, in suspects.cc. A verdict on the last snapshot calls these in order.
+  // Reclaim, in pool_suspects.cc. A verdict on the last snapshot calls these in order.
   // Frees the suspects that are among `slots`, and leaves only those there. Returns how many.
   size_t reclaim(WatchedSpan* span, SlotSet& slots);
   // The unreachable objects that are still live become the span's suspects. Returns their number.
@@ -151,9 +158,8 @@ class Pool {
 
  private:
   bool admits(size_t bytes) const {
-    return source != nullptr || max<size_t>(bytes, 1) <= largest_object_bytes.get();
+    return max<size_t>(bytes, 1) <= backing->largest_object_bytes.get();
   }
-  bool claim_unlocked(WatchedSpan* span, bool exclusive);
   void* allocate_small(size_t bytes, bool& fresh);
   void* allocate_large(size_t bytes, bool will_grow, bool& fresh);
   void* take_slot(WatchedSpan* span, bool& fresh);
@@ -173,7 +179,7 @@ class Pool {
   void add_live(WatchedSpan* span, int64_t objects);
   void add_quarantined(WatchedSpan* span, int64_t objects);
 
-  // The arena had no span for it. Forgotten at each reaping, and read without the lock as a hint.
+  // The backing had no span for it. Forgotten at each reaping, and read without the lock as a hint.
   Published<bool> starved_;
   uint64_t peak_live_bytes_ = 0;
   WatchedSpan* open_ = nullptr;

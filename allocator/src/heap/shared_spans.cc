@@ -4,8 +4,8 @@
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
+#include "heap/quarantine_bitmap.h"
 #include "heap/shelf.h"
-#include "heap/ward.h"
 #include "os/report.h"
 
 namespace oakum::heap::shared_spans {
@@ -40,7 +40,7 @@ SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh) {
 
 void destroy(SmallSpan* span) {
   OAKUM_ASSERT(span->used == 0);
-  ward::drop(span);
+  quarantined::drop(span);
   destroyed[span->size_class].fetch_add(span->carved, kRelaxed);
   if (span->ticket.load(kAcquire) == nullptr || shelf::forget(span)) {
     page_heap::release(span->start, span->slices);
@@ -68,7 +68,7 @@ SmallSpan* take(SizeClass size_class) {
   return span;
 }
 
-void sweep() {
+void destroy_emptied() {
   constexpr size_t kMostPerClass = 4096;
   for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
     for (size_t left = min(waiting_count[size_class].get(), kMostPerClass); left != 0; --left) {

@@ -17,7 +17,7 @@ void give(SmallSpan* span);
 SmallSpan* take(SizeClass size_class);
 
 // Destroys waiting spans that have emptied; a bounded number a call.
-void sweep();
+void destroy_emptied();
 
 // Passes some of the waiting spans through the sieve. True once it has seen them all.
 bool sift(SizeClass size_class, Sieve& sieve);

@@ -30,7 +30,7 @@ size_t live_index(const SmallSpan* span, const FreeSlot* slot) {
 uint32_t mark_free(const SmallSpan* span, const FreeSlot* slot) {
   uint32_t count = 0;
   for (; slot != nullptr; slot = slot->next, ++count) {
-    const size_t index = ward::slot_of(span, address_of(slot));
+    const size_t index = slot_of(span, address_of(slot));
     if (index >= span->carved || span->start + index * span->slot_bytes != address_of(slot) ||
         test_bit(span->free_bits, index)) {
       break;

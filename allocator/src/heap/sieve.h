@@ -11,8 +11,8 @@ namespace oakum::heap {
 struct Sieve {
   static constexpr size_t kSpansAtOnce = 32;
 
-  uint32_t survey;  // differs from that of the last time round
-  uint32_t now;     // in milliseconds
+  uint32_t pass;  // differs from that of the last time round
+  uint32_t now;   // in milliseconds
   uint32_t patience;
   SmallSpan* caught[kSpansAtOnce];  // whoever runs the sieve is their holder
   size_t caught_count;
@@ -21,8 +21,8 @@ struct Sieve {
   bool sift(List<SmallSpan>& spans) {
     for (size_t seen = caught_count; seen < kSpansAtOnce; ++seen) {
       SmallSpan* span = spans.front();
-      if (span == nullptr || span->last_survey == survey) return true;
-      span->last_survey = survey;
+      if (span == nullptr || span->last_pass == pass) return true;
+      span->last_pass = pass;
       spans.remove(span);
       if (is_due(span)) {
         span->home.set(nullptr);

@@ -50,7 +50,7 @@ struct alignas(64) SmallSpan : Span {
   SmallSpan* previous;
 
   uint32_t unused_since;  // when the keeper first saw it sparse; an allocation makes this 0
-  uint32_t last_survey;   // that came across it
+  uint32_t last_pass;     // that came across it
   uint64_t* free_bits;    // while shelved
   // Set by the keeper as the holder, and cleared by it under the shelf's lock. Release and acquire
   // make that its last use of the span.

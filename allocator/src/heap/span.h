@@ -12,7 +12,7 @@ enum class SpanKind : uint8_t {
   kWatched,  // slots or one object of a pool: in the spill file, or placed
 };
 
-struct Ward;
+struct QuarantineBitmap;
 
 // A run of slices. Its record lives outside them, so that no bookkeeping touches a cold page.
 struct Span {
@@ -22,10 +22,27 @@ struct Span {
   SpanKind kind;
   uint8_t size_class;
   uint16_t capacity;
-  Ward* ward;  // see ward.h
+  QuarantineBitmap* quarantine_bitmap;
 
   size_t bytes() const { return size_t{slices} << kSliceShift; }
   uintptr_t end() const { return start + bytes(); }
 };
+
+struct Inverses {
+  uint64_t of_class[kClassCount];
+};
+
+inline constexpr Inverses kInverses = [] {
+  Inverses inverses{};
+  for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) {
+    inverses.of_class[size_class] = (uint64_t{1} << 40) / slot_bytes_of(size_class) + 1;
+  }
+  return inverses;
+}();
+
+// The slot that an address in the span lies in, without a division. 0 for a large object.
+OAKUM_INLINE size_t slot_of(const Span* span, uintptr_t address) {
+  return (address - span->start) * kInverses.of_class[span->size_class] >> 40;
+}
 
 }  // namespace oakum::heap

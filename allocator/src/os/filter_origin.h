@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <new>
 
-#include "os/pause_thread.h"
+#include "os/proc_thread.h"
 
 namespace oakum::os {
 
@@ -31,7 +31,7 @@ class Lineage {
  private:
   void move_to(int id) {
     ancestor_id_ = id;
-    new (&ancestor_) pause::ThreadStatus(id, id);
+    new (&ancestor_) ThreadStatus(id, id);
   }
 
   // Few programs are a container's first process. Whichever is must not have made the filter.
@@ -59,7 +59,7 @@ class Lineage {
 
   const int loader_id_;
   int ancestor_id_;
-  pause::ThreadStatus ancestor_;
+  ThreadStatus ancestor_;
 };
 
 }  // namespace oakum::os

@@ -1,6 +1,4 @@
-// Locks are taken in this order: service, sites, one pool, arena, huge pages, locked heap, heap
-// registry, shared spans, shelf, wards, page heap, page map, metadata. runtime/fork.cc takes them
-// all.
+// for_each_lock() in service/fork.cc has the order in which locks are taken.
 #pragma once
 
 #include <limits.h>
@@ -77,14 +75,14 @@ class Guard {
   Lock& lock_;
 };
 
-// Read ticket(), check the condition, then wait(ticket): a ring in between is not lost.
-class Bell {
+// Read ticket(), check the condition, then wait(ticket): a notify() in between is not lost.
+class Event {
  public:
-  uint32_t ticket() const { return rings_.load(kAcquire); }
-  void wait(uint32_t ticket, Millis timeout) const { wait_while_equal(rings_, ticket, timeout); }
-  void ring() {
-    rings_.fetch_add(1, kRelease);
-    wake(rings_, INT_MAX);
+  uint32_t ticket() const { return count_.load(kAcquire); }
+  void wait(uint32_t ticket, Millis timeout) const { wait_while_equal(count_, ticket, timeout); }
+  void notify() {
+    count_.fetch_add(1, kRelease);
+    wake(count_, INT_MAX);
   }
 
   // False if the time ran out first.
@@ -102,8 +100,8 @@ class Bell {
   }
 
  private:
-  // Release and acquire carry whatever the ringer wrote before it rang.
-  std::atomic<uint32_t> rings_{0};
+  // Release and acquire carry whatever was written before notify().
+  std::atomic<uint32_t> count_{0};
 };
 
 }  // namespace oakum::os

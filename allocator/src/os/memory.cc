@@ -1,7 +1,9 @@
 #include "os/memory.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
+#include "os/file.h"
 #include "os/spare_memory.h"
 
 namespace oakum::os {
@@ -14,6 +16,12 @@ Published<size_t> known_page_bytes;
 long try_to_read(uintptr_t address) {
   constexpr int kNoSuchOperation = -1;
   return call(SYS_rt_sigprocmask, kNoSuchOperation, round_down(address, 8), 0, 8);
+}
+
+bool is_limited(int resource) {
+  rlimit limit{};
+  call(SYS_prlimit64, 0, resource, 0, &limit);
+  return limit.rlim_cur != RLIM_INFINITY;
 }
 
 }  // namespace
@@ -95,5 +103,11 @@ bool is_readable(uintptr_t address) {
 }
 
 bool is_unreadable(uintptr_t address) { return try_to_read(address) == -EFAULT; }
+
+bool mappings_are_rationed() {
+  char buffer[8] = {};
+  return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
+         read_file("/proc/sys/vm/overcommit_memory", buffer).starts_with("2");
+}
 
 }  // namespace oakum::os

@@ -47,4 +47,7 @@ inline void mark_as_written(uintptr_t start) {
 bool is_readable(uintptr_t address);
 bool is_unreadable(uintptr_t address);
 
+// By RLIMIT_AS, RLIMIT_DATA or strict overcommit.
+bool mappings_are_rationed();
+
 }  // namespace oakum::os

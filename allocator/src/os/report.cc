@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "os/pause_notes.h"
+#include "os/program_notes.h"
 
 namespace oakum::os {
 namespace {
@@ -24,7 +24,7 @@ void warn(View message) {
   uint64_t mask = 0;
   if (call(SYS_rt_sigprocmask, SIG_BLOCK, &fatal, &mask, sizeof mask) != 0) {
     // A program that sandboxes itself may well have set that limit too.
-    if (!pause::notes.installed_filter.get()) write_line(message);
+    if (!notes.installed_filter.get()) write_line(message);
     return;
   }
   const long result = write_line(message);

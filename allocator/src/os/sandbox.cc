@@ -256,7 +256,7 @@ void Installation::end(bool was_granted) {
 void learn_unseen_filters() {
   // Not on the stack, which may be a coroutine's.
   struct Scratch {
-    pause::ThreadStatus caller;
+    ThreadStatus caller;
     alignas(Lineage) char lineage[sizeof(Lineage)];
   };
   const uintptr_t memory = map_anonymous(sizeof(Scratch));

@@ -1,7 +1,7 @@
 #include "scan/heap_map.h"
 
 #include "heap/heap_registry.h"
-#include "heap/ward.h"
+#include "heap/quarantine_bitmap.h"
 #include "os/memory.h"
 #include "scan/slices.h"
 
@@ -58,8 +58,8 @@ void HeapMap::add_block(const heap::Span& span) {
   block.start = span.start;
   block.slot_bytes = min(span.slot_bytes, span.bytes());
   // A dangling pointer may lead past the end of an object that had been shrunk.
-  if (is_large && heap::ward::holds(&span, span.start)) block.slot_bytes = span.bytes();
-  block.inverse = heap::ward::kInverses.of_class[span.size_class];
+  if (is_large && heap::quarantined::holds(&span, span.start)) block.slot_bytes = span.bytes();
+  block.inverse = heap::kInverses.of_class[span.size_class];
   block.span = &span;
   block.slots = is_large ? 1 : span.capacity;
   blocks_.push_back(block);
@@ -179,10 +179,10 @@ void HeapMap::take_cached_slots() {
 
 void HeapMap::find_retired() {
   for (const Block& block : blocks_) {
-    heap::Ward* ward = heap::ward::of(block.span);
-    for (size_t word = 0; ward != nullptr && word < min<size_t>(ward->words, block.words());
+    heap::QuarantineBitmap* bitmap = heap::quarantined::of(block.span);
+    for (size_t word = 0; bitmap != nullptr && word < min<size_t>(bitmap->words, block.words());
          ++word) {
-      block.bits[word].retired = ward->freed()[word].load(kRelaxed) & block.bits[word].allocated;
+      block.bits[word].retired = bitmap->freed()[word].load(kRelaxed) & block.bits[word].allocated;
     }
   }
 }

@@ -2,7 +2,7 @@
 
 namespace oakum::scan {
 
-void KernelRoots::find_sets(const os::pause::Thread& thread) {
+void KernelRoots::find_sets(const os::Thread& thread) {
   sets_.clear();
   os::File folder = os::File::open(thread.path("fd").c_str(), O_RDONLY | O_DIRECTORY);
   was_listed_ = folder.is_open();
@@ -16,7 +16,7 @@ void KernelRoots::find_sets(const os::pause::Thread& thread) {
   folder.close();
 }
 
-bool KernelRoots::read(const os::pause::Thread& thread, Array<uintptr_t>& words) const {
+bool KernelRoots::read(const os::Thread& thread, Array<uintptr_t>& words) const {
   bool is_complete = was_listed_ && !sets_.is_incomplete();
   for (const uint32_t set : sets_) {
     os::File file = os::File::open((thread.path("fdinfo/") << set).c_str(), O_RDONLY);

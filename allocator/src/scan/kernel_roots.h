@@ -1,7 +1,7 @@
 // Pointers that the program has left with the kernel: the data of each entry in its epoll sets.
 #pragma once
 
-#include "os/pause_thread.h"
+#include "os/proc_thread.h"
 #include "scan/array.h"
 
 namespace oakum::scan {
@@ -10,9 +10,9 @@ namespace oakum::scan {
 class KernelRoots {
  public:
   // Looks at every descriptor, which is too slow for a pause.
-  void find_sets(const os::pause::Thread& thread);
+  void find_sets(const os::Thread& thread);
   // Adds what the sets hold now. False if one could not be read.
-  bool read(const os::pause::Thread& thread, Array<uintptr_t>& words) const;
+  bool read(const os::Thread& thread, Array<uintptr_t>& words) const;
 
   void release() { sets_.release(); }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "heap/arena.h"
 #include "os/memory.h"
 #include "os/memory_gauges.h"
 #include "scan/slices.h"
+#include "spill/arena.h"
 
 namespace oakum::scan {
 namespace {
@@ -41,10 +41,10 @@ bool for_each_resident(uintptr_t start, uintptr_t end, RangeVisitor visit) {
       start, end, ask, [](uint8_t answer) { return (answer & 1) != 0; }, visit);
 }
 
-bool is_in_lane(uintptr_t address) {
-  for (size_t index = 0; index < heap::arena::lanes_used.get(); ++index) {
-    const heap::arena::Lane& lane = heap::arena::lanes[index];
-    if (lane.state.get() != heap::arena::Lane::kUnused && address - lane.start < lane.mapped) {
+bool is_in_range(uintptr_t address) {
+  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
+    const arena::SpillRange& range = arena::ranges[index];
+    if (range.state.get() != arena::SpillRange::kUnused && address - range.start < range.mapped) {
       return true;
     }
   }
@@ -68,7 +68,7 @@ class RootFinder {
 
   void take(const Mapping& mapping) {
     // What the program maps over an object of its own is read whatever the heap makes of it.
-    if (mapping.is_shared && !is_in_lane(mapping.start)) {
+    if (mapping.is_shared && !is_in_range(mapping.start)) {
       take_unless_own(mapping, mapping.start, mapping.end);
     }
     for (uintptr_t at = max(mapping.start, heap_until_); at < mapping.end; at = heap_until_) {

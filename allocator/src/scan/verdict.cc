@@ -3,7 +3,7 @@
 namespace oakum::scan {
 namespace {
 
-// A record is one word, with its client above its size, and then its own words.
+// A record is one word, with its client and tag above its size, and then its own words.
 constexpr size_t kWordBytes = sizeof(uint64_t);
 
 uint64_t extend_checksum(uint64_t checksum, const uint64_t* words, size_t count) {
@@ -13,11 +13,11 @@ uint64_t extend_checksum(uint64_t checksum, const uint64_t* words, size_t count)
 
 }  // namespace
 
-void VerdictWriter::send(const void* record, size_t bytes) {
+void VerdictWriter::send(uint16_t tag, const void* record, size_t bytes) {
   has_failed_ |= bytes > kMaxRecordBytes || bytes % kWordBytes != 0;
   if (has_failed_) return;
   if ((held_words_ + 1) * kWordBytes + bytes > sizeof buffer_) flush();
-  buffer_[held_words_++] = uint64_t{client_} << 32 | bytes;
+  buffer_[held_words_++] = uint64_t{client_} << 48 | uint64_t{tag} << 32 | bytes;
   __builtin_memcpy(buffer_ + held_words_, record, bytes);
   held_words_ += bytes / kWordBytes;
 }
@@ -59,7 +59,8 @@ bool VerdictReader::next(Record& record) {
   }
   if (offset_ + kWordBytes > buffer_to_) return false;
   const uint64_t* words = buffer_ + (offset_ - buffer_from_) / kWordBytes;
-  record = {static_cast<uint32_t>(*words >> 32), static_cast<uint32_t>(*words), words + 1};
+  record = {static_cast<uint16_t>(*words >> 48), static_cast<uint16_t>(*words >> 32),
+            static_cast<uint32_t>(*words), words + 1};
   if (record.bytes > kMaxRecordBytes || record.bytes % kWordBytes != 0 ||
       offset_ + kWordBytes + record.bytes > buffer_to_) {
     return false;

@@ -32,11 +32,11 @@ class VerdictWriter {
   VerdictWriter(const os::File& file, uint64_t secret) : file_(file), checksum_(secret) {}
 
   // At most kMaxRecordBytes, and a multiple of 8.
-  void send(const void* record, size_t bytes);
-  template <typename Record>
-  void send(const Record& record) {
+  void send(uint16_t tag, const void* record, size_t bytes);
+  template <typename Body>
+  void send(uint16_t tag, const Body& record) {
     static_assert(sizeof record % 8 == 0 && sizeof record <= kMaxRecordBytes);
-    send(&record, sizeof record);
+    send(tag, &record, sizeof record);
   }
 
   void address_to(uint32_t client) { client_ = client; }
@@ -54,14 +54,22 @@ class VerdictWriter {
   uint64_t buffer_[2 * kMaxRecordBytes / 8];
 };
 
+struct Record {
+  // Null if it is another kind. `extra_bytes` follow the body.
+  template <typename Body>
+  const Body* as(uint16_t wanted, size_t extra_bytes = 0) const {
+    const bool is_it = tag == wanted && bytes == sizeof(Body) + extra_bytes;
+    return is_it ? static_cast<const Body*>(data) : nullptr;
+  }
+
+  uint16_t client;
+  uint16_t tag;  // which of that client's records it is
+  uint32_t bytes;
+  const void* data;  // valid until the next is read
+};
+
 class VerdictReader {
  public:
-  struct Record {
-    uint32_t client;
-    uint32_t bytes;
-    const void* data;  // valid until the next call
-  };
-
   // All zero if it cannot be read.
   static VerdictHeader header_of(const os::File& file);
 

@@ -19,54 +19,6 @@ struct Growth {
   bool mature;  // its first burst is over
 };
 
-// What the reclaim policy remembers about a site.
-struct Losses {
-  enum class Standing : uint8_t { kClear, kOnTrial, kLeaking };
-
-  uint64_t reclaimed_bytes;
-  uint64_t unreachable_bytes;  // in its pool, at the last scan
-  // The most that a scan has found: in its pool, with what was reclaimed, and among its samples.
-  uint64_t lost_bytes;
-  uint64_t sampled_lost_bytes;
-  // Its growth, in steps. It has gained a whole step since `grew_after`, which is 0 until then.
-  uint64_t step_bytes;
-  Millis stepped_at;
-  Millis grew_after;
-  uint64_t draining_bytes;  // reachable, in the spans that this verdict has set to drain
-  uint64_t allocations;     // at the last scan
-  double allocations_per_scan;
-  // When its trial began, or it last lost an object.
-  Millis pinned_at;
-  uint64_t allocations_at_pin;
-  Standing standing;
-  uint8_t acquittals;
-
-  // It stays routed, whatever the routing policy says.
-  bool is_pinned() const { return standing != Standing::kClear; }
-};
-
-// What the placement policy remembers about a site.
-struct Placement {
-  enum class Role : uint8_t { kNone, kPacked, kFillsGaps };
-
-  uint64_t allocated_objects;  // at the last review
-  Millis barred_until;
-  // Since it was last packed.
-  uint64_t object_seconds;
-  uint64_t freed_before;
-  float per_second;
-  uint8_t rounds_idle;
-  uint8_t rounds_active;
-  uint8_t times_barred;
-  Role role;
-};
-
-// Its spans are in huge pages.
-struct PlacedPool : heap::Pool {
-  Published<abi::Lifetime> lifetime;
-  Published<bool> only_fills_gaps;
-};
-
 // Estimates from samples of the site's objects in the fast heap.
 struct Sampled {
   // The sum of size times lifetime so far.
@@ -74,7 +26,8 @@ struct Sampled {
     return byte_ms + live_bytes * static_cast<double>(excess(now, counted_at));
   }
 
-  // Its old bytes are stale in the same share as its old specimens. With none, that is unknown.
+  // Its old bytes are stale in the same share as its old sampled objects. With none, that is
+  // unknown.
   double stale_share() const { return looked_at_bytes > 0 ? untouched_bytes / looked_at_bytes : 0; }
   double stale_bytes() const { return min(old_bytes, live_bytes) * stale_share(); }
   double staleness_unknown_bytes() const {
@@ -90,7 +43,7 @@ struct Sampled {
   double allocated_objects;
   double old_bytes;  // allocated at least the stale time ago, as of the last census
   double old_bytes_so_far;
-  // What its old specimens stand for; see runtime/staleness.h.
+  // What its old sampled objects stand for; see usage/usage.cc.
   double looked_at_bytes;
   double untouched_bytes;
   uint32_t live_samples;
@@ -100,22 +53,7 @@ struct Sampled {
   uint32_t pages_touched;
 };
 
-// What the last reachability scan found, in bytes of slots.
-struct Proof {
-  uint64_t pool_unreachable_bytes;
-  uint64_t sampled_unreachable_bytes;  // an estimate, for the fast heap
-  uint64_t reachable_stale_bytes;
-
-  bool operator==(const Proof&) const = default;
-};
-
-struct History {
-  uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
-  uint32_t peak_kib;
-  uint32_t rising_seconds;
-};
-
-// Guarded by sites::lock.
+// Guarded by sites::lock. A feature keeps what only it needs in an Extension.
 struct Site {
   Site* next_in_bucket;
   Site* next;
@@ -129,23 +67,17 @@ struct Site {
   uint64_t requested_bytes;
   uint64_t slot_bytes;
   Growth growth;
-  Proof proof;
-  Losses losses;
   heap::Pool* pool;         // null until it is first routed; the site is then never forgotten
-  PlacedPool* placed_pool;  // likewise, until it is first placed
+  heap::Pool* placed_pool;  // likewise, until it is first placed
   uint32_t route;           // its last node in the route tree
   // What its route is for.
   bool routed;
   bool placed;
-  bool common;                 // only to tell it from strangers; see scout.h
+  bool common;                 // only to tell it from unrouted callers; see rare_site_sampler.h
   uint32_t touched_per_mille;  // see abi::Site
-  History* history;            // null until it is large enough to publish
   Lifetimes lifetimes;
-  Placement placement;
-  Site* next_in_usage_entry;
-  uint32_t usage_entry;          // from 1; see runtime/usage_log.h
-  uint64_t dangling_bytes;       // of slots; see runtime/dangling.h
-  uint32_t quarantined_samples;  // they keep the site from being forgotten
+  uint32_t references;  // from features; they keep the site from being forgotten
+  bool is_pinned;       // it stays routed, whatever the routing policy says
 
   using Figure = Published<uint64_t> heap::Pool::Tally::*;
   uint64_t in_placed_pool(Figure figure) const {
@@ -159,9 +91,7 @@ struct Site {
   uint64_t live_bytes() const {
     return static_cast<uint64_t>(sampled.live_bytes) + in_pools(&heap::Pool::Tally::live_bytes);
   }
-  // What it would hold without reclaim.
-  uint64_t gross_bytes() const { return live_bytes() + losses.reclaimed_bytes; }
-  bool is_watched() const { return routed && (growth.growing || losses.is_pinned()); }
+  bool is_watched() const { return routed && (growth.growing || is_pinned); }
   uint64_t live_objects() const {
     return static_cast<uint64_t>(sampled.live_objects) + in_pools(&heap::Pool::Tally::live_objects);
   }
@@ -178,6 +108,26 @@ struct Site {
     return static_cast<uint64_t>(bytes_of_slots * static_cast<double>(requested_bytes) /
                                  static_cast<double>(max<uint64_t>(slot_bytes, 1)));
   }
+};
+
+// Of a Site and all its extensions.
+inline constinit size_t site_record_bytes = sizeof(Site);
+
+// A feature's own record of each site. It starts as zeroes, and is guarded like the site.
+template <typename Record>
+class Extension {
+ public:
+  // When a keeper starts, and so before the first site is made.
+  void reserve() {
+    if (offset_ != 0) return;
+    offset_ = site_record_bytes;
+    site_record_bytes += round_up(sizeof(Record), alignof(Site));
+  }
+  bool is_reserved() const { return offset_ != 0; }
+  Record& of(const Site* site) const { return *pointer_to<Record>(address_of(site) + offset_); }
+
+ private:
+  size_t offset_ = 0;
 };
 
 }  // namespace oakum::sites

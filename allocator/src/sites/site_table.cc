@@ -1,7 +1,6 @@
 #include "sites/site_table.h"
 
 #include "base/probe.h"
-#include "heap/metadata.h"
 
 namespace oakum::sites {
 
@@ -11,8 +10,6 @@ namespace table {
 namespace {
 
 constexpr size_t kMaxSites = 16384;
-constexpr size_t kMaxPools = 4096;
-constexpr size_t kMaxPlacedPools = 512;
 constexpr size_t kSiteBuckets = 4096;
 constexpr size_t kSampleBuckets = 16384;
 
@@ -35,9 +32,7 @@ size_t site_count;
 OAKUM_TABLE Sample* sample_buckets[kSampleBuckets];
 int64_t sampled_bytes;
 
-std::atomic<heap::Pool*> pools;  // release and acquire publish the new head
-size_t pool_count;
-size_t placed_pool_count;
+std::atomic<heap::Pool*> first_pool;  // release and acquire publish the new head
 
 Predictions installed_predictions;
 Millis first_sample_time;
@@ -57,13 +52,6 @@ Sample* enter_sample(Site* site, uintptr_t address, size_t bytes, double probabi
   return sample;
 }
 
-void enter_pool(heap::Pool* pool, Site* site) {
-  pool->size_class = site->size_class;
-  pool->site = site;
-  pool->next_pool = pools.load(kRelaxed);
-  pools.store(pool, kRelease);
-}
-
 void count(const Sample& sample, double sign, Millis now) {
   Sampled& sampled = sample.site->sampled;
   sampled.byte_ms = sampled.byte_ms_until(now);
@@ -77,6 +65,8 @@ void count(const Sample& sample, double sign, Millis now) {
 }
 
 }  // namespace
+
+Counts counts;
 
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   uint64_t id = size_class;
@@ -95,7 +85,8 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
     return site;
   }
 
-  Site* site = site_count < kMaxSites ? heap::metadata::create<Site>() : nullptr;
+  if (site_count == kMaxSites) return nullptr;
+  auto* site = static_cast<Site*>(heap::metadata::allocate(site_record_bytes));
   if (site == nullptr) return nullptr;
   site->id = id;
   site->size_class = size_class;
@@ -116,26 +107,26 @@ Site* find(uint64_t id) {
   return site;
 }
 
-Site* first() { return all_sites.front(); }
+Chain<Site> all() { return {all_sites.front()}; }
 size_t size() { return site_count; }
 uint64_t sampled_live_bytes() { return sampled_bytes; }
 
-void forget_idle_sites() {
+void forget_idle_sites(void (*before)(Site&)) {
+  const os::Guard guard(lock);
   if (site_count < kMaxSites / 4 * 3) return;
   for (Site*& bucket : site_buckets) {
     for (Site** link = &bucket; *link != nullptr;) {
       Site* site = *link;
       if (site->sampled.live_samples != 0 || site->pool != nullptr ||
-          site->placed_pool != nullptr || site->quarantined_samples != 0 || site->common ||
-          site->usage_entry != 0) {
+          site->placed_pool != nullptr || site->references != 0 || site->common) {
         link = &site->next_in_bucket;
         continue;
       }
       *link = site->next_in_bucket;
       all_sites.remove(site);
       --site_count;
-      if (site->history != nullptr) heap::metadata::destroy(site->history);
-      heap::metadata::destroy(site);
+      before(*site);
+      heap::metadata::release(site, site_record_bytes);
     }
   }
 }
@@ -204,7 +195,7 @@ void count_survivors(size_t part, Millis now, Millis old_after) {
 Millis first_sampled_at() { return first_sample_time; }
 
 Predictions install(Predictions predictions) {
-  for (Site* site = first(); site != nullptr; site = site->next) {
+  for (Site* site : all()) {
     site->lifetimes.predicted = predictions.of(site->id);
   }
   const Predictions replaced = installed_predictions;
@@ -219,7 +210,7 @@ void measure_touched_shares() {
            site->touched_per_mille == 0;
   };
   bool any_due = false;
-  for (const Site* site = first(); site != nullptr; site = site->next) {
+  for (const Site* site : all()) {
     any_due |= is_due(site) && site->sampled.live_samples != 0;
   }
   if (!any_due) return;
@@ -234,35 +225,22 @@ void measure_touched_shares() {
       for (size_t page = 0; page < pages; ++page) sampled.pages_touched += resident[page] & 1;
     }
   }
-  for (Site* site = first(); site != nullptr; site = site->next) {
+  for (Site* site : all()) {
     const Sampled& sampled = site->sampled;
     if (!is_due(site) || sampled.pages_seen == 0) continue;
     site->touched_per_mille = max(1000 * sampled.pages_touched / sampled.pages_seen, 1U);
   }
 }
 
-bool ensure_pool(Site* site) {
-  if (site->pool != nullptr) return true;
-  site->pool = pool_count < kMaxPools ? heap::metadata::create<heap::Pool>() : nullptr;
-  if (site->pool == nullptr) return false;
-  ++pool_count;
-  enter_pool(site->pool, site);
-  return true;
+void enter_pool(heap::Pool* pool, Site* site, const heap::Backing& backing) {
+  pool->size_class = site->size_class;
+  pool->backing = &backing;
+  pool->site = site;
+  pool->next = first_pool.load(kRelaxed);
+  first_pool.store(pool, kRelease);
 }
 
-bool ensure_placed_pool(Site* site, const heap::SpanSource& source) {
-  if (site->placed_pool != nullptr) return true;
-  auto* pool = placed_pool_count < kMaxPlacedPools ? heap::metadata::create<PlacedPool>() : nullptr;
-  if (pool == nullptr) return false;
-  ++placed_pool_count;
-  pool->source = &source;
-  pool->growing.set(true);
-  site->placed_pool = pool;
-  enter_pool(pool, site);
-  return true;
-}
-
-heap::Pool* first_pool() { return pools.load(kAcquire); }
+Chain<heap::Pool> pools() { return {first_pool.load(kAcquire)}; }
 
 }  // namespace table
 }  // namespace oakum::sites

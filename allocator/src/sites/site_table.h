@@ -1,6 +1,7 @@
 // All known sites, and the live samples that point to them.
 #pragma once
 
+#include "heap/metadata.h"
 #include "sites/predictions.h"
 #include "sites/site.h"
 
@@ -11,16 +12,22 @@ extern os::Lock lock;
 
 namespace table {
 
+struct Counts {
+  uint64_t samples;
+  uint64_t dropped_samples;
+};
+extern Counts counts;
+
 // Null if the table is full.
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class);
 Site* find(uint64_t id);
-Site* first();
+Chain<Site> all();
 size_t size();
 // The estimate for all sites together.
 uint64_t sampled_live_bytes();
 
-// Makes room, once the table is nearly full, by dropping sites that hold nothing.
-void forget_idle_sites();
+// Makes room, once the table is nearly full, by dropping sites that hold nothing. Takes the lock.
+void forget_idle_sites(void (*before)(Site&));
 
 // Counts the object as `bytes / probability` until remove_sample().
 void add_sample(Site* site, uintptr_t address, size_t bytes, double probability);
@@ -51,11 +58,19 @@ Predictions install(Predictions predictions);
 // page is resident, so only the samples that came before can tell.
 void measure_touched_shares();
 
-// Gives the site a pool, if it has none and the limit allows.
-bool ensure_pool(Site* site);
-bool ensure_placed_pool(Site* site, const heap::SpanSource& source);
 // Of both kinds. The list only grows at its head, so it may be walked without the lock.
-heap::Pool* first_pool();
+Chain<heap::Pool> pools();
+void enter_pool(heap::Pool* pool, Site* site, const heap::Backing& backing);
+
+// Null once `pools_left` is used up.
+template <typename Pool>
+Pool* add_pool(Site* site, const heap::Backing& backing, size_t& pools_left) {
+  auto* pool = pools_left != 0 ? heap::metadata::create<Pool>() : nullptr;
+  if (pool == nullptr) return nullptr;
+  --pools_left;
+  enter_pool(pool, site, backing);
+  return pool;
+}
 
 }  // namespace table
 

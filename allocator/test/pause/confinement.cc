@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "os/pause_notes.h"
-#include "os/pause_permission.h"
+#include "os/program_notes.h"
 #include "pause/pausing.h"
+#include "pause/permission.h"
 
 using namespace test;
 
@@ -152,7 +152,7 @@ TEST(process_with_a_debugger_is_left_alone) {
 }
 
 TEST(programs_own_choice_of_tracer_is_not_replaced) {
-  pausing::note_call(SYS_prctl, PR_SET_PTRACER, getppid(), 0);
+  oakum::os::note_call(SYS_prctl, PR_SET_PTRACER, getppid(), 0);
   prctl(PR_SET_PTRACER, getppid());
   // Only the probe, which names no process, gets past this.
   sock_filter rules[] = {

@@ -9,7 +9,7 @@
 #include <atomic>
 #include <thread>
 
-#include "os/pause.h"
+#include "pause/pause.h"
 #include "support/process.h"
 #include "support/racers.h"
 

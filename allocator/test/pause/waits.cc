@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "os/pause_bar.h"
+#include "pause/bar.h"
 #include "pause/pausing.h"
 
 using namespace test;

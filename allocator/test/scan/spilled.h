@@ -7,7 +7,7 @@
 #include "support/leak.h"
 #include "support/scans.h"
 
-// With no specimens, so that each object of a routed site is in the watched heap.
+// With no sampled objects, so that each object of a routed site is in the watched heap.
 #define SCAN_SPILLED "OAKUM_STALE_AFTER=100ms OAKUM_SCAN=request OAKUM_USAGE=false"
 
 namespace test {

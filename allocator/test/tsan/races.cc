@@ -5,11 +5,11 @@
 
 #include <atomic>
 
-#include "runtime/fork.h"
-#include "runtime/privatize.h"
-#include "runtime/service.h"
-#include "runtime/settings.h"
-#include "runtime/thread_state.h"
+#include "service/fork.h"
+#include "service/service.h"
+#include "service/settings.h"
+#include "service/thread_state.h"
+#include "spill/privatize.h"
 #include "support/leak.h"
 #include "support/process.h"
 #include "support/random.h"
@@ -18,8 +18,6 @@
 using namespace test;
 
 namespace {
-
-namespace runtime = oakum::runtime;
 
 constexpr size_t kThreads = 4;
 constexpr size_t kSteps = 1500;
@@ -56,7 +54,7 @@ void* trade(void* seed) {
       bytes = any_size(random);
       taken = stamp(opaque(&realloc)(taken, bytes), bytes);
     }
-    if (random.one_in(500)) runtime::make_private(taken, sizeof bytes);
+    if (random.one_in(500)) make_private(taken, sizeof bytes);
     if (!random.one_in(10)) free(taken);  // the rest leak, so that sites keep growing
   }
   return nullptr;
@@ -64,9 +62,9 @@ void* trade(void* seed) {
 
 // Each crew takes over the heaps of the one before.
 void trade_until(bool (*done)(), void (*meanwhile)()) {
-  runtime::load_settings();
-  runtime::watch_thread_exits();
-  runtime::service::enable();
+  load_settings();
+  watch_thread_exits();
+  service::enable();
   Random random = Random::seeded();
   size_t crews = 0;
   CHECK(eventually([&] {
@@ -77,8 +75,8 @@ void trade_until(bool (*done)(), void (*meanwhile)()) {
     for (const pthread_t thread : crew) pthread_join(thread, nullptr);
     return ++crews >= 8 && done();
   }));
-  const oakum::os::Guard guard(runtime::service::lock);
-  runtime::stop_service();
+  const oakum::os::Guard guard(service::lock);
+  stop_service();
 }
 
 bool has_spilled_and_read_back() { return totals().returned_bytes_total != 0; }
@@ -99,7 +97,7 @@ TEST_WITH(shelving_spans_has_no_race, "OAKUM_SPILL_LIMIT=0") {
 
 TEST_WITH(preparing_for_a_fork_has_no_race, SPILL_AT_ONCE) {
   trade_until(has_spilled_and_read_back, [] {
-    runtime::before_fork();
-    runtime::after_fork_in_parent();
+    before_fork();
+    after_fork_in_parent();
   });
 }

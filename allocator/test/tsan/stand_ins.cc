@@ -1,13 +1,13 @@
 // What the allocator has to do differently for ThreadSanitizer to follow it. This takes the place
-// of os/thread.cc, os/pause.cc and entry/startup.cc.
+// of os/thread.cc, pause/pause.cc and entry/startup.cc.
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "entry/exports.h"
 #include "os/lock.h"
-#include "os/pause.h"
 #include "os/thread.h"
+#include "pause/pause.h"
 
 namespace oakum {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/ageing.h"
+#include "spill/ageing_policy.h"
 
 namespace test {
 

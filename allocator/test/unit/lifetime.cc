@@ -1,4 +1,4 @@
-#include "policy/lifetime.h"
+#include "placement/lifetime_policy.h"
 
 #include <math.h>
 

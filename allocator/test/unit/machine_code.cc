@@ -1,4 +1,4 @@
-#include "base/machine_code.h"
+#include "spill/machine_code.h"
 
 #include <string.h>
 #include <sys/mman.h>

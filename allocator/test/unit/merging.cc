@@ -1,4 +1,4 @@
-#include "policy/merging.h"
+#include "compaction/merging_policy.h"
 
 #include <initializer_list>
 

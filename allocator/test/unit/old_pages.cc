@@ -1,4 +1,4 @@
-#include "os/old_pages.h"
+#include "compaction/old_pages.h"
 
 #include <string.h>
 

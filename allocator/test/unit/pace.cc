@@ -1,7 +1,8 @@
-#include "policy/pace.h"
+#include "spill/pace_policy.h"
 
 #include <initializer_list>
 
+#include "service/shortage_policy.h"
 #include "support/random.h"
 
 using namespace oakum;

@@ -1,4 +1,4 @@
-#include "policy/packing.h"
+#include "placement/packing_policy.h"
 
 #include "support/random.h"
 

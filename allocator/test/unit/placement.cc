@@ -1,23 +1,23 @@
-#include "policy/placement.h"
+#include "placement/placement_policy.h"
 
 #include <math.h>
 
 #include <initializer_list>
 
-#include "sites/scout.h"
+#include "sites/rare_site_sampler.h"
 #include "support/random.h"
 
 using namespace oakum;
 using namespace oakum::policy;
 using abi::Lifetime;
-using Role = sites::Placement::Role;
+using Role = policy::Placement::Role;
 
 namespace {
 
 struct FakeSite {
   uint64_t per_second;
   sites::Lifetimes lifetimes{};
-  sites::Placement placement{};
+  policy::Placement placement{};
   PlacementFacts facts{};
   uint64_t allocated = 0;
 };
@@ -146,45 +146,45 @@ TEST(short_lived_large_objects_are_placed_only_to_fill_gaps) {
   CHECK(heap.common.placement.role == Role::kFillsGaps);
 }
 
-TEST(fruitless_scouting_takes_an_ever_smaller_share_of_the_time) {
+TEST(fruitless_searching_takes_an_ever_smaller_share_of_the_time) {
   ClassHistory history{};
   size_t seconds = 0;
   for (Millis now = kSecond; now < 3600 * kSecond; now += kSecond) {
-    review_scouting(history, {}, false, now);
-    start_scouting(history, now);
-    seconds += history.scouting ? 1 : 0;
+    review_search(history, {}, false, now);
+    start_search(history, now);
+    seconds += history.searching ? 1 : 0;
   }
   CHECK(seconds >= 10 && seconds <= 20);
 }
 
-TEST(scouting_waits_out_slow_swings_but_not_many_allocations) {
-  const auto seconds_scouted = [](float per_second) {
+TEST(searching_waits_out_slow_swings_but_not_many_allocations) {
+  const auto seconds_searched = [](float per_second) {
     ClassHistory history{};
     history.fragmented = true;
     Traffic traffic;
     traffic.add({}, per_second);
     Millis now = 0;
-    for (start_scouting(history, now); history.scouting;) {
-      review_scouting(history, traffic, true, now += kSecond);
+    for (start_search(history, now); history.searching;) {
+      review_search(history, traffic, true, now += kSecond);
     }
     return now / kSecond;
   };
-  CHECK(seconds_scouted(100'000) == 300 && seconds_scouted(20'000'000) == 25);
+  CHECK(seconds_searched(100'000) == 300 && seconds_searched(20'000'000) == 25);
 }
 
-TEST(scouted_samples_are_few_and_count_the_strangers_without_bias) {
+TEST(searched_samples_are_few_and_count_the_unrouted_callers_without_bias) {
   sites::Sampler sampler;
   sampler.seed(test::Random::seeded().next());
   for (const size_t one_in : {100, 1000, 10'000}) {
     constexpr size_t kAllocations = 10'000'000;
-    sites::Scout scout;
+    sites::RareSiteSampler rare_sites;
     double estimate = 0;
     size_t samples = 0;
     for (size_t count = 1; count <= kAllocations; ++count) {
-      CHECK(scout.takes_part_in(1));
+      CHECK(rare_sites.takes_part_in(1));
       if (count % one_in != 0) {
-        scout.pass();
-      } else if (const size_t interval = scout.draw(sampler, 64)) {
+        rare_sites.pass();
+      } else if (const size_t interval = rare_sites.draw(sampler, 64)) {
         estimate += 1 / sites::hit_probability(64, interval);
         ++samples;
       }
@@ -194,12 +194,12 @@ TEST(scouted_samples_are_few_and_count_the_strangers_without_bias) {
   }
 }
 
-TEST(a_thread_gives_up_a_spell_with_no_strangers_or_too_many) {
+TEST(a_thread_gives_up_an_epoch_with_no_unrouted_callers_or_too_many) {
   sites::Sampler sampler;
-  sites::Scout scout;
+  sites::RareSiteSampler rare_sites;
   size_t count = 0;
-  for (; scout.takes_part_in(1); ++count) scout.pass();
+  for (; rare_sites.takes_part_in(1); ++count) rare_sites.pass();
   CHECK(count < 300'000);
-  for (count = 0; scout.takes_part_in(2); ++count) scout.draw(sampler, 64);
+  for (count = 0; rare_sites.takes_part_in(2); ++count) rare_sites.draw(sampler, 64);
   CHECK(count > 10 && count < 10'000);
 }

@@ -1,6 +1,6 @@
-#include "policy/quarantine.h"
+#include "quarantine/quarantine_policy.h"
 
-#include "scan/near_words.h"
+#include "quarantine/near_words.h"
 #include "support/random.h"
 
 using namespace oakum;

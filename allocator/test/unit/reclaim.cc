@@ -1,11 +1,11 @@
-#include "policy/reclaim.h"
+#include "reclaim/reclaim_policy.h"
 
 #include "support/random.h"
 
 using namespace oakum;
 using namespace oakum::policy;
 using Refill = heap::WatchedSpan::Refill;
-using Standing = sites::Losses::Standing;
+using Standing = policy::Losses::Standing;
 
 namespace {
 
@@ -30,7 +30,7 @@ struct FakeSite {
     return is_eligible({now - allocated_at, true}, losses, kStaleAfter, now);
   }
 
-  sites::Losses losses{};
+  policy::Losses losses{};
   SiteVerdict verdict{};
   uint64_t live_bytes = 0;
   uint64_t object_bytes = 4 * kKiB;

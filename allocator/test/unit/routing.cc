@@ -1,4 +1,4 @@
-#include "policy/routing.h"
+#include "spill/routing_policy.h"
 
 #include <initializer_list>
 

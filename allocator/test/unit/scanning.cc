@@ -1,4 +1,4 @@
-#include "policy/scanning.h"
+#include "scan/scan_policy.h"
 
 #include <string.h>
 

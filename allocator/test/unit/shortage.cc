@@ -1,4 +1,4 @@
-#include "policy/shortage.h"
+#include "service/shortage_policy.h"
 
 #include "support/random.h"
 

@@ -20,7 +20,7 @@ constexpr size_t kSlots = heap::kSliceBytes / kSlotBytes;
 WatchedSpan* the_span;
 
 // It has one span to give.
-bool claim_span(WatchedSpan* span) {
+bool claim_span(WatchedSpan* span, bool) {
   if (the_span != nullptr) return false;
   span->start = os::map_anonymous(span->bytes(), heap::kSliceBytes);
   CHECK(span->start != 0 && heap::page_map::cover(span->start, span->bytes()));
@@ -29,7 +29,7 @@ bool claim_span(WatchedSpan* span) {
   return true;
 }
 
-constexpr heap::SpanSource kSource{claim_span, nullptr};
+constinit const heap::Backing kBacking{claim_span, nullptr};
 
 SlotSet every_slot() {
   SlotSet slots{};
@@ -40,7 +40,7 @@ SlotSet every_slot() {
 struct OneSpanPool : Pool {
   OneSpanPool() {
     size_class = heap::class_of(kSlotBytes);
-    source = &kSource;
+    backing = &kBacking;
     growing.set(true);
   }
 

@@ -1,0 +1,35 @@
+// The marker: a copy of the process, with one thread, that marks its own heap and tells the keeper.
+#pragma once
+
+#include "os/proc_thread.h"
+#include "scan/scan_client.h"
+#include "spill/spill_file.h"
+
+namespace oakum {
+
+// The keeper fills it in, and the marker finds it in its copy.
+struct MarkerOrders {
+  static constexpr size_t kMaxClients = 4;
+
+  const ScanClient* clients[kMaxClients];
+  size_t client_count;
+  bool is_quick;
+  bool lowers_priority;
+  // It keeps to a scan::Pace, and nothing is copied that the program has kept from forks.
+  bool is_gentle;
+
+  os::File verdict;
+  uint64_t secret;
+  os::SpillFile saved;  // open if the snapshot is to be saved
+  uint64_t request_id;
+
+  // From the pause.
+  os::Thread program;            // one of its threads
+  scan::Array<uintptr_t> roots;  // what registers and the kernel held
+  size_t mapped_bytes;           // that the copy must have
+};
+
+// The first thing that the copy does.
+[[noreturn]] void run_marker(MarkerOrders& orders);
+
+}  // namespace oakum

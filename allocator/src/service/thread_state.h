@@ -1,0 +1,37 @@
+#pragma once
+
+#include "heap/thread_heap.h"
+#include "sites/rare_site_sampler.h"
+#include "sites/sampler.h"
+#include "sites/stack_walk.h"
+
+namespace oakum {
+
+struct ClassSampling {
+  // Allocations before the next sample that are not in the bin's countdown. A class that has routes
+  // keeps them all here, so that each of its allocations takes the slow path.
+  int32_t held_back;
+  uint32_t interval_bytes;  // that the gap was drawn with; 0 if it ends in no sample
+  uint32_t dense_samples_left;
+  sites::RareSiteSampler rare_sites;
+};
+
+struct ThreadState : heap::ThreadHeap {
+  int64_t quarantine_credit = 0;  // bytes that it may free before it tells the keeper
+  ClassSampling sampling[heap::kClassCount] = {};
+  sites::Sampler sampler;
+  sites::OwnStack own_stack;
+};
+
+// Stands in until a thread first allocates. Its bins are empty and its tag matches nothing, so the
+// fast paths need no check for it, and never write to it.
+extern ThreadState no_thread_state;
+extern OAKUM_THREAD_LOCAL ThreadState* this_thread;
+
+// From now on, a thread's heap is passed on when the thread exits.
+void watch_thread_exits();
+
+// Null once the thread has begun to exit, or when out of memory.
+ThreadState* attach_thread();
+
+}  // namespace oakum

@@ -1,0 +1,362 @@
+#include "slow_path/allocate.h"
+
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/misuse.h"
+#include "heap/page_heap.h"
+#include "os/report.h"
+#include "placement/placement.h"
+#include "quarantine/quarantine.h"
+#include "service/service.h"
+#include "service/thread_state.h"
+#include "sites/routes.h"
+#include "slow_path/sampling.h"
+#include "spill/arena.h"
+#include "usage/sampled_objects.h"
+
+namespace oakum::slow_path {
+namespace {
+
+using heap::SizeClass;
+using heap::SpanKind;
+using sites::routes::Route;
+
+// A direct read that is in flight when its buffer turns private would be lost, so buffers aligned
+// for O_DIRECT stay out of the watched heap.
+constexpr size_t kDirectIoAlignment = 512;
+// Sampling a slice's worth of growth this often costs less than faulting the slice in.
+constexpr uint32_t kDenseSamplesPerSlice = 64;
+constexpr uint32_t kMostDenseSamples = 512;
+constexpr int32_t kGapWithoutSampling = 1024;
+
+ThreadState* current_thread() {
+  return OAKUM_LIKELY(this_thread != &no_thread_state) ? this_thread : attach_thread();
+}
+
+bool is_routed(SizeClass size_class) {
+  return sites::routes::routed_sites[size_class].get() != 0 &&
+         service::switches.get()->routing.get();
+}
+
+// Placement stops with sampling, as in a forked child that has no keeper to review it.
+bool has_pools(SizeClass size_class) {
+  return is_routed(size_class) || (sites::routes::placed_sites[size_class].get() != 0 &&
+                                   service::switches.get()->sampling.get());
+}
+
+bool is_searching(ClassSampling& state, SizeClass size_class) {
+  const uint8_t epoch = placement::search_epoch[size_class].get();
+  return OAKUM_UNLIKELY(epoch != 0) && state.interval_bytes != 0 &&
+         state.rare_sites.takes_part_in(epoch);
+}
+
+// A rare site whose route leads to a full disk would be stranded as if it had none.
+bool is_unrouted(const Route& route) {
+  return !route.common && route.placed == nullptr &&
+         (route.watched == nullptr || !route.watched->growing.get() ||
+          arena::backing.is_refusing.get());
+}
+
+int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
+  if (!service::switches.get()->sampling.get()) {
+    state.interval_bytes = 0;
+    return kGapWithoutSampling;
+  }
+  const size_t usual = sampled_objects::sample_interval_bytes.get();
+  state.interval_bytes = state.dense_samples_left != 0
+                             ? min(usual, sites::dense_interval_for(service::fast_heap_bytes()))
+                             : usual;
+  return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
+}
+
+void note_growth(ClassSampling& state, size_t slices) {
+  state.dense_samples_left =
+      min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
+  service::notice_heap_change();
+  sampled_objects::note_heap_growth(slices * heap::kSliceBytes);
+  const size_t heap_bytes = service::fast_heap_bytes();
+  if (heap_bytes < service::wake_at_heap_bytes.get()) return;
+  service::wake_at_heap_bytes.set(heap_bytes + service::kKeeperStrideBytes);
+  service::keeper_event.notify();
+}
+
+// A buffer that grows is not placed, since it could not grow where it is.
+Allocation try_pools(const Route& route, size_t bytes, bool will_grow) {
+  Allocation result{};
+  if (route.watched != nullptr && service::switches.get()->routing.get()) {
+    arena::wait_for_backlog();
+    result.object = route.watched->allocate(bytes, will_grow, result.zeroed);
+  }
+  if (result.object == nullptr && route.placed != nullptr && !will_grow) {
+    result.object = route.placed->allocate(bytes, false, result.zeroed);
+  }
+  return result;
+}
+
+Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
+                     const sites::Frame& caller, bool will_grow) {
+  return try_pools(sites::routes::match(size_class, caller, thread.own_stack), bytes, will_grow);
+}
+
+void release_for_reuse(heap::Span* span, void* object) {
+  auto* slot = static_cast<heap::FreeSlot*>(object);
+  switch (span->kind) {
+    case SpanKind::kSmall:
+      if (this_thread == &no_thread_state) {
+        return heap::ThreadHeap::release_without_heap(static_cast<heap::SmallSpan*>(span), slot);
+      }
+      return this_thread->release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLocked:
+      sites::forget(address_of(object));
+      return heap::locked_heap::release(static_cast<heap::SmallSpan*>(span), slot);
+    case SpanKind::kLarge:
+    case SpanKind::kHuge:
+      if (static_cast<heap::LargeSpan*>(span)->sampled) sites::forget(span->start);
+      heap::large::release(static_cast<heap::LargeSpan*>(span));
+      return service::notice_heap_change();
+    case SpanKind::kWatched:
+      auto* watched = static_cast<heap::WatchedSpan*>(span);
+      sites::forget_pooled(watched, address_of(object));
+      return watched->pool->release(watched, address_of(object));
+  }
+}
+
+// Puts `object`, from the fast heap, on record; or swaps it for one from its site's pool.
+Allocation take_sample(ThreadState& thread, const sites::Request& request, Allocation sample,
+                       bool may_route, bool will_grow) {
+  const uintptr_t address = address_of(sample.object);
+  ClassSampling& state = thread.sampling[request.size_class];
+  if (state.dense_samples_left != 0) --state.dense_samples_left;
+  void* sampled_object = nullptr;
+  // One that is aligned too strictly for a pool may be too strictly aligned for a sampled object.
+  const Route route =
+      sampling::record(request, address, may_route, may_route ? &sampled_object : nullptr);
+  if (sampled_object != nullptr) {
+    release_for_reuse(heap::page_map::span_of(address), sample.object);
+    return {sampled_object, true};
+  }
+  if (!route.has_pool()) return sample;
+  const Allocation pooled = try_pools(route, request.bytes, will_grow);
+  if (pooled.object == nullptr) {
+    sampling::record(request, address, false);
+    return sample;
+  }
+  release_for_reuse(heap::page_map::span_of(address), sample.object);
+  sites::record_pooled(request, address_of(pooled.object));
+  return pooled;
+}
+
+Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t bytes,
+                          const sites::Frame& caller, bool may_route) {
+  const size_t slot_bytes = heap::slot_bytes_of(size_class);
+  heap::Bin& bin = thread.bin(size_class);
+  ClassSampling& state = thread.sampling[size_class];
+  int32_t gap = max(bin.countdown, 0) + state.held_back - 1;
+  size_t sampled_at = gap < 0 ? state.interval_bytes : 0;  // the interval; 0 for no sample
+
+  const bool searching = is_searching(state, size_class);
+  Route route{};
+  if (may_route && (searching || (sampled_at == 0 && has_pools(size_class)))) {
+    route = sites::routes::match(size_class, caller, thread.own_stack);
+  }
+  if (searching && (!may_route || !is_unrouted(route))) {
+    state.rare_sites.pass();
+  } else if (searching) {
+    sampled_at = state.rare_sites.draw(thread.sampler, slot_bytes);
+  }
+
+  Allocation result{};
+  bool grew = false;
+  if (sampled_at != 0) {
+    result.object = heap::locked_heap::allocate(size_class, grew);
+    const sites::Request request{bytes, slot_bytes, size_class, caller, sampled_at, false};
+    if (result.object != nullptr) result = take_sample(thread, request, result, may_route, false);
+  } else if (route.has_pool()) {
+    result = try_pools(route, bytes, false);
+  }
+  if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};
+  if (grew) note_growth(state, heap::span_slices_of(size_class));
+  if (grew || gap < 0) gap = draw_gap(thread, state, slot_bytes);
+
+  const bool watch_each = searching || has_pools(size_class);
+  bin.countdown = watch_each ? 0 : gap;
+  state.held_back = watch_each ? gap : 0;
+  return result;
+}
+
+// Large objects have no bin, so each one gets a draw of its own.
+bool draw_large(ThreadState& thread, size_t bytes) {
+  ClassSampling& state = thread.sampling[heap::kLargeClass];
+  return draw_gap(thread, state, bytes) == 0;
+}
+
+Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
+                          const sites::Frame& caller, bool will_grow) {
+  const bool may_route = alignment < kDirectIoAlignment;
+  sampled_objects::note_heap_growth(bytes);
+  Allocation result{};
+  if (thread != nullptr && may_route && has_pools(heap::kLargeClass)) {
+    result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
+    if (result.object != nullptr && draw_large(*thread, bytes)) {
+      const size_t interval = thread->sampling[heap::kLargeClass].interval_bytes;
+      sites::record_pooled({bytes, bytes, heap::kLargeClass, caller, interval, will_grow},
+                           address_of(result.object));
+    }
+    if (result.object != nullptr) return result;
+  }
+  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
+  if (span == nullptr) {
+    // Under RLIMIT_AS, what was freed may be all that stands in the way.
+    sampled_objects::make_all_room();
+    quarantine::mark_now();
+    heap::page_heap::return_idle(true);
+    span = heap::large::allocate(bytes, alignment, result.zeroed);
+    if (span == nullptr) return {};
+  }
+  result.object = pointer_to(span->start);
+  if (thread == nullptr) return result;
+  ClassSampling& state = thread->sampling[heap::kLargeClass];
+  if (result.zeroed) note_growth(state, 1);
+  span->sampled = draw_large(*thread, span->slot_bytes);
+  if (!span->sampled) return result;
+  const sites::Request request{bytes,        span->slot_bytes,     heap::kLargeClass,
+                               caller,       state.interval_bytes, will_grow,
+                               result.zeroed};
+  return take_sample(*thread, request, result, may_route, will_grow);
+}
+
+// The smallest class whose every slot has the alignment.
+SizeClass aligned_class_of(size_t bytes, size_t alignment) {
+  SizeClass size_class = heap::class_of(max(bytes, alignment));
+  while (size_class != heap::kLargeClass &&
+         (heap::slot_bytes_of(size_class) & (alignment - 1)) != 0) {
+    ++size_class;
+  }
+  return size_class;
+}
+
+bool move_huge_pages(const heap::Span* span, const void* target) {
+  return span->kind == SpanKind::kHuge &&
+         heap::large::move_pages(span, heap::page_map::span_of(address_of(target)));
+}
+
+void* move_object(heap::Span* span, void* object, Allocation target, size_t bytes) {
+  if (target.object == nullptr) return nullptr;
+  if (!quarantine::is_on.get() || !move_huge_pages(span, target.object)) {
+    __builtin_memcpy(target.object, object, min(bytes, span->slot_bytes));
+  }
+  release(span, object);
+  return target.object;
+}
+
+// An object that grows in place is sampled afresh at each new slice, as if it had moved.
+void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
+  if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
+    return heap::large::resize(span, bytes) ? pointer_to(span->start) : nullptr;
+  }
+  // A dangling pointer may hold any address that a shrinking or a moving object would give up.
+  if (quarantine::is_on.get() && (bytes <= span->bytes() || span->kind == SpanKind::kHuge)) {
+    if (bytes > span->bytes() || bytes < span->bytes() / 2) return nullptr;
+    heap::large::resize_within(span, bytes);
+    return pointer_to(span->start);
+  }
+  ThreadState* thread = current_thread();
+  const bool grows = bytes > span->slot_bytes;
+  sampled_objects::note_heap_growth(excess(bytes, span->slot_bytes));
+  if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
+    const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
+    if (watched.object != nullptr)
+      return move_object(span, pointer_to(span->start), watched, bytes);
+  }
+  if (span->sampled) sites::forget(span->start);
+  span->sampled = false;
+  if (!heap::large::resize(span, bytes)) return nullptr;
+  if (thread == nullptr) return pointer_to(span->start);
+  ClassSampling& state = thread->sampling[heap::kLargeClass];
+  if (grows) note_growth(state, 1);
+  span->sampled = draw_large(*thread, span->slot_bytes);
+  if (span->sampled) {
+    sampling::record(
+        {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes, true},
+        span->start, false);
+  }
+  return pointer_to(span->start);
+}
+
+// Null if the object has to be copied.
+void* resize(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  if (span->size_class != heap::kLargeClass) {
+    return heap::keeps_its_slot(bytes, span->slot_bytes) ? object : nullptr;
+  }
+  if (bytes <= heap::kMaxSmallBytes) return nullptr;
+  if (span->kind != SpanKind::kWatched) {
+    return resize_large(static_cast<heap::LargeSpan*>(span), bytes, caller);
+  }
+  auto* watched = static_cast<heap::WatchedSpan*>(span);
+  arena::wait_for_backlog();
+  // With routing off, or in a child made behind our back, it must not take more of the file.
+  const bool allowed = bytes <= span->slot_bytes || service::switches.get()->routing.get();
+  return allowed && watched->pool->resize(watched, bytes) ? object : nullptr;
+}
+
+// Each move of a huge buffer leaves its old addresses in quarantine, so it gets room to grow.
+Allocation allocate_with_room(size_t bytes, const sites::Frame& caller) {
+  const size_t roomy = max(bytes, bytes + bytes / 4);
+  const Allocation result = allocate(roomy, heap::kMinAlignment, caller, true);
+  if (result.object == nullptr) return allocate(bytes, heap::kMinAlignment, caller, true);
+  heap::Span* span = heap::page_map::span_of(address_of(result.object));
+  if (span->kind == SpanKind::kHuge) {
+    heap::large::resize_within(static_cast<heap::LargeSpan*>(span), bytes);
+  }
+  return result;
+}
+
+}  // namespace
+
+Allocation allocate(size_t bytes, size_t alignment, const sites::Frame& caller, bool will_grow) {
+  ThreadState* thread = current_thread();
+  const SizeClass size_class = aligned_class_of(bytes, alignment);
+  if (size_class == heap::kLargeClass) {
+    return allocate_large(thread, bytes, alignment, caller, will_grow);
+  }
+  if (bool grew = false; thread == nullptr) {
+    return {heap::locked_heap::allocate(size_class, grew), false};
+  }
+  return allocate_small(*thread, size_class, bytes, caller, alignment < kDirectIoAlignment);
+}
+
+heap::Span* find_span(const void* object) {
+  const uintptr_t address = address_of(object);
+  heap::Span* span = heap::page_map::span_of(address);
+  if (span == nullptr) {
+    heap::misuse::check_foreign(address);
+  } else if (span->size_class == heap::kLargeClass ? address != span->start
+                                                   : address % heap::kMinAlignment != 0) {
+    heap::misuse::report_invalid_pointer();
+  }
+  return span;
+}
+
+void release(heap::Span* span, void* object) {
+  if (OAKUM_UNLIKELY(sampled_objects::is_one(span))) return sampled_objects::release(span);
+  if (OAKUM_UNLIKELY(quarantine::is_on.get()) && quarantine::admit(span, address_of(object)))
+    return;
+  release_for_reuse(span, object);
+}
+
+void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  const bool is_sampled_object = sampled_objects::is_one(span);
+  if (is_sampled_object && sampled_objects::resize_in_place(span, bytes)) return object;
+  const bool may_stay = !is_sampled_object || sampled_objects::prepare_to_move(span, bytes);
+  // One that was freed already is copied, and then counts as a double free.
+  if (may_stay && !heap::quarantined::holds(span, address_of(object))) {
+    if (void* resized = resize(span, object, bytes, caller)) return resized;
+  }
+  const bool grows = bytes > span->slot_bytes;
+  if (grows && bytes > heap::page_heap::kMaxRunBytes && quarantine::is_on.get()) {
+    return move_object(span, object, allocate_with_room(bytes, caller), bytes);
+  }
+  return move_object(span, object, allocate(bytes, heap::kMinAlignment, caller, grows), bytes);
+}
+
+}  // namespace oakum::slow_path

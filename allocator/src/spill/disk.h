@@ -1,0 +1,52 @@
+// The thread that does everything which can wait on the disk, so that neither the program nor the
+// keeper ever does: it keeps the arena's reserve mapped, and carries out the keeper's jobs in
+// order. All of this is called by the keeper.
+#pragma once
+
+#include "spill/spill_file.h"
+
+namespace oakum::disk {
+
+struct Job {
+  enum Kind : uint8_t {
+    kEvict,
+    kPageOut,
+    kPageOutInherited,  // of a file that we have no descriptor for
+    kPunch,
+    kWriteImage,  // from `address`
+    kEvictImage,
+    kPunchImage,
+  };
+
+  Kind kind;
+  uintptr_t address;
+  uint64_t file_offset;
+  size_t bytes;
+  Published<bool>* image_is_stored = nullptr;  // for the jobs on images, which keep it true
+};
+
+// Forgets the file of an earlier keeper, such as the parent's.
+void reset();
+// With `wait_for_file`, returns once the thread has tried to open it, or a second has passed.
+void start(bool wait_for_file);
+// Keeps the file, so that start() carries on.
+void stop();
+bool started();
+
+const os::SpillFile& file();
+// Open once a job has stored an image.
+const os::SpillFile& image_file();
+os::SpillStatus status();
+uint64_t file_bytes();
+uint64_t warm_reserve_bytes();
+uint64_t cpu_ns();
+
+using Ticket = uint32_t;
+// How many more jobs can be queued.
+size_t queue_room();
+// The job starts at the next submit(), and is merged with the one before if it continues it.
+Ticket queue(const Job& job);
+void submit();
+bool is_done(Ticket ticket);
+
+}  // namespace oakum::disk

@@ -1,0 +1,34 @@
+// What the program has asked of single pages of the watched heap. A mapping of a file cannot be
+// discarded or wiped like anonymous memory, so it is replaced, and its traits are carried over.
+#pragma once
+
+#include "base/basics.h"
+
+namespace oakum {
+
+// Zeroed memory is a page as it was handed out.
+struct PageTraits {
+  uint16_t lacks_protection : 3;  // how it differs from readable and writable
+  uint16_t protection_key : 4;
+  uint16_t is_not_dumped : 1;
+  uint16_t is_not_forked : 1;
+  uint16_t is_wiped_on_fork : 1;
+  uint16_t is_replaced : 1;  // the file is no longer under it, so the kernel does all the rest
+
+  bool operator==(const PageTraits&) const = default;
+};
+
+// For the program's threads. Each range is private and in the watched heap.
+namespace page_traits {
+
+// These follow a call that has succeeded. A `key` of -1 leaves that as it is.
+void note_protection(uintptr_t start, size_t bytes, int protection, int key);
+void note_replacement(uintptr_t start, size_t bytes);
+
+// True if nothing is left for the kernel to do.
+bool advise(uintptr_t start, size_t bytes, int advice);
+
+void wipe_in_child();
+
+}  // namespace page_traits
+}  // namespace oakum

@@ -1,0 +1,61 @@
+#include "spill/slice_table.h"
+
+#include "os/memory.h"
+
+namespace oakum {
+namespace {
+
+// They read as zeroes afterwards.
+void drop_whole_pages(const void* begin, const void* end) {
+  const uintptr_t first = round_up(address_of(begin), os::page_bytes());
+  const size_t bytes = excess(round_down(address_of(end), os::page_bytes()), first);
+  if (bytes != 0) os::advise(first, bytes, MADV_DONTNEED);
+}
+
+void drop_page_map(uintptr_t start, uintptr_t end) {
+  while (start < end) {
+    const heap::page_map::Leaf* leaf = heap::page_map::leaf_of(start);
+    const size_t first = heap::page_map::index_of(start);
+    const size_t count = min((end - start) / heap::kSliceBytes, heap::page_map::kFanOut - first);
+    drop_whole_pages(leaf->tags + first, leaf->tags + first + count);
+    drop_whole_pages(leaf->spans + first, leaf->spans + first + count);
+    start += count * heap::kSliceBytes;
+  }
+}
+
+}  // namespace
+
+void retire_group(const arena::SpillRange& range, SliceTable& table, size_t group) {
+  constexpr size_t kGroupBytes = kGroupSlices * heap::kSliceBytes;
+  if (!os::replace_with_anonymous(range.start + group * kGroupBytes, kGroupBytes, PROT_NONE))
+    return;
+  GroupRecord& record = table.groups[group];
+  record.retired = record.all_private = true;
+  record.has_detached = false;
+  // A page of records serves several groups.
+  size_t first = group;
+  size_t end = group + 1;
+  while (first != 0 && table.groups[first - 1].retired) --first;
+  while (end != table.group_count() && table.groups[end].retired) ++end;
+  drop_whole_pages(table.slices + first * kGroupSlices, table.slices + end * kGroupSlices);
+  drop_page_map(range.start + first * kGroupBytes, range.start + end * kGroupBytes);
+}
+
+SliceTable* catch_up(const arena::SpillRange& range, policy::Instant now) {
+  SliceTable* table = SliceTable::of(range);
+  if (table == nullptr) return nullptr;
+  const size_t count = range.frontier.load(kAcquire) / heap::kSliceBytes;
+  for (; table->slice_count < count; ++table->slice_count) {
+    const size_t index = table->slice_count;
+    SliceRecord& slice = table->slices[index];
+    slice.age.since = now;
+    // Until the kernel is asked, assume the worst.
+    slice.resident_pages = slice.cache_pages = heap::kSliceBytes / os::page_bytes();
+    table->cache_pages += slice.cache_pages;
+    table->groups[index / kGroupSlices].all_private = false;
+    table->revisit_soon(index);
+  }
+  return table;
+}
+
+}  // namespace oakum

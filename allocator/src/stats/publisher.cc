@@ -1,0 +1,295 @@
+#include "stats/publisher.h"
+
+#include "base/crc32.h"
+#include "heap/heap_registry.h"
+#include "heap/large.h"
+#include "heap/metadata.h"
+#include "heap/page_heap.h"
+#include "service/keeper.h"
+#include "service/settings.h"
+#include "sites/site_table.h"
+
+namespace oakum {
+namespace {
+
+using abi::SectionKind;
+using sites::Site;
+using Tally = heap::Pool::Tally;
+
+struct History {
+  uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
+  uint32_t peak_kib;
+  uint32_t rising_seconds;
+};
+
+struct Standing {
+  History* history;      // null until the site is large enough to publish
+  uint64_t claim_bytes;  // to be published
+};
+sites::Extension<Standing> standings;
+
+Publisher* the_publisher;  // too large to zero by hand, so each keeper maps a new one
+
+static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi::Module) +
+                  abi::kMaxStringBytes + 8 * kKiB <=
+              abi::kSlotBytes);
+
+uint64_t as_requested(const Site& site, const Published<uint64_t>& slot_bytes) {
+  return site.as_requested(static_cast<double>(slot_bytes.get()));
+}
+
+uint64_t requested_live_bytes(const Site& site) {
+  return site.as_requested(static_cast<double>(site.live_bytes()));
+}
+
+uint32_t to_kib(uint64_t bytes) { return min<uint64_t>(bytes / kKiB, ~0U); }
+
+template <typename T>
+void push_front(T (&points)[abi::kHistoryPoints], T value) {
+  __builtin_memmove(points + 1, points, sizeof points - sizeof value);
+  points[0] = value;
+}
+
+void describe(const Site& site, Millis started_at, bool has_room, abi::Site& record) {
+  static const Tally kNothingWatched;
+  const Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
+  const sites::Sampled& sampled = site.sampled;
+  record.id = site.id;
+  record.flags = site.is_watched() ? abi::kSiteRouted : 0;
+  if (has_room && site.growth.growing) record.flags |= abi::kSiteAwaitsShortage;
+  record.frame_count = site.stack.size;
+  __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
+  record.first_seen_uptime_ms = excess(site.first_seen, started_at);
+  record.watched_bytes = as_requested(site, tally.live_bytes);
+  record.live_bytes =
+      record.watched_bytes +
+      site.as_requested(sampled.live_bytes +
+                        static_cast<double>(site.in_placed_pool(&Tally::live_bytes)));
+  record.live_bytes_error = site.as_requested(__builtin_sqrt(sampled.live_bytes_variance));
+  record.live_objects = site.live_objects();
+  record.allocated_bytes_total = site.as_requested(
+      sampled.allocated_bytes + static_cast<double>(site.in_pools(&Tally::allocated_bytes_total)));
+  record.allocated_objects_total = site.allocated_objects();
+  record.stale_bytes =
+      as_requested(site, tally.stale_bytes) + site.as_requested(sampled.stale_bytes());
+  record.staleness_unknown_bytes = site.as_requested(sampled.staleness_unknown_bytes());
+  record.spilled_bytes = as_requested(site, tally.spilled_bytes);
+  record.rising_seconds_total = standings.of(&site).history->rising_seconds;
+  record.touched_per_mille = site.touched_per_mille;
+  call_features(&Feature::describe_site, site, record);
+  record.busy_bytes = as_requested(site, tally.busy_bytes);
+  __builtin_memcpy(record.history_kib, standings.of(&site).history->kib, sizeof record.history_kib);
+}
+
+// The least size that leaves no more sites than fit.
+uint64_t publishing_threshold() {
+  for (uint64_t threshold = 0;; threshold = max(threshold + threshold / 4, kPublishFromBytes)) {
+    size_t count = 0;
+    for (const Site* site : sites::table::all()) {
+      count += standings.of(site).history != nullptr && standings.of(site).claim_bytes >= threshold
+                   ? 1
+                   : 0;
+    }
+    if (count <= abi::kMaxSites) return threshold;
+  }
+}
+
+}  // namespace
+
+void Publisher::start() {
+  file_.create();
+  const os::Guard guard(sites::lock);
+  sites::table::counts = {};
+}
+
+// Records of one kind must be appended together.
+template <typename Record>
+Record* Publisher::append(SectionKind kind) {
+  abi::Section& section = sections_[static_cast<size_t>(kind) - 1];
+  if (section.record_count++ == 0) section.offset = bytes_;
+  auto* record = new (snapshot_ + bytes_) Record{};
+  bytes_ += sizeof(Record);
+  return record;
+}
+
+abi::String Publisher::add_string(View text) {
+  if (string_bytes_ + text.size() > sizeof strings_) return {};
+  __builtin_memcpy(strings_ + string_bytes_, text.data(), text.size());
+  string_bytes_ += text.size();
+  return {static_cast<uint32_t>(string_bytes_ - text.size()), static_cast<uint32_t>(text.size())};
+}
+
+void Publisher::add_heap(abi::Totals& totals) {
+  uint64_t live[heap::kClassCount] = {heap::large::live_bytes()};
+  uint64_t holes[heap::kClassCount] = {};
+  totals.cached_bytes = heap::page_heap::idle_bytes();
+  for (heap::SizeClass size_class = 1; size_class < heap::kClassCount; ++size_class) {
+    const heap::SlotCounts slots = heap::registry::count_slots(size_class);
+    live[size_class] = (slots.taken - slots.cached) * heap::slot_bytes_of(size_class);
+    holes[size_class] = (slots.carved - slots.taken) * heap::slot_bytes_of(size_class);
+    totals.cached_bytes += slots.cached * heap::slot_bytes_of(size_class);
+  }
+  for (heap::Pool* pool : sites::table::pools()) {
+    const os::Guard guard(pool->lock);
+    live[pool->size_class] += pool->tally.live_bytes.get();
+    holes[pool->size_class] += pool->tally.resident_hole_bytes();
+    totals.watched_bytes += pool->backing->is_file ? pool->tally.live_bytes.get() : 0;
+    totals.stale_bytes += pool->tally.stale_bytes.get();
+    totals.spilled_bytes += pool->tally.spilled_bytes.get();
+  }
+  for (heap::SizeClass position = 1; position <= heap::kClassCount; ++position) {
+    const heap::SizeClass size_class = position % heap::kClassCount;  // large objects come last
+    const uint64_t slot_bytes =
+        size_class == heap::kLargeClass ? 0 : heap::slot_bytes_of(size_class);
+    *append<abi::SizeClass>(SectionKind::kSizeClasses) = {slot_bytes, live[size_class],
+                                                          holes[size_class]};
+    totals.live_bytes += live[size_class];
+    totals.fragmentation_bytes += holes[size_class];
+  }
+  totals.fragmentation_bytes = excess(totals.fragmentation_bytes, totals.compaction_saved_bytes);
+  // Pages that the program never touched are not in RAM, so the kernel's figure is a ceiling.
+  const uint64_t image_bytes = totals.compaction_mappings != 0 ? totals.shared_bytes : 0;
+  totals.resident_bytes = min(
+      totals.live_bytes - totals.spilled_bytes + totals.fragmentation_bytes + totals.cached_bytes,
+      totals.anonymous_bytes + totals.spill_cache_bytes + image_bytes);
+  totals.metadata_bytes = heap::metadata::used_bytes();
+  totals.released_bytes_total = heap::page_heap::returned_bytes_total();
+}
+
+void Publisher::advance_history(abi::Totals& totals) {
+  const Millis uptime = totals.uptime_ms;
+  size_t levels = 0;
+  for (Millis step = kSecond; levels < abi::kHistoryLevels; ++levels, step *= 10) {
+    const uint64_t last = clock_.uptime_ms[levels][0];
+    if (last != 0 && uptime - last < step - kSecond / 2) break;
+    push_front(clock_.uptime_ms[levels], uptime);
+    push_front(live_history_kib_[levels], to_kib(totals.live_bytes));
+    push_front(anonymous_history_kib_[levels],
+               to_kib(totals.footprint_bytes - totals.spill_cache_bytes));
+  }
+  __builtin_memcpy(totals.live_history_kib, live_history_kib_, sizeof live_history_kib_);
+  __builtin_memcpy(totals.anonymous_history_kib, anonymous_history_kib_,
+                   sizeof anonymous_history_kib_);
+  for (Site* site : sites::table::all()) {
+    standings.of(site).claim_bytes = site->live_bytes();
+    call_features(&Feature::weigh_site, *site, standings.of(site).claim_bytes);
+    History*& history = standings.of(site).history;
+    if (history == nullptr && standings.of(site).claim_bytes >= kPublishFromBytes) {
+      history = heap::metadata::create<History>();
+    }
+    for (size_t level = 0; history != nullptr && level < levels; ++level) {
+      const uint32_t kib = to_kib(requested_live_bytes(*site));
+      push_front(history->kib[level], kib);
+      const uint64_t peak = history->peak_kib;
+      history->rising_seconds += kib > peak + peak / 64 ? 1 : 0;
+      history->peak_kib = max(history->peak_kib, kib);
+    }
+  }
+}
+
+void Publisher::add_sites(Figures& totals, Millis started_at) {
+  auto& classes = totals.lifetime_classes;
+  const os::Guard guard(sites::lock);
+  advance_history(totals);
+  const uint64_t threshold = publishing_threshold();
+  const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
+  for (const Site* site : sites::table::all()) {
+    totals.routed_site_count += site->is_watched() ? 1 : 0;
+    totals.stale_bytes += static_cast<uint64_t>(site->sampled.stale_bytes());
+    totals.staleness_unknown_bytes +=
+        static_cast<uint64_t>(site->sampled.staleness_unknown_bytes());
+    totals.placed_site_count += site->placed ? 1 : 0;
+    classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
+    classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
+    if (standings.of(site).history != nullptr && standings.of(site).claim_bytes >= threshold &&
+        section.record_count < abi::kMaxSites) {
+      describe(*site, started_at, totals.shortage == abi::Shortage::kRoom,
+               *append<abi::Site>(SectionKind::kSites));
+    }
+  }
+  for (const abi::LifetimeClass& record : classes) {
+    *append<abi::LifetimeClass>(SectionKind::kLifetimeClasses) = record;
+  }
+  totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
+  totals.site_count = sites::table::size();
+  totals.samples_total = sites::table::counts.samples;
+  totals.dropped_samples_total = sites::table::counts.dropped_samples;
+}
+
+void Publisher::add_modules() {
+  const sites::ModuleTable* table = sites::unwinder::modules();
+  size_t count = 0;
+  for (size_t index = 0; table != nullptr && index < table->size(); ++index) {
+    const View path = table->path_of((*table)[index]);
+    if (path.empty() || ++count > abi::kMaxModules) continue;
+    auto* record = append<abi::Module>(SectionKind::kModules);
+    *record = (*table)[index].described;
+    record->path = add_string(path);
+  }
+}
+
+void Publisher::publish(const Context& context) {
+  constexpr uint32_t kRecordBytes[kSectionCount] = {sizeof(abi::Totals),
+                                                    sizeof(abi::SizeClass),
+                                                    sizeof(abi::Site),
+                                                    sizeof(abi::Module),
+                                                    1,
+                                                    sizeof(abi::HistoryClock),
+                                                    sizeof(abi::LifetimeClass)};
+  bytes_ = sizeof(abi::SnapshotHeader) + sizeof sections_;
+  string_bytes_ = 0;
+  for (uint32_t index = 0; index < kSectionCount; ++index) {
+    sections_[index] = {static_cast<SectionKind>(index + 1), static_cast<uint32_t>(bytes_), 0,
+                        kRecordBytes[index]};
+  }
+
+  Figures totals{};
+  keeper::describe(totals);
+  totals.taken_unix_ms = os::unix_ms();
+  totals.uptime_ms = context.now - context.started_at;
+  totals.command = add_string(context.command);
+  totals.spill_directory = add_string(settings.spill_directory.view());
+  add_heap(totals);
+  add_sites(totals, context.started_at);
+  add_modules();
+  *append<abi::Totals>(SectionKind::kTotals) = totals;
+  *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;
+  for (size_t index = 0; index < string_bytes_; ++index) {
+    *append<char>(SectionKind::kStrings) = strings_[index];
+  }
+
+  auto* header = new (snapshot_)
+      abi::SnapshotHeader{0, static_cast<uint32_t>(bytes_), ++sequence_, kSectionCount, 0};
+  __builtin_memcpy(snapshot_ + sizeof *header, sections_, sizeof sections_);
+  header->crc32 = crc32(snapshot_ + sizeof header->crc32, bytes_ - sizeof header->crc32);
+  file_.write(snapshot_, bytes_, sequence_);
+}
+
+const Publisher* stats::publisher() { return the_publisher; }
+
+void stats::publish_now() {
+  keeper::refresh();
+  the_publisher->publish(keeper::context());
+}
+
+constinit const Feature stats::feature{.start =
+                                           [](Context&) {
+                                             standings.reserve();
+                                             if (the_publisher != nullptr)
+                                               heap::metadata::destroy(the_publisher);
+                                             the_publisher = heap::metadata::create<Publisher>();
+                                             if (the_publisher != nullptr) the_publisher->start();
+                                           },
+                                       .run =
+                                           [](Context& context) {
+                                             if (context.is_new_second && the_publisher != nullptr)
+                                               the_publisher->publish(context);
+                                             return os::kForever;
+                                           },
+                                       .forget_site =
+                                           [](Site& site) {
+                                             if (History* history = standings.of(&site).history)
+                                               heap::metadata::destroy(history);
+                                           }};
+
+}  // namespace oakum

@@ -1,0 +1,53 @@
+// stats/ writes the segment that the agent reads. It asks the features for their figures.
+#pragma once
+
+#include "service/feature.h"
+#include "stats/segment_file.h"
+
+namespace oakum {
+
+// Puts together snapshots of the heap and its sites. It belongs to the keeper.
+class Publisher {
+ public:
+  void start();
+  void publish(const Context& context);
+
+  const SegmentFile& file() const { return file_; }
+  const uint8_t* snapshot() const { return snapshot_; }
+
+ private:
+  template <typename Record>
+  Record* append(abi::SectionKind kind);
+  abi::String add_string(View text);
+
+  void add_heap(abi::Totals& totals);
+  void add_sites(Figures& totals, Millis started_at);
+  void add_modules();
+  void advance_history(abi::Totals& totals);
+
+  static constexpr size_t kSectionCount = 7;
+
+  SegmentFile file_;
+  uint64_t sequence_;
+  abi::HistoryClock clock_;
+  uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
+  uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
+
+  abi::Section sections_[kSectionCount];
+  size_t bytes_;
+  size_t string_bytes_;
+  alignas(8) uint8_t snapshot_[abi::kSlotBytes];
+  char strings_[abi::kMaxStringBytes];
+};
+
+namespace stats {
+
+extern const Feature feature;
+
+// For the keeper. Null when out of memory.
+const Publisher* publisher();
+void publish_now();
+
+}  // namespace stats
+
+}  // namespace oakum

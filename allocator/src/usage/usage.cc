@@ -1,0 +1,73 @@
+#include "usage/usage.h"
+
+#include "service/service.h"
+#include "service/settings.h"
+#include "sites/site_table.h"
+#include "stats/publisher.h"
+#include "usage/access_poller.h"
+#include "usage/usage_report.h"
+
+namespace oakum::usage {
+namespace {
+
+OAKUM_TABLE PerKeeper<AccessPoller> poller;
+UsageReport report;
+
+// The fast heap is not aged. A site's samples tell how much of it is old enough to be stale, and
+// its old sampled objects tell what share of that lies untouched.
+void estimate_staleness() {
+  if (sampled_objects::table == nullptr) return;
+  const os::Guard guard(sites::lock);
+  for (sites::Site* site : sites::table::all()) {
+    site->sampled.looked_at_bytes = site->sampled.untouched_bytes = 0;
+  }
+  const uint64_t stale_after_ns = settings.stale_after * 1'000'000;
+  for (const SampledObject& sampled : sampled_objects::table->all) {
+    const policy::Sightings& sightings = sampled.sightings;
+    if (sampled.state != SampledObject::kLive || sightings.watched_for_ns() < stale_after_ns)
+      continue;
+    const double bytes = sampled.weight * static_cast<double>(sampled.bytes);
+    for (sites::Site* site = sampled.entry->sites; site != nullptr; site = usage_log::next(site)) {
+      site->sampled.looked_at_bytes += bytes;
+      if (sightings.untouched_for_ns() >= stale_after_ns) site->sampled.untouched_bytes += bytes;
+    }
+  }
+}
+
+void review(Context& context) {
+  poller->review(context.is_switched_on && !service::switches.get()->out_of_mappings.get());
+  estimate_staleness();
+}
+
+void start(Context& context) {
+  usage_log::links.reserve();
+  report = {};
+  poller.build();
+  poller->start(context.scratch);
+  review(context);
+}
+
+Millis run(Context& context) {
+  if (context.is_new_second && stats::publisher() != nullptr) {
+    report.publish(context.now, stats::publisher()->file(), stats::publisher()->snapshot());
+  }
+  return os::kForever;
+}
+
+}  // namespace
+
+int save(const Path& path) {
+  if (stats::publisher() == nullptr) return ENOMEM;
+  poller->look_at_all();
+  stats::publish_now();
+  return UsageReport::save(path, stats::publisher()->snapshot());
+}
+
+constinit const Feature feature{.start = start,
+                                .review = review,
+                                .run = run,
+                                .wake = [](Context&) { return poller->take_turn(); },
+                                .after_fork_in_child = sampled_objects::forget_in_child,
+                                .without_keeper = sampled_objects::make_room};
+
+}  // namespace oakum::usage

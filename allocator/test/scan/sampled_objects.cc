@@ -1,0 +1,44 @@
+// A scan treats a sampled object like any other object.
+#include <stdlib.h>
+
+#include <initializer_list>
+
+#include "scan/saved.h"
+#include "support/leak.h"
+#include "support/scans.h"
+
+using namespace test;
+
+namespace {
+
+void** volatile root;
+
+bool is_sampled_object(const void* object) { return address_of(object) >> 37 == 1; }
+
+}  // namespace
+
+TEST(a_sampled_object_keeps_what_it_points_to_until_it_is_lost_itself) {
+  grow_heap();
+  uintptr_t sampled = 0;
+  uintptr_t target = 0;
+  run_apart([&] {
+    void* object = calloc(1, 200);
+    while (!is_sampled_object(object)) {
+      free(object);
+      object = calloc(1, 200);
+    }
+    CHECK(object != nullptr);
+    root = static_cast<void**>(object);
+    root[7] = calloc(1, 100 * kKiB);
+    sampled = disguise(object);
+    target = disguise(root[7]);
+  });
+  for (const bool is_held : {true, false}) {
+    scan(abi::kScanAndSave);
+    const Saved saved;
+    for (const uintptr_t object : {sampled, target}) {
+      CHECK(saved.slot_at(object).is_live && saved.slot_at(object).is_marked == is_held);
+    }
+    root = nullptr;
+  }
+}
