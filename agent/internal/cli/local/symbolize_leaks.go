@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func resolveLeaks(out io.Writer, saved []byte, names *symbolize.Symbolizer, asJS
 	}
 	var leaks agentv1.Leaks
 	var document map[string]json.RawMessage
-	if err = json.Unmarshal(saved, &document); err == nil && document["sites"] == nil {
+	if err = json.Unmarshal(saved, &document); err == nil && !bytes.HasPrefix(document["sites"], []byte("[")) {
 		err = errors.New(`it has no "sites"`)
 	} else if err == nil {
 		err = json.Unmarshal(saved, &leaks)
