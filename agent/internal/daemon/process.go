@@ -44,19 +44,19 @@ type selection struct {
 	detailed, outlined []process
 }
 
-func (r *selection) add(p process) {
-	position, _ := slices.BinarySearchFunc(r.detailed, p, worstFirst)
-	r.detailed = slices.Insert(r.detailed, position, p.withSites(r.sites))
-	if len(r.detailed) <= r.processes {
+func (s *selection) add(p process) {
+	position, _ := slices.BinarySearchFunc(s.detailed, p, worstFirst)
+	s.detailed = slices.Insert(s.detailed, position, p.withSites(s.sites))
+	if len(s.detailed) <= s.processes {
 		return
 	}
-	if len(r.outlined) < maxOutlinedProcesses {
-		r.outlined = append(r.outlined, r.detailed[r.processes].outline())
+	if len(s.outlined) < maxOutlinedProcesses {
+		s.outlined = append(s.outlined, s.detailed[s.processes].outline())
 	}
-	r.detailed = slices.Delete(r.detailed, r.processes, r.processes+1)
+	s.detailed = slices.Delete(s.detailed, s.processes, s.processes+1)
 }
 
-func (r *selection) all() []process { return slices.Concat(r.detailed, r.outlined) }
+func (s *selection) all() []process { return slices.Concat(s.detailed, s.outlined) }
 
 func worstFirst(a, b process) int {
 	if len(a.Verdict.Leaks) > 0 && len(b.Verdict.Leaks) > 0 {

@@ -17,7 +17,7 @@ type trackers struct {
 	closed bool
 }
 
-// of is for the pod's podTask alone.
+// of is for the pod's task alone.
 func (t *trackers) of(pod *discover.Pod, container string, store *history.Store) *tracker {
 	t.mutex.Lock()
 	found := t.byName[container]

@@ -116,7 +116,7 @@ func (s *Subject) addSites(r *agentv1.Report) {
 	if len(leaking) == 0 && r.Stats.VisibleRatio < lowVisibility {
 		note("Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*r.Stats.VisibleRatio)
 	}
-	if rest := len(s.leaks.sites) + s.leaks.dropped - len(leaking); rest > 0 {
+	if rest := s.leaks.count - len(leaking); rest > 0 {
 		note("%d smaller leaking sites are left out.", rest)
 	}
 	if r.CyclicSites > 0 {

@@ -99,12 +99,12 @@ func TestNoOtherSiteIsCalledTheWorstWhileThatOneHasNoName(t *testing.T) {
 	}
 }
 
-func TestSitesThatAreLeftOutAreCounted(t *testing.T) {
+func TestSitesThatAreLeftOutAreCountedOnce(t *testing.T) {
 	rates := map[uint64]float64{}
 	for offset := range uint64(200) {
 		rates[offset] = 100
 	}
-	got := build(report.Bounded, byOffset(), worker(1<<32, rates))
+	got := build(report.Bounded, byOffset(), worker(1<<32, rates), worker(2<<32, rates))
 	if len(got.Leaks.Sites) != 64 || !slices.Contains(got.Notes, "136 smaller leaking sites are left out.") {
 		t.Errorf("got %d sites and %q", len(got.Leaks.Sites), got.Notes)
 	}

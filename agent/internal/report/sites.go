@@ -34,8 +34,8 @@ var placeSeed = maphash.MakeSeed()
 // A ranking is the one place where sites are merged and ordered. That comes before naming them, so
 // that every output has the same order, however few names it waits for.
 type ranking struct {
-	sites   []*site
-	dropped int
+	sites []*site
+	count int // of different sites; once any has been dropped, there may be more
 }
 
 // add takes the sites of one process, worst first.
@@ -43,7 +43,7 @@ func (r *ranking) add(found []*site, mappings []abi.Mapping, most int) {
 	if len(found) == 0 {
 		return
 	}
-	r.dropped += max(0, len(found)-most)
+	r.count = max(r.count, len(found))
 	found = found[:min(len(found), most)]
 	stacks := make([][]uint64, len(found))
 	for i, next := range found {
@@ -56,8 +56,7 @@ func (r *ranking) add(found []*site, mappings []abi.Mapping, most int) {
 		r.merge(found[i])
 	}
 	slices.SortStableFunc(r.sites, worstFirst)
-	if len(r.sites) > most {
-		r.dropped += len(r.sites) - most
+	if r.count = max(r.count, len(r.sites)); len(r.sites) > most {
 		r.sites = slices.Delete(r.sites, most, len(r.sites))
 	}
 }

@@ -115,6 +115,7 @@ func predict(ctx context.Context, model *lifetime.Model, dir *statsdir.Dir) {
 // A model needs no lines, so symbol tables are enough.
 func namerOf(pid process.PID) lifetime.Namer {
 	return func(mappings []abi.Mapping, stacks [][]uint64) [][]symbolize.Frame {
-		return symbolize.New(pid.Path("root"), symbolize.Options{Executable: pid.Path("exe")}).Stacks(mappings, stacks)
+		frames, _ := pid.Namer(symbolize.Options{}).Stacks(mappings, stacks)
+		return frames
 	}
 }

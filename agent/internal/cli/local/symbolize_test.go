@@ -126,6 +126,8 @@ func TestSymbolizeSaysWhatIsWrongAndLeavesTheOutputAlone(t *testing.T) {
 		{`{"sites":[]}`, "--debug-dir /missing", "--debug-dir"},
 		{`{"sites":[]}`, "--debug-file testdata/workload.cc", "not a usable ELF file"},
 		{"1 site is leaking.", "--root " + empty, "'oakum leaks --json'"},
+		{`{"sites":null}`, "--root " + empty, `no "sites"`},
+		{`{"sites":[null]}`, "--root " + empty, "'oakum leaks --json'"},
 		{`{"live_bytes":1}`, "--root " + empty, `no "sites"`},
 		{`{"sites":[{"stack":[{"module":"/a","offset":"far"}]}]}`, "--root " + empty, "frame 1 of site 1"},
 		{"\x1f\x8b...", "--root " + empty, "not a usable pprof file"},
