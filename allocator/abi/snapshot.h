@@ -8,8 +8,8 @@
 //
 // An object is reachable if a chain of pointers leads to it from a root. A site's unreachable bytes
 // are the slot_bytes of the unreachable objects in its spans plus the weight_bytes of its
-// unreachable samples, scaled as SavedSite says. Its reachable but stale bytes come from its spans
-// alone.
+// unreachable samples, scaled as SavedSite says. Its reachable but stale bytes are those of its
+// spans plus the weight_bytes of its reachable stale samples.
 #pragma once
 
 #include <stdint.h>
@@ -21,11 +21,12 @@ constexpr uint32_t kSavedVersion = 1;
 constexpr uint32_t kMaxSavedRecordBytes = 65536;
 
 enum class SavedKind : uint32_t {
-  kSpan = 1,      // a SavedSpan, then a SavedSlots for every 64 of its slots
-  kPointers = 2,  // SavedPointer records, in no order; one may repeat
-  kSamples = 3,   // SavedSample records
-  kSites = 4,     // SavedSite records
-  kEnd = 5,       // one SavedEnd
+  kSpan = 1,          // a SavedSpan, then a SavedSlots for every 64 of its slots
+  kPointers = 2,      // SavedPointer records, in no order; one may repeat
+  kSamples = 3,       // SavedSample records
+  kSites = 4,         // SavedSite records
+  kEnd = 5,           // one SavedEnd
+  kStaleSamples = 6,  // SavedSample records that weigh only what is estimated to be stale
 };
 
 struct SavedHeader {

@@ -66,9 +66,9 @@ void judge(scan::Marker& marker, scan::VerdictWriter& verdict) {
       [](void* heap, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis born_at) {
         if (!static_cast<const scan::HeapMap*>(heap)->is_marked(address)) {
           of_sites.of(&site).sampled_unreachable_bytes += weight_bytes;
-        } else if (born_at + settings.stale_after <= snapshot_taken_at) {
+        } else {
           of_sites.of(&site).reachable_stale_bytes +=
-              static_cast<uint64_t>(static_cast<double>(weight_bytes) * site.sampled.stale_share());
+              stale_bytes_of_sample(site, weight_bytes, born_at);
         }
       },
       &marker.heap());
@@ -92,6 +92,11 @@ void receive(const scan::Record& record) {
 }
 
 }  // namespace
+
+uint64_t stale_bytes_of_sample(const sites::Site& site, uint64_t weight_bytes, Millis born_at) {
+  if (born_at + settings.stale_after > snapshot_taken_at) return 0;
+  return static_cast<uint64_t>(static_cast<double>(weight_bytes) * site.sampled.stale_share());
+}
 
 constinit const ScanClient client{
     .need = [](Millis, const ScanHistory&) { return ScanNeed::kJoin; },

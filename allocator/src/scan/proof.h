@@ -41,6 +41,9 @@ void describe(Millis started_at, abi::Totals& totals);
 // The caller holds sites::lock.
 void describe(const sites::Site& site, abi::Site& record);
 
+// For the marker: how many of the bytes that a sample stands for were probably stale.
+uint64_t stale_bytes_of_sample(const sites::Site& site, uint64_t weight_bytes, Millis born_at);
+
 // For the marker: how many of an object's bytes were stale at the snapshot.
 class Staleness {
  public:

@@ -80,6 +80,14 @@ void SnapshotSaver::write_sites() {
                                                abi::SavedSample{address, site.id, weight_bytes});
       },
       this);
+  sites::table::for_each_sample(
+      [](void* self, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis born_at) {
+        const uint64_t stale_bytes = proof::stale_bytes_of_sample(site, weight_bytes, born_at);
+        if (stale_bytes == 0) return;
+        static_cast<SnapshotSaver*>(self)->add(SavedKind::kStaleSamples,
+                                               abi::SavedSample{address, site.id, stale_bytes});
+      },
+      this);
   for (const sites::Site* site : sites::table::all()) {
     add(SavedKind::kSites, abi::SavedSite{site->id, site->requested_bytes, site->slot_bytes});
   }

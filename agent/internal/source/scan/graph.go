@@ -40,6 +40,7 @@ type graph struct {
 	firstEdge []uint32 // by slot; nil until the spans are all known
 	edges     []edge
 	samples   []SavedSample
+	stale     []SavedSample
 	sites     map[uint64]SavedSite
 	end       SavedEnd
 }
@@ -90,6 +91,10 @@ func (g *graph) add(kind SavedKind, payload []byte) error {
 	case SavedKindSamples:
 		samples, err := decodeAll[SavedSample](kind, payload)
 		g.samples = append(g.samples, samples...)
+		return err
+	case SavedKindStaleSamples:
+		samples, err := decodeAll[SavedSample](kind, payload)
+		g.stale = append(g.stale, samples...)
 		return err
 	case SavedKindSites:
 		sites, err := decodeAll[SavedSite](kind, payload)

@@ -9,11 +9,12 @@ const MaxSavedRecordBytes = 65536
 type SavedKind uint32
 
 const (
-	SavedKindSpan     SavedKind = 1 // a SavedSpan, then a SavedSlots for every 64 of its slots
-	SavedKindPointers SavedKind = 2 // SavedPointer records, in no order; one may repeat
-	SavedKindSamples  SavedKind = 3 // SavedSample records
-	SavedKindSites    SavedKind = 4 // SavedSite records
-	SavedKindEnd      SavedKind = 5 // one SavedEnd
+	SavedKindSpan         SavedKind = 1 // a SavedSpan, then a SavedSlots for every 64 of its slots
+	SavedKindPointers     SavedKind = 2 // SavedPointer records, in no order; one may repeat
+	SavedKindSamples      SavedKind = 3 // SavedSample records
+	SavedKindSites        SavedKind = 4 // SavedSite records
+	SavedKindEnd          SavedKind = 5 // one SavedEnd
+	SavedKindStaleSamples SavedKind = 6 // SavedSample records that weigh only what is estimated to be stale
 )
 
 func (v SavedKind) String() string {
@@ -28,6 +29,8 @@ func (v SavedKind) String() string {
 		return "sites"
 	case SavedKindEnd:
 		return "end"
+	case SavedKindStaleSamples:
+		return "stale_samples"
 	}
 	return "unknown"
 }

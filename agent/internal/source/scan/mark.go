@@ -57,6 +57,14 @@ func (g *graph) tally(marked marks) (whole tally, bySite map[uint64]tally) {
 			bySite[sample.SiteID] = site
 		}
 	}
+	for _, sample := range g.stale {
+		if at, found := g.slotAt(sample.Address); found && marked.has(at) {
+			site := bySite[sample.SiteID]
+			site.reachableStale += sample.WeightBytes
+			whole.reachableStale += sample.WeightBytes
+			bySite[sample.SiteID] = site
+		}
+	}
 	return whole, bySite
 }
 
