@@ -10,6 +10,7 @@
 #include "service/service.h"
 #include "service/thread_state.h"
 #include "sites/routes.h"
+#include "sites/site_table.h"
 #include "slow_path/sampling.h"
 #include "spill/arena.h"
 #include "usage/sampled_objects.h"
@@ -249,7 +250,22 @@ void* move_object(heap::Span* span, void* object, Allocation target, size_t byte
   return target.object;
 }
 
-// An object that grows in place is sampled afresh at each new slice, as if it had moved.
+// An object that grows in place is sampled afresh at each new slice, as if it had moved. That is
+// one step to the keeper, or it would find the site empty whenever it had kept mremap waiting.
+bool resize_and_resample(ThreadState* thread, heap::LargeSpan* span, size_t bytes,
+                         const sites::Frame& caller) {
+  const os::Guard guard(sites::lock);
+  const uintptr_t former_start = span->start;
+  if (!heap::large::resize(span, bytes)) return false;
+  if (span->sampled) sites::table::remove_sample(former_start);
+  span->sampled = thread != nullptr && draw_large(*thread, span->slot_bytes);
+  if (!span->sampled) return true;
+  const size_t interval = thread->sampling[heap::kLargeClass].interval_bytes;
+  sampling::record_locked({bytes, span->slot_bytes, heap::kLargeClass, caller, interval, true},
+                          span->start, false, nullptr);
+  return true;
+}
+
 void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
   if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
     return heap::large::resize(span, bytes) ? pointer_to(span->start) : nullptr;
@@ -268,18 +284,8 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
     if (watched.object != nullptr)
       return move_object(span, pointer_to(span->start), watched, bytes);
   }
-  if (span->sampled) sites::forget(span->start);
-  span->sampled = false;
-  if (!heap::large::resize(span, bytes)) return nullptr;
-  if (thread == nullptr) return pointer_to(span->start);
-  ClassSampling& state = thread->sampling[heap::kLargeClass];
-  if (grows) note_growth(state, 1);
-  span->sampled = draw_large(*thread, span->slot_bytes);
-  if (span->sampled) {
-    sampling::record(
-        {bytes, span->slot_bytes, heap::kLargeClass, caller, state.interval_bytes, true},
-        span->start, false);
-  }
+  if (!resize_and_resample(thread, span, bytes, caller)) return nullptr;
+  if (thread != nullptr && grows) note_growth(thread->sampling[heap::kLargeClass], 1);
   return pointer_to(span->start);
 }
 

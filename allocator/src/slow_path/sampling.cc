@@ -10,8 +10,13 @@ namespace oakum::sampling {
 
 sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
                             void** sampled_object) {
-  const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   const os::Guard guard(sites::lock);
+  return record_locked(request, object, may_route, sampled_object);
+}
+
+sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
+                                   void** sampled_object) {
+  const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   static sites::Stack stack;  // under the lock; a coroutine's stack may be small
   const bool had_asked = sites::unwinder::wants_modules.get();
   sites::Site* site = sites::unwinder::unwind(request.caller, stack)

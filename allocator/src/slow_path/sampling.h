@@ -12,5 +12,8 @@ namespace oakum::sampling {
 // object's place.
 sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
                             void** sampled_object = nullptr);
+// The same, for a caller that holds sites::lock.
+sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
+                                   void** sampled_object);
 
 }  // namespace oakum::sampling
