@@ -1,7 +1,7 @@
 # OAKUM_QUARANTINE=true; see docs/quarantine.md. The tests take RUN=pattern.
 QUARANTINE_TESTS := $(call allocator_test_programs,glibc,quarantine/*)
 
-$(addsuffix .o,$(QUARANTINE_TESTS)): $(ALLOCATOR_TEST)/quarantine/dangling.h \
+$(addsuffix .o,$(QUARANTINE_TESTS)): $(ALLOCATOR_TEST)/quarantine/victims.h \
 	$(ALLOCATOR_TEST)/scan/spoiling.h
 $(QUARANTINE_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@

@@ -26,7 +26,7 @@ void install(sock_filter (&rules)[Count], Way way) {
   const sock_fprog program{Count, rules};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
-  if (way == Way::kByProgram) pausing::notes.installed_filter.set(true);
+  if (way == Way::kByProgram) oakum::os::notes.installed_filter.set(true);
 }
 
 void answer_call(uint32_t number, uint32_t answer) {

@@ -9,7 +9,7 @@
 
 #include <utility>
 
-#include "quarantine/dangling.h"
+#include "quarantine/victims.h"
 
 using namespace test;
 

@@ -5,7 +5,7 @@
 
 #include <initializer_list>
 
-#include "quarantine/dangling.h"
+#include "quarantine/victims.h"
 
 using namespace test;
 

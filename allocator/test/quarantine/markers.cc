@@ -2,7 +2,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "quarantine/dangling.h"
+#include "quarantine/victims.h"
 #include "scan/spoiling.h"
 
 using namespace test;

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <initializer_list>
 
-#include "quarantine/dangling.h"
+#include "quarantine/victims.h"
 #include "support/random.h"
 
 using namespace test;
