@@ -5,13 +5,14 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "os/syscall.h"
 #include "scan/spilled.h"
 #include "scan/spoiling.h"
 #include "support/process.h"
 #include "support/racers.h"
+#include "support/unseen.h"
 
 using namespace test;
 
@@ -103,7 +104,8 @@ TEST(the_program_sees_no_child_signal_or_descriptor) {
   });
   CHECK(signals == 0 && count_matches("/proc/self/fd/*") == descriptors);
   // Past the library, which would end a marker before such a wait.
-  CHECK(eventually([] { return oakum::os::call(SYS_wait4, -1, 0, WNOHANG | __WALL) == -ECHILD; }));
+  CHECK(eventually(
+      [] { return unseen_call(SYS_wait4, -1, 0, WNOHANG | __WALL) == -1 && errno == ECHILD; }));
 }
 
 TEST(the_marker_is_the_first_to_be_killed_and_ends_quietly_with_the_program) {

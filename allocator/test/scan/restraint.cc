@@ -17,6 +17,7 @@
 #include "support/unseen.h"
 
 #define UNASKED "OAKUM_STALE_AFTER=100ms"
+#include "support/unseen.h"
 
 using namespace test;
 using abi::ScanState;
@@ -73,8 +74,8 @@ void make_forks_kill() {
                          kAllow};
   const sock_fprog program{sizeof rules / sizeof *rules, rules};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  CHECK(oakum::os::call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-                        &program) == 0);
+  CHECK(unseen_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) ==
+        0);
 }
 
 char* map_pages(size_t count) {
