@@ -16,13 +16,23 @@ BENCHES :=
 
 include $(sort $(wildcard mk/*.mk))
 
-.PHONY: all lint test bench clean
+.PHONY: all lint test bench clean help
+## Build the commands and libraries into bin/
 all: bin/oakum bin/liboakum.so
+## Run the linters
 lint: $(LINTS)
+## Run the linters and tests; about half an hour
 test: all lint $(TESTS)
 # Some benchmarks fail when they miss a target, which should not keep the others from running.
+## Run every benchmark; needs an idle machine
 bench: all
 	$(MAKE) --keep-going $(BENCHES)
 
+## Remove all that was built
 clean:
 	rm -rf bin dist $(BUILD)
+
+# A line that starts with ## describes the target below it.
+## List the main targets
+help:
+	@awk -F: 'about { printf "%-23s %s\n", $$1, about; about = "" } /^## / { about = substr($$0, 4) }' $(MAKEFILE_LIST) | sort

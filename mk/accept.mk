@@ -15,10 +15,12 @@ ACCEPT_TEST = CGO_ENABLED=0 $(GO) test -tags accept -count=1 -v -parallel 4 -tim
 
 .PHONY: test-accept soak
 TESTS += test-accept
+## Test that leaks stay flat and healthy programs are left alone
 test-accept: bin/oakum bin/liboakum.so $(WORKLOADS)
 	@$(NEED) prometheus python3 redis-server redis-tools
 	$(ACCEPT_TEST) -skip '^TestSoak' $(if $(RUN),-run '$(RUN)')
 
+## Run the long test suites
 soak: bin/oakum bin/liboakum.so $(WORKLOADS)
 	@$(NEED) postgresql
 	@command -v node >/dev/null || $(NEED) nodejs

@@ -71,6 +71,7 @@ ALLOCATOR_TESTS_RELEASED := $(call allocator_test_programs,glibc,behaviour/*) \
 
 .PHONY: test-allocator
 TESTS += test-allocator
+## Test the allocator's units and behaviours, on glibc and musl
 test-allocator: bin/liboakum.so $(BUILD)/checked/liboakum.so $(ALLOCATOR_UNIT_TESTS) \
 		$(ALLOCATOR_TESTS_CHECKED) $(ALLOCATOR_TESTS_RELEASED)
 	@$(ALLOCATOR_TEST)/run $(ALLOCATOR_UNIT_TESTS) \

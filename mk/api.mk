@@ -16,6 +16,7 @@ bin/kubectl_complete-oakum: mk/packaging/krew/kubectl_complete-oakum
 	install -D $< $@
 
 # Needs RELEASE_URL, under which the archives will be served, and HOMEPAGE.
+## Build the kubectl plugin's archives and Krew manifest
 plugin-archives:
 	GO='$(GO)' mk/packaging/krew/pack '$(VERSION)' '$(RELEASE_URL)' '$(HOMEPAGE)' dist
 
@@ -23,6 +24,7 @@ $(PROTOC_PLUGINS): mk/tools/protoc-gen/go.mod
 	$(GO) -C mk/tools/protoc-gen build -o $(abspath $(TOOLS))/ tool
 	touch $(PROTOC_PLUGINS)
 
+## Regenerate the Go code of the .proto files
 api: $(TOOLS)/buf $(PROTOC_PLUGINS)
 	$(BUF) format --write
 	$(BUF) generate

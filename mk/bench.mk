@@ -7,14 +7,17 @@ TESTS += test-instructions test-start-up
 BENCHES += bench-allocator
 
 .PHONY: test-instructions test-start-up bench-allocator
+## Count the instructions of malloc and free
 test-instructions: bin/liboakum.so $(BENCH)/patterns
 	@$(NEED) python3 valgrind libmimalloc2.0
 	$(BENCH_PYTHON) allocator/bench/instructions.py --library bin/liboakum.so --patterns $(BENCH)/patterns
 
+## Count the page faults of loading the library
 test-start-up: bin/liboakum.so $(BENCH)/empty.so
 	@$(NEED) python3
 	$(BENCH_PYTHON) allocator/bench/faults.py --library bin/liboakum.so --empty $(BENCH)/empty.so
 
+## Compare speed and memory with other allocators
 bench-allocator: bin/oakum bin/liboakum.so $(addprefix $(BENCH)/,patterns spawn empty.so)
 	@$(NEED) python3 python3-matplotlib valgrind util-linux-extra libjemalloc2 libmimalloc2.0 \
 		libtcmalloc-minimal4 redis-server redis-tools nginx wrk sqlite3 perl

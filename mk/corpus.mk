@@ -6,6 +6,7 @@ CORPUS_FLAGS ?=
 soak: corpus
 
 # python3-dbg names the interpreter's frames. The runs are paced, so all of them go side by side.
+## Score detection and forecasts on real programs
 corpus: bin/oakum bin/liboakum.so $(BUILD)/corpus/shop $(BUILD)/corpus/Shop.class
 	@$(NEED) prometheus util-linux-extra openssl redis-server nginx-light postgresql nodejs \
 	  python3 python3-dbg python3-ujson

@@ -12,10 +12,12 @@ $(DROPIN_WITNESS): %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 
 .PHONY: dropin dropin-programs dropin-cpython test-dropin
+## Compare many real programs, and CPython's suite, with glibc
 dropin: dropin-programs dropin-cpython
 soak: dropin test-hazards-musl
 TESTS += test-dropin test-hazards known-differences
 
+## Compare Redis and git with their runs under glibc
 test-dropin: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	@$(NEED) python3 redis-server git
 	$(call dropin_script,against_glibc.py) redis
@@ -72,11 +74,14 @@ $(HAZARDS_GLIBC)/without_libc: $(HAZARDS)/without_libc.c | allocator-test-compil
 	@mkdir -p $(@D)
 	@$(CC) -nostdlib -fPIE -pie $< -o $@
 
+## Test programs that do dangerous things
 test-hazards: bin/liboakum.so $(HAZARDS_RELEASED)
 	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^
 
+## Test the portable hazards on musl
 test-hazards-musl: $(BUILD)/checked/liboakum.so $(HAZARDS_CHECKED)
 	@$(ALLOCATOR_TEST)/run --preload $^
 
+## Test where a file mapping could differ from anonymous memory
 known-differences: bin/liboakum.so $(HAZARDS_KNOWN)
 	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^

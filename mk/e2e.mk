@@ -9,19 +9,21 @@ E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading sta
 E2E_GUEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy
 
 .PHONY: e2e e2e-short e2e-shell e2e-existing e2e-suite-files e2e-kind-files e2e-guest-files
+## Test the chart on a real kubelet
 e2e:
 	$(MAKE) e2e-$(E2E_PROVIDER)-files
 	e2e/providers/$(E2E_PROVIDER) $(MAKE) e2e-existing
 
+## Run two of the tests on a real kubelet
 e2e-short:
 	$(MAKE) e2e E2E_FLAGS="-short -run '^Test(PlainPodIsOOMKilled|LabelledPodOutlivesItsLimit)\b/ujson'"
 
-# A shell with the cluster up, in which to run e2e-existing again and again.
+## Start the test cluster, and give a shell in which to run e2e-existing
 e2e-shell:
 	$(MAKE) e2e-$(E2E_PROVIDER)-files
 	e2e/providers/$(E2E_PROVIDER) bash
 
-# Tests the cluster in KUBECONFIG, which must be able to get the images.
+## Run the kubelet tests on the cluster in KUBECONFIG, which must be able to get the images
 e2e-existing: e2e-suite-files
 	$(E2E_SUITE)
 

@@ -56,6 +56,7 @@ $(eval $(call exact_program_rules,plain))
 $(eval $(call exact_program_rules,exact,$$(EXACT_CFLAGS),$(EXACT_COMPILER_FILES),bin/liboakum-exact.so))
 
 BENCHES += bench-usage-exact
+## Measure the cost of exact usage profiles
 bench-usage-exact: bin/liboakum-exact.so \
 		$(foreach kind,plain exact,$(addprefix $(EXACT_BUILD)/$(kind)/,$(EXACT_PROGRAMS)))
 	@$(NEED) python3

@@ -3,6 +3,7 @@ FRAGMENTATION_FLAGS ?=
 BENCHES += bench-fragmentation
 
 .PHONY: bench-fragmentation
+## Compare fragmented heaps with other allocators
 bench-fragmentation: bin/oakum bin/liboakum.so $(BENCH)/fragment $(BENCH)/trimmer.so
 	@$(NEED) python3 util-linux-extra libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4 redis-server
 	$(BENCH_PYTHON) allocator/bench/fragmentation.py --bin bin --built $(BENCH) $(FRAGMENTATION_FLAGS)

@@ -13,6 +13,7 @@ TESTS += test-go fuzz-go
 bin/oakum:
 	$(GO) build -ldflags '-X main.version=$(VERSION)' -o $@ ./agent/cmd/oakum
 
+## Regenerate the Go types of the stats segment
 segment-layout:
 	layout=$$($(PRINT_SEGMENT_LAYOUT)) && printf '%s\n' "$$layout" > $(SEGMENT_LAYOUT)
 
@@ -24,6 +25,7 @@ export GOLANGCI_LINT_CACHE := $(abspath $(BUILD))/golangci-cache
 lint-go: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
 
+## Test the agent, the webhook and the chart
 test-go: bin/oakum bin/liboakum.so
 	$(NEED) gcc g++ binutils libc6-dev
 	$(GO) test ./agent/... ./injector/...

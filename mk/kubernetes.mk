@@ -23,15 +23,17 @@ bin/liboakum-restore.so: injector/restore/restore.cc
 	$(CXX) -std=c++20 -O2 -Wall -Wextra -Werror -fPIC -shared -nostdlib -ffreestanding -fno-exceptions \
 		-fno-rtti -fno-stack-protector -fno-tree-loop-distribute-patterns -Wl,-z,initfirst,-z,now,-z,noexecstack -o $@ $<
 
-# The image's files, for the Dockerfile's BINARIES=prebuilt.
+## Build the image's files on this machine, for BINARIES=prebuilt
 image-root: bin/oakum bin/oakum-injector bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
 	install -D -t $(IMAGE_ROOT)/usr/bin bin/oakum bin/oakum-injector
 	install -D -t $(IMAGE_ROOT)/oakum/lib bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
 
+## Build the container image
 image:
 	$(DOCKER) build --build-arg VERSION=$(VERSION) -t $(IMAGE):$(IMAGE_TAG) .
 
 # The tag comes from the image's id, so that a rebuilt image is rolled out.
+## Build the image, and install the chart on kind
 kind-install: image $(TOOLS)/kind $(TOOLS)/helm
 	grep -qx $(KIND_CLUSTER) <<<"$$($(TOOLS)/kind get clusters)" || $(TOOLS)/kind create cluster --name $(KIND_CLUSTER) --wait 5m
 	tag=id-$$($(DOCKER) image inspect --format '{{.Id}}' $(IMAGE):$(IMAGE_TAG) | tail -c 13); \
@@ -50,6 +52,7 @@ lint-chart: $(TOOLS)/helm
 lint-workflows: $(TOOLS)/actionlint
 	$(TOOLS)/actionlint
 
+## Time the webhook
 bench-admission: $(CLUSTER_TOOLS) bin/oakum-injector
 	$(GO) test ./injector/test -run '^$$' -bench Admission -benchtime 1x
 

@@ -9,6 +9,7 @@ BENCHES += bench-lifetime
 lifetime_versions = $(foreach n,2 3,$(LIFETIME)/$(firstword $(1))-$(word $(n),$(1))/installed)
 
 .PHONY: bench-lifetime
+## Score lifetime models
 bench-lifetime: bin/oakum bin/liboakum.so $(foreach pair,$(LIFETIME_PAIRS),$(call lifetime_versions,$(subst :, ,$(pair))))
 	$(GO) test ./agent/test/lifetimes -run '^$$' -bench . -benchtime 1x -timeout 1h -v -pairs '$(LIFETIME_PAIRS)' $(LIFETIME_FLAGS)
 

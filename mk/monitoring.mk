@@ -6,6 +6,7 @@ LINTS += lint-monitoring
 TESTS += test-alerts
 
 .PHONY: monitoring lint-monitoring test-alerts test-monitoring monitoring-test-parts
+## Regenerate the dashboards
 monitoring:
 	$(GO) run ./dashboards/gen $(CHART_MONITORING)
 
@@ -13,12 +14,14 @@ lint-monitoring:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(GO) run ./dashboards/gen "$$fresh" && \
 	diff -ru --exclude rules.yaml $(CHART_MONITORING) "$$fresh" || { echo "run 'make monitoring'" >&2; exit 1; }
 
+## Test the alert rules
 test-alerts:
 	@$(NEED) prometheus
 	promtool check rules --lint-fatal $(CHART_MONITORING)/rules.yaml
 	promtool test rules dashboards/alerts/*_test.yaml
 
-# test-go includes these tests. This target runs them alone.
+# test-go includes these tests.
+## Test the dashboards and rules against a real Prometheus
 test-monitoring: monitoring-test-parts
 	$(GO) test ./agent/test/monitoring
 

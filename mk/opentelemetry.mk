@@ -7,5 +7,6 @@ $(TOOLS)/collector: $(wildcard mk/tools/collector/*)
 	$(GO) -C mk/tools/collector build -o $(abspath $@) .
 
 .PHONY: bench-opentelemetry
+## Measure the cost of OTLP export
 bench-opentelemetry: bin/oakum $(TOOLS)/collector $(TOOLS)/etcd $(TOOLS)/kube-apiserver
 	$(GO) test ./agent/internal/export/otlp -run '^$$' -bench ExportCost -benchtime 1x -timeout 20m -v

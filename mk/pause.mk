@@ -23,8 +23,10 @@ $(PAUSE_TESTS) $(PAUSE_BUILD)/bench: %: %.o $(PAUSE_BUILD)/module.o \
 		$(foreach name,harness process racers,$(call allocator_test_objects,glibc,support/$(name)))
 	@$(CXX) -pthread $^ -o $@
 
+## Test pauses
 test-pause: $(PAUSE_TESTS)
 	@JOBS=$${JOBS:-4} $(ALLOCATOR_TEST)/run $^
 
+## Time empty pauses
 bench-pause: $(PAUSE_BUILD)/bench
 	$< measure_pauses

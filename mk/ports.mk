@@ -18,6 +18,7 @@ $(TSAN_BUILD)/races: $(wildcard $(TSAN)/*.cc) $(TSAN_BUILD)/allocator.o \
 	@$(CXX) $(TSAN_FLAGS) -pthread -Wl,--wrap=getauxval $^ -o $@
 
 # The sanitizer cannot cope with as much address randomisation as recent kernels have.
+## Test the allocator under ThreadSanitizer
 test-tsan: $(TSAN_BUILD)/races
 	@TSAN_OPTIONS='halt_on_error=1 suppressions=$(TSAN)/suppressions' \
 		setarch --addr-no-randomize $(ALLOCATOR_TEST)/run $<
@@ -30,6 +31,7 @@ ARM64_TESTS := $(ARM64_BUILD)/test/glibc
 ARM64_PROGRAMS := $(ALLOCATOR_UNIT_TESTS:$(BUILD)/%=$(ARM64_BUILD)/%) \
 	$(addprefix $(ARM64_TESTS)/behaviour/,api fork large_thread_local)
 
+## Test the allocator on arm64, under qemu-user
 test-arm64:
 	@$(NEED) g++-aarch64-linux-gnu qemu-user
 	@$(MAKE) --silent BUILD=$(ARM64_BUILD) CXX=aarch64-linux-gnu-g++ \

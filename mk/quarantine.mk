@@ -10,9 +10,11 @@ $(QUARANTINE_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
 TESTS += test-quarantine
 BENCHES += bench-quarantine
 
+## Test the quarantine
 test-quarantine: $(BUILD)/checked/liboakum.so $(QUARANTINE_TESTS)
 	@JOBS=$${JOBS:-12} $(ALLOCATOR_TEST)/run --preload $^
 
+## Measure the quarantine's cost
 bench-quarantine: bin/liboakum.so
 	@$(NEED) python3 g++ util-linux-extra redis-server redis-tools nginx wrk sqlite3
 	@mkdir -p $(BENCH)

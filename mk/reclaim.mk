@@ -12,6 +12,7 @@ $(BENCH)/skip_frees.so: $(RECLAIM)/skip_frees.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++20 -O2 -Wall -Wextra -shared -fPIC -fno-exceptions -Wl,--as-needed $< -o $@
 
+## Measure servers that leak under reclaim
 bench-reclaim: bin/liboakum.so $(DROPIN_WITNESS) $(BENCH)/skip_frees.so
 	@$(NEED) python3 iproute2 util-linux-extra redis-server nginx squid
 	PYTHONPATH=e2e/demo:allocator/bench:$(DROPIN) $(DROPIN)/loopback-only /usr/bin/python3 -Bu \

@@ -2,7 +2,8 @@
 RELEASE_COMMIT := 14882786339ebcac2907d450ba180be572f1bc85
 
 .PHONY: test-release release-test-parts
-# test-go includes these tests. This target runs them alone.
+# test-go includes these tests.
+## Test that the last release's names and files still work
 test-release: release-test-parts
 	$(GO) test ./agent/test/release
 	$(GO) test ./agent/test/api -run '/^the_release'

@@ -5,6 +5,7 @@ PRINT_SAVED_LAYOUT = $(GO) run ./agent/internal/abi/gen -header snapshot.h -pack
 LINTS += lint-saved-layout
 
 .PHONY: saved-layout lint-saved-layout
+## Regenerate the Go types of snapshots
 saved-layout:
 	layout=$$($(PRINT_SAVED_LAYOUT)) && printf '%s\n' "$$layout" > $(SAVED_LAYOUT)
 

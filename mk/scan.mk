@@ -13,12 +13,14 @@ $(addsuffix .o,$(SCAN_TESTS)): $(wildcard $(SCAN_TEST)/*.h)
 $(SCAN_TESTS) $(SCAN_TOOLS)/bench: %: %.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
 
+## Test scans and reclaim
 test-scan: $(BUILD)/checked/liboakum.so $(SCAN_TESTS)
 	@JOBS=$${JOBS:-16} $(ALLOCATOR_TEST)/run --preload $^
 
 $(SCAN_TOOLS)/at_exit.so: $(SCAN_TOOLS)/at_exit.o $(call allocator_test_objects,glibc,support/*)
 	@$(CXX) -shared -pthread -Wl,--as-needed,-Bsymbolic $^ -o $@
 
+## Compare scans with Valgrind
 test-scan-valgrind: bin/liboakum.so $(SCAN_TOOLS)/at_exit.so
 	@$(NEED) valgrind perl
 	@$(SCAN_TEST)/tools/against-valgrind $^
@@ -27,6 +29,7 @@ test-scan-valgrind: bin/liboakum.so $(SCAN_TOOLS)/at_exit.so
 # RAM: make bench-scan HEAP_MB=10000 SPILL_LIMITS=0
 HEAP_MB ?= 100 1000
 SPILL_LIMITS ?= 0 20Gi
+## Time scans
 bench-scan: bin/liboakum.so $(SCAN_TOOLS)/bench
 	@stats=$$(mktemp -d) && trap 'rm -rf "$$stats"' EXIT && \
 	for megabytes in $(HEAP_MB); do for limit in $(SPILL_LIMITS); do \

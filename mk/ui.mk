@@ -32,8 +32,10 @@ test-go: ui-test-parts
 ui-test-parts: bin/oakum bin/liboakum.so
 	@$(NEED) chromium fonts-dejavu-core gcc libc6-dev
 
+## Test the web view in Chromium
 test-ui: ui-test-parts
 	$(GO) test ./$(UI) ./agent/test/ui
 
+## Time the web view
 bench-ui: ui-test-parts
 	$(GO) test ./agent/test/ui -run '^$$' -bench Open -benchtime 5x

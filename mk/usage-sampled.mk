@@ -4,6 +4,7 @@ USAGE_SAMPLED_FLAGS ?=
 BENCHES += bench-usage-sampled
 
 .PHONY: bench-usage-sampled
+## Measure the cost of sampled usage profiles
 bench-usage-sampled: bin/liboakum.so bin/oakum
 	@$(NEED) python3 redis-server redis-tools nginx wrk sqlite3
 	$(BENCH_PYTHON) allocator/bench/usage_sampled.py $^ $(USAGE_SAMPLED_FLAGS)

@@ -5,6 +5,7 @@ PRINT_USAGE_LAYOUT = $(GO) run ./agent/internal/abi/gen -header usage.h < alloca
 LINTS += lint-usage-layout
 
 .PHONY: usage-layout lint-usage-layout
+## Regenerate the Go types of usage profiles
 usage-layout:
 	layout=$$($(PRINT_USAGE_LAYOUT)) && printf '%s\n' "$$layout" > $(USAGE_LAYOUT)
 
@@ -38,9 +39,11 @@ $(eval $(call usage_service_rules,exact,$$(EXACT_CFLAGS),$(EXACT_COMPILER_FILES)
 BENCHES += bench-usage-agreement bench-usage-open
 
 .PHONY: bench-usage-agreement bench-usage-open
+## Compare sampled usage profiles with exact ones
 bench-usage-agreement: bin/liboakum.so $(foreach kind,plain exact,$(addprefix $(BUILD)/usage/$(kind)/,duktape nlohmann))
 	$(GO) test ./agent/test/usage -run '^$$' -bench Agreement -benchtime 1x -built $(BUILD)/usage $(USAGE_FLAGS)
 
+## Time opening a large usage profile
 bench-usage-open:
 	$(GO) test ./agent/internal/report/usage -run '^$$' -bench Open -benchtime 5x -benchmem
 lint-clang-tidy: exact-bench-sources
