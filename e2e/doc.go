@@ -3,5 +3,5 @@
 // Of the product's packages it depends on injector/contract alone.
 //
 // The tests have the build tag e2e. They take the cluster from KUBECONFIG, which must be set, and
-// they install, upgrade and uninstall oakum there. See docs/e2e.md.
+// they install, upgrade and uninstall oakum there. See docs/testing.md.
 package e2e

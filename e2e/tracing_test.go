@@ -17,7 +17,7 @@ import (
 	"oakum.io/oakum/injector/contract"
 )
 
-// The one-liner of docs/tracing.md, with an end.
+// The one-liner of docs/find-a-leak.md, with an end.
 const liveBySite = `usdt:%[1]s:oakum:sample_alloc { @live[arg3] = sum((int64)arg2); }
 	usdt:%[1]s:oakum:sample_free { @live[arg3] = sum(-(int64)arg2); @freed = sum(arg2); }
 	interval:s:20 { exit(); }`

@@ -1,4 +1,4 @@
-# The allocator against its peers; see docs/performance.md.
+# The allocator against its peers; see docs/benchmarks.md.
 BENCH := $(BUILD)/bench
 BENCH_FLAGS ?=
 BENCH_PYTHON := PYTHONPATH=e2e/demo /usr/bin/python3 -B -u

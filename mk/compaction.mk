@@ -1,4 +1,4 @@
-# Virtual compaction; see docs/compaction.md. Both targets take RUN=pattern.
+# Virtual compaction; see docs/architecture.md. Both targets take RUN=pattern.
 COMPACTION_TESTS := $(call allocator_test_programs,glibc,compaction/*)
 COMPACTION_RACE := $(ALLOCATOR_TEST_BUILD)/glibc/compaction/race
 

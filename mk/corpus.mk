@@ -1,4 +1,4 @@
-# Real programs, leaking and healthy, scored against what oakum says of them; see docs/detection.md.
+# Real programs, leaking and healthy, scored against what oakum says of them; see docs/benchmarks.md.
 CORPUS := agent/test/corpus
 CORPUS_FLAGS ?=
 

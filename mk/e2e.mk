@@ -1,4 +1,4 @@
-# End-to-end tests on a real kubelet. They take too long for "make test"; see docs/e2e.md.
+# End-to-end tests on a real kubelet. They take too long for "make test"; see docs/testing.md.
 E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=

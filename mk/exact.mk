@@ -1,4 +1,4 @@
-# The runtime and the compiler's files behind `oakum cflags`; see docs/usage-exact.md.
+# The runtime and the compiler's files behind `oakum cflags`; see docs/cut-waste.md.
 EXACT := allocator/exact
 EXACT_BUILD := $(BUILD)/exact
 EXACT_SOURCES := $(sort $(wildcard $(EXACT)/*.cc)) $(addprefix allocator/src/,\

@@ -1,4 +1,4 @@
-# Fragmented heaps under the allocator and its peers; see docs/fragmentation.md.
+# Fragmented heaps under the allocator and its peers; see docs/benchmarks.md.
 FRAGMENTATION_FLAGS ?=
 BENCHES += bench-fragmentation
 

@@ -1,4 +1,4 @@
-# Lifetime models, trained on one version of a real program and tried on another; see docs/models.md.
+# Lifetime models, trained on one version of a real program and tried on another; see docs/benchmarks.md.
 LIFETIME := $(BUILD)/lifetime
 # Each is a conda-forge package, the version to train on and the version to test.
 LIFETIME_PAIRS ?= python:3.11.13:3.12.11 nodejs:20.19.5:22.21.1 sqlite:3.45.3:3.53.4

@@ -1,4 +1,4 @@
-# The pause by itself; see docs/pauses.md. Only x86-64 has one.
+# The pause by itself; see docs/architecture.md. Only x86-64 has one.
 PAUSE_TEST := allocator/test/pause
 PAUSE_BUILD := $(BUILD)/test/glibc/pause
 PAUSE_SOURCES := $(wildcard allocator/src/pause/*.cc) \

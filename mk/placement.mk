@@ -1,4 +1,4 @@
-# Lifetime classes and placement; see docs/lifetimes.md.
+# Lifetime classes and placement; see docs/architecture.md.
 $(BUILD)/test/glibc/unit/packing: allocator/src/placement/packing_policy.cc
 
 PLACEMENT_FLAGS ?=

@@ -1,4 +1,4 @@
-# OAKUM_QUARANTINE=true; see docs/quarantine.md. The tests take RUN=pattern.
+# OAKUM_QUARANTINE=true; see docs/reclaim-and-quarantine.md. The tests take RUN=pattern.
 QUARANTINE_TESTS := $(call allocator_test_programs,glibc,quarantine/*)
 
 $(addsuffix .o,$(QUARANTINE_TESTS)): $(ALLOCATOR_TEST)/quarantine/victims.h \

@@ -1,4 +1,4 @@
-# OAKUM_MODE=reclaim; see docs/reclaim.md. `make bench-reclaim RECLAIM_FLAGS='--seconds 300'` runs longer.
+# OAKUM_MODE=reclaim; see docs/reclaim-and-quarantine.md. `make bench-reclaim RECLAIM_FLAGS='--seconds 300'` runs longer.
 RECLAIM := allocator/test/reclaim
 RECLAIM_FLAGS ?=
 

@@ -1,4 +1,4 @@
-# Reachability scans; see docs/reachability.md. They need pauses, which only x86-64 has.
+# Reachability scans; see docs/architecture.md. They need pauses, which only x86-64 has.
 SCAN_TEST := $(ALLOCATOR_TEST)/scan
 SCAN_TESTS := $(call allocator_test_programs,glibc,scan/*)
 SCAN_TOOLS := $(ALLOCATOR_TEST_BUILD)/glibc/scan/tools

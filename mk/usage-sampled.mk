@@ -1,4 +1,4 @@
-# The cost of sampled_objects; see docs/usage-sampled.md. Their tests are part of test-allocator.
+# The cost of sampled objects; see docs/benchmarks.md. Their tests are part of test-allocator.
 USAGE_SAMPLED_FLAGS ?=
 
 BENCHES += bench-usage-sampled

@@ -20,7 +20,7 @@ import (
 	"oakum.io/oakum/injector/contract"
 )
 
-// The rights that docs/doctor.md asks for.
+// The rights that docs/commands.md asks for.
 var doctorRules = []rbacv1.PolicyRule{
 	{APIGroups: []string{""}, Resources: []string{"nodes", "namespaces", "pods"}, Verbs: []string{"list"}},
 	{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"create"}},

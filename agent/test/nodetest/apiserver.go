@@ -57,7 +57,7 @@ func (c *Cluster) Kubeconfig(t testing.TB, user string, rules ...rbacv1.PolicyRu
 	return path
 }
 
-// AgentRules are the rights that docs/agent.md asks for.
+// AgentRules are the rights that docs/security.md lists for reading pods.
 func AgentRules(configMap string) []rbacv1.PolicyRule {
 	core, follow := []string{""}, []string{"list", "watch"}
 	return []rbacv1.PolicyRule{

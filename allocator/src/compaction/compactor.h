@@ -11,7 +11,7 @@ namespace compaction {
 extern const Feature feature;
 }
 
-// Paces virtual compaction; see docs/compaction.md. Each pass shelves the spans that have stayed
+// Paces virtual compaction; see docs/architecture.md. Each pass shelves the spans that have stayed
 // sparse, reviews every cold span, and merges those that are ready, a little in each of the
 // keeper's rounds. It belongs to the keeper.
 class Compactor {

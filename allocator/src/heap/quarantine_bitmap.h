@@ -1,5 +1,5 @@
 // A span's quarantined objects: those that the program has freed, and that stay allocated until a
-// mark finds no pointer to them. See docs/quarantine.md.
+// mark finds no pointer to them. See docs/reclaim-and-quarantine.md.
 #pragma once
 
 #include "base/bitmap.h"

@@ -1,4 +1,4 @@
-// Holds the program's threads still for a moment, so that it cannot tell. See docs/pauses.md.
+// Holds the program's threads still for a moment, so that it cannot tell. See docs/architecture.md.
 #pragma once
 
 #include "base/basics.h"

@@ -1,5 +1,5 @@
 // The quarantine as the program's threads see it: they put objects in, and ask for marks. The
-// keeper's side is in marking.h. See docs/quarantine.md.
+// keeper's side is in marking.h. See docs/reclaim-and-quarantine.md.
 #pragma once
 
 #include "heap/quarantine_bitmap.h"

@@ -1,4 +1,4 @@
-// How a part of the allocator takes part in reachability scans. See docs/reachability.md.
+// How a part of the allocator takes part in reachability scans. See docs/architecture.md.
 #pragma once
 
 #include "scan/marker.h"

@@ -10,7 +10,7 @@ extern const Feature feature;
 }
 
 // Decides when to scan and for whom, answers requests, and keeps the figures. It belongs to the
-// keeper. See docs/reachability.md.
+// keeper. See docs/architecture.md.
 class Scanner {
  public:
   Scanner(const os::MemoryGauges& gauges, const Pressure& pressure);

@@ -1,6 +1,6 @@
 // A sampled object has a mapping of its own, so that the kernel can tell when it is
 // used. To the rest of the allocator it is a huge object, however small. This is the side of the
-// program's threads; the keeper's is in access_poller.h. See docs/usage-sampled.md.
+// program's threads; the keeper's is in access_poller.h.
 #pragma once
 
 #include "heap/large.h"

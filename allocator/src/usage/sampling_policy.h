@@ -1,4 +1,4 @@
-// Which samples become sampled objects, and how often each is looked at. See docs/usage-sampled.md.
+// Which samples become sampled objects, and how often each is looked at.
 #pragma once
 
 #include "service/cpu_budget.h"

@@ -1,4 +1,4 @@
-"""KAL's experiment: real servers whose every 3,000th free is skipped; see docs/reclaim.md.
+"""KAL's experiment: real servers whose every 3,000th free is skipped; see docs/benchmarks.md.
 
 Each server runs under glibc and under reclaim at once, and the two take the same requests in step.
 """
