@@ -19,6 +19,9 @@ constexpr size_t kLargestCellBytes = 2 * kGiB;
 constexpr int kMostRefusals = 8;
 constexpr int kMapOnlyIfFree = 0x100000;  // MAP_FIXED_NOREPLACE
 
+// A scan reads any small integer, three bytes early, as a pointer to a multiple of this.
+constexpr size_t kMistakenEveryBytes = 16 * kMiB;
+
 uintptr_t base;
 
 long map_at(const Cell& cell, int flags) {
@@ -56,7 +59,9 @@ Cell map(size_t bytes, uintptr_t avoid) {
   // From the top, so that the oldest, which are seldom due, need not be passed.
   for (Cell cell{end - stride, bytes}; cell.start >= row && refusals < kMostRefusals;
        cell.start -= stride) {
-    if (cell.start == avoid || heap::page_map::span_of(cell.start) != nullptr ||
+    const bool would_seem_held = stride < kMistakenEveryBytes &&
+                                 round_up(cell.start, kMistakenEveryBytes) < cell.start + bytes;
+    if (cell.start == avoid || would_seem_held || heap::page_map::span_of(cell.start) != nullptr ||
         heap::page_map::tag_of(cell.start) == heap::page_map::kFreed) {
       continue;
     }

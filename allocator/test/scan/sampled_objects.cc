@@ -42,3 +42,26 @@ TEST(a_sampled_object_keeps_what_it_points_to_until_it_is_lost_itself) {
     root = nullptr;
   }
 }
+
+// At this size one place in eight is on a multiple of 16 MiB.
+TEST(small_integers_hold_no_sampled_object) {
+  static volatile uint64_t integers[1 << 15];
+  for (uint64_t value = 0; value < 1 << 15; ++value) integers[value] = value;
+  grow_heap();
+  uintptr_t lost[9] = {};
+  run_apart([&] {
+    for (uintptr_t& each : lost) {
+      CHECK(eventually([&] {
+        for (int tries = 0; tries < 1000 && each == 0; ++tries) {
+          void* object = malloc(1500 * kKiB);
+          is_sampled_object(object) ? void(each = disguise(object)) : free(object);
+        }
+        return each != 0;
+      }));
+    }
+  });
+  scan(abi::kScanAndSave);
+  const Saved saved;
+  for (const uintptr_t object : lost) CHECK(!saved.slot_at(object).is_marked);
+  CHECK(integers[1] == 1);
+}
