@@ -124,11 +124,10 @@ namespace {
 
 // Another process lowers the limit, so that the library has no warning.
 void limit_from_outside(rlim_t most) {
+  const rlimit limit{most, RLIM_INFINITY};
   const pid_t helper = vfork();  // NOLINT: a fork would make the heap private
-  if (helper == 0) {
-    const rlimit limit{most, RLIM_INFINITY};
-    _exit(prlimit(getppid(), RLIMIT_AS, &limit, nullptr));
-  }
+  // NOLINTNEXTLINE(clang-analyzer-unix.Vfork): plain system calls, which write nothing
+  if (helper == 0) _exit(prlimit(getppid(), RLIMIT_AS, &limit, nullptr));
   CHECK(succeeds(helper));
 }
 
