@@ -1,4 +1,4 @@
-// entry/ holds the functions that the library exports. It may use every other layer.
+// What the functions that the library exports have in common.
 #pragma once
 
 #include "os/symbols.h"
@@ -10,6 +10,11 @@
 #define OAKUM_INTERPOSE(Result, name, ...)                       \
   OAKUM_EXPORT Result interposed_##name(__VA_ARGS__) asm(#name); \
   Result interposed_##name(__VA_ARGS__)
+
+// One that passes the call on, to next_NAME.get(). Variadic arguments are passed like named ones.
+#define OAKUM_FORWARD(Result, name, ...)                         \
+  static constinit Next<Result(__VA_ARGS__)> next_##name(#name); \
+  OAKUM_INTERPOSE(Result, name, __VA_ARGS__)
 
 // A second name for one of them, as libc has for large files.
 #define OAKUM_ALIAS(name, original)                                         \

@@ -119,9 +119,7 @@ OAKUM_EXPORT void oakum_check_heap() {
   using namespace oakum;  // NOLINT(google-build-using-namespace)
   this_thread->check_invariants();
   heap::page_heap::check_invariants();
-  for (heap::Pool* pool : sites::table::pools()) {
-    pool->check_invariants();
-  }
+  for (heap::Pool* pool : sites::table::pools()) pool->check_invariants();
 }
 #endif
 

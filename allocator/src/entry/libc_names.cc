@@ -9,9 +9,6 @@
 namespace oakum::entry {
 namespace {
 
-constinit Next<void*(const char*, int)> next_dlopen("dlopen");
-constinit Next<void*(long, const char*, int)> next_dlmopen("dlmopen");
-
 std::atomic<bool> is_redirected;  // release and acquire order it after the symbols' values
 
 // Those that take objects come first, so that a racing lookup never pairs our malloc with its free.
@@ -41,17 +38,16 @@ OAKUM_NOINLINE void redirect_libc() {
 }
 
 }  // namespace
-}  // namespace oakum::entry
-
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
 
 // These end in tail calls, because the loader searches the paths of the module that called it.
-OAKUM_INTERPOSE(void*, dlopen, const char* path, int flags) {
+OAKUM_FORWARD(void*, dlopen, const char* path, int flags) {
   redirect_libc();
   return next_dlopen.get() != nullptr ? next_dlopen.get()(path, flags) : nullptr;
 }
 
-OAKUM_INTERPOSE(void*, dlmopen, long scope, const char* path, int flags) {
+OAKUM_FORWARD(void*, dlmopen, long scope, const char* path, int flags) {
   redirect_libc();
   return next_dlmopen.get() != nullptr ? next_dlmopen.get()(scope, path, flags) : nullptr;
 }
+
+}  // namespace oakum::entry

@@ -13,16 +13,6 @@
 namespace oakum::entry {
 namespace {
 
-constinit Next<int(void*, size_t, int)> next_madvise("madvise");
-constinit Next<int(void*, size_t, int)> next_mprotect("mprotect");
-constinit Next<int(void*, size_t, int, int)> next_pkey_mprotect("pkey_mprotect");
-constinit Next<void*(void*, size_t, int, int, int, long)> next_mmap("mmap");
-constinit Next<int(const void*, size_t)> next_mlock("mlock");
-constinit Next<int(const void*, size_t, unsigned)> next_mlock2("mlock2");
-constinit Next<int(int)> next_mlockall("mlockall");
-constinit Next<int(int, const rlimit*)> next_setrlimit("setrlimit");
-constinit Next<int(pid_t, int, const rlimit*, rlimit*)> next_prlimit("prlimit");
-
 bool emulate_advice(void* start, size_t bytes, int advice) {
   const bool only_a_hint = advice <= MADV_WILLNEED || advice == MADV_HUGEPAGE ||
                            advice == MADV_NOHUGEPAGE || address_of(start) % os::page_bytes() != 0;
@@ -124,54 +114,52 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
   }
 }
 
-}  // namespace oakum::entry
-
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
-OAKUM_INTERPOSE(int, madvise, void* start, size_t bytes, int advice) {
+OAKUM_FORWARD(int, madvise, void* start, size_t bytes, int advice) {
   return emulate_advice(start, bytes, advice) ? 0 : next_madvise.get()(start, bytes, advice);
 }
 
-OAKUM_INTERPOSE(int, mprotect, void* start, size_t bytes, int protection) {
+OAKUM_FORWARD(int, mprotect, void* start, size_t bytes, int protection) {
   return as_memory_call(SYS_mprotect, start, bytes, protection, 0,
                         [=] { return next_mprotect.get()(start, bytes, protection); });
 }
 
-OAKUM_INTERPOSE(int, pkey_mprotect, void* start, size_t bytes, int protection, int key) {
+OAKUM_FORWARD(int, pkey_mprotect, void* start, size_t bytes, int protection, int key) {
   return as_memory_call(SYS_pkey_mprotect, start, bytes, protection, key,
                         [=] { return next_pkey_mprotect.get()(start, bytes, protection, key); });
 }
 
-OAKUM_INTERPOSE(void*, mmap, void* start, size_t bytes, int protection, int flags, int file,
-                long offset) {
+OAKUM_FORWARD(void*, mmap, void* start, size_t bytes, int protection, int flags, int file,
+              long offset) {
   return as_memory_call(SYS_mmap, start, bytes, protection, flags, [=] {
     return next_mmap.get()(start, bytes, protection, flags, file, offset);
   });
 }
 OAKUM_ALIAS(mmap64, mmap);
 
-OAKUM_INTERPOSE(int, mlock, const void* start, size_t bytes) {
+OAKUM_FORWARD(int, mlock, const void* start, size_t bytes) {
   before_locking(start, bytes);
   return next_mlock.get()(start, bytes);
 }
 
-OAKUM_INTERPOSE(int, mlock2, const void* start, size_t bytes, unsigned flags) {
+OAKUM_FORWARD(int, mlock2, const void* start, size_t bytes, unsigned flags) {
   before_locking(start, bytes);
   return next_mlock2.get()(start, bytes, flags);
 }
 
-OAKUM_INTERPOSE(int, mlockall, int flags) {
+OAKUM_FORWARD(int, mlockall, int flags) {
   return as_memory_call(SYS_mlockall, nullptr, 0, 0, 0, [=] { return next_mlockall.get()(flags); });
 }
 
-OAKUM_INTERPOSE(int, setrlimit, int resource, const rlimit* limit) {
+OAKUM_FORWARD(int, setrlimit, int resource, const rlimit* limit) {
   before_limiting(0, resource, limit);
   return next_setrlimit.get()(resource, limit);
 }
 OAKUM_ALIAS(setrlimit64, setrlimit);
 
-OAKUM_INTERPOSE(int, prlimit, pid_t process, int resource, const rlimit* limit, rlimit* old) {
+OAKUM_FORWARD(int, prlimit, pid_t process, int resource, const rlimit* limit, rlimit* old) {
   before_limiting(process, resource, limit);
   return next_prlimit.get()(process, resource, limit, old);
 }
 OAKUM_ALIAS(prlimit64, prlimit);
+
+}  // namespace oakum::entry

@@ -9,10 +9,6 @@ namespace oakum::entry {
 namespace {
 
 constinit Next<int(clockid_t, timespec*)> next_clock_gettime("clock_gettime");
-constinit Next<int(int, void*, int, int)> next_epoll_wait("epoll_wait");
-constinit Next<int(int, void*, int, int, const void*)> next_epoll_pwait("epoll_pwait");
-constinit Next<int(int, int, int, const void*, socklen_t)> next_setsockopt("setsockopt");
-constinit Next<int(const void*, void*)> next_sigaltstack("sigaltstack");
 
 // A program need not keep what it has given to the kernel, so this does it, where a scan will look.
 OAKUM_THREAD_LOCAL void* volatile signal_stack;
@@ -28,31 +24,29 @@ int with_noted_deadline(const void* events, int timeout_ms, Wait wait) {
 }
 
 }  // namespace
-}  // namespace oakum::entry
 
-using namespace oakum;         // NOLINT(google-build-using-namespace)
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
-OAKUM_INTERPOSE(int, epoll_wait, int set, void* events, int count, int timeout_ms) {
+OAKUM_FORWARD(int, epoll_wait, int set, void* events, int count, int timeout_ms) {
   return with_noted_deadline(events, timeout_ms,
                              [=] { return next_epoll_wait.get()(set, events, count, timeout_ms); });
 }
 
-OAKUM_INTERPOSE(int, epoll_pwait, int set, void* events, int count, int timeout_ms,
-                const void* mask) {
+OAKUM_FORWARD(int, epoll_pwait, int set, void* events, int count, int timeout_ms,
+              const void* mask) {
   return with_noted_deadline(events, timeout_ms, [=] {
     return next_epoll_pwait.get()(set, events, count, timeout_ms, mask);
   });
 }
 
-OAKUM_INTERPOSE(int, setsockopt, int socket, int level, int name, const void* value,
-                socklen_t bytes) {
+OAKUM_FORWARD(int, setsockopt, int socket, int level, int name, const void* value,
+              socklen_t bytes) {
   os::note_socket_option(level, name);
   return next_setsockopt.get()(socket, level, name, value, bytes);
 }
 
-OAKUM_INTERPOSE(int, sigaltstack, void* const* stack, void* previous) {
+OAKUM_FORWARD(int, sigaltstack, void* const* stack, void* previous) {
   const int result = next_sigaltstack.get()(stack, previous);
   if (result == 0 && stack != nullptr) signal_stack = *stack;  // its first field is its base
   return result;
 }
+
+}  // namespace oakum::entry

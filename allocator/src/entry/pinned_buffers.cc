@@ -13,8 +13,6 @@ namespace {
 // On both architectures, variadic arguments are passed just like named ones.
 constinit Next<int(const char*, int, ...)> next_open("open");
 constinit Next<int(int, const char*, int, ...)> next_openat("openat");
-constinit Next<int(const char*, int)> next_checked_open("__open_2");
-constinit Next<int(int, const char*, int)> next_checked_openat("__openat_2");
 constinit Next<int(int, int, ...)> next_fcntl("fcntl");
 
 void note_file_flags(long flags) {
@@ -53,10 +51,6 @@ void prepare_for_pinning(long number, long second, long third) {
   }
 }
 
-}  // namespace oakum::entry
-
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
 OAKUM_INTERPOSE(int, open, const char* path, int flags, unsigned mode) {
   note_file_flags(flags);
   return after_opening(next_open.get()(path, flags, mode), path, flags);
@@ -69,15 +63,15 @@ OAKUM_INTERPOSE(int, openat, int directory, const char* path, int flags, unsigne
 }
 OAKUM_ALIAS(openat64, openat);
 
-OAKUM_INTERPOSE(int, __open_2, const char* path, int flags) {
+OAKUM_FORWARD(int, __open_2, const char* path, int flags) {
   note_file_flags(flags);
-  return after_opening(next_checked_open.get()(path, flags), path, flags);
+  return after_opening(next___open_2.get()(path, flags), path, flags);
 }
 OAKUM_ALIAS(__open64_2, __open_2);
 
-OAKUM_INTERPOSE(int, __openat_2, int directory, const char* path, int flags) {
+OAKUM_FORWARD(int, __openat_2, int directory, const char* path, int flags) {
   note_file_flags(flags);
-  return after_opening(next_checked_openat.get()(directory, path, flags), path, flags);
+  return after_opening(next___openat_2.get()(directory, path, flags), path, flags);
 }
 OAKUM_ALIAS(__openat64_2, __openat_2);
 
@@ -101,3 +95,5 @@ OAKUM_INTERPOSE(int, io_uring_register_buffers_update_tag, void* ring, unsigned 
   return register_buffers("io_uring_register_buffers_update_tag", ring, first, buffers, tags,
                           count);
 }
+
+}  // namespace oakum::entry

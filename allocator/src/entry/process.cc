@@ -26,11 +26,6 @@ constinit Next<void()> reset_streams_lock("_IO_list_resetlock");
 constinit Next<pid_t()> next_bare_fork("_Fork");
 constinit Next<int(int (*)(void*), void*, int, void*, ...)> next_clone("clone");
 constinit Next<int(int, ...)> next_prctl("prctl");
-constinit Next<int(uid_t)> next_setuid("setuid");
-constinit Next<int(uid_t, uid_t)> next_setreuid("setreuid");
-constinit Next<int(uid_t, uid_t, uid_t)> next_setresuid("setresuid");
-constinit Next<int(int)> next_unshare("unshare");
-constinit Next<int(int, int)> next_setns("setns");
 
 std::atomic<bool> fork_handlers_registered;  // only ever exchanged, to elect one caller
 
@@ -148,11 +143,6 @@ void register_fork_handlers() {
   }
 }
 
-}  // namespace oakum::entry
-
-using namespace oakum;         // NOLINT(google-build-using-namespace)
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
 OAKUM_INTERPOSE(int, __register_atfork, Handler prepare, Handler parent, Handler child,
                 void* module) {
   register_fork_handlers();
@@ -217,24 +207,26 @@ OAKUM_INTERPOSE(int, prctl, int option, long a, long b, long c, long d) {
   return request.is_valid() ? with_new_filter(request, forward) : forward();
 }
 
-OAKUM_INTERPOSE(int, setuid, uid_t user) {
+OAKUM_FORWARD(int, setuid, uid_t user) {
   return change_user(user, [=] { return next_setuid.get()(user); });
 }
 
-OAKUM_INTERPOSE(int, setreuid, uid_t real, uid_t effective) {
+OAKUM_FORWARD(int, setreuid, uid_t real, uid_t effective) {
   return change_user(real, [=] { return next_setreuid.get()(real, effective); });
 }
 
-OAKUM_INTERPOSE(int, setresuid, uid_t real, uid_t effective, uid_t saved) {
+OAKUM_FORWARD(int, setresuid, uid_t real, uid_t effective, uid_t saved) {
   return change_user(saved, [=] { return next_setresuid.get()(real, effective, saved); });
 }
 
-OAKUM_INTERPOSE(int, unshare, int flags) {
+OAKUM_FORWARD(int, unshare, int flags) {
   return while_single_threaded(unshare_needs_one_thread(flags),
                                [=] { return next_unshare.get()(flags); });
 }
 
-OAKUM_INTERPOSE(int, setns, int descriptor, int type) {
+OAKUM_FORWARD(int, setns, int descriptor, int type) {
   return while_single_threaded(setns_needs_one_thread(type),
                                [=] { return next_setns.get()(descriptor, type); });
 }
+
+}  // namespace oakum::entry

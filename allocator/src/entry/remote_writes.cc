@@ -9,9 +9,6 @@
 namespace oakum::entry {
 namespace {
 
-constinit Next<long(int, const void*, long, const void*, long, long)> next_process_vm_writev(
-    "process_vm_writev");
-constinit Next<void*(const char*, const char*)> next_fopen("fopen");
 constinit Next<int(void*)> next_fileno("fileno");
 
 bool is_named_mem(View path) { return path == "mem" || path.ends_with("/mem"); }
@@ -28,18 +25,13 @@ int after_opening(int file, const char* path, int flags) {
   return file;
 }
 
-}  // namespace oakum::entry
-
-using namespace oakum;         // NOLINT(google-build-using-namespace)
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
-OAKUM_INTERPOSE(long, process_vm_writev, int process, const void* local, long local_count,
-                const void* remote, long remote_count, long flags) {
+OAKUM_FORWARD(long, process_vm_writev, int process, const void* local, long local_count,
+              const void* remote, long remote_count, long flags) {
   const auto turn = os::MemoryTurn::to_write(process);
   return next_process_vm_writev.get()(process, local, local_count, remote, remote_count, flags);
 }
 
-OAKUM_INTERPOSE(void*, fopen, const char* path, const char* mode) {
+OAKUM_FORWARD(void*, fopen, const char* path, const char* mode) {
   void* stream = next_fopen.get()(path, mode);
   if (stream == nullptr || !is_named_mem(path)) return stream;
   const int file = next_fileno.get()(stream);
@@ -47,3 +39,5 @@ OAKUM_INTERPOSE(void*, fopen, const char* path, const char* mode) {
   return stream;
 }
 OAKUM_ALIAS(fopen64, fopen);
+
+}  // namespace oakum::entry

@@ -12,14 +12,6 @@ namespace {
 
 using ReadAttribute = Next<int(const void*, int*)>;
 
-constinit Next<int(void*, int, unsigned)> next_sem_init("sem_init");
-constinit Next<int(void*, const void*)> next_mutex_init("pthread_mutex_init");
-constinit Next<int(void*, const void*)> next_cond_init("pthread_cond_init");
-constinit Next<int(void*, const void*)> next_rwlock_init("pthread_rwlock_init");
-constinit Next<int(void*, const void*, unsigned)> next_barrier_init("pthread_barrier_init");
-
-constinit Next<int(void*, void*, size_t)> next_set_stack("pthread_attr_setstack");
-
 constinit ReadAttribute mutex_is_robust("pthread_mutexattr_getrobust");
 constinit ReadAttribute mutex_is_shared("pthread_mutexattr_getpshared");
 constinit ReadAttribute cond_is_shared("pthread_condattr_getpshared");
@@ -34,38 +26,36 @@ void make_private_if(ReadAttribute& reader, const void* attributes, void* lock, 
 
 }  // namespace
 
-}  // namespace oakum::entry
-
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
-OAKUM_INTERPOSE(int, sem_init, void* semaphore, int shared, unsigned value) {
-  if (shared != 0) oakum::make_private(semaphore, 2 * sizeof(uint32_t));
+OAKUM_FORWARD(int, sem_init, void* semaphore, int shared, unsigned value) {
+  if (shared != 0) make_private(semaphore, 2 * sizeof(uint32_t));
   return next_sem_init.get()(semaphore, shared, value);
 }
 
-OAKUM_INTERPOSE(int, pthread_mutex_init, void* mutex, const void* attributes) {
+OAKUM_FORWARD(int, pthread_mutex_init, void* mutex, const void* attributes) {
   make_private_if(mutex_is_robust, attributes, mutex, sizeof(pthread_mutex_t));
   make_private_if(mutex_is_shared, attributes, mutex, sizeof(pthread_mutex_t));
-  return next_mutex_init.get()(mutex, attributes);
+  return next_pthread_mutex_init.get()(mutex, attributes);
 }
 
-OAKUM_INTERPOSE(int, pthread_cond_init, void* condition, const void* attributes) {
+OAKUM_FORWARD(int, pthread_cond_init, void* condition, const void* attributes) {
   make_private_if(cond_is_shared, attributes, condition, sizeof(pthread_cond_t));
-  return next_cond_init.get()(condition, attributes);
+  return next_pthread_cond_init.get()(condition, attributes);
 }
 
-OAKUM_INTERPOSE(int, pthread_rwlock_init, void* lock, const void* attributes) {
+OAKUM_FORWARD(int, pthread_rwlock_init, void* lock, const void* attributes) {
   make_private_if(rwlock_is_shared, attributes, lock, sizeof(pthread_rwlock_t));
-  return next_rwlock_init.get()(lock, attributes);
+  return next_pthread_rwlock_init.get()(lock, attributes);
 }
 
-OAKUM_INTERPOSE(int, pthread_barrier_init, void* barrier, const void* attributes, unsigned count) {
+OAKUM_FORWARD(int, pthread_barrier_init, void* barrier, const void* attributes, unsigned count) {
   make_private_if(barrier_is_shared, attributes, barrier, sizeof(pthread_barrier_t));
-  return next_barrier_init.get()(barrier, attributes, count);
+  return next_pthread_barrier_init.get()(barrier, attributes, count);
 }
 
 // glibc keeps the word that pthread_join waits on in the thread's stack, as a process-shared futex.
-OAKUM_INTERPOSE(int, pthread_attr_setstack, void* attributes, void* stack, size_t bytes) {
-  oakum::make_private(stack, bytes);
-  return next_set_stack.get()(attributes, stack, bytes);
+OAKUM_FORWARD(int, pthread_attr_setstack, void* attributes, void* stack, size_t bytes) {
+  make_private(stack, bytes);
+  return next_pthread_attr_setstack.get()(attributes, stack, bytes);
 }
+
+}  // namespace oakum::entry

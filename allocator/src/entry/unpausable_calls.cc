@@ -16,19 +16,6 @@ namespace {
 
 using Words = char* const*;
 
-constinit Next<int(int, void*, unsigned, int, void*)> next_recvmmsg("recvmmsg");
-constinit Next<int(int, void*, unsigned, int)> next_sendmmsg("sendmmsg");
-constinit Next<long(int, void*, int)> next_recvmsg("recvmsg");
-constinit Next<long(int, void*, int, void*, size_t, unsigned)> next_splice("splice");
-constinit Next<int(int, int*, int)> next_waitpid("waitpid");
-constinit Next<int(int*, int, void*)> next_wait3("wait3");
-constinit Next<int(int, int*, int, void*)> next_wait4("wait4");
-constinit Next<int(int, unsigned, void*, int)> next_waitid("waitid");
-constinit Next<int(const char*, Words)> next_execv("execv");
-constinit Next<int(const char*, Words)> next_execvp("execvp");
-constinit Next<int(const char*, Words, Words)> next_execve("execve");
-constinit Next<int(const char*, Words, Words)> next_execvpe("execvpe");
-constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
 constinit Next<long(long, ...)> next_plain_call("syscall");
 
 // A stop would end the call with fewer results than it was to wait for.
@@ -97,69 +84,65 @@ long forward_system_call(long number, long a, long b, long c, long d, long e, lo
   }
 }
 
-}  // namespace oakum::entry
-
-using namespace oakum::entry;  // NOLINT(google-build-using-namespace)
-
-OAKUM_INTERPOSE(int, recvmmsg, int socket, void* messages, unsigned count, int flags, void* time) {
+OAKUM_FORWARD(int, recvmmsg, int socket, void* messages, unsigned count, int flags, void* time) {
   return without_pause((flags & MSG_DONTWAIT) == 0,
                        [=] { return next_recvmmsg.get()(socket, messages, count, flags, time); });
 }
 
-OAKUM_INTERPOSE(int, sendmmsg, int socket, void* messages, unsigned count, int flags) {
+OAKUM_FORWARD(int, sendmmsg, int socket, void* messages, unsigned count, int flags) {
   return without_pause((flags & MSG_DONTWAIT) == 0,
                        [=] { return next_sendmmsg.get()(socket, messages, count, flags); });
 }
 
-OAKUM_INTERPOSE(long, recvmsg, int socket, void* message, int flags) {
+OAKUM_FORWARD(long, recvmsg, int socket, void* message, int flags) {
   return without_pause((flags & MSG_WAITALL) != 0,
                        [=] { return next_recvmsg.get()(socket, message, flags); });
 }
 
-OAKUM_INTERPOSE(long, splice, int from, void* from_offset, int to, void* to_offset, size_t bytes,
-                unsigned flags) {
+OAKUM_FORWARD(long, splice, int from, void* from_offset, int to, void* to_offset, size_t bytes,
+              unsigned flags) {
   return without_pause((flags & SPLICE_F_NONBLOCK) == 0, [=] {
     return next_splice.get()(from, from_offset, to, to_offset, bytes, flags);
   });
 }
 
-OAKUM_INTERPOSE(int, waitpid, int child, int* status, int options) {
+OAKUM_FORWARD(int, waitpid, int child, int* status, int options) {
   return without_helpers(finds_helpers(child <= 0, options),
                          [=] { return next_waitpid.get()(child, status, options); });
 }
 
-OAKUM_INTERPOSE(int, wait3, int* status, int options, void* usage) {
+OAKUM_FORWARD(int, wait3, int* status, int options, void* usage) {
   return without_helpers(finds_helpers(true, options),
                          [=] { return next_wait3.get()(status, options, usage); });
 }
 
-OAKUM_INTERPOSE(int, wait4, int child, int* status, int options, void* usage) {
+OAKUM_FORWARD(int, wait4, int child, int* status, int options, void* usage) {
   return without_helpers(finds_helpers(child <= 0, options),
                          [=] { return next_wait4.get()(child, status, options, usage); });
 }
 
-OAKUM_INTERPOSE(int, waitid, int kind, unsigned id, void* news, int options) {
+OAKUM_FORWARD(int, waitid, int kind, unsigned id, void* news, int options) {
   return without_helpers(finds_helpers(kind != P_PID, options),
                          [=] { return next_waitid.get()(kind, id, news, options); });
 }
 
-OAKUM_INTERPOSE(int, execv, const char* path, Words words) {
+OAKUM_FORWARD(int, execv, const char* path, Words words) {
   return without_helpers(true, [=] { return next_execv.get()(path, words); });
 }
 
-OAKUM_INTERPOSE(int, execvp, const char* name, Words words) {
+OAKUM_FORWARD(int, execvp, const char* name, Words words) {
   return without_helpers(true, [=] { return next_execvp.get()(name, words); });
 }
 
-OAKUM_INTERPOSE(int, execve, const char* path, Words words, Words variables) {
+OAKUM_FORWARD(int, execve, const char* path, Words words, Words variables) {
   return without_helpers(true, [=] { return next_execve.get()(path, words, variables); });
 }
 
-OAKUM_INTERPOSE(int, execvpe, const char* name, Words words, Words variables) {
+OAKUM_FORWARD(int, execvpe, const char* name, Words words, Words variables) {
   return without_helpers(true, [=] { return next_execvpe.get()(name, words, variables); });
 }
 
-OAKUM_INTERPOSE(int, fexecve, int file, Words words, Words variables) {
+OAKUM_FORWARD(int, fexecve, int file, Words words, Words variables) {
   return without_helpers(true, [=] { return next_fexecve.get()(file, words, variables); });
 }
 
@@ -190,3 +173,5 @@ OAKUM_INTERPOSE(int, execle, const char* path, const char* first, ...) {
   va_end(rest);
   return result;
 }
+
+}  // namespace oakum::entry

@@ -9,7 +9,6 @@ namespace oakum::os {
 
 // Not in every libc's headers.
 constexpr int kAdvisePageOut = 21;
-constexpr int kAdvisePopulateRead = 22;
 constexpr int kAdvisePopulateWrite = 23;
 
 constexpr size_t kSmallestPageBytes = 4096;

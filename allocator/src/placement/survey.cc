@@ -28,7 +28,7 @@ abi::SiteLifetime survey_record_of(const sites::Site& site) {
   record.predicted = site.lifetimes.predicted;
   record.samples = site.lifetimes.samples;
   record.allocated_objects_total = site.allocated_objects();
-  record.live_bytes = site.as_requested(static_cast<double>(site.live_bytes()));
+  record.live_bytes = site.as_requested(site.live_bytes());
   return record;
 }
 
@@ -44,9 +44,7 @@ void Survey::choose_most_sampled(size_t up_to, bool only_awaiting) {
     return __builtin_clzll(site.samples | 1);
   };
   uint32_t places[kRanks + 1] = {};
-  for (const sites::Site* site : sites::table::all()) {
-    ++places[rank_of(site->lifetimes)];
-  }
+  for (const sites::Site* site : sites::table::all()) ++places[rank_of(site->lifetimes)];
   places[kRanks] = 0;
   size_t room = up_to - count_;
   for (uint32_t& of_rank : places) {

@@ -301,7 +301,7 @@ constinit const Feature feature{
         },
     .describe_site =
         [](const sites::Site& site, abi::Site& record) {
-          record.dangling_bytes = site.as_requested(static_cast<double>(dangling_from(site)));
+          record.dangling_bytes = site.as_requested(dangling_from(site));
         },
     // A site whose freed objects are still pointed to matters, however little it holds.
     .weigh_site =

@@ -179,11 +179,7 @@ void judge(scan::Marker& marker, scan::VerdictWriter& verdict) {
 }
 
 uint64_t measure_heap() {
-  uint64_t bytes = service::fast_heap_bytes();
-  for (heap::Pool* pool : sites::table::pools()) {
-    bytes += pool->tally.live_bytes.get();
-  }
-  return bytes;
+  return service::fast_heap_bytes() + sites::table::in_all_pools(&heap::Pool::Tally::live_bytes);
 }
 
 // The caller holds sites::lock.
@@ -257,8 +253,7 @@ constinit const Feature feature{
         },
     .describe_site =
         [](const sites::Site& site, abi::Site& record) {
-          record.reclaimed_bytes_total =
-              site.as_requested(static_cast<double>(reclaimed_from(site)));
+          record.reclaimed_bytes_total = site.as_requested(reclaimed_from(site));
         },
     .weigh_site = [](const sites::Site& site, uint64_t& bytes) { bytes += reclaimed_from(site); }};
 

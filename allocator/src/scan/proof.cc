@@ -129,11 +129,10 @@ void describe(Millis started_at, abi::Totals& totals) {
 
 void describe(const sites::Site& site, abi::Site& record) {
   const Proof& proof = of_sites.of(&site);
-  record.reachable_stale_bytes =
-      site.as_requested(static_cast<double>(proof.reachable_stale_bytes));
+  record.reachable_stale_bytes = site.as_requested(proof.reachable_stale_bytes);
   if (site.pool != nullptr && site.pool->hides_pointers.get()) return;
-  record.unreachable_bytes = site.as_requested(
-      static_cast<double>(proof.pool_unreachable_bytes + proof.sampled_unreachable_bytes));
+  record.unreachable_bytes =
+      site.as_requested(proof.pool_unreachable_bytes + proof.sampled_unreachable_bytes);
 }
 
 Staleness::Staleness(const scan::Block& block) : block_(block) {

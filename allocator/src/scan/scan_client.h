@@ -19,7 +19,6 @@ enum class ScanNeed : uint8_t {
 struct ScanHistory {
   Millis last_ended_at;   // of any attempt; 0 before the first
   uint64_t last_cost_ns;  // CPU time of the last completed scan, or an estimate before the first
-  abi::ScanState last_state;
 };
 
 // Any but `need` may be null.

@@ -31,9 +31,7 @@ const char* failure;
 template <typename Visit>
 void for_each_lock(Visit visit) {
   visit(sites::lock);
-  for (heap::Pool* pool : sites::table::pools()) {
-    visit(pool->lock);
-  }
+  for (heap::Pool* pool : sites::table::pools()) visit(pool->lock);
   for (const Feature* feature : features) {
     if (feature->lock != nullptr) visit(*feature->lock);
   }

@@ -4,7 +4,6 @@
 #include "heap/page_heap.h"
 #include "os/memory.h"
 #include "os/report.h"
-#include "os/sandbox.h"
 #include "pause/bar.h"
 #include "pause/helper_process.h"
 #include "service/keeper.h"

@@ -104,8 +104,9 @@ struct Site {
            in_pools(&heap::Pool::Tally::allocated_objects_total);
   }
   // Sites report what the program asked for, so that their rates match what their owners expect.
-  uint64_t as_requested(double bytes_of_slots) const {
-    return static_cast<uint64_t>(bytes_of_slots * static_cast<double>(requested_bytes) /
+  uint64_t as_requested(auto bytes_of_slots) const {
+    return static_cast<uint64_t>(static_cast<double>(bytes_of_slots) *
+                                 static_cast<double>(requested_bytes) /
                                  static_cast<double>(max<uint64_t>(slot_bytes, 1)));
   }
 };

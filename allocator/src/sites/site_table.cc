@@ -195,9 +195,7 @@ void count_survivors(size_t part, Millis now, Millis old_after) {
 Millis first_sampled_at() { return first_sample_time; }
 
 Predictions install(Predictions predictions) {
-  for (Site* site : all()) {
-    site->lifetimes.predicted = predictions.of(site->id);
-  }
+  for (Site* site : all()) site->lifetimes.predicted = predictions.of(site->id);
   const Predictions replaced = installed_predictions;
   installed_predictions = predictions;
   return replaced;
@@ -210,9 +208,7 @@ void measure_touched_shares() {
            site->touched_per_mille == 0;
   };
   bool any_due = false;
-  for (const Site* site : all()) {
-    any_due |= is_due(site) && site->sampled.live_samples != 0;
-  }
+  for (const Site* site : all()) any_due |= is_due(site) && site->sampled.live_samples != 0;
   if (!any_due) return;
   for (const Sample* sample : sample_buckets) {
     for (; sample != nullptr; sample = sample->next_in_bucket) {

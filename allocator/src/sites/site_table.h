@@ -60,6 +60,12 @@ void measure_touched_shares();
 
 // Of both kinds. The list only grows at its head, so it may be walked without the lock.
 Chain<heap::Pool> pools();
+
+inline uint64_t in_all_pools(Site::Figure figure) {
+  uint64_t sum = 0;
+  for (const heap::Pool* pool : pools()) sum += (pool->tally.*figure).get();
+  return sum;
+}
 void enter_pool(heap::Pool* pool, Site* site, const heap::Backing& backing);
 
 // Null once `pools_left` is used up.

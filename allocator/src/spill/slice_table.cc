@@ -1,7 +1,5 @@
 #include "spill/slice_table.h"
 
-#include "os/memory.h"
-
 namespace oakum {
 namespace {
 

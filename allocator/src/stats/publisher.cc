@@ -25,6 +25,8 @@ struct History {
 struct Standing {
   History* history;      // null until the site is large enough to publish
   uint64_t claim_bytes;  // to be published
+
+  bool reaches(uint64_t bytes) const { return history != nullptr && claim_bytes >= bytes; }
 };
 sites::Extension<Standing> standings;
 
@@ -33,14 +35,6 @@ Publisher* the_publisher;  // too large to zero by hand, so each keeper maps a n
 static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi::Module) +
                   abi::kMaxStringBytes + 8 * kKiB <=
               abi::kSlotBytes);
-
-uint64_t as_requested(const Site& site, const Published<uint64_t>& slot_bytes) {
-  return site.as_requested(static_cast<double>(slot_bytes.get()));
-}
-
-uint64_t requested_live_bytes(const Site& site) {
-  return site.as_requested(static_cast<double>(site.live_bytes()));
-}
 
 uint32_t to_kib(uint64_t bytes) { return min<uint64_t>(bytes / kKiB, ~0U); }
 
@@ -60,7 +54,7 @@ void describe(const Site& site, Millis started_at, bool has_room, abi::Site& rec
   record.frame_count = site.stack.size;
   __builtin_memcpy(record.frames, site.stack.frames, site.stack.size * sizeof *record.frames);
   record.first_seen_uptime_ms = excess(site.first_seen, started_at);
-  record.watched_bytes = as_requested(site, tally.live_bytes);
+  record.watched_bytes = site.as_requested(tally.live_bytes.get());
   record.live_bytes =
       record.watched_bytes +
       site.as_requested(sampled.live_bytes +
@@ -71,13 +65,13 @@ void describe(const Site& site, Millis started_at, bool has_room, abi::Site& rec
       sampled.allocated_bytes + static_cast<double>(site.in_pools(&Tally::allocated_bytes_total)));
   record.allocated_objects_total = site.allocated_objects();
   record.stale_bytes =
-      as_requested(site, tally.stale_bytes) + site.as_requested(sampled.stale_bytes());
+      site.as_requested(tally.stale_bytes.get()) + site.as_requested(sampled.stale_bytes());
   record.staleness_unknown_bytes = site.as_requested(sampled.staleness_unknown_bytes());
-  record.spilled_bytes = as_requested(site, tally.spilled_bytes);
+  record.spilled_bytes = site.as_requested(tally.spilled_bytes.get());
   record.rising_seconds_total = standings.of(&site).history->rising_seconds;
   record.touched_per_mille = site.touched_per_mille;
   call_features(&Feature::describe_site, site, record);
-  record.busy_bytes = as_requested(site, tally.busy_bytes);
+  record.busy_bytes = site.as_requested(tally.busy_bytes.get());
   __builtin_memcpy(record.history_kib, standings.of(&site).history->kib, sizeof record.history_kib);
 }
 
@@ -86,21 +80,31 @@ uint64_t publishing_threshold() {
   for (uint64_t threshold = 0;; threshold = max(threshold + threshold / 4, kPublishFromBytes)) {
     size_t count = 0;
     for (const Site* site : sites::table::all()) {
-      count += standings.of(site).history != nullptr && standings.of(site).claim_bytes >= threshold
-                   ? 1
-                   : 0;
+      count += standings.of(site).reaches(threshold) ? 1 : 0;
     }
     if (count <= abi::kMaxSites) return threshold;
   }
 }
 
-}  // namespace
-
-void Publisher::start() {
-  file_.create();
+void start_publisher(Context&) {
+  standings.reserve();
+  if (the_publisher != nullptr) heap::metadata::destroy(the_publisher);
+  the_publisher = heap::metadata::create<Publisher>();
+  if (the_publisher != nullptr) the_publisher->create_file();
   const os::Guard guard(sites::lock);
   sites::table::counts = {};
 }
+
+Millis run_publisher(Context& context) {
+  if (context.is_new_second && the_publisher != nullptr) the_publisher->publish(context);
+  return os::kForever;
+}
+
+void forget_history(Site& site) {
+  if (History* history = standings.of(&site).history) heap::metadata::destroy(history);
+}
+
+}  // namespace
 
 // Records of one kind must be appended together.
 template <typename Record>
@@ -178,7 +182,7 @@ void Publisher::advance_history(abi::Totals& totals) {
       history = heap::metadata::create<History>();
     }
     for (size_t level = 0; history != nullptr && level < levels; ++level) {
-      const uint32_t kib = to_kib(requested_live_bytes(*site));
+      const uint32_t kib = to_kib(site->as_requested(site->live_bytes()));
       push_front(history->kib[level], kib);
       const uint64_t peak = history->peak_kib;
       history->rising_seconds += kib > peak + peak / 64 ? 1 : 0;
@@ -201,8 +205,7 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
-    if (standings.of(site).history != nullptr && standings.of(site).claim_bytes >= threshold &&
-        section.record_count < abi::kMaxSites) {
+    if (standings.of(site).reaches(threshold) && section.record_count < abi::kMaxSites) {
       describe(*site, started_at, totals.shortage == abi::Shortage::kRoom,
                *append<abi::Site>(SectionKind::kSites));
     }
@@ -272,24 +275,7 @@ void stats::publish_now() {
   the_publisher->publish(keeper::context());
 }
 
-constinit const Feature stats::feature{.start =
-                                           [](Context&) {
-                                             standings.reserve();
-                                             if (the_publisher != nullptr)
-                                               heap::metadata::destroy(the_publisher);
-                                             the_publisher = heap::metadata::create<Publisher>();
-                                             if (the_publisher != nullptr) the_publisher->start();
-                                           },
-                                       .run =
-                                           [](Context& context) {
-                                             if (context.is_new_second && the_publisher != nullptr)
-                                               the_publisher->publish(context);
-                                             return os::kForever;
-                                           },
-                                       .forget_site =
-                                           [](Site& site) {
-                                             if (History* history = standings.of(&site).history)
-                                               heap::metadata::destroy(history);
-                                           }};
+constinit const Feature stats::feature{
+    .start = start_publisher, .run = run_publisher, .forget_site = forget_history};
 
 }  // namespace oakum

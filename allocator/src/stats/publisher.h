@@ -9,7 +9,7 @@ namespace oakum {
 // Puts together snapshots of the heap and its sites. It belongs to the keeper.
 class Publisher {
  public:
-  void start();
+  void create_file() { file_.create(); }
   void publish(const Context& context);
 
   const SegmentFile& file() const { return file_; }
