@@ -86,13 +86,14 @@ func (v *visit) knownNames(p process) symbolize.Namer {
 // conclude draws the consequences of a finished reading.
 func (v *visit) conclude(ctx context.Context) {
 	reading, tracker := v.reading, v.reading.tracker
-	reading.report = report.Build(v.identify(v.pod, v.container.Name, v.container.ID, reading.state()), &v.subject, time.Now())
+	whole := report.Build(v.identify(v.pod, v.container.Name, v.container.ID, reading.state()), &v.subject, time.Now())
+	reading.report = report.Outline(whole)
 
 	complete := reading.unreadable == 0 && (reading.dirErr == nil || errors.Is(reading.dirErr, fs.ErrNotExist))
 	if complete && v.container.Life == discover.LifeUnknown {
 		v.postmortems.start(ctx, tracker.vanished(v.pod, v.lives))
 	}
-	tracker.announce(&v.findings, reading.report, v.Interval)
+	tracker.announce(&v.findings, whole, v.Interval)
 	if reading.readable == 0 {
 		return
 	}

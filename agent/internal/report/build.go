@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
@@ -123,4 +124,20 @@ func (s *Subject) addSites(r *agentv1.Report) {
 		note("Growth at %d sites is left out, as they were as large on an earlier day and fell back.", r.CyclicSites)
 	}
 	r.Notes = append(r.Notes, MissingSymbols(problems, s.Detail.SymbolNotes)...)
+}
+
+// Outline returns what metrics and summaries show of a Brief report, for keeping. Its stacks are only
+// long enough for their Label.
+func Outline(whole *agentv1.Report) *agentv1.Report {
+	leaks := proto.CloneOf(whole.Leaks)
+	for _, site := range leaks.Sites {
+		site.Stack = slices.Clone(site.Stack[:min(len(site.Stack), labelFrames)])
+	}
+	for _, site := range leaks.DanglingSites {
+		site.Stack = slices.Clone(site.Stack[:min(len(site.Stack), labelFrames)])
+	}
+	return &agentv1.Report{
+		Summary: whole.Summary, Stats: whole.Stats, Leaks: leaks, Processes: whole.Processes,
+		CyclicSites: whole.CyclicSites, HeldFlatBytesPerSecond: whole.HeldFlatBytesPerSecond,
+	}
 }

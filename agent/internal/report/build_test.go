@@ -146,3 +146,15 @@ func TestATargetKeepsItsSourceWhicheverProcessHasIt(t *testing.T) {
 		t.Errorf("got %d bytes from %s", got.MemoryTargetBytes, got.MemoryTargetSource)
 	}
 }
+
+func TestAnOutlineKeepsItsLabelsAndLeavesTheReportAlone(t *testing.T) {
+	deep := func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
+		frames := []symbolize.Frame{{Function: "a"}, {Function: "b"}, {Function: "c", File: "c.c"}, {Function: "d"}}
+		return slices.Repeat([][]symbolize.Frame{frames}, len(stacks)), nil
+	}
+	whole := build(report.Brief, deep, worker(1<<32, map[uint64]float64{1: 1000}))
+	outline := report.Outline(whole)
+	if !slices.Equal(labels(outline), labels(whole)) || len(outline.Leaks.Sites[0].Stack) != 3 || len(whole.Leaks.Sites[0].Stack) != 4 {
+		t.Errorf("got %v from %v", outline.Leaks, whole.Leaks)
+	}
+}

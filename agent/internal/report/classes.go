@@ -31,9 +31,9 @@ func (c *classes) addSize(class abi.SizeClass) {
 	total.FragmentationBytes += class.FragmentationBytes
 }
 
-func (c *classes) add(snapshot *abi.Snapshot, evenEmpty bool) {
+func (c *classes) add(snapshot *abi.Snapshot, detail Detail) {
 	for _, class := range snapshot.SizeClasses {
-		if evenEmpty || class.LiveBytes > 0 || class.FragmentationBytes > 0 {
+		if !detail.NoSizeClasses && (detail.EmptyClasses || class.LiveBytes > 0 || class.FragmentationBytes > 0) {
 			c.addSize(class)
 		}
 	}
@@ -41,7 +41,7 @@ func (c *classes) add(snapshot *abi.Snapshot, evenEmpty bool) {
 		if !abi.Lifetime(i).Known() {
 			class.PredictedBytes = 0 // the sites with no prediction
 		}
-		if evenEmpty || class != (abi.LifetimeClass{}) {
+		if detail.EmptyClasses || class != (abi.LifetimeClass{}) {
 			total := cmp.Or(c.byLifetime[i], &agentv1.LifetimeClass{Class: abi.Lifetime(i).String()})
 			total.LiveBytes += class.LiveBytes
 			total.PredictedBytes += class.PredictedBytes

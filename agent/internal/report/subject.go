@@ -42,15 +42,15 @@ func (p Process) Proven() Process {
 
 // Detail bounds a report's lists.
 type Detail struct {
-	Ranked               int // sites that are merged and ordered
-	Sites, DanglingSites int // the first of those, which are named and listed
-	SymbolNotes          int
-	EmptyClasses         bool
+	Ranked                      int // sites that are merged and ordered
+	Sites, DanglingSites        int // the first of those, which are named and listed
+	SymbolNotes                 int
+	NoSizeClasses, EmptyClasses bool
 }
 
 var (
 	// Brief is for every reading of every container.
-	Brief = Detail{Ranked: 128, Sites: 5, DanglingSites: 5}
+	Brief = Detail{Ranked: 128, Sites: 5, DanglingSites: 5, NoSizeClasses: true}
 	// Bounded is for one container, on request or at its death.
 	Bounded = Detail{Ranked: 128, Sites: 64, DanglingSites: 10, SymbolNotes: 8}
 	// Full is for the user's own process or file.
@@ -95,7 +95,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 	if s.largest == nil || m.stats.LiveBytes > s.largest.stats.LiveBytes {
 		s.largest, s.command, s.spillDirectory = m, strings.Clone(p.Snapshot.Command), strings.Clone(p.Snapshot.SpillDirectory)
 	}
-	s.classes.add(p.Snapshot, s.Detail.EmptyClasses)
+	s.classes.add(p.Snapshot, s.Detail)
 
 	var leaking, dangling []*site
 	for _, leak := range p.Verdict.Leaks {
