@@ -23,7 +23,8 @@ ARG TARGETARCH
 ARG VERSION=unknown
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     export CGO_ENABLED=0 GOOS=linux GOARCH="$TARGETARCH" && \
-    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/bin/ ./agent/cmd/oakum ./injector/cmd/oakum-injector && \
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/bin/ ./agent/cmd/oakum ./agent/cmd/oakum-encryptor \
+      ./injector/cmd/oakum-injector && \
     go build -trimpath -ldflags "-s -w" -o /out/oakum/lib/ ./injector/cmd/oakum-init
 
 FROM ${CXX_IMAGE} AS cxx

@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -44,7 +46,7 @@ func TestReachingTheSpillCapNeverEvictsThePod(t *testing.T) {
 func TestFullDiskHarmsNothingAndSpillingResumesAfterIt(t *testing.T) {
 	t.Parallel()
 	ns := newNamespace(t)
-	pod := ns.spillTo(servicePod("full-disk", "ujson"), "oakum-e2e-small")
+	pod := ns.spillTo(annotated(servicePod("full-disk", "ujson"), contract.AnnotationStaleAfter, "2m"), "oakum-e2e-small")
 	release.install(t)
 	web := ns.start(pod)
 	web.leak(memoryLimit / 4)
@@ -81,4 +83,45 @@ func (s *service) spillFileBytes() int {
 	return s.number(`for file in /proc/1/task/*/fd/*; do
 			case $(readlink "$file") in "$OAKUM_SPILL_DIR"/*) stat -L -c '%i %b' "$file" ;; esac
 		done | sort -u | awk '{blocks += $2} END {printf "%d", blocks * 512}'`)
+}
+
+// Not parallel: it leaves the node's disk only a little more than the quarter that spilling must spare.
+func TestLeakersOnASmallNodeDiskGetNobodyEvicted(t *testing.T) {
+	skipUnlessLongInGuest(t)
+	const roomBytes = 128 * mebibyte
+	release.install(t)
+	ns := newNamespace(t)
+	neighbour := servicePod("neighbour", "musl")
+	neighbour.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	neighbour.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "scratch", MountPath: "/scratch"}}
+	pods := []*service{ns.create(neighbour), ns.start(servicePod("first", "musl")), ns.start(servicePod("second", "musl"))}
+	pods[0].awaitAnswer()
+	must(t, awaitLoadPod())
+	awaitDevices(t, 0)
+	total, free := nodeDisk(t)
+	onNode(t, fmt.Sprint("fallocate /var/tmp/filler -l ", free-total/4-roomBytes))
+	t.Cleanup(func() {
+		_, err := run(context.Background(), "guest/ssh", "rm /var/tmp/filler")
+		must(t, err)
+	})
+
+	for range 9 {
+		pods[1].leak(memoryLimit / 8)
+		pods[2].leak(memoryLimit / 8)
+	}
+	pods[1].awaitSeries(`oakum_spill_processes{$pod, state="disk_full"} == 1`)
+	pods[2].awaitSeries(`oakum_spill_processes{$pod, state="disk_full"} == 1`)
+	if _, free = nodeDisk(t); free < total/4-8*mebibyte {
+		t.Errorf("only %d of %d MiB are free", free/mebibyte, total/mebibyte)
+	}
+	pods[0].shell(fmt.Sprintf("fallocate -l %d /scratch/large", total*8/100))
+
+	// The kubelet looks every ten seconds, and reports pressure for five minutes once it has seen any.
+	time.Sleep(45 * time.Second)
+	if pressure := mustRun(t, "kubectl", "get", "node", "guest", "--output", `jsonpath={.status.conditions[?(@.type=="DiskPressure")].status}`); pressure != "False" {
+		t.Errorf("DiskPressure is %s", pressure)
+	}
+	for _, pod := range pods {
+		pod.requireUnharmed()
+	}
 }

@@ -70,8 +70,13 @@ func TestPodsRunOnWhenTheAgentIsKilledUpgradedOrUninstalled(t *testing.T) {
 	web.requireUnharmed()
 
 	// The library lives in the pod's own volume, so it outlasts the chart even across a restart.
+	// The new process can get no key, so it writes nothing.
+	awaitPodCount(t, "encryptor", 0)
 	web.restart()
-	web.leak(memoryLimit)
+	web.leak(memoryLimit / 2)
+	if held := web.spillFileBytes(); held != 0 {
+		t.Errorf("with no encryptor, the spill file holds %d bytes", held)
+	}
 }
 
 // awaitPodCount waits until one of the chart's components has that many pods, in any state.

@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"strconv"
 	"strings"
@@ -63,6 +64,13 @@ func removeLoadPod() error {
 
 func (s *service) leaked() int { return s.answered * leakPerRequest }
 
+func (s *service) mark() string {
+	return fmt.Sprintf("1%010d", crc32.ChecksumIEEE([]byte(s.admitted.UID)))
+}
+
+// marker starts every integer that this pod leaks, and is nowhere else.
+func (s *service) marker() string { return strings.Repeat(s.mark(), 4) }
+
 // tryToLeak stops at the first request that is not answered rightly. A rate of 0 is full speed.
 func (s *service) tryToLeak(total, bytesPerSecond int) error {
 	if err := awaitLoadPod(); err != nil {
@@ -75,7 +83,7 @@ func (s *service) tryToLeak(total, bytesPerSecond int) error {
 	output, err := run(s.ns.t.Context(), "kubectl", "exec", "load", "--namespace", loadPod.namespace, "--", "/app/load",
 		"-url=http://"+net.JoinHostPort(s.ip, strconv.Itoa(s.port))+"/parse", "-interval="+interval.String(),
 		fmt.Sprint("-requests=", (total+leakPerRequest-1)/leakPerRequest),
-		fmt.Sprint("-integers=", integersPerRequest), fmt.Sprint("-digits=", digitsPerInteger))
+		fmt.Sprint("-integers=", integersPerRequest), fmt.Sprint("-digits=", digitsPerInteger), "-mark="+s.mark())
 	if err != nil {
 		return err
 	}

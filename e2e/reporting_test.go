@@ -85,7 +85,7 @@ func TestRestartedContainerSurvivesAndIsFound(t *testing.T) {
 }
 
 func TestSidecarReportsAndSwitchesWithNoAgentOnTheNode(t *testing.T) {
-	release.install(t, "agent.mode=sidecar")
+	release.install(t, "agent.mode=sidecar", "spill.encryption=off")
 	awaitPodCount(t, "agent", 0)
 	ns := newNamespace(t)
 	eventually(t, func() error { return ns.wouldGetSidecar(labelled(servicePod("probe", "ujson"))) })

@@ -30,8 +30,30 @@ func TestLabelledPodOutlivesItsLimit(t *testing.T) {
 	t.Parallel()
 	forEachLibc(t, func(t *testing.T, image string) {
 		release.install(t)
-		requireSurvival(newNamespace(t).start(servicePod("labelled", image)), 0)
+		web := newNamespace(t).start(servicePod("labelled", image))
+		requireSurvival(web, 0)
+		if !inGuest() {
+			t.Log("only the guest's raw disk can be searched for the leak")
+		} else if running, afterwards := web.markersLeft(); running+afterwards != 0 {
+			t.Error("the heap reached the disk in clear text")
+		}
 	})
+}
+
+// A process with room is only watched, so this one has to change over by itself, late in its life.
+func TestLabelledPodOutlivesALeakThatStartsAfterTenQuietMinutes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short form has no ten minutes to spare")
+	}
+	t.Parallel()
+	release.install(t)
+	web := newNamespace(t).start(servicePod("quiet", "ujson"))
+	web.leak(memoryLimit / 16)
+	time.Sleep(10 * time.Minute)
+	if held := web.spillFileBytes(); held != 0 {
+		t.Errorf("with room, the spill file holds %d bytes", held)
+	}
+	requireSurvival(web, 0)
 }
 
 // Not parallel: beside another test, an emulated node is too slow to keep up this pace.

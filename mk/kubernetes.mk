@@ -10,8 +10,11 @@ KIND_CLUSTER ?= oakum
 LINTS += lint-chart lint-workflows
 BENCHES += bench-admission
 
-.PHONY: bin/oakum-injector bin/oakum-init image-root image kind-install injector-test-parts \
+.PHONY: bin/oakum-encryptor bin/oakum-injector bin/oakum-init image-root image kind-install injector-test-parts \
 	lint-chart lint-workflows bench-admission
+
+bin/oakum-encryptor:
+	$(GO) build -ldflags '-s -w' -o $@ ./agent/cmd/$(@F)
 
 bin/oakum-injector bin/oakum-init:
 	$(GO) build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./injector/cmd/$(@F)
@@ -24,8 +27,8 @@ bin/liboakum-restore.so: injector/restore/restore.cc
 		-fno-rtti -fno-stack-protector -fno-tree-loop-distribute-patterns -Wl,-z,initfirst,-z,now,-z,noexecstack -o $@ $<
 
 ## Build the image's files on this machine, for BINARIES=prebuilt
-image-root: bin/oakum bin/oakum-injector bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
-	install -D -t $(IMAGE_ROOT)/usr/bin bin/oakum bin/oakum-injector
+image-root: bin/oakum bin/oakum-encryptor bin/oakum-injector bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
+	install -D -t $(IMAGE_ROOT)/usr/bin bin/oakum bin/oakum-encryptor bin/oakum-injector
 	install -D -t $(IMAGE_ROOT)/oakum/lib bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
 
 ## Build the container image

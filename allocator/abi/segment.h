@@ -46,6 +46,10 @@ constexpr uint32_t kHistoryPoints = 20;
 constexpr char kSegmentSuffix[] = ".oakum";
 constexpr char kSegmentMemfdName[] = "oakum-stats";
 constexpr char kKeeperThreadName[] = "oakum";
+// A saved snapshot is encrypted with ChaCha20 and a nonce of zero. This memfd, beside it, has the
+// key.
+constexpr char kSnapshotKeyMemfdName[] = "oakum-snapshot-key";
+constexpr uint32_t kSnapshotKeyBytes = 32;
 // Added to a named segment's path: a file with a ScanRequest, from one who may not write the
 // segment.
 constexpr char kScanRequestSuffix[] = ".scan";
@@ -55,6 +59,15 @@ constexpr char kMarkerName[] = "oakum-marker";
 constexpr char kControlFileName[] = "control";
 constexpr char kLoadedMarkerName[] = "loaded";
 constexpr char kStoodAsideMarkerName[] = "stood-aside";
+
+// A spill file is handed over in one packet on a SOCK_SEQPACKET socket: this byte, and descriptors.
+constexpr uint32_t kHandoverVersion = 1;
+// This socket in OAKUM_STATS_DIR takes the file alone. The answer is a byte with an errno, or with
+// 0 and the descriptor of an encrypted device over the file.
+constexpr char kEncryptorSocketName[] = "encryptor";
+// This variable names an abstract socket, which takes a file in clear text and a token, and does
+// not answer. The file is overwritten once nobody maps the token.
+constexpr char kWiperVariable[] = "OAKUM_WIPER";
 
 enum class Mode : uint32_t {
   kUnset = 0,
@@ -80,6 +93,8 @@ enum class SpillState : uint32_t {
   kFileSizeLimit = 12,   // RLIMIT_FSIZE
   kSandboxed = 13,       // a seccomp filter; if it forbids our threads, this snapshot is the last
   kInlineCalls = 14,     // the program's code could fork, or remap its heap, without libc
+  kNoEncryption = 15,    // it is required, and the node's encryptor has given no device
+  kNotRequested = 16,    // nothing that the user set allows heap contents on disk in clear text
 };
 
 // Whether memory is moved, or only watched.
@@ -304,6 +319,9 @@ struct Totals {
   Shortage shortage;
   uint32_t reserved;
   uint64_t staleness_unknown_bytes;  // old enough to be stale, at sites whose accesses are not seen
+
+  // What all spill files on our disk may still take together. At least 1, or 0 if it is not known.
+  uint64_t spill_disk_room_bytes;
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

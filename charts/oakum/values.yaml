@@ -10,6 +10,12 @@ image:
 # true drops every injected process to observe mode. Nothing restarts.
 killSwitch: false
 
+spill:
+  # required: pods spill only to devices with a throw-away key, which a privileged DaemonSet makes.
+  # That takes agent.mode=daemonset and a kernel with dm-crypt; without them, nothing is spilled.
+  # off: pods spill in clear text. For nodes whose disks are already encrypted.
+  encryption: required
+
 injector:
   replicas: 2
   # init-container, or image-volume if every node's runtime mounts image volumes.

@@ -25,6 +25,7 @@ tests:
     input_series:
       - {series: 'oakum_spill_processes{namespace="shop", pod="web", container="app", state="disk_full"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="fine", state="ready"}', values: 1x15}
+      - {series: 'oakum_spill_processes{namespace="shop", pod="plain", container="app", state="no_encryption"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="observed", state="observing"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="with-cgo", state="inline_calls"}', values: 1x15}
       - {series: 'oakum_spill_processes{pod="sshd", state="sandboxed"}', values: 1x15}
@@ -38,6 +39,11 @@ tests:
             exp_annotations:
               summary: A container cannot spill, so its leaks grow in RAM.
               description: 'shop/web (app) cannot spill: disk_full.'
+              runbook: docs/alerts.md#oakumspillstopped
+          - exp_labels: {severity: warning, namespace: shop, pod: plain, container: app, state: no_encryption}
+            exp_annotations:
+              summary: A container cannot spill, so its leaks grow in RAM.
+              description: 'shop/plain (app) cannot spill: no_encryption.'
               runbook: docs/alerts.md#oakumspillstopped
 
   - name: lasting faults from disk alert, but not ageing on many cores or one scan

@@ -23,9 +23,10 @@ func main() {
 	integers := flag.Int("integers", 1, "integers in a request")
 	digits := flag.Int("digits", 1, "digits in an integer")
 	interval := flag.Duration("interval", 0, "time from the start of one request to the start of the next")
+	mark := flag.String("mark", "", "digits that start each integer, four times over, so that no command line holds the whole marker")
 	flag.Parse()
 
-	body, want := randomArray(*integers, *digits), fmt.Sprintf(`{"items":%d}`, *integers)
+	body, want := randomArray(*integers, *digits, strings.Repeat(*mark, 4)), fmt.Sprintf(`{"items":%d}`, *integers)
 	began := time.Now()
 	for answered := range *requests {
 		time.Sleep(time.Until(began.Add(time.Duration(answered) * *interval)))
@@ -37,11 +38,12 @@ func main() {
 	fmt.Println(*requests)
 }
 
-func randomArray(integers, digits int) []byte {
+func randomArray(integers, digits int, marker string) []byte {
 	random := rand.New(rand.NewPCG(1, 2))
 	array := []byte{'['}
 	for range integers {
-		for range digits {
+		array = append(array, marker...)
+		for range digits - len(marker) {
 			array = append(array, "123456789"[random.IntN(9)])
 		}
 		array = append(array, ',')

@@ -36,6 +36,13 @@ const (
 // KillSwitchKey is the ConfigMap key that drops the whole fleet to observe mode while it is "true".
 const KillSwitchKey = "kill-switch"
 
+// EncryptionVariable tells the allocator whether it may spill in clear text, by one of the values below.
+const (
+	EncryptionVariable = "OAKUM_SPILL_ENCRYPTION"
+	EncryptionRequired = "required"
+	EncryptionOff      = "off"
+)
+
 // Volumes that the injector adds. A pod in observe mode has no spill volume.
 const (
 	VolumeLib     = "oakum-lib"

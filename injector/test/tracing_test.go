@@ -15,7 +15,7 @@ func TestOnlyTracingGivesTheAgentItsImageAndPrivileges(t *testing.T) {
 		{on + "killSwitch=false", "DAC_READ_SEARCH, BPF, PERFMON]", "privileged"},
 		{on + "tracing.capabilities={SYS_ADMIN}", "DAC_READ_SEARCH, SYS_ADMIN]", "PERFMON"},
 	} {
-		if text := output(t, render(t, c.values+",dashboards.enabled=false")); !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
+		if text := output(t, render(t, c.values+",dashboards.enabled=false,spill.encryption=off")); !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
 			t.Errorf("with %s, want %q and no %q", c.values, c.present, c.absent)
 		}
 	}

@@ -31,6 +31,11 @@ const SegmentSuffix = ".oakum"
 const SegmentMemfdName = "oakum-stats"
 const KeeperThreadName = "oakum"
 
+// A saved snapshot is encrypted with ChaCha20 and a nonce of zero. This memfd, beside it, has the
+// key.
+const SnapshotKeyMemfdName = "oakum-snapshot-key"
+const SnapshotKeyBytes = 32
+
 // Added to a named segment's path: a file with a ScanRequest, from one who may not write the
 // segment.
 const ScanRequestSuffix = ".scan"
@@ -42,6 +47,17 @@ const MarkerName = "oakum-marker"
 const ControlFileName = "control"
 const LoadedMarkerName = "loaded"
 const StoodAsideMarkerName = "stood-aside"
+
+// A spill file is handed over in one packet on a SOCK_SEQPACKET socket: this byte, and descriptors.
+const HandoverVersion = 1
+
+// This socket in OAKUM_STATS_DIR takes the file alone. The answer is a byte with an errno, or with
+// 0 and the descriptor of an encrypted device over the file.
+const EncryptorSocketName = "encryptor"
+
+// This variable names an abstract socket, which takes a file in clear text and a token, and does
+// not answer. The file is overwritten once nobody maps the token.
+const WiperVariable = "OAKUM_WIPER"
 
 type Mode uint32
 
@@ -85,6 +101,8 @@ const (
 	SpillStateFileSizeLimit         SpillState = 12 // RLIMIT_FSIZE
 	SpillStateSandboxed             SpillState = 13 // a seccomp filter; if it forbids our threads, this snapshot is the last
 	SpillStateInlineCalls           SpillState = 14 // the program's code could fork, or remap its heap, without libc
+	SpillStateNoEncryption          SpillState = 15 // it is required, and the node's encryptor has given no device
+	SpillStateNotRequested          SpillState = 16 // nothing that the user set allows heap contents on disk in clear text
 )
 
 func (v SpillState) String() string {
@@ -119,6 +137,10 @@ func (v SpillState) String() string {
 		return "sandboxed"
 	case SpillStateInlineCalls:
 		return "inline_calls"
+	case SpillStateNoEncryption:
+		return "no_encryption"
+	case SpillStateNotRequested:
+		return "not_requested"
 	}
 	return "unknown"
 }
@@ -500,6 +522,9 @@ type Totals struct {
 	Shortage              Shortage
 	Reserved              uint32
 	StalenessUnknownBytes uint64 // old enough to be stale, at sites whose accesses are not seen
+
+	// What all spill files on our disk may still take together. At least 1, or 0 if it is not known.
+	SpillDiskRoomBytes uint64
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.

@@ -108,16 +108,23 @@ func othersBytes(processes []Process) float64 {
 	return max(0, float64(newest.CgroupUnreclaimableBytes)-own)
 }
 
+// spillRoom ends at the cap, or where the disk does if that comes first.
 func spillRoom(processes []Process) float64 {
-	var limit, filled uint64
+	var limit, filled, reserved uint64
+	disk := math.Inf(1)
 	for _, process := range processes {
 		t := process.Totals
 		limit = max(limit, t.SpillLimitBytes)
+		reserved += bounded(t.SpillFileBytes)
+		if t.SpillDiskRoomBytes != 0 {
+			disk = min(disk, float64(t.SpillDiskRoomBytes))
+		}
 		// The file is extended ahead of need, and that part is still room.
 		filled += bounded(min(t.SpillFileBytes, max(bounded(t.WatchedBytes)+bounded(process.Trend.PaddingBytes), bounded(t.SpilledBytes)+bounded(t.SpillCacheBytes))))
 	}
+	disk += float64(minus(reserved, filled))
 	if limit == 0 {
-		return math.Inf(1)
+		return disk
 	}
-	return float64(minus(limit, filled))
+	return min(disk, float64(minus(limit, filled)))
 }

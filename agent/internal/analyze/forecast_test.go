@@ -99,10 +99,12 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 		source          string
 		asItIs, without float64
 	}{
-		"spilling with a cap": {func(*abi.Snapshot) {}, agentv1.LimitCgroup, 1897, 900},
-		"spilling with none":  {func(s *abi.Snapshot) { s.Totals.SpillLimitBytes = 0 }, agentv1.LimitCgroup, none, 900},
-		"a full disk":         {func(s *abi.Snapshot) { s.Totals.SpillState = abi.SpillStateDiskFull }, agentv1.LimitCgroup, 900, 900},
-		"a leak still in use": {func(s *abi.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, agentv1.LimitCgroup, 900, 900},
+		"a disk smaller than the cap": {func(s *abi.Snapshot) { s.Totals.SpillDiskRoomBytes = 500 << 20 }, agentv1.LimitCgroup, 1399, 900},
+		"a disk larger than the cap":  {func(s *abi.Snapshot) { s.Totals.SpillDiskRoomBytes = 5000 << 20 }, agentv1.LimitCgroup, 1897, 900},
+		"spilling with a cap":         {func(*abi.Snapshot) {}, agentv1.LimitCgroup, 1897, 900},
+		"spilling with none":          {func(s *abi.Snapshot) { s.Totals.SpillLimitBytes = 0 }, agentv1.LimitCgroup, none, 900},
+		"a full disk":                 {func(s *abi.Snapshot) { s.Totals.SpillState = abi.SpillStateDiskFull }, agentv1.LimitCgroup, 900, 900},
+		"a leak still in use":         {func(s *abi.Snapshot) { s.Sites[0].BusyBytes = s.Sites[0].LiveBytes }, agentv1.LimitCgroup, 900, 900},
 		"a process with room": {func(s *abi.Snapshot) {
 			s.Totals.Shortage, s.Sites[0].Flags = abi.ShortageRoom, abi.SiteAwaitsShortage
 		}, agentv1.LimitCgroup, 1897, 900},

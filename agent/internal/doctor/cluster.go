@@ -48,6 +48,7 @@ func (c Cluster) Check(ctx context.Context) Report {
 	r.add("certificate", unless(installedErr, installed.judgeCertificate))
 	r.add("webhook", admission)
 	r.add("agents", c.checkAgents(ctx, admitted))
+	r.add("encryption", c.checkEncryption(ctx, admitted))
 	r.add("image_volumes", unless(nodesErr, func() verdict { return c.checkImageVolumes(ctx, trialNamespace, nodes, admitted) }))
 	r.add("namespaces", unless(optedInErr, func() verdict { return judgeNamespaces(optedIn, installed) }))
 	r.add("pods", unless(optedInErr, func() verdict { return c.checkPods(ctx, optedIn, installed) }))
@@ -108,6 +109,13 @@ func judgeKubernetes(gitVersion string) verdict {
 	return OK.because("Kubernetes %s", gitVersion)
 }
 
+func countPods(sets []appsv1.DaemonSet) (ready, wanted int32) {
+	for _, set := range sets {
+		ready, wanted = ready+set.Status.NumberReady, wanted+set.Status.DesiredNumberScheduled
+	}
+	return ready, wanted
+}
+
 func (c Cluster) checkAgents(ctx context.Context, admitted *corev1.Pod) verdict {
 	sets, err := list[appsv1.DaemonSet](ctx, c.Client, "/apis/apps/v1/daemonsets", labelled(ownLabels+"agent"))
 	switch {
@@ -116,12 +124,9 @@ func (c Cluster) checkAgents(ctx context.Context, admitted *corev1.Pod) verdict 
 	case len(sets) == 0 && hasSidecar(admitted):
 		return OK.because("each injected pod gets the agent as a sidecar")
 	case len(sets) == 0:
-		return Warning.because("no agent is installed, so there will be no metrics and no kill switch; leaks are tolerated without one")
+		return Warning.because("no agent is installed, so there will be no metrics and no kill switch")
 	}
-	var ready, wanted int32
-	for _, set := range sets {
-		ready, wanted = ready+set.Status.NumberReady, wanted+set.Status.DesiredNumberScheduled
-	}
+	ready, wanted := countPods(sets)
 	if wanted == 0 || ready < wanted {
 		return Failed.because("%d of %d agents are ready, and a node without one has no metrics and no kill switch; see 'kubectl -n %s describe daemonset %s'",
 			ready, wanted, sets[0].Namespace, sets[0].Name)

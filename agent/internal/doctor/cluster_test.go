@@ -135,6 +135,16 @@ func TestTheDoctorFollowsARealClusterFromBareToWorkingToBroken(t *testing.T) {
 
 	must(t, errors.Join(cluster.Delete(ctx, early), cluster.Create(ctx, early)))
 	reportAgents(2)
+	doctor.await(t, "encryption", Failed, "there is no encryptor")
+	encryptors := &appsv1.DaemonSet{ObjectMeta: own("encryptor"), Spec: agents.Spec}
+	must(t, cluster.Create(ctx, encryptors))
+	reportEncryptors := func(ready int32) {
+		encryptors.Status = appsv1.DaemonSetStatus{DesiredNumberScheduled: 2, NumberReady: ready}
+		must(t, cluster.Status().Update(ctx, encryptors))
+	}
+	reportEncryptors(1)
+	doctor.await(t, "encryption", Failed, "1 of 2 encryptors")
+	reportEncryptors(2)
 	doctor.await(t, "pods", OK, "1 of 1")
 	if report := doctor.Check(ctx); report.Status != OK {
 		t.Errorf("a working cluster gave %+v", report)

@@ -15,9 +15,6 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// What the allocator leaves free on a disk: a tenth of it, and at most this.
-const mostSparedBytes = 1 << 30
-
 const scantRoomBytes = 1 << 30
 
 // Machine is what to check on this machine.
@@ -58,12 +55,7 @@ func checkSpillDir(dir string, found *abi.Totals) verdict {
 	case cannotSpill(found):
 		return Failed.because("nothing will spill to %s: %s", dir, report.SpillCause(found))
 	}
-	return judgeRoom(dir, &system)
-}
-
-func judgeRoom(dir string, system *unix.Statfs_t) verdict {
-	free := system.Bavail * uint64(system.Bsize)
-	room := free - min(free, system.Blocks*uint64(system.Bsize)/10, mostSparedBytes)
+	room := min(found.SpillDiskRoomBytes+found.SpillFileBytes, found.SpillLimitBytes)
 	if room < scantRoomBytes {
 		return Warning.because("%s has room for only %s of leaks", dir, size(room))
 	}

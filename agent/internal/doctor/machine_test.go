@@ -41,12 +41,12 @@ func TestKernelsAreJudgedByNumberNotByText(t *testing.T) {
 }
 
 func TestASpillDirectoryMustBeADiskWithRoom(t *testing.T) {
-	disk := func(totalMiB, freeMiB uint64) verdict {
-		return judgeRoom("/spill", &unix.Statfs_t{Bsize: 1 << 20, Blocks: totalMiB, Bavail: freeMiB})
+	disk := func(limitMiB, roomMiB uint64) verdict {
+		return checkSpillDir("/", &abi.Totals{SpillLimitBytes: limitMiB << 20, SpillDiskRoomBytes: roomMiB << 20})
 	}
-	expect(t, "roomy", disk(100<<10, 11<<10), OK, "room for 10.0 GiB")
-	expect(t, "small", disk(1000, 600), Warning, "only 500 MiB")
-	expect(t, "nearly full", disk(100<<10, 900), Warning, "only 0 MiB")
+	expect(t, "roomy", disk(16<<10, 10<<10), OK, "room for 10.0 GiB")
+	expect(t, "small", disk(500, 1800), Warning, "only 500 MiB")
+	expect(t, "nearly full", disk(16<<10, 0), Warning, "only 0 MiB")
 	expect(t, "full", checkSpillDir("/", &abi.Totals{SpillState: abi.SpillStateDiskFull}), Failed, "nothing will spill")
 	expect(t, "overlayfs on XFS", checkSpillDir("/", &abi.Totals{SpillState: abi.SpillStateFileSystemUnsupported}), Failed, "use ext4")
 	expect(t, "no trial", checkSpillDir("/", nil), Unchecked, "only the allocator")

@@ -13,7 +13,7 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateDirectoryReadOnly:     "the spill directory is read-only, or the process has no permission to write there",
 	abi.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
 	abi.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS, or overlayfs on ext4",
-	abi.SpillStateDiskFull:              "the spill directory's disk is full",
+	abi.SpillStateDiskFull:              "the spill directory's disk is full, but for the part that is left to others",
 	abi.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
 	abi.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
 	abi.SpillStateIOError:               "the spill file had an I/O error",
@@ -21,6 +21,8 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateNoAddressSpace:        "the process is out of address space or mappings",
 	abi.SpillStateFileSizeLimit:         "the spill file has reached the process's file size limit (ulimit -f)",
 	abi.SpillStateInlineCalls:           "the program's code can fork or remap memory without libc, which is only safe on a heap in RAM",
+	abi.SpillStateNoEncryption:          "spilling must be encrypted, and the node's oakum-encryptor has given no device; it needs agent.mode=daemonset and dm-crypt, or set spill.encryption=off if the disks are already encrypted",
+	abi.SpillStateNotRequested:          "heap contents go to disk in clear text only if you ask; set OAKUM_SPILL_DIR",
 	abi.SpillStateSandboxed:             "the process has a seccomp filter that forbids system calls which oakum needs",
 }
 

@@ -23,6 +23,7 @@ var mayImport = map[string][]string{
 	"abi":       nil,
 	"injector":  nil,
 	"symbolize": {"abi"},
+	"spill":     {"abi", "injector"},
 	"analyze":   {"api", "abi", "symbolize"},
 	"report":    {"api", "abi", "symbolize", "analyze"},
 	// Outputs only read the report: they know neither sources nor analysis.
@@ -33,12 +34,12 @@ var mayImport = map[string][]string{
 	"daemon":       {"api", "abi", "symbolize", "analyze", "report", "source", "export", "daemon/addon", "injector"},
 	"client":       {"api", "source", "injector"},
 	"doctor":       {"abi", "report", "source", "cli/launch", "injector"},
-	"cli/launch":   {"api", "abi", "symbolize", "analyze", "report", "source", "export", "injector"},
+	"cli/launch":   {"api", "abi", "symbolize", "analyze", "report", "source", "export", "spill", "injector"},
 	"cli":          {"api", "abi", "symbolize", "analyze", "report", "source", "export", "client", "injector"},
 	"cli/local": {
 		"api", "symbolize", "analyze", "report", "source", "export", "daemon", "daemon/addon", "client", "doctor", "cli", "cli/launch", "injector",
 	},
-	"cmd": {"cli", "cli/local"},
+	"cmd": {"cli", "cli/local", "spill"},
 }
 
 type goPackage struct {

@@ -4,7 +4,6 @@
 #include "heap/metadata.h"
 #include "os/memory.h"
 #include "os/own_memory.h"
-#include "service/settings.h"
 
 namespace oakum::images {
 namespace {
@@ -168,7 +167,7 @@ Image* create(size_t pages, bool may_use_disk) {
   image->pages = pages;
   image->file_offset = files->next_offset;
   if (may_use_disk && disk::status().ok() &&
-      disk::file_bytes() + bytes_of(*image) <= settings.spill_limit_bytes) {
+      disk::file_bytes() + bytes_of(*image) <= disk::limit_bytes()) {
     image->draft = os::own_memory::map(bytes_of(*image));
   }
   image->on_disk = image->draft != 0;

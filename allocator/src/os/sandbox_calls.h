@@ -67,11 +67,13 @@ constexpr SystemCallRequest kCallsToSpill[] = {
 
 // Each of these may be refused, at a small cost. Those of a pause have a trial of their own.
 constexpr long kOtherCalls[] = {
-    SYS_capget,        SYS_capset,    SYS_fchmod,     SYS_fchown,   SYS_fdatasync, SYS_flock,
-    SYS_fstat,         SYS_fstatfs,   SYS_getdents64, SYS_getegid,  SYS_geteuid,   SYS_getppid,
-    SYS_getpriority,   SYS_getresuid, SYS_getrusage,  SYS_gettid,   SYS_ioctl,     SYS_newfstatat,
-    SYS_pkey_mprotect, SYS_prctl,     SYS_readlinkat, SYS_renameat, SYS_setgroups, SYS_setpriority,
-    SYS_setresgid,     SYS_setresuid, SYS_unlinkat,   SYS_write,    SYS_vmsplice,  SYS_pipe2,
+    SYS_capget,        SYS_capset,    SYS_fchmod,     SYS_fchown,   SYS_fdatasync,  SYS_flock,
+    SYS_fstat,         SYS_fstatfs,   SYS_getdents64, SYS_getegid,  SYS_geteuid,    SYS_getppid,
+    SYS_getpriority,   SYS_getresuid, SYS_getrusage,  SYS_gettid,   SYS_ioctl,      SYS_newfstatat,
+    SYS_pkey_mprotect, SYS_prctl,     SYS_readlinkat, SYS_renameat, SYS_setgroups,  SYS_setpriority,
+    SYS_setresgid,     SYS_setresuid, SYS_unlinkat,   SYS_write,    SYS_vmsplice,   SYS_pipe2,
+    SYS_socket,        SYS_connect,   SYS_sendmsg,    SYS_recvmsg,  SYS_getsockopt, SYS_ppoll,
+    SYS_lseek,         SYS_getrandom,
 };
 
 }  // namespace oakum::os::sandbox

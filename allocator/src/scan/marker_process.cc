@@ -5,7 +5,6 @@
 #include "os/thread.h"
 #include "pause/helper_process.h"
 #include "scan/kernel_roots.h"
-#include "scan/snapshot_saver.h"
 #include "service/service.h"
 
 namespace oakum {
@@ -21,7 +20,7 @@ void become_marker(const MarkerOrders& orders) {
   os::helper_process::begin(abi::kMarkerName);
   if (os::call(SYS_getppid) != orders.program.process) os::call(SYS_exit, 0);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) os::helper_process::exit_at(signal);
-  os::close_all_but(orders.verdict.number(), orders.saved.number());
+  os::close_all_but(orders.verdict.number(), orders.saved.file.number());
   os::File score = os::File::open("/proc/self/oom_score_adj", O_WRONLY);
   os::call(SYS_write, score.number(), "1000", 4);
   score.close();

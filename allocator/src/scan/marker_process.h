@@ -3,7 +3,7 @@
 
 #include "os/proc_thread.h"
 #include "scan/scan_client.h"
-#include "spill/spill_file.h"
+#include "scan/snapshot_saver.h"
 
 namespace oakum {
 
@@ -20,7 +20,7 @@ struct MarkerOrders {
 
   os::File verdict;
   uint64_t secret;
-  os::SpillFile saved;  // open if the snapshot is to be saved
+  SnapshotFile saved;  // open if the snapshot is to be saved
   uint64_t request_id;
 
   // From the pause.

@@ -20,7 +20,7 @@ class ScanRun {
     bool is_urgent;
     bool is_gentle;  // nobody waits for it; see MarkerOrders
     bool must_save;
-    os::SpillFile saved;  // open if it must, and could
+    SnapshotFile saved;  // open if it must, and could
     uint64_t request_id;
   };
 

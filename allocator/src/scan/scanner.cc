@@ -160,7 +160,7 @@ class Scanner {
     }
     if (plan.request_id != 0 && (request_.flags & abi::kScanAndSave) != 0) {
       saved_.close();
-      saved_.open(settings.spill_directory.c_str());
+      saved_.open();
       plan.saved = saved_;
       plan.must_save = true;
     }
@@ -203,7 +203,7 @@ class Scanner {
 
   abi::ScanRequest request_{};
   uint64_t answered_request_ = 0;
-  os::SpillFile saved_;
+  SnapshotFile saved_{};
   Millis saved_at_ = 0;
 
   const Millis created_at_ = os::monotonic_ms();

@@ -1,5 +1,7 @@
 #include "scan/snapshot_saver.h"
 
+#include <sys/random.h>
+
 #include "base/bitmap.h"
 #include "base/crc32.h"
 #include "scan/proof.h"
@@ -18,11 +20,27 @@ constexpr size_t kSaveBufferBytes = 2 * kMiB;
 // The spill limit is shared with the pod's other processes, and the kubelet evicts a pod that goes
 // far past it.
 uint64_t most_saved_bytes() {
-  return min(settings.spill_limit_bytes / 16,
-             excess(settings.spill_limit_bytes, disk::file_bytes()));
+  return min(settings.spill_limit_bytes / 16, excess(disk::limit_bytes(), disk::file_bytes()));
 }
 
 }  // namespace
+
+// With a key of its own, it needs no encryptor, and the agent can read it without a device.
+void SnapshotFile::open() {
+  static_assert(sizeof cipher.key == abi::kSnapshotKeyBytes);
+  key_file = os::File(os::call(SYS_memfd_create, abi::kSnapshotKeyMemfdName, MFD_CLOEXEC));
+  if (os::call(SYS_getrandom, cipher.key, sizeof cipher.key, GRND_NONBLOCK) != sizeof cipher.key ||
+      !key_file.write_at(cipher.key, sizeof cipher.key, 0) ||
+      !file.open(settings.spill_directory.c_str(), Storage::kTrusted).ok()) {
+    close();
+  }
+}
+
+void SnapshotFile::close() {
+  file.close();
+  key_file.close();
+  cipher = {};
+}
 
 void SnapshotSaver::write_graph(scan::Marker& marker) {
   has_failed_ = !buffer_.resize(kSaveBufferBytes);
@@ -134,12 +152,13 @@ void SnapshotSaver::append(const void* data, size_t bytes) {
 
 // Each part leaves RAM before the next is written.
 void SnapshotSaver::flush() {
+  checksum_ = crc32(buffer_.begin(), held_bytes_, checksum_);
+  cipher_.apply(buffer_.begin(), held_bytes_, written_bytes_);
   has_failed_ = has_failed_ || written_bytes_ + held_bytes_ > most_saved_bytes() ||
                 !file_.reserve(written_bytes_, held_bytes_).ok() ||
                 !os::File(file_.number()).write_at(buffer_.begin(), held_bytes_, written_bytes_) ||
                 file_.finish_write_back(written_bytes_, held_bytes_) != 0;
   if (!has_failed_) {
-    checksum_ = crc32(buffer_.begin(), held_bytes_, checksum_);
     written_bytes_ += held_bytes_;
     file_.drop_cache(0, written_bytes_);
   }

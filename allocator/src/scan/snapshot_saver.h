@@ -1,16 +1,29 @@
 #pragma once
 
 #include "abi/snapshot.h"
+#include "base/chacha20.h"
 #include "scan/marker.h"
 #include "spill/spill_file.h"
 
 namespace oakum {
 
+// Where a snapshot is saved. Its key is never on disk, and goes when the keeper closes it.
+struct SnapshotFile {
+  // It stays closed on failure.
+  void open();
+  void close();
+  bool is_open() const { return file.is_open(); }
+
+  os::SpillFile file;
+  os::File key_file;
+  ChaCha20 cipher;
+};
+
 // Writes a snapshot as abi/snapshot.h describes. For the marker.
 class SnapshotSaver {
  public:
-  SnapshotSaver(const os::SpillFile& file, uint64_t request_id)
-      : file_(file), request_id_(request_id) {}
+  SnapshotSaver(const SnapshotFile& saved, uint64_t request_id)
+      : file_(saved.file), cipher_(saved.cipher), request_id_(request_id) {}
 
   // While only the roots' own objects are marked.
   void write_graph(scan::Marker& marker);
@@ -30,6 +43,7 @@ class SnapshotSaver {
   void flush();
 
   const os::SpillFile& file_;
+  const ChaCha20& cipher_;
   const uint64_t request_id_;
   scan::Array<uint8_t> buffer_;
   size_t held_bytes_ = 0;

@@ -23,6 +23,7 @@ std::atomic<State> state;
 long isolation_result;  // published by `state`
 Published<size_t> dormant_heap_bytes;
 Published<size_t> dormant_idle_bytes;
+std::atomic<const char*> pending_warning;  // relaxed, as it is a literal
 
 // Release and acquire pass on the context one way, and the task's effects the other.
 std::atomic<Task> pending_task;
@@ -95,7 +96,12 @@ bool is_own_process() {
 
 bool is_enabled() { return state.load(kRelaxed) != kDisabled; }
 
+void warn_soon(const char* message) { pending_warning.store(message, kRelaxed); }
+
 void notice_heap_change() {
+  if (pending_warning.load(kRelaxed) != nullptr) {
+    if (const char* message = pending_warning.exchange(nullptr, kRelaxed)) os::warn(message);
+  }
   if (OAKUM_LIKELY(state.load(kRelaxed) != kDormant)) return;
   if (fast_heap_bytes() < dormant_heap_bytes.get() + kStartAfterGrowthBytes &&
       heap::page_heap::idle_bytes() < dormant_idle_bytes.get() + kStartAfterGrowthBytes) {

@@ -57,6 +57,8 @@ extern Published<size_t> wake_at_heap_bytes;
 
 // The fast heap has grown or shrunk. Starts the keeper once there is enough to look after.
 void notice_heap_change();
+// For the keeper, which has no standard error. The next thread to grow the heap prints the literal.
+void warn_soon(const char* message);
 
 // The rest need the lock.
 bool running();

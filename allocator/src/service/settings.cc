@@ -95,6 +95,16 @@ Millis load_stale_after() {
   return 0;
 }
 
+Storage load_storage(bool implies_disk) {
+  const View value = setting("OAKUM_SPILL_ENCRYPTION");
+  if (value.empty()) return implies_disk ? Storage::kOverwritten : Storage::kNone;
+  if (says_no(value)) return Storage::kTrusted;
+  if (!value.equals_ignoring_case("required")) {
+    reject("OAKUM_SPILL_ENCRYPTION", "is neither required nor off; using required");
+  }
+  return Storage::kEncrypted;
+}
+
 // Made absolute now, since the program may change directory before we use it.
 void load_path(const char* name, View fallback, Path& path) {
   constexpr size_t kLongest = 480;
@@ -117,6 +127,11 @@ void load_settings() {
   const Millis stale_after = load_stale_after();
   settings.stale_after = stale_after != 0 ? stale_after : kEager ? 20 : 120 * kSecond;
   settings.acts_with_room = kEager || stale_after != 0 || settings.mode == abi::Mode::kReclaim;
+  settings.storage = load_storage(kEager || stale_after != 0 || settings.memory_target_bytes != 0 ||
+                                  !setting("OAKUM_SPILL_DIR").empty());
+  settings.is_on_kubernetes =
+      !setting("OAKUM_SPILL_ENCRYPTION").empty() || !setting("KUBERNETES_SERVICE_HOST").empty();
+  settings.wiper << setting(abi::kWiperVariable);
   settings.compact = load_switch("OAKUM_COMPACT", true);
   settings.scan = load_scan();
   settings.quarantine = load_switch("OAKUM_QUARANTINE", false);

@@ -20,6 +20,7 @@ os::Event disk_event;
 os::Event supplied_event;
 Published<bool> stalled;
 Published<bool> writing_back;
+Published<bool> reads_as_noise;
 std::atomic<uint64_t> backlog_bytes;
 Published<uint64_t> claimed_bytes_total;
 
@@ -118,7 +119,8 @@ bool make_room(SpillRange& range, size_t bytes, size_t buffer_bytes) {
     if (end <= range.warmed) return true;
     // A page that is not warm works too, but its first touch is slow and counts as a major fault.
     const bool being_warmed = is_being_warmed(range);
-    const bool worth_warming = bytes <= kMostWarmBytes && !writing_back.get() && !stalled.get();
+    const bool worth_warming =
+        is_worth_warming(bytes) && !stalled.get() && (reads_as_noise.get() || !writing_back.get());
     if (end <= range.mapped && !being_warmed && !worth_warming) return true;
     if (end > range_bytes() || (end > range.mapped && backing.is_refusing.get())) return false;
 
@@ -163,8 +165,10 @@ SpillRange* main_range_with_room_for(size_t bytes) {
   return main_range;
 }
 
-bool claim(heap::WatchedSpan* span, bool exclusive) {
-  if (span->bytes() > range_bytes() / 2) return false;
+namespace {
+
+// `cold_bytes` at the span's end were not warmed.
+bool place(heap::WatchedSpan* span, bool exclusive, size_t& cold_bytes) {
   const os::Guard guard(lock);
   SpillRange* range =
       exclusive && !backing.is_refusing.get() && !stalled.get() ? open_range(true) : nullptr;
@@ -178,6 +182,20 @@ bool claim(heap::WatchedSpan* span, bool exclusive) {
   }
   span->start = range->start + range->frontier.load(kRelaxed);
   advance(*range, span, span->slices);
+  cold_bytes = min(excess(range->frontier.load(kRelaxed), range->warmed), span->bytes());
+  return true;
+}
+
+}  // namespace
+
+bool claim(heap::WatchedSpan* span, bool exclusive) {
+  size_t cold_bytes = 0;
+  if (span->bytes() > range_bytes() / 2 || !place(span, exclusive, cold_bytes)) return false;
+  if (cold_bytes != 0 && reads_as_noise.get()) {
+    const uintptr_t cold = span->start + span->bytes() - cold_bytes;
+    os::advise(cold, cold_bytes, MADV_WILLNEED);  // one read, and not one for each page
+    __builtin_memset(pointer_to(cold), 0, cold_bytes);
+  }
   return true;
 }
 

@@ -48,7 +48,15 @@ extern heap::Backing backing;
 extern Published<bool> stalled;
 // The disk thread is waiting for the disk, so it would be slow to warm anything.
 extern Published<bool> writing_back;
+// The file is encrypted, so only what was warmed reads as zeroes. Set before anything is mapped.
+extern Published<bool> reads_as_noise;
 extern Published<uint64_t> claimed_bytes_total;
+
+// A page of noise would be read from the disk just to be zeroed, which is worse than any RAM it
+// takes.
+inline bool is_worth_warming(size_t bytes) {
+  return bytes <= kMostWarmBytes || reads_as_noise.get();
+}
 
 // Queued for eviction and not written yet. Statistics only.
 extern std::atomic<uint64_t> backlog_bytes;

@@ -101,7 +101,7 @@ void thread_main() {
     if (!tried_to_open.exchange(true, kRelease)) arena::supplied_event.notify();
     if (run_batch() || supplied) continue;
     thread_cpu_ns.set(earlier_cpu_ns + os::clock_ns(CLOCK_THREAD_CPUTIME_ID));
-    arena::disk_event.wait(ticket, reserve.status().ok() ? os::kForever : Reserve::kRetryAfter);
+    arena::disk_event.wait(ticket, reserve.rest());
   }
 }
 
@@ -133,6 +133,12 @@ void stop() {
   thread.join();
 }
 
+void prepare_for_use() {
+  if (reserve.is_needed_soon.get()) return;
+  reserve.is_needed_soon.set(true);
+  arena::disk_event.notify();
+}
+
 bool started() { return thread.started(); }
 
 const os::SpillFile& file() { return reserve.file(); }
@@ -146,6 +152,14 @@ os::SpillStatus status() {
   const bool slow =
       arena::stalled.get() || (behind != 0 && excess(os::monotonic_ms(), behind) > kSlowAfter);
   return {slow ? abi::SpillState::kDiskSlow : abi::SpillState::kReady, 0};
+}
+
+uint64_t limit_bytes() { return reserve.limit_bytes(); }
+
+uint64_t room_bytes() {
+  const policy::DiskSpace disk = file().is_open() ? file().disk_space() : policy::DiskSpace{};
+  if (disk.total_bytes == 0) return 0;
+  return max<uint64_t>(policy::disk_room_bytes(disk, settings.is_on_kubernetes), 1);
 }
 
 uint64_t file_bytes() { return reserve.file_bytes(); }

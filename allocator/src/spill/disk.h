@@ -31,6 +31,8 @@ void reset();
 void start(bool wait_for_file);
 // Keeps the file, so that start() carries on.
 void stop();
+// Has the thread get an encrypted device, where one is required.
+void prepare_for_use();
 bool started();
 
 const os::SpillFile& file();
@@ -38,6 +40,10 @@ const os::SpillFile& file();
 const os::SpillFile& image_file();
 os::SpillStatus status();
 uint64_t file_bytes();
+// kNoLimit if none is set and the disk's size is not known.
+uint64_t limit_bytes();
+// What all spill files on the disk may still take: at least 1, or 0 if it is not known.
+uint64_t room_bytes();
 uint64_t warm_reserve_bytes();
 uint64_t cpu_ns();
 

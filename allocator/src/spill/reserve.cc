@@ -12,6 +12,10 @@ constexpr size_t kLeastWarmBytes = 256 * kKiB;
 constexpr size_t kWarmStepBytes = kMiB;
 constexpr size_t kLeastExtensionBytes = kMiB;
 
+constexpr Millis kRetryAfter = 2 * kSecond;
+constexpr Millis kRetryForDeviceAfter = 200;
+constexpr Millis kLookForEncryptorEvery = 10 * kSecond;
+
 }  // namespace
 
 void Reserve::set_status(os::SpillStatus status) {
@@ -26,19 +30,46 @@ void Reserve::set_status(os::SpillStatus status) {
 }
 
 bool Reserve::open() {
-  const os::SpillStatus opened = file_.open(settings.spill_directory.c_str());
+  const os::SpillStatus opened = file_.open(settings.spill_directory.c_str(), settings.storage);
   if (opened.ok()) {
+    default_limit_bytes_.set(policy::default_spill_limit_bytes(file_.disk_space()));
     const bool shared = !settings.stats_directory.empty();
-    quota_.open(shared ? stats_path("spill-quota").c_str() : nullptr, settings.spill_limit_bytes);
+    quota_.open(shared ? stats_path("spill-quota").c_str() : nullptr, limit_bytes());
   }
   set_status(opened);
   return opened.ok();
 }
 
+uint64_t Reserve::limit_bytes() const {
+  const bool has_default =
+      settings.spill_limit_bytes == kNoLimit && default_limit_bytes_.get() != 0;
+  return has_default ? default_limit_bytes_.get() : settings.spill_limit_bytes;
+}
+
+bool Reserve::obtain_device() {
+  set_status(is_needed_soon.get() ? file_.ask_for_device() : os::SpillFile::find_encryptor());
+  arena::reads_as_noise.set(true);
+  return !file_.lacks_device();
+}
+
+// The encryptor may be just starting, or about to answer.
+Millis Reserve::retry_after() const {
+  const bool is_awaited = is_needed_soon.get() && state_.get() == abi::SpillState::kNoEncryption &&
+                          (error_.get() == ENOENT || error_.get() == EINPROGRESS);
+  return is_awaited ? kRetryForDeviceAfter : kRetryAfter;
+}
+
+Millis Reserve::rest() const {
+  if (state_.get() == abi::SpillState::kNotRequested) return os::kForever;
+  if (!status().ok()) return retry_after();
+  return file_.lacks_device() ? kLookForEncryptorEvery : os::kForever;
+}
+
 bool Reserve::top_up(bool may_map) {
   bool may_try =
-      status().ok() || (!has_stray_data_ && os::monotonic_ms() - failed_at_ >= kRetryAfter);
+      status().ok() || (!has_stray_data_ && os::monotonic_ms() - failed_at_ >= retry_after());
   if (may_try && !file_.is_open()) may_try = open();
+  if (may_try && file_.lacks_device()) may_try = obtain_device();
   if (may_try && !may_map) set_status({abi::SpillState::kNoAddressSpace, 0});
   may_try &= may_map;
 
@@ -58,7 +89,7 @@ bool Reserve::top_up(bool may_map) {
 size_t Reserve::reserve_bytes(const SpillRange& range) const {
   const size_t ample = range.exclusive ? clamp(range.mapped / 2, 4 * kMiB, 64 * kMiB)
                                        : max(16 * warm_ahead_bytes_, 8 * kMiB);
-  return clamp<uint64_t>(settings.spill_limit_bytes / 16, kLeastExtensionBytes, ample);
+  return clamp<uint64_t>(limit_bytes() / 16, kLeastExtensionBytes, ample);
 }
 
 size_t Reserve::warm_ahead_of(const SpillRange& range) const {
@@ -137,7 +168,8 @@ bool Reserve::warm(SpillRange& range) {
     const os::Guard guard(arena::lock);
     const size_t frontier = range.frontier.load(kRelaxed);
     from = max(range.warmed, frontier);
-    const size_t awaited = range.wanted <= frontier + arena::kMostWarmBytes ? range.wanted : 0;
+    const size_t awaited =
+        arena::is_worth_warming(excess(range.wanted, frontier)) ? range.wanted : 0;
     to = min(min(range.mapped, from + kWarmStepBytes),
              max(awaited, frontier + warm_ahead_of(range)));
     if (from >= to || (from >= awaited && from > frontier + warm_ahead_of(range) / 4 * 3))
@@ -145,7 +177,11 @@ bool Reserve::warm(SpillRange& range) {
     range.warmed = from;
     range.warming_to = to;
   }
-  file_.warm(range.file_offset + from, to - from, heap::kSliceBytes);
+  if (!file_.warm(range.file_offset + from, to - from, heap::kSliceBytes) && file_.is_encrypted()) {
+    const os::Guard guard(arena::lock);
+    range.warming_to = range.warmed;  // whoever takes it zeroes it
+    return false;
+  }
   const Millis now = os::monotonic_ms();
   const Millis gap = now - warmed_at_;
   warmed_at_ = now;
@@ -174,12 +210,13 @@ void Reserve::give_back(uint64_t file_offset, size_t bytes) {
 }
 
 bool Reserve::write_image(uint64_t file_offset, uintptr_t data, size_t bytes) {
-  if (!file_.is_open()) return false;
+  if (!file_.is_open() || file_.lacks_device()) return false;
   if (!image_file_.is_open()) {
-    if (!image_file_.open(settings.spill_directory.c_str()).ok()) return false;
+    if (!image_file_.open(settings.spill_directory.c_str(), settings.storage).ok()) return false;
     // Otherwise the keeper's mmap could wait for the journal.
     os::call(SYS_fcntl, image_file_.number(), F_SETFL, O_NOATIME);
   }
+  if (image_file_.lacks_device() && !image_file_.ask_for_device().ok()) return false;
   if (!take_disk(image_file_, file_offset, bytes).ok()) return false;
   if (image_file_.write_pages(file_offset, data, bytes)) return true;
   give_back_image(file_offset, bytes);

@@ -10,7 +10,8 @@ namespace oakum {
 // It belongs to the disk thread; the const members are for the keeper too.
 class Reserve {
  public:
-  static constexpr Millis kRetryAfter = 2 * kSecond;
+  // How long the disk thread may rest when it has nothing to do.
+  Millis rest() const;
 
   // Does one step's worth for each range. False if there was nothing that it could do.
   bool top_up(bool may_map);
@@ -24,13 +25,19 @@ class Reserve {
   const os::SpillFile& image_file() const { return image_file_; }
   os::SpillStatus status() const { return {state_.get(), error_.get()}; }
   uint64_t file_bytes() const { return file_bytes_.get(); }
+  uint64_t limit_bytes() const;
   static uint64_t warm_bytes();
+
+  // Set by the keeper. A device costs the node memory, so none is asked for until then.
+  Published<bool> is_needed_soon;
 
  private:
   using SpillRange = arena::SpillRange;
 
   void set_status(os::SpillStatus status);
   bool open();
+  bool obtain_device();
+  Millis retry_after() const;
   bool tend(SpillRange& range, bool may_map);
   bool extend(SpillRange& range, size_t bytes);
   os::SpillStatus take_disk(const os::SpillFile& file, uint64_t file_offset, size_t bytes);
@@ -44,6 +51,7 @@ class Reserve {
   Published<abi::SpillState> state_;
   Published<int> error_;
   Published<uint64_t> file_bytes_;
+  Published<uint64_t> default_limit_bytes_;  // 0 until the file is open
   bool has_stray_data_ = false;  // a range that would not read as zeroes if it were mapped again
   Millis failed_at_ = 0;
   Millis warmed_at_ = 0;

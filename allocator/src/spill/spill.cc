@@ -17,6 +17,7 @@ namespace {
 OAKUM_TABLE PerKeeper<Ager> ager;
 os::Relatives relatives;
 bool stayed_shared;  // at the fork that is under way
+bool has_warned;
 uint64_t claimed_before;
 uint64_t fast_bytes_before;
 
@@ -41,12 +42,21 @@ void review(Context& context) {
 }
 
 void follow_shortage(const Context& context) {
-  if (!restrictions::is_vetting() && context.tolerates &&
-      (context.may_act || context.pressure.shortage().is_in_sight())) {
+  const bool is_needed_soon =
+      context.tolerates && (context.may_act || context.pressure.shortage().is_in_sight());
+  if (settings.storage == Storage::kNone && context.may_act && !has_warned) {
+    has_warned = true;
+    service::warn_soon(
+        "leaks stay in RAM, since spilling would write the heap to disk in clear text; to allow "
+        "that, set OAKUM_SPILL_DIR");
+  }
+  if (is_needed_soon) disk::prepare_for_use();
+  if (is_needed_soon && !restrictions::is_vetting()) {
     restrictions::begin_vetting();
     keeper::reload_modules();
   }
-  const bool has_file = disk::started() && (disk::status().ok() || disk::file().is_open());
+  const bool has_file = settings.storage != Storage::kNone && disk::started() &&
+                        (disk::status().ok() || disk::file().is_open());
   routing::allow(context.may_act && has_file && !service::memory_is_locked.get() &&
                  restrictions::cause() == abi::SpillState::kReady);
   service::switches.get()->heap_is_surging.set(context.pressure.fast_heap_is_surging());
@@ -90,8 +100,8 @@ void describe(const Context& context, Figures& figures) {
   const os::SpillStatus spill = status(context);
   figures.spill_state = spill.state;
   figures.spill_errno = spill.error;
-  figures.spill_limit_bytes =
-      settings.spill_limit_bytes != kNoLimit ? settings.spill_limit_bytes : 0;
+  figures.spill_limit_bytes = disk::limit_bytes() != kNoLimit ? disk::limit_bytes() : 0;
+  figures.spill_disk_room_bytes = disk::room_bytes();
   figures.spill_file_bytes = disk::file_bytes();
   figures.background_cpu_ns_total += disk::cpu_ns();
   ager->describe(figures);

@@ -1,11 +1,14 @@
 #include "spill/spill_file.h"
 
+#include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "os/clock.h"
 #include "os/memory.h"
+#include "spill/handover.h"
 
 namespace oakum::os {
 namespace {
@@ -13,6 +16,14 @@ namespace {
 using abi::SpillState;
 
 constexpr int kFileMode = 0600;
+constexpr int kPunchHole = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+// A device cannot grow. This holds all of the arena's ranges, and the file under it is sparse.
+constexpr uint64_t kDeviceBytes = 4096 * kGiB;
+constexpr Millis kLongestWaitForDevice = 200;
+
+SpillStatus encryption_status(int error) {
+  return {error == 0 ? SpillState::kReady : SpillState::kNoEncryption, error};
+}
 
 SpillStatus status_of(int error) {
   switch (error) {
@@ -58,7 +69,8 @@ bool is_on_ext4(const File& file) {
 
 }  // namespace
 
-SpillStatus SpillFile::open(const char* directory) {
+SpillStatus SpillFile::open(const char* directory, Storage storage) {
+  if (storage == Storage::kNone) return {SpillState::kNotRequested, 0};
   struct statfs system {};
   if (const long result = call(SYS_statfs, directory, &system); result != 0) {
     return status_of(static_cast<int>(-result));
@@ -77,31 +89,113 @@ SpillStatus SpillFile::open(const char* directory) {
     file.close();
     return {SpillState::kFileSystemUnsupported, 0};
   }
+  storage_ = storage;
   file_ = file;
+  if (storage == Storage::kOverwritten && !settings.wiper.empty()) {
+    handover::give_to_wiper(settings.wiper.view(), file_);
+  }
   return status_of(0);
+}
+
+void SpillFile::close() {
+  request_.close();
+  device_.close();
+  file_.close();
+}
+
+SpillStatus SpillFile::find_encryptor() {
+  struct stat about {};
+  const long result =
+      call(SYS_newfstatat, AT_FDCWD, stats_path(abi::kEncryptorSocketName).c_str(), &about, 0);
+  return encryption_status(settings.stats_directory.empty() ? ENOENT : static_cast<int>(-result));
+}
+
+SpillStatus SpillFile::ask_for_device() {
+  if (!request_.is_open()) {
+    if (const SpillStatus found = find_encryptor(); !found.ok()) return found;
+    const long sized = call(SYS_ftruncate, file_.number(), kDeviceBytes);
+    if (sized != 0) return status_of(static_cast<int>(-sized));
+    request_ = handover::ask_encryptor(stats_path(abi::kEncryptorSocketName), file_);
+    if (!request_.is_open()) return encryption_status(request_.open_error());
+  }
+  device_ = handover::await_device(request_, kLongestWaitForDevice);
+  if (device_.open_error() != EINPROGRESS) request_.close();
+  return encryption_status(device_.open_error());
+}
+
+policy::DiskSpace SpillFile::disk_space() const {
+  struct statfs system {};
+  call(SYS_fstatfs, file_.number(), &system);
+  return {system.f_blocks * system.f_bsize, system.f_bavail * system.f_bsize};
 }
 
 SpillStatus SpillFile::reserve(uint64_t offset, size_t bytes) const {
   if (mappings_are_rationed()) return {SpillState::kNoAddressSpace, 0};
-  // The last of the disk belongs to the program.
-  struct statfs system {};
-  if (call(SYS_fstatfs, file_.number(), &system) == 0) {
-    const uint64_t spared = min<uint64_t>(system.f_blocks * system.f_bsize / 10, kGiB);
-    if (system.f_bavail * system.f_bsize < spared + bytes) return {SpillState::kDiskFull, 0};
-  }
+  if (is_encrypted() && offset + bytes > kDeviceBytes) return status_of(EFBIG);
+  const auto has_room_for = [this](size_t wanted) {
+    const policy::DiskSpace disk = disk_space();
+    return disk.total_bytes == 0 ||
+           policy::disk_room_bytes(disk, settings.is_on_kubernetes) >= wanted;
+  };
+  if (!has_room_for(bytes)) return {SpillState::kDiskFull, 0};
   const long result = call(SYS_fallocate, file_.number(), 0, offset, bytes);
-  if (result != 0) punch(offset, bytes);
-  return status_of(static_cast<int>(-result));
+  // Other processes may have counted on the same room.
+  if (result == 0 && has_room_for(1)) return status_of(0);
+  release(offset, bytes);
+  return result == 0 ? SpillStatus{SpillState::kDiskFull, 0} : status_of(static_cast<int>(-result));
+}
+
+bool SpillFile::release(uint64_t offset, size_t bytes) const {
+  return call(SYS_fallocate, file_.number(), kPunchHole, offset, bytes) == 0;
 }
 
 bool SpillFile::punch(uint64_t offset, size_t bytes) const {
-  constexpr int kMode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-  return call(SYS_fallocate, file_.number(), kMode, offset, bytes) == 0;
+  if (storage_ == Storage::kOverwritten && !overwrite(offset, bytes)) return false;
+  if (is_encrypted()) {
+    // A dirty page of the device would fill the hole again. The kernel discards those pages before
+    // it finds that the device has no holes; should it ever not, they are written out first.
+    call(SYS_fallocate, device_.number(), kPunchHole, offset, bytes);
+    finish_write_back(offset, bytes);
+    drop_cache(offset, bytes);
+  }
+  return release(offset, bytes);
+}
+
+// The cache comes first, so that no clear text can set out for the disk after we have looked there.
+// What never left the cache then costs no write.
+bool SpillFile::overwrite(uint64_t offset, size_t bytes) const {
+  constexpr size_t kStepBytes = kMiB;  // of zeroes that wait in RAM
+  for (const uint64_t end = offset + bytes; offset < end;) {
+    const long data = call(SYS_lseek, file_.number(), offset, SEEK_DATA);
+    if (data == -ENXIO || data >= static_cast<long>(end)) break;
+    if (!failed(data)) offset = data;
+    const size_t step = min(end - offset, kStepBytes);
+    if (!warm(offset, step, step)) return false;
+    call(SYS_sync_file_range, file_.number(), offset, step, SYNC_FILE_RANGE_WAIT_BEFORE);
+    if (has_written_blocks(offset, step) && finish_write_back(offset, step) != 0) return false;
+    if ((offset += step) < end) release(offset - step, step);
+  }
+  return true;
+}
+
+// True if in doubt. overlayfs would not have waited for the writes that are under way.
+bool SpillFile::has_written_blocks(uint64_t offset, size_t bytes) const {
+  constexpr size_t kMostExtents = 8;
+  alignas(fiemap) char buffer[sizeof(fiemap) + kMostExtents * sizeof(fiemap_extent)] = {};
+  auto* map = reinterpret_cast<fiemap*>(buffer);
+  map->fm_start = offset;
+  map->fm_length = bytes;
+  map->fm_extent_count = kMostExtents;
+  if (on_overlay_ || call(SYS_ioctl, file_.number(), FS_IOC_FIEMAP, map) != 0) return true;
+  for (size_t index = 0; index < map->fm_mapped_extents; ++index) {
+    if ((map->fm_extents[index].fe_flags & FIEMAP_EXTENT_UNWRITTEN) == 0) return true;
+  }
+  return map->fm_mapped_extents == kMostExtents;
 }
 
 bool SpillFile::map_shared(uintptr_t address, size_t bytes, uint64_t offset) const {
   const long mapped = call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
-                           MAP_SHARED | MAP_FIXED_NOREPLACE, file_.number(), offset);
+                           MAP_SHARED | MAP_FIXED_NOREPLACE, number(), offset);
   if (static_cast<uintptr_t>(mapped) != address) {
     if (!failed(mapped)) unmap(mapped, bytes);
     return false;
@@ -113,7 +207,7 @@ bool SpillFile::map_shared(uintptr_t address, size_t bytes, uint64_t offset) con
 void SpillFile::prepare_for_core_dumps() {
   if (written_mapping_ != 0) return;
   const long mapped = call(SYS_mmap, 0, page_bytes(), PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_NORESERVE, file_.number(), 0);
+                           MAP_PRIVATE | MAP_NORESERVE, number(), 0);
   if (failed(mapped)) return;
   advise(mapped, page_bytes(), MADV_RANDOM);
   mark_as_written(mapped);
@@ -145,45 +239,49 @@ bool SpillFile::remap_private(uintptr_t address, size_t bytes, uint64_t offset) 
 
 bool SpillFile::remap_private_at_once(uintptr_t address, size_t bytes, uint64_t offset) const {
   if (failed(call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
-                  MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.number(), offset))) {
+                  MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, number(), offset))) {
     return false;
   }
   advise(address, bytes, MADV_RANDOM);
   return true;
 }
 
-void SpillFile::warm(uint64_t offset, size_t bytes, size_t folio_bytes) const {
+bool SpillFile::warm(uint64_t offset, size_t bytes, size_t folio_bytes) const {
   OAKUM_TABLE static char zeroes[64 * kKiB];
-  for (size_t done = 0; done < bytes; done += folio_bytes) {
-    file_.write_at(zeroes, min(folio_bytes, sizeof zeroes), offset + done);
+  const size_t step = min(folio_bytes, sizeof zeroes);
+  for (size_t done = 0; done < bytes; done += step) {
+    if (!contents().write_at(zeroes, min(step, bytes - done), offset + done)) return false;
   }
+  return true;
 }
 
 bool SpillFile::write_pages(uint64_t offset, uintptr_t data, size_t bytes) const {
   for (size_t done = 0; done < bytes; done += page_bytes()) {
-    if (!file_.write_at(pointer_to(data + done), page_bytes(), offset + done)) return false;
+    if (!contents().write_at(pointer_to(data + done), page_bytes(), offset + done)) return false;
   }
   return true;
 }
 
 void SpillFile::start_write_back(uint64_t offset, size_t bytes) const {
-  call(SYS_sync_file_range, file_.number(), offset, bytes, SYNC_FILE_RANGE_WRITE);
+  call(SYS_sync_file_range, number(), offset, bytes, SYNC_FILE_RANGE_WRITE);
 }
 
 int SpillFile::finish_write_back(uint64_t offset, size_t bytes) const {
   // overlayfs does not pass sync_file_range on to the real file.
-  if (on_overlay_) return static_cast<int>(-call(SYS_fdatasync, file_.number()));
+  if (on_overlay_ && !is_encrypted()) return static_cast<int>(-call(SYS_fdatasync, number()));
   constexpr int kFlags =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-  return static_cast<int>(-call(SYS_sync_file_range, file_.number(), offset, bytes, kFlags));
+  return static_cast<int>(-call(SYS_sync_file_range, number(), offset, bytes, kFlags));
 }
 
 void SpillFile::drop_cache(uint64_t offset, size_t bytes) const {
-  call(SYS_fadvise64, file_.number(), offset, bytes, POSIX_FADV_DONTNEED);
+  call(SYS_fadvise64, number(), offset, bytes, POSIX_FADV_DONTNEED);
 }
 
 void SpillFile::give_to(uint32_t user, uint32_t group) const {
+  request_.close();  // its device would belong to the old user
   call(SYS_fchown, file_.number(), user, group);
+  if (device_.is_open()) call(SYS_fchown, device_.number(), user, group);
 }
 
 }  // namespace oakum::os

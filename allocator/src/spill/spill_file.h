@@ -2,6 +2,8 @@
 
 #include "abi/segment.h"
 #include "os/file.h"
+#include "service/settings.h"
+#include "spill/disk_space_policy.h"
 
 namespace oakum::os {
 
@@ -12,17 +14,31 @@ struct SpillStatus {
   bool ok() const { return state == abi::SpillState::kReady; }
 };
 
-// A nameless file, so that its space comes back however the process ends.
+// A nameless file, so that its space comes back however the process ends. With
+// Storage::kEncrypted it only holds the space, and all contents go through a device laid over it.
 class SpillFile {
  public:
-  SpillStatus open(const char* directory);
-  void close() { file_.close(); }
+  SpillStatus open(const char* directory, Storage storage);
+  void close();
   bool is_open() const { return file_.is_open(); }
-  int number() const { return file_.number(); }
+  // Of the contents: -1 while a device is lacking, so that no slip can write clear text.
+  int number() const { return contents().number(); }
+
+  bool lacks_device() const { return is_encrypted() && !device_.is_open(); }
+  // Waits only briefly. The request stands, and the next call looks for its answer.
+  SpillStatus ask_for_device();
+  // Whether there is anyone to ask.
+  static SpillStatus find_encryptor();
+  // If so, what was never written reads as noise, and not as zeroes.
+  bool is_encrypted() const { return storage_ == Storage::kEncrypted; }
+
+  // Zero if the kernel does not say.
+  policy::DiskSpace disk_space() const;
 
   // Takes disk blocks now, so that no later write through a mapping can end in SIGBUS.
   SpillStatus reserve(uint64_t offset, size_t bytes) const;
-  // Gives blocks and cached pages back without writing them. Private copies of pages stay.
+  // Gives blocks and cached pages back without writing their contents. Private copies of pages
+  // stay.
   bool punch(uint64_t offset, size_t bytes) const;
 
   // Fails if anything is mapped there.
@@ -38,7 +54,7 @@ class SpillFile {
   bool remap_private_at_once(uintptr_t address, size_t bytes, uint64_t offset) const;
 
   // Puts zeroes in the page cache as folios of `folio_bytes`. Nothing else may be using the range.
-  void warm(uint64_t offset, size_t bytes, size_t folio_bytes) const;
+  bool warm(uint64_t offset, size_t bytes, size_t folio_bytes) const;
 
   // A page at a time, so that a page which is read later keeps no neighbour in RAM.
   bool write_pages(uint64_t offset, uintptr_t data, size_t bytes) const;
@@ -54,8 +70,15 @@ class SpillFile {
 
  private:
   bool cut_from_written(uintptr_t address, size_t bytes, uint64_t offset) const;
+  const File& contents() const { return is_encrypted() ? device_ : file_; }
+  bool release(uint64_t offset, size_t bytes) const;
+  bool overwrite(uint64_t offset, size_t bytes) const;
+  bool has_written_blocks(uint64_t offset, size_t bytes) const;
 
   File file_;
+  File device_;
+  mutable File request_;  // a socket, while the encryptor has yet to answer
+  Storage storage_ = Storage::kNone;
   mutable uintptr_t written_mapping_ = 0;  // of the first page; it moves as it is stretched
   bool on_overlay_ = false;
 };

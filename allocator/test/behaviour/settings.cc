@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 
+#include "spill/disk_space_policy.h"
 #include "support/leak.h"
 #include "support/process.h"
 #include "support/stats.h"
@@ -35,13 +37,22 @@ void check_warns_once(const char* variable, const char* value, const char* effec
   check_setting(variable, value, effect, true);
 }
 
+const char* default_limit() {
+  struct statfs disk {};
+  CHECK(statfs(getenv("OAKUM_SPILL_DIR"), &disk) == 0);
+  static char text[32];
+  snprintf(text, sizeof text, "limit=%lu;",
+           oakum::policy::default_spill_limit_bytes({disk.f_blocks * disk.f_bsize, 0}));
+  return text;
+}
+
 }  // namespace
 
 SCENARIO(print_settings) {
   grow_heap();
   CHECK(succeeds(start_child(grow_heap)));
   CHECK(eventually([] { return totals().uptime_ms != 0; }));
-  const abi::Totals now = totals();
+  const abi::Totals now = next_totals();  // by when the spill file is open
   fprintf(stderr, "mode=%s target=%lu; stale=%lu; limit=%lu;\n",
           now.mode == abi::Mode::kObserve ? "observe" : "tolerate",
           now.target_source == abi::TargetSource::kSetting ? now.memory_target_bytes : 0,
@@ -49,12 +60,14 @@ SCENARIO(print_settings) {
 }
 
 TEST(empty_settings_mean_the_defaults) {
-  constexpr const char* kVariables[] = {"OAKUM_MODE",        "OAKUM_MEMORY_TARGET",
-                                        "OAKUM_STALE_AFTER", "OAKUM_SPILL_LIMIT",
-                                        "OAKUM_SPILL_DIR",   "OAKUM_QUARANTINE"};
-  for (const char* variable : kVariables) {
-    check_accepted(variable, " ", "mode=tolerate target=0; stale=120000; limit=0;");
-  }
+  constexpr const char* kVariables[] = {
+      "OAKUM_MODE",        "OAKUM_MEMORY_TARGET",    "OAKUM_STALE_AFTER",
+      "OAKUM_SPILL_LIMIT", "OAKUM_SPILL_ENCRYPTION", "OAKUM_QUARANTINE"};
+  char defaults[96];
+  snprintf(defaults, sizeof defaults, "mode=tolerate target=0; stale=120000; %s", default_limit());
+  for (const char* variable : kVariables) check_accepted(variable, " ", defaults);
+  // With nothing named, no file is opened.
+  check_accepted("OAKUM_SPILL_DIR", " ", "mode=tolerate target=0; stale=120000; limit=0;");
 }
 
 TEST(case_spaces_quotes_and_line_ends_do_not_matter) {
@@ -71,7 +84,7 @@ TEST(a_bad_size_or_duration_warns_once_and_gets_the_default) {
   check_warns_once("OAKUM_MEMORY_TARGET", "lots", "target=0;");
   check_warns_once("OAKUM_MEMORY_TARGET", "-1Gi", "target=0;");
   check_warns_once("OAKUM_MEMORY_TARGET", "80%", "target=0;");
-  check_warns_once("OAKUM_SPILL_LIMIT", "1,5Gi", "limit=0;");
+  check_warns_once("OAKUM_SPILL_LIMIT", "1,5Gi", default_limit());
   check_warns_once("OAKUM_STALE_AFTER", "30", "stale=120000;");
   check_warns_once("OAKUM_STALE_AFTER", "0s", "stale=120000;");
   check_warns_once("OAKUM_STALE_AFTER", "15d", "stale=120000;");

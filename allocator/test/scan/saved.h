@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "abi/snapshot.h"
+#include "base/chacha20.h"
 #include "base/crc32.h"
 #include "scan/table.h"
 #include "support/scans.h"
@@ -24,7 +25,10 @@ class Saved {
   static int open_file() {
     return open_keepers_file("/spill/", O_RDONLY, [](int file) {
       uint64_t magic = 0;
-      return pread(file, &magic, sizeof magic, 0) == sizeof magic && magic == abi::kSavedMagic;
+      if (pread(file, &magic, sizeof magic, 0) != sizeof magic) return false;
+      CHECK(magic != abi::kSavedMagic);  // nothing is on disk in clear text
+      decrypt(reinterpret_cast<uint8_t*>(&magic), sizeof magic);
+      return magic == abi::kSavedMagic;
     });
   }
 
@@ -52,6 +56,15 @@ class Saved {
     bool is_marked;
   };
 
+  static void decrypt(uint8_t* bytes, size_t size) {
+    oakum::ChaCha20 cipher{};
+    const int key = open_keepers_file(abi::kSnapshotKeyMemfdName, O_RDONLY);
+    if (key < 0) return;
+    CHECK(pread(key, cipher.key, sizeof cipher.key, 0) == sizeof cipher.key);
+    close(key);
+    cipher.apply(bytes, size, 0);
+  }
+
   void load() {
     const int file = open_file();
     struct stat about {};
@@ -60,6 +73,7 @@ class Saved {
     const Table<uint8_t> bytes(size);
     CHECK(pread(file, bytes.data(), size, 0) == about.st_size);
     close(file);
+    decrypt(bytes.data(), size);
     const auto* end = reinterpret_cast<const abi::SavedEnd*>(&bytes[size]) - 1;
     CHECK(oakum::crc32(bytes.data(), size - sizeof end->crc32) == end->crc32);
     for (size_t offset = sizeof(abi::SavedHeader); offset < size;) {

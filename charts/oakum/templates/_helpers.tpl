@@ -83,3 +83,8 @@ readinessProbe:
 {{- define "oakum.servesAPI" -}}
 {{ if and (.Values.api).enabled (eq .Values.agent.mode "daemonset") }}yes{{ end }}
 {{- end }}
+
+{{/* required or off. YAML reads a bare off as false, and an upgrade with --reuse-values may lack the key. */}}
+{{- define "oakum.spillEncryption" -}}
+{{ has (toString (.Values.spill).encryption) (list "off" "false") | ternary "off" "required" }}
+{{- end }}

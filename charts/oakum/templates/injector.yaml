@@ -46,6 +46,7 @@ spec:
             - --default-scan={{ . }}
             {{- end }}
             - --default-spill-limit={{ .Values.injector.defaultSpillLimit }}
+            - --spill-encryption={{ include "oakum.spillEncryption" . }}
             - --exclude-namespaces={{ include "oakum.excludedNamespaces" . | fromJsonArray | join "," }}
             {{- if eq .Values.agent.mode "sidecar" }}
             - --sidecar

@@ -27,6 +27,7 @@ type Config struct {
 	Quarantine          bool
 	Scan                string // empty leaves it to the allocator
 	SpillLimit          contract.Size
+	SpillEncryption     string
 	ExcludedNamespaces  []string
 	Sidecar             bool
 	KillSwitchConfigMap string
@@ -40,6 +41,7 @@ func DefaultConfig() Config {
 		Delivery:            DeliveryInitContainer,
 		Mode:                modeTolerate,
 		SpillLimit:          4 << 30,
+		SpillEncryption:     contract.EncryptionRequired,
 		ExcludedNamespaces:  []string{"oakum-system"},
 		KillSwitchConfigMap: "oakum-system/oakum-kill-switch",
 	}
@@ -55,6 +57,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.Quarantine, "default-quarantine", c.Quarantine, "for pods with no oakum.io/quarantine")
 	flags.StringVar(&c.Scan, "default-scan", c.Scan, "for pods with no oakum.io/scan: auto, request or off (default the allocator's)")
 	flags.Var(&c.SpillLimit, "default-spill-limit", "for pods with no oakum.io/spill-limit")
+	flags.StringVar(&c.SpillEncryption, "spill-encryption", c.SpillEncryption, "required, or off for nodes whose disks are already encrypted")
 	flags.StringSliceVar(&c.ExcludedNamespaces, "exclude-namespaces", c.ExcludedNamespaces, "never changed, like kube-* and openshift-*")
 	flags.BoolVar(&c.Sidecar, "sidecar", c.Sidecar, "add the agent to each pod")
 	flags.StringVar(&c.KillSwitchConfigMap, "kill-switch-configmap", c.KillSwitchConfigMap, "NAMESPACE/NAME of the fleet's kill switch, for sidecars")
@@ -76,6 +79,8 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--default-mode is %q; use observe, tolerate or reclaim", c.Mode)
 	case c.SpillLimit < leastSpillLimit || c.SpillLimit > mostSpillLimit:
 		return fmt.Errorf("--default-spill-limit is %s; %w", c.SpillLimit, errSpillLimit)
+	case c.SpillEncryption != contract.EncryptionRequired && c.SpillEncryption != contract.EncryptionOff:
+		return fmt.Errorf("--spill-encryption is %q; use required or off", c.SpillEncryption)
 	case c.Scan != "" && !slices.Contains(scans, c.Scan):
 		return fmt.Errorf("--default-scan is %q; use auto, request or off", c.Scan)
 	}

@@ -43,6 +43,7 @@ func (in *injection) configureSpill(container *corev1.Container) {
 		}
 	}
 	defaultEnv(container, envSpillLimit, limit.String())
+	defaultEnv(container, contract.EncryptionVariable, in.config.SpillEncryption)
 }
 
 // diskShareBytes is one container's part of half of what the pod may put in the spill volume before

@@ -32,7 +32,7 @@ func NewRoot(version string) *cobra.Command {
 	root := cli.NewRoot(version)
 	root.Short = "Keep a leaking service alive, and find the line that leaks"
 	root.AddCommand(newAgentCommand(version), newInjectCommand())
-	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newPredictorCommand())
+	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newPredictorCommand(), newWiperCommand())
 	root.AddCommand(newDoctorCommand())
 	root.AddCommand(newSymbolizeCommand(), newTrainCommand())
 	root.AddCommand(newUsageCommand(), newUICommand(), newDiffCommand(), newCflagsCommand())

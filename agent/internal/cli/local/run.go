@@ -47,7 +47,7 @@ func newRunCommand() *cobra.Command {
 	flags.Lookup("quarantine").NoOptDefVal = "true"
 	flags.StringVar(&settings.Scan, "scan", "", "`WHEN` to scan for unreachable memory: auto, the default; request, for 'leaks --prove' alone; or off")
 	flags.StringVar(&settings.MemoryTarget, "memory-target", "", "the footprint to stay under, a `SIZE` such as 512Mi")
-	flags.StringVar(&settings.SpillDirectory, "spill-dir", "", "the `DIRECTORY` for spill files, on a disk (default /var/tmp)")
+	flags.StringVar(&settings.SpillDirectory, "spill-dir", "", "the `DIRECTORY` for spill files, on a disk; with neither it, a memory target nor a stale time, nothing is spilled (default /var/tmp)")
 	flags.StringVar(&settings.Library, "library", "", "the allocator's `FILE` (default liboakum.so beside oakum, or in ../lib)")
 	flags.StringVar(&metricsAddress, "metrics-addr", "", "serve /metrics for the command and its descendants on `HOST:PORT`")
 	flags.StringVar(&model, "model", "", "predict new sites' lifetimes with this `FILE` from 'oakum train'")
@@ -70,6 +70,9 @@ func run(command *cobra.Command, settings launch.Settings, metricsAddress, model
 		if environment, err = launch.StartPredictor(model, environment); err != nil {
 			return err
 		}
+	}
+	if environment, err = launch.StartWiper(environment); err != nil {
+		return err
 	}
 	if metricsAddress != "" {
 		address, err := launch.StartServer(metricsAddress)
@@ -97,6 +100,13 @@ func newMetricsServerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: launch.ServerCommand, Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, arguments []string) error { return launch.RunServer(arguments[0], arguments[1]) },
+	}
+}
+
+func newWiperCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: launch.WiperCommand, Hidden: true, Args: cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, arguments []string) error { return launch.RunWiper(arguments[0], arguments[1]) },
 	}
 }
 

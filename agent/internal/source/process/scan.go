@@ -2,6 +2,7 @@ package process
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -28,7 +29,11 @@ func (pid PID) RequestScan(id uint64, flags uint32) error {
 
 // SaveSnapshot writes the file for `oakum scan`, once the process has answered a request to save.
 func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, names symbolize.Namer) error {
-	graph, err := pid.openKeepersFile(func(link string) bool { return isGraph(link, requestID) }, os.O_RDONLY)
+	key, err := pid.readSnapshotKey()
+	if err != nil {
+		return fmt.Errorf("reading the snapshot's key: %w", err)
+	}
+	graph, err := pid.openKeepersFile(func(link string) bool { return isGraph(link, key, requestID) }, os.O_RDONLY)
 	if errors.Is(err, ErrNoSegment) {
 		return errors.New("the process no longer has the snapshot, as when another scan was asked for meanwhile; try again")
 	}
@@ -41,7 +46,7 @@ func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, names symbolize.Nam
 		return err
 	}
 	// The descriptor may have been given to another file since the first look.
-	if !scan.IsGraph(graph, requestID) {
+	if !scan.IsGraph(decrypted{graph, key}, requestID) {
 		return errors.New("the process replaced the snapshot; try again")
 	}
 	segment, err := pid.openSegment()
@@ -49,11 +54,11 @@ func (pid PID) SaveSnapshot(out io.Writer, requestID uint64, names symbolize.Nam
 		return err
 	}
 	defer segment.Close()
-	return scan.Save(out, segment, io.NewSectionReader(graph, 0, info.Size()), names)
+	return scan.Save(out, segment, io.NewSectionReader(decrypted{graph, key}, 0, info.Size()), names)
 }
 
 // isGraph reads no file that has a name.
-func isGraph(link string, requestID uint64) bool {
+func isGraph(link string, key snapshotKey, requestID uint64) bool {
 	var status syscall.Stat_t
 	if syscall.Stat(link, &status) != nil || status.Nlink != 0 {
 		return false
@@ -63,5 +68,5 @@ func isGraph(link string, requestID uint64) bool {
 		return false
 	}
 	defer file.Close()
-	return scan.IsGraph(file, requestID)
+	return scan.IsGraph(decrypted{file, key}, requestID)
 }

@@ -1,0 +1,89 @@
+package launch
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/source/process"
+	"oakum.io/oakum/agent/internal/spill/handover"
+	"oakum.io/oakum/agent/internal/spill/wiper"
+)
+
+// WiperCommand is the hidden subcommand that must pass its arguments to RunWiper.
+const WiperCommand = "internal-wiper"
+
+// With none of these, the allocator writes no clear text.
+var clearTextVariables = []string{"OAKUM_MEMORY_TARGET", "OAKUM_STALE_AFTER", "OAKUM_SPILL_DIR"}
+
+// StartWiper leaves behind a process that overwrites what the command and its descendants spilled,
+// as each ends. It returns the environment that leads them to it.
+func StartWiper(environment []string) ([]string, error) {
+	mayWrite := slices.ContainsFunc(environment, func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return value != "" && slices.Contains(clearTextVariables, name)
+	})
+	// When the first process of a container ends, so do all the others.
+	if !mayWrite || slices.Contains(environment, "OAKUM_MODE=observe") || os.Getpid() == 1 {
+		return environment, nil
+	}
+	name := "oakum-wiper-" + rand.Text()
+	listener, err := net.ListenUnix(handover.Network, &net.UnixAddr{Name: "@" + name})
+	if err != nil {
+		return nil, fmt.Errorf("making a socket for spill files: %w", err)
+	}
+	defer listener.Close()
+	socket, err := listener.File()
+	if err != nil {
+		return nil, fmt.Errorf("making a socket for spill files: %w", err)
+	}
+	defer socket.Close()
+	if err := helperStage(socket, WiperCommand, detachStage, strconv.Itoa(os.Getpid())).Run(); err != nil {
+		return nil, fmt.Errorf("starting the process that overwrites spill files: %w", err)
+	}
+	return withVariable(environment, abi.WiperVariable, name), nil
+}
+
+// RunWiper is the other end of StartWiper.
+func RunWiper(stage, pidText string) error {
+	if stage == detachStage {
+		return detach(WiperCommand, serveStage, pidText)
+	}
+	pid, err := process.ParsePID(pidText)
+	if err != nil {
+		return err
+	}
+	listener, err := net.FileListener(os.NewFile(handedDescriptor, "wiper's socket"))
+	if err != nil {
+		return err
+	}
+	// A service manager signals the command and us together, just when there is work to do.
+	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	variable := abi.WiperVariable + "=" + strings.TrimPrefix(listener.Addr().String(), "@")
+	wiper.Serve(listener.(*net.UnixListener), func() {
+		for found := true; found; pid, found = findHeir(variable) {
+			process.NewFamily(pid).WaitForFounder()
+		}
+	})
+	return nil
+}
+
+// findHeir finds a process with that variable, such as a daemon that the command left behind.
+func findHeir(variable string) (process.PID, bool) {
+	all, _ := procfs.AllProcs()
+	for _, candidate := range all {
+		if environment, _ := candidate.Environ(); slices.Contains(environment, variable) {
+			return process.PID(candidate.PID), true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,204 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oakum.io/oakum/injector/contract"
+)
+
+// markersLeft counts the service's marker on the node's disk, while it runs and once it has gone.
+func (s *service) markersLeft() (running, afterwards int) {
+	t := s.ns.t
+	t.Helper()
+	running = markersOnNodeDisk(t, s.marker())
+	s.delete()
+	afterwards = markersOnNodeDisk(t, s.marker())
+	t.Logf("the raw disk had %d markers while the pod ran, and %d afterwards", running, afterwards)
+	return running, afterwards
+}
+
+// delete waits for the kubelet, which could not finish if a volume were busy.
+func (s *service) delete() {
+	s.ns.t.Helper()
+	mustRun(s.ns.t, "kubectl", "delete", "pod", s.admitted.Name, "--namespace", s.ns.name, "--timeout", patience.String())
+}
+
+// The control of TestLabelledPodOutlivesItsLimit's search.
+func TestWithEncryptionOffTheLeakIsOnTheRawDisk(t *testing.T) {
+	skipUnlessLongInGuest(t)
+	release.install(t, "spill.encryption=off")
+	awaitPodCount(t, "encryptor", 0)
+	web := newNamespace(t).start(servicePod("clear", "musl"))
+	web.leak(2 * memoryLimit)
+	web.requireUnharmed()
+	if running, afterwards := web.markersLeft(); min(running, afterwards) < memoryLimit/digitsPerInteger {
+		t.Error("the search misses markers that must be there")
+	}
+}
+
+// startHoard returns once each worker of images/hoard.c has leaked that much.
+func (ns *namespace) startHoard(pod *corev1.Pod, workers, bytes int) *service {
+	ns.t.Helper()
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	pod.Spec.Containers[0].Command = []string{"/app/hoard", fmt.Sprint(workers), fmt.Sprint(bytes / mebibyte)}
+	hoard := ns.inject(pod)
+	hoard.awaitLines("leaked", workers)
+	return hoard
+}
+
+// awaitLines returns the container's log, once it has that many such lines.
+func (s *service) awaitLines(line string, count int) (log string) {
+	t := s.ns.t
+	t.Helper()
+	eventually(t, func() (err error) {
+		log, err = run(t.Context(), "kubectl", "logs", "--namespace", s.ns.name, s.admitted.Name, "--container", containerName)
+		if _, container := s.status(); container.State.Terminated != nil {
+			t.Fatalf("%s has ended: %v\n%s", s.admitted.Name, container.State.Terminated, log)
+		}
+		if found := strings.Count(log+"\n", line+"\n"); err == nil && found < count {
+			return fmt.Errorf("%s has said %q %d times, not %d", s.admitted.Name, line, found, count)
+		}
+		return err
+	})
+	return log
+}
+
+func (s *service) readHoardBack(answersInAll int) {
+	s.ns.t.Helper()
+	s.shell("kill -USR1 -1")
+	s.awaitLines("intact", answersInAll)
+}
+
+func awaitDevices(t *testing.T, want int) {
+	t.Helper()
+	eventually(t, func() error {
+		if found := nodeDevices(t); found != want {
+			return fmt.Errorf("the node has %d loop and mapped devices, want %d", found, want)
+		}
+		return nil
+	})
+}
+
+// awaitNothingLeft allows for what logs and the runtime have written meanwhile.
+func awaitNothingLeft(t *testing.T, freeBefore int) {
+	t.Helper()
+	awaitDevices(t, 0)
+	eventually(t, func() error {
+		if _, free := nodeDisk(t); free < freeBefore-32*mebibyte {
+			return fmt.Errorf("%d MiB of the disk have not come back", (freeBefore-free)/mebibyte)
+		}
+		return nil
+	})
+}
+
+func TestNoDeviceOrDiskSpaceOutlivesItsPod(t *testing.T) {
+	skipUnlessLongInGuest(t)
+	release.install(t)
+	awaitDevices(t, 0)
+	_, freeBefore := nodeDisk(t)
+
+	t.Run("an OOM kill", func(t *testing.T) {
+		pod := annotated(servicePod("killed", "musl"), contract.AnnotationSpillLimit, "64Mi")
+		pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+		web := newNamespace(t).start(pod)
+		web.leak(memoryLimit)
+		awaitDevices(t, 2)
+		web.leakUntilKilled(memoryLimit)
+		awaitNothingLeft(t, freeBefore)
+	})
+	t.Run("fifty processes, and their deletion", func(t *testing.T) {
+		const workers = 50
+		pod := annotated(annotated(servicePod("fifty", "glibc"), contract.AnnotationMemoryTarget, "4Mi"), contract.AnnotationCompact, "false")
+		pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1536Mi")
+		hoard := newNamespace(t).startHoard(pod, workers, 14*mebibyte)
+		awaitDevices(t, 2*workers)
+		// The seventh field is the sectors written.
+		eventually(t, func() error {
+			if written := numberOnNode(t, `cat /sys/block/dm-*/stat | awk '$7 >= 2048 {n++} END {print n + 0}'`); written < workers {
+				return fmt.Errorf("only %d devices hold a MiB or more", written)
+			}
+			return nil
+		})
+		hoard.readHoardBack(workers)
+		hoard.delete()
+		awaitNothingLeft(t, freeBefore)
+	})
+	t.Run("a crash and an uninstall", func(t *testing.T) {
+		hoard := newNamespace(t).startHoard(servicePod("hoard", "glibc"), 1, 3*memoryLimit/2)
+		onNode(t, `kill -KILL "$(busybox pidof oakum-encryptor)" "$(busybox pidof oakum)"`)
+		eventually(t, func() error {
+			if encryptorRestarts(t) == 0 {
+				return fmt.Errorf("the encryptor has not restarted")
+			}
+			return nil
+		})
+		must(t, release.uninstall(t.Context()))
+		awaitPodCount(t, "encryptor", 0)
+		hoard.readHoardBack(1)
+		hoard.delete()
+		awaitNothingLeft(t, freeBefore)
+	})
+}
+
+func encryptorRestarts(t *testing.T) int32 {
+	t.Helper()
+	pods, err := cluster.CoreV1().Pods(releaseNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=encryptor"})
+	must(t, err)
+	return pods.Items[0].Status.ContainerStatuses[0].RestartCount
+}
+
+func TestAHostilePodGetsNoMoreThanItsShareAndDelaysNoOther(t *testing.T) {
+	skipUnlessLongInGuest(t)
+	release.install(t)
+	awaitDevices(t, 0)
+	_, freeBefore := nodeDisk(t)
+	// Capabilities 0, 21 and 27 are CHOWN, SYS_ADMIN and MKNOD.
+	confinement := onNode(t, `cd "/proc/$(busybox pidof oakum-encryptor)"; grep -h ^CapPrm task/*/status | sort -u
+		echo interfaces: $(awk 'NR > 2 {print $1}' net/dev) tokens: $(ls root/var/run/secrets 2>/dev/null) .`)
+	requireText(t, confinement, "CapPrm:\t0000000008200001\ninterfaces: lo: tokens: .")
+
+	pod := servicePod("hostile", "glibc")
+	pod.Spec.Containers[0].Command = []string{"/app/hostile"}
+	hostile := newNamespace(t).inject(pod)
+	log := hostile.awaitLines("flooding", 1)
+	requireText(t, log, "devices: 128, then disk quota exceeded")
+	if strings.Count(log, ": false\n") != 8 {
+		t.Error("it got something that it must not have")
+	}
+
+	web := newNamespace(t).start(servicePod("honest", "musl"))
+	web.leak(3 * memoryLimit / 2)
+	web.requireUnharmed()
+	hostile.delete()
+	web.delete()
+	awaitNothingLeft(t, freeBefore)
+	if restarts := encryptorRestarts(t); restarts != 0 {
+		t.Errorf("the encryptor restarted %d times", restarts)
+	}
+}
+
+func TestWithNoEncryptorNothingIsWrittenAndAllSayWhy(t *testing.T) {
+	release.install(t, "agent.mode=sidecar")
+	awaitPodCount(t, "encryptor", 0)
+	ns := newNamespace(t)
+	eventually(t, func() error { return ns.wouldGetSidecar(labelled(servicePod("probe", "ujson"))) })
+	web := ns.start(servicePod("web", "musl"))
+	web.leak(memoryLimit / 8)
+	web.awaitSeries(`oakum_spill_processes{$pod, state="no_encryption"} == 1`)
+	web.leak(memoryLimit / 2)
+	if held := web.spillFileBytes(); held != 0 {
+		t.Errorf("the spill file holds %d bytes", held)
+	}
+	web.requireUnharmed()
+	if _, err := run(t.Context(), "../bin/oakum", "doctor", "--cluster"); err == nil || !strings.Contains(err.Error(), "there is no encryptor") {
+		t.Errorf("the doctor says: %v", err)
+	}
+}
