@@ -1,5 +1,6 @@
 #include "scan/scanner.h"
 
+#include "os/report.h"
 #include "scan/proof.h"
 #include "scan/scan_run.h"
 #include "service/mapping_census.h"

@@ -56,7 +56,7 @@ class OwnStack {
     low_ = round_down(above, kPage);
     std::atomic_signal_fence(kRelease);  // a signal handler may allocate
     top_ = low_ + kPage;
-    return holds(sp);
+    return sp < top_ && (sp >= low_ || reach_down_to(sp));
   }
 
   // A gap or a guard page ends the stack. No page is asked about twice.
