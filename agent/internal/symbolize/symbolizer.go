@@ -6,8 +6,6 @@ package symbolize
 import (
 	"cmp"
 	"slices"
-
-	"oakum.io/oakum/agent/internal/abi"
 )
 
 const maxCachedCalls = 4096
@@ -45,7 +43,7 @@ func New(rootDirectory string, options Options) *Symbolizer {
 	return &Symbolizer{root: root(rootDirectory), options: options, frames: map[Call][]Frame{}}
 }
 
-// Name is a Namer. It reads each module at most once.
+// Name is a Namer, whose frames are innermost first. It reads each module at most once.
 func (s *Symbolizer) Name(stacks [][]Call) ([][]Frame, map[string]error) {
 	frames := s.Calls(slices.Concat(stacks...))
 	named := make([][]Frame, len(stacks))
@@ -53,12 +51,6 @@ func (s *Symbolizer) Name(stacks [][]Call) ([][]Frame, map[string]error) {
 		named[i], frames = slices.Concat(frames[:len(calls)]...), frames[len(calls):]
 	}
 	return named, s.problems
-}
-
-// Stacks returns the frames of each stack, innermost first, without the allocator's own.
-func (s *Symbolizer) Stacks(mappings []abi.Mapping, stacks [][]uint64) [][]Frame {
-	frames, _ := s.Name(Locate(mappings, stacks))
-	return frames
 }
 
 // Calls returns the frames of each call, innermost first: at least one, and more if it was inlined.

@@ -76,7 +76,8 @@ func (f *fixture) write(program []byte) {
 
 func (f *fixture) resolve(options symbolize.Options) (frames []symbolize.Frame, problem error) {
 	names := symbolize.New(f.root, options)
-	frames = names.Stacks([]abi.Mapping{f.mapping}, [][]uint64{{loadBias + f.returnAddress}})[0]
+	named, _ := symbolize.Namer(names.Name).Stacks([]abi.Mapping{f.mapping}, [][]uint64{{loadBias + f.returnAddress}})
+	frames = named[0]
 	return frames, names.Problems()[f.mapping.Path]
 }
 
@@ -199,7 +200,8 @@ func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 	f := newFixture(t, "")
 	mappings := []abi.Mapping{{Start: 0x100, End: 0x200, Path: "/lib/liboakum.so"}, f.mapping}
 	stacks := [][]uint64{{0x150, loadBias + f.returnAddress, loadBias + 0x11, 0x21}}
-	got := report.Label(report.NewStack(symbolize.New(f.root, symbolize.Options{}).Stacks(mappings, stacks)[0]))
+	frames, _ := symbolize.New(f.root, symbolize.Options{}).Name(symbolize.Locate(mappings, stacks))
+	got := report.Label(report.NewStack(frames[0]))
 	if want := "shop::Checkout < shop+0x10 < 0x20"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -67,7 +67,8 @@ func ownFunctions(t *testing.T, directory, program string, thread Thread) (funct
 	must(t, err)
 	defer process.Close()
 	addresses, guessed := process.Unwind(thread)
-	for _, frame := range symbolize.New("/", symbolize.Options{}).Stacks(process.Mappings(), [][]uint64{addresses})[0] {
+	stacks, _ := symbolize.New("/", symbolize.Options{}).Name(symbolize.Locate(process.Mappings(), [][]uint64{addresses}))
+	for _, frame := range stacks[0] {
 		if name, _, _ := strings.Cut(frame.Function, "."); frame.Module == program && slices.Contains([]string{"compare", "outer", "main"}, name) {
 			functions = append(functions, name)
 		}
