@@ -2,6 +2,7 @@ package encryptor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -253,11 +254,28 @@ func TestAPodThatSaysNothingDelaysNoOther(t *testing.T) {
 	n.requireServed(honest)
 }
 
+func TestRequestsGoWithTheSocketThatAPodRemoves(t *testing.T) {
+	n := startNode(t)
+	socket := n.addPod(1)
+	// Each says nothing, so kept in turn they would take twenty seconds, and a pod could add more without end.
+	var last *net.UnixConn
+	for range 10 {
+		last = n.dial(socket)
+		must(t, os.Remove(socket))
+		n.awaitSocket(socket)
+	}
+	must(t, last.SetDeadline(time.Now().Add(8*time.Second)))
+	if _, err := last.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the last request is still held")
+	}
+	n.requireServed(socket)
+}
+
 func TestAPodsRequestsAreSlowedToItsRate(t *testing.T) {
 	n := startNode(t)
 	socket, began := n.addPod(1), time.Now()
 	for range requestBurst + 2*requestsPerSecond {
-		n.ask(socket, version)
+		_, _ = n.ask(socket, version)
 	}
 	if took := time.Since(began); took < time.Second {
 		t.Errorf("all were answered within %v", took)

@@ -39,7 +39,7 @@ type pod struct {
 	uid      string
 	volume   string
 	sockets  map[string]*socket // by container
-	turn     sync.Mutex         // one request at a time, so that the count of devices holds
+	turn     chan struct{}      // one request at a time, so that the count of devices holds
 	requests *rate.Limiter
 	servers  sync.WaitGroup
 	logging  rate.Sometimes
@@ -47,7 +47,7 @@ type pod struct {
 
 func newPod(node *Node, uid, volume string) *pod {
 	return &pod{
-		node: node, uid: uid, volume: volume, sockets: map[string]*socket{},
+		node: node, uid: uid, volume: volume, sockets: map[string]*socket{}, turn: make(chan struct{}, 1),
 		requests: rate.NewLimiter(requestsPerSecond, requestBurst), logging: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -85,7 +85,10 @@ func (p *pod) keepSockets(ctx context.Context) {
 			continue
 		}
 		p.sockets[container] = socket
-		p.servers.Go(func() { p.accept(ctx, socket.listener) })
+		// Or a pod could pile up waiting requests by removing one socket after another.
+		socketContext, dropRequest := context.WithCancel(ctx)
+		socket.dropRequest = dropRequest
+		p.servers.Go(func() { p.accept(socketContext, socket.listener) })
 	}
 }
 
@@ -102,15 +105,19 @@ func (p *pod) accept(ctx context.Context, listener *net.UnixListener) {
 			continue
 		}
 		if p.requests.Wait(ctx) == nil {
-			p.answer(connection)
+			p.answer(ctx, connection)
 		}
 		_ = connection.Close()
 	}
 }
 
-func (p *pod) answer(connection *net.UnixConn) {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+func (p *pod) answer(ctx context.Context, connection *net.UnixConn) {
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return
+	}
 	device, err := p.encrypt(connection)
 	handover.Answer(connection, err, device)
 	if err != nil {

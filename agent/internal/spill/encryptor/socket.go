@@ -40,6 +40,8 @@ type socket struct {
 	directory int
 	inode     uint64
 	listener  *net.UnixListener
+	// dropRequest gives up on the one that is waiting for its turn.
+	dropRequest func()
 }
 
 // listen needs a umask of 0, since a chmod would follow whatever the pod had put there meanwhile.
@@ -85,4 +87,5 @@ func (s *socket) remove() {
 	}
 	_ = unix.Close(s.directory)
 	_ = s.listener.Close()
+	s.dropRequest()
 }
