@@ -18,7 +18,7 @@ using abi::SpillState;
 constexpr int kFileMode = 0600;
 constexpr int kPunchHole = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
 // A device cannot grow. This holds all of the arena's ranges, and the file under it is sparse.
-constexpr uint64_t kDeviceBytes = 4096 * kGiB;
+constexpr uint64_t kDeviceBytes = 3072 * kGiB;
 constexpr Millis kLongestWaitForDevice = 200;
 
 SpillStatus encryption_status(int error) {
@@ -90,6 +90,7 @@ SpillStatus SpillFile::open(const char* directory, Storage storage) {
     return {SpillState::kFileSystemUnsupported, 0};
   }
   storage_ = storage;
+  write_error_ = 0;
   file_ = file;
   if (storage == Storage::kOverwritten && !settings.wiper.empty()) {
     handover::give_to_wiper(settings.wiper.view(), file_);
@@ -171,7 +172,7 @@ bool SpillFile::overwrite(uint64_t offset, size_t bytes) const {
     if (!failed(data)) offset = data;
     const size_t step = min(end - offset, kStepBytes);
     if (!warm(offset, step, step)) return false;
-    call(SYS_sync_file_range, file_.number(), offset, step, SYNC_FILE_RANGE_WAIT_BEFORE);
+    note_error(call(SYS_sync_file_range, number(), offset, step, SYNC_FILE_RANGE_WAIT_BEFORE));
     if (has_written_blocks(offset, step) && finish_write_back(offset, step) != 0) return false;
     if ((offset += step) < end) release(offset - step, step);
   }
@@ -266,12 +267,18 @@ void SpillFile::start_write_back(uint64_t offset, size_t bytes) const {
   call(SYS_sync_file_range, number(), offset, bytes, SYNC_FILE_RANGE_WRITE);
 }
 
+// The kernel tells of a failed write once, to whoever waits next, whatever range that is for.
+int SpillFile::note_error(long result) const {
+  if (result != 0) write_error_ = static_cast<int>(-result);
+  return write_error_;
+}
+
 int SpillFile::finish_write_back(uint64_t offset, size_t bytes) const {
   // overlayfs does not pass sync_file_range on to the real file.
-  if (on_overlay_ && !is_encrypted()) return static_cast<int>(-call(SYS_fdatasync, number()));
+  if (on_overlay_ && !is_encrypted()) return note_error(call(SYS_fdatasync, number()));
   constexpr int kFlags =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-  return static_cast<int>(-call(SYS_sync_file_range, number(), offset, bytes, kFlags));
+  return note_error(call(SYS_sync_file_range, number(), offset, bytes, kFlags));
 }
 
 void SpillFile::drop_cache(uint64_t offset, size_t bytes) const {

@@ -60,7 +60,7 @@ class SpillFile {
   bool write_pages(uint64_t offset, uintptr_t data, size_t bytes) const;
 
   void start_write_back(uint64_t offset, size_t bytes) const;
-  // 0, or the errno of a failed write.
+  // 0, or the errno of a write that has failed at any time.
   int finish_write_back(uint64_t offset, size_t bytes) const;
   // The kernel skips pages that are mapped or dirty, so this never takes a page that is in use.
   void drop_cache(uint64_t offset, size_t bytes) const;
@@ -71,6 +71,7 @@ class SpillFile {
  private:
   bool cut_from_written(uintptr_t address, size_t bytes, uint64_t offset) const;
   const File& contents() const { return is_encrypted() ? device_ : file_; }
+  int note_error(long result) const;
   bool release(uint64_t offset, size_t bytes) const;
   bool overwrite(uint64_t offset, size_t bytes) const;
   bool has_written_blocks(uint64_t offset, size_t bytes) const;
@@ -78,6 +79,7 @@ class SpillFile {
   File file_;
   File device_;
   mutable File request_;  // a socket, while the encryptor has yet to answer
+  mutable int write_error_ = 0;
   Storage storage_ = Storage::kNone;
   mutable uintptr_t written_mapping_ = 0;  // of the first page; it moves as it is stretched
   bool on_overlay_ = false;
