@@ -17,12 +17,23 @@ namespace {
 OAKUM_TABLE PerKeeper<Ager> ager;
 os::Relatives relatives;
 bool stayed_shared;  // at the fork that is under way
+bool had_disk;       // when it was last suspended
 bool has_warned;
 uint64_t claimed_before;
 uint64_t fast_bytes_before;
 
 void start_disk(Context& context) {
   if (context.tolerates) disk::start(false);
+}
+
+void suspend() {
+  had_disk = disk::started();
+  disk::stop();
+}
+
+// Even under the kill switch, since only that thread gives back space and extends buffers.
+void resume(Context&) {
+  if (had_disk) disk::start(false);
 }
 
 void start(Context& context) {
@@ -160,8 +171,8 @@ constinit const Feature feature{.lock = &arena::lock,
                                           arena::claimed_bytes_total.get();
                                     },
                                 .describe = describe,
-                                .suspend = disk::stop,
-                                .resume = start_disk,
+                                .suspend = suspend,
+                                .resume = resume,
                                 // Afterwards the process may be unable to create a spill file.
                                 .before_losing_privilege =
                                     [](Context& context) {

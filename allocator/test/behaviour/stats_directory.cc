@@ -1,5 +1,6 @@
 // What processes learn through OAKUM_STATS_DIR: the kill switch, and each other's use of the disk.
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "support/leak.h"
 #include "support/process.h"
@@ -50,6 +51,19 @@ TEST_WITH(a_process_that_grows_under_the_kill_switch_never_takes_disk, SPILL_AT_
   Leak(1000).grow(24 * kMiB);
   const abi::Totals now = next_totals();
   CHECK(now.mode == abi::Mode::kObserve && now.watched_bytes == 0 && now.spill_file_bytes == 0);
+}
+
+TEST_WITH(disk_is_given_back_after_setuid_under_the_kill_switch, SPILL_AT_ONCE) {
+  if (geteuid() != 0) skip("only root can drop root");
+  Leak leak(1000);
+  leak.grow_until_spilled();
+  leak.grow(8 * kMiB);
+  set_ceiling(abi::Mode::kObserve);
+  CHECK(eventually([] { return totals().mode == abi::Mode::kObserve; }));
+  CHECK(setuid(65534) == 0);
+  const uint64_t taken = next_totals().spill_file_bytes;
+  for (size_t index = 0; index < leak.size(); ++index) free(leak[index]);
+  CHECK(eventually([&] { return totals().spill_file_bytes < taken; }));
 }
 
 TEST(a_damaged_or_missing_control_file_does_not_lift_the_kill_switch) {
