@@ -1,6 +1,8 @@
 // What the functions that the library exports have in common.
 #pragma once
 
+#include <sys/socket.h>
+
 #include "os/symbols.h"
 
 #define OAKUM_EXPORT __attribute__((visibility("default")))
@@ -59,6 +61,7 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
 // Follows a call that has succeeded.
 void after_memory_call(long number, long address, long bytes, long detail, long flags);
 void prepare_for_pinning(long number, long second_argument, long third_argument);
+void note_received_files(const msghdr& message);
 
 // Returns `file`, which open() gave for this path.
 int after_opening(int file, const char* path, int flags);

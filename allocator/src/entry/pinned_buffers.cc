@@ -37,6 +37,19 @@ int register_buffers(const char* name, Arguments... arguments) {
 
 }  // namespace
 
+void note_received_files(const msghdr& message) {
+  for (size_t offset = 0; offset + sizeof(cmsghdr) <= message.msg_controllen;) {
+    const auto* part = pointer_to<cmsghdr>(address_of(message.msg_control) + offset);
+    const bool has_files = part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS;
+    for (size_t at = sizeof *part; has_files && at + sizeof(int) <= part->cmsg_len;
+         at += sizeof(int)) {
+      note_file_flags(
+          max(os::call(SYS_fcntl, *pointer_to<int>(address_of(part) + at), F_GETFL), 0L));
+    }
+    offset += max(CMSG_ALIGN(part->cmsg_len), sizeof *part);
+  }
+}
+
 void prepare_for_pinning(long number, long second, long third) {
 #ifdef SYS_open
   if (number == SYS_open) note_file_flags(second);

@@ -84,9 +84,12 @@ long forward_system_call(long number, long a, long b, long c, long d, long e, lo
   }
 }
 
-OAKUM_FORWARD(int, recvmmsg, int socket, void* messages, unsigned count, int flags, void* time) {
-  return without_pause((flags & MSG_DONTWAIT) == 0,
-                       [=] { return next_recvmmsg.get()(socket, messages, count, flags, time); });
+OAKUM_FORWARD(int, recvmmsg, int socket, mmsghdr* messages, unsigned count, int flags, void* time) {
+  const int received = without_pause((flags & MSG_DONTWAIT) == 0, [=] {
+    return next_recvmmsg.get()(socket, messages, count, flags, time);
+  });
+  for (int index = 0; index < received; ++index) note_received_files(messages[index].msg_hdr);
+  return received;
 }
 
 OAKUM_FORWARD(int, sendmmsg, int socket, void* messages, unsigned count, int flags) {
@@ -94,9 +97,11 @@ OAKUM_FORWARD(int, sendmmsg, int socket, void* messages, unsigned count, int fla
                        [=] { return next_sendmmsg.get()(socket, messages, count, flags); });
 }
 
-OAKUM_FORWARD(long, recvmsg, int socket, void* message, int flags) {
-  return without_pause((flags & MSG_WAITALL) != 0,
-                       [=] { return next_recvmsg.get()(socket, message, flags); });
+OAKUM_FORWARD(long, recvmsg, int socket, msghdr* message, int flags) {
+  const long bytes = without_pause((flags & MSG_WAITALL) != 0,
+                                   [=] { return next_recvmsg.get()(socket, message, flags); });
+  if (bytes >= 0) note_received_files(*message);
+  return bytes;
 }
 
 OAKUM_FORWARD(long, splice, int from, void* from_offset, int to, void* to_offset, size_t bytes,
@@ -144,6 +149,14 @@ OAKUM_FORWARD(int, execvpe, const char* name, Words words, Words variables) {
 
 OAKUM_FORWARD(int, fexecve, int file, Words words, Words variables) {
   return without_helpers(true, [=] { return next_fexecve.get()(file, words, variables); });
+}
+
+OAKUM_INTERPOSE(int, execveat, int folder, const char* path, Words words, Words variables,
+                int flags) {
+  return without_helpers(true, [=] {
+    return static_cast<int>(
+        next_plain_call.get()(SYS_execveat, folder, path, words, variables, flags));
+  });
 }
 
 OAKUM_INTERPOSE(int, execl, const char* path, const char* first, ...) {

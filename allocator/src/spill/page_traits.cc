@@ -13,9 +13,10 @@ constexpr int kAdviseDontNeedLocked = 24;
 template <typename Visit>
 bool for_each_run(uintptr_t start, size_t bytes, Visit visit) {
   const arena::SpillRange* range = arena::range_containing(start, bytes);
-  if (range == nullptr || bytes == 0) return false;
+  SliceTable* table = range != nullptr ? SliceTable::of(*range) : nullptr;
+  if (table == nullptr || bytes == 0) return false;
   const size_t page_bytes = os::page_bytes();
-  PageTraits* pages = SliceTable::of(*range)->pages + (start - range->start) / page_bytes;
+  PageTraits* pages = table->pages + (start - range->start) / page_bytes;
   const size_t count = round_up(bytes, page_bytes) / page_bytes;
   for (size_t first = 0, end = 0; first < count; first = end) {
     while (end < count && pages[end] == pages[first]) ++end;

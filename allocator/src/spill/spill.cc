@@ -14,6 +14,8 @@
 namespace oakum::spill {
 namespace {
 
+constexpr Millis kVetWithRoomAfter = 15 * kSecond;  // short jobs are spared the search
+
 OAKUM_TABLE PerKeeper<Ager> ager;
 os::Relatives relatives;
 bool stayed_shared;  // at the fork that is under way
@@ -62,7 +64,10 @@ void follow_shortage(const Context& context) {
         "that, set OAKUM_SPILL_DIR");
   }
   if (is_needed_soon) disk::prepare_for_use();
-  if (is_needed_soon && !restrictions::is_vetting()) {
+  // A forecast must not count on spilling for a program whose code rules it out.
+  const bool needs_forecast = context.tolerates && context.pressure.room_bytes() != kNoLimit &&
+                              context.now - context.started_at >= kVetWithRoomAfter;
+  if ((is_needed_soon || needs_forecast) && !restrictions::is_vetting()) {
     restrictions::begin_vetting();
     keeper::reload_modules();
   }

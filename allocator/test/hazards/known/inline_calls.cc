@@ -41,3 +41,10 @@ TEST_WITH(an_inline_madvise_dontneed_gives_zeroes, SPILL_AT_ONCE) {
   CHECK(oakum::os::raw_call(SYS_madvise, address_of(pages), kPagesBytes, MADV_DONTNEED) == 0);
   CHECK(is_filled_with(pages, kPagesBytes, 0));
 }
+
+TEST_WITH(a_process_with_room_learns_that_it_cannot_spill, "OAKUM_MEMORY_TARGET=8Gi") {
+  grow_heap();
+  sleep_ms(15'000);
+  CHECK(eventually([] { return totals().spill_state == abi::SpillState::kInlineCalls; }));
+  CHECK(totals().shortage == abi::Shortage::kRoom);
+}

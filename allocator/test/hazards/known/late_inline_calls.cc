@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 
 #include "hazards/hazard.h"
+#include "support/process.h"
 #include "support/stats.h"
 
 using namespace test;
@@ -38,4 +41,29 @@ TEST_WITH(an_inherited_file_for_direct_io_keeps_possible_buffers_anonymous, SPIL
   CHECK(open(StatsPath("data").text, O_RDWR | O_CREAT | O_DIRECT, 0600) >= 0);
   const Outcome outcome = run_scenario("leak_small_and_large_objects");
   CHECK_THAT(outcome.wait_status == 0, "%s", outcome.errors);
+}
+
+TEST_WITH(a_file_for_direct_io_that_comes_over_a_socket_does_so_too, SPILL_AT_ONCE) {
+  Leak leak(2000);
+  leak.grow_until_watched();
+  int ends[2];
+  CHECK_CALL(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr message{};
+  message.msg_control = control;
+  message.msg_controllen = sizeof control;
+  CHECK(succeeds(start_child([&] {
+    const int file = open(StatsPath("data").text, O_RDWR | O_CREAT | O_DIRECT, 0600);
+    cmsghdr* part = CMSG_FIRSTHDR(&message);
+    part->cmsg_len = CMSG_LEN(sizeof file);
+    part->cmsg_level = SOL_SOCKET;
+    part->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(part), &file, sizeof file);
+    CHECK(file >= 0 && sendmsg(ends[0], &message, 0) == 0);
+  })));
+  leak.grow_until_watched();
+  CHECK(recvmsg(ends[1], &message, 0) == 0);
+  CHECK(backing_of(leak.newest()) != Backing::kSharedSpillFile);
+  leak.grow(8 * kMiB);
+  CHECK(backing_of(leak.newest()) == Backing::kOther && leak.is_intact());
 }
