@@ -10,6 +10,9 @@ TOOLS := $(BUILD)/tools
 NEED := mk/scripts/need-packages
 GO ?= go
 
+# In a pod the allocator would wait for an encryptor, and tests and the demo have none.
+unexport KUBERNETES_SERVICE_HOST
+
 LINTS :=
 TESTS :=
 BENCHES :=

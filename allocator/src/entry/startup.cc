@@ -64,8 +64,8 @@ __attribute__((constructor)) void start_up() {
   serving.set(true);
   watch_thread_exits();
   register_fork_handlers();
+  if (settings.quarantine) quarantine::enable();  // first, so that every keeper finds it on
   service::enable();
-  if (settings.quarantine) quarantine::enable();
   leave_marker(abi::kLoadedMarkerName);
   begin_usage_file();
 }

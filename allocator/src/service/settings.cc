@@ -97,6 +97,7 @@ Millis load_stale_after() {
 
 Storage load_storage(bool implies_disk) {
   const View value = setting("OAKUM_SPILL_ENCRYPTION");
+  if (value.empty() && settings.is_on_kubernetes) return Storage::kEncrypted;
   if (value.empty()) return implies_disk ? Storage::kOverwritten : Storage::kNone;
   if (says_no(value)) return Storage::kTrusted;
   if (!value.equals_ignoring_case("required")) {
@@ -127,10 +128,10 @@ void load_settings() {
   const Millis stale_after = load_stale_after();
   settings.stale_after = stale_after != 0 ? stale_after : kEager ? 20 : 120 * kSecond;
   settings.acts_with_room = kEager || stale_after != 0 || settings.mode == abi::Mode::kReclaim;
-  settings.storage = load_storage(kEager || stale_after != 0 || settings.memory_target_bytes != 0 ||
-                                  !setting("OAKUM_SPILL_DIR").empty());
   settings.is_on_kubernetes =
       !setting("OAKUM_SPILL_ENCRYPTION").empty() || !setting("KUBERNETES_SERVICE_HOST").empty();
+  settings.storage = load_storage(kEager || stale_after != 0 || settings.memory_target_bytes != 0 ||
+                                  !setting("OAKUM_SPILL_DIR").empty());
   settings.wiper << setting(abi::kWiperVariable);
   settings.compact = load_switch("OAKUM_COMPACT", true);
   settings.scan = load_scan();

@@ -96,6 +96,11 @@ TEST_WITH(a_misspelt_encryption_setting_means_required,
   check_nothing_is_written(abi::SpillState::kNoEncryption);
 }
 
+TEST_WITH(a_pod_that_preloads_the_library_itself_needs_encryption_too,
+          SPILL_AT_ONCE " KUBERNETES_SERVICE_HOST=cluster") {
+  check_nothing_is_written(abi::SpillState::kNoEncryption);
+}
+
 TEST_WITH(calloc_shows_none_of_a_devices_noise,
           SPILL_AT_ONCE " OAKUM_SPILL_ENCRYPTION=required OAKUM_COMPACT=false") {
   start_encryptor();
