@@ -20,10 +20,11 @@ void grow_slowly(Leak& leak, size_t bytes) {
 
 bool maps_spill_file() {
   FILE* maps = fopen("/proc/self/maps", "re");
-  CHECK(maps != nullptr);
+  const char* directory = getenv("OAKUM_SPILL_DIR");
+  CHECK(maps != nullptr && directory != nullptr);
   bool found = false;
   for (char line[1024]; fgets(line, sizeof line, maps) != nullptr;) {
-    found |= strstr(line, getenv("OAKUM_SPILL_DIR")) != nullptr;
+    found |= strstr(line, directory) != nullptr;
   }
   CHECK(fclose(maps) == 0);
   return found;
@@ -43,6 +44,7 @@ void check_tells_stale_bytes_from_those_in_use() {
   constexpr size_t kEachBytes = 32 * kMiB;
   grow_heap();
   Leak leak(1000);
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the Leak keeps it
   Leak in_use(300, [](size_t bytes) { return opaque(malloc(bytes)); });
   for (size_t grown = 0; grown < kEachBytes; grown += kMiB) {
     leak.grow(kMiB);

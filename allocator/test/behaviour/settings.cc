@@ -39,7 +39,8 @@ void check_warns_once(const char* variable, const char* value, const char* effec
 
 const char* default_limit() {
   struct statfs disk {};
-  CHECK(statfs(getenv("OAKUM_SPILL_DIR"), &disk) == 0);
+  const char* directory = getenv("OAKUM_SPILL_DIR");
+  CHECK(directory != nullptr && statfs(directory, &disk) == 0);
   static char text[32];
   snprintf(text, sizeof text, "limit=%lu;",
            oakum::policy::default_spill_limit_bytes({disk.f_blocks * disk.f_bsize, 0}));

@@ -7,7 +7,9 @@
 #include "os/syscall.h"
 
 __attribute__((constructor)) static void write_in_a_child() {
-  auto* object = oakum::pointer_to<volatile char>(strtoul(getenv("OBJECT"), nullptr, 10));
+  const char* address = getenv("OBJECT");
+  if (address == nullptr) abort();
+  auto* object = oakum::pointer_to<volatile char>(strtoul(address, nullptr, 10));
   const long child = oakum::os::raw_call(SYS_clone, SIGCHLD);
   if (child == 0) {
     *object = 0;

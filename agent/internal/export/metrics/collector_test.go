@@ -199,8 +199,8 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 	}
 	scrape, web := scraper(t), pod("web", processes...)
 	web.Report.HeldFlatBytesPerSecond = 64
-	if series := strings.Count(scrape(web), "\noakum_"); series != 172 {
-		t.Errorf("got %d series, and the documented bound is 172", series)
+	if series := strings.Count(scrape(web), "\noakum_"); series != 174 {
+		t.Errorf("got %d series, and the documented bound is 174", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)

@@ -124,12 +124,13 @@ TEST_WITH(a_fork_does_not_wait_for_a_buffer_that_waits_for_the_disk, WATCH_WITH_
   static std::atomic<size_t> bytes;
   control_the_disk();
   start_thread([](void*) -> void* {
-    for (uint8_t* buffer = nullptr; bytes < 1024 * kMiB; sleep_ms(5)) {
+    uint8_t* buffer = nullptr;
+    for (; bytes < 1024 * kMiB; sleep_ms(5)) {
       buffer = static_cast<uint8_t*>(realloc(buffer, bytes + kStep));
       bytes += kStep;
       is_large = bytes > 200 * kMiB && backing_of(buffer) == Backing::kSharedSpillFile;
     }
-    return nullptr;
+    return buffer;
   });
   CHECK(eventually([] { return is_large.load(); }));
   stalls_left = 1000;

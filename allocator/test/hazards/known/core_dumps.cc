@@ -21,7 +21,7 @@ size_t count_objects_in_core(void (*crash)()) {
   char pattern[8] = {};
   CHECK(read(open("/proc/sys/kernel/core_pattern", O_RDONLY), pattern, sizeof pattern - 1) > 0);
   if (strcmp(pattern, "core\n") != 0) skip("core dumps do not go to ./core here");
-  CHECK_CALL(chdir(getenv("OAKUM_STATS_DIR")));
+  CHECK_CALL(chdir(StatsPath(".").text));
   set_limit(RLIMIT_CORE, 512 * kMiB);
   const pid_t child = start_child(crash);
   CHECK(WCOREDUMP(wait_status_of(child)));
