@@ -36,6 +36,7 @@ func TestWithEncryptionOffTheLeakIsOnTheRawDisk(t *testing.T) {
 	skipUnlessLongInGuest(t)
 	release.install(t, "spill.encryption=off")
 	awaitPodCount(t, "encryptor", 0)
+	awaitPodCount(t, "injector", 2) // an old one that is ending would still require encryption
 	web := newNamespace(t).start(servicePod("clear", "musl"))
 	web.leak(2 * memoryLimit)
 	web.requireUnharmed()
