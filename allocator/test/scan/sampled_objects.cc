@@ -52,6 +52,7 @@ TEST(small_integers_hold_no_sampled_object) {
   run_apart([&] {
     for (uintptr_t& each : lost) {
       CHECK(eventually([&] {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is meant to be lost
         for (int tries = 0; tries < 1000 && each == 0; ++tries) {
           void* object = malloc(1500 * kKiB);
           is_sampled_object(object) ? void(each = disguise(object)) : free(object);

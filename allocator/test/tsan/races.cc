@@ -54,7 +54,7 @@ void* trade(void* seed) {
       bytes = any_size(random);
       taken = stamp(opaque(&realloc)(taken, bytes), bytes);
     }
-    if (random.one_in(500)) make_private(taken, sizeof bytes);
+    if (random.one_in(500)) oakum::make_private(taken, sizeof bytes);
     if (!random.one_in(10)) free(taken);  // the rest leak, so that sites keep growing
   }
   return nullptr;
@@ -62,9 +62,9 @@ void* trade(void* seed) {
 
 // Each crew takes over the heaps of the one before.
 void trade_until(bool (*done)(), void (*meanwhile)()) {
-  load_settings();
-  watch_thread_exits();
-  service::enable();
+  oakum::load_settings();
+  oakum::watch_thread_exits();
+  oakum::service::enable();
   Random random = Random::seeded();
   size_t crews = 0;
   CHECK(eventually([&] {
@@ -75,8 +75,8 @@ void trade_until(bool (*done)(), void (*meanwhile)()) {
     for (const pthread_t thread : crew) pthread_join(thread, nullptr);
     return ++crews >= 8 && done();
   }));
-  const oakum::os::Guard guard(service::lock);
-  stop_service();
+  const oakum::os::Guard guard(oakum::service::lock);
+  oakum::stop_service();
 }
 
 bool has_spilled_and_read_back() { return totals().returned_bytes_total != 0; }
@@ -97,7 +97,7 @@ TEST_WITH(shelving_spans_has_no_race, "OAKUM_SPILL_LIMIT=0") {
 
 TEST_WITH(preparing_for_a_fork_has_no_race, SPILL_AT_ONCE) {
   trade_until(has_spilled_and_read_back, [] {
-    before_fork();
-    after_fork_in_parent();
+    oakum::before_fork();
+    oakum::after_fork_in_parent();
   });
 }
