@@ -49,18 +49,20 @@ TEST(small_integers_hold_no_sampled_object) {
   for (uint64_t value = 0; value < 1 << 15; ++value) integers[value] = value;
   grow_heap();
   uintptr_t lost[9] = {};
+  // NOLINTBEGIN(clang-analyzer-unix.Malloc): they are meant to be lost
   run_apart([&] {
     for (uintptr_t& each : lost) {
       CHECK(eventually([&] {
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is meant to be lost
         for (int tries = 0; tries < 1000 && each == 0; ++tries) {
           void* object = malloc(1500 * kKiB);
-          is_sampled_object(object) ? void(each = disguise(object)) : free(object);
+          each = is_sampled_object(object) ? disguise(object) : 0;
+          if (each == 0) free(object);
         }
         return each != 0;
       }));
     }
   });
+  // NOLINTEND(clang-analyzer-unix.Malloc)
   scan(abi::kScanAndSave);
   const Saved saved;
   for (const uintptr_t object : lost) CHECK(!saved.slot_at(object).is_marked);
