@@ -98,8 +98,9 @@ func readCgroup(root fs.FS) cgroupMemory {
 
 func (c cgroupMemory) judge() verdict {
 	if c.limitBytes == 0 {
-		return Warning.because("this cgroup has no memory limit, so nothing will spill until the machine itself runs out; " +
-			"set OAKUM_MEMORY_TARGET to stop a leak sooner")
+		return Warning.because("this cgroup has no memory limit, so a leak can grow until the machine itself runs out; " +
+			"set OAKUM_MEMORY_TARGET to stop it")
 	}
-	return OK.because("this cgroup's limit is %s, so the allocator will aim to keep it under %s", size(c.limitBytes), size(c.limitBytes/5*4))
+	return OK.because("this cgroup's limit is %s, so the allocator will aim to keep it under %s if OAKUM_SPILL_DIR is set",
+		size(c.limitBytes), size(c.limitBytes/5*4))
 }
