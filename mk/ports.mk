@@ -18,9 +18,10 @@ $(TSAN_BUILD)/races: $(wildcard $(TSAN)/*.cc) $(TSAN_BUILD)/allocator.o \
 	@$(CXX) $(TSAN_FLAGS) -pthread -Wl,--wrap=getauxval $^ -o $@
 
 # The sanitizer cannot cope with as much address randomisation as recent kernels have.
+# With a shorter history it loses the stacks that the suppressions match.
 ## Test the allocator under ThreadSanitizer
 test-tsan: $(TSAN_BUILD)/races
-	@TSAN_OPTIONS='halt_on_error=1 suppressions=$(TSAN)/suppressions' \
+	@TSAN_OPTIONS='halt_on_error=1 history_size=7 suppressions=$(TSAN)/suppressions' \
 		setarch --addr-no-randomize $(ALLOCATOR_TEST)/run $<
 
 # qemu-user is started by name, so no handler for foreign programs is registered. With larger pages
