@@ -4,7 +4,7 @@ soak: test-tsan test-arm64
 
 TSAN := $(ALLOCATOR_TEST)/tsan
 TSAN_BUILD := $(ALLOCATOR_TEST_BUILD)/tsan
-TSAN_SOURCES := $(filter-out allocator/src/entry/% %/os/thread.cc %/pause/pause.cc,$(ALLOCATOR_SOURCES)) \
+TSAN_SOURCES := $(filter-out allocator/src/entry/% %/os/thread.cc %/pause/pause.cc %/spill/inline_calls.cc,$(ALLOCATOR_SOURCES)) \
 	$(addprefix allocator/src/entry/,features.cc fork_gate.cc introspection.cc malloc.cc)
 TSAN_FLAGS := $(ALLOCATOR_TEST_LANGUAGE) -O1 -g1 -fsanitize=thread -fno-exceptions -fno-lifetime-dse \
 	-DOAKUM_CHECKED -DOAKUM_EAGER -fno-builtin -include $(TSAN)/renamed.h

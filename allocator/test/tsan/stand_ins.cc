@@ -1,5 +1,5 @@
 // What the allocator has to do differently for ThreadSanitizer to follow it. This takes the place
-// of os/thread.cc, pause/pause.cc and entry/startup.cc.
+// of os/thread.cc, pause/pause.cc, spill/inline_calls.cc and entry/startup.cc.
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -8,6 +8,7 @@
 #include "os/lock.h"
 #include "os/thread.h"
 #include "pause/pause.h"
+#include "spill/inline_calls.h"
 
 namespace oakum {
 
@@ -43,6 +44,11 @@ void os::pause::tidy() {}
 int os::pause::first_held_thread() { return 0; }
 bool os::pause::for_each_register(void (*)(void*, uint64_t), void*) { return false; }
 void os::close_all_but(int, int) {}
+
+// The sanitizer's own system calls would rule spilling out.
+inline_calls::Findings inline_calls::search(const sites::ModuleTable&, const os::File&) {
+  return {};
+}
 
 }  // namespace oakum
 
