@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/statfs.h>
 
-#include "spill/disk_space_policy.h"
 #include "support/leak.h"
 #include "support/process.h"
 #include "support/stats.h"
@@ -42,8 +41,8 @@ const char* default_limit() {
   const char* directory = getenv("OAKUM_SPILL_DIR");
   CHECK(directory != nullptr && statfs(directory, &disk) == 0);
   static char text[32];
-  snprintf(text, sizeof text, "limit=%lu;",
-           oakum::policy::default_spill_limit_bytes({disk.f_blocks * disk.f_bsize, 0}));
+  const size_t quarter_mib = disk.f_blocks * disk.f_bsize / 4 / kMiB;
+  snprintf(text, sizeof text, "limit=%lu;", (quarter_mib < 16384 ? quarter_mib : 16384) * kMiB);
   return text;
 }
 

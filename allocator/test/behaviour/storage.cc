@@ -1,12 +1,11 @@
 // Heap contents reach the disk only in the way that the settings allow.
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-
-#include <atomic>
 
 #include "support/leak.h"
 #include "support/process.h"
@@ -17,7 +16,7 @@ using namespace test;
 namespace {
 
 constexpr size_t kNoiseBytes = 256 * kMiB;
-std::atomic<int> handed_file{-1};
+volatile int handed_file = -1;
 
 // Like an encrypted device, it does not read as zeroes where nothing was written.
 int make_noisy_device() {
@@ -104,7 +103,8 @@ TEST_WITH(a_pod_that_preloads_the_library_itself_needs_encryption_too,
 TEST_WITH(calloc_shows_none_of_a_devices_noise,
           SPILL_AT_ONCE " OAKUM_SPILL_ENCRYPTION=required OAKUM_COMPACT=false") {
   start_encryptor();
-  for (const size_t bytes : {100, 20'000, 300'000, 6'000'000}) {
+  constexpr size_t kSizes[] = {100, 20'000, 300'000, 6'000'000};
+  for (const size_t bytes : kSizes) {
     Leak leak(bytes, checked_calloc);
     leak.grow_until_watched();
     leak.grow(12 * kMiB);
