@@ -95,7 +95,7 @@ void forget_other_threads() {
 }
 
 slow_path::Allocation allocate_elsewhere(size_t bytes, size_t alignment) {
-  return {next_aligned_alloc.get()(alignment, max(bytes, heap::kMinAlignment)), false};
+  return {next_aligned_alloc.get()(alignment, size_elsewhere(bytes)), false};
 }
 
 void* move_elsewhere(void* object, size_t old_bytes, size_t bytes) {

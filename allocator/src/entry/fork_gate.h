@@ -18,6 +18,11 @@ void close();
 void open();
 void forget_other_threads();
 
+// musl's heap gives exactly what is asked for, and ours whole units.
+inline size_t size_elsewhere(size_t bytes) {
+  return is_used.get() ? max(bytes, round_up(max<size_t>(bytes, 1), heap::kMinAlignment)) : bytes;
+}
+
 // What a slow path does in place of its work.
 slow_path::Allocation allocate_elsewhere(size_t bytes, size_t alignment);
 void* move_elsewhere(void* object, size_t old_bytes, size_t bytes);

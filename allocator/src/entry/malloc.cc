@@ -55,7 +55,7 @@ OAKUM_NOINLINE void* calloc_slowly(size_t bytes) {
 
 OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
   heap::Span* span = slow_path::find_span(object);
-  if (span == nullptr) return next_realloc.get()(object, bytes);
+  if (span == nullptr) return next_realloc.get()(object, fork_gate::size_elsewhere(bytes));
   if (bytes == 0 && realloc_to_zero_frees()) {
     slow_path::release(span, object);
     return nullptr;

@@ -128,8 +128,7 @@ void load_settings() {
   const Millis stale_after = load_stale_after();
   settings.stale_after = stale_after != 0 ? stale_after : kEager ? 20 : 120 * kSecond;
   settings.acts_with_room = kEager || stale_after != 0 || settings.mode == abi::Mode::kReclaim;
-  settings.is_on_kubernetes =
-      !setting("OAKUM_SPILL_ENCRYPTION").empty() || !setting("KUBERNETES_SERVICE_HOST").empty();
+  settings.is_on_kubernetes = !setting("KUBERNETES_SERVICE_HOST").empty();  // the kubelet sets it
   settings.storage = load_storage(kEager || stale_after != 0 || settings.memory_target_bytes != 0 ||
                                   !setting("OAKUM_SPILL_DIR").empty());
   settings.wiper << setting(abi::kWiperVariable);
