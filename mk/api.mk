@@ -34,4 +34,4 @@ lint-api: $(TOOLS)/buf $(PROTOC_PLUGINS)
 	$(BUF) format --diff --exit-code
 	rm -rf $(BUILD)/api
 	$(BUF) generate --output $(abspath $(BUILD))/api
-	diff -ru -x '*.proto' -x doc.go -x report.go -x 'json*.go' $(API)/v1 $(BUILD)/api/v1 || { echo "run 'make api'" >&2; exit 1; }
+	diff -ru -x '*.proto' -x doc.go -x report.go -x diagnosis.go -x 'json*.go' $(API)/v1 $(BUILD)/api/v1 || { echo "run 'make api'" >&2; exit 1; }

@@ -18,13 +18,15 @@ import (
 // these exceptions.
 var (
 	omittedIfZero = map[protoreflect.Name][]protoreflect.Name{
-		"Stats": {"note", "spill_cause", "compaction_cause", "scan_cause"},
-		"Leaks": {"dangling_sites"},
-		"Site":  {"growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat", "staleness_unknown_bytes"},
-		"Frame": {"module", "offset", "build_id", "inlined"},
+		"Stats":     {"note", "spill_cause", "compaction_cause", "scan_cause"},
+		"Container": {"verdict", "kill_switch"},
+		"Leaks":     {"dangling_sites", "verdict", "reason", "next_step"},
+		"Site":      {"growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat", "staleness_unknown_bytes"},
+		"Frame":     {"module", "offset", "build_id", "inlined"},
 	}
 	writtenIfAbsent = map[protoreflect.Name][]protoreflect.Name{
 		"Container": {"taken", "memory", "forecast", "leaks"},
+		"Diagnosis": {"advised_request_bytes", "advised_limit_bytes"},
 		"Forecast":  {"exhaustion_seconds", "exhaustion_without_oakum_seconds"},
 	}
 )
@@ -33,6 +35,7 @@ var (
 
 func (m *Report) MarshalJSON() ([]byte, error)    { return marshal(m) }
 func (m *Container) MarshalJSON() ([]byte, error) { return marshal(m) }
+func (m *Diagnosis) MarshalJSON() ([]byte, error) { return marshal(m) }
 func (m *Stats) MarshalJSON() ([]byte, error)     { return marshal(m) }
 func (m *Leaks) MarshalJSON() ([]byte, error)     { return marshal(m) }
 func (m *Frame) MarshalJSON() ([]byte, error)     { return marshal(m) }

@@ -33,7 +33,7 @@ type Container struct {
 	Workload     string                 `protobuf:"bytes,6,opt,name=workload,proto3" json:"workload,omitempty"`
 	WorkloadKind string                 `protobuf:"bytes,7,opt,name=workload_kind,json=workloadKind,proto3" json:"workload_kind,omitempty"`
 	Node         string                 `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
-	// As in the metric oakum_container_state, or "ended".
+	// As in the metric oakum_container_state, or "uninjected" or "ended".
 	State  string `protobuf:"bytes,9,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Absent while it lives.
@@ -48,8 +48,14 @@ type Container struct {
 	Memory         *Memory                `protobuf:"bytes,18,opt,name=memory,proto3" json:"memory,omitempty"`
 	Forecast       *Forecast              `protobuf:"bytes,19,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	Leaks          *LeakTotals            `protobuf:"bytes,20,opt,name=leaks,proto3" json:"leaks,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// As in Diagnosis.
+	Verdict string       `protobuf:"bytes,21,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Split   *MemorySplit `protobuf:"bytes,22,opt,name=split,proto3" json:"split,omitempty"`
+	OomKill *OOMKill     `protobuf:"bytes,23,opt,name=oom_kill,json=oomKill,proto3" json:"oom_kill,omitempty"`
+	// A kill switch holds it in observe mode.
+	KillSwitch    bool `protobuf:"varint,24,opt,name=kill_switch,json=killSwitch,proto3" json:"kill_switch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Container) Reset() {
@@ -222,6 +228,338 @@ func (x *Container) GetLeaks() *LeakTotals {
 	return nil
 }
 
+func (x *Container) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *Container) GetSplit() *MemorySplit {
+	if x != nil {
+		return x.Split
+	}
+	return nil
+}
+
+func (x *Container) GetOomKill() *OOMKill {
+	if x != nil {
+		return x.OomKill
+	}
+	return nil
+}
+
+func (x *Container) GetKillSwitch() bool {
+	if x != nil {
+		return x.KillSwitch
+	}
+	return false
+}
+
+// Diagnosis answers why memory runs out, and what to do about it.
+type Diagnosis struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "leaking" (a site is named), "growing" (memory rises, and no site can be named), "spiking", "tight"
+	// (steady, but too near its limit), "steady" or "unknown".
+	Verdict string `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// Both are sentences.
+	Reason   string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	NextStep string `protobuf:"bytes,3,opt,name=next_step,json=nextStep,proto3" json:"next_step,omitempty"`
+	// Further sentences that bear on the verdict or the advice.
+	Evidence []string `protobuf:"bytes,4,rep,name=evidence,proto3" json:"evidence,omitempty"`
+	// How long a history the verdict and the advice rest on.
+	CoveredSeconds float64 `protobuf:"fixed64,5,opt,name=covered_seconds,json=coveredSeconds,proto3" json:"covered_seconds,omitempty"`
+	// Absent if neither a cgroup nor /proc was read.
+	Split *MemorySplit `protobuf:"bytes,6,opt,name=split,proto3" json:"split,omitempty"`
+	// The most that it was seen to hold, without page cache. Absent if there is no history.
+	PeakBytes *uint64   `protobuf:"varint,7,opt,name=peak_bytes,json=peakBytes,proto3,oneof" json:"peak_bytes,omitempty"`
+	Forecast  *Forecast `protobuf:"bytes,8,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// Both are absent where no limit would help, or too little is known.
+	AdvisedRequestBytes *uint64 `protobuf:"varint,9,opt,name=advised_request_bytes,json=advisedRequestBytes,proto3,oneof" json:"advised_request_bytes,omitempty"`
+	AdvisedLimitBytes   *uint64 `protobuf:"varint,10,opt,name=advised_limit_bytes,json=advisedLimitBytes,proto3,oneof" json:"advised_limit_bytes,omitempty"`
+	// An OOM kill hid the true peak.
+	AdviceIsGuess bool `protobuf:"varint,11,opt,name=advice_is_guess,json=adviceIsGuess,proto3" json:"advice_is_guess,omitempty"`
+	// The limit that would do once the stale bytes are spilled. Absent without the allocator.
+	LimitWithSpillingBytes *uint64 `protobuf:"varint,12,opt,name=limit_with_spilling_bytes,json=limitWithSpillingBytes,proto3,oneof" json:"limit_with_spilling_bytes,omitempty"`
+	// The latest, of this run or an earlier one.
+	OomKill       *OOMKill `protobuf:"bytes,13,opt,name=oom_kill,json=oomKill,proto3" json:"oom_kill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Diagnosis) Reset() {
+	*x = Diagnosis{}
+	mi := &file_v1_oakum_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Diagnosis) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Diagnosis) ProtoMessage() {}
+
+func (x *Diagnosis) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Diagnosis.ProtoReflect.Descriptor instead.
+func (*Diagnosis) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Diagnosis) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *Diagnosis) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Diagnosis) GetNextStep() string {
+	if x != nil {
+		return x.NextStep
+	}
+	return ""
+}
+
+func (x *Diagnosis) GetEvidence() []string {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
+func (x *Diagnosis) GetCoveredSeconds() float64 {
+	if x != nil {
+		return x.CoveredSeconds
+	}
+	return 0
+}
+
+func (x *Diagnosis) GetSplit() *MemorySplit {
+	if x != nil {
+		return x.Split
+	}
+	return nil
+}
+
+func (x *Diagnosis) GetPeakBytes() uint64 {
+	if x != nil && x.PeakBytes != nil {
+		return *x.PeakBytes
+	}
+	return 0
+}
+
+func (x *Diagnosis) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
+func (x *Diagnosis) GetAdvisedRequestBytes() uint64 {
+	if x != nil && x.AdvisedRequestBytes != nil {
+		return *x.AdvisedRequestBytes
+	}
+	return 0
+}
+
+func (x *Diagnosis) GetAdvisedLimitBytes() uint64 {
+	if x != nil && x.AdvisedLimitBytes != nil {
+		return *x.AdvisedLimitBytes
+	}
+	return 0
+}
+
+func (x *Diagnosis) GetAdviceIsGuess() bool {
+	if x != nil {
+		return x.AdviceIsGuess
+	}
+	return false
+}
+
+func (x *Diagnosis) GetLimitWithSpillingBytes() uint64 {
+	if x != nil && x.LimitWithSpillingBytes != nil {
+		return *x.LimitWithSpillingBytes
+	}
+	return 0
+}
+
+func (x *Diagnosis) GetOomKill() *OOMKill {
+	if x != nil {
+		return x.OomKill
+	}
+	return nil
+}
+
+// MemorySplit is the kernel's account of a container or a process tree.
+type MemorySplit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "cgroup", or "footprint" for the sum of a process tree.
+	Basis          string `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
+	AnonymousBytes uint64 `protobuf:"varint,2,opt,name=anonymous_bytes,json=anonymousBytes,proto3" json:"anonymous_bytes,omitempty"`
+	// With all else that the kernel can drop instead of killing.
+	PageCacheBytes uint64 `protobuf:"varint,3,opt,name=page_cache_bytes,json=pageCacheBytes,proto3" json:"page_cache_bytes,omitempty"`
+	// With other shared memory.
+	TmpfsBytes    uint64 `protobuf:"varint,4,opt,name=tmpfs_bytes,json=tmpfsBytes,proto3" json:"tmpfs_bytes,omitempty"`
+	KernelBytes   uint64 `protobuf:"varint,5,opt,name=kernel_bytes,json=kernelBytes,proto3" json:"kernel_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemorySplit) Reset() {
+	*x = MemorySplit{}
+	mi := &file_v1_oakum_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemorySplit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemorySplit) ProtoMessage() {}
+
+func (x *MemorySplit) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemorySplit.ProtoReflect.Descriptor instead.
+func (*MemorySplit) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *MemorySplit) GetBasis() string {
+	if x != nil {
+		return x.Basis
+	}
+	return ""
+}
+
+func (x *MemorySplit) GetAnonymousBytes() uint64 {
+	if x != nil {
+		return x.AnonymousBytes
+	}
+	return 0
+}
+
+func (x *MemorySplit) GetPageCacheBytes() uint64 {
+	if x != nil {
+		return x.PageCacheBytes
+	}
+	return 0
+}
+
+func (x *MemorySplit) GetTmpfsBytes() uint64 {
+	if x != nil {
+		return x.TmpfsBytes
+	}
+	return 0
+}
+
+func (x *MemorySplit) GetKernelBytes() uint64 {
+	if x != nil {
+		return x.KernelBytes
+	}
+	return 0
+}
+
+// OOMKill is one time that the kernel killed for want of memory.
+type OOMKill struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	At    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	// "leak", "spike", "low_limit", "tmpfs", "node" (the machine ran out) or "unknown".
+	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	// A sentence.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// At that time; 0 if there was none.
+	LimitBytes    uint64 `protobuf:"varint,4,opt,name=limit_bytes,json=limitBytes,proto3" json:"limit_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OOMKill) Reset() {
+	*x = OOMKill{}
+	mi := &file_v1_oakum_report_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OOMKill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OOMKill) ProtoMessage() {}
+
+func (x *OOMKill) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_report_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OOMKill.ProtoReflect.Descriptor instead.
+func (*OOMKill) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *OOMKill) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *OOMKill) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *OOMKill) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *OOMKill) GetLimitBytes() uint64 {
+	if x != nil {
+		return x.LimitBytes
+	}
+	return 0
+}
+
 // Ending is how a container died.
 type Ending struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -235,7 +573,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_v1_oakum_report_proto_msgTypes[1]
+	mi := &file_v1_oakum_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +585,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[1]
+	mi := &file_v1_oakum_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +598,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{1}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Ending) GetAt() *timestamppb.Timestamp {
@@ -304,7 +642,7 @@ type Memory struct {
 
 func (x *Memory) Reset() {
 	*x = Memory{}
-	mi := &file_v1_oakum_report_proto_msgTypes[2]
+	mi := &file_v1_oakum_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +654,7 @@ func (x *Memory) String() string {
 func (*Memory) ProtoMessage() {}
 
 func (x *Memory) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[2]
+	mi := &file_v1_oakum_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +667,7 @@ func (x *Memory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Memory.ProtoReflect.Descriptor instead.
 func (*Memory) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{2}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Memory) GetBasis() string {
@@ -381,16 +719,16 @@ func (x *Memory) GetOutsideMallocBytes() uint64 {
 	return 0
 }
 
-// Forecast is how long memory lasts if the leaks go on as they are.
+// Forecast is how long memory lasts if its growth goes on as it is.
 type Forecast struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	LimitBytes uint64                 `protobuf:"varint,1,opt,name=limit_bytes,json=limitBytes,proto3" json:"limit_bytes,omitempty"`
 	// "cgroup", "target" or "none".
 	LimitSource          string  `protobuf:"bytes,2,opt,name=limit_source,json=limitSource,proto3" json:"limit_source,omitempty"`
 	GrowthBytesPerSecond float64 `protobuf:"fixed64,3,opt,name=growth_bytes_per_second,json=growthBytesPerSecond,proto3" json:"growth_bytes_per_second,omitempty"`
-	// Absent if nothing leaks, there is no limit, or spilling has no cap.
+	// Absent if nothing grows, there is no limit, or spilling has no cap.
 	ExhaustionSeconds *float64 `protobuf:"fixed64,4,opt,name=exhaustion_seconds,json=exhaustionSeconds,proto3,oneof" json:"exhaustion_seconds,omitempty"`
-	// Absent if nothing leaks or there is no limit.
+	// Absent if nothing grows or there is no limit.
 	ExhaustionWithoutOakumSeconds *float64 `protobuf:"fixed64,5,opt,name=exhaustion_without_oakum_seconds,json=exhaustionWithoutOakumSeconds,proto3,oneof" json:"exhaustion_without_oakum_seconds,omitempty"`
 	unknownFields                 protoimpl.UnknownFields
 	sizeCache                     protoimpl.SizeCache
@@ -398,7 +736,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_v1_oakum_report_proto_msgTypes[3]
+	mi := &file_v1_oakum_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +748,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[3]
+	mi := &file_v1_oakum_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +761,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{3}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Forecast) GetLimitBytes() uint64 {
@@ -475,7 +813,7 @@ type LeakTotals struct {
 
 func (x *LeakTotals) Reset() {
 	*x = LeakTotals{}
-	mi := &file_v1_oakum_report_proto_msgTypes[4]
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +825,7 @@ func (x *LeakTotals) String() string {
 func (*LeakTotals) ProtoMessage() {}
 
 func (x *LeakTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[4]
+	mi := &file_v1_oakum_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +838,7 @@ func (x *LeakTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeakTotals.ProtoReflect.Descriptor instead.
 func (*LeakTotals) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{4}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LeakTotals) GetSites() int32 {
@@ -547,13 +885,15 @@ type Report struct {
 	CyclicSites int32 `protobuf:"varint,7,opt,name=cyclic_sites,json=cyclicSites,proto3" json:"cyclic_sites,omitempty"`
 	// The part of the leaks' growth which reclaim frees.
 	HeldFlatBytesPerSecond float64 `protobuf:"fixed64,8,opt,name=held_flat_bytes_per_second,json=heldFlatBytesPerSecond,proto3" json:"held_flat_bytes_per_second,omitempty"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// Absent in a report from a release before verdicts.
+	Diagnosis     *Diagnosis `protobuf:"bytes,20,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_v1_oakum_report_proto_msgTypes[5]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +905,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[5]
+	mi := &file_v1_oakum_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +918,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{5}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Report) GetSummary() *Container {
@@ -637,6 +977,13 @@ func (x *Report) GetHeldFlatBytesPerSecond() float64 {
 	return 0
 }
 
+func (x *Report) GetDiagnosis() *Diagnosis {
+	if x != nil {
+		return x.Diagnosis
+	}
+	return nil
+}
+
 // Process is one process's own figures.
 type Process struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -650,7 +997,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +1009,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[6]
+	mi := &file_v1_oakum_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +1022,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{6}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Process) GetId() string {
@@ -786,7 +1133,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +1145,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[7]
+	mi := &file_v1_oakum_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +1158,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{7}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Stats) GetPid() int64 {
@@ -1358,7 +1705,7 @@ type Proof struct {
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1717,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[8]
+	mi := &file_v1_oakum_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1730,7 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{8}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Proof) GetAgeSeconds() float64 {
@@ -1451,7 +1798,7 @@ type LifetimeClass struct {
 
 func (x *LifetimeClass) Reset() {
 	*x = LifetimeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1810,7 @@ func (x *LifetimeClass) String() string {
 func (*LifetimeClass) ProtoMessage() {}
 
 func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[9]
+	mi := &file_v1_oakum_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1823,7 @@ func (x *LifetimeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifetimeClass.ProtoReflect.Descriptor instead.
 func (*LifetimeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{9}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LifetimeClass) GetClass() string {
@@ -1519,7 +1866,7 @@ type SizeClass struct {
 
 func (x *SizeClass) Reset() {
 	*x = SizeClass{}
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1878,7 @@ func (x *SizeClass) String() string {
 func (*SizeClass) ProtoMessage() {}
 
 func (x *SizeClass) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[10]
+	mi := &file_v1_oakum_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1891,7 @@ func (x *SizeClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizeClass.ProtoReflect.Descriptor instead.
 func (*SizeClass) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{10}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SizeClass) GetSlotBytes() uint64 {
@@ -1578,13 +1925,17 @@ type Leaks struct {
 	Proof *Proof `protobuf:"bytes,4,opt,name=proof,proto3" json:"proof,omitempty"`
 	// Largest first.
 	DanglingSites []*DanglingSite `protobuf:"bytes,5,rep,name=dangling_sites,json=danglingSites,proto3" json:"dangling_sites,omitempty"`
+	// These three are as in Diagnosis.
+	Verdict       string `protobuf:"bytes,20,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Reason        string `protobuf:"bytes,21,opt,name=reason,proto3" json:"reason,omitempty"`
+	NextStep      string `protobuf:"bytes,22,opt,name=next_step,json=nextStep,proto3" json:"next_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Leaks) Reset() {
 	*x = Leaks{}
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1947,7 @@ func (x *Leaks) String() string {
 func (*Leaks) ProtoMessage() {}
 
 func (x *Leaks) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[11]
+	mi := &file_v1_oakum_report_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +1960,7 @@ func (x *Leaks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaks.ProtoReflect.Descriptor instead.
 func (*Leaks) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{11}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Leaks) GetSites() []*Site {
@@ -1647,6 +1998,27 @@ func (x *Leaks) GetDanglingSites() []*DanglingSite {
 	return nil
 }
 
+func (x *Leaks) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *Leaks) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Leaks) GetNextStep() string {
+	if x != nil {
+		return x.NextStep
+	}
+	return ""
+}
+
 // DanglingSite is a call stack whose objects were freed while pointers to them remain.
 type DanglingSite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1659,7 +2031,7 @@ type DanglingSite struct {
 
 func (x *DanglingSite) Reset() {
 	*x = DanglingSite{}
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +2043,7 @@ func (x *DanglingSite) String() string {
 func (*DanglingSite) ProtoMessage() {}
 
 func (x *DanglingSite) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[12]
+	mi := &file_v1_oakum_report_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +2056,7 @@ func (x *DanglingSite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DanglingSite.ProtoReflect.Descriptor instead.
 func (*DanglingSite) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{12}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DanglingSite) GetStack() []*Frame {
@@ -1729,7 +2101,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +2113,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[13]
+	mi := &file_v1_oakum_report_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +2126,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{13}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Site) GetStack() []*Frame {
@@ -1866,7 +2238,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1878,7 +2250,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[14]
+	mi := &file_v1_oakum_report_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1891,7 +2263,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{14}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Frame) GetFunction() string {
@@ -1957,7 +2329,7 @@ type Point struct {
 
 func (x *Point) Reset() {
 	*x = Point{}
-	mi := &file_v1_oakum_report_proto_msgTypes[15]
+	mi := &file_v1_oakum_report_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2341,7 @@ func (x *Point) String() string {
 func (*Point) ProtoMessage() {}
 
 func (x *Point) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[15]
+	mi := &file_v1_oakum_report_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2354,7 @@ func (x *Point) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Point.ProtoReflect.Descriptor instead.
 func (*Point) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{15}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Point) GetAt() *timestamppb.Timestamp {
@@ -2034,7 +2406,7 @@ type Growth struct {
 
 func (x *Growth) Reset() {
 	*x = Growth{}
-	mi := &file_v1_oakum_report_proto_msgTypes[16]
+	mi := &file_v1_oakum_report_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2418,7 @@ func (x *Growth) String() string {
 func (*Growth) ProtoMessage() {}
 
 func (x *Growth) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[16]
+	mi := &file_v1_oakum_report_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2431,7 @@ func (x *Growth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Growth.ProtoReflect.Descriptor instead.
 func (*Growth) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{16}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Growth) GetDurationSeconds() float64 {
@@ -2105,7 +2477,7 @@ type GrowthStack struct {
 
 func (x *GrowthStack) Reset() {
 	*x = GrowthStack{}
-	mi := &file_v1_oakum_report_proto_msgTypes[17]
+	mi := &file_v1_oakum_report_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2117,7 +2489,7 @@ func (x *GrowthStack) String() string {
 func (*GrowthStack) ProtoMessage() {}
 
 func (x *GrowthStack) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_oakum_report_proto_msgTypes[17]
+	mi := &file_v1_oakum_report_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2130,7 +2502,7 @@ func (x *GrowthStack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowthStack.ProtoReflect.Descriptor instead.
 func (*GrowthStack) Descriptor() ([]byte, []int) {
-	return file_v1_oakum_report_proto_rawDescGZIP(), []int{17}
+	return file_v1_oakum_report_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GrowthStack) GetCall() string {
@@ -2172,7 +2544,7 @@ var File_v1_oakum_report_proto protoreflect.FileDescriptor
 
 const file_v1_oakum_report_proto_rawDesc = "" +
 	"\n" +
-	"\x15v1/oakum_report.proto\x12\x0eoakum.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x05\n" +
+	"\x15v1/oakum_report.proto\x12\x0eoakum.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\x06\n" +
 	"\tContainer\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x1c\n" +
@@ -2196,7 +2568,45 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\rspilled_bytes\x18\x11 \x01(\x04R\fspilledBytes\x12.\n" +
 	"\x06memory\x18\x12 \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
 	"\bforecast\x18\x13 \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x120\n" +
-	"\x05leaks\x18\x14 \x01(\v2\x1a.oakum.agent.v1.LeakTotalsR\x05leaks\"|\n" +
+	"\x05leaks\x18\x14 \x01(\v2\x1a.oakum.agent.v1.LeakTotalsR\x05leaks\x12\x18\n" +
+	"\averdict\x18\x15 \x01(\tR\averdict\x121\n" +
+	"\x05split\x18\x16 \x01(\v2\x1b.oakum.agent.v1.MemorySplitR\x05split\x122\n" +
+	"\boom_kill\x18\x17 \x01(\v2\x17.oakum.agent.v1.OOMKillR\aoomKill\x12\x1f\n" +
+	"\vkill_switch\x18\x18 \x01(\bR\n" +
+	"killSwitch\"\x95\x05\n" +
+	"\tDiagnosis\x12\x18\n" +
+	"\averdict\x18\x01 \x01(\tR\averdict\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tnext_step\x18\x03 \x01(\tR\bnextStep\x12\x1a\n" +
+	"\bevidence\x18\x04 \x03(\tR\bevidence\x12'\n" +
+	"\x0fcovered_seconds\x18\x05 \x01(\x01R\x0ecoveredSeconds\x121\n" +
+	"\x05split\x18\x06 \x01(\v2\x1b.oakum.agent.v1.MemorySplitR\x05split\x12\"\n" +
+	"\n" +
+	"peak_bytes\x18\a \x01(\x04H\x00R\tpeakBytes\x88\x01\x01\x124\n" +
+	"\bforecast\x18\b \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x127\n" +
+	"\x15advised_request_bytes\x18\t \x01(\x04H\x01R\x13advisedRequestBytes\x88\x01\x01\x123\n" +
+	"\x13advised_limit_bytes\x18\n" +
+	" \x01(\x04H\x02R\x11advisedLimitBytes\x88\x01\x01\x12&\n" +
+	"\x0fadvice_is_guess\x18\v \x01(\bR\radviceIsGuess\x12>\n" +
+	"\x19limit_with_spilling_bytes\x18\f \x01(\x04H\x03R\x16limitWithSpillingBytes\x88\x01\x01\x122\n" +
+	"\boom_kill\x18\r \x01(\v2\x17.oakum.agent.v1.OOMKillR\aoomKillB\r\n" +
+	"\v_peak_bytesB\x18\n" +
+	"\x16_advised_request_bytesB\x16\n" +
+	"\x14_advised_limit_bytesB\x1c\n" +
+	"\x1a_limit_with_spilling_bytes\"\xba\x01\n" +
+	"\vMemorySplit\x12\x14\n" +
+	"\x05basis\x18\x01 \x01(\tR\x05basis\x12'\n" +
+	"\x0fanonymous_bytes\x18\x02 \x01(\x04R\x0eanonymousBytes\x12(\n" +
+	"\x10page_cache_bytes\x18\x03 \x01(\x04R\x0epageCacheBytes\x12\x1f\n" +
+	"\vtmpfs_bytes\x18\x04 \x01(\x04R\n" +
+	"tmpfsBytes\x12!\n" +
+	"\fkernel_bytes\x18\x05 \x01(\x04R\vkernelBytes\"\x84\x01\n" +
+	"\aOOMKill\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vlimit_bytes\x18\x04 \x01(\x04R\n" +
+	"limitBytes\"|\n" +
 	"\x06Ending\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12 \n" +
@@ -2230,7 +2640,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x125\n" +
 	"\x17growth_bytes_per_second\x18\x03 \x01(\x01R\x14growthBytesPerSecond\x12\x1d\n" +
 	"\n" +
-	"worst_site\x18\x04 \x01(\tR\tworstSite\"\xf4\x02\n" +
+	"worst_site\x18\x04 \x01(\tR\tworstSite\"\xad\x03\n" +
 	"\x06Report\x123\n" +
 	"\asummary\x18\x01 \x01(\v2\x19.oakum.agent.v1.ContainerR\asummary\x12+\n" +
 	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\x12+\n" +
@@ -2239,7 +2649,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\ahistory\x18\x05 \x03(\v2\x15.oakum.agent.v1.PointR\ahistory\x125\n" +
 	"\tprocesses\x18\x06 \x03(\v2\x17.oakum.agent.v1.ProcessR\tprocesses\x12!\n" +
 	"\fcyclic_sites\x18\a \x01(\x05R\vcyclicSites\x12:\n" +
-	"\x1aheld_flat_bytes_per_second\x18\b \x01(\x01R\x16heldFlatBytesPerSecond\"F\n" +
+	"\x1aheld_flat_bytes_per_second\x18\b \x01(\x01R\x16heldFlatBytesPerSecond\x127\n" +
+	"\tdiagnosis\x18\x14 \x01(\v2\x19.oakum.agent.v1.DiagnosisR\tdiagnosis\"F\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xb6\x1a\n" +
@@ -2349,13 +2760,16 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"slot_bytes\x18\x01 \x01(\x04R\tslotBytes\x12\x1d\n" +
 	"\n" +
 	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x12/\n" +
-	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\x8b\x02\n" +
+	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\xda\x02\n" +
 	"\x05Leaks\x12*\n" +
 	"\x05sites\x18\x01 \x03(\v2\x14.oakum.agent.v1.SiteR\x05sites\x12.\n" +
 	"\x06memory\x18\x02 \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
 	"\bforecast\x18\x03 \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x12+\n" +
 	"\x05proof\x18\x04 \x01(\v2\x15.oakum.agent.v1.ProofR\x05proof\x12C\n" +
-	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\"b\n" +
+	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\x12\x18\n" +
+	"\averdict\x18\x14 \x01(\tR\averdict\x12\x16\n" +
+	"\x06reason\x18\x15 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tnext_step\x18\x16 \x01(\tR\bnextStep\"b\n" +
 	"\fDanglingSite\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12%\n" +
 	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xcf\x04\n" +
@@ -2421,61 +2835,71 @@ func file_v1_oakum_report_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_report_proto_rawDescData
 }
 
-var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_v1_oakum_report_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_v1_oakum_report_proto_goTypes = []any{
 	(*Container)(nil),             // 0: oakum.agent.v1.Container
-	(*Ending)(nil),                // 1: oakum.agent.v1.Ending
-	(*Memory)(nil),                // 2: oakum.agent.v1.Memory
-	(*Forecast)(nil),              // 3: oakum.agent.v1.Forecast
-	(*LeakTotals)(nil),            // 4: oakum.agent.v1.LeakTotals
-	(*Report)(nil),                // 5: oakum.agent.v1.Report
-	(*Process)(nil),               // 6: oakum.agent.v1.Process
-	(*Stats)(nil),                 // 7: oakum.agent.v1.Stats
-	(*Proof)(nil),                 // 8: oakum.agent.v1.Proof
-	(*LifetimeClass)(nil),         // 9: oakum.agent.v1.LifetimeClass
-	(*SizeClass)(nil),             // 10: oakum.agent.v1.SizeClass
-	(*Leaks)(nil),                 // 11: oakum.agent.v1.Leaks
-	(*DanglingSite)(nil),          // 12: oakum.agent.v1.DanglingSite
-	(*Site)(nil),                  // 13: oakum.agent.v1.Site
-	(*Frame)(nil),                 // 14: oakum.agent.v1.Frame
-	(*Point)(nil),                 // 15: oakum.agent.v1.Point
-	(*Growth)(nil),                // 16: oakum.agent.v1.Growth
-	(*GrowthStack)(nil),           // 17: oakum.agent.v1.GrowthStack
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Diagnosis)(nil),             // 1: oakum.agent.v1.Diagnosis
+	(*MemorySplit)(nil),           // 2: oakum.agent.v1.MemorySplit
+	(*OOMKill)(nil),               // 3: oakum.agent.v1.OOMKill
+	(*Ending)(nil),                // 4: oakum.agent.v1.Ending
+	(*Memory)(nil),                // 5: oakum.agent.v1.Memory
+	(*Forecast)(nil),              // 6: oakum.agent.v1.Forecast
+	(*LeakTotals)(nil),            // 7: oakum.agent.v1.LeakTotals
+	(*Report)(nil),                // 8: oakum.agent.v1.Report
+	(*Process)(nil),               // 9: oakum.agent.v1.Process
+	(*Stats)(nil),                 // 10: oakum.agent.v1.Stats
+	(*Proof)(nil),                 // 11: oakum.agent.v1.Proof
+	(*LifetimeClass)(nil),         // 12: oakum.agent.v1.LifetimeClass
+	(*SizeClass)(nil),             // 13: oakum.agent.v1.SizeClass
+	(*Leaks)(nil),                 // 14: oakum.agent.v1.Leaks
+	(*DanglingSite)(nil),          // 15: oakum.agent.v1.DanglingSite
+	(*Site)(nil),                  // 16: oakum.agent.v1.Site
+	(*Frame)(nil),                 // 17: oakum.agent.v1.Frame
+	(*Point)(nil),                 // 18: oakum.agent.v1.Point
+	(*Growth)(nil),                // 19: oakum.agent.v1.Growth
+	(*GrowthStack)(nil),           // 20: oakum.agent.v1.GrowthStack
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_v1_oakum_report_proto_depIdxs = []int32{
-	1,  // 0: oakum.agent.v1.Container.ended:type_name -> oakum.agent.v1.Ending
-	18, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
-	2,  // 2: oakum.agent.v1.Container.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 3: oakum.agent.v1.Container.forecast:type_name -> oakum.agent.v1.Forecast
-	4,  // 4: oakum.agent.v1.Container.leaks:type_name -> oakum.agent.v1.LeakTotals
-	18, // 5: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
-	0,  // 6: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
-	7,  // 7: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
-	11, // 8: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
-	15, // 9: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
-	6,  // 10: oakum.agent.v1.Report.processes:type_name -> oakum.agent.v1.Process
-	7,  // 11: oakum.agent.v1.Process.stats:type_name -> oakum.agent.v1.Stats
-	8,  // 12: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
-	10, // 13: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
-	9,  // 14: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
-	2,  // 15: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 16: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
-	13, // 17: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
-	2,  // 18: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
-	3,  // 19: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
-	8,  // 20: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
-	12, // 21: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
-	14, // 22: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
-	14, // 23: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	18, // 24: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	17, // 25: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	14, // 26: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	4,  // 0: oakum.agent.v1.Container.ended:type_name -> oakum.agent.v1.Ending
+	21, // 1: oakum.agent.v1.Container.taken:type_name -> google.protobuf.Timestamp
+	5,  // 2: oakum.agent.v1.Container.memory:type_name -> oakum.agent.v1.Memory
+	6,  // 3: oakum.agent.v1.Container.forecast:type_name -> oakum.agent.v1.Forecast
+	7,  // 4: oakum.agent.v1.Container.leaks:type_name -> oakum.agent.v1.LeakTotals
+	2,  // 5: oakum.agent.v1.Container.split:type_name -> oakum.agent.v1.MemorySplit
+	3,  // 6: oakum.agent.v1.Container.oom_kill:type_name -> oakum.agent.v1.OOMKill
+	2,  // 7: oakum.agent.v1.Diagnosis.split:type_name -> oakum.agent.v1.MemorySplit
+	6,  // 8: oakum.agent.v1.Diagnosis.forecast:type_name -> oakum.agent.v1.Forecast
+	3,  // 9: oakum.agent.v1.Diagnosis.oom_kill:type_name -> oakum.agent.v1.OOMKill
+	21, // 10: oakum.agent.v1.OOMKill.at:type_name -> google.protobuf.Timestamp
+	21, // 11: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
+	0,  // 12: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
+	10, // 13: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
+	14, // 14: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
+	18, // 15: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
+	9,  // 16: oakum.agent.v1.Report.processes:type_name -> oakum.agent.v1.Process
+	1,  // 17: oakum.agent.v1.Report.diagnosis:type_name -> oakum.agent.v1.Diagnosis
+	10, // 18: oakum.agent.v1.Process.stats:type_name -> oakum.agent.v1.Stats
+	11, // 19: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
+	13, // 20: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
+	12, // 21: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
+	5,  // 22: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
+	6,  // 23: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
+	16, // 24: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
+	5,  // 25: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
+	6,  // 26: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
+	11, // 27: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
+	15, // 28: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
+	17, // 29: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
+	17, // 30: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	21, // 31: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	20, // 32: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	17, // 33: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }
@@ -2484,16 +2908,17 @@ func file_v1_oakum_report_proto_init() {
 		return
 	}
 	file_v1_oakum_report_proto_msgTypes[1].OneofWrappers = []any{}
-	file_v1_oakum_report_proto_msgTypes[3].OneofWrappers = []any{}
-	file_v1_oakum_report_proto_msgTypes[7].OneofWrappers = []any{}
-	file_v1_oakum_report_proto_msgTypes[13].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[4].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[6].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[10].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_report_proto_rawDesc), len(file_v1_oakum_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

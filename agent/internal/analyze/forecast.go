@@ -1,14 +1,19 @@
 package analyze
 
 import (
+	"cmp"
 	"math"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze/course"
 )
 
 // Page tables and records stay in RAM for each byte that is spilled.
 const spillOverhead = 0.003
+
+// Memory must grow this much faster than the leaks do, to show that something else grows too.
+const unexplainedFactor = 1.15
 
 // Process is what a forecast needs of one process.
 type Process struct {
@@ -27,7 +32,7 @@ func ForecastExhaustion(processes []Process) *agentv1.Forecast {
 	forecast.GrowthBytesPerSecond = math.Round(forecast.GrowthBytesPerSecond)
 	if cgroupLimit > 0 {
 		forecast.LimitBytes, forecast.LimitSource = cgroupLimit, agentv1.LimitCgroup
-		consider(forecast, processes, spillRoom(processes), float64(cgroupLimit)-othersBytes(processes))
+		consider(forecast, processes, spillRoom(processes), float64(cgroupLimit)-OthersBytes(processes))
 		return forecast
 	}
 	// A target is each process's own, so the first to reach it counts.
@@ -42,6 +47,31 @@ func ForecastExhaustion(processes []Process) *agentv1.Forecast {
 		}
 	}
 	return forecast
+}
+
+// ForecastGrowth adds what memory as a whole does to the forecast of the leaks, which may be nil.
+// limitBytes is a cgroup's, of which other processes hold othersBytes.
+func ForecastGrowth(ofLeaks *agentv1.Forecast, whole course.Course, limitBytes, othersBytes uint64) *agentv1.Forecast {
+	f := cmp.Or(ofLeaks, &agentv1.Forecast{LimitSource: agentv1.LimitNone})
+	if limitBytes > 0 {
+		f.LimitBytes, f.LimitSource = limitBytes, agentv1.LimitCgroup
+	}
+	// A smaller difference is the error of the two rates.
+	if whole.BytesPerSecond <= unexplainedFactor*f.GrowthBytesPerSecond {
+		return f
+	}
+	// Spilling takes only the leaks' share, and only if their own forecast says so.
+	unspilled := whole.BytesPerSecond
+	if without := f.ExhaustionWithoutOakumSeconds; without != nil && (f.ExhaustionSeconds == nil || *f.ExhaustionSeconds > unexplainedFactor**without) {
+		unspilled -= f.GrowthBytesPerSecond
+	}
+	f.GrowthBytesPerSecond = math.Round(whole.BytesPerSecond)
+	if f.LimitBytes > 0 {
+		headroom := max(0, float64(minus(f.LimitBytes, othersBytes))-whole.HeldBytes-whole.SwingBytes)
+		bringForward(&f.ExhaustionSeconds, headroom/unspilled)
+		bringForward(&f.ExhaustionWithoutOakumSeconds, headroom/whole.BytesPerSecond)
+	}
+	return f
 }
 
 // consider brings the forecast forward if these processes reach the limit sooner.
@@ -93,9 +123,9 @@ func bringForward(known **float64, seconds float64) bool {
 	return true
 }
 
-// othersBytes is what the cgroup cannot reclaim and no footprint has: kernel memory, files in tmpfs, and
+// OthersBytes is what the cgroup cannot reclaim and no footprint has: kernel memory, files in tmpfs, and
 // processes that are not among these.
-func othersBytes(processes []Process) float64 {
+func OthersBytes(processes []Process) float64 {
 	var newest *abi.Totals
 	var own float64
 	for _, process := range processes {

@@ -1,5 +1,5 @@
 // Package analyze decides which sites leak, from the history in one snapshot. It keeps no state.
-// Imports: abi, api/v1.
+// Imports: abi, analyze/course, api/v1.
 package analyze
 
 import (

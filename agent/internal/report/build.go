@@ -1,7 +1,7 @@
 // Package report is the one way from sources to outputs. Sources add what they read to a Subject, and
 // Build sums it, ranks and names its sites, and looks ahead. Outputs only read what Build returns, and
 // share the wording that is here.
-// Imports: abi, analyze, api/v1, symbolize.
+// Imports: abi, analyze, analyze/course, api/v1, symbolize.
 package report
 
 import (
@@ -40,6 +40,7 @@ func Build(summary *agentv1.Container, subject *Subject, now time.Time) *agentv1
 		subject.addTotals(r)
 		subject.addSites(r)
 	}
+	subject.addDiagnosis(r, now)
 	return r
 }
 
@@ -52,7 +53,9 @@ func OfProcess(p Process, names symbolize.Namer, now time.Time) *agentv1.Report 
 
 // Inactive reports on something that has no stats. Those that are given say why, in their Note.
 func Inactive(summary *agentv1.Container, stats *agentv1.Stats) *agentv1.Report {
-	return &agentv1.Report{Summary: summary, Stats: stats, Leaks: &agentv1.Leaks{}, Notes: []string{stats.Note}}
+	r := &agentv1.Report{Summary: summary, Stats: stats, Leaks: &agentv1.Leaks{}, Notes: []string{stats.Note}}
+	new(Subject).addDiagnosis(r, time.Now())
+	return r
 }
 
 func (s *Subject) addStats(r *agentv1.Report, now time.Time) {
@@ -68,11 +71,11 @@ func (s *Subject) addStats(r *agentv1.Report, now time.Time) {
 }
 
 func (s *Subject) addOutlook(r *agentv1.Report) {
-	totals, trends := make([]*abi.Totals, len(s.members)), make([]analyze.Process, len(s.members))
+	totals := make([]*abi.Totals, len(s.members))
 	for i, m := range s.members {
-		totals[i], trends[i] = m.Totals, m.Process
+		totals[i] = m.Totals
 	}
-	memory, forecast := analyze.SplitMemory(totals), analyze.ForecastExhaustion(trends)
+	memory, forecast := analyze.SplitMemory(totals), analyze.ForecastExhaustion(s.trends())
 	r.Summary.Memory, r.Summary.Forecast = memory, forecast
 	if memory.TotalBytes > 0 { // Without /proc, the allocator cannot measure its footprint.
 		r.Stats.Memory, r.Stats.Forecast = memory, forecast

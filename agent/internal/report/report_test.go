@@ -53,7 +53,8 @@ func render(t *testing.T, r table) (asTable, asJSON string) {
 
 func TestLeaksHaveExactlyTheDocumentedJSON(t *testing.T) {
 	none := leaksOf(t, abitest.History(9), time.Now())
-	if _, got := render(t, none); got != `{"sites":[]}`+"\n" {
+	if _, got := render(t, none); got != `{"sites":[],"verdict":"unknown",`+
+		`"reason":"Its stats are only 9s old, which is too young to judge.","next_step":"Ask again in half a minute."}`+"\n" {
 		t.Errorf("got %s", got)
 	}
 	one := &agentv1.Leaks{Sites: []*agentv1.Site{{

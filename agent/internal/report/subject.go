@@ -61,6 +61,8 @@ var (
 // It holds on to no snapshot, since their number and size are a pod's choice.
 type Subject struct {
 	Detail Detail
+	// Account is nil if neither a cgroup nor /proc was read.
+	Account *Account
 
 	processes               []*agentv1.Process
 	members                 []*member // those that could be read
@@ -75,6 +77,7 @@ type Subject struct {
 type member struct {
 	analyze.Process
 	stats *agentv1.Stats
+	clock *abi.HistoryClock
 
 	leakingSites, cyclicSites int
 	leaks                     analyze.Leak // all of them together
@@ -89,7 +92,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 	}
 	m := &member{
 		Process: analyze.Process{Totals: new(p.Snapshot.Totals), Trend: p.Trend},
-		stats:   statsOf(p), leakingSites: len(p.Verdict.Leaks), cyclicSites: p.Verdict.CyclicSites,
+		stats:   statsOf(p), clock: new(p.Snapshot.Clock), leakingSites: len(p.Verdict.Leaks), cyclicSites: p.Verdict.CyclicSites,
 	}
 	s.processes, s.members = append(s.processes, &agentv1.Process{Id: p.ID, Stats: m.stats}), append(s.members, m)
 	if s.largest == nil || m.stats.LiveBytes > s.largest.stats.LiveBytes {

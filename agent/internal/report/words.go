@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -87,4 +88,31 @@ func Share(part, whole uint64) float64 {
 		return 0
 	}
 	return min(1, float64(part)/float64(whole))
+}
+
+// Duration words a length of time, such as "2m20s", with no more than two units.
+func Duration(seconds float64) string {
+	whole := int64(math.Round(min(max(0, seconds), math.MaxInt32)))
+	for _, unit := range []struct {
+		seconds, nextSeconds int64
+		name, nextName       string
+	}{{86400, 3600, "d", "h"}, {3600, 60, "h", "m"}, {60, 1, "m", "s"}} {
+		if whole < unit.seconds {
+			continue
+		}
+		text := fmt.Sprint(whole/unit.seconds, unit.name)
+		if rest := whole % unit.seconds / unit.nextSeconds; rest > 0 {
+			text += fmt.Sprint(rest, unit.nextName)
+		}
+		return text
+	}
+	return fmt.Sprint(whole, "s")
+}
+
+// Rate words growth by the second or, if it is slow, by the hour.
+func Rate(bytesPerSecond float64) string {
+	if bytesPerSecond < 16<<10 {
+		return Size(3600*bytesPerSecond) + "/h"
+	}
+	return Size(bytesPerSecond) + "/s"
 }

@@ -40,7 +40,7 @@ func TestAProcessThatHasNotGrownIsNoError(t *testing.T) {
 	if stats["active"] != false || stats["footprint_bytes"].(float64) == 0 {
 		t.Errorf("got %v", stats)
 	}
-	if got := runOakum(t, "leaks", "--json", started.pid); got.status != 0 || got.stdout != `{"sites":[]}`+"\n" || !strings.Contains(got.stderr, "4 MiB") {
+	if got := runOakum(t, "leaks", "--json", started.pid); got.status != 0 || !strings.HasPrefix(got.stdout, `{"sites":[],"verdict":"unknown",`) || !strings.Contains(got.stderr, "4 MiB") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -1,0 +1,69 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/analyze/course"
+)
+
+// Account is what the kernel says of a subject, with or without the allocator: that of a cgroup, or the
+// sum of a process tree.
+type Account struct {
+	Split   *agentv1.MemorySplit // the newest; nil if it was never read
+	History course.History
+	// LimitBytes is 0 if there is none. OthersBytes is what processes outside the subject hold of it.
+	LimitBytes, OthersBytes uint64
+	// Killed is when an OOM kill ended this run; zero if none did.
+	Killed time.Time
+	// NodeRanOut says that the kill came while the cgroup was within its limit.
+	NodeRanOut bool
+	// LastKill is the latest before that, of this run or an earlier one.
+	LastKill *agentv1.OOMKill
+	// Unread is a sentence that says why there is no history, if that is known.
+	Unread string
+}
+
+// course prefers the kernel's account. Without one, each process has its footprint's history in its stats.
+func (s *Subject) course() (whole course.Course, own bool) {
+	if s.Account != nil {
+		if whole = course.Of(s.Account.History); whole.Known || len(s.members) == 0 {
+			return whole, true
+		}
+	}
+	whole = course.Course{}
+	for _, m := range s.members {
+		part := course.Of(footprintHistory(m.Totals, m.clock))
+		if m.cyclicSites > 0 {
+			part.Rise = course.Rise{} // A segment's history is too short to show the cycle.
+		}
+		whole = whole.Plus(part)
+	}
+	return whole, false
+}
+
+func footprintHistory(totals *abi.Totals, clock *abi.HistoryClock) course.History {
+	history := course.History{Started: time.UnixMilli(0)}
+	for level := range clock.UptimeMs {
+		for i, uptimeMs := range clock.UptimeMs[level] {
+			if kib := totals.AnonymousHistoryKib[level][i]; uptimeMs > 0 && uptimeMs <= totals.UptimeMs && kib > 0 {
+				history.Samples = append(history.Samples, course.NewSample(time.UnixMilli(int64(uptimeMs)), 1024*uint64(kib), 0, 0))
+			}
+		}
+	}
+	slices.SortFunc(history.Samples, func(a, b course.Sample) int { return cmp.Compare(a.UnixMs, b.UnixMs) })
+	history.Samples = slices.CompactFunc(history.Samples, func(a, b course.Sample) bool { return a.UnixMs == b.UnixMs })
+	return history
+}
+
+func (s *Subject) trends() []analyze.Process {
+	trends := make([]analyze.Process, len(s.members))
+	for i, m := range s.members {
+		trends[i] = m.Process
+	}
+	return trends
+}
