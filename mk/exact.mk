@@ -10,6 +10,7 @@ all: bin/liboakum-exact.so
 
 # One unit, like the allocator. Its own loops must not turn into calls to the functions that it wraps.
 bin/liboakum-exact.so: $(EXACT_SOURCES) $(wildcard $(EXACT)/*.h) mk/exact.mk \
+		allocator/src/stats/snapshot_writer.h \
 		$(wildcard allocator/abi/*.h allocator/src/base/*.h allocator/src/os/*.h) | $(EXACT_COMPILER_FILES)
 	@command -v $(firstword $(CXX)) >/dev/null || $(NEED) g++
 	@echo "building $@"

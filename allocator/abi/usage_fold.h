@@ -8,10 +8,6 @@
 
 namespace oakum::abi {
 
-constexpr SectionKind section_kind(UsageSection section) {
-  return static_cast<SectionKind>(section);
-}
-
 namespace folding {
 
 constexpr uint64_t clamp(uint64_t value, uint64_t low, uint64_t high) {

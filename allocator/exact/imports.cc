@@ -1,11 +1,10 @@
 #include "exact/imports.h"
 
-#include <link.h>
-
 #include "exact/detours.h"
 #include "exact/import_rules.h"
 #include "exact/own_files.h"
 #include "os/memory.h"
+#include "os/symbols.h"
 
 namespace oakum::exact::imports {
 namespace {
@@ -21,15 +20,6 @@ constexpr size_t kMostHooked = 4096;
 Range hooked[kMostHooked];
 std::atomic<size_t> hooked_count;
 uint64_t loads_seen;
-
-template <typename Visit>
-void for_each_module(Visit visit) {
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void* context) -> int {
-        return (*static_cast<Visit*>(context))(*module) ? 0 : 1;
-      },
-      &visit);
-}
 
 // From the first segment with that type and those flags to the end of the last.
 Range segments(const dl_phdr_info& module, uint32_t type, uint32_t flags = 0) {
@@ -79,10 +69,10 @@ bool calls_hooks(const dl_phdr_info& module) {
 const char* rule_for_target(View function, uintptr_t target) {
   const char* rule = "";
   if (has_hooks(target)) return rule;
-  for_each_module([&](const dl_phdr_info& module) {
-    if (!code_of(module).holds(target)) return true;
+  os::any_module([&](const dl_phdr_info& module) {
+    if (!code_of(module).holds(target)) return false;
     if (!is_own_file(module.dlpi_name)) rule = rule_for(function, file_name(module.dlpi_name));
-    return false;
+    return true;
   });
   return rule;
 }
@@ -103,19 +93,19 @@ void divert_imports(const dl_phdr_info& module) {
 
 void watch_modules() {
   const size_t known = hooked_count.load(kRelaxed);
-  for_each_module([](const dl_phdr_info& module) {
+  os::any_module([](const dl_phdr_info& module) {
     const Range range = code_of(module);
     const size_t count = hooked_count.load(kRelaxed);
     if (count < kMostHooked && !has_hooks(range.start) && calls_hooks(module)) {
       hooked[count] = range;
       hooked_count.store(count + 1, kRelease);
     }
-    return true;
+    return false;
   });
   for (size_t i = known; i < hooked_count.load(kRelaxed); ++i) {
-    for_each_module([i](const dl_phdr_info& module) {
+    os::any_module([i](const dl_phdr_info& module) {
       if (code_of(module).start == hooked[i].start) divert_imports(module);
-      return true;
+      return false;
     });
   }
 }
@@ -125,11 +115,11 @@ void watch_modules() {
 bool watch_new_modules() {
   bool any = false;
   // The outer visit holds the loader's lock, which is recursive.
-  for_each_module([&any](const dl_phdr_info& first) {
+  os::any_module([&any](const dl_phdr_info& first) {
     any = first.dlpi_adds != loads_seen;
     loads_seen = first.dlpi_adds;
     if (any) watch_modules();
-    return false;
+    return true;
   });
   return any;
 }

@@ -1,59 +1,23 @@
 #include "exact/profile.h"
 
-#include "base/crc32.h"
 #include "exact/chunk_table.h"
 #include "exact/clock.h"
 #include "os/file.h"
+#include "stats/snapshot_writer.h"
 
 namespace oakum::exact {
 namespace {
 
 using abi::UsageSection;
 
-struct Head {
-  abi::UsageFileHeader file;
-  abi::SnapshotHeader snapshot;
-  abi::Section sections[7];
-  abi::UsageSummary summary;
-};
-
 constexpr size_t kCommandBytes = 16;
-constexpr size_t kFixedRoom = sizeof(Head) + abi::kMaxModules * sizeof(abi::Module) +
+constexpr size_t kFixedRoom = sizeof(abi::UsageFileHeader) + sizeof(SnapshotWriter::Head) +
+                              sizeof(abi::UsageSummary) + abi::kMaxModules * sizeof(abi::Module) +
                               abi::kMaxStringBytes + kCommandBytes + 64;
 constexpr size_t kIntervalRoom =
     size_t{chunk_table::kParts} * chunk_table::kIntervalsPerPart * sizeof(abi::UsageInterval);
 
-// Lays sections out one after another. Each is filled in place, and then declared.
-class Layout {
- public:
-  explicit Layout(uintptr_t memory)
-      : head_(*pointer_to<Head>(memory)), next_(memory + offsetof(Head, summary)) {}
-
-  Head& head() { return head_; }
-  size_t size() const { return next_ - address_of(&head_); }
-
-  template <typename Record>
-  Record* next() const {
-    return pointer_to<Record>(next_);
-  }
-
-  template <typename Record, typename Kind>
-  Record* add(Kind kind, size_t count) {
-    Record* records = next<Record>();
-    head_.sections[head_.snapshot.section_count++] = {
-        static_cast<abi::SectionKind>(kind),
-        static_cast<uint32_t>(next_ - address_of(&head_.snapshot)), static_cast<uint32_t>(count),
-        sizeof(Record)};
-    next_ += round_up(count * sizeof(Record), 8);
-    return records;
-  }
-
- private:
-  Head& head_;
-  uintptr_t next_;
-};
-
-void add_frames(Layout& layout, const chunk_table::Snapshot& snapshot) {
+void add_frames(SnapshotWriter& layout, const chunk_table::Snapshot& snapshot) {
   auto* frames = layout.next<uint64_t>();
   uint32_t count = 0;
   for (SiteId id = 0; id < snapshot.site_count; ++id) {
@@ -66,7 +30,7 @@ void add_frames(Layout& layout, const chunk_table::Snapshot& snapshot) {
   layout.add<uint64_t>(UsageSection::kFrames, count);
 }
 
-void add_samples(Layout& layout, const chunk_table::Snapshot& snapshot) {
+void add_samples(SnapshotWriter& layout, const chunk_table::Snapshot& snapshot) {
   auto* chunks = layout.next<abi::UsageChunk>();
   size_t count = 0;
   for (SiteId id = 0; id < snapshot.site_count; ++id) {
@@ -81,29 +45,14 @@ void add_samples(Layout& layout, const chunk_table::Snapshot& snapshot) {
 }
 
 // Returns the command's name, which it puts after the paths.
-abi::String add_modules(Layout& layout) {
+abi::String add_modules(SnapshotWriter& layout) {
   const code_map::Modules modules = code_map::modules();
-  __builtin_memcpy(layout.add<abi::Module>(abi::SectionKind::kModules, modules.count),
-                   modules.records, modules.count * sizeof *modules.records);
+  layout.append(abi::SectionKind::kModules, modules.records, modules.count);
   char buffer[kCommandBytes] = {};
   const View command = os::read_file("/proc/self/comm", buffer).trimmed();
-  char* strings =
-      layout.add<char>(abi::SectionKind::kStrings, modules.paths.size() + command.size());
-  __builtin_memcpy(strings, modules.paths.data(), modules.paths.size());
-  __builtin_memcpy(strings + modules.paths.size(), command.data(), command.size());
+  layout.append(abi::SectionKind::kStrings, modules.paths.data(), modules.paths.size());
+  layout.append(abi::SectionKind::kStrings, command.data(), command.size());
   return {static_cast<uint32_t>(modules.paths.size()), static_cast<uint32_t>(command.size())};
-}
-
-void seal(Head& head, size_t size) {
-  constexpr size_t kPieceBytes = 64 * kKiB;
-  head.file = {abi::kUsageMagic, abi::kUsageVersion, offsetof(Head, snapshot)};
-  head.snapshot.bytes = size - offsetof(Head, snapshot);
-  head.snapshot.sequence = 1;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(&head);
-  for (size_t at = offsetof(Head, snapshot.bytes); at < size; at += kPieceBytes) {
-    head.snapshot.crc32 = crc32(bytes + at, min(kPieceBytes, size - at), head.snapshot.crc32);
-    clock::now();  // this thread is the one that keeps the recent time fresh
-  }
 }
 
 }  // namespace
@@ -118,7 +67,9 @@ Profile::Profile(bool at_exit) {
   if (memory_ == 0) return;
   os::advise(memory_, room_, MADV_DONTFORK);
 
-  Layout layout(memory_);
+  auto* file = pointer_to<abi::UsageFileHeader>(memory_);
+  *file = {abi::kUsageMagic, abi::kUsageVersion, sizeof *file};
+  SnapshotWriter layout(file + 1);
   abi::UsageSummary& summary = *layout.add<abi::UsageSummary>(UsageSection::kSummary, 1);
   chunk_table::Snapshot snapshot{};
   snapshot.site_count = site_count;
@@ -140,8 +91,8 @@ Profile::Profile(bool at_exit) {
   summary.time_resolution_ns = clock::kResolution;
   summary.range_resolution = 1;
   summary.dropped_chunks = snapshot.dropped_chunks;
-  size_ = layout.size();
-  seal(layout.head(), size_);
+  // This thread is the one that keeps the recent time fresh.
+  size_ = sizeof *file + layout.seal(1, [] { clock::now(); }).size();
 }
 
 Profile::~Profile() {

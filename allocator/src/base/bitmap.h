@@ -25,6 +25,18 @@ constexpr size_t count_bits(uint64_t word) {
   return ((word + (word >> 4)) & 0x0f0f'0f0f'0f0f'0f0f) * 0x0101'0101'0101'0101 >> 56;
 }
 
+// For a loop over the set bits of one word, whose lowest bit has the index `first`.
+struct SetBits {
+  SetBits begin() const { return *this; }
+  static int end() { return 0; }
+  bool operator==(int) const { return word == 0; }
+  size_t operator*() const { return first + __builtin_ctzll(word); }
+  void operator++() { word &= word - 1; }
+
+  uint64_t word;
+  size_t first = 0;
+};
+
 // Calls visit(first, count) for each run of set bits below `limit`.
 template <typename Visit>
 void for_each_set_run(const uint64_t* words, size_t limit, Visit visit) {

@@ -32,11 +32,9 @@ template <typename Visit>
 void for_each_stretch(const policy::PageMask& mask, Visit visit) {
   constexpr size_t kParts = policy::PageMask::kParts;
   const size_t part_bytes = os::page_bytes() / kParts;
-  for (size_t part = 0; (part = find_bit(mask.words, part, kParts, true)) != kParts;) {
-    const size_t end = find_bit(mask.words, part, kParts, false);
-    visit(part * part_bytes, (end - part) * part_bytes);
-    part = end;
-  }
+  for_each_set_run(mask.words, kParts, [&](size_t part, size_t count) {
+    visit(part * part_bytes, count * part_bytes);
+  });
 }
 
 // Only spans of one slice are merged, and only if their slots are smaller than a page: the program

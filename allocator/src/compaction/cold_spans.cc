@@ -39,8 +39,7 @@ ColdSpan* add_record(heap::Span* span, uint32_t now) {
 }
 
 void stop_sharing(ColdSpan& cold, PageSet pages) {
-  for (pages &= cold.shared; pages != 0; pages &= pages - 1) {
-    const size_t page = __builtin_ctzll(pages);
+  for (const size_t page : SetBits{pages & cold.shared}) {
     images::drop_reader(*cold.image, cold.image_page(page));
     cold.shared &= ~(1U << page);
   }
@@ -90,14 +89,11 @@ Residence ask_kernel(const ColdSpan& cold, size_t pages, const os::MemoryGauges&
 }
 
 void release_pages(ColdSpan& cold, PageSet pages) {
-  for (size_t page = 0; (page = find_bit(&pages, page, 64, true)) != 64;) {
-    const size_t end = find_bit(&pages, page, 64, false);
-    if (os::advise(cold.start + page * os::page_bytes(), (end - page) * os::page_bytes(),
-                   MADV_DONTNEED)) {
-      assign_bits(&cold.released, page, end - page, true);
+  for_each_set_run(&pages, 64, [&](size_t page, size_t count) {
+    if (os::advise(cold.start + page * os::page_bytes(), count * os::page_bytes(), MADV_DONTNEED)) {
+      assign_bits(&cold.released, page, count, true);
     }
-    page = end;
-  }
+  });
 }
 
 // The program may be writing meanwhile, which is just what this is meant to notice.
@@ -132,8 +128,7 @@ void look(ColdSpan& cold, const LiveSlots& slots, PageSet live, const Residence&
   }
   const PageSet own = live & residence.own;
   cold.hot = 0;
-  for (size_t page = 0; page < pages_per_slice(); ++page) {
-    if (!has_page(own, page)) continue;
+  for (const size_t page : SetBits{own}) {
     const uint8_t hash = hash_of(cold.start + page * os::page_bytes(), masks[page]);
     if (hash != cold.hashes[page]) cold.hot |= 1U << page;
     cold.hashes[page] = hash;
@@ -199,8 +194,7 @@ void reset_totals() { books.merged_pages_total = books.split_pages_total = 0; }
 ColdSpan** first() { return &records; }
 
 void shelve(heap::Sieve& sieve) {
-  for (size_t index = 0; index < sieve.caught_count; ++index) {
-    heap::SmallSpan* span = sieve.caught[index];
+  for (heap::SmallSpan* span : std::span(sieve.caught, sieve.caught_count)) {
     auto* cold = static_cast<ColdSpan*>(span->ticket.load(kRelaxed));
     if (cold == nullptr) cold = add_record(span, sieve.now);
     if (cold == nullptr || !heap::shelf::put(span, cold)) {
@@ -213,8 +207,7 @@ void shelve(heap::Sieve& sieve) {
 }
 
 void find_watched(uint32_t now) {
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const arena::SpillRange& range = arena::ranges[index];
+  for (const arena::SpillRange& range : arena::used_ranges()) {
     SliceTable* table = SliceTable::of(range);
     for (size_t slice = 0; table != nullptr && slice < table->slice_count; ++slice) {
       if (!table->groups[slice / kGroupSlices].has_detached) {
@@ -275,9 +268,7 @@ void record_merge(ColdSpan& cold, const Merge& merge) {
   cold.copied_pages = merge.copied_pages;
   __builtin_memcpy(cold.run_offsets, merge.run_offsets, sizeof cold.run_offsets);
   ++cold.image->users;
-  for (size_t page = 0; page < pages_per_slice(); ++page) {
-    if (has_page(cold.shared, page)) ++cold.image->readers[cold.image_page(page)];
-  }
+  for (const size_t page : SetBits{cold.shared}) ++cold.image->readers[cold.image_page(page)];
   cold.stage = ColdSpan::kPassedOver;
   count(cold, +1);
 }

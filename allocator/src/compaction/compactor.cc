@@ -62,43 +62,32 @@ bool has_much_to_gain() {
 // keeper's rounds. It belongs to the keeper.
 class Compactor {
  public:
-  explicit Compactor(const os::MemoryGauges& gauges) : gauges_(gauges) {
+  explicit Compactor(Context& context) : context_(context) {
     drop_merge_batch();
     images::disown_all();
     cold_spans::reset_totals();
     sieve_.pass = os::monotonic_ms();  // unlike an earlier keeper's
   }
 
-  struct Round {
-    Millis now;
-    Millis evict_after;
-    bool enabled;
-    bool may_merge;  // otherwise it only gives back pages that hold no object
-    bool may_use_disk;
-    uint64_t room_bytes;  // under the memory target
-    size_t max_mappings;  // for the whole process
-    const os::File* maps;
-  };
-
   // Returns how soon it wants the next round.
-  Millis run(const Round& round) {
-    round_ = round;
+  Millis run() {
     os::pause::tidy();
-    if (phase_ == Phase::kIdle && round.now < next_pass_) return next_pass_ - round.now;
+    if (phase_ == Phase::kIdle && context_.now < next_pass_) return next_pass_ - context_.now;
     round_ends_ns_ = os::clock_ns(CLOCK_MONOTONIC) + kWorkPerRoundNs;
     if (phase_ == Phase::kIdle) begin_pass();
     if (phase_ == Phase::kSifting && sift()) phase_ = Phase::kReviewing;
     if (phase_ == Phase::kReviewing && review()) phase_ = Phase::kMerging;
     if (phase_ == Phase::kMerging) merge();
+    if (counted_at_ == context_.now && mapping_count_ != 0) context_.mapping_count = mapping_count_;
     if (phase_ == Phase::kEnding) {
       end_batch();
       drop_merge_batch();
       phase_ = Phase::kIdle;
-      next_pass_ = round.now + min(patience() / 2, kSecond);
+      next_pass_ = context_.now + min(patience() / 2, kSecond);
       // With nothing to do, the keeper's own rounds come often enough.
-      return cold_spans::tally().spans != 0 || kEager ? next_pass_ - round.now : os::kForever;
+      return cold_spans::tally().spans != 0 || kEager ? next_pass_ - context_.now : os::kForever;
     }
-    return phase_ == Phase::kMerging ? excess(next_pause_, round.now) : 0;
+    return phase_ == Phase::kMerging ? excess(next_pause_, context_.now) : 0;
   }
 
   void describe(abi::Totals& totals) const {
@@ -115,27 +104,26 @@ class Compactor {
     totals.merged_pages_total = tally.merged_pages_total;
     totals.split_pages_total = tally.split_pages_total;
     totals.long_pauses_total = long_pauses_;
-    totals.compaction_state = round_.enabled ? state_ : CompactionState::kOff;
-    if (round_.enabled &&
-        (service::memory_is_locked.get() || service::memory_may_be_pinned.get())) {
+    totals.compaction_state = is_enabled() ? state_ : CompactionState::kOff;
+    if (is_enabled() && (service::memory_is_locked.get() || service::memory_may_be_pinned.get())) {
       totals.compaction_state = CompactionState::kMemoryPinned;
     }
   }
 
-  // The process's mappings, if it counted them in the last round; otherwise 0.
-  size_t fresh_mapping_count() const { return counted_at_ == round_.now ? mapping_count_ : 0; }
-
  private:
   enum class Phase : uint8_t { kIdle, kSifting, kReviewing, kMerging, kEnding };
 
+  bool is_enabled() const { return settings.compact && context_.tolerates; }
+  // Otherwise it only gives back pages that hold no object.
+  bool may_merge() const { return settings.compact && context_.may_act; }
   bool has_time() const { return os::clock_ns(CLOCK_MONOTONIC) < round_ends_ns_; }
 
   // Half of the time to go unused, and half to go unwritten.
-  Millis patience() const { return max(round_.evict_after / 2, kLeastPatience); }
+  Millis patience() const { return max(context_.evict_after / 2, kLeastPatience); }
 
   void begin_pass() {
-    const bool sifts = round_.enabled && !service::memory_is_locked.get() && has_much_to_gain();
-    if (sifts) cold_spans::find_watched(round_.now);
+    const bool sifts = is_enabled() && !service::memory_is_locked.get() && has_much_to_gain();
+    if (sifts) cold_spans::find_watched(context_.now);
     phase_ = sifts ? Phase::kSifting : Phase::kReviewing;
     ++sieve_.pass;
     sifted_heap_ = heap::registry::first();
@@ -155,15 +143,15 @@ class Compactor {
     os::call(SYS_getrusage, RUSAGE_SELF, &usage);
     const uint64_t faults = usage.ru_minflt + usage.ru_majflt - audited_faults_;
     const Millis rest = faults > tally.shared_pages / 128 ? tally.spans * 3 / 10 : tally.spans * 3;
-    if (faults == 0 || round_.now < audited_at_ + rest) return false;
-    audited_at_ = round_.now;
+    if (faults == 0 || context_.now < audited_at_ + rest) return false;
+    audited_at_ = context_.now;
     audited_faults_ = usage.ru_minflt + usage.ru_majflt;
     return true;
   }
 
   // These two return true when their phase is over.
   bool sift() {
-    sieve_.now = round_.now;
+    sieve_.now = context_.now;
     sieve_.patience = patience();
     for (;;) {
       const bool finished = sifted_heap_ != nullptr
@@ -181,11 +169,11 @@ class Compactor {
   }
 
   bool review() {
-    const cold_spans::Review terms{.gauges = &gauges_,
-                                   .now = static_cast<uint32_t>(round_.now),
+    const cold_spans::Review terms{.gauges = &context_.gauges,
+                                   .now = static_cast<uint32_t>(context_.now),
                                    .patience = static_cast<uint32_t>(patience()),
-                                   .may_release = round_.enabled,
-                                   .may_merge = round_.may_merge,
+                                   .may_release = is_enabled(),
+                                   .may_merge = may_merge(),
                                    .audit = auditing_,
                                    .retries_left = &retries_left_};
     for (size_t reviewed = 1; *cursor_ != nullptr; ++reviewed) {
@@ -197,12 +185,12 @@ class Compactor {
     }
     tidy_images(auditing_);
     cursor_ = cold_spans::first();
-    if (ready_spans_ < kLeastReadySpans || round_.now < retry_at_) ready_spans_ = 0;
+    if (ready_spans_ < kLeastReadySpans || context_.now < retry_at_) ready_spans_ = 0;
     return true;
   }
 
   void merge() {
-    if (!round_.may_merge || ready_spans_ == 0) {
+    if (!may_merge() || ready_spans_ == 0) {
       phase_ = Phase::kEnding;
     } else if (!has_batch_) {
       start_batch();
@@ -211,13 +199,13 @@ class Compactor {
 
     const images::Readiness readiness = images::poll(merge_batch->image());
     if (readiness == images::Readiness::kWaiting &&
-        round_.now < batch_began_ + kLongestImageWrite) {
+        context_.now < batch_began_ + kLongestImageWrite) {
       return;
     }
     if (readiness != images::Readiness::kReady)
       return give_up(CompactionState::kNoBacking, kRetrySoon);
     if (os::monotonic_ms() < next_pause_) return;
-    const MergeBatch::Step step = merge_batch->step(gauges_);
+    const MergeBatch::Step step = merge_batch->step(context_.gauges);
     if (step.out_of_mappings) return give_up(CompactionState::kOutOfMappings, kRetryRarely);
     note_pause(step.pause);
     if (step.pinned) return give_up(CompactionState::kMemoryPinned, kRetrySoon);
@@ -232,9 +220,9 @@ class Compactor {
       phase_ = Phase::kEnding;
       return;
     }
-    if (round_.now >= count_again_at_) count_mappings();
+    if (context_.now >= count_again_at_) count_mappings();
     if (service::memory_may_be_pinned.get() || MergeBatch::has_unruly_writer.get() ||
-        gauges_.has_locked_or_pinned_pages()) {
+        context_.gauges.has_locked_or_pinned_pages()) {
       return give_up(CompactionState::kMemoryPinned, kRetrySoon);
     }
     // No image is built until a pause has been seen to work.
@@ -246,17 +234,17 @@ class Compactor {
     if (merge_batch == nullptr) return give_up(CompactionState::kNoBacking, kRetrySoon);
 
     // Mappings slow a fork down, so more than two a span come only out of the first third.
-    const size_t budget = round_.max_mappings / 8 * 3;
+    const size_t budget = context_.max_mappings / 8 * 3;
     const size_t left = excess(budget, mapping_count_);
     const size_t spans = ready_spans_ + hashed_spans_;
     const MergeBatch::Limits limits{
         // The image is in RAM before the pages that it replaces have left.
-        .image_pages = clamp<uint64_t>(round_.room_bytes / 8 / os::page_bytes(), kFewestImagePages,
-                                       policy::ImagePlan::kUsualPages),
+        .image_pages = clamp<uint64_t>(context_.pressure.room_bytes() / 8 / os::page_bytes(),
+                                       kFewestImagePages, policy::ImagePlan::kUsualPages),
         .mappings = left,
         .mappings_per_span =
             max(min<size_t>(left / spans, 2), excess(budget / 3, mapping_count_) / spans),
-        .may_use_disk = round_.may_use_disk};
+        .may_use_disk = spill::may_evict(context_)};
     const MergeBatch::Start start = merge_batch->start(*cursor_, limits);
     ready_spans_ = max<size_t>(excess(ready_spans_, merge_batch->span_count()), 1);
     if (start == MergeBatch::Start::kOutOfMappings) {
@@ -267,21 +255,21 @@ class Compactor {
       return give_up(CompactionState::kNoBacking, kRetrySoon);
     }
     has_batch_ = start == MergeBatch::Start::kStarted;
-    batch_began_ = round_.now;
+    batch_began_ = context_.now;
     if (has_batch_) mapping_count_ += merge_batch->mappings_added();
   }
 
   void end_batch() {
     if (!has_batch_) return;
-    merge_batch->finish(round_.now);
+    merge_batch->finish(context_.now);
     has_batch_ = false;
     tidy_images(false);
   }
 
   void count_mappings() {
     const Millis began = os::monotonic_ms();
-    mapping_count_ = take_mapping_census(*round_.maps);
-    counted_at_ = round_.now;
+    mapping_count_ = take_mapping_census(context_.maps);
+    counted_at_ = context_.now;
     count_again_at_ = began + min(40 * (os::monotonic_ms() - began), kSecond);
   }
 
@@ -307,16 +295,16 @@ class Compactor {
 
   void give_up(CompactionState state, Millis retry_after) {
     state_ = state;
-    retry_at_ = round_.now + retry_after;
+    retry_at_ = context_.now + retry_after;
     phase_ = Phase::kEnding;
   }
 
   void tidy_images(bool recount) const {
-    images::tidy(round_.now, round_.may_use_disk ? round_.evict_after : os::kForever, recount);
+    images::tidy(context_.now, spill::may_evict(context_) ? context_.evict_after : os::kForever,
+                 recount);
   }
 
-  const os::MemoryGauges& gauges_;
-  Round round_{};
+  Context& context_;
   uint64_t round_ends_ns_ = 0;
   Phase phase_ = Phase::kIdle;
   Millis next_pass_ = 0;
@@ -349,24 +337,11 @@ class Compactor {
 
 OAKUM_TABLE PerKeeper<Compactor> compactor;
 
-Millis run_compactor(Context& context) {
-  const Millis rest = compactor->run({.now = context.now,
-                                      .evict_after = context.evict_after,
-                                      .enabled = settings.compact && context.tolerates,
-                                      .may_merge = settings.compact && context.may_act,
-                                      .may_use_disk = spill::may_evict(context),
-                                      .room_bytes = context.pressure.room_bytes(),
-                                      .max_mappings = context.max_mappings,
-                                      .maps = &context.maps});
-  if (const size_t counted = compactor->fresh_mapping_count()) context.mapping_count = counted;
-  return rest;
-}
-
 }  // namespace
 
 constinit const Feature compaction::feature{
-    .start = [](Context& context) { compactor.build(context.gauges); },
-    .run = run_compactor,
+    .start = [](Context& context) { compactor.build(context); },
+    .run = [](Context&) { return compactor->run(); },
     .count_holdings =
         [](Holdings& holdings) {
           const images::Usage images = images::usage();

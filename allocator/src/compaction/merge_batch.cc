@@ -117,8 +117,7 @@ bool MergeBatch::plan(const policy::Occupancy& occupancy) {
   plan_.begin(policy::image_pages_for(occupancy, run_pages_, pages_per_slice()));
   size_t pages_before = 0;
   size_t copies = 0;
-  for (size_t index = 0; index < count_; ++index) {
-    Entry& entry = entries_[index];
+  for (Entry& entry : std::span(entries_, count_)) {
     entry.shared = 0;
     for (size_t run = 0; run < runs(); ++run) {
       policy::PageMask quiet[ColdSpan::kMaxPages];
@@ -149,11 +148,9 @@ uintptr_t MergeBatch::in_staging(const Entry& entry, size_t page) const {
 }
 
 void MergeBatch::fill_image() {
-  for (size_t index = 0; index < count_; ++index) {
-    const Entry& entry = entries_[index];
+  for (const Entry& entry : std::span(entries_, count_)) {
     while_resting(*entry.cold, [&](const LiveSlots&) {
-      for (size_t page = 0; page < pages_per_slice(); ++page) {
-        if (!has_page(entry.shared, page)) continue;
+      for (const size_t page : SetBits{entry.shared}) {
         copy_live(in_image(entry, page), page_of(*entry.cold, page), entry.masks[page]);
       }
     });
@@ -193,9 +190,7 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
   old_pages_ = &old_pages;
   gauges_ = &gauges;
   pinned_ = false;
-  const os::pause::Result pause =
-      os::pause::run([](void* batch) { static_cast<MergeBatch*>(batch)->work_in_pause(); }, this,
-                     service::worker_thread.id());
+  const auto pause = os::pause::run([this] { work_in_pause(); }, service::worker_thread.id());
 
   if (pause.outcome == os::pause::Outcome::kDone) {
     // It rises slowly, so that one slow stop does not lengthen the next pause.
@@ -244,16 +239,14 @@ bool MergeBatch::bring_up_to_date(Entry& entry) const {
     }
   }
   uint16_t written = 0;
-  for (size_t page = 0; page < pages_per_slice(); ++page) {
-    if (has_page(entry.shared, page) &&
-        !same_live(in_image(entry, page), page_of(cold, page), entry.masks[page])) {
+  for (const size_t page : SetBits{entry.shared}) {
+    if (!same_live(in_image(entry, page), page_of(cold, page), entry.masks[page])) {
       written |= 1U << page;
     }
   }
   if (2 * size_of(written) >= size_of(entry.shared)) return false;
   entry.shared &= ~written;
-  for (size_t page = 0; page < pages_per_slice(); ++page) {
-    if (!has_page(entry.live & ~entry.shared, page)) continue;
+  for (const size_t page : SetBits{entry.live & ~PageSet{entry.shared}}) {
     copy_live(in_staging(entry, page), page_of(cold, page), entry.masks[page]);
   }
   return true;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+#include "base/bitmap.h"
 #include "os/memory.h"
 
 namespace oakum::os {
@@ -25,8 +26,7 @@ class OldPages {
   size_t hold(uintptr_t start, uint16_t pages) const {
     iovec vectors[kMostPages];
     size_t count = 0;
-    for (size_t page = 0; page < kMostPages; ++page) {
-      if ((pages >> page & 1) == 0) continue;
+    for (const size_t page : SetBits{pages}) {
       vectors[count++] = {pointer_to(start + page * page_bytes()), page_bytes()};
     }
     return max(call(SYS_vmsplice, ends_[1], vectors, count, SPLICE_F_NONBLOCK), 0L) / page_bytes();

@@ -16,10 +16,7 @@
 namespace oakum::entry {
 namespace {
 
-constinit Next<int(size_t)> next_trim("malloc_trim");
 constinit Next<struct mallinfo2()> next_mallinfo2("mallinfo2");
-constinit Next<void()> next_stats("malloc_stats");
-constinit Next<int(int, int)> next_mallopt("mallopt");
 constinit Next<int(const char*, FILE*)> next_fputs("fputs");
 constinit Next<int(int, int*)> set_cancel_state("pthread_setcancelstate");
 
@@ -51,8 +48,10 @@ struct mallinfo2 describe_heap() {
   return info;
 }
 
-int trim(size_t pad) {
-  if (standing_aside.get() && next_trim.get() != nullptr) return next_trim.get()(pad);
+}  // namespace
+
+OAKUM_FORWARD(int, malloc_trim, size_t pad) {
+  if (standing_aside.get() && next_malloc_trim.get() != nullptr) return next_malloc_trim.get()(pad);
   const size_t before = heap::page_heap::returned_bytes_total();
   quarantine::mark_for_trim();
   heap::registry::share_returned_spans();
@@ -61,8 +60,8 @@ int trim(size_t pad) {
 }
 
 // In glibc's words, with the whole heap as its one arena. Peaks are not kept, so not shown.
-void print_stats() {
-  if (standing_aside.get() && next_stats.get() != nullptr) return next_stats.get()();
+OAKUM_FORWARD(void, malloc_stats) {
+  if (standing_aside.get() && next_malloc_stats.get() != nullptr) return next_malloc_stats.get()();
   const struct mallinfo2 info = describe_heap();
   Text<512> text;
   const auto add_line = [&](View label, uint64_t number) {
@@ -82,23 +81,14 @@ void print_stats() {
 
 // No option changes our heap, but libc knows which are valid. Its first call sets up its own heap,
 // which is a cancellation point that a program has normally passed before it starts a thread.
-int set_option(int option, int value) {
+OAKUM_FORWARD(int, mallopt, int option, int value) {
   if (next_mallopt.get() == nullptr) return 0;
   return without_cancellation([=] { return next_mallopt.get()(option, value); });
 }
 
-}  // namespace
 }  // namespace oakum::entry
 
 extern "C" {
-
-OAKUM_EXPORT int malloc_trim(size_t pad) noexcept { return oakum::entry::trim(pad); }
-
-OAKUM_EXPORT void malloc_stats() noexcept { oakum::entry::print_stats(); }
-
-OAKUM_EXPORT int mallopt(int option, int value) noexcept {
-  return oakum::entry::set_option(option, value);
-}
 
 OAKUM_EXPORT struct mallinfo2 mallinfo2() noexcept { return oakum::entry::describe_heap(); }
 

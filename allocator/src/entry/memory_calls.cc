@@ -21,15 +21,9 @@ bool emulate_advice(void* start, size_t bytes, int advice) {
          page_traits::advise(address_of(start), bytes, advice);
 }
 
-// Ageing or a fork would take the program's new mapping for ours, and drop it.
-void before_mapping(void* start, size_t bytes, int flags) {
-  if ((flags & MAP_FIXED) == 0) return;
-  sampled_objects::leave_alone(start, bytes);
-  make_private(start, bytes);
-}
-
-// Locking a private page copies it, so what the program then writes there never reaches the disk.
-void before_locking(const void* start, size_t bytes) {
+// Ageing or a fork would take a mapping that the program puts there for ours, and drop it. And
+// locking a private page copies it, so what the program then writes there never reaches the disk.
+void hand_to_program(const void* start, size_t bytes) {
   sampled_objects::leave_alone(start, bytes);
   make_private(start, bytes);
 }
@@ -87,10 +81,10 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
       return false;
     case SYS_mlock:
     case SYS_mlock2:
-      before_locking(start, bytes);
+      hand_to_program(start, bytes);
       return false;
     case SYS_mmap:
-      before_mapping(start, bytes, static_cast<int>(flags));
+      if ((flags & MAP_FIXED) != 0) hand_to_program(start, bytes);
       return false;
     case SYS_mlockall:
       before_locking_all();
@@ -137,12 +131,12 @@ OAKUM_FORWARD(void*, mmap, void* start, size_t bytes, int protection, int flags,
 OAKUM_ALIAS(mmap64, mmap);
 
 OAKUM_FORWARD(int, mlock, const void* start, size_t bytes) {
-  before_locking(start, bytes);
+  hand_to_program(start, bytes);
   return next_mlock.get()(start, bytes);
 }
 
 OAKUM_FORWARD(int, mlock2, const void* start, size_t bytes, unsigned flags) {
-  before_locking(start, bytes);
+  hand_to_program(start, bytes);
   return next_mlock2.get()(start, bytes, flags);
 }
 

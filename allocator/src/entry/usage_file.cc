@@ -55,24 +55,16 @@ View usage_file_failure(int error) {
 __attribute__((destructor)) void save_usage_file() {
   if (profiled_process_id.get() == 0) return;
   if (!service::may_be_used()) return;
-  struct Request {
-    Path path;
-    int error;
-  } request{usage_file_path(), 0};
+  static int error;
   {
     const os::Guard guard(service::lock);
     // A forked child that never grew has no keeper, and nothing to save.
-    service::run_on_keeper(
-        [](void* context) {
-          auto* wanted = static_cast<Request*>(context);
-          wanted->error = usage::save(wanted->path);
-        },
-        &request);
+    service::run_on_keeper([](void*) { error = usage::save(usage_file_path()); });
   }
-  if (request.error == 0) return;
+  if (error == 0) return;
   Path message;
-  message << "no usage profile in " << request.path.view() << ": "
-          << usage_file_failure(request.error);
+  message << "no usage profile in " << usage_file_path().view() << ": "
+          << usage_file_failure(error);
   os::warn(message.view());
 }
 

@@ -39,9 +39,8 @@ size_t Pool::reclaim(WatchedSpan* span, SlotSet& slots) {
   if (span->suspects == nullptr || !is_as_in_snapshot(span) || hides_pointers.get()) return 0;
   size_t reclaimed = 0;
   for (size_t word = 0; word < words_of(span); ++word) {
-    uint64_t proven = claimed.words[word] & span->suspects[word] & objects_in_word(span, word);
-    for (; proven != 0; proven &= proven - 1) {
-      const size_t slot = word * 64 + __builtin_ctzll(proven);
+    const auto proven = claimed.words[word] & span->suspects[word] & objects_in_word(span, word);
+    for (const size_t slot : SetBits{proven, word * 64}) {
       if (!free_slot(span, slot)) return reclaimed;
       assign_bits(span->suspects, slot, 1, false);
       reclaimed += assign_bits(slots.words, slot, 1, true);

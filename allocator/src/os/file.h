@@ -33,6 +33,10 @@ class File {
     return call(SYS_pread64, number(), buffer, bytes, offset);
   }
 
+  bool read_all_at(void* buffer, size_t bytes, uint64_t offset) const {
+    return read_at(buffer, bytes, offset) == static_cast<long>(bytes);
+  }
+
   bool write_at(const void* buffer, size_t bytes, uint64_t offset) const {
     return call(SYS_pwrite64, number(), buffer, bytes, offset) == static_cast<long>(bytes);
   }
@@ -81,6 +85,14 @@ class File {
 
  private:
   int number_ = 0;
+};
+
+// Closed at the end of its scope.
+struct ScopedFile : File {
+  explicit ScopedFile(File file) : File(file) {}
+  ScopedFile(const char* path, int flags) : File(open(path, flags)) {}
+  ScopedFile(const ScopedFile&) = delete;
+  ~ScopedFile() { close(); }
 };
 
 // Also for the program's threads, where the descriptor may be 0.

@@ -116,10 +116,8 @@ MachineMemory MemoryGauges::machine() const {
   return {kib_field(info, "MemTotal:"), kib_field(info, "MemAvailable:")};
 }
 
-bool MemoryGauges::read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const {
-  const size_t bytes = pages * sizeof *entries;
-  const uint64_t offset = address / page_bytes() * sizeof *entries;
-  return page_map_.read_at(entries, bytes, offset) == static_cast<long>(bytes);
+bool MemoryGauges::read_page_map(const File& file, uintptr_t address, size_t pages, uint64_t* to) {
+  return file.read_all_at(to, pages * sizeof *to, address / page_bytes() * sizeof *to);
 }
 
 }  // namespace oakum::os

@@ -38,8 +38,12 @@ class MemoryGauges {
   MachineMemory machine() const;
 
   // Fills one pagemap entry a page. False in a process that was not dumpable at open().
-  bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const;
-  static bool is_present(uint64_t entry) { return (entry >> 62) != 0; }  // or in swap
+  bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const {
+    return read_page_map(page_map_, address, pages, entries);
+  }
+  static bool read_page_map(const File& file, uintptr_t address, size_t pages, uint64_t* entries);
+  static bool is_guard(uint64_t entry) { return (entry >> 58 & 1) != 0; }  // which passes for swap
+  static bool is_present(uint64_t entry) { return (entry >> 62) != 0; }    // or in swap
   static bool is_anonymous(uint64_t entry) { return is_present(entry) && (entry >> 61 & 1) == 0; }
   static bool is_exclusive(uint64_t entry) { return (entry >> 56 & 1) != 0 || (entry >> 63) == 0; }
 

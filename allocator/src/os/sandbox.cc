@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include <iterator>
 #include <new>
 
 #include "os/clone.h"
@@ -44,13 +45,8 @@ constexpr sock_filter kCallsOfLibc[] = {
     kForbidCall,
     kAllowCall};
 
-template <typename T, size_t Count>
-constexpr size_t count_of(const T (&)[Count]) {
-  return Count;
-}
-
 // Stands for any filter that there was no memory to copy, or no safe way to try.
-constinit SeccompFilter unreadable_filter{kCallsOfLibc, count_of(kCallsOfLibc), nullptr, {}};
+constinit SeccompFilter unreadable_filter{kCallsOfLibc, std::size(kCallsOfLibc), nullptr, {}};
 std::atomic<bool> unreadable_filter_is_listed;  // only ever exchanged, to elect one caller
 
 std::atomic<uint64_t> filters_seen;  // relaxed: a count
@@ -112,13 +108,13 @@ void await_calls_under_way(bool may_sleep) {
 }
 
 constexpr size_t kTrialCount =
-    count_of(kCallsToWatch) + count_of(kCallsToSpill) + count_of(kOtherCalls);
+    std::size(kCallsToWatch) + std::size(kCallsToSpill) + std::size(kOtherCalls);
 
 SystemCallRequest trial_call(size_t index) {
-  if (index < count_of(kCallsToWatch)) return kCallsToWatch[index];
-  index -= count_of(kCallsToWatch);
-  if (index < count_of(kCallsToSpill)) return kCallsToSpill[index];
-  return {kOtherCalls[index - count_of(kCallsToSpill)], {-1, -1, -1, -1, -1, -1}};
+  if (index < std::size(kCallsToWatch)) return kCallsToWatch[index];
+  index -= std::size(kCallsToWatch);
+  if (index < std::size(kCallsToSpill)) return kCallsToSpill[index];
+  return {kOtherCalls[index - std::size(kCallsToSpill)], {-1, -1, -1, -1, -1, -1}};
 }
 
 // Shared with the copies.
@@ -170,12 +166,8 @@ SeccompFilter* try_unseen_filters() {
       call(SYS_mmap, 0, sizeof(Trial), kReadWrite, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (failed(shared)) return nullptr;
   // None of the program's handlers may run in a copy. A blocked SIGSYS kills.
-  const uint64_t all_signals = ~uint64_t{0};
-  uint64_t previous = 0;
-  const bool blocked =
-      call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &previous, sizeof previous) == 0;
-  SeccompFilter* filter = blocked ? filter_from_trial(*pointer_to<Trial>(shared)) : nullptr;
-  if (blocked) call(SYS_rt_sigprocmask, SIG_SETMASK, &previous, 0, sizeof previous);
+  const BlockedSignals signals;
+  auto* filter = signals.are_blocked ? filter_from_trial(*pointer_to<Trial>(shared)) : nullptr;
   unmap(shared, sizeof(Trial));
   return filter;
 }
@@ -211,7 +203,7 @@ Request request_in(long number, long a, long b, long c) {
   const bool by_seccomp = number == SYS_seccomp;
   if ((by_prctl && b == SECCOMP_MODE_STRICT) ||
       (by_seccomp && operation == SECCOMP_SET_MODE_STRICT && b == 0 && c == 0)) {
-    return {kStrictMode, count_of(kStrictMode), 0};
+    return {kStrictMode, std::size(kStrictMode), 0};
   }
   const bool has_filter = (by_prctl && b == SECCOMP_MODE_FILTER) ||
                           (by_seccomp && operation == SECCOMP_SET_MODE_FILTER);

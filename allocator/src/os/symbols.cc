@@ -25,13 +25,10 @@ class DynamicSymbols {
     return location;
   }
 
-  explicit DynamicSymbols(Location location) : bias_(location.bias), dynamic_(location.dynamic) {
-    if (dynamic_ != nullptr) read_dynamic(dynamic_);
+  explicit DynamicSymbols(const dl_phdr_info& module) : DynamicSymbols(locate(module)) {}
+  explicit DynamicSymbols(Location location) : bias_(location.bias) {
+    if (location.dynamic != nullptr) read_dynamic(location.dynamic);
   }
-
-  Location location() const { return {bias_, dynamic_}; }
-
-  bool is_ours() const { return bias_ == address_of(__ehdr_start); }
 
   void* find(View name) const {
     const Elf64_Sym* symbol = find_symbol(name);
@@ -98,7 +95,6 @@ class DynamicSymbols {
   }
 
   uintptr_t bias_;
-  const Elf64_Dyn* dynamic_;
   const Elf64_Sym* symbols_ = nullptr;
   const char* names_ = nullptr;
   const uint16_t* versions_ = nullptr;
@@ -106,25 +102,19 @@ class DynamicSymbols {
   const uint32_t* old_hash_ = nullptr;
 };
 
+bool is_ours(const dl_phdr_info& module) { return module.dlpi_addr == address_of(__ehdr_start); }
+
 // The modules after ours, up to libc. They came with the program, so they are never unloaded.
 constexpr size_t kMostFirstModules = 256;
 DynamicSymbols::Location first_modules[kMostFirstModules];
 std::atomic<size_t> first_module_count;  // release and acquire publish them
 
 template <typename Matches>
-bool any_module(Matches matches) {
-  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
-    return (*static_cast<Matches*>(context))(DynamicSymbols(DynamicSymbols::locate(*module)));
-  };
-  return dl_iterate_phdr(visit, &matches) != 0;
-}
-
-template <typename Matches>
 bool any_later_module(Matches matches) {
   bool after_ours = false;
-  return any_module([&](const DynamicSymbols& module) {
+  return any_module([&](const dl_phdr_info& module) {
     if (after_ours) return matches(module);
-    after_ours = module.is_ours();
+    after_ours = is_ours(module);
     return false;
   });
 }
@@ -150,9 +140,10 @@ bool is_our_code(uintptr_t address) {
 
 void remember_first_modules() {
   size_t count = 0;
-  const bool ends_in_time = any_later_module([&](const DynamicSymbols& module) {
-    first_modules[count++] = module.location();
-    return count == kMostFirstModules || module.find("__libc_start_main") != nullptr;
+  const bool ends_in_time = any_later_module([&](const dl_phdr_info& module) {
+    first_modules[count++] = DynamicSymbols::locate(module);
+    return count == kMostFirstModules ||
+           DynamicSymbols(module).find("__libc_start_main") != nullptr;
   });
   if (ends_in_time) first_module_count.store(count, kRelease);
 }
@@ -162,8 +153,8 @@ void* find_next_function(const char* name) {
     if (void* function = DynamicSymbols(first_modules[index]).find(name)) return function;
   }
   void* found = nullptr;
-  any_later_module([&](const DynamicSymbols& module) {
-    found = module.find(name);
+  any_later_module([&](const dl_phdr_info& module) {
+    found = DynamicSymbols(module).find(name);
     return found != nullptr;
   });
   return found;
@@ -171,42 +162,36 @@ void* find_next_function(const char* name) {
 
 bool next_definer_also_defines(const char* name, const char* companion) {
   bool defines_both = false;
-  any_later_module([&](const DynamicSymbols& module) {
-    if (module.find(name) == nullptr) return false;
-    defines_both = module.find(companion) != nullptr;
+  any_later_module([&](const dl_phdr_info& module) {
+    if (DynamicSymbols(module).find(name) == nullptr) return false;
+    defines_both = DynamicSymbols(module).find(companion) != nullptr;
     return true;
   });
   return defines_both;
 }
 
 bool any_module_imports(View names) {
-  return any_module([&](const DynamicSymbols& module) {
+  return any_module([&](const dl_phdr_info& module) {
+    const DynamicSymbols symbols(module);
     for (View rest = names; !rest.empty();) {
-      if (module.imports(rest.take_until(' '))) return true;
+      if (symbols.imports(rest.take_until(' '))) return true;
     }
     return false;
   });
 }
 
 Redirection::Redirection(const char* name) {
-  struct Search {
-    Redirection* found;
-    const char* name;
-  } search{this, name};
-  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
-    const auto [found, wanted] = *static_cast<Search*>(context);
-    const DynamicSymbols symbols(DynamicSymbols::locate(*module));
-    const bool is_theirs = found->ours_.dlpi_phdr != nullptr && symbols.find(wanted) != nullptr;
-    if (symbols.is_ours()) found->ours_ = *module;
-    if (is_theirs) found->theirs_ = *module;
-    return is_theirs ? 1 : 0;
-  };
-  dl_iterate_phdr(visit, &search);
+  any_module([&](const dl_phdr_info& module) {
+    if (ours_.dlpi_phdr != nullptr && DynamicSymbols(module).find(name) != nullptr)
+      theirs_ = module;
+    if (is_ours(module)) ours_ = module;
+    return theirs_.dlpi_phdr != nullptr;
+  });
 }
 
 void Redirection::apply(View names) const {
-  const DynamicSymbols ours(DynamicSymbols::locate(ours_));
-  const DynamicSymbols theirs(DynamicSymbols::locate(theirs_));
+  const DynamicSymbols ours(ours_);
+  const DynamicSymbols theirs(theirs_);
   const auto for_each_symbol = [&](auto visit) {
     for (View rest = names; !rest.empty();) {
       const View name = rest.take_until(' ');

@@ -10,6 +10,15 @@ namespace oakum::os {
 
 bool is_our_code(uintptr_t address);
 
+// Visits the loaded modules in order, until one matches. Takes the loader's lock.
+template <typename Matches>
+bool any_module(Matches matches) {
+  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
+    return (*static_cast<Matches*>(context))(*module);
+  };
+  return dl_iterate_phdr(visit, &matches) != 0;
+}
+
 // From now on, a function of libc's is found without the loader's lock, which is out of reach in a
 // forked child or a signal handler.
 void remember_first_modules();

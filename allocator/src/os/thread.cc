@@ -1,14 +1,13 @@
 #include "os/thread.h"
 
-#include <signal.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include <initializer_list>
 
 #include "os/clone.h"
-#include "os/file.h"
 #include "os/lock.h"
-#include "os/memory.h"
 #include "os/own_memory.h"
 
 namespace oakum::os {
@@ -38,11 +37,8 @@ bool RawThread::start(Body body) {
   const uintptr_t thread_pointer = stack_top + tls_side;
   *pointer_to<uintptr_t>(thread_pointer) = thread_pointer;  // x86-64 reads it from here
 
-  const uint64_t all_signals = ~uint64_t{0};
-  uint64_t previous = 0;
-  call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &previous, sizeof previous);
+  const BlockedSignals blocked;
   const long id = clone_task(kThreadFlags, body, stack_top, thread_pointer, &unused_id_);
-  call(SYS_rt_sigprocmask, SIG_SETMASK, &previous, 0, sizeof previous);
   id_ = failed(id) ? 0 : static_cast<int>(id);
   return started();
 }

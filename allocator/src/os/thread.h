@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linux/sched.h>
+#include <signal.h>
 
 #include "os/syscall.h"
 
@@ -12,6 +13,17 @@ constexpr long kThreadFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND 
                               CLONE_CHILD_CLEARTID;
 constexpr long kCloseRange = 436;
 constexpr int kCloseRangeUnshare = 2;
+
+// Blocks all of this thread's signals for its scope, unless a filter forbids that.
+struct BlockedSignals {
+  ~BlockedSignals() {
+    if (are_blocked) call(SYS_rt_sigprocmask, SIG_SETMASK, &before, 0, sizeof before);
+  }
+
+  static constexpr uint64_t kAll = ~uint64_t{0};
+  uint64_t before = 0;
+  const bool are_blocked = call(SYS_rt_sigprocmask, SIG_SETMASK, &kAll, &before, sizeof kAll) == 0;
+};
 
 // A thread that libc does not know about, with every signal blocked. pthread_create is no option:
 // it takes libc's locks, which malloc's caller may hold; libc would wait for the thread in

@@ -7,6 +7,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <span>
+
 #include "os/clock.h"
 
 #if defined(__x86_64__)
@@ -68,13 +71,12 @@ Verdict Hold::stop_all(const Scope& scope) {
 }
 
 Verdict Hold::find_new_threads() {
-  File folder = File::open(task_folder(scope_.process).c_str(), O_RDONLY | O_DIRECTORY);
+  const ScopedFile folder(task_folder(scope_.process).c_str(), O_RDONLY | O_DIRECTORY);
   Verdict verdict = folder.is_open() ? Verdict{} : kNotAllowed;
   folder.for_each_entry([&](View name) {
     const auto id = static_cast<int>(name.take_number());
     if (id != 0 && !verdict.refuses()) verdict = admit(id);
   });
-  folder.close();
   return verdict;
 }
 
@@ -155,8 +157,7 @@ void Hold::notice_end_of_main_thread() {
 }
 
 void Hold::collect_stops() {
-  for (size_t index = 0; index < count_; ++index) {
-    Held& held = threads_[index];
+  for (Held& held : std::span(threads_, count_)) {
     if (held.state != State::kStopping) continue;
     const siginfo_t news = peek_at_state(held.thread);
     if (news.si_code == CLD_TRAPPED) {
@@ -170,10 +171,7 @@ void Hold::collect_stops() {
 }
 
 bool Hold::has_stragglers() const {
-  for (size_t index = 0; index < count_; ++index) {
-    if (threads_[index].state == State::kStopping) return true;
-  }
-  return false;
+  return std::ranges::count(threads_, threads_ + count_, State::kStopping, &Held::state) != 0;
 }
 
 // A listing can skip threads while others end, but the folder's link count is exact. Each thread

@@ -31,6 +31,11 @@ using Work = void (*)(void* context);
 // them, and runs `work`. For one thread only, which has all signals blocked.
 Result run(Work work, void* context, int spared_thread, Millis patience = 50);
 
+template <typename Lambda>
+Result run(Lambda work, int spared_thread) {
+  return run([](void* context) { (*static_cast<Lambda*>(context))(); }, &work, spared_thread);
+}
+
 // Of all pauses. It belongs to the thread that makes them.
 struct Tally {
   uint64_t done;

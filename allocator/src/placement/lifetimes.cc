@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "heap/metadata.h"
 #include "os/file.h"
 #include "placement/lifetime_policy.h"
@@ -34,19 +36,14 @@ bool read_records(const os::File& file, sites::Predictions& predictions) {
   if (predictions.count == 0) return true;
   const size_t bytes = predictions.count * sizeof(abi::Prediction);
   predictions.records = static_cast<abi::Prediction*>(heap::metadata::allocate(bytes));
-  if (predictions.records == nullptr ||
-      file.read_at(predictions.records, bytes, sizeof control) != static_cast<long>(bytes)) {
-    return false;
-  }
-  for (size_t index = 1; index < predictions.count; ++index) {
-    if (predictions.records[index].site_id < predictions.records[index - 1].site_id) return false;
-  }
-  return true;
+  const std::span records(predictions.records, predictions.count);
+  return records.data() != nullptr && file.read_all_at(records.data(), bytes, sizeof control) &&
+         std::ranges::is_sorted(records, {}, &abi::Prediction::site_id);
 }
 
 // A file that is missing or cannot be understood leaves the last predictions in force.
 void read_predictions() {
-  os::File file = open_control_file();
+  const os::ScopedFile file(open_control_file());
   struct stat about {};
   if (file.is_open() && os::call(SYS_fstat, file.number(), &about) == 0 &&
       version_of(about) != control_version_read) {
@@ -59,7 +56,6 @@ void read_predictions() {
     }
     discard(predictions);
   }
-  file.close();
 }
 
 void take_census(Millis now) {
@@ -67,14 +63,12 @@ void take_census(Millis now) {
     const os::Guard guard(sites::lock);
     sites::table::count_survivors(part, now, settings.stale_after);
   }
-  {
-    const os::Guard guard(sites::lock);
-    const Millis sampled_for = excess(now, sites::table::first_sampled_at());
-    for (sites::Site* site : sites::table::all()) {
-      policy::conclude(site->lifetimes, sampled_for, scores);
-      site->sampled.old_bytes = site->sampled.old_bytes_so_far;
-      site->sampled.old_bytes_so_far = 0;
-    }
+  const os::Guard guard(sites::lock);
+  const Millis sampled_for = excess(now, sites::table::first_sampled_at());
+  for (sites::Site* site : sites::table::all()) {
+    policy::conclude(site->lifetimes, sampled_for, scores);
+    site->sampled.old_bytes = site->sampled.old_bytes_so_far;
+    site->sampled.old_bytes_so_far = 0;
   }
 }
 

@@ -3,24 +3,11 @@
 #pragma once
 
 #include "heap/quarantine_bitmap.h"
-#include "scan/array.h"
 
-namespace oakum::scan {
+namespace oakum::links {
 
-class LinkCutter {
- public:
-  // After a mark, and before its batch is released. The program may run: no object is released
-  // for this until a later mark has found no pointer to it. False if there was nothing to cut.
-  bool cut(heap::QuarantineBitmap* batch);
+// After a mark, and before its batch is released. The program may run: no object is released for
+// this until a later mark has found no pointer to it. False if there was nothing to cut.
+bool cut(heap::QuarantineBitmap* batch);
 
- private:
-  bool is_held(uintptr_t address) const;
-  bool cut_words(uintptr_t start, size_t bytes) const;
-  bool cut_in(heap::QuarantineBitmap* bitmap) const;
-
-  Array<heap::QuarantineBitmap*> bitmaps_;  // those with a held object, by address
-  uintptr_t lowest_ = 0;
-  uintptr_t highest_ = 0;
-};
-
-}  // namespace oakum::scan
+}  // namespace oakum::links

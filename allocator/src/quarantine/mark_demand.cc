@@ -1,7 +1,5 @@
 #include "quarantine/mark_demand.h"
 
-#include <signal.h>
-
 #include "service/service.h"
 
 namespace oakum {
@@ -34,16 +32,13 @@ void MarkDemand::ask_and_wait(Millis timeout) {
 // Every register that a caller can count on is saved on the stack, by a function that is called in
 // a way that leaves the compiler nothing to assume about the others.
 void MarkDemand::park() {
-  const uint64_t all = ~uint64_t{0};
-  uint64_t before = 0;
-  os::call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+  const os::BlockedSignals blocked;
   void (*volatile opaque)(MarkDemand*) = [](MarkDemand* demand) {
     __builtin_unwind_init();
     demand->stand_still();
     asm volatile("" : : : "memory");  // no tail call, which would restore them
   };
   opaque(this);
-  os::call(SYS_rt_sigprocmask, SIG_SETMASK, &before, 0, sizeof all);
 }
 
 OAKUM_NOINLINE void MarkDemand::stand_still() {

@@ -28,9 +28,6 @@ struct Finding {
   heap::SlotSet held;  // only as many words as the bitmap has are sent
 };
 
-// It outlives a keeper, so that the next one uses its mapping again.
-scan::LinkCutter link_cutter;
-
 uint64_t charge_of(const heap::BatchTotals& totals) {
   return pace::charge_for(totals.bytes, totals.given_back_bytes);
 }
@@ -39,7 +36,7 @@ class QuarantineMarking {
  public:
   explicit QuarantineMarking(const Pressure& pressure)
       : pressure_(pressure), status_(os::File::open("/proc/self/status", O_RDONLY)) {
-    sweeper_.open();
+    sweeper::open();
     mark_demand.batch_bytes.set(pace::kLeastBatchBytes);
     is_admitting.set(true);
   }
@@ -55,8 +52,8 @@ class QuarantineMarking {
     if (sealed_.bytes == 0) return conclude(nullptr);
     if (!is_parked_ && !may_pause) return conclude("pauses are switched off");
     if (pace::fits_a_sweep(facts_, pace::kMostSweptBytes) && began_ns_ >= sweep_again_at_ns_) {
-      const Sweeper::Result result =
-          sweeper_.run(batch_.first(), is_parked_, pace::kMostSweptBytes);
+      const sweeper::Result result =
+          sweeper::run(batch_.first(), is_parked_, pace::kMostSweptBytes);
       if (!result.needs_snapshot) return conclude(result.failure);
       sweep_again_at_ns_ = now_ns() + kSweepAgainAfterNs;
       sealed_ = batch_.seal();
@@ -70,7 +67,7 @@ class QuarantineMarking {
     const bool is_pressing =
         charge_of(sealed_) > pace::throttle_bytes(mark_demand.batch_bytes.get());
     conclude(is_pressing && pace::fits_a_sweep(facts_, pace::kMostSweptAtNeedBytes)
-                 ? sweeper_.run(batch_.first(), is_parked_, pace::kMostSweptAtNeedBytes).failure
+                 ? sweeper::run(batch_.first(), is_parked_, pace::kMostSweptAtNeedBytes).failure
                  : "no snapshot could be taken");
   }
 
@@ -95,14 +92,12 @@ class QuarantineMarking {
          bitmap = bitmap->next_in_batch) {
       Finding finding{bitmap, {}};
       const heap::Span& span = *bitmap->span;
-      for_each_set_run(bitmap->sealed(), size_t{bitmap->words} * 64,
-                       [&](size_t first, size_t count) {
-                         for (size_t slot = first; slot < first + count; ++slot) {
-                           if (!marker.heap().is_marked(span.start + slot * span.slot_bytes))
-                             continue;
-                           assign_bits(finding.held.words, slot, 1, true);
-                         }
-                       });
+      for (size_t word = 0; word < bitmap->words; ++word) {
+        for (const size_t slot : SetBits{bitmap->sealed()[word], word * 64}) {
+          const bool is_held = marker.heap().is_marked(span.start + slot * span.slot_bytes);
+          if (is_held) assign_bits(finding.held.words, slot, 1, true);
+        }
+      }
       verdict.send(0, &finding, finding_bytes(bitmap));
     }
   }
@@ -134,7 +129,7 @@ class QuarantineMarking {
     totals.dangling_bytes = dangling_bytes_;
     totals.double_frees_total = counters.double_frees.load(kRelaxed);
     totals.released_unchecked_bytes_total = counters.unchecked_bytes.load(kRelaxed);
-    totals.scan_cpu_ns_total += sweeper_.cpu_ns();
+    totals.scan_cpu_ns_total += sweeper::cpu_ns();
     is_overdue_ = pace::is_overdue((now_ns() - ended_ns_) / 1'000'000, facts_.mark_ns,
                                    excess(bytes, dangling_bytes_), dangling_bytes_);
   }
@@ -215,7 +210,7 @@ class QuarantineMarking {
     const bool was_over = std::exchange(
         is_over_settled_, pace::should_cut_links(facts_.dangling_bytes, settled_bytes_));
     // What has only just come to be held cannot be cut yet, so that says nothing of its links.
-    if (!is_over_settled_ || link_cutter.cut(batch_.first()) || !was_over) return;
+    if (!is_over_settled_ || links::cut(batch_.first()) || !was_over) return;
     settled_bytes_ = facts_.dangling_bytes;
     is_over_settled_ = false;
   }
@@ -245,7 +240,6 @@ class QuarantineMarking {
 
   const Pressure& pressure_;
   os::File status_;
-  Sweeper sweeper_;
   heap::QuarantineBatch batch_;
   heap::BatchTotals sealed_{};
   heap::QuarantineBitmap* awaited_ = nullptr;  // whose finding comes next

@@ -140,15 +140,12 @@ bool Sweep::is_mapped(uintptr_t page, uintptr_t ahead) {
   const size_t page_bytes = os::page_bytes();
   if (page < window_start_ || page >= window_end_) {
     const size_t pages = min((ahead - page - 1) / page_bytes + 1, kWindowPages);
-    const size_t bytes = pages * sizeof *window_;
     window_start_ = page;
     window_end_ = page + pages * page_bytes;
-    has_failed_ |= means_.page_map.read_at(window_, bytes, page / page_bytes * sizeof *window_) !=
-                   static_cast<long>(bytes);
+    has_failed_ |= !os::MemoryGauges::read_page_map(means_.page_map, page, pages, window_);
   }
   const uint64_t entry = window_[(page - window_start_) / page_bytes];
-  const bool is_guard = (entry >> 58 & 1) != 0;
-  return !has_failed_ && os::MemoryGauges::is_present(entry) && !is_guard;
+  return !has_failed_ && os::MemoryGauges::is_present(entry) && !os::MemoryGauges::is_guard(entry);
 }
 
 // A page of the spill file that is read through its mapping looks to be in use, and never spills.
@@ -238,7 +235,7 @@ bool Sweep::find_spans(const Mappings& mappings) {
 void Sweep::read_shared(uintptr_t start, uintptr_t end) {
   for (size_t bytes = 0; start != end && !has_failed_; start += bytes) {
     bytes = min(end - start, buffer_.size());
-    has_failed_ = means_.memory.read_at(buffer_.begin(), bytes, start) != static_cast<long>(bytes);
+    has_failed_ = !means_.memory.read_all_at(buffer_.begin(), bytes, start);
     read_words(address_of(buffer_.begin()), address_of(buffer_.begin()) + bytes);
   }
 }
@@ -252,7 +249,7 @@ void Sweep::read_roots(const Mappings& mappings) {
     if (has_failed_) return;
     mapping->is_shared ? read_shared(start, end) : read_words(start, end);
   };
-  const bool has_all = for_each_root(mappings, means_.page_map, RangeVisitor::of(visit));
+  const bool has_all = for_each_root(mappings, means_.page_map, visit);
   has_failed_ |= !has_all;
 }
 

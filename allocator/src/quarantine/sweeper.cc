@@ -8,7 +8,7 @@
 #include "spill/disk.h"
 #include "spill/slice_table.h"
 
-namespace oakum {
+namespace oakum::sweeper {
 namespace {
 
 constexpr Millis kRetryForbiddenAfter = 2 * kSecond;
@@ -22,11 +22,10 @@ scan::Array<uintptr_t> kernel_words;
 int swept_process;
 size_t bytes_from_disk;
 
-struct SweepRequest {
-  bool is_paused;
-  bool is_complete;
-  uint64_t cpu_ns;
-};
+scan::Sweep::Means means;
+Millis forbidden_until;
+const char* refusal;
+uint64_t used_ns;
 
 // Whether the slice's unmapped pages are those of our spill file.
 bool is_backed_by_spill_file(const arena::SpillRange& range, uintptr_t address) {
@@ -70,48 +69,48 @@ bool add_outside_roots(bool is_paused) {
   return !is_paused || os::pause::for_each_register(add, nullptr);
 }
 
-void sweep_in_place(void* context) {
-  auto& request = *static_cast<SweepRequest*>(context);
-  const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  bytes_from_disk = 0;
-  request.is_complete = add_outside_roots(request.is_paused) &&
-                        scan::read_mappings(swept_mappings) && the_sweep.run(swept_mappings);
-  request.cpu_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+Result sweep(bool is_parked) {
+  bool is_complete = false;
+  const auto work = [&] {
+    const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    bytes_from_disk = 0;
+    is_complete = add_outside_roots(!is_parked) && scan::read_mappings(swept_mappings) &&
+                  the_sweep.run(swept_mappings);
+    used_ns += os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+  };
+  if (is_parked) {
+    work();
+  } else {
+    const os::pause::Result pause = os::pause::run(work, service::worker_thread.id());
+    if (pause.outcome == os::pause::Outcome::kForbidden) {
+      forbidden_until = os::monotonic_ms() + kRetryForbiddenAfter;
+      refusal = pause.reason;
+    }
+    if (pause.outcome != os::pause::Outcome::kDone) return {pause.reason, false};
+  }
+  if (!is_complete) return {"some of the program's memory cannot be read", true};
+  return {nullptr, false};
 }
 
 }  // namespace
 
-void Sweeper::open() {
+void open() {
   swept_process = os::process_id();
-  page_map_ = os::File::open("/proc/thread-self/pagemap", O_RDONLY);
-  memory_ = os::File::open("/proc/thread-self/mem", O_RDONLY);
+  forbidden_until = used_ns = 0;
+  means.page_map = os::File::open("/proc/thread-self/pagemap", O_RDONLY);
+  means.memory = os::File::open("/proc/thread-self/mem", O_RDONLY);
+  means.read_unmapped = read_unmapped;
 }
 
-Sweeper::Result Sweeper::run(heap::QuarantineBitmap* batch, bool is_parked, uint64_t most_bytes) {
-  if (!is_parked && os::monotonic_ms() < forbidden_until_) return {refusal_, false};
-  const Result result = the_sweep.prepare(batch, {page_map_, memory_, read_unmapped, most_bytes})
-                            ? sweep(is_parked)
-                            : Result{"memory is short", false};
+Result run(heap::QuarantineBitmap* batch, bool is_parked, uint64_t most_bytes) {
+  if (!is_parked && os::monotonic_ms() < forbidden_until) return {refusal, false};
+  means.most_root_bytes = most_bytes;
+  const Result result =
+      the_sweep.prepare(batch, means) ? sweep(is_parked) : Result{"memory is short", false};
   the_sweep.tidy();
   return result;
 }
 
-Sweeper::Result Sweeper::sweep(bool is_parked) {
-  SweepRequest request{!is_parked, false, 0};
-  if (is_parked) {
-    sweep_in_place(&request);
-  } else {
-    const os::pause::Result pause =
-        os::pause::run(sweep_in_place, &request, service::worker_thread.id());
-    if (pause.outcome == os::pause::Outcome::kForbidden) {
-      forbidden_until_ = os::monotonic_ms() + kRetryForbiddenAfter;
-      refusal_ = pause.reason;
-    }
-    if (pause.outcome != os::pause::Outcome::kDone) return {pause.reason, false};
-  }
-  cpu_ns_ += request.cpu_ns;
-  if (!request.is_complete) return {"some of the program's memory cannot be read", true};
-  return {nullptr, false};
-}
+uint64_t cpu_ns() { return used_ns; }
 
-}  // namespace oakum
+}  // namespace oakum::sweeper

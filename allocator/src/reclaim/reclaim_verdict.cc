@@ -55,8 +55,8 @@ class Findings {
       const scan::Block& block = *finding.block;
       for (size_t word = 0; word < block.words(); ++word) {
         block.bits[word].marked &= ~staying(finding, word);
-        for (uint64_t left = staying(finding, word); left != 0; left &= left - 1) {
-          marker.add_root(block.address_of_slot(word * 64 + __builtin_ctzll(left)));
+        for (const size_t slot : SetBits{staying(finding, word), word * 64}) {
+          marker.add_root(block.address_of_slot(slot));
         }
       }
       const uint64_t marked_before = marker.marked_bytes();

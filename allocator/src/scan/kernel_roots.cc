@@ -4,7 +4,7 @@ namespace oakum::scan {
 
 void KernelRoots::find_sets(const os::Thread& thread) {
   sets_.clear();
-  os::File folder = os::File::open(thread.path("fd").c_str(), O_RDONLY | O_DIRECTORY);
+  const os::ScopedFile folder(thread.path("fd").c_str(), O_RDONLY | O_DIRECTORY);
   was_listed_ = folder.is_open();
   folder.for_each_entry([&](const char* name) {
     char target[32] = {};
@@ -13,13 +13,12 @@ void KernelRoots::find_sets(const os::Thread& thread) {
       sets_.push_back(View(name).take_number());
     }
   });
-  folder.close();
 }
 
 bool KernelRoots::read(const os::Thread& thread, Array<uintptr_t>& words) const {
   bool is_complete = was_listed_ && !sets_.is_incomplete();
   for (const uint32_t set : sets_) {
-    os::File file = os::File::open((thread.path("fdinfo/") << set).c_str(), O_RDONLY);
+    const os::ScopedFile file((thread.path("fdinfo/") << set).c_str(), O_RDONLY);
     if (file.open_error() == ENOENT) continue;  // it was closed
     is_complete &= file.for_each_line([&](View line) {
       if (!line.starts_with("tfd:")) return;
@@ -27,7 +26,6 @@ bool KernelRoots::read(const os::Thread& thread, Array<uintptr_t>& words) const 
       for (int field = 0; field < 3; ++field) line.take_until(':');
       words.push_back(line.take_number(16));
     });
-    file.close();
   }
   return is_complete;
 }

@@ -49,7 +49,7 @@ bool read_mappings(Mappings& mappings) {
     size_t count = 0;
     Mapping current{};
     bool is_whole = false;
-    os::File file = os::File::open("/proc/thread-self/smaps", O_RDONLY);
+    const os::ScopedFile file("/proc/thread-self/smaps", O_RDONLY);
     const bool was_read = file.for_each_line([&](View line) {
       if (line[0] < 'A' || line[0] > 'Z') {
         current = parse_heading(line);
@@ -61,7 +61,6 @@ bool read_mappings(Mappings& mappings) {
       is_whole = key == "VmFlags";
       if (is_whole && count++ < room) mappings[count - 1] = current;
     });
-    file.close();
     if (!was_read || !is_whole) return false;
     if (count <= room) return mappings.resize(count);
   }

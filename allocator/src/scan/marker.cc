@@ -68,8 +68,7 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
     return;
   }
   auto read_run = [&](uintptr_t from, uintptr_t to) { read_range(from, to, false, visit); };
-  if (block.slot_bytes < kSparseFromBytes ||
-      !for_each_written(page_map_, start, end, RangeVisitor::of(read_run))) {
+  if (block.slot_bytes < kSparseFromBytes || !for_each_written(page_map_, start, end, read_run)) {
     read_run(start, end);
   }
 }

@@ -21,9 +21,8 @@ void become_marker(const MarkerOrders& orders) {
   if (os::call(SYS_getppid) != orders.program.process) os::call(SYS_exit, 0);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) os::helper_process::exit_at(signal);
   os::close_all_but(orders.verdict.number(), orders.saved.file.number());
-  os::File score = os::File::open("/proc/self/oom_score_adj", O_WRONLY);
+  const os::ScopedFile score("/proc/self/oom_score_adj", O_WRONLY);
   os::call(SYS_write, score.number(), "1000", 4);
-  score.close();
 }
 
 // After the files under /proc/self are open. A seccomp filter may kill at what follows, and that
@@ -75,7 +74,7 @@ Ending mark_snapshot(MarkerOrders& orders, scan::VerdictWriter& verdict) {
   if (orders.roots.is_incomplete() || !marker.start()) return Ending::kNoMemory;
   for (const uintptr_t word : orders.roots) marker.add_root(word);
   auto add_roots = [&](uintptr_t start, uintptr_t end) { marker.add_roots(start, end); };
-  if (!scan::for_each_root(mappings, page_map, scan::RangeVisitor::of(add_roots))) {
+  if (!scan::for_each_root(mappings, page_map, add_roots)) {
     return Ending::kRootsHidden;
   }
 

@@ -7,21 +7,26 @@
 
 namespace oakum {
 
-// The keeper fills it in, and the marker finds it in its copy.
-struct MarkerOrders {
+struct ScanPlan {
   static constexpr size_t kMaxClients = 4;
 
   const ScanClient* clients[kMaxClients];
   size_t client_count;
   bool is_quick;
-  bool lowers_priority;
-  // It keeps to a scan::Pace, and nothing is copied that the program has kept from forks.
+  bool is_urgent;
+  // Nobody waits for it. It keeps to a scan::Pace, and nothing is copied that the program has kept
+  // from forks.
   bool is_gentle;
+  bool must_save;
+  SnapshotFile saved;  // open if it must, and could
+  uint64_t request_id;
+};
 
+// The keeper fills it in, and the marker finds it in its copy.
+struct MarkerOrders : ScanPlan {
+  bool lowers_priority;
   os::File verdict;
   uint64_t secret;
-  SnapshotFile saved;  // open if the snapshot is to be saved
-  uint64_t request_id;
 
   // From the pause.
   os::Thread program;            // one of its threads

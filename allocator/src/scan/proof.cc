@@ -28,10 +28,8 @@ uint64_t reachable_stale_bytes_in(const scan::Block& block) {
   const Staleness staleness(block);
   uint64_t bytes = 0;
   for (size_t word = 0; staleness.has_any() && word < block.words(); ++word) {
-    for (uint64_t left = block.bits[word].live() & block.bits[word].marked; left != 0;
-         left &= left - 1) {
-      bytes += staleness.bytes_in(word * 64 + __builtin_ctzll(left));
-    }
+    const uint64_t reached = block.bits[word].live() & block.bits[word].marked;
+    for (const size_t slot : SetBits{reached, word * 64}) bytes += staleness.bytes_in(slot);
   }
   return bytes;
 }
@@ -62,16 +60,13 @@ void judge(scan::Marker& marker, scan::VerdictWriter& verdict) {
   totals.taken_at = snapshot_taken_at;
   forget_sites();
   for (const scan::Block& block : marker.heap()) add_block(block, totals);
-  sites::table::for_each_sample(
-      [](void* heap, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis born_at) {
-        if (!static_cast<const scan::HeapMap*>(heap)->is_marked(address)) {
-          of_sites.of(&site).sampled_unreachable_bytes += weight_bytes;
-        } else {
-          of_sites.of(&site).reachable_stale_bytes +=
-              stale_bytes_of_sample(site, weight_bytes, born_at);
-        }
-      },
-      &marker.heap());
+  sites::table::for_each_sample([&](uintptr_t address, auto& site, uint64_t bytes, Millis born_at) {
+    if (marker.heap().is_marked(address)) {
+      of_sites.of(&site).reachable_stale_bytes += stale_bytes_of_sample(site, bytes, born_at);
+    } else {
+      of_sites.of(&site).sampled_unreachable_bytes += bytes;
+    }
+  });
   for (const sites::Site* site : sites::table::all()) {
     totals.reachable_stale_bytes += of_sites.of(site).reachable_stale_bytes;
   }

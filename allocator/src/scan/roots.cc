@@ -42,13 +42,9 @@ bool for_each_resident(uintptr_t start, uintptr_t end, RangeVisitor visit) {
 }
 
 bool is_in_range(uintptr_t address) {
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const arena::SpillRange& range = arena::ranges[index];
-    if (range.state.get() != arena::SpillRange::kUnused && address - range.start < range.mapped) {
-      return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(arena::used_ranges(), [=](const arena::SpillRange& range) {
+    return range.state.get() != arena::SpillRange::kUnused && address - range.start < range.mapped;
+  });
 }
 
 // Takes ranges in rising order, and passes on the pages in them that are roots.
@@ -97,10 +93,9 @@ class RootFinder {
       is_complete_ &= mapping.is_readable;
       if (mapping.is_readable) visit_(from, to);
     };
-    const bool was_told =
-        mapping.is_shared
-            ? !mapping.has_swapped && for_each_resident(start, end, RangeVisitor::of(read))
-            : for_each_written(page_map_, start, end, RangeVisitor::of(read));
+    const bool was_told = mapping.is_shared
+                              ? !mapping.has_swapped && for_each_resident(start, end, read)
+                              : for_each_written(page_map_, start, end, read);
     is_complete_ &= was_told;
   }
 
@@ -117,13 +112,10 @@ class RootFinder {
 bool for_each_written(const os::File& page_map, uintptr_t start, uintptr_t end,
                       RangeVisitor visit) {
   const auto ask = [&](uintptr_t page, size_t pages, uint64_t* entries) {
-    const size_t bytes = pages * sizeof *entries;
-    return page_map.read_at(entries, bytes, page / os::page_bytes() * sizeof *entries) ==
-           static_cast<long>(bytes);
+    return os::MemoryGauges::read_page_map(page_map, page, pages, entries);
   };
   const auto is_written = [](uint64_t entry) {
-    constexpr uint64_t kGuardRegion = uint64_t{1} << 58;  // which passes for a page in swap
-    return os::MemoryGauges::is_anonymous(entry) && (entry & kGuardRegion) == 0;
+    return os::MemoryGauges::is_anonymous(entry) && !os::MemoryGauges::is_guard(entry);
   };
   return for_each_run<uint64_t>(start, end, ask, is_written, visit);
 }

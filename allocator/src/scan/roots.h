@@ -2,25 +2,13 @@
 // mappings.
 #pragma once
 
+#include "base/callback.h"
 #include "os/file.h"
 #include "scan/mappings.h"
 
 namespace oakum::scan {
 
-struct RangeVisitor {
-  void (*visit)(void* context, uintptr_t start, uintptr_t end);
-  void* context;
-
-  // Refers to the function, which must outlive the visitor.
-  template <typename Function>
-  static RangeVisitor of(Function& function) {
-    return {[](void* context, uintptr_t start, uintptr_t end) {
-              (*static_cast<Function*>(context))(start, end);
-            },
-            &function};
-  }
-  void operator()(uintptr_t start, uintptr_t end) const { visit(context, start, end); }
-};
+using RangeVisitor = Callback<uintptr_t /*start*/, uintptr_t /*end*/>;
 
 // Visits the pages of a private range that were ever written. `page_map` is /proc/self/pagemap.
 // False if the kernel will not say.

@@ -97,7 +97,7 @@ ScanState ScanRun::obstacle() const {
   return arena::stalled.get() ? ScanState::kPauseSlow : ScanState::kDone;
 }
 
-void ScanRun::start(const Plan& plan, Millis now) {
+void ScanRun::start(const ScanPlan& plan, Millis now) {
   plan_ = plan;
   size_ = heap_size();
   outcome_ = {obstacle(), false, 0, 0, 0};
@@ -107,14 +107,9 @@ void ScanRun::start(const Plan& plan, Millis now) {
     outcome_.state = ScanState::kNoSnapshot;
     return end();
   }
-  __builtin_memcpy(orders_.clients, plan.clients, sizeof plan.clients);
-  orders_.client_count = plan.client_count;
-  orders_.is_quick = plan.is_quick;
-  orders_.is_gentle = plan.is_gentle;
+  static_cast<ScanPlan&>(orders_) = plan;
   orders_.lowers_priority = !plan.is_urgent && !priority_is_fatal_;
   orders_.secret = mix_bits(os::clock_ns(CLOCK_MONOTONIC));
-  orders_.saved = plan.saved;
-  orders_.request_id = plan.request_id;
 
   const uint64_t began_ns = os::clock_ns(CLOCK_THREAD_CPUTIME_ID);
   const Snapshot::Taken taken = snapshot_.take(orders_, now);
@@ -197,17 +192,10 @@ bool ScanRun::give_back_some() {
   const size_t lent_bytes = loans::lent_bytes();
   if (service::memory_may_be_pinned.get() || !loans::prepare(gauges_)) return false;
   if (!loans::any()) return true;
-  struct Request {
-    const os::MemoryGauges& gauges;
-    bool can_go_on;
-  } request{gauges_, true};
+  bool can_go_on = true;
   const os::pause::Result pause = os::pause::run(
-      [](void* context) {
-        auto& request = *static_cast<Request*>(context);
-        request.can_go_on =
-            !service::memory_may_be_pinned.get() && loans::give_back(request.gauges);
-      },
-      &request, service::worker_thread.id());
+      [&] { can_go_on = !service::memory_may_be_pinned.get() && loans::give_back(gauges_); },
+      service::worker_thread.id());
   loans::recover();
   outcome_.cost_ns += os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns + pause.stood_still_ns;
 
@@ -218,7 +206,7 @@ bool ScanRun::give_back_some() {
   const uint64_t runs_per_pause = outcome_.state == ScanState::kNoHeadroom ? 1 : kRunsPerLoanPause;
   next_pause_ = now + pause.stood_still_ns * runs_per_pause / 1'000'000 +
                 min(policy::scan_backoff(failed_pauses_, true), kLongestLoanBackoff);
-  return request.can_go_on && pause.outcome != os::pause::Outcome::kForbidden &&
+  return can_go_on && pause.outcome != os::pause::Outcome::kForbidden &&
          now - gave_back_at_ <= kLongestStuckLoan && now - marked_at_ <= kLongestLoan;
 }
 

@@ -13,17 +13,6 @@ class ScanRun {
   ScanRun(const os::MemoryGauges& gauges, const Pressure& pressure)
       : gauges_(gauges), pressure_(pressure) {}
 
-  struct Plan {
-    const ScanClient* clients[MarkerOrders::kMaxClients];
-    size_t client_count;
-    bool is_quick;
-    bool is_urgent;
-    bool is_gentle;  // nobody waits for it; see MarkerOrders
-    bool must_save;
-    SnapshotFile saved;  // open if it must, and could
-    uint64_t request_id;
-  };
-
   struct Outcome {
     abi::ScanState state;
     bool may_pass_soon;  // it failed, but another try at once may well work
@@ -34,7 +23,7 @@ class ScanRun {
 
   policy::HeapSize heap_size() const;
 
-  void start(const Plan& plan, Millis now);
+  void start(const ScanPlan& plan, Millis now);
   bool is_running() const { return phase_ != Phase::kOver; }
   // Returns how soon it wants the next step.
   Millis step(Millis now);
@@ -43,7 +32,7 @@ class ScanRun {
   // The marker's findings are thrown away. With `at_once`, the run is over when this returns.
   void give_up(abi::ScanState state, bool at_once);
 
-  const Plan& plan() const { return plan_; }
+  const ScanPlan& plan() const { return plan_; }
   const Outcome& outcome() const { return outcome_; }
 
  private:
@@ -61,7 +50,7 @@ class ScanRun {
   const os::MemoryGauges& gauges_;
   const Pressure& pressure_;
 
-  Plan plan_{};
+  ScanPlan plan_{};
   Outcome outcome_{};
   Phase phase_ = Phase::kOver;
   MarkerOrders orders_{};

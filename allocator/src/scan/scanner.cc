@@ -20,7 +20,7 @@ constexpr uint32_t kQuickRetries = 6;
 constexpr Millis kRetryProofAfter = 60 * kSecond;
 
 // In the order in which they judge.
-const ScanClient* scan_clients[MarkerOrders::kMaxClients];
+const ScanClient* scan_clients[ScanPlan::kMaxClients];
 size_t scan_client_count;
 
 uint64_t all_stale_bytes() { return sites::table::in_all_pools(&heap::Pool::Tally::stale_bytes); }
@@ -138,13 +138,13 @@ class Scanner {
   }
 
   bool start(Millis now) {
-    ScanRun::Plan plan{};
+    ScanPlan plan{};
     if (has_request() && tolerating_ && settings.scan != ScanSetting::kOff &&
         policy::may_serve_request(now - proof_ended_at_, proof_cost_ns_)) {
       plan.request_id = request_.id;
     }
     bool is_thorough = plan.request_id != 0 || (wants_proof_ && tolerating_);
-    ScanNeed needs[MarkerOrders::kMaxClients] = {};
+    ScanNeed needs[ScanPlan::kMaxClients] = {};
     for (size_t index = 0; index < scan_client_count; ++index) {
       needs[index] = scan_clients[index]->need(now, history_);
       is_thorough |= needs[index] == ScanNeed::kWanted && tolerating_;
@@ -170,7 +170,7 @@ class Scanner {
   }
 
   void conclude(Millis now) {
-    const ScanRun::Plan& plan = run_.plan();
+    const ScanPlan& plan = run_.plan();
     const ScanRun::Outcome& outcome = run_.outcome();
     const bool is_complete =
         outcome.state == ScanState::kDone || outcome.state == ScanState::kCannotSave;
@@ -259,7 +259,7 @@ constinit const Feature scan::feature{
     .suspend = [] { scanner->stop(); }};
 
 void enlist_for_scans(const ScanClient& client) {
-  OAKUM_ASSERT(scan_client_count < MarkerOrders::kMaxClients);
+  OAKUM_ASSERT(scan_client_count < ScanPlan::kMaxClients);
   size_t place = scan_client_count++;
   for (; place != 0 && scan_clients[place - 1]->changes_marks; --place) {
     scan_clients[place] = scan_clients[place - 1];

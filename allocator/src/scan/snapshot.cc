@@ -47,9 +47,7 @@ Snapshot::Taken Snapshot::take(MarkerOrders& orders, Millis now) {
   loans::begin();
   Taken taken{ScanState::kPauseForbidden, 0};
   if (!is_parked) {
-    const os::pause::Result pause =
-        os::pause::run([](void* self) { static_cast<Snapshot*>(self)->work_in_pause(); }, this,
-                       service::worker_thread.id());
+    const auto pause = os::pause::run([this] { work_in_pause(); }, service::worker_thread.id());
     const bool is_done = pause.outcome == os::pause::Outcome::kDone;
     taken = {is_done ? state_ : state_after(pause.outcome), pause.stood_still_ns};
     hide_unforked();

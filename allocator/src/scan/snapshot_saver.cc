@@ -65,8 +65,8 @@ void SnapshotSaver::write_span(const scan::Block& block) {
   append(&span, sizeof span);
   for (size_t word = 0; word < block.words(); ++word) {
     abi::SavedSlots slots{block.bits[word].live(), 0, block.bits[word].retired};
-    for (uint64_t left = staleness.has_any() ? slots.live : 0; left != 0; left &= left - 1) {
-      if (staleness.bytes_in(word * 64 + __builtin_ctzll(left)) != 0) slots.stale |= left & -left;
+    for (const size_t bit : SetBits{staleness.has_any() ? slots.live : 0}) {
+      if (staleness.bytes_in(word * 64 + bit) != 0) slots.stale |= uint64_t{1} << bit;
     }
     append(&slots, sizeof slots);
   }
@@ -75,37 +75,28 @@ void SnapshotSaver::write_span(const scan::Block& block) {
 void SnapshotSaver::write_pointers(scan::Marker& marker) {
   for (const scan::Block& block : marker.heap()) {
     for (size_t word = 0; word < block.words(); ++word) {
-      for (uint64_t left = block.bits[word].allocated & block.bits[word].marked; left != 0;
-           left &= left - 1) {
-        add(SavedKind::kPointers,
-            abi::SavedPointer{0, block.address_of_slot(word * 64 + __builtin_ctzll(left))});
+      const SlotBits& bits = block.bits[word];
+      for (const size_t slot : SetBits{bits.allocated & bits.marked, word * 64}) {
+        add(SavedKind::kPointers, abi::SavedPointer{0, block.address_of_slot(slot)});
       }
     }
   }
-  auto add_pointer = [&](uintptr_t from, uintptr_t word) {
+  marker.for_each_word([&](uintptr_t from, uintptr_t word) {
     const scan::Block* block = marker.heap().block_at(word);
     if (block == nullptr || !block->has(&SlotBits::allocated, block->slot_at(word))) return;
     const uintptr_t to = block->address_of_slot(block->slot_at(word));
     if (to != from) add(SavedKind::kPointers, abi::SavedPointer{from, to});
-  };
-  marker.for_each_word(scan::RangeVisitor::of(add_pointer));
+  });
 }
 
 void SnapshotSaver::write_sites() {
-  sites::table::for_each_sample(
-      [](void* self, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis) {
-        static_cast<SnapshotSaver*>(self)->add(SavedKind::kSamples,
-                                               abi::SavedSample{address, site.id, weight_bytes});
-      },
-      this);
-  sites::table::for_each_sample(
-      [](void* self, uintptr_t address, sites::Site& site, uint64_t weight_bytes, Millis born_at) {
-        const uint64_t stale_bytes = proof::stale_bytes_of_sample(site, weight_bytes, born_at);
-        if (stale_bytes == 0) return;
-        static_cast<SnapshotSaver*>(self)->add(SavedKind::kStaleSamples,
-                                               abi::SavedSample{address, site.id, stale_bytes});
-      },
-      this);
+  sites::table::for_each_sample([&](uintptr_t address, auto& site, uint64_t bytes, Millis) {
+    add(SavedKind::kSamples, abi::SavedSample{address, site.id, bytes});
+  });
+  sites::table::for_each_sample([&](uintptr_t address, auto& site, uint64_t bytes, Millis born_at) {
+    const uint64_t stale = proof::stale_bytes_of_sample(site, bytes, born_at);
+    if (stale != 0) add(SavedKind::kStaleSamples, abi::SavedSample{address, site.id, stale});
+  });
   for (const sites::Site* site : sites::table::all()) {
     add(SavedKind::kSites, abi::SavedSite{site->id, site->requested_bytes, site->slot_bytes});
   }

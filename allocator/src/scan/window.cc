@@ -24,15 +24,13 @@ void Window::open(uintptr_t slice, bool whole) {
 // The kernel pages out only what we have mapped, and nothing that the program has mapped since.
 void Window::close(Entry& entry) {
   const uint64_t absent = entry.absent_pages;
-  for (size_t first = 0; (first = find_bit(&absent, first, 64, true)) != 64;) {
-    const size_t end = find_bit(&absent, first, 64, false);
-    for (size_t page = first; entry.was_read_ahead && page < end; ++page) {
-      static_cast<void>(*pointer_to<volatile char>(entry.slice + page * os::page_bytes()));
+  for_each_set_run(&absent, 64, [&](size_t first, size_t count) {
+    const uintptr_t start = entry.slice + first * os::page_bytes();
+    for (size_t page = 0; entry.was_read_ahead && page < count; ++page) {
+      static_cast<void>(*pointer_to<volatile char>(start + page * os::page_bytes()));
     }
-    os::advise(entry.slice + first * os::page_bytes(), (end - first) * os::page_bytes(),
-               os::kAdvisePageOut);
-    first = end;
-  }
+    os::advise(start, count * os::page_bytes(), os::kAdvisePageOut);
+  });
   entry = {};
 }
 

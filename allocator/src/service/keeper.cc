@@ -147,10 +147,9 @@ class Keeper {
 
   // A control file that is missing or cannot be understood changes nothing.
   void read_kill_switch() {
-    os::File file = open_control_file();
+    const os::ScopedFile file(open_control_file());
     abi::Control control{};
     if (read_control(file, control)) ceiling_ = control.mode_ceiling;
-    file.close();
     context.is_switched_on = ceiling_ != abi::Mode::kObserve;
     decide_what_is_allowed();
   }

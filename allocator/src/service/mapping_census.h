@@ -7,7 +7,8 @@ namespace oakum {
 
 // Returns the number of mappings, and notes any ring for asynchronous I/O, which shows among them
 // even if the program set it up without libc.
-inline size_t take_mapping_census(const os::File& maps) {
+inline size_t take_mapping_census(const os::File& maps = os::ScopedFile("/proc/thread-self/maps",
+                                                                        O_RDONLY)) {
   size_t count = 0;
   maps.for_each_line([&](View line) {
     ++count;
@@ -15,13 +16,6 @@ inline size_t take_mapping_census(const os::File& maps) {
       service::memory_may_be_pinned.set(true);
     }
   });
-  return count;
-}
-
-inline size_t take_mapping_census() {
-  os::File maps = os::File::open("/proc/thread-self/maps", O_RDONLY);
-  const size_t count = take_mapping_census(maps);
-  maps.close();
   return count;
 }
 

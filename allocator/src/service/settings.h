@@ -56,7 +56,7 @@ inline os::File open_control_file() {
 }
 
 inline bool read_control(const os::File& file, abi::Control& control) {
-  return file.is_open() && file.read_at(&control, sizeof control, 0) == sizeof control &&
+  return file.is_open() && file.read_all_at(&control, sizeof control, 0) &&
          control.magic == abi::kControlMagic && control.version >= 1;
 }
 

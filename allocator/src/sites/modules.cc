@@ -2,13 +2,14 @@
 
 #include <elf.h>
 
+#include <algorithm>
+
 namespace oakum::sites {
 namespace {
 
 // The module can be unloaded at any moment; the kernel then gives an error and not a signal.
 bool copy_safely(const os::File& scratch, void* target, uintptr_t source, size_t bytes) {
-  return scratch.write_at(pointer_to(source), bytes, 0) &&
-         scratch.read_at(target, bytes, 0) == static_cast<long>(bytes);
+  return scratch.write_at(pointer_to(source), bytes, 0) && scratch.read_all_at(target, bytes, 0);
 }
 
 void read_build_id(const os::File& scratch, uintptr_t notes, size_t bytes, abi::Module& module) {
@@ -93,16 +94,9 @@ void ModuleTable::load(const os::File& maps, const os::File& scratch) {
 }
 
 const ModuleTable::Module* ModuleTable::find(uintptr_t pc) const {
-  size_t low = 0;
-  for (size_t high = size_; low < high;) {
-    const size_t middle = (low + high) / 2;
-    if (modules_[middle].described.end <= pc) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low < size_ && modules_[low].described.start <= pc ? &modules_[low] : nullptr;
+  const auto is_below = [pc](const Module& module) { return module.described.end <= pc; };
+  const Module* module = std::partition_point(modules_, modules_ + size_, is_below);
+  return module != modules_ + size_ && module->described.start <= pc ? module : nullptr;
 }
 
 }  // namespace oakum::sites

@@ -1,5 +1,7 @@
 #include "sites/site_table.h"
 
+#include <utility>
+
 #include "base/probe.h"
 
 namespace oakum::sites {
@@ -169,11 +171,11 @@ Removed remove_sample(uintptr_t address) {
   return removed;
 }
 
-void for_each_sample(void (*visit)(void*, uintptr_t, Site&, uint64_t, Millis), void* context) {
+void for_each_sample(Callback<uintptr_t, Site&, uint64_t, Millis> visit) {
   for (const Sample* sample : sample_buckets) {
     for (; sample != nullptr; sample = sample->next_in_bucket) {
       if (sample->bytes != 0)
-        visit(context, sample->address, *sample->site, sample->weight_bytes(), sample->born_at);
+        visit(sample->address, *sample->site, sample->weight_bytes(), sample->born_at);
     }
   }
 }
@@ -196,9 +198,7 @@ Millis first_sampled_at() { return first_sample_time; }
 
 Predictions install(Predictions predictions) {
   for (Site* site : all()) site->lifetimes.predicted = predictions.of(site->id);
-  const Predictions replaced = installed_predictions;
-  installed_predictions = predictions;
-  return replaced;
+  return std::exchange(installed_predictions, predictions);
 }
 
 void measure_touched_shares() {

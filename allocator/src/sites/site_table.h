@@ -1,6 +1,7 @@
 // All known sites, and the live samples that point to them.
 #pragma once
 
+#include "base/callback.h"
 #include "heap/metadata.h"
 #include "sites/predictions.h"
 #include "sites/site.h"
@@ -42,9 +43,8 @@ struct Removed {
 Removed remove_sample(uintptr_t address);
 
 // Those that add_sample() counted.
-void for_each_sample(void (*visit)(void* context, uintptr_t address, Site& site,
-                                   uint64_t weight_bytes, Millis born_at),
-                     void* context);
+// Visits each one's address, site, weight in bytes and time of birth.
+void for_each_sample(Callback<uintptr_t, Site&, uint64_t, Millis> visit);
 
 // Adds one part of the live samples to their sites' survivors. The lock may be let go in between.
 constexpr size_t kCensusParts = 32;

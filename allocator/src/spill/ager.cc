@@ -81,9 +81,7 @@ Millis Ager::run(const Round& round) {
       round.now < refaulting_until_ && !service::switches.get()->near_target.get();
 
   Millis next = os::kForever;
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    next = min(next, visit_range(arena::ranges[index]));
-  }
+  for (SpillRange& range : arena::used_ranges()) next = min(next, visit_range(range));
   disk::submit();
   return max(remaps_left_ == 0 ? 0 : next, kShortestRound);
 }
@@ -348,8 +346,7 @@ void Ager::describe(abi::Totals& totals) const {
 
 uint64_t Ager::cache_bytes() {
   uint64_t bytes = disk::warm_reserve_bytes();
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const SpillRange& range = arena::ranges[index];
+  for (const SpillRange& range : arena::used_ranges()) {
     const SliceTable* table = SliceTable::of(range);
     if (table == nullptr) continue;
     const size_t unseen_bytes = range.frontier.load(kAcquire) - table->slice_count * kSliceBytes;

@@ -241,18 +241,17 @@ void wait_for_backlog() {
 size_t range_bytes() { return min(kMaxRangeBytes, half_address_space() / 256); }
 
 SpillRange* range_containing(uintptr_t start, size_t bytes) {
-  for (size_t index = 0; index < ranges_used.get(); ++index) {
-    const size_t frontier = ranges[index].frontier.load(kAcquire);
+  for (SpillRange& range : used_ranges()) {
+    const size_t frontier = range.frontier.load(kAcquire);
     if (frontier == 0) continue;
-    const size_t offset = start - ranges[index].start;
-    if (offset < frontier && bytes <= frontier - offset) return &ranges[index];
+    const size_t offset = start - range.start;
+    if (offset < frontier && bytes <= frontier - offset) return &range;
   }
   return nullptr;
 }
 
 void disown_ranges() {
-  for (size_t index = 0; index < ranges_used.get(); ++index) {
-    SpillRange& range = ranges[index];
+  for (SpillRange& range : used_ranges()) {
     if (range.state.get() == SpillRange::kUnused) continue;
     const size_t frontier = range.frontier.load(kRelaxed);
     if (range.mapped > frontier) os::unmap(range.start + frontier, range.mapped - frontier);

@@ -2,6 +2,8 @@
 // never twice, so neighbours are of one age. The disk thread keeps a reserve mapped ahead.
 #pragma once
 
+#include <span>
+
 #include "heap/pool.h"
 
 namespace oakum::arena {
@@ -38,6 +40,7 @@ struct SpillRange {
 extern os::Lock lock;
 extern SpillRange ranges[kMaxRanges];
 extern Published<size_t> ranges_used;  // no range from this index on has ever been opened
+inline std::span<SpillRange> used_ranges() { return {ranges, ranges_used.get()}; }
 
 extern os::Event disk_event;      // wakes the disk thread
 extern os::Event supplied_event;  // notified by it

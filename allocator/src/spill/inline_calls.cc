@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include <initializer_list>
+#include <algorithm>
 
 #include "os/own_memory.h"
 #include "spill/machine_code.h"
@@ -60,12 +60,9 @@ View name_in(View path) {
 
 // Their calls are made for functions that we interpose.
 bool is_interposed(View name) {
-  bool found = false;
-  for (const View start : {"libc.so", "libc-2.", "libpthread", "librt.", "librt-", "ld-linux",
-                           "ld-2.", "ld-musl", "liburing.so"}) {
-    found |= name.starts_with(start);
-  }
-  return found;
+  constexpr View kStarts[] = {"libc.so",  "libc-2.", "libpthread", "librt.",     "librt-",
+                              "ld-linux", "ld-2.",   "ld-musl",    "liburing.so"};
+  return std::ranges::any_of(kStarts, [=](View start) { return name.starts_with(start); });
 }
 
 // Reading the file leaves its pages unmapped, where the kernel drops them first.
@@ -78,7 +75,7 @@ os::File open_file_of(const Module& module, View path) {
 
 void search_module(const Module& module, View path, const os::File& scratch, uint8_t* piece,
                    Findings& found) {
-  os::File file = open_file_of(module, path);
+  const os::ScopedFile file(open_file_of(module, path));
   const size_t bytes = module.described.end - module.described.start;
   for (size_t offset = 0; offset < bytes; offset += kPieceBytes - kOverlapBytes) {
     const size_t wanted = min(bytes - offset, kPieceBytes);
@@ -93,7 +90,6 @@ void search_module(const Module& module, View path, const os::File& scratch, uin
     machine_code::for_each_call(piece, from, got, note_call, &found);
   }
   if (!file.is_open()) os::call(SYS_ftruncate, scratch.number(), 0);
-  file.close();
 }
 
 }  // namespace

@@ -224,8 +224,7 @@ void begin() {
 }
 
 bool lend() {
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const arena::SpillRange& range = arena::ranges[index];
+  for (const arena::SpillRange& range : arena::used_ranges()) {
     const SliceTable* table = SliceTable::of(range);
     if (table == nullptr || range.state.get() == arena::SpillRange::kInherited) continue;
     if (!lend_range(range, *table)) return false;

@@ -97,8 +97,7 @@ bool advise(uintptr_t start, size_t bytes, int advice) {
 }
 
 void wipe_in_child() {
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const arena::SpillRange& range = arena::ranges[index];
+  for (const arena::SpillRange& range : arena::used_ranges()) {
     const SliceTable* table = SliceTable::of(range);
     if (table == nullptr || !table->has_pages_to_wipe.get()) continue;
     for_each_run(range.start, range.frontier.load(kRelaxed),

@@ -126,8 +126,7 @@ bool privatize_slices(const arena::SpillRange& range, size_t first, size_t end) 
 bool privatize_all() {
   loans::keep_private();
   bool ok = true;
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const arena::SpillRange& range = arena::ranges[index];
+  for (const arena::SpillRange& range : arena::used_ranges()) {
     if (range.state.get() == arena::SpillRange::kInherited) continue;
     if (SliceTable* table = catch_up(range, os::monotonic_ms()))
       ok &= privatize_range(range, *table);
@@ -136,8 +135,7 @@ bool privatize_all() {
 }
 
 void write_protect_shared_slices() {
-  for (size_t range_index = 0; range_index < arena::ranges_used.get(); ++range_index) {
-    const arena::SpillRange& range = arena::ranges[range_index];
+  for (const arena::SpillRange& range : arena::used_ranges()) {
     const SliceTable* table = SliceTable::of(range);
     for (size_t index = 0; table != nullptr && index < table->slice_count; ++index) {
       const size_t first = index;

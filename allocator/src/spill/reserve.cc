@@ -25,7 +25,7 @@ void Reserve::set_status(os::SpillStatus status) {
   const os::Guard guard(arena::lock);
   arena::backing.is_refusing.set(!status.ok());
   if (status.ok()) return;
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) arena::ranges[index].wanted = 0;
+  for (SpillRange& range : arena::used_ranges()) range.wanted = 0;
   arena::supplied_event.notify();
 }
 
@@ -232,8 +232,7 @@ void Reserve::give_back_image(uint64_t file_offset, size_t bytes) {
 uint64_t Reserve::warm_bytes() {
   const os::Guard guard(arena::lock);
   uint64_t bytes = 0;
-  for (size_t index = 0; index < arena::ranges_used.get(); ++index) {
-    const SpillRange& range = arena::ranges[index];
+  for (const SpillRange& range : arena::used_ranges()) {
     if (range.state.get() == SpillRange::kOpen)
       bytes += excess(range.warmed, range.frontier.load(kRelaxed));
   }

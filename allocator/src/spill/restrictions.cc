@@ -47,14 +47,13 @@ void note_cause(abi::SpillState cause) {
 bool has_inherited_direct_file() {
   constexpr uint64_t kLowNumbers = 1024;
   bool found = false;
-  os::File folder = os::File::open("/proc/self/fdinfo", O_RDONLY | O_DIRECTORY);
+  const os::ScopedFile folder("/proc/self/fdinfo", O_RDONLY | O_DIRECTORY);
   folder.for_each_entry([&](View name) {
     if (name[0] == '.' || View(name).take_number() >= kLowNumbers) return;
     char buffer[64] = {};
     const View about = os::read_file((Text<40>() << "/proc/self/fdinfo/" << name).c_str(), buffer);
     found |= (about.field("flags:").take_number(8) & O_DIRECT) != 0;
   });
-  folder.close();
   return found;
 }
 

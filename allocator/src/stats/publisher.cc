@@ -1,6 +1,5 @@
 #include "stats/publisher.h"
 
-#include "base/crc32.h"
 #include "heap/heap_registry.h"
 #include "heap/large.h"
 #include "heap/metadata.h"
@@ -44,10 +43,11 @@ void push_front(T (&points)[abi::kHistoryPoints], T value) {
   points[0] = value;
 }
 
-void describe(const Site& site, Millis started_at, bool has_room, abi::Site& record) {
+abi::Site describe(const Site& site, Millis started_at, bool has_room) {
   static const Tally kNothingWatched;
   const Tally& tally = site.pool != nullptr ? site.pool->tally : kNothingWatched;
   const sites::Sampled& sampled = site.sampled;
+  abi::Site record{};
   record.id = site.id;
   record.flags = site.is_watched() ? abi::kSiteRouted : 0;
   if (has_room && site.growth.growing) record.flags |= abi::kSiteAwaitsShortage;
@@ -73,6 +73,7 @@ void describe(const Site& site, Millis started_at, bool has_room, abi::Site& rec
   call_features(&Feature::describe_site, site, record);
   record.busy_bytes = site.as_requested(tally.busy_bytes.get());
   __builtin_memcpy(record.history_kib, standings.of(&site).history->kib, sizeof record.history_kib);
+  return record;
 }
 
 // The least size that leaves no more sites than fit.
@@ -106,16 +107,6 @@ void forget_history(Site& site) {
 
 }  // namespace
 
-// Records of one kind must be appended together.
-template <typename Record>
-Record* Publisher::append(SectionKind kind) {
-  abi::Section& section = sections_[static_cast<size_t>(kind) - 1];
-  if (section.record_count++ == 0) section.offset = bytes_;
-  auto* record = new (snapshot_ + bytes_) Record{};
-  bytes_ += sizeof(Record);
-  return record;
-}
-
 abi::String Publisher::add_string(View text) {
   if (string_bytes_ + text.size() > sizeof strings_) return {};
   __builtin_memcpy(strings_ + string_bytes_, text.data(), text.size());
@@ -145,8 +136,8 @@ void Publisher::add_heap(abi::Totals& totals) {
     const heap::SizeClass size_class = position % heap::kClassCount;  // large objects come last
     const uint64_t slot_bytes =
         size_class == heap::kLargeClass ? 0 : heap::slot_bytes_of(size_class);
-    *append<abi::SizeClass>(SectionKind::kSizeClasses) = {slot_bytes, live[size_class],
-                                                          holes[size_class]};
+    const abi::SizeClass record{slot_bytes, live[size_class], holes[size_class]};
+    writer_.append(SectionKind::kSizeClasses, &record);
     totals.live_bytes += live[size_class];
     totals.fragmentation_bytes += holes[size_class];
   }
@@ -196,7 +187,7 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
   const os::Guard guard(sites::lock);
   advance_history(totals);
   const uint64_t threshold = publishing_threshold();
-  const abi::Section& section = sections_[static_cast<size_t>(SectionKind::kSites) - 1];
+  size_t published = 0;
   for (const Site* site : sites::table::all()) {
     totals.routed_site_count += site->is_watched() ? 1 : 0;
     totals.stale_bytes += static_cast<uint64_t>(site->sampled.stale_bytes());
@@ -205,14 +196,12 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
-    if (standings.of(site).reaches(threshold) && section.record_count < abi::kMaxSites) {
-      describe(*site, started_at, totals.shortage == abi::Shortage::kRoom,
-               *append<abi::Site>(SectionKind::kSites));
+    if (standings.of(site).reaches(threshold) && ++published <= abi::kMaxSites) {
+      const abi::Site record = describe(*site, started_at, totals.shortage == abi::Shortage::kRoom);
+      writer_.append(SectionKind::kSites, &record);
     }
   }
-  for (const abi::LifetimeClass& record : classes) {
-    *append<abi::LifetimeClass>(SectionKind::kLifetimeClasses) = record;
-  }
+  writer_.append(SectionKind::kLifetimeClasses, classes, abi::kLifetimeCount);
   totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
   totals.site_count = sites::table::size();
   totals.samples_total = sites::table::counts.samples;
@@ -225,27 +214,15 @@ void Publisher::add_modules() {
   for (size_t index = 0; table != nullptr && index < table->size(); ++index) {
     const View path = table->path_of((*table)[index]);
     if (path.empty() || ++count > abi::kMaxModules) continue;
-    auto* record = append<abi::Module>(SectionKind::kModules);
+    auto* record = writer_.add<abi::Module>(SectionKind::kModules, 1);
     *record = (*table)[index].described;
     record->path = add_string(path);
   }
 }
 
 void Publisher::publish(const Context& context) {
-  constexpr uint32_t kRecordBytes[kSectionCount] = {sizeof(abi::Totals),
-                                                    sizeof(abi::SizeClass),
-                                                    sizeof(abi::Site),
-                                                    sizeof(abi::Module),
-                                                    1,
-                                                    sizeof(abi::HistoryClock),
-                                                    sizeof(abi::LifetimeClass)};
-  bytes_ = sizeof(abi::SnapshotHeader) + sizeof sections_;
+  writer_ = SnapshotWriter(snapshot_);
   string_bytes_ = 0;
-  for (uint32_t index = 0; index < kSectionCount; ++index) {
-    sections_[index] = {static_cast<SectionKind>(index + 1), static_cast<uint32_t>(bytes_), 0,
-                        kRecordBytes[index]};
-  }
-
   Figures totals{};
   keeper::describe(totals);
   totals.taken_unix_ms = os::unix_ms();
@@ -255,17 +232,11 @@ void Publisher::publish(const Context& context) {
   add_heap(totals);
   add_sites(totals, context.started_at);
   add_modules();
-  *append<abi::Totals>(SectionKind::kTotals) = totals;
-  *append<abi::HistoryClock>(SectionKind::kHistoryClock) = clock_;
-  for (size_t index = 0; index < string_bytes_; ++index) {
-    *append<char>(SectionKind::kStrings) = strings_[index];
-  }
-
-  auto* header = new (snapshot_)
-      abi::SnapshotHeader{0, static_cast<uint32_t>(bytes_), ++sequence_, kSectionCount, 0};
-  __builtin_memcpy(snapshot_ + sizeof *header, sections_, sizeof sections_);
-  header->crc32 = crc32(snapshot_ + sizeof header->crc32, bytes_ - sizeof header->crc32);
-  file_.write(snapshot_, bytes_, sequence_);
+  writer_.append<abi::Totals>(SectionKind::kTotals, &totals);
+  writer_.append(SectionKind::kHistoryClock, &clock_);
+  writer_.append(SectionKind::kStrings, strings_, string_bytes_);
+  const View snapshot = writer_.seal(++sequence_);
+  file_.write(snapshot, sequence_);
 }
 
 const Publisher* stats::publisher() { return the_publisher; }

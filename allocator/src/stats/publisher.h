@@ -3,6 +3,7 @@
 
 #include "service/feature.h"
 #include "stats/segment_file.h"
+#include "stats/snapshot_writer.h"
 
 namespace oakum {
 
@@ -16,8 +17,6 @@ class Publisher {
   const uint8_t* snapshot() const { return snapshot_; }
 
  private:
-  template <typename Record>
-  Record* append(abi::SectionKind kind);
   abi::String add_string(View text);
 
   void add_heap(abi::Totals& totals);
@@ -25,16 +24,13 @@ class Publisher {
   void add_modules();
   void advance_history(abi::Totals& totals);
 
-  static constexpr size_t kSectionCount = 7;
-
   SegmentFile file_;
   uint64_t sequence_;
   abi::HistoryClock clock_;
   uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
   uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
 
-  abi::Section sections_[kSectionCount];
-  size_t bytes_;
+  SnapshotWriter writer_{snapshot_};
   size_t string_bytes_;
   alignas(8) uint8_t snapshot_[abi::kSlotBytes];
   char strings_[abi::kMaxStringBytes];

@@ -30,14 +30,13 @@ uint64_t start_ticks() {
 
 // 0 unless the segment's process has died.
 time_t time_of_death(const Path& path) {
-  os::File file = os::File::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const os::ScopedFile file(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   struct flock holder {};
   holder.l_type = F_WRLCK;
   struct stat about {};
   const bool dead = os::call(SYS_fcntl, file.number(), F_GETLK, &holder) == 0 &&
                     holder.l_type == F_UNLCK && os::call(SYS_fstat, file.number(), &about) == 0 &&
                     about.st_size != 0;  // an empty one is about to be locked
-  file.close();
   return dead ? about.st_mtime : 0;
 }
 
@@ -47,7 +46,7 @@ void remove_old_segments() {
     time_t died_at = 0;
   } kept[kDeadSegmentsKept];
 
-  os::File directory = os::File::open(settings.stats_directory.c_str(), O_RDONLY | O_DIRECTORY);
+  const os::ScopedFile directory(settings.stats_directory.c_str(), O_RDONLY | O_DIRECTORY);
   size_t seen = 0;
   directory.for_each_entry([&](View name) {
     if (++seen > kMostEntriesRead || !name.ends_with(abi::kSegmentSuffix)) return;
@@ -59,7 +58,6 @@ void remove_old_segments() {
     }
     if (found.died_at != 0) os::call(SYS_unlinkat, directory.number(), found.name.c_str(), 0);
   });
-  directory.close();
 }
 
 os::File create_named(Path& path) {
@@ -97,8 +95,9 @@ void SegmentFile::create() {
   os::call(SYS_ftruncate, file_.number(), kUsageOffset + abi::kSlotBytes);
 }
 
-void SegmentFile::write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const {
-  file_.write_at(snapshot, bytes, abi::kFirstSlotOffset + sequence % 2 * abi::kSlotBytes);
+void SegmentFile::write(View snapshot, uint64_t sequence) const {
+  const size_t offset = abi::kFirstSlotOffset + sequence % 2 * abi::kSlotBytes;
+  file_.write_at(snapshot.data(), snapshot.size(), offset);
 }
 
 bool SegmentFile::write_survey(const void* part, size_t bytes, size_t offset) const {
@@ -108,19 +107,18 @@ bool SegmentFile::write_survey(const void* part, size_t bytes, size_t offset) co
 abi::ScanRequest SegmentFile::read_scan_request() const {
   const auto read = [](const os::File& file, uint64_t offset) {
     abi::ScanRequest request{};
-    const bool is_whole = file.read_at(&request, sizeof request, offset) == sizeof request;
+    const bool is_whole = file.read_all_at(&request, sizeof request, offset);
     return is_whole && request.magic == abi::kScanRequestMagic ? request : abi::ScanRequest{};
   };
   const abi::ScanRequest inside = read(file_, abi::kScanRequestOffset);
   if (request_path_.empty()) return inside;
-  os::File file = os::File::open(request_path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  const os::ScopedFile file(request_path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
   const abi::ScanRequest beside = read(file, 0);
-  file.close();
   return beside.id > inside.id ? beside : inside;
 }
 
-void SegmentFile::write_usage(const uint8_t* snapshot, size_t bytes) const {
-  file_.write_at(snapshot, bytes, kUsageOffset);
+void SegmentFile::write_usage(View snapshot) const {
+  file_.write_at(snapshot.data(), snapshot.size(), kUsageOffset);
 }
 
 }  // namespace oakum

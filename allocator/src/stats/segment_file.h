@@ -11,9 +11,9 @@ class SegmentFile {
  public:
   // In the stats directory if that works, and otherwise as a memfd.
   void create();
-  void write(const uint8_t* snapshot, size_t bytes, uint64_t sequence) const;
+  void write(View snapshot, uint64_t sequence) const;
   bool write_survey(const void* part, size_t bytes, size_t offset) const;
-  void write_usage(const uint8_t* snapshot, size_t bytes) const;
+  void write_usage(View snapshot) const;
   // The newer of those in the segment and beside it; all zero if there is none.
   abi::ScanRequest read_scan_request() const;
 

@@ -1,6 +1,7 @@
 #include "usage/access_bits.h"
 
 #include "os/memory.h"
+#include "os/memory_gauges.h"
 
 namespace oakum::os {
 
@@ -89,17 +90,14 @@ bool AccessBits::clear(uintptr_t start, size_t bytes) {
 // Not by mincore, which seccomp's allow-lists tend to leave out.
 bool AccessBits::find_touched_pages(uintptr_t start, size_t bytes, TouchedPages& touched) const {
   constexpr size_t kPagesAtOnce = 512;
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
   const size_t page = page_bytes();
   touched = {};
   for (size_t offset = 0; offset < bytes; offset += kPagesAtOnce * page) {
     const size_t count = min(kPagesAtOnce, round_up(bytes - offset, page) / page);
     uint64_t entries[kPagesAtOnce] = {};
-    const size_t wanted = count * sizeof *entries;
-    const long got = page_map_.read_at(entries, wanted, (start + offset) / page * sizeof *entries);
-    if (got != static_cast<long>(wanted)) return false;
+    if (!MemoryGauges::read_page_map(page_map_, start + offset, count, entries)) return false;
     for (size_t index = 0; index < count; ++index) {
-      if ((entries[index] & kPresentOrSwapped) == 0) continue;
+      if (!MemoryGauges::is_present(entries[index])) continue;
       if (touched.bytes == 0) touched.start = offset + index * page;
       touched.end = offset + (index + 1) * page;
       touched.bytes += page;

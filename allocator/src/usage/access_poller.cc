@@ -281,7 +281,7 @@ uint64_t AccessPoller::digest_of(uintptr_t start, size_t bytes, uint64_t& first_
   bool is_whole = true;
   for (size_t offset = 0; offset < bytes && is_whole; offset += sizeof words) {
     is_whole = scratch_.write_at(pointer_to(start + offset), sizeof words, 0) &&
-               scratch_.read_at(words, sizeof words, 0) == sizeof words;
+               scratch_.read_all_at(words, sizeof words, 0);
     if (offset == 0) first_word = words[0];
     for (const uint64_t word : words) {
       digest = ((digest << 23 | digest >> 41) ^ word) * 0x9e37'79b9'7f4a'7c15;

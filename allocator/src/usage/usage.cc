@@ -3,7 +3,6 @@
 #include "service/service.h"
 #include "service/settings.h"
 #include "sites/site_table.h"
-#include "stats/publisher.h"
 #include "usage/access_poller.h"
 #include "usage/usage_report.h"
 
@@ -11,7 +10,6 @@ namespace oakum::usage {
 namespace {
 
 OAKUM_TABLE PerKeeper<AccessPoller> poller;
-UsageReport report;
 
 // The fast heap is not aged. A site's samples tell how much of it is old enough to be stale, and
 // its old sampled objects tell what share of that lies untouched.
@@ -41,7 +39,7 @@ void review(Context& context) {
 
 void start(Context& context) {
   usage_log::links.reserve();
-  report = {};
+  usage_report::reset();
   poller.build();
   poller->start(context.scratch);
   review(context);
@@ -49,7 +47,7 @@ void start(Context& context) {
 
 Millis run(Context& context) {
   if (context.is_new_second && stats::publisher() != nullptr) {
-    report.publish(context.now, stats::publisher()->file(), stats::publisher()->snapshot());
+    usage_report::publish(context.now, *stats::publisher());
   }
   return os::kForever;
 }
@@ -60,7 +58,7 @@ int save(const Path& path) {
   if (stats::publisher() == nullptr) return ENOMEM;
   poller->look_at_all();
   stats::publish_now();
-  return UsageReport::save(path, stats::publisher()->snapshot());
+  return usage_report::save(path, *stats::publisher());
 }
 
 constinit const Feature feature{.start = start,

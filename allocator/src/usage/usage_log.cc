@@ -1,6 +1,6 @@
 #include "usage/usage_log.h"
 
-#include <initializer_list>
+#include <algorithm>
 
 #include "heap/metadata.h"
 
@@ -79,8 +79,7 @@ Entry* evict_for(float importance) {
   }
   current->dropped_chunks += least->sums.samples;
   auto* intervals = reinterpret_cast<abi::UsageInterval*>(current->interval_memory);
-  for (uint32_t index = 0; index < current->intervals.count(); ++index) {
-    abi::UsageInterval& interval = intervals[index];
+  for (abi::UsageInterval& interval : std::span(intervals, current->intervals.count())) {
     if (interval.site != least->index) continue;
     interval = {interval.site, 0, interval.start_ns, 0, 0, 0, 0, 0, 0, 0};
   }
@@ -138,12 +137,8 @@ uint32_t frame_count_of(const Entry& entry) {
   const sites::Stack& first = entry.sites->stack;
   uint32_t count = first.size;
   for (const sites::Site* site = entry.sites; site != nullptr; site = next(site)) {
-    uint32_t common = 0;
-    while (common < min(count, site->stack.size) &&
-           site->stack.frames[common] == first.frames[common]) {
-      ++common;
-    }
-    count = common;
+    const std::span theirs(site->stack.frames, min(count, site->stack.size));
+    count = std::mismatch(theirs.begin(), theirs.end(), first.frames).first - theirs.begin();
   }
   return count;
 }

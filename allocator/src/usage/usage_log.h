@@ -2,6 +2,8 @@
 // how much it held when. Guarded by sites::lock.
 #pragma once
 
+#include <span>
+
 #include "abi/usage_fold.h"
 #include "sites/site.h"
 
@@ -40,6 +42,8 @@ extern sites::Extension<Link> links;
 inline sites::Site* next(const sites::Site* site) { return links.of(site).next; }
 
 struct Log {
+  std::span<Entry* const> all() const { return {entries, count}; }
+
   uint64_t began_ns;
   uint64_t began_unix_ms;
   uint64_t followed_ns;

@@ -1,23 +1,18 @@
-// Writes the usage log out, in the format of abi/usage.h. For the keeper, which passes in its
-// latest ordinary snapshot for the sections that the two share.
+// Writes the usage log out, in the format of abi/usage.h. For the keeper. Some sections come from
+// the publisher's latest snapshot.
 #pragma once
 
-#include "stats/segment_file.h"
+#include "stats/publisher.h"
 
-namespace oakum {
+namespace oakum::usage_report {
 
-// Zeroed memory is a report that was never written.
-class UsageReport {
- public:
-  // Does nothing if it is too soon.
-  void publish(Millis now, const SegmentFile& file, const uint8_t* ordinary);
+// For each new keeper, whose segment is new too.
+void reset();
 
-  // For a process that is ending. Returns 0 or an errno; ENOTSUP if usage was not watched.
-  static int save(const Path& path, const uint8_t* ordinary);
+// Does nothing if it is too soon.
+void publish(Millis now, const Publisher& publisher);
 
- private:
-  Millis again_at_;
-  uint64_t sequence_;
-};
+// For a process that is ending. Returns 0 or an errno; ENOTSUP if usage was not watched.
+int save(const Path& path, const Publisher& publisher);
 
-}  // namespace oakum
+}  // namespace oakum::usage_report
