@@ -1925,6 +1925,8 @@ type Leaks struct {
 	Proof *Proof `protobuf:"bytes,4,opt,name=proof,proto3" json:"proof,omitempty"`
 	// Largest first.
 	DanglingSites []*DanglingSite `protobuf:"bytes,5,rep,name=dangling_sites,json=danglingSites,proto3" json:"dangling_sites,omitempty"`
+	// Sites that grew, stopped, and are in use. They are not leaks. Largest first.
+	Caches []*Site `protobuf:"bytes,6,rep,name=caches,proto3" json:"caches,omitempty"`
 	// These three are as in Diagnosis.
 	Verdict       string `protobuf:"bytes,20,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	Reason        string `protobuf:"bytes,21,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1994,6 +1996,13 @@ func (x *Leaks) GetProof() *Proof {
 func (x *Leaks) GetDanglingSites() []*DanglingSite {
 	if x != nil {
 		return x.DanglingSites
+	}
+	return nil
+}
+
+func (x *Leaks) GetCaches() []*Site {
+	if x != nil {
+		return x.Caches
 	}
 	return nil
 }
@@ -2073,7 +2082,7 @@ func (x *DanglingSite) GetDanglingBytes() uint64 {
 	return 0
 }
 
-// Site is one leaking call stack.
+// Site is one line that leaks.
 type Site struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Innermost first.
@@ -2095,8 +2104,13 @@ type Site struct {
 	HeldFlat bool `protobuf:"varint,12,opt,name=held_flat,json=heldFlat,proto3" json:"held_flat,omitempty"`
 	// As in Stats.
 	StalenessUnknownBytes uint64 `protobuf:"varint,13,opt,name=staleness_unknown_bytes,json=stalenessUnknownBytes,proto3" json:"staleness_unknown_bytes,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// If its line is reached in several ways, the stack ends there, and these are the worst of its callers.
+	Callers []*Frame `protobuf:"bytes,14,rep,name=callers,proto3" json:"callers,omitempty"`
+	// For a site that keeps losing objects: what grows beside them in the same module and is still reachable.
+	// A lost object never releases what it holds, so this is the most that they pin.
+	PinnedBytes   uint64 `protobuf:"varint,15,opt,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Site) Reset() {
@@ -2220,7 +2234,21 @@ func (x *Site) GetStalenessUnknownBytes() uint64 {
 	return 0
 }
 
-// Frame is one function in a stack. One with no source line says where its code is instead.
+func (x *Site) GetCallers() []*Frame {
+	if x != nil {
+		return x.Callers
+	}
+	return nil
+}
+
+func (x *Site) GetPinnedBytes() uint64 {
+	if x != nil {
+		return x.PinnedBytes
+	}
+	return 0
+}
+
+// Frame is one function in a stack. One with no source line has an offset and a build id instead.
 type Frame struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Function string                 `protobuf:"bytes,1,opt,name=function,proto3" json:"function,omitempty"`
@@ -2760,19 +2788,20 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"slot_bytes\x18\x01 \x01(\x04R\tslotBytes\x12\x1d\n" +
 	"\n" +
 	"live_bytes\x18\x02 \x01(\x04R\tliveBytes\x12/\n" +
-	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\xda\x02\n" +
+	"\x13fragmentation_bytes\x18\x03 \x01(\x04R\x12fragmentationBytes\"\x88\x03\n" +
 	"\x05Leaks\x12*\n" +
 	"\x05sites\x18\x01 \x03(\v2\x14.oakum.agent.v1.SiteR\x05sites\x12.\n" +
 	"\x06memory\x18\x02 \x01(\v2\x16.oakum.agent.v1.MemoryR\x06memory\x124\n" +
 	"\bforecast\x18\x03 \x01(\v2\x18.oakum.agent.v1.ForecastR\bforecast\x12+\n" +
 	"\x05proof\x18\x04 \x01(\v2\x15.oakum.agent.v1.ProofR\x05proof\x12C\n" +
-	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\x12\x18\n" +
+	"\x0edangling_sites\x18\x05 \x03(\v2\x1c.oakum.agent.v1.DanglingSiteR\rdanglingSites\x12,\n" +
+	"\x06caches\x18\x06 \x03(\v2\x14.oakum.agent.v1.SiteR\x06caches\x12\x18\n" +
 	"\averdict\x18\x14 \x01(\tR\averdict\x12\x16\n" +
 	"\x06reason\x18\x15 \x01(\tR\x06reason\x12\x1b\n" +
 	"\tnext_step\x18\x16 \x01(\tR\bnextStep\"b\n" +
 	"\fDanglingSite\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12%\n" +
-	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xcf\x04\n" +
+	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xa3\x05\n" +
 	"\x04Site\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12\x1d\n" +
 	"\n" +
@@ -2789,7 +2818,9 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	" \x01(\x04H\x01R\x13reachableStaleBytes\x88\x01\x01\x12'\n" +
 	"\x0freclaimed_bytes\x18\v \x01(\x04R\x0ereclaimedBytes\x12\x1b\n" +
 	"\theld_flat\x18\f \x01(\bR\bheldFlat\x126\n" +
-	"\x17staleness_unknown_bytes\x18\r \x01(\x04R\x15stalenessUnknownBytesB\x14\n" +
+	"\x17staleness_unknown_bytes\x18\r \x01(\x04R\x15stalenessUnknownBytes\x12/\n" +
+	"\acallers\x18\x0e \x03(\v2\x15.oakum.agent.v1.FrameR\acallers\x12!\n" +
+	"\fpinned_bytes\x18\x0f \x01(\x04R\vpinnedBytesB\x14\n" +
 	"\x12_unreachable_bytesB\x18\n" +
 	"\x16_reachable_stale_bytes\"\xb0\x01\n" +
 	"\x05Frame\x12\x1a\n" +
@@ -2890,16 +2921,18 @@ var file_v1_oakum_report_proto_depIdxs = []int32{
 	6,  // 26: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
 	11, // 27: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
 	15, // 28: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
-	17, // 29: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
-	17, // 30: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	21, // 31: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	20, // 32: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	17, // 33: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	16, // 29: oakum.agent.v1.Leaks.caches:type_name -> oakum.agent.v1.Site
+	17, // 30: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
+	17, // 31: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	17, // 32: oakum.agent.v1.Site.callers:type_name -> oakum.agent.v1.Frame
+	21, // 33: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	20, // 34: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	17, // 35: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }

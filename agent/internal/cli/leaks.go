@@ -11,7 +11,7 @@ import (
 
 func newLeaksCommand() *cobra.Command {
 	command := &cobra.Command{Use: "leaks TARGET", Short: "List the call stacks that are leaking, worst first"}
-	output := AddOutputFlags(command)
+	output := addLeaksOutputFlags(command)
 	prove := command.Flags().Bool("prove", false, "scan the heap now, which pauses it briefly, and split each site into unreachable and reachable but stale bytes")
 	wait := addTimeoutFlag(command)
 	command.PreRunE = func(*cobra.Command, []string) error {
@@ -34,7 +34,16 @@ func newLeaksCommand() *cobra.Command {
 	})
 }
 
-func (o *Output) printLeaks(command *cobra.Command, found *agentv1.Report) error {
+type leaksOutput struct {
+	*Output
+	all *bool
+}
+
+func addLeaksOutputFlags(command *cobra.Command) leaksOutput {
+	return leaksOutput{AddOutputFlags(command), command.Flags().Bool("all", false, "list every site and every frame, as --json does")}
+}
+
+func (o leaksOutput) printLeaks(command *cobra.Command, found *agentv1.Report) error {
 	PrintNotes(command, found.Notes...)
-	return o.Print(command, text.Leaks{Leaks: found.Leaks})
+	return o.Print(command, text.Leaks{Leaks: found.Leaks, All: *o.all})
 }

@@ -16,7 +16,7 @@ func newScanCommand() *cobra.Command {
 		Use: "scan FILE", Short: "Find the unreachable memory in a saved snapshot",
 		Long: "Mark a file from the snapshot command, and report as 'leaks --prove' does. A FILE of - is standard input.",
 	}
-	output := AddOutputFlags(command)
+	output := addLeaksOutputFlags(command)
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		if len(arguments) != 1 {
 			return fmt.Errorf("scan needs one file, as in '%s heap.snapshot'", command.CommandPath())

@@ -178,7 +178,7 @@ func abridged(whole *agentv1.Report) *agentv1.Report {
 	short := proto.CloneOf(whole)
 	short.Leaks.Sites = short.Leaks.Sites[:min(len(short.Leaks.Sites), fewSites)]
 	for _, site := range short.Leaks.Sites {
-		site.Stack = site.Stack[:min(len(site.Stack), fewFrames)]
+		site.Stack = report.Shorten(site.Stack, fewFrames)
 	}
 	short.Leaks.DanglingSites, short.Stats.SizeClasses, short.Processes = nil, nil, nil
 	short.Notes = []string{"The whole report was too large to keep, so this is only the worst sites, and there is no profile."}

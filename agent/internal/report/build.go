@@ -87,7 +87,6 @@ func (s *Subject) addTotals(r *agentv1.Report) {
 	leaks := &agentv1.LeakTotals{}
 	var takenUnixMs uint64
 	for _, m := range s.members {
-		leaks.Sites += int32(m.leakingSites)
 		leaks.LiveBytes += m.leaks.LiveBytes
 		leaks.GrowthBytesPerSecond += m.leaks.GrowthBytesPerSecond
 		r.HeldFlatBytesPerSecond += m.heldFlatBytesPerSecond
@@ -100,8 +99,15 @@ func (s *Subject) addTotals(r *agentv1.Report) {
 }
 
 func (s *Subject) addSites(r *agentv1.Report) {
-	leaking, dangling := s.leaks.first(s.Detail.Sites), s.dangling.first(s.Detail.DanglingSites)
-	problems := name(slices.Concat(leaking, dangling))
+	dangling := s.dangling.first(s.Detail.DanglingSites)
+	var problems map[string]error
+	if s.Detail.Sites > 0 {
+		problems = name(slices.Concat(s.leaks.sites, dangling))
+	}
+	lines := byLine(s.leaks.sites)
+	lineCount := s.leaks.count - len(s.leaks.sites) + len(lines)
+	r.Summary.Leaks.Sites = int32(lineCount)
+	leaking := lines[:min(len(lines), s.Detail.Sites)]
 	for _, site := range leaking {
 		if site.stack != nil {
 			r.Leaks.Sites = append(r.Leaks.Sites, site.leaking())
@@ -120,7 +126,7 @@ func (s *Subject) addSites(r *agentv1.Report) {
 	if len(leaking) == 0 && r.Stats.VisibleRatio < lowVisibility {
 		note("Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*r.Stats.VisibleRatio)
 	}
-	if rest := s.leaks.count - len(leaking); rest > 0 {
+	if rest := lineCount - len(leaking); rest > 0 {
 		note("%d smaller leaking sites are left out.", rest)
 	}
 	if r.CyclicSites > 0 {
@@ -134,10 +140,10 @@ func (s *Subject) addSites(r *agentv1.Report) {
 func Outline(whole *agentv1.Report) *agentv1.Report {
 	leaks := proto.CloneOf(whole.Leaks)
 	for _, site := range leaks.Sites {
-		site.Stack = slices.Clone(site.Stack[:min(len(site.Stack), labelFrames)])
+		site.Stack, site.Callers = OwnFrames(site.Stack, labelFrames), nil
 	}
 	for _, site := range leaks.DanglingSites {
-		site.Stack = slices.Clone(site.Stack[:min(len(site.Stack), labelFrames)])
+		site.Stack = OwnFrames(site.Stack, labelFrames)
 	}
 	return &agentv1.Report{
 		Summary: whole.Summary, Stats: whole.Stats, Leaks: leaks, Processes: whole.Processes,

@@ -61,7 +61,7 @@ func TestALeakThatIsSmallInEachWorkerCanBeTheWorst(t *testing.T) {
 	}
 	for _, detail := range []report.Detail{report.Brief, report.Bounded, report.Full} {
 		got := build(detail, byOffset(), workers...)
-		if got.Summary.Leaks.WorstSite != "app+0x10" || got.Leaks.Sites[0].GrowthBytesPerSecond != 20*100*1024 || got.Summary.Leaks.Sites != 20*7 {
+		if got.Summary.Leaks.WorstSite != "app+0x10" || got.Leaks.Sites[0].GrowthBytesPerSecond != 20*100*1024 || got.Summary.Leaks.Sites != 20*6+1 {
 			t.Errorf("with %+v, got %v and %v", detail, got.Summary.Leaks, got.Leaks.Sites[0])
 		}
 	}
@@ -149,12 +149,12 @@ func TestATargetKeepsItsSourceWhicheverProcessHasIt(t *testing.T) {
 
 func TestAnOutlineKeepsItsLabelsAndLeavesTheReportAlone(t *testing.T) {
 	deep := func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
-		frames := []symbolize.Frame{{Function: "a"}, {Function: "b"}, {Function: "c", File: "c.c"}, {Function: "d"}}
+		frames := []symbolize.Frame{{Function: "xmalloc"}, {Function: "a", File: "a.c"}, {Function: "b"}, {Function: "c", File: "c.c"}, {Function: "d"}}
 		return slices.Repeat([][]symbolize.Frame{frames}, len(stacks)), nil
 	}
 	whole := build(report.Brief, deep, worker(1<<32, map[uint64]float64{1: 1000}))
 	outline := report.Outline(whole)
-	if !slices.Equal(labels(outline), labels(whole)) || len(outline.Leaks.Sites[0].Stack) != 3 || len(whole.Leaks.Sites[0].Stack) != 4 {
+	if !slices.Equal(labels(outline), labels(whole)) || len(outline.Leaks.Sites[0].Stack) != 3 || len(whole.Leaks.Sites[0].Stack) != 5 {
 		t.Errorf("got %v from %v", outline.Leaks, whole.Leaks)
 	}
 }

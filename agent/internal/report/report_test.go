@@ -165,7 +165,7 @@ func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
 		text, asJSON := render(t, r)
 		for _, want := range []string{
 			"Of the cgroup's 40.0 MiB in RAM: in use 30.0 MiB 75%", "outside malloc 10.0 MiB 25%",
-			"limit of 64.0 MiB: as it is in 10 min without oakum already",
+			"limit of 64.0 MiB: as it is in 10 min", "without oakum already",
 			`"memory":{"basis":"cgroup","total_bytes":41943040,`, `"exhaustion_seconds":598,"exhaustion_without_oakum_seconds":0}`,
 		} {
 			if !strings.Contains(strings.Join(strings.Fields(text), " ")+asJSON, want) {

@@ -20,6 +20,8 @@ type site struct {
 	place uint64           // a hash of calls, which is the same wherever their modules were loaded
 	names *symbolize.Namer // of the first process
 	stack []*agentv1.Frame // nil until it is named
+	// own is the frames of its label. callers is where the stacks that were joined into it part.
+	own, callers []*agentv1.Frame
 
 	leak          analyze.Leak
 	danglingBytes uint64
@@ -31,8 +33,7 @@ func worstFirst(a, b *site) int {
 
 var placeSeed = maphash.MakeSeed()
 
-// A ranking is the one place where sites are merged and ordered. That comes before naming them, so
-// that every output has the same order, however few names it waits for.
+// A ranking is the one place where sites are merged and ordered before they have names.
 type ranking struct {
 	sites []*site
 	count int // of different sites; once any has been dropped, there may be more
@@ -109,7 +110,7 @@ func (s *site) leaking() *agentv1.Site {
 		Stack: s.stack, LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes, StalenessUnknownBytes: leak.StalenessUnknownBytes,
 		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
 		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
-		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat,
+		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat, Callers: s.callers,
 	}
 	if leak.Proved {
 		found.UnreachableBytes, found.ReachableStaleBytes = new(leak.UnreachableBytes), new(leak.ReachableStaleBytes)

@@ -42,8 +42,8 @@ func (p Process) Proven() Process {
 
 // Detail bounds a report's lists.
 type Detail struct {
-	Ranked                      int // sites that are merged and ordered
-	Sites, DanglingSites        int // the first of those, which are named and listed
+	Ranked                      int // sites that are merged, ordered and named
+	Sites, DanglingSites        int // the first of those, which are listed
 	SymbolNotes                 int
 	NoSizeClasses, EmptyClasses bool
 }
@@ -79,9 +79,9 @@ type member struct {
 	stats *agentv1.Stats
 	clock *abi.HistoryClock
 
-	leakingSites, cyclicSites int
-	leaks                     analyze.Leak // all of them together
-	heldFlatBytesPerSecond    float64
+	cyclicSites            int
+	leaks                  analyze.Leak // all of them together
+	heldFlatBytesPerSecond float64
 }
 
 // Add takes in a process. Its sites are listed only if names gives their frames.
@@ -92,7 +92,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 	}
 	m := &member{
 		Process: analyze.Process{Totals: new(p.Snapshot.Totals), Trend: p.Trend},
-		stats:   statsOf(p), clock: new(p.Snapshot.Clock), leakingSites: len(p.Verdict.Leaks), cyclicSites: p.Verdict.CyclicSites,
+		stats:   statsOf(p), clock: new(p.Snapshot.Clock), cyclicSites: p.Verdict.CyclicSites,
 	}
 	s.processes, s.members = append(s.processes, &agentv1.Process{Id: p.ID, Stats: m.stats}), append(s.members, m)
 	if s.largest == nil || m.stats.LiveBytes > s.largest.stats.LiveBytes {

@@ -13,6 +13,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/internal/report/usage/usagetest"
 	"oakum.io/oakum/agent/test/nodetest"
@@ -283,7 +284,7 @@ func TestALargeProfileIsDrawnInPartAndAllOfItCanBeReached(t *testing.T) {
 	}
 	page.open("sites")
 	page.press(kb.End + kb.Enter)
-	page.expect(".frames .own code", usage.ShortName(profile.OwnFrame(&profile.Sites[sites-1]).Function))
+	page.expect(".frames .own code", report.ShortName(profile.OwnFrame(&profile.Sites[sites-1]).Function))
 	page.await(fmt.Sprintf(`document.getElementById("row-%d")`, sites-1))
 	if rows := len(page.texts(siteNames)); rows > 50 {
 		t.Errorf("the table has %d rows", rows)

@@ -55,7 +55,7 @@ func resolveLeaks(out io.Writer, saved []byte, names *symbolize.Symbolizer, asJS
 	if asJSON {
 		return len(improved), len(calls), writeWithStacks(out, document, leaks.Sites)
 	}
-	return len(improved), len(calls), text.Leaks{Leaks: &leaks}.WriteTable(out)
+	return len(improved), len(calls), text.Leaks{Leaks: &leaks, All: true}.WriteTable(out)
 }
 
 // unnamedCalls returns each call once, and its index for each frame that stands for it.

@@ -3,7 +3,6 @@ package otlp
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/export/notice"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 const (
@@ -70,11 +70,11 @@ func codeAttributes(stack []*agentv1.Frame) []log.KeyValue {
 		text.WriteString(line)
 	}
 	attributes := []log.KeyValue{log.String(string(semconv.CodeStacktraceKey), strings.Clone(text.String()))}
-	if i := slices.IndexFunc(stack, func(frame *agentv1.Frame) bool { return frame.File != "" }); i >= 0 {
+	if own := report.OwnFrames(stack, 1); len(own) > 0 && own[0].File != "" {
 		attributes = append(attributes,
-			log.String(string(semconv.CodeFunctionNameKey), notice.Line(stack[i].Function, maxNameBytes)),
-			log.String(string(semconv.CodeFilePathKey), notice.Line(stack[i].File, maxNameBytes)),
-			log.Int(string(semconv.CodeLineNumberKey), int(stack[i].Line)))
+			log.String(string(semconv.CodeFunctionNameKey), notice.Line(own[0].Function, maxNameBytes)),
+			log.String(string(semconv.CodeFilePathKey), notice.Line(own[0].File, maxNameBytes)),
+			log.Int(string(semconv.CodeLineNumberKey), int(own[0].Line)))
 	}
 	return attributes
 }

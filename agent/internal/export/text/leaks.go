@@ -9,14 +9,43 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-const tableSites = 10
+const (
+	tableSites = 10
+	// What fits a screen: so many leaks, and so many of the user's frames for the first and for the others.
+	briefSites, firstFrames, otherFrames = 3, 3, 1
+
+	// Fragmentation is worth a word from this size and share on.
+	leastBloatBytes, leastBloatShare = 8 << 20, 0.2
+)
 
 // Leaks is the output of `oakum leaks`.
-type Leaks struct{ *agentv1.Leaks }
+type Leaks struct {
+	*agentv1.Leaks
+	All bool `json:"-"` // every site, and every frame
+}
 
 // WriteTable writes the sites for a person.
 func (l Leaks) WriteTable(out io.Writer) error {
 	var text strings.Builder
+	l.writeHeadline(&text)
+	writeProof(&text, l.Proof)
+	l.writeUnlisted(&text)
+	for i, site := range l.Sites[:l.shown(len(l.Sites))] {
+		fmt.Fprintf(&text, "\n#%d  %s\n", i+1, siteSummary(site))
+		l.writeSite(&text, site, i)
+	}
+	l.writeRest(&text, len(l.Sites))
+	l.writeDangling(&text)
+	l.writeHealthy(&text)
+	if len(l.Sites) > 0 {
+		l.writeHint(&text)
+		writeOutlook(&text, l.Memory, l.Forecast, l.All)
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func (l Leaks) writeHeadline(text *strings.Builder) {
 	var live, growth float64
 	for _, site := range l.Sites {
 		live += float64(site.LiveBytes)
@@ -26,26 +55,75 @@ func (l Leaks) WriteTable(out io.Writer) error {
 	}
 	switch len(l.Sites) {
 	case 0:
-		text.WriteString("No site is leaking.\n")
+		l.writeVerdict(text)
 	case 1:
 		text.WriteString("1 site is leaking.\n")
 	default:
-		fmt.Fprintf(&text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), report.Size(live), report.Size(growth))
+		fmt.Fprintf(text, "%d sites are leaking. Together they hold %s and grow by %s/s.\n", len(l.Sites), report.Size(live), report.Size(growth))
 	}
-	writeProof(&text, l.Proof)
-	l.writeUnlisted(&text)
-	for i, site := range l.Sites[:min(len(l.Sites), tableSites)] {
-		fmt.Fprintf(&text, "\n#%d  %s\n", i+1, siteSummary(site))
-		writeStack(&text, site.Stack)
+}
+
+// writeVerdict gives the all-clear only where the verdict does. A saved scan has none.
+func (l Leaks) writeVerdict(text *strings.Builder) {
+	if l.Verdict == "" || l.Verdict == agentv1.VerdictSteady {
+		text.WriteString("No site is leaking.\n")
+		return
 	}
-	writeRest(&text, len(l.Sites))
-	writeDangling(&text, l.DanglingSites)
-	if len(l.Sites) > 0 {
-		writeSplit(&text, l.Memory)
-		writeForecast(&text, l.Forecast)
+	fmt.Fprintf(text, "Verdict: %s. %s\n%s\n", report.Printable(l.Verdict), report.Printable(l.Reason), report.Printable(l.NextStep))
+}
+
+func (l Leaks) shown(sites int) int {
+	if l.All {
+		return sites
 	}
-	_, err := io.WriteString(out, text.String())
-	return err
+	return min(sites, briefSites)
+}
+
+func (l Leaks) writeRest(text *strings.Builder, sites int) {
+	if rest := sites - l.shown(sites); rest > 0 {
+		fmt.Fprintf(text, "\n--all lists %d more.\n", rest)
+	}
+}
+
+func (l Leaks) writeSite(text *strings.Builder, site *agentv1.Site, rank int) {
+	frames := firstFrames
+	if rank > 0 {
+		frames = otherFrames
+	}
+	if l.All {
+		writeStack(text, site.Stack)
+	} else {
+		for _, line := range report.Lines(site.Stack, frames) {
+			fmt.Fprintf(text, "    %s\n", line)
+		}
+	}
+	if len(site.Callers) > 0 && (rank == 0 || l.All) {
+		callers := make([]string, len(site.Callers))
+		for i := range callers {
+			callers[i] = report.Label(site.Callers[i : i+1])
+		}
+		fmt.Fprintf(text, "    reached in several ways, as from %s\n", strings.Join(callers, ", "))
+	}
+}
+
+// writeHealthy names what takes much memory and is no leak.
+func (l Leaks) writeHealthy(text *strings.Builder) {
+	if len(l.Sites) > 0 && !l.All {
+		return
+	}
+	for _, cache := range l.Caches[:l.shown(len(l.Caches))] {
+		fmt.Fprintf(text, "A cache, not a leak: %s at %s has levelled off, and is in use.\n", report.Size(cache.LiveBytes), report.Label(cache.Stack))
+	}
+	free := l.Memory.GetFragmentationBytes()
+	if share := report.Share(free, l.Memory.GetTotalBytes()); free >= leastBloatBytes && share >= leastBloatShare {
+		fmt.Fprintf(text, "Fragmentation, not a leak: %s (%.0f%% of RAM) is free space among live objects.\n", report.Size(free), 100*share)
+	}
+}
+
+func (l Leaks) writeHint(text *strings.Builder) {
+	if module := report.Stripped(l.Sites[0].Stack); module != "" {
+		fmt.Fprintf(text, "\n%s has no source lines. Build it with -g, set DEBUGINFOD_URLS, or pipe --json into 'oakum symbolize --debug-dir DIR'.\n", report.Printable(module))
+	}
 }
 
 // writeUnlisted keeps a reader from taking the listed sites for all that is lost.
@@ -59,16 +137,16 @@ func (l Leaks) writeUnlisted(text *strings.Builder) {
 	}
 }
 
-func writeDangling(text *strings.Builder, sites []*agentv1.DanglingSite) {
-	if len(sites) == 0 {
+func (l Leaks) writeDangling(text *strings.Builder) {
+	if len(l.DanglingSites) == 0 {
 		return
 	}
 	text.WriteString("\nPointers remain to freed objects from these sites, so quarantine holds them:\n")
-	for _, site := range sites[:min(len(sites), tableSites)] {
+	for i, site := range l.DanglingSites[:l.shown(len(l.DanglingSites))] {
 		fmt.Fprintf(text, "\n%s dangling\n", report.Size(site.DanglingBytes))
-		writeStack(text, site.Stack)
+		l.writeSite(text, &agentv1.Site{Stack: site.Stack}, i)
 	}
-	writeRest(text, len(sites))
+	l.writeRest(text, len(l.DanglingSites))
 }
 
 func writeStack(text *strings.Builder, stack []*agentv1.Frame) {
@@ -100,6 +178,9 @@ func siteSummary(s *agentv1.Site) string {
 	}
 	if s.UnreachableBytes != nil && s.ReachableStaleBytes != nil {
 		summary += fmt.Sprintf("\n    at the scan: %s unreachable, %s reachable but stale", report.Size(*s.UnreachableBytes), report.Size(*s.ReachableStaleBytes))
+	}
+	if s.PinnedBytes > 0 {
+		summary += fmt.Sprintf("\n    its lost objects may pin the %s that grows beside them, so fix this first", report.Size(s.PinnedBytes))
 	}
 	return summary
 }

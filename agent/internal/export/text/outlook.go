@@ -8,15 +8,42 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
+const leastPartShare = 0.1
+
+// writeOutlook takes two lines, unless all is asked for.
+func writeOutlook(text *strings.Builder, split *agentv1.Memory, forecast *agentv1.Forecast, all bool) {
+	if all {
+		writeSplit(text, split)
+		writeForecast(text, forecast)
+		return
+	}
+	if split != nil {
+		var parts []string
+		for _, part := range split.Parts() {
+			if share := report.Share(part.Bytes, split.TotalBytes); share >= leastPartShare {
+				parts = append(parts, fmt.Sprintf("%s %s %.0f%%", strings.ReplaceAll(part.Name, "_", " "), report.Size(part.Bytes), 100*share))
+			}
+		}
+		fmt.Fprintf(text, "\nOf %s %s in RAM: %s\n", wholeOf(split), report.Size(split.TotalBytes), strings.Join(parts, ", "))
+	}
+	var outlook strings.Builder
+	if writeForecast(&outlook, forecast); outlook.Len() > 0 {
+		fmt.Fprintln(text, strings.Join(strings.Fields(strings.Replace(outlook.String(), "\n  without", "; without", 1)), " "))
+	}
+}
+
+func wholeOf(split *agentv1.Memory) string {
+	if split.Basis == agentv1.BasisCgroup {
+		return "the cgroup's"
+	}
+	return "the footprint of"
+}
+
 func writeSplit(text *strings.Builder, split *agentv1.Memory) {
 	if split == nil {
 		return
 	}
-	whole := "the footprint of"
-	if split.Basis == agentv1.BasisCgroup {
-		whole = "the cgroup's"
-	}
-	fmt.Fprintf(text, "\nOf %s %s in RAM:\n", whole, report.Size(split.TotalBytes))
+	fmt.Fprintf(text, "\nOf %s %s in RAM:\n", wholeOf(split), report.Size(split.TotalBytes))
 	for _, part := range split.Parts() {
 		fmt.Fprintf(text, "  %-15s %9s  %3.0f%%\n", strings.ReplaceAll(part.Name, "_", " "), report.Size(part.Bytes), 100*report.Share(part.Bytes, split.TotalBytes))
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
@@ -66,7 +65,8 @@ func (e *encoder) frame(frame *agentv1.Frame) {
 func (e *encoder) site(profile *usage.Profile, site *usage.Site) {
 	e.measures(&site.Measures)
 	stack := site.Stack
-	for len(stack) > 1 && isStartUp(profile.Frames[stack[len(stack)-1]].Function) {
+	// What calls main would part the stacks that reach it from those that were cut just short of it.
+	for len(stack) > 1 && report.IsStartUp(profile.Frames[stack[len(stack)-1]]) {
 		stack = stack[:len(stack)-1]
 	}
 	list(e, stack, func(frame *uint32) { whole(e, *frame) })
@@ -87,12 +87,6 @@ func (e *encoder) site(profile *usage.Profile, site *usage.Site) {
 		}
 	})
 	e.skippable(func() { list(e, site.Examples, e.chunk) })
-}
-
-// isStartUp is true of what calls main. It tells nothing, and would part the stacks that reach it from
-// those that were cut just short of it.
-func isStartUp(function string) bool {
-	return function == "_start" || strings.HasPrefix(function, "__libc_start_")
 }
 
 func (e *encoder) measures(m *usage.Measures) {

@@ -9,6 +9,7 @@ import (
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
 	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/report/usage"
 	"oakum.io/oakum/agent/internal/report/usage/usagetest"
 )
@@ -76,7 +77,7 @@ func TestAShortNameKeepsJustTheScopesAndTheFunction(t *testing.T) {
 		"shop::Log<int>::operator<<(int)":                                         "shop::Log::operator<<", "shop::cooperator_of<int>(int)": "shop::cooperator_of",
 		"<shop::Cart as core::clone::Clone>::clone": "<shop::Cart as core::clone::Clone>::clone",
 	} {
-		if got := usage.ShortName(function); got != want {
+		if got := report.ShortName(function); got != want {
 			t.Errorf("%s became %s, want %s", function, got, want)
 		}
 	}

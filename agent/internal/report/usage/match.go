@@ -3,12 +3,16 @@ package usage
 import (
 	"encoding/binary"
 	"path"
+	"regexp"
 	"slices"
-	"strings"
+
+	"oakum.io/oakum/agent/internal/report"
 )
 
 // Sites are matched by so many of their own functions, and those that are left over by fewer.
 var matchDepths = []int{6, 1}
+
+var copySuffix = regexp.MustCompile(`(\.(part|isra|constprop|cold|lto_priv|llvm|\d+))+$`)
 
 // A match is the sites that two profiles have for one piece of code, worst first.
 type match struct{ before, after []*Site }
@@ -56,7 +60,7 @@ func newSide(p *Profile, numbers map[string]uint32) side {
 	s := side{profile: p, names: make([]uint32, len(p.Frames))}
 	for i, frame := range p.Frames {
 		// A compiler's copies of a function have suffixes such as ".part.0", and parameters come and go.
-		name, _, _ := strings.Cut(ShortName(frame.Function), ".")
+		name := copySuffix.ReplaceAllString(report.FunctionName(frame), "")
 		if name == "" {
 			name = path.Base(frame.Module) + "+" + frame.Offset
 		}

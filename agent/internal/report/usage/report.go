@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 )
@@ -126,20 +124,9 @@ func (r *Report) writeSite(text *strings.Builder, index int) {
 	for _, sentence := range r.Sites[index].Advice {
 		fmt.Fprintf(text, "    %s\n", sentence)
 	}
-	stack := r.profile.ownStack(site)
-	if inner := r.profile.outside(site.Stack, isStandard); len(inner) > 0 && inner[0] != stack[0] {
-		writeFrame(text, r.profile.Frames[inner[0]])
-		text.WriteString("      ...\n")
+	for _, line := range report.Lines(r.Sites[index].Stack, tableFrames) {
+		fmt.Fprintf(text, "      %s\n", line)
 	}
-	for _, frame := range stack[:min(len(stack), tableFrames)] {
-		writeFrame(text, r.profile.Frames[frame])
-	}
-}
-
-func writeFrame(text *strings.Builder, frame *agentv1.Frame) {
-	frame = proto.CloneOf(frame)
-	frame.Function = ShortName(frame.Function)
-	fmt.Fprintf(text, "      %s\n", report.Printable(frame.Describe()))
 }
 
 func shortType(name string) string {
