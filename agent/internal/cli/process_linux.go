@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,11 +21,11 @@ import (
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
-// A processTarget is a process on this machine.
+// A processTarget is a process on this machine, with its descendants.
 type processTarget struct {
-	command  *cobra.Command
-	pid      process.PID
-	snapshot *abi.Snapshot // nil if it has the library but no segment
+	command *cobra.Command
+	pid     process.PID
+	members []process.Member // those that have stats, the root first
 }
 
 func readProcess(command *cobra.Command, argument string) (Target, error) {
@@ -34,102 +33,128 @@ func readProcess(command *cobra.Command, argument string) (Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := pid.Snapshot()
-	if errors.Is(err, process.ErrNoSegment) {
+	members, err := pid.Tree()
+	if err == nil && len(members) == 0 {
 		err = pid.CheckLoaded()
 	}
-	return processTarget{command, pid, snapshot}, err
+	return processTarget{command, pid, members}, err
 }
 
-func (t processTarget) Report(sites bool) (found *agentv1.Report, err error) {
-	if t.snapshot == nil {
+func (t processTarget) Report(sites bool) (*agentv1.Report, error) {
+	if len(t.members) == 0 {
 		outline := t.pid.Outline()
-		stats := &agentv1.Stats{Pid: int64(t.pid), Command: outline.Command, FootprintBytes: outline.FootprintBytes, Note: inactiveNote(outline)}
+		stats := &agentv1.Stats{Pid: int64(t.pid), Command: outline.Command, FootprintBytes: outline.FootprintBytes, Note: inactiveNote}
 		return report.Inactive(&agentv1.Container{}, stats), nil
 	}
-	var names symbolize.Namer
-	if sites {
-		if names, err = t.namer(); err != nil {
-			return nil, err
+	subject := &report.Subject{Detail: report.Full}
+	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
+		if !sites {
+			names = nil
 		}
-	}
-	return report.OfProcess(report.NewProcess("", int(t.pid), t.snapshot), names, time.Now()), nil
+		subject.Add(report.NewProcess(fmt.Sprint(m.PID), int(m.PID), m.Snapshot), names)
+	})
+	return report.Build(&agentv1.Container{}, subject, time.Now()), err
 }
 
 func (t processTarget) Profile() ([]byte, error) {
-	names, err := t.namer()
+	var heaps []pprof.Process
+	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
+		m.Snapshot.Survey = m.PID.Survey()
+		heaps = append(heaps, pprof.Named(m.Snapshot, names))
+	})
 	if err != nil {
 		return nil, err
 	}
-	t.snapshot.Survey = t.pid.Survey()
 	var file bytes.Buffer
-	err = pprof.Write(&file, pprof.Named(t.snapshot, names))
+	err = pprof.Write(&file, heaps...)
 	return file.Bytes(), err
 }
 
 func (t processTarget) Usage() ([]byte, error) {
-	names, err := t.namer()
+	var parts []usage.Process
+	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
+		m.Snapshot.Survey = m.PID.Survey()
+		part := usage.Process{PID: int(m.PID), Snapshot: m.Snapshot, Usage: m.PID.Usage(), Leaks: analyze.Leaks(m.Snapshot)}
+		part.Name(names, report.Full)
+		parts = append(parts, part)
+	})
 	if err != nil {
 		return nil, err
 	}
-	t.snapshot.Survey = t.pid.Survey()
-	whole := usage.Process{PID: int(t.pid), Snapshot: t.snapshot, Usage: t.pid.Usage(), Leaks: analyze.Leaks(t.snapshot)}
-	whole.Name(names, report.Full)
 	var file bytes.Buffer
-	err = usage.Build(whole).Save(&file)
+	err = usage.Build(parts...).Save(&file)
 	return file.Bytes(), err
 }
 
+// Prove scans one process at a time, since each scan needs spare memory. It fails only if all of them do.
 func (t processTarget) Prove(wait time.Duration) (*agentv1.Report, error) {
-	names, err := t.namer()
-	if err != nil {
-		return nil, err
-	}
-	answer, err := t.ask(wait, 0)
-	if err != nil {
-		return nil, err
-	}
-	return report.OfProcess(report.NewProcess("", int(t.pid), answer.Snapshot).Proven(), names, time.Now()), nil
-}
-
-func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
-	names, err := t.namer()
-	if err != nil {
-		return err
-	}
-	answer, err := t.ask(wait, abi.ScanAndSave)
-	if err != nil {
-		return err
-	}
-	return t.pid.SaveSnapshot(out, answer.RequestID, names)
-}
-
-func (t processTarget) ask(wait time.Duration, flags uint32) (scan.Answer, error) {
 	ctx, cancel := context.WithTimeout(t.command.Context(), wait)
 	defer cancel()
-	answer, err := scan.Ask(ctx, t.pid, flags)
+	subject := &report.Subject{Detail: report.Full}
+	var failures []error
+	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
+		if answer, err := ask(ctx, m.PID, 0); err != nil {
+			failures = append(failures, err)
+		} else {
+			m.Snapshot = answer.Snapshot
+		}
+		subject.Add(report.NewProcess(fmt.Sprint(m.PID), int(m.PID), m.Snapshot).Proven(), names)
+	})
+	if err != nil || len(failures) == len(t.members) {
+		return nil, errors.Join(append(failures, err)...)
+	}
+	found := report.Build(&agentv1.Container{}, subject, time.Now())
+	for _, failure := range failures {
+		found.Notes = append(found.Notes, fmt.Sprintf("There is %v.", failure))
+	}
+	return found, nil
+}
+
+// SaveSnapshot takes the largest process, since a file holds one heap.
+func (t processTarget) SaveSnapshot(out io.Writer, wait time.Duration) error {
+	var largest process.Member
+	var names symbolize.Namer
+	err := t.eachMember(func(m process.Member, own symbolize.Namer) {
+		if names == nil || m.Snapshot.Totals.LiveBytes > largest.Snapshot.Totals.LiveBytes {
+			largest, names = m, own
+		}
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(t.command.Context(), wait)
+	defer cancel()
+	answer, err := ask(ctx, largest.PID, abi.ScanAndSave)
+	if err != nil {
+		return err
+	}
+	return largest.PID.SaveSnapshot(out, answer.RequestID, names)
+}
+
+func ask(ctx context.Context, pid process.PID, flags uint32) (scan.Answer, error) {
+	answer, err := scan.Ask(ctx, pid, flags)
 	if errors.Is(err, process.ErrNoSegment) {
 		err = errors.New("it ended, or started another program, before it answered")
 	}
 	if err != nil {
-		err = fmt.Errorf("no proof from pid %d: %w", t.pid, err)
+		err = fmt.Errorf("no proof from pid %d: %w", pid, err)
 	}
 	return answer, err
 }
 
-// namer fails for a process that has no stats, since nothing can then be asked of it.
-func (t processTarget) namer() (symbolize.Namer, error) {
-	if t.snapshot == nil {
-		return nil, errors.New(inactiveNote(t.pid.Outline()))
+// eachMember fails if no process has stats, since nothing can then be asked of them.
+func (t processTarget) eachMember(visit func(process.Member, symbolize.Namer)) error {
+	if len(t.members) == 0 {
+		return errors.New(inactiveNote)
 	}
 	debuginfod, err := symbolize.DebuginfodFromEnv()
-	return t.pid.Namer(symbolize.Options{DebugInfo: true, Debuginfod: debuginfod}), err
+	if err != nil {
+		return err
+	}
+	for _, m := range t.members {
+		visit(m, m.PID.Namer(symbolize.Options{DebugInfo: true, Debuginfod: debuginfod}))
+	}
+	return nil
 }
 
-func inactiveNote(outline process.Outline) string {
-	note := "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc or a strict seccomp filter."
-	if len(outline.Descendants) > 0 {
-		note += " These descendants have stats: " + strings.Trim(fmt.Sprint(outline.Descendants), "[]") + "."
-	}
-	return note
-}
+const inactiveNote = "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc or a strict seccomp filter."

@@ -49,7 +49,7 @@ func TestLeaksListsNothingForACacheThatHasJustFilled(t *testing.T) {
 		}
 		return ""
 	})
-	if got := runOakum(t, "leaks", started.pid); got != (outcome{stdout: "No site is leaking.\n"}) {
+	if got := reportOf[*agentv1.Leaks](t, "leaks", started.pid); len(got.Sites) > 0 || got.Verdict == agentv1.VerdictLeaking {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -123,7 +123,10 @@ func TestMetricsSumTheDescendantsAndNameTheLeak(t *testing.T) {
 		}
 		return ""
 	})
-	if got := runOakum(t, "stats", started.pid); !strings.Contains(got.stdout, "These descendants have stats") {
-		t.Errorf("got %+v", got)
-	}
+	eventually(t, func() string {
+		if got := runOakum(t, "leaks", started.pid); !strings.HasPrefix(got.stdout, "1 site is leaking.") || !strings.Contains(got.stdout, "shop::NewOrder") {
+			return fmt.Sprintf("the shell's pid should stand for its children, but got %+v", got)
+		}
+		return ""
+	})
 }

@@ -59,8 +59,6 @@ func IsStatic(path string) bool {
 type Outline struct {
 	Command        string
 	FootprintBytes uint64
-	// Descendants lists those that do have a segment: the process may be a shell or a supervisor.
-	Descendants []PID
 }
 
 // Outline leaves out whatever cannot be read.
@@ -70,12 +68,6 @@ func (pid PID) Outline() Outline {
 		outline.Command, _ = proc.Comm()
 		status, _ := proc.NewStatus()
 		outline.FootprintBytes = status.RssAnon + status.RssShmem + status.VmPTE
-	}
-	members, _ := NewFamily(pid).Members()
-	for _, member := range members {
-		if _, err := member.PID.Snapshot(); err == nil && member.PID != pid {
-			outline.Descendants = append(outline.Descendants, member.PID)
-		}
 	}
 	return outline
 }

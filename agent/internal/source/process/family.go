@@ -2,6 +2,7 @@ package process
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,6 +62,32 @@ func (f *Family) Members() ([]Identity, error) {
 		queue = append(queue, children[queue[0].PID]...)
 	}
 	return slices.SortedFunc(maps.Keys(f.members), func(a, b Identity) int { return cmp.Compare(a.PID, b.PID) }), nil
+}
+
+// Member is a process with its stats.
+type Member struct {
+	PID      PID
+	Snapshot *abi.Snapshot
+}
+
+// Tree reads a process and its descendants, and returns those that have stats, itself first.
+func (pid PID) Tree() (members []Member, err error) {
+	if snapshot, err := pid.Snapshot(); err == nil {
+		members = append(members, Member{pid, snapshot})
+	} else if !errors.Is(err, ErrNoSegment) {
+		return nil, err
+	}
+	family, err := NewFamily(pid).Members()
+	for _, relative := range family {
+		if relative.PID == pid {
+			continue
+		}
+		// A worker may end at any moment.
+		if snapshot, err := relative.PID.Snapshot(); err == nil {
+			members = append(members, Member{relative.PID, snapshot})
+		}
+	}
+	return members, err
 }
 
 // WaitForFounder returns when the first process has ended. It need not be the caller's child.
