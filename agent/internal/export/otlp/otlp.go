@@ -4,7 +4,7 @@
 // Each signal has one request under way at most. Metrics are never queued, since the next round
 // supersedes them, and findings wait in a queue of fixed size, so a dead collector costs no more
 // memory than a live one.
-// Imports: api/v1, daemon/addon, export/notice, injector/contract.
+// Imports: api/v1, daemon/addon, export/notice, injector/contract, report.
 package otlp
 
 import (
