@@ -32,9 +32,16 @@ constexpr uint32_t kMaxModules = 512;
 constexpr uint32_t kMaxFrames = 32;
 constexpr uint32_t kMaxBuildIdBytes = 32;
 constexpr uint32_t kMaxStringBytes = 98304;
+constexpr uint32_t kMaxSourceLines = 1536;
 constexpr uint32_t kMaxSiteLifetimes = 1536;
 constexpr uint32_t kMaxPredictions = 8192;
 constexpr uint32_t kLongPauseNs = 2000000;
+
+// A frame with the first bit is no return address, but a line of a language's runtime, which a
+// SourceLine names. The second says that it is in the program's own code, and not a library's.
+constexpr uint64_t kSourceLineBit = 0x8000'0000'0000'0000;
+constexpr uint64_t kOwnLineBit = 0x4000'0000'0000'0000;
+constexpr uint64_t kSkippedLines = 0x8000'0000'0000'0001;  // stands for several in libraries
 
 // Level n of a history gains a point about every 10^n seconds.
 constexpr uint32_t kHistoryLevels = 4;
@@ -161,6 +168,25 @@ enum class Lifetime : uint32_t {
 };
 constexpr uint32_t kLifetimeCount = 9;
 
+enum class Runtime : uint32_t {
+  kNone = 0,
+  kPython = 1,
+  kRuby = 2,
+  kJavascript = 3,
+  kJava = 4,
+  kGo = 5,
+};
+
+// Whether stacks have a runtime's lines and, if they do not, why.
+enum class RuntimeState : uint32_t {
+  kNone = 0,
+  kReading = 1,
+  kUnknownVersion = 2,
+  kUnknownBuild = 3,  // it lacks a symbol that its version should have
+  kFreeThreaded = 4,
+  kLoadedLate = 5,  // by dlopen
+};
+
 enum class SectionKind : uint32_t {
   kTotals = 1,           // one Totals
   kSizeClasses = 2,      // SizeClass records, smallest first
@@ -170,6 +196,8 @@ enum class SectionKind : uint32_t {
   kHistoryClock = 6,     // one HistoryClock
   kLifetimeClasses = 7,  // a LifetimeClass for each Lifetime, in order
   kSiteLifetimes = 8,    // SiteLifetime records; only in the survey slot
+  kSourceLines = 9,      // SourceLine records; the innermost of each site if not all fit
+  kRuntime = 10,         // one RuntimeSummary
 };
 
 // Written once, before the first snapshot.
@@ -344,12 +372,14 @@ struct HistoryClock {
 
 constexpr uint32_t kSiteRouted = 1;          // its new objects go to the watched heap
 constexpr uint32_t kSiteAwaitsShortage = 2;  // they will, once memory is short
+constexpr uint32_t kSiteManaged = 4;         // its objects are in a runtime's own heap
 
 struct Site {
   uint64_t id;  // stable for the life of the process
   uint32_t flags;
   uint32_t frame_count;
   // Return addresses, innermost first: subtract 1 to get the call. Every sample had all of them.
+  // Source lines may follow them.
   uint64_t frames[kMaxFrames];
 
   uint64_t first_seen_uptime_ms;
@@ -405,6 +435,22 @@ struct Module {
   uint32_t build_id_bytes;
   uint32_t reserved;
   uint8_t build_id[kMaxBuildIdBytes];
+};
+
+struct SourceLine {
+  uint64_t frame;  // a hash of the rest, so it is the same in every process
+  String function;
+  String file;
+  uint32_t line;  // 0 if it is not known
+  Runtime runtime;
+};
+
+struct RuntimeSummary {
+  Runtime runtime;
+  RuntimeState state;
+  uint32_t major_version;
+  uint32_t minor_version;
+  uint64_t managed_heap_bytes;  // live in its own heap, and no part of live_bytes; 0 if not known
 };
 
 constexpr uint32_t kScanAndSave = 1;  // also keep the snapshot, for marking elsewhere

@@ -16,9 +16,16 @@ const MaxModules = 512
 const MaxFrames = 32
 const MaxBuildIDBytes = 32
 const MaxStringBytes = 98304
+const MaxSourceLines = 1536
 const MaxSiteLifetimes = 1536
 const MaxPredictions = 8192
 const LongPauseNs = 2000000
+
+// A frame with the first bit is no return address, but a line of a language's runtime, which a
+// SourceLine names. The second says that it is in the program's own code, and not a library's.
+const SourceLineBit = 0x8000_0000_0000_0000
+const OwnLineBit = 0x4000_0000_0000_0000
+const SkippedLines = 0x8000_0000_0000_0001 // stands for several in libraries
 
 // Level n of a history gains a point about every 10^n seconds.
 const HistoryLevels = 4
@@ -340,17 +347,78 @@ func (v Lifetime) String() string {
 
 const LifetimeCount = 9
 
+type Runtime uint32
+
+const (
+	RuntimeNone       Runtime = 0
+	RuntimePython     Runtime = 1
+	RuntimeRuby       Runtime = 2
+	RuntimeJavascript Runtime = 3
+	RuntimeJava       Runtime = 4
+	RuntimeGo         Runtime = 5
+)
+
+func (v Runtime) String() string {
+	switch v {
+	case RuntimeNone:
+		return "none"
+	case RuntimePython:
+		return "python"
+	case RuntimeRuby:
+		return "ruby"
+	case RuntimeJavascript:
+		return "javascript"
+	case RuntimeJava:
+		return "java"
+	case RuntimeGo:
+		return "go"
+	}
+	return "unknown"
+}
+
+// Whether stacks have a runtime's lines and, if they do not, why.
+type RuntimeState uint32
+
+const (
+	RuntimeStateNone           RuntimeState = 0
+	RuntimeStateReading        RuntimeState = 1
+	RuntimeStateUnknownVersion RuntimeState = 2
+	RuntimeStateUnknownBuild   RuntimeState = 3 // it lacks a symbol that its version should have
+	RuntimeStateFreeThreaded   RuntimeState = 4
+	RuntimeStateLoadedLate     RuntimeState = 5 // by dlopen
+)
+
+func (v RuntimeState) String() string {
+	switch v {
+	case RuntimeStateNone:
+		return "none"
+	case RuntimeStateReading:
+		return "reading"
+	case RuntimeStateUnknownVersion:
+		return "unknown_version"
+	case RuntimeStateUnknownBuild:
+		return "unknown_build"
+	case RuntimeStateFreeThreaded:
+		return "free_threaded"
+	case RuntimeStateLoadedLate:
+		return "loaded_late"
+	}
+	return "unknown"
+}
+
 type SectionKind uint32
 
 const (
-	SectionKindTotals          SectionKind = 1 // one Totals
-	SectionKindSizeClasses     SectionKind = 2 // SizeClass records, smallest first
-	SectionKindSites           SectionKind = 3 // Site records; the largest sites if not all fit
-	SectionKindModules         SectionKind = 4 // Module records
-	SectionKindStrings         SectionKind = 5 // bytes that String fields point into
-	SectionKindHistoryClock    SectionKind = 6 // one HistoryClock
-	SectionKindLifetimeClasses SectionKind = 7 // a LifetimeClass for each Lifetime, in order
-	SectionKindSiteLifetimes   SectionKind = 8 // SiteLifetime records; only in the survey slot
+	SectionKindTotals          SectionKind = 1  // one Totals
+	SectionKindSizeClasses     SectionKind = 2  // SizeClass records, smallest first
+	SectionKindSites           SectionKind = 3  // Site records; the largest sites if not all fit
+	SectionKindModules         SectionKind = 4  // Module records
+	SectionKindStrings         SectionKind = 5  // bytes that String fields point into
+	SectionKindHistoryClock    SectionKind = 6  // one HistoryClock
+	SectionKindLifetimeClasses SectionKind = 7  // a LifetimeClass for each Lifetime, in order
+	SectionKindSiteLifetimes   SectionKind = 8  // SiteLifetime records; only in the survey slot
+	SectionKindSourceLines     SectionKind = 9  // SourceLine records; the innermost of each site if not all fit
+	SectionKindRuntime         SectionKind = 10 // one RuntimeSummary
 )
 
 func (v SectionKind) String() string {
@@ -371,6 +439,10 @@ func (v SectionKind) String() string {
 		return "lifetime_classes"
 	case SectionKindSiteLifetimes:
 		return "site_lifetimes"
+	case SectionKindSourceLines:
+		return "source_lines"
+	case SectionKindRuntime:
+		return "runtime"
 	}
 	return "unknown"
 }
@@ -547,12 +619,14 @@ type HistoryClock struct {
 
 const SiteRouted = 1         // its new objects go to the watched heap
 const SiteAwaitsShortage = 2 // they will, once memory is short
+const SiteManaged = 4        // its objects are in a runtime's own heap
 
 type Site struct {
 	ID         uint64 // stable for the life of the process
 	Flags      uint32
 	FrameCount uint32
 	// Return addresses, innermost first: subtract 1 to get the call. Every sample had all of them.
+	// Source lines may follow them.
 	Frames [MaxFrames]uint64
 
 	FirstSeenUptimeMs uint64
@@ -608,6 +682,22 @@ type Module struct {
 	BuildIDBytes uint32
 	Reserved     uint32
 	BuildID      [MaxBuildIDBytes]uint8
+}
+
+type SourceLine struct {
+	Frame    uint64 // a hash of the rest, so it is the same in every process
+	Function String
+	File     String
+	Line     uint32 // 0 if it is not known
+	Runtime  Runtime
+}
+
+type RuntimeSummary struct {
+	Runtime          Runtime
+	State            RuntimeState
+	MajorVersion     uint32
+	MinorVersion     uint32
+	ManagedHeapBytes uint64 // live in its own heap, and no part of live_bytes; 0 if not known
 }
 
 const ScanAndSave = 1 // also keep the snapshot, for marking elsewhere

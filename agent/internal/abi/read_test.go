@@ -101,7 +101,7 @@ func TestABadSegmentGivesTheErrorForItsKind(t *testing.T) {
 		"newer":            {with(8, 2), abi.ErrNewerVersion},
 		"another file":     {with(0, 'x'), abi.ErrCorrupt},
 		"huge slots":       {with(19, 0xff), abi.ErrCorrupt},
-		"a flipped bit":    {with(len(good)-1, 0), abi.ErrCorrupt},
+		"a flipped bit":    {with(len(good)-1, good[len(good)-1]^1), abi.ErrCorrupt},
 		"no totals":        {segmentOf(), abi.ErrCorrupt},
 		"a stray string":   {segmentOf(one(abi.SectionKindTotals, abi.Totals{Command: abi.String{Offset: 1<<32 - 1, Bytes: 2}})), abi.ErrCorrupt},
 		"too many frames":  {segmentOf(totals, one(abi.SectionKindSites, abi.Site{FrameCount: 33})), abi.ErrCorrupt},

@@ -6,7 +6,7 @@ import "unsafe"
 // little-endian machines, so their memory is their encoding.
 type record interface {
 	SegmentHeader | SnapshotHeader | Section | Totals | SizeClass | HistoryClock | Site | Module | Control |
-		LifetimeClass | SiteLifetime | Prediction |
+		LifetimeClass | SiteLifetime | Prediction | SourceLine | RuntimeSummary |
 		UsageFileHeader | UsageSummary | UsageSite | UsageInterval | UsageChunk | uint64
 }
 

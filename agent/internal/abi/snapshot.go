@@ -14,17 +14,19 @@ type Snapshot struct {
 	Clock          HistoryClock
 	Sites          []Site
 	Mappings       []Mapping
+	Runtime        RuntimeSummary
 	// LifetimeClasses is indexed by Lifetime. It has LifetimeCount entries.
 	LifetimeClasses []LifetimeClass
 	// Survey is not part of what Read returns: a caller that needs it fills it in from ReadSurvey.
 	Survey []SiteLifetime
 }
 
-// Mapping is a Module with its path and build id looked up.
+// Mapping is a Module with its path and build id looked up, or else one SourceLine.
 type Mapping struct {
 	Start, End, LoadBias uint64
 	Path                 string
 	BuildID              string // in hexadecimal; empty if the file has none
+	Source               Source
 }
 
 // Stacks returns the return addresses of each site.
@@ -69,6 +71,9 @@ func decodeSnapshot(raw []byte) (*Snapshot, error) {
 	if clocks := decodeRecords[HistoryClock](sections[SectionKindHistoryClock]); len(clocks) > 0 {
 		snapshot.Clock = clocks[0]
 	}
+	if runtimes := decodeRecords[RuntimeSummary](sections[SectionKindRuntime]); len(runtimes) > 0 {
+		snapshot.Runtime = runtimes[0]
+	}
 	if classes := decodeRecords[LifetimeClass](sections[SectionKindLifetimeClasses]); len(classes) > 0 {
 		snapshot.LifetimeClasses = make([]LifetimeClass, LifetimeCount)
 		copy(snapshot.LifetimeClasses, classes)
@@ -82,15 +87,15 @@ func decodeSnapshot(raw []byte) (*Snapshot, error) {
 	texts := stringTable{all: string(sections[SectionKindStrings].raw)}
 	snapshot.Command = texts.get(snapshot.Totals.Command)
 	snapshot.SpillDirectory = texts.get(snapshot.Totals.SpillDirectory)
-	if snapshot.Mappings, err = decodeMappings(sections[SectionKindModules], &texts); err != nil {
+	if snapshot.Mappings, err = decodeMappings(sections, &texts); err != nil {
 		return nil, err
 	}
 	return snapshot, nil
 }
 
 // decodeMappings also returns the error of any earlier string.
-func decodeMappings(modules section, texts *stringTable) (mappings []Mapping, err error) {
-	for _, module := range decodeRecords[Module](modules) {
+func decodeMappings(sections map[SectionKind]section, texts *stringTable) (mappings []Mapping, err error) {
+	for _, module := range decodeRecords[Module](sections[SectionKindModules]) {
 		if module.BuildIDBytes > MaxBuildIDBytes {
 			return nil, corrupt("a module claims a build id of %d bytes", module.BuildIDBytes)
 		}
@@ -100,6 +105,7 @@ func decodeMappings(modules section, texts *stringTable) (mappings []Mapping, er
 			BuildID: hex.EncodeToString(module.BuildID[:module.BuildIDBytes]),
 		})
 	}
+	mappings = append(mappings, decodeSourceLines(sections[SectionKindSourceLines], texts)...)
 	return mappings, texts.err
 }
 
@@ -113,6 +119,8 @@ var maxRecords = map[SectionKind]uint32{
 	SectionKindHistoryClock:    1,
 	SectionKindLifetimeClasses: maxLifetimeClasses,
 	SectionKindSiteLifetimes:   MaxSiteLifetimes,
+	SectionKindSourceLines:     MaxSourceLines,
+	SectionKindRuntime:         1,
 
 	SectionKind(UsageSectionSummary):   1,
 	SectionKind(UsageSectionSites):     MaxUsageSites,

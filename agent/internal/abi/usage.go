@@ -95,7 +95,7 @@ func decodeUsage(raw []byte) (*Usage, error) {
 	}
 	texts := stringTable{all: string(sections[SectionKindStrings].raw)}
 	usage.Summary, usage.Command = summaries[0], texts.get(summaries[0].Command)
-	if usage.Mappings, err = decodeMappings(sections[SectionKindModules], &texts); err != nil {
+	if usage.Mappings, err = decodeMappings(sections, &texts); err != nil {
 		return nil, err
 	}
 	return usage, usage.checkIndices()

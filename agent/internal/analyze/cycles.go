@@ -83,7 +83,7 @@ func (c *Cycles) Judge(process string, snapshot *abi.Snapshot, leaks []Leak) Ver
 			continue // Its falls are the allocator's doing, and no cycle of the program's.
 		}
 		past := days{track.Hours, hourOf(snapshot), float64(site.LiveBytes) / 1024, float64(site.LiveBytesError) / 1024}
-		position := slices.IndexFunc(verdict.Leaks, func(leak Leak) bool { return slices.Equal(leak.Stack, track.Stack) })
+		position := slices.IndexFunc(verdict.Leaks, func(leak Leak) bool { return abi.SameLeak(leak.Stack, track.Stack) })
 		switch shape, creep := past.shape(position >= 0 && verdict.Leaks[position].Growing); {
 		case shape == creeping:
 			site.Growing, site.GrowthBytesPerSecond, verdict.Cycles = true, creep, true
@@ -126,7 +126,7 @@ func WorstFirst(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) 
 
 func (c *Cycles) find(process string, stack []uint64) *Track {
 	for _, track := range c.Tracks {
-		if track.Process == process && slices.Equal(track.Stack, stack) {
+		if track.Process == process && abi.SameLeak(track.Stack, stack) {
 			return track
 		}
 	}
@@ -176,7 +176,7 @@ func hourOf(snapshot *abi.Snapshot) uint32 {
 func siteAt(snapshot *abi.Snapshot, stack []uint64) Leak {
 	total := Leak{Stack: stack}
 	for i := range snapshot.Sites {
-		if site := &snapshot.Sites[i]; slices.Equal(site.Stack(), stack) {
+		if site := &snapshot.Sites[i]; abi.SameLeak(site.Stack(), stack) {
 			total = total.Plus(figuresOf(&snapshot.Totals, site))
 		}
 	}

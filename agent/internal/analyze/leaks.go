@@ -76,21 +76,37 @@ func (l Leak) severity() float64 {
 }
 
 // mergeStacks sums the records of one stack: the allocator keeps one for each size class, and a
-// buffer that grows by realloc moves from one to the next.
+// buffer that grows by realloc moves from one to the next. The stacks of one source line count as one,
+// for which the heaviest stands.
 func mergeStacks(sites []abi.Site) []*abi.Site {
 	merged := make([]*abi.Site, 0, len(sites))
 	positions := make(map[[abi.MaxFrames]uint64]int, len(sites))
+	heaviest := make([]uint64, 0, len(sites))
 	for i := range sites {
-		var stack [abi.MaxFrames]uint64
-		copy(stack[:], sites[i].Stack())
-		if position, seen := positions[stack]; seen {
-			merged[position] = sum(*merged[position], &sites[i])
-		} else {
-			positions[stack] = len(merged)
-			merged = append(merged, &sites[i])
+		site := &sites[i]
+		var key [abi.MaxFrames]uint64
+		copy(key[:], abi.LeakKey(site.Stack()))
+		position, seen := positions[key]
+		switch weight := weightOf(site); {
+		case !seen:
+			positions[key] = len(merged)
+			merged, heaviest = append(merged, site), append(heaviest, weight)
+		case weight > heaviest[position]:
+			merged[position], heaviest[position] = sum(*site, merged[position]), weight
+		default:
+			merged[position] = sum(*merged[position], site)
 		}
 	}
 	return merged
+}
+
+// A line that keeps whole objects says more than the lines of their constructor, which allocate the parts.
+func weightOf(site *abi.Site) uint64 {
+	const directWeight = 16
+	if stack := site.Stack(); abi.BlamedLine(stack) == slices.IndexFunc(stack, abi.IsSourceLine) {
+		return bounded(site.LiveBytes) * directWeight
+	}
+	return bounded(site.LiveBytes)
 }
 
 func sum(total abi.Site, site *abi.Site) *abi.Site {

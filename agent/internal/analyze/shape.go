@@ -2,7 +2,6 @@ package analyze
 
 import (
 	"math"
-	"slices"
 
 	"oakum.io/oakum/agent/internal/abi"
 )
@@ -23,7 +22,7 @@ func shapeOf(sites []abi.Site, stack []uint64) shape {
 	routed := false
 	for i := range sites {
 		site := &sites[i]
-		if !slices.Equal(site.Stack(), stack) {
+		if !abi.SameLeak(site.Stack(), stack) {
 			continue
 		}
 		bytes := float64(bounded(site.LiveBytes))

@@ -65,6 +65,9 @@ func (s *Subject) addStats(r *agentv1.Report, now time.Time) {
 	if stats.Note = ageNote(s.largest.Totals, now); stats.Note != "" {
 		r.Notes = append(r.Notes, stats.Note)
 	}
+	if s.runtimeNote != "" {
+		r.Notes = append(r.Notes, s.runtimeNote)
+	}
 	r.Stats, r.Leaks.Proof = stats, stats.Proof
 	r.Summary.LiveBytes, r.Summary.FootprintBytes = stats.LiveBytes, stats.FootprintBytes
 	r.Summary.StaleBytes, r.Summary.SpilledBytes = stats.StaleBytes, stats.SpilledBytes

@@ -52,7 +52,11 @@ func (r *ranking) add(found []*site, mappings []abi.Mapping, most int) {
 	}
 	for i, calls := range symbolize.Locate(mappings, stacks) {
 		var place [abi.MaxFrames]symbolize.Call
-		copy(place[:], calls)
+		if line := abi.BlamedLine(stacks[i]); line >= 0 {
+			place[0].Offset = stacks[i][line] // It is the same in every process.
+		} else {
+			copy(place[:], calls)
+		}
 		found[i].calls, found[i].place = calls, maphash.Comparable(placeSeed, place)
 		r.merge(found[i])
 	}
@@ -72,7 +76,7 @@ func (r *ranking) merge(next *site) {
 	}
 	// The strings of a snapshot share one buffer, which a site must not keep alive.
 	for i := range next.calls {
-		next.calls[i].Path = unique.Make(next.calls[i].Path).Value()
+		next.calls[i] = unique.Make(next.calls[i]).Value()
 	}
 	r.sites = append(r.sites, next)
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -69,6 +70,7 @@ type Subject struct {
 	largest                 *member
 	command, spillDirectory string // of the largest
 
+	runtimeNote     string
 	classes         classes
 	leaks, dangling ranking
 }
@@ -99,6 +101,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 		s.largest, s.command, s.spillDirectory = m, strings.Clone(p.Snapshot.Command), strings.Clone(p.Snapshot.SpillDirectory)
 	}
 	s.classes.add(p.Snapshot, s.Detail)
+	s.runtimeNote = cmp.Or(s.runtimeNote, runtimeNote(p.Snapshot.Runtime))
 
 	var leaking, dangling []*site
 	for _, leak := range p.Verdict.Leaks {

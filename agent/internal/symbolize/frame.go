@@ -15,10 +15,12 @@ const allocatorPrefix = "liboakum"
 // Module is an ELF file as a process names it. Both fields come from the process.
 type Module struct{ Path, BuildID string }
 
-// Call is a place in a module's code. With no module, its offset is an absolute address.
+// Call is a place in a module's code. With no module, its offset is an absolute address. A runtime's
+// frame has only a Source.
 type Call struct {
 	Module
 	Offset uint64
+	Source abi.Source
 }
 
 // Frame is one function in a stack. Whatever is unknown is empty. Its text may hold any bytes.
@@ -36,7 +38,17 @@ type Frame struct {
 }
 
 // Unnamed returns all that is known of a call without reading a file.
-func (c Call) Unnamed() Frame { return Frame{Module: c.Path, Offset: c.Offset, BuildID: c.BuildID} }
+func (c Call) Unnamed() Frame {
+	return Frame{Function: c.Source.Function, File: c.Source.File, Line: c.Source.Line, Module: c.Path, Offset: c.Offset, BuildID: c.BuildID}
+}
+
+// Call returns the call that a frame is of.
+func (f Frame) Call() Call {
+	if f.Module == "" && f.BuildID == "" && f.Offset == 0 {
+		return Call{Source: abi.Source{Function: f.Function, File: f.File, Line: f.Line}}
+	}
+	return Call{Module: Module{f.Module, f.BuildID}, Offset: f.Offset}
+}
 
 // Name returns the function or, failing that, the module and offset.
 func (f Frame) Name() string {
@@ -49,7 +61,7 @@ func (f Frame) Name() string {
 	return fmt.Sprintf("%#x", f.Offset)
 }
 
-// Locate turns return addresses into calls, and drops the allocator's own.
+// Locate turns return addresses into calls, and drops the allocator's own, and source lines that have no name.
 func Locate(mappings []abi.Mapping, stacks [][]uint64) [][]Call {
 	byEnd := slices.SortedFunc(slices.Values(mappings), func(a, b abi.Mapping) int { return cmp.Compare(a.End, b.End) })
 	calls := make([][]Call, len(stacks))
@@ -57,10 +69,19 @@ func Locate(mappings []abi.Mapping, stacks [][]uint64) [][]Call {
 		for _, returnAddress := range stack {
 			address := returnAddress - 1
 			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m abi.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
-			if at == len(byEnd) || address < byEnd[at].Start || address >= byEnd[at].End {
+			mapped := at < len(byEnd) && address >= byEnd[at].Start && address < byEnd[at].End
+			switch {
+			case returnAddress == abi.SkippedLines:
+				calls[i] = append(calls[i], Call{Source: abi.Source{Function: "..."}})
+			case abi.IsSourceLine(returnAddress):
+				if mapped {
+					calls[i] = append(calls[i], Call{Source: byEnd[at].Source})
+				}
+			case !mapped:
 				calls[i] = append(calls[i], Call{Offset: address})
-			} else if m := byEnd[at]; !strings.HasPrefix(path.Base(m.Path), allocatorPrefix) {
-				calls[i] = append(calls[i], Call{Module{m.Path, m.BuildID}, address - m.LoadBias})
+			case !strings.HasPrefix(path.Base(byEnd[at].Path), allocatorPrefix):
+				m := byEnd[at]
+				calls[i] = append(calls[i], Call{Module: Module{m.Path, m.BuildID}, Offset: address - m.LoadBias})
 			}
 		}
 	}

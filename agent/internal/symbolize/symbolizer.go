@@ -6,6 +6,8 @@ package symbolize
 import (
 	"cmp"
 	"slices"
+
+	"oakum.io/oakum/agent/internal/abi"
 )
 
 const maxCachedCalls = 4096
@@ -73,7 +75,9 @@ func (s *Symbolizer) resolve(calls []Call) {
 	s.problems, s.serverFailure = map[string]error{}, nil
 	wanted := map[Module][]uint64{}
 	for _, c := range calls {
-		if s.frames[c] == nil {
+		if c.Source != (abi.Source{}) {
+			s.frames[c] = []Frame{c.Unnamed()}
+		} else if s.frames[c] == nil {
 			wanted[c.Module] = append(wanted[c.Module], c.Offset)
 		}
 	}
@@ -90,7 +94,7 @@ func (s *Symbolizer) resolve(calls []Call) {
 			for j := range frames {
 				frames[j].Module, frames[j].BuildID, frames[j].Offset = m.Path, m.BuildID, offset
 			}
-			s.frames[Call{m, offset}] = frames
+			s.frames[Call{Module: m, Offset: offset}] = frames
 		}
 	}
 }

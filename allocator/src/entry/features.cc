@@ -3,6 +3,7 @@
 #include "placement/placement.h"
 #include "quarantine/marking.h"
 #include "reclaim/reclaim.h"
+#include "runtimes/runtime.h"
 #include "scan/scanner.h"
 #include "spill/spill.h"
 #include "stats/publisher.h"
@@ -11,9 +12,10 @@
 namespace oakum {
 
 // A scan's clients come after it, and reclaim pins sites before spill routes them.
-constexpr const Feature* kFeatures[] = {&scan::feature,  &reclaim::feature,    &quarantine::feature,
-                                        &spill::feature, &compaction::feature, &placement::feature,
-                                        &stats::feature, &usage::feature};
+constexpr const Feature* kFeatures[] = {
+    &scan::feature,     &reclaim::feature,    &quarantine::feature,
+    &spill::feature,    &compaction::feature, &placement::feature,
+    &runtimes::feature, &stats::feature,      &usage::feature};
 
 constinit const std::span<const Feature* const> features = kFeatures;
 

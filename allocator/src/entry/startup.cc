@@ -6,6 +6,7 @@
 #include "os/file.h"
 #include "os/report.h"
 #include "quarantine/quarantine.h"
+#include "runtimes/runtime.h"
 #include "service/keeper.h"
 #include "service/service.h"
 #include "service/settings.h"
@@ -66,6 +67,7 @@ __attribute__((constructor)) void start_up() {
   register_fork_handlers();
   if (settings.quarantine) quarantine::enable();  // first, so that every keeper finds it on
   service::enable();
+  runtimes::attach();
   leave_marker(abi::kLoadedMarkerName);
   begin_usage_file();
 }

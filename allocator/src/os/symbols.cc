@@ -35,11 +35,11 @@ class DynamicSymbols {
     return symbol != nullptr ? pointer_to(bias_ + symbol->st_value) : nullptr;
   }
 
-  const Elf64_Sym* find_symbol(View name) const {
+  const Elf64_Sym* find_symbol(View name, bool or_variable = false) const {
     if (symbols_ == nullptr) return nullptr;
     if (gnu_hash_ == nullptr) {
       for (uint32_t index = 0; index < unhashed_count(); ++index) {
-        if (defines(index, name)) return &symbols_[index];
+        if (defines(index, name, or_variable)) return &symbols_[index];
       }
       return nullptr;
     }
@@ -50,7 +50,7 @@ class DynamicSymbols {
     uint32_t index = buckets[hash % bucket_count];
     for (bool last = index == 0; !last; ++index) {
       const uint32_t link = buckets[bucket_count + index - unhashed_count()];
-      if ((link | 1) == (hash | 1) && defines(index, name)) {
+      if ((link | 1) == (hash | 1) && defines(index, name, or_variable)) {
         return &symbols_[index];
       }
       last = (link & 1) != 0;
@@ -86,10 +86,12 @@ class DynamicSymbols {
     return old_hash_ != nullptr ? old_hash_[1] : 0;
   }
 
-  bool defines(uint32_t index, View name) const {
+  bool defines(uint32_t index, View name, bool or_variable) const {
     constexpr uint16_t kHiddenVersion = 0x8000;
     const Elf64_Sym& symbol = symbols_[index];
-    return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    return symbol.st_shndx != SHN_UNDEF &&
+           (type == STT_FUNC || (or_variable && type == STT_OBJECT)) &&
            (versions_ == nullptr || (versions_[index] & kHiddenVersion) == 0) &&
            name == names_ + symbol.st_name;
   }
@@ -158,6 +160,35 @@ void* find_next_function(const char* name) {
     return found != nullptr;
   });
   return found;
+}
+
+Image::Image(const dl_phdr_info& module) {
+  for (size_t i = 0; i < module.dlpi_phnum && count_ < sizeof segments_ / sizeof *segments_; ++i) {
+    const Elf64_Phdr& segment = module.dlpi_phdr[i];
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0) continue;
+    const uintptr_t start = module.dlpi_addr + segment.p_vaddr;
+    segments_[count_++] = {start, start + segment.p_memsz};
+  }
+}
+
+Definition find_definition(const char* name, Image* its_module) {
+  struct Search {
+    const char* name;
+    Image* image;
+    Definition found;
+  } search{name, its_module, {}};
+  const auto visit = [](dl_phdr_info* module, size_t, void* context) -> int {
+    auto& [wanted, image, found] = *static_cast<Search*>(context);
+    const Elf64_Sym* symbol =
+        DynamicSymbols(DynamicSymbols::locate(*module)).find_symbol(wanted, true);
+    if (symbol == nullptr) return 0;
+    found.start = module->dlpi_addr + symbol->st_value;
+    found.end = found.start + symbol->st_size;
+    if (image != nullptr) *image = Image(*module);
+    return 1;
+  };
+  dl_iterate_phdr(visit, &search);
+  return search.found;
 }
 
 bool next_definer_also_defines(const char* name, const char* companion) {

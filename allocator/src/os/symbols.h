@@ -26,6 +26,37 @@ void remember_first_modules();
 // The first definition in a module loaded after ours, or null. Takes the loader's lock.
 void* find_next_function(const char* name);
 
+// The readable segments of one module.
+class Image {
+ public:
+  constexpr Image() = default;
+  explicit Image(const dl_phdr_info& module);
+
+  bool holds(uintptr_t start, uintptr_t end) const {
+    for (size_t index = count_; index-- != 0;) {
+      if (start >= segments_[index].start) return end <= segments_[index].end;
+    }
+    return false;
+  }
+  uintptr_t start() const { return segments_[0].start; }
+  uintptr_t end() const { return segments_[excess(count_, 1)].end; }
+
+ private:
+  size_t count_ = 0;
+  struct {
+    uintptr_t start;
+    uintptr_t end;
+  } segments_[8] = {};  // in rising order
+};
+
+struct Definition {
+  uintptr_t start;  // 0 if there is none
+  uintptr_t end;
+};
+
+// The first function or variable of that name in any module. Takes the loader's lock.
+Definition find_definition(const char* name, Image* its_module = nullptr);
+
 // Whether the first module after ours that defines `name` also defines `companion`.
 bool next_definer_also_defines(const char* name, const char* companion);
 

@@ -37,6 +37,7 @@ constexpr uint64_t kPublishFromBytes = 64 * kKiB;
 
 struct Figures : abi::Totals {
   abi::LifetimeClass lifetime_classes[abi::kLifetimeCount];
+  abi::RuntimeSummary runtime;
 };
 
 // Any member may be left out. The keeper calls them, in the order of the list, unless noted.

@@ -1,6 +1,7 @@
 #include "sites/routes.h"
 
 #include "heap/metadata.h"
+#include "sites/line_walk.h"
 #include "sites/shortcut.h"
 
 namespace oakum::sites::routes {
@@ -76,7 +77,7 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
   const NodeIndex child = node_count++;
   std::atomic<NodeIndex>& bucket = buckets[bucket_of(parent, pc)];
   nodes[child].pc = pc;
-  nodes[child].step = *unwinder::known_step(pc);
+  nodes[child].step = pc < abi::kSourceLineBit ? *unwinder::known_step(pc) : Step{};
   nodes[child].parent = parent;
   nodes[child].next_in_bucket = bucket.load(kRelaxed);
   bucket.store(child, kRelease);
@@ -86,23 +87,31 @@ NodeIndex add_child(Node* nodes, NodeIndex parent, uintptr_t pc) {
 }
 
 NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
-  if (node_count + site.stack.identity > most_nodes) return 0;
-  for (size_t i = 0; i < site.stack.identity; ++i) {
-    if (unwinder::known_step(site.stack.frames[i]) == nullptr) return 0;
+  const Stack& stack = site.stack;
+  const size_t native = stack.native_identity();
+  if (stack.is_managed || node_count + native + 2 > most_nodes) return 0;
+  for (size_t i = 0; i < native; ++i) {
+    if (unwinder::known_step(stack.frames[i]) == nullptr) return 0;
   }
   NodeIndex node = site.size_class;
-  for (size_t i = 0; i < site.stack.identity; ++i) {
-    const NodeIndex child = find_child(nodes, node, site.stack.frames[i]);
-    node = child != 0 ? child : add_child(nodes, node, site.stack.frames[i]);
+  const auto descend = [&](uintptr_t pc) {
+    const NodeIndex child = find_child(nodes, node, pc);
+    node = child != 0 ? child : add_child(nodes, node, pc);
+  };
+  if (stack.lines != 0) {
+    descend(stack.frames[native]);
+    descend(key_of_lines({stack.frames + native, stack.lines}));
   }
-  nodes[node].shortcut.store(Shortcut::create(site.size_class, site.stack, node), kRelease);
+  for (size_t i = 0; i < native; ++i) descend(stack.frames[i]);
+  if (stack.lines == 0) {
+    nodes[node].shortcut.store(Shortcut::create(site.size_class, stack, node), kRelease);
+  }
   return node;
 }
 
 OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, StackWalker walker,
-                               Hints& recent) {
+                               Hints& recent, Route found = {}) {
   // The longest routed stack that this one starts with.
-  Route found{};
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
     if (node.ends_route.get()) found = node.route();
@@ -118,6 +127,25 @@ OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, 
     index = find_child(nodes, index, frame.pc);
   }
   return found;
+}
+
+// False if the thread has no source lines. Most calls differ in the innermost, and walk no further.
+OAKUM_NOINLINE bool match_lines(const Node* nodes, const Walker& runtime,
+                                heap::SizeClass size_class, const Frame& frame, OwnStack& own_stack,
+                                Route& found) {
+  LineWalk innermost(LineWalk::kInnermost);
+  runtime.walk(innermost);
+  if (innermost.lines().empty()) return false;
+  NodeIndex index = find_child(nodes, size_class, innermost.lines()[0]);
+  if (index == 0 || nodes[index].routed_below.get() == 0) return true;
+  LineWalk all(LineWalk::kIdentity);
+  runtime.walk(all);
+  index = find_child(nodes, index, key_of_lines(all.identity()));
+  if (index == 0) return true;
+  if (nodes[index].ends_route.get()) found = nodes[index].route();
+  found = walk_tree(nodes, find_child(nodes, index, frame.pc), frame,
+                    StackWalker(frame.sp, own_stack), hints_for(size_class, frame), found);
+  return true;
 }
 
 // `use` is one of the site's three flags. False if it stays as it was.
@@ -159,6 +187,10 @@ void set_common(Site* site, bool common) { change_use(site, site->common, common
 Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack) {
   const Node* nodes = node_table.load(kAcquire);
   if (nodes == nullptr) return {};
+  if (const Walker* runtime = line_walker.load(kAcquire); OAKUM_UNLIKELY(runtime != nullptr)) {
+    Route found{};
+    if (match_lines(nodes, *runtime, size_class, frame, own_stack, found)) return found;
+  }
   const StackWalker walker(frame.sp, own_stack);
   Hints& recent = hints_for(size_class, frame);
   for (const std::atomic<const Shortcut*>& way : recent.ways) {

@@ -1,5 +1,6 @@
 // Recognises the calls of routed sites: a tree of return addresses, innermost first, whose nodes
 // each know the step to the next frame. Other callers leave it at the first frame that differs.
+// A site with source lines starts with two other nodes: its innermost line, then all of them.
 #pragma once
 
 #include "sites/site.h"

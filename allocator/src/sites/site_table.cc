@@ -71,7 +71,7 @@ void count(const Sample& sample, double sign, Millis now) {
 Counts counts;
 
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
-  uint64_t id = size_class;
+  uint64_t id = stack.is_managed ? heap::kClassCount : size_class;
   for (size_t i = 0; i < stack.identity; ++i) {
     id = mix_bits(id * 0x9e37'79b9'7f4a'7c15 + stack.frames[i]);
   }

@@ -68,9 +68,10 @@ uint32_t identity_of(const Stack& stack) {
   return kIdentityFrames;
 }
 
-bool collect_frames(Frame frame, Stack& stack) {
+bool collect_frames(Frame frame, Stack& stack, const Bound& bound) {
   StackWalker walker(frame.sp);
   for (stack.size = 0; stack.size < abi::kMaxFrames;) {
+    if (frame.sp > bound.stack_address || bound.code.holds(frame.pc)) break;
     Step step{};
     if (!learn_step(frame.pc, step)) {
       if (!may_be_in_next_table(frame.pc)) return stack.size != 0;
@@ -86,8 +87,8 @@ bool collect_frames(Frame frame, Stack& stack) {
 }  // namespace
 
 // Not inlined, so that its large frame is gone before the caller goes deeper.
-OAKUM_NOINLINE bool unwind(Frame frame, Stack& stack) {
-  const bool complete = collect_frames(frame, stack);
+OAKUM_NOINLINE bool unwind(Frame frame, Stack& stack, const Bound& bound) {
+  const bool complete = collect_frames(frame, stack, bound);
   stack.identity = identity_of(stack);
   return complete;
 }

@@ -3,6 +3,7 @@
 #include "placement/huge_pages.h"
 #include "placement/placement.h"
 #include "service/service.h"
+#include "sites/line_walk.h"
 #include "spill/routing.h"
 #include "usage/sampled_objects.h"
 
@@ -19,7 +20,7 @@ sites::routes::Route record_locked(const sites::Request& request, uintptr_t obje
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   static sites::Stack stack;  // under the lock; a coroutine's stack may be small
   const bool had_asked = sites::unwinder::wants_modules.get();
-  sites::Site* site = sites::unwinder::unwind(request.caller, stack)
+  sites::Site* site = sites::capture_stack(request.caller, stack)
                           ? sites::table::find_or_add(stack, request.size_class)
                           : nullptr;
   if (site == nullptr) {

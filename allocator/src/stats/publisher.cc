@@ -7,6 +7,7 @@
 #include "service/keeper.h"
 #include "service/settings.h"
 #include "sites/site_table.h"
+#include "sites/source_lines.h"
 
 namespace oakum {
 namespace {
@@ -31,6 +32,7 @@ sites::Extension<Standing> standings;
 
 Publisher* the_publisher;  // too large to zero by hand, so each keeper maps a new one
 
+// Source lines get the room that is left.
 static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi::Module) +
                   abi::kMaxStringBytes + 8 * kKiB <=
               abi::kSlotBytes);
@@ -187,6 +189,7 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
   const os::Guard guard(sites::lock);
   advance_history(totals);
   const uint64_t threshold = publishing_threshold();
+  const abi::Site* records = writer_.next<abi::Site>();
   size_t published = 0;
   for (const Site* site : sites::table::all()) {
     totals.routed_site_count += site->is_watched() ? 1 : 0;
@@ -202,10 +205,60 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
     }
   }
   writer_.append(SectionKind::kLifetimeClasses, classes, abi::kLifetimeCount);
+  if (totals.runtime.state == abi::RuntimeState::kReading) {
+    add_source_lines({records, min<size_t>(published, abi::kMaxSites)});
+  }
   totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
   totals.site_count = sites::table::size();
   totals.samples_total = sites::table::counts.samples;
   totals.dropped_samples_total = sites::table::counts.dropped_samples;
+}
+
+// False once there is no room.
+bool Publisher::add_source_line(uint64_t frame, uint32_t pass) {
+  constexpr size_t kStillToComeBytes = sizeof(abi::SourceLine) + sizeof(abi::Totals) +
+                                       sizeof(abi::HistoryClock) + sizeof(abi::RuntimeSummary);
+  sites::source_lines::Copy* copy = sites::source_lines::find(frame);
+  if (copy == nullptr || copy->pass == pass) return true;
+  const size_t string_bytes = string_bytes_ + copy->function->bytes + copy->file->bytes;
+  if (line_count_ == abi::kMaxSourceLines || string_bytes > sizeof strings_ ||
+      writer_.bytes() + string_bytes + kStillToComeBytes > abi::kSlotBytes) {
+    return false;
+  }
+  copy->pass = pass;
+  for (sites::source_lines::CopiedName* name : {copy->function, copy->file}) {
+    if (name->pass != pass) name->published = add_string(name->view());
+    name->pass = pass;
+  }
+  const abi::SourceLine record{frame, copy->function->published, copy->file->published, copy->line,
+                               copy->runtime};
+  writer_.append(SectionKind::kSourceLines, &record);
+  ++line_count_;
+  return true;
+}
+
+// Those to blame come first. Then each site gets one more line in turn, and last come the sites
+// that only other features publish.
+void Publisher::add_source_lines(std::span<const abi::Site> records) {
+  const uint32_t pass = sites::source_lines::begin_pass();
+  line_count_ = 0;
+  for (const abi::Site& record : records) {
+    for (const uint64_t frame : std::span(record.frames, record.frame_count)) {
+      if (frame < (abi::kSourceLineBit | abi::kOwnLineBit)) continue;
+      add_source_line(frame, pass);
+      break;
+    }
+  }
+  for (size_t depth = 0; depth < abi::kMaxFrames; ++depth) {
+    for (const abi::Site& record : records) {
+      if (!add_source_line(record.frames[depth], pass)) return;
+    }
+  }
+  for (const Site* site : sites::table::all()) {
+    for (size_t depth = 0; site->references != 0 && depth < site->stack.size; ++depth) {
+      if (!add_source_line(site->stack.frames[depth], pass)) return;
+    }
+  }
 }
 
 void Publisher::add_modules() {
@@ -230,8 +283,9 @@ void Publisher::publish(const Context& context) {
   totals.command = add_string(context.command);
   totals.spill_directory = add_string(settings.spill_directory.view());
   add_heap(totals);
-  add_sites(totals, context.started_at);
   add_modules();
+  add_sites(totals, context.started_at);
+  writer_.append(SectionKind::kRuntime, &totals.runtime);
   writer_.append<abi::Totals>(SectionKind::kTotals, &totals);
   writer_.append(SectionKind::kHistoryClock, &clock_);
   writer_.append(SectionKind::kStrings, strings_, string_bytes_);

@@ -21,6 +21,8 @@ class Publisher {
 
   void add_heap(abi::Totals& totals);
   void add_sites(Figures& totals, Millis started_at);
+  void add_source_lines(std::span<const abi::Site> records);
+  bool add_source_line(uint64_t frame, uint32_t pass);
   void add_modules();
   void advance_history(abi::Totals& totals);
 
@@ -31,6 +33,7 @@ class Publisher {
   uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
 
   SnapshotWriter writer_{snapshot_};
+  size_t line_count_;
   size_t string_bytes_;
   alignas(8) uint8_t snapshot_[abi::kSlotBytes];
   char strings_[abi::kMaxStringBytes];

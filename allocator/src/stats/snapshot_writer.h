@@ -19,6 +19,8 @@ class SnapshotWriter {
   // The caller sees to it that all fits. `memory` is aligned to 8 bytes.
   explicit SnapshotWriter(void* memory) : head_(new (memory) Head{}) {}
 
+  size_t bytes() const { return bytes_; }
+
   // Where the next section will begin, for records that are counted as they are filled in.
   template <typename Record>
   Record* next() const {

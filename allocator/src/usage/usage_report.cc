@@ -17,7 +17,8 @@ constexpr size_t kMostOwnBytes =
                              usage_log::kExamplesPerSite * sizeof(abi::UsageChunk)) +
     usage_log::kMostIntervals * sizeof(abi::UsageInterval) +
     policy::sampled_objects::kMost * (sizeof(abi::UsageChunk) + sizeof(abi::UsageInterval));
-static_assert(kMostOwnBytes + abi::kMaxModules * sizeof(abi::Module) + abi::kMaxStringBytes <=
+static_assert(kMostOwnBytes + abi::kMaxModules * sizeof(abi::Module) +
+                  abi::kMaxSourceLines * sizeof(abi::SourceLine) + abi::kMaxStringBytes <=
               abi::kSlotBytes);
 
 // It is mapped only while it is put together and written.
@@ -38,7 +39,9 @@ abi::String copy_sections(SnapshotWriter& snapshot, const uint8_t* ordinary, boo
       command = reinterpret_cast<const abi::Totals*>(records)->command;
     }
     if (section.kind == abi::SectionKind::kModules || section.kind == abi::SectionKind::kStrings ||
-        (all && section.kind <= abi::SectionKind::kHistoryClock)) {
+        section.kind == abi::SectionKind::kSourceLines ||
+        (all && (section.kind <= abi::SectionKind::kHistoryClock ||
+                 section.kind == abi::SectionKind::kRuntime))) {
       snapshot.append(section.kind, records, section.record_count, section.record_bytes);
     }
   }

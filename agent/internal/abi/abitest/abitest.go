@@ -53,14 +53,20 @@ func Sections(snapshot *abi.Snapshot) []Section {
 	}
 	totals := snapshot.Totals
 	totals.Command, totals.SpillDirectory = intern(snapshot.Command), intern(snapshot.SpillDirectory)
-	modules := make([]abi.Module, len(snapshot.Mappings))
-	for i, mapping := range snapshot.Mappings {
-		modules[i] = abi.Module{Start: mapping.Start, End: mapping.End, LoadBias: mapping.LoadBias, Path: intern(mapping.Path)}
-		n, err := hex.Decode(modules[i].BuildID[:], []byte(mapping.BuildID))
+	var modules []abi.Module
+	var lines []abi.SourceLine
+	for _, mapping := range snapshot.Mappings {
+		if source := mapping.Source; source != (abi.Source{}) {
+			lines = append(lines, abi.SourceLine{Frame: mapping.End, Function: intern(source.Function), File: intern(source.File), Line: uint32(source.Line)})
+			continue
+		}
+		module := abi.Module{Start: mapping.Start, End: mapping.End, LoadBias: mapping.LoadBias, Path: intern(mapping.Path)}
+		n, err := hex.Decode(module.BuildID[:], []byte(mapping.BuildID))
 		if err != nil {
 			panic(err)
 		}
-		modules[i].BuildIDBytes = uint32(n)
+		module.BuildIDBytes = uint32(n)
+		modules = append(modules, module)
 	}
 	return []Section{
 		{abi.SectionKindTotals, 1, Encode(totals)},
@@ -70,6 +76,8 @@ func Sections(snapshot *abi.Snapshot) []Section {
 		{abi.SectionKindSites, len(snapshot.Sites), Encode(snapshot.Sites)},
 		{abi.SectionKindModules, len(modules), Encode(modules)},
 		{abi.SectionKindStrings, len(texts), texts},
+		{abi.SectionKindSourceLines, len(lines), Encode(lines)},
+		{abi.SectionKindRuntime, 1, Encode(snapshot.Runtime)},
 	}
 }
 

@@ -94,7 +94,7 @@ func heapSample(site *abi.Site) *pprof.Sample {
 }
 
 func (b *builder) location(frames []symbolize.Frame) *pprof.Location {
-	call := symbolize.Call{Module: symbolize.Module{Path: frames[0].Module, BuildID: frames[0].BuildID}, Offset: frames[0].Offset}
+	call := frames[0].Call()
 	if b.locations[call] == nil {
 		location := &pprof.Location{ID: uint64(len(b.Location) + 1), Address: call.Offset, Mapping: b.mapping(call)}
 		b.name(location, frames)

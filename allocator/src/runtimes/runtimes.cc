@@ -1,0 +1,108 @@
+#include "runtimes/python.h"
+#include "runtimes/runtime.h"
+#include "service/cpu_budget.h"
+#include "service/service.h"
+#include "sites/site_table.h"
+
+namespace oakum::runtimes {
+namespace {
+
+// Each says whether its runtime is in the program.
+constexpr bool (*kRuntimes[])() = {attach_python};
+
+abi::RuntimeSummary announced;  // guarded by sites::lock
+
+struct CensusCount {
+  uint64_t bytes;
+  uint64_t objects;
+};
+sites::Extension<CensusCount> census_counts;
+
+// A program may keep making code, each piece with new names.
+void forget_unused_lines(Context& context) {
+  static Millis again_at;
+  if (context.now < again_at) return;
+  const os::Guard guard(sites::lock);
+  if (!sites::source_lines::is_crowded()) return;
+  again_at = context.now + rest_after(1000, [] {
+               const uint32_t pass = sites::source_lines::begin_pass();
+               for (const sites::Site* site : sites::table::all()) {
+                 for (size_t index = 0; index < site->stack.size; ++index) {
+                   sites::source_lines::mark(site->stack.frames[index], pass);
+                 }
+               }
+               sites::source_lines::forget_unmarked(pass);
+             });
+}
+
+void describe_runtime(const Context&, Figures& figures) {
+  const os::Guard guard(sites::lock);
+  figures.runtime = announced;
+}
+
+// Nothing sees whether the objects of such a heap are used.
+void describe_managed_site(const sites::Site& site, abi::Site& record) {
+  if (!site.stack.is_managed) return;
+  record.flags |= abi::kSiteManaged;
+  record.staleness_unknown_bytes = record.live_bytes;
+}
+
+}  // namespace
+
+void attach() {
+  for (bool (*attach_runtime)() : kRuntimes) {
+    if (attach_runtime()) return;
+  }
+}
+
+void announce(abi::Runtime runtime, uint32_t major, uint32_t minor, abi::RuntimeState state) {
+  const os::Guard guard(sites::lock);
+  announced = {runtime, state, major, minor, announced.managed_heap_bytes};
+}
+
+void HeapCensus::add(std::span<const SourceLine> lines, uint64_t live_bytes,
+                     uint64_t live_objects) {
+  const os::Guard guard(sites::lock);
+  if (!service::switches.get()->sampling.get() || lines.empty()) return;
+  LineWalk walk(LineWalk::kRecord);
+  for (const SourceLine& line : lines) {
+    if (!walk.add(line)) break;
+  }
+  sites::Stack stack{};
+  stack.is_managed = true;
+  sites::append_lines(stack, walk);
+  sites::Site* site = sites::table::find_or_add(stack, heap::kLargeClass);
+  if (site == nullptr) {
+    ++sites::table::counts.dropped_samples;
+    return;
+  }
+  site->requested_bytes = site->slot_bytes = 1;
+  site->sampled.live_samples = 1;  // so it is not forgotten
+  census_counts.of(site).bytes += live_bytes;
+  census_counts.of(site).objects += live_objects;
+}
+
+void HeapCensus::finish(uint64_t heap_bytes) {
+  const os::Guard guard(sites::lock);
+  announced.managed_heap_bytes = heap_bytes;
+  for (sites::Site* site : sites::table::all()) {
+    if (!site->stack.is_managed) continue;
+    CensusCount& count = census_counts.of(site);
+    sites::Sampled& sampled = site->sampled;
+    // What was allocated and freed between two censuses is not seen.
+    sampled.allocated_bytes += max(static_cast<double>(count.bytes) - sampled.live_bytes, 0.0);
+    sampled.allocated_objects +=
+        max(static_cast<double>(count.objects) - sampled.live_objects, 0.0);
+    sampled.live_bytes = static_cast<double>(count.bytes);
+    sampled.live_objects = static_cast<double>(count.objects);
+    sampled.live_samples = count.bytes != 0 ? 1 : 0;
+    count = {};
+  }
+}
+
+constinit const Feature feature{.start = [](Context&) { census_counts.reserve(); },
+                                .review = forget_unused_lines,
+                                .describe = describe_runtime,
+                                .describe_site = describe_managed_site};
+
+}  // namespace oakum::runtimes
