@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-#define OAKUM_PROBE(name, a, b, c, d)                                             \
+// `format` has "8@%N" for each of the arguments that the probe shows.
+#define OAKUM_PROBE_OF(provider, name, format, a, b, c, d)                        \
   asm volatile(                                                                   \
       "990: nop\n"                                                                \
       ".pushsection .note.stapsdt, \"\", \"note\"\n"                              \
@@ -13,10 +14,12 @@
       "991: .asciz \"stapsdt\"\n"                                                 \
       "992: .balign 4\n"                                                          \
       "993: .8byte 990b, _.stapsdt.base, 0\n"                                     \
-      ".asciz \"oakum\"\n"                                                        \
+      ".asciz \"" #provider                                                       \
+      "\"\n"                                                                      \
       ".asciz \"" #name                                                           \
       "\"\n"                                                                      \
-      ".asciz \"8@%0 8@%1 8@%2 8@%3\"\n"                                          \
+      ".asciz \"" format                                                          \
+      "\"\n"                                                                      \
       "994: .balign 4\n"                                                          \
       ".popsection\n"                                                             \
       ".ifndef _.stapsdt.base\n"                                                  \
@@ -27,3 +30,10 @@
       ".popsection\n"                                                             \
       ".endif\n" ::"r"(uint64_t{a}),                                              \
       "r"(uint64_t{b}), "r"(uint64_t{c}), "r"(uint64_t{d}))
+
+#define OAKUM_PROBE(name, a, b, c, d) OAKUM_PROBE_OF(oakum, name, "8@%0 8@%1 8@%2 8@%3", a, b, c, d)
+
+// The two that OpenTelemetry's profiler expects of an allocator, for sampled objects.
+#define OAKUM_OTEL_ALLOC(address, bytes, weighted_bytes) \
+  OAKUM_PROBE_OF(otel_memory, alloc, "8@%0 8@%1 8@%2", address, bytes, weighted_bytes, 0)
+#define OAKUM_OTEL_FREE(address) OAKUM_PROBE_OF(otel_memory, free, "8@%0", address, 0, 0, 0)

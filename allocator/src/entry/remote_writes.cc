@@ -1,5 +1,6 @@
 // Writes to the memory of another process, which may be merging its pages.
 #include "os/remote_writes.h"
+#include "runtimes/python.h"
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
@@ -32,6 +33,8 @@ OAKUM_FORWARD(long, process_vm_writev, int process, const void* local, long loca
 }
 
 OAKUM_FORWARD(void*, fopen, const char* path, const char* mode) {
+  if (runtimes::hides_threads_from_python(path, address_of(__builtin_return_address(0))))
+    return nullptr;
   void* stream = next_fopen.get()(path, mode);
   if (stream == nullptr || !is_named_mem(path)) return stream;
   const int file = next_fileno.get()(stream);

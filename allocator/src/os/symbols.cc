@@ -165,6 +165,10 @@ void* find_next_function(const char* name) {
 Image::Image(const dl_phdr_info& module) {
   for (size_t i = 0; i < module.dlpi_phnum && count_ < sizeof segments_ / sizeof *segments_; ++i) {
     const Elf64_Phdr& segment = module.dlpi_phdr[i];
+    if (segment.p_type == PT_TLS && module.dlpi_tls_data != nullptr) {
+      thread_locals_ = {address_of(module.dlpi_tls_data) - address_of(__builtin_thread_pointer()),
+                        segment.p_memsz};
+    }
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0) continue;
     const uintptr_t start = module.dlpi_addr + segment.p_vaddr;
     segments_[count_++] = {start, start + segment.p_memsz};

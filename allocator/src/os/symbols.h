@@ -41,7 +41,15 @@ class Image {
   uintptr_t start() const { return segments_[0].start; }
   uintptr_t end() const { return segments_[excess(count_, 1)].end; }
 
+  // The same on every thread, for a module that came with the program.
+  struct ThreadLocals {
+    uintptr_t offset;  // from the thread pointer
+    size_t bytes;
+  };
+  ThreadLocals thread_locals() const { return thread_locals_; }
+
  private:
+  ThreadLocals thread_locals_{};
   size_t count_ = 0;
   struct {
     uintptr_t start;

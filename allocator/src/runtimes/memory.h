@@ -31,6 +31,13 @@ class Memory {
     return value;
   }
 
+  template <typename T>
+  OAKUM_INLINE bool copy(uintptr_t address, T& value) {
+    if (!holds(address, sizeof value)) return false;
+    value = at<T>(address);
+    return true;
+  }
+
   // 0 if it cannot be read.
   template <typename T = uintptr_t>
   OAKUM_INLINE T read(uintptr_t address) {

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "os/file.h"
 #include "runtimes/memory.h"
 #include "runtimes/python_line_tables.h"
 #include "runtimes/runtime.h"
+#include "service/service.h"
 
 namespace oakum::runtimes {
 namespace python {
@@ -218,13 +220,13 @@ void serve_small_objects() {
 }
 
 abi::RuntimeState attach(uint32_t major, uint32_t minor) {
+  const os::Definition loop = os::find_definition("_PyEval_EvalFrameDefault", &cpython.image);
+  cpython.minor = minor;
   if (major != 3 || minor - kOldestMinor >= std::size(kLayouts)) {
     return abi::RuntimeState::kUnknownVersion;
   }
   // Its objects must come from its own allocator, and have other headers.
   if (os::find_definition("_Py_DecRefShared").start != 0) return abi::RuntimeState::kFreeThreaded;
-  const os::Definition loop = os::find_definition("_PyEval_EvalFrameDefault", &cpython.image);
-  cpython.minor = minor;
   cpython.layout = kLayouts[minor - kOldestMinor];
   cpython.code_type = os::find_definition("PyCode_Type").start;
   cpython.string_type = os::find_definition("PyUnicode_Type").start;
@@ -253,6 +255,16 @@ abi::RuntimeState attach(uint32_t major, uint32_t minor) {
 
 }  // namespace
 }  // namespace python
+
+bool hides_threads_from_python(const char* path, uintptr_t caller) {
+  if (python::cpython.minor < 12 || !python::cpython.image.holds(caller, caller) ||
+      path == nullptr || View(path) != "/proc/self/stat" || !service::running()) {
+    return false;
+  }
+  char status[4096] = {};
+  return os::read_file("/proc/self/status", status).field("Threads:").take_number() ==
+         1 + service::thread_count();
+}
 
 bool attach_python() {
   auto* version_text = python::function_named<const char*()>("Py_GetVersion");

@@ -1,4 +1,5 @@
 #include "runtimes/python.h"
+#include "runtimes/ruby.h"
 #include "runtimes/runtime.h"
 #include "service/cpu_budget.h"
 #include "service/service.h"
@@ -8,7 +9,7 @@ namespace oakum::runtimes {
 namespace {
 
 // Each says whether its runtime is in the program.
-constexpr bool (*kRuntimes[])() = {attach_python};
+constexpr bool (*kRuntimes[])() = {attach_python, attach_ruby};
 
 abi::RuntimeSummary announced;  // guarded by sites::lock
 

@@ -50,7 +50,11 @@ bool capture_stack(const Frame& caller, Stack& stack) {
   // On another stack than the interpreter's, as in a native coroutine, the address says nothing.
   const uintptr_t end = walk.interpreter_frame > caller.sp ? walk.interpreter_frame : UINTPTR_MAX;
   if (!unwinder::unwind(caller, stack, {end, walker->interpreter_loop})) return false;
-  while (stack.size != 0 && walker->interpreter.holds(stack.frames[stack.size - 1])) --stack.size;
+  const auto is_the_runtimes = [walker](uintptr_t pc) {
+    const ModuleTable::Module* module = unwinder::modules()->find(pc - 1);
+    return walker->interpreter.holds(pc) || module == nullptr || module->inode == 0;  // or compiled
+  };
+  while (stack.size != 0 && is_the_runtimes(stack.frames[stack.size - 1])) --stack.size;
   append_lines(stack, walk);
   return true;
 }

@@ -138,6 +138,7 @@ void add_sample(Site* site, uintptr_t address, size_t bytes, double probability)
   if (sample == nullptr) return;
   count(*sample, +1, sample->born_at);
   OAKUM_PROBE(sample_alloc, address, sample->slot_bytes(), sample->weight_bytes(), site->id);
+  OAKUM_OTEL_ALLOC(address, bytes, sample->weight_bytes());
   ++site->sampled.live_samples;
   site->sampled.allocated_bytes += static_cast<double>(bytes) / probability;
   site->sampled.allocated_objects += 1 / probability;
@@ -147,6 +148,8 @@ void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probab
   if (span->timed_object.get() == 0 &&
       enter_sample(static_cast<Site*>(span->pool->site), address, 0, probability) != nullptr) {
     span->timed_object.set(address - span->start + 1);
+    const auto weight = static_cast<uint64_t>(static_cast<double>(span->slot_bytes) / probability);
+    OAKUM_OTEL_ALLOC(address, span->slot_bytes, weight);
   }
 }
 
@@ -156,6 +159,7 @@ Removed remove_sample(uintptr_t address) {
   Sample* sample = *link;
   if (sample == nullptr) return {};
   *link = sample->next_in_bucket;
+  OAKUM_OTEL_FREE(address);
   const Millis now = os::monotonic_ms();
   sample->site->lifetimes.deaths.add(excess(now, sample->born_at), sample->objects);
   if (sample->bytes == 0) {
