@@ -5,7 +5,8 @@
 
 namespace oakum::entry {
 
-// Null if the slow path has to take over.
+// Null if the slow path has to take over. The function that this ends up in must be the one that
+// the program has called.
 OAKUM_INLINE void* try_allocate(size_t bytes) {
   heap::SizeClass size_class = 0;
   if (OAKUM_LIKELY(bytes <= heap::kMaxTinyBytes)) {
@@ -14,8 +15,13 @@ OAKUM_INLINE void* try_allocate(size_t bytes) {
     size_class = heap::class_of(bytes);  // the large class's bin is always empty
   }
   heap::Bin& bin = this_thread->bin(size_class);
-  if (OAKUM_UNLIKELY(bin.head == nullptr) || OAKUM_UNLIKELY(--bin.countdown < 0)) return nullptr;
+  if (OAKUM_UNLIKELY(bin.head == nullptr) || !bin.count_down()) return nullptr;
   return bin.pop();
+}
+
+// `alignment` is a power of two.
+OAKUM_INLINE void* try_allocate(size_t bytes, size_t alignment) {
+  return try_allocate(heap::size_in_aligned_class(bytes, alignment));
 }
 
 OAKUM_INLINE heap::page_map::Tag scaled_class_of(const void* object) {

@@ -8,6 +8,7 @@
 #include "entry/fast_path.h"
 #include "entry/fork_gate.h"
 #include "heap/misuse.h"
+#include "heap/page_heap.h"
 #include "quarantine/quarantine.h"
 #include "service/service.h"
 #include "slow_path/allocate.h"
@@ -50,7 +51,10 @@ OAKUM_NOINLINE void* calloc_slowly(size_t bytes) {
   if (standing_aside.get()) return next_calloc.get()(1, bytes);
   const auto [object, zeroed] =
       fork_gate::allocate(bytes, heap::kMinAlignment, OAKUM_CALLER_FRAME());
-  return object == nullptr || zeroed ? or_no_memory(object) : __builtin_memset(object, 0, bytes);
+  if (object == nullptr || zeroed) return or_no_memory(object);
+  // So large a table is often sparse, and may have come from the cache.
+  if (bytes > heap::page_heap::kMaxRunBytes && slow_path::drop_pages(object)) return object;
+  return __builtin_memset(object, 0, bytes);
 }
 
 OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
@@ -66,7 +70,7 @@ OAKUM_NOINLINE void* realloc_slowly(void* object, size_t bytes) {
         if (!quarantine::is_on.get()) heap::misuse::check_object(span, object);
         return slow_path::reallocate(span, object, bytes, caller);
       },
-      [&] { return fork_gate::move_elsewhere(object, span->slot_bytes, bytes); }));
+      [&] { return fork_gate::move_elsewhere(object, slow_path::usable_bytes(span), bytes); }));
 }
 
 OAKUM_INLINE void check_own_slot(const heap::FreeSlot* slot) {
@@ -105,6 +109,25 @@ OAKUM_NOINLINE void* memalign_slowly(size_t alignment, size_t bytes) {
   size_t rounded = 1;
   while (rounded < alignment) rounded *= 2;
   return or_no_memory(allocate_aligned(rounded, bytes, OAKUM_CALLER_FRAME()));
+}
+
+OAKUM_NOINLINE int posix_memalign_slowly(void** result, size_t alignment, size_t bytes) {
+  void* object = or_no_memory(allocate_aligned(alignment, bytes, OAKUM_CALLER_FRAME()));
+  if (object == nullptr) return ENOMEM;
+  *result = object;
+  return 0;
+}
+
+// `alignment` is a power of two.
+OAKUM_INLINE void* memalign_quickly(size_t alignment, size_t bytes) {
+  void* object = try_allocate(bytes, alignment);
+  return OAKUM_LIKELY(object != nullptr) ? object : memalign_slowly(alignment, bytes);
+}
+
+// Apart, so that the usual case saves no registers for it. Only musl takes 0.
+OAKUM_NOINLINE void* aligned_alloc_oddly(size_t alignment, size_t bytes) {
+  const bool is_taken = (alignment == 0 && !is_glibc()) || aligned_alloc_rounds_up();
+  return is_taken ? memalign_slowly(alignment, bytes) : refuse_alignment();
 }
 
 size_t product_or_most(size_t count, size_t size) {
@@ -182,22 +205,19 @@ OAKUM_EXPORT void* reallocarray(void* object, size_t count, size_t size) noexcep
 }
 
 OAKUM_EXPORT void* memalign(size_t alignment, size_t bytes) noexcept {
-  if ((alignment & (alignment - 1)) != 0 && !is_glibc()) return refuse_alignment();
-  return memalign_slowly(alignment, bytes);
+  if (OAKUM_LIKELY(is_power_of_two(alignment))) return memalign_quickly(alignment, bytes);
+  return alignment == 0 || is_glibc() ? memalign_slowly(alignment, bytes) : refuse_alignment();
 }
 
 OAKUM_EXPORT void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  // Only musl takes 0.
-  const bool is_valid = is_power_of_two(alignment) || (alignment == 0 && !is_glibc());
-  if (!is_valid && !aligned_alloc_rounds_up()) return refuse_alignment();
-  return memalign_slowly(alignment, bytes);
+  return OAKUM_LIKELY(is_power_of_two(alignment)) ? memalign_quickly(alignment, bytes)
+                                                  : aligned_alloc_oddly(alignment, bytes);
 }
 
-OAKUM_EXPORT OAKUM_NOINLINE int posix_memalign(void** result, size_t alignment,
-                                               size_t bytes) noexcept {
+OAKUM_EXPORT int posix_memalign(void** result, size_t alignment, size_t bytes) noexcept {
   if (!is_power_of_two(alignment) || alignment < sizeof(void*)) return EINVAL;
-  void* object = or_no_memory(allocate_aligned(alignment, bytes, OAKUM_CALLER_FRAME()));
-  if (object == nullptr) return ENOMEM;
+  void* object = try_allocate(bytes, alignment);
+  if (OAKUM_UNLIKELY(object == nullptr)) return posix_memalign_slowly(result, alignment, bytes);
   *result = object;
   return 0;
 }
@@ -215,7 +235,7 @@ OAKUM_EXPORT size_t malloc_usable_size(void* object) noexcept {
   if (OAKUM_LIKELY(size_class < heap::kClassCount)) return heap::slot_bytes_of(size_class);
   if (object == nullptr) return 0;
   const heap::Span* span = slow_path::find_span(object);
-  return span != nullptr ? span->slot_bytes : next_usable_size.get()(object);
+  return span != nullptr ? slow_path::usable_bytes(span) : next_usable_size.get()(object);
 }
 
 }  // extern "C"

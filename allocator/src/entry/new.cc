@@ -55,7 +55,7 @@ OAKUM_INLINE void* new_or_null(bool ours, Next<Signature>& next, size_t alignmen
                                const Arguments&... rest) {
   void* object = nullptr;
   if (ours && !standing_aside.get()) {
-    if (alignment <= heap::kMinAlignment) object = try_allocate(bytes);
+    object = alignment == 0 ? try_allocate(bytes) : try_allocate(bytes, alignment);
     if (object != nullptr) return object;
     object = fork_gate::allocate(bytes, max(alignment, heap::kMinAlignment), OAKUM_CALLER_FRAME())
                  .object;
@@ -88,7 +88,8 @@ OAKUM_EXPORT void* operator new(size_t bytes) {
 }
 
 OAKUM_EXPORT void* operator new(size_t bytes, align_val_t alignment) {
-  return new_aligned(bytes, alignment);
+  void* object = try_allocate(bytes, static_cast<size_t>(alignment));
+  return OAKUM_LIKELY(object != nullptr) ? object : new_aligned(bytes, alignment);
 }
 
 OAKUM_EXPORT void operator delete(void* object) noexcept { release<delete_slowly>(object); }

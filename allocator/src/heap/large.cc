@@ -11,6 +11,12 @@ namespace oakum::heap::large {
 namespace {
 
 constexpr size_t kLargestObjectBytes = size_t{1} << 47;
+// The cache may always keep this much, or each growth of a small heap would cost a system call.
+constexpr size_t kLeastCacheBytes = kMiB;
+
+// Only hints, so any thread may set them.
+Published<size_t> peak_held_bytes;
+Published<size_t> last_resident_bytes;
 
 // Statistics only.
 std::atomic<size_t> live;
@@ -33,7 +39,30 @@ page_heap::Run map_huge(size_t bytes, size_t alignment) {
   return {start, true};
 }
 
-bool resize_huge(LargeSpan* span, size_t slices) {
+// The kernel refuses this advice for locked memory, and it changes no byte.
+bool may_be_locked(uintptr_t page) { return !os::advise(page, os::page_bytes(), os::kAdviseCold); }
+
+// Like glibc, this reuses no mapping of over 32 MiB.
+bool cache_mapping(const LargeSpan* span) {
+  return span->is_cacheable && !span->is_vacated && span->bytes() >= kRemapFromBytes &&
+         page_heap::has_room_for_region(span->slices) && !may_be_locked(span->start) &&
+         page_heap::take_over(span->start, span->slices);
+}
+
+// An object's pages leave it in three ways only: give_up(), grow_mapping() and move_pages().
+// This one takes the slices from `first` on, for the cache or the kernel.
+void give_up(const LargeSpan* span, size_t first) {
+  const uintptr_t start = span->start + first * kSliceBytes;
+  const size_t slices = span->slices - first;
+  if (span->kind == SpanKind::kLarge) {
+    return span->is_vacated ? page_heap::discard(start, slices) : page_heap::release(start, slices);
+  }
+  if (first == 0) withdraw(span);
+  huge.fetch_sub(slices * kSliceBytes, kRelaxed);
+  if (first != 0 || !cache_mapping(span)) os::unmap(start, slices * kSliceBytes);
+}
+
+bool grow_mapping(LargeSpan* span, size_t slices) {
   withdraw(span);  // first, since another thread may get the old address at once
   const size_t bytes = slices * kSliceBytes;
   const uintptr_t start = os::resize_mapping(span->start, span->bytes(), bytes, kSliceBytes);
@@ -46,40 +75,35 @@ bool resize_huge(LargeSpan* span, size_t slices) {
   return start != 0;
 }
 
-bool resize_run(const LargeSpan* span, size_t slices) {
-  if (slices > span->slices) {
-    return slices * kSliceBytes <= page_heap::kMaxRunBytes &&
-           page_heap::extend(span->start, span->slices, slices - span->slices);
-  }
-  page_heap::release(span->start + slices * kSliceBytes, span->slices - slices);
-  return true;
+bool grow(LargeSpan* span, size_t slices) {
+  return span->kind == SpanKind::kHuge
+             ? grow_mapping(span, slices)
+             : page_heap::extend(span->start, span->slices, slices - span->slices);
 }
 
-void destroy(LargeSpan* span, bool gave_back_pages) {
+void destroy(LargeSpan* span) {
   quarantined::drop(span);
-  if (span->kind == SpanKind::kHuge) {
-    withdraw(span);
-    os::unmap(span->start, span->bytes());
-    huge.fetch_sub(span->bytes(), kRelaxed);
-  } else if (gave_back_pages) {
-    page_heap::discard(span->start, span->slices);
-  } else {
-    page_heap::release(span->start, span->slices);
-  }
+  give_up(span, 0);
   metadata::destroy(span);
 }
 
 }  // namespace
 
-LargeSpan* allocate(size_t bytes, size_t alignment, bool& fresh) {
+LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fresh) {
   if (bytes > kLargestObjectBytes) return nullptr;
   auto* span = metadata::create<LargeSpan>();
   if (span == nullptr) return nullptr;
   span->slot_bytes = large_bytes_for(bytes);
   span->slices = slices_for(span->slot_bytes);
-  const bool is_huge = span->bytes() > page_heap::kMaxRunBytes || alignment > kSliceBytes;
-  const page_heap::Run run =
-      is_huge ? map_huge(span->bytes(), alignment) : page_heap::allocate(span->slices);
+  span->is_cacheable = alignment <= kSliceBytes;  // or the next such object could not use it
+  const bool may_be_huge =
+      wants_mapping || span->bytes() > page_heap::kMaxRunBytes || !span->is_cacheable;
+  page_heap::Run run{};
+  if (span->is_cacheable) {
+    run = may_be_huge ? page_heap::allocate_idle(span->slices) : page_heap::allocate(span->slices);
+  }
+  const bool is_huge = may_be_huge && run.start == 0;
+  if (is_huge) run = map_huge(span->bytes(), alignment);
   if (run.start == 0) {
     metadata::destroy(span);
     return nullptr;
@@ -94,17 +118,22 @@ LargeSpan* allocate(size_t bytes, size_t alignment, bool& fresh) {
 
 void release(LargeSpan* span) {
   live.fetch_sub(span->slot_bytes, kRelaxed);
-  destroy(span, false);
+  destroy(span);
+}
+
+// A pointer just past the object's end stays within the slot.
+void stagger(LargeSpan* span, size_t bytes) {
+  const size_t steps = excess(span->slot_bytes, bytes + 1) / kOffsetStepBytes;
+  if (steps != 0)
+    span->offset = (1 + (mix_bits(span->start) >> 48) * steps / 65536) * kOffsetStepBytes;
 }
 
 bool resize(LargeSpan* span, size_t bytes) {
   if (bytes > kLargestObjectBytes) return false;
   bytes = large_bytes_for(bytes);
   const size_t slices = slices_for(bytes);
-  if (slices != span->slices &&
-      !(span->kind == SpanKind::kHuge ? resize_huge(span, slices) : resize_run(span, slices))) {
-    return false;
-  }
+  if (slices > span->slices && !grow(span, slices)) return false;
+  if (slices < span->slices) give_up(span, slices);
   live.fetch_add(bytes - span->slot_bytes, kRelaxed);
   span->slot_bytes = bytes;
   span->slices = slices;
@@ -120,16 +149,21 @@ void resize_within(LargeSpan* span, size_t bytes) {
 
 // In two steps, because the kernel cannot both grow a mapping and keep its old place. In between,
 // a mark takes the pages for a mapping of the program's own.
-bool move_pages(const Span* from, const Span* to) {
+bool move_pages(LargeSpan* from, LargeSpan* to) {
   constexpr int kKeepOldPlace = 4;  // MREMAP_DONTUNMAP
   constexpr int kToTarget = MREMAP_MAYMOVE | MREMAP_FIXED;
   const size_t bytes = from->bytes();
-  if (from->kind != SpanKind::kHuge || to->kind != SpanKind::kHuge || bytes > to->bytes()) {
+  if (to->kind != SpanKind::kHuge || to->sampled_object != 0 || from->sampled_object != 0 ||
+      bytes > to->bytes()) {
     return false;
   }
+  // The move would unlock all of the mapping that it comes from, which a run shares with others.
+  if (from->kind == SpanKind::kLarge && may_be_locked(from->start)) return false;
   const long moved =
       os::call(SYS_mremap, from->start, bytes, bytes, MREMAP_MAYMOVE | kKeepOldPlace, 0);
   if (os::failed(moved)) return false;
+  from->is_vacated = true;
+  to->offset = from->offset;
   if (!os::failed(os::call(SYS_mremap, moved, bytes, to->bytes(), kToTarget, to->start))) {
     return true;
   }
@@ -140,6 +174,21 @@ bool move_pages(const Span* from, const Span* to) {
   __builtin_memcpy(pointer_to(to->start), pointer_to(moved), from->slot_bytes);
   os::unmap(moved, bytes);
   return true;
+}
+
+// Pages that are cached while the program holds more than ever would add to its peak. Below that,
+// they are what lets buffers of many sizes come and go without a fault.
+void trim_cache() {
+  const size_t held = page_heap::used_bytes() + huge_bytes();
+  const size_t idle = page_heap::idle_bytes();
+  const size_t growth = excess(held + idle, last_resident_bytes.get());
+  const bool is_peak = held > peak_held_bytes.get();
+  if (is_peak) peak_held_bytes.set(held);
+  if (growth != 0) {
+    const size_t limit = max(kLeastCacheBytes, is_peak ? 0 : page_heap::idle_limit_bytes());
+    page_heap::return_some_idle(min(growth, excess(idle, limit)));
+  }
+  last_resident_bytes.set(held + page_heap::idle_bytes());
 }
 
 bool publish_all_slices(LargeSpan* span) {
@@ -157,7 +206,8 @@ void count_quarantined(size_t bytes) { live.fetch_sub(bytes, kRelaxed); }
 
 void release_quarantined(LargeSpan* span, bool gave_back_pages) {
   page_map::assign(span->start, span->slices, nullptr, page_map::kUnowned);
-  destroy(span, gave_back_pages);
+  span->is_vacated = gave_back_pages;
+  destroy(span);
 }
 
 bool adopt(uintptr_t start, size_t slot_bytes, uint16_t sampled_object) {

@@ -12,7 +12,6 @@ os::Lock lock;
 
 namespace {
 
-constexpr size_t kRegionBytes = 32 * kMiB;
 constexpr size_t kFirstRegionBytes = kMiB;
 constexpr size_t kRegionSlices = kRegionBytes / kSliceBytes;
 constexpr size_t kWords = kRegionSlices / 64;
@@ -42,6 +41,26 @@ struct Region {
   size_t slices;
   SliceSet sets[kSetCount];
   uint64_t long_idle[kWords];
+  uint64_t huge_pages[kWords];  // the first slice of each
+
+  uintptr_t address_of(size_t slice) const { return start + slice * kSliceBytes; }
+  size_t slice_of(uintptr_t address) const { return (address - start) / kSliceBytes; }
+  bool is_free(size_t first, size_t end) const {
+    return end <= slices && find_bit(sets[kFree].bits, first, end, false) == end;
+  }
+  bool has_idle(size_t first, size_t end) const {
+    return find_bit(sets[kIdle].bits, first, end, true) != end;
+  }
+  // True if the address was in one.
+  bool forget_huge_page(uintptr_t address) {
+    const uintptr_t page = round_down(address, kHugePageBytes);
+    return page >= start && assign_bits(huge_pages, slice_of(page), 1, false) != 0;
+  }
+};
+
+struct Range {
+  uintptr_t start;
+  size_t slices;
 };
 
 // Sorted by address, highest first, which is usually oldest first.
@@ -51,6 +70,8 @@ size_t region_capacity;
 // No region before this one has a slice in the set.
 size_t first_candidate[kSetCount];
 
+size_t mapped_slices;
+Published<size_t> spare_bytes;
 Published<size_t> used_slices;
 Published<size_t> idle_slices;
 Published<size_t> returned_slices;
@@ -80,7 +101,7 @@ Run take(Region& region, size_t first, size_t slices) {
   const size_t were_idle = assign_bits(region.sets[kIdle].bits, first, slices, false);
   idle_slices.subtract(were_idle);
   used_slices.add(slices);
-  return {region.start + first * kSliceBytes, were_idle == 0};
+  return {region.address_of(first), were_idle == 0};
 }
 
 Run take_first_fit(SetIndex set, size_t slices) {
@@ -108,92 +129,26 @@ bool grow_directory() {
   return true;
 }
 
-// Regions start small, because all of one counts against RLIMIT_AS and is locked by mlockall.
-bool add_region(size_t least_slices) {
-  const size_t slices = clamp(max(least_slices, 3 * used_slices.get()),
-                              kFirstRegionBytes / kSliceBytes, kRegionSlices);
-  const size_t bytes = slices * kSliceBytes;
-  if (region_count == region_capacity && !grow_directory()) return false;
-  const uintptr_t start = os::map_anonymous(bytes, kSliceBytes);
-  if (start == 0) return false;
-  if (!page_map::cover(start, bytes)) {
-    os::unmap(start, bytes);
-    return false;
-  }
-  // With huge pages set to "always", each touched slice would otherwise cost 2 MiB.
-  os::advise(start, bytes, MADV_NOHUGEPAGE);
+// Null when out of memory. All of it counts as used.
+Region* enter_region(uintptr_t start, size_t slices) {
+  if (region_count == region_capacity && !grow_directory()) return nullptr;
+  if (!page_map::cover(start, slices * kSliceBytes)) return nullptr;
+  Region* region = regions + position_of(start);
+  __builtin_memmove(region + 1, region, (regions + region_count++ - region) * sizeof(Region));
+  *region = {.start = start, .slices = slices, .sets = {}, .long_idle = {}, .huge_pages = {}};
+  mapped_slices += slices;
+  used_slices.add(slices);
+  return region;
+}
+
+// With huge pages set to "always", each touched slice would otherwise cost 2 MiB.
+void keep_pages_small(uintptr_t start, size_t slices) {
+  os::advise(start, slices * kSliceBytes, MADV_NOHUGEPAGE);
+}
+
+void make_free(uintptr_t start, size_t slices, bool is_idle) {
   const size_t position = position_of(start);
-  __builtin_memmove(regions + position + 1, regions + position,
-                    (region_count++ - position) * sizeof(Region));
-  regions[position] = {.start = start, .slices = slices, .sets = {}, .long_idle = {}};
-  add_to_set(position, kFree, 0, slices);
-  return true;
-}
-
-void unmap_free_regions() {
-  size_t kept = 0;
-  for (size_t position = 0; position < region_count; ++position) {
-    const Region& region = regions[position];
-    if (find_bit(region.sets[kFree].bits, 0, region.slices, false) != region.slices ||
-        find_bit(region.sets[kIdle].bits, 0, kRegionSlices, true) != kRegionSlices) {
-      regions[kept++] = region;
-      continue;
-    }
-    page_map::assign(region.start, region.slices, nullptr, page_map::kUnmapped);
-    os::unmap(region.start, region.slices * kSliceBytes);
-    first_candidate[kIdle] = first_candidate[kFree] = 0;
-  }
-  region_count = kept;
-}
-
-// Recent kernels free a page table only when all that it maps is given back in one call.
-void return_page_table(const Region& region, size_t slice) {
-  constexpr size_t kTableBytes = 2 * kMiB;
-  const uintptr_t start = round_down(region.start + slice * kSliceBytes, kTableBytes);
-  if (start < region.start) return;
-  const size_t first = (start - region.start) / kSliceBytes;
-  const size_t end = first + kTableBytes / kSliceBytes;
-  if (end <= region.slices && find_bit(region.sets[kFree].bits, first, end, false) == end &&
-      find_bit(region.sets[kIdle].bits, first, end, true) == end) {
-    os::advise(start, kTableBytes, MADV_DONTNEED);
-  }
-}
-
-// Handles one run that starts at or below `below`, highest region first. False if none is left.
-bool return_one_run(uintptr_t& below, bool all) {
-  const os::Guard guard(lock);
-  for (size_t position = position_of(below); position < region_count; ++position) {
-    Region& region = regions[position];
-    below = region.start;
-    const uint64_t* due = all ? region.sets[kIdle].bits : region.long_idle;
-    const size_t first = find_bit(due, 0, kRegionSlices, true);
-    if (first == kRegionSlices) {
-      __builtin_memcpy(region.long_idle, region.sets[kIdle].bits, sizeof region.long_idle);
-      continue;
-    }
-    // Short runs, because the lock is held meanwhile.
-    const size_t slices = find_bit(due, first, min(first + 16, kRegionSlices), false) - first;
-    assign_bits(region.long_idle, first, slices, false);
-    // This fails on locked memory, which then is not zero and so has to stay idle.
-    if (!os::advise(region.start + first * kSliceBytes, slices * kSliceBytes, MADV_DONTNEED)) {
-      below = region.start - 1;
-      return true;
-    }
-    assign_bits(region.sets[kIdle].bits, first, slices, false);
-    idle_slices.subtract(slices);
-    returned_slices.add(slices);
-    return_page_table(region, first);
-    return true;
-  }
-  unmap_free_regions();
-  return false;
-}
-
-void take_back(uintptr_t start, size_t slices, bool is_idle) {
-  page_map::assign(start, slices, nullptr, page_map::kFreed);
-  const os::Guard guard(lock);
-  const size_t position = position_of(start);
-  const size_t first = (start - regions[position].start) / kSliceBytes;
+  const size_t first = regions[position].slice_of(start);
   OAKUM_ASSERT(find_bit(regions[position].sets[kFree].bits, first, first + slices, true) ==
                first + slices);
   add_to_set(position, kFree, first, slices);
@@ -201,6 +156,133 @@ void take_back(uintptr_t start, size_t slices, bool is_idle) {
   if (!is_idle) return;
   add_to_set(position, kIdle, first, slices);
   idle_slices.add(slices);
+}
+
+// Regions start small, because all of one counts against RLIMIT_AS and is locked by mlockall.
+bool add_region(size_t least_slices) {
+  const size_t slices = clamp(max(least_slices, 3 * used_slices.get()),
+                              kFirstRegionBytes / kSliceBytes, kRegionSlices);
+  const size_t bytes = slices * kSliceBytes;
+  const uintptr_t start =
+      os::map_anonymous(bytes, slices == kRegionSlices ? kHugePageBytes : kSliceBytes);
+  if (start == 0) return false;
+  if (enter_region(start, slices) == nullptr) {
+    os::unmap(start, bytes);
+    return false;
+  }
+  keep_pages_small(start, slices);
+  make_free(start, slices, false);
+  return true;
+}
+
+Range remove_free_region() {
+  const os::Guard guard(lock);
+  for (Region* region = regions; region != regions + region_count; ++region) {
+    if (!region->is_free(0, region->slices) || region->has_idle(0, region->slices)) continue;
+    const Range range{region->start, region->slices};
+    page_map::assign(range.start, range.slices, nullptr, page_map::kUnmapped);
+    mapped_slices -= range.slices;
+    __builtin_memmove(region, region + 1, (regions + --region_count - region) * sizeof(Region));
+    first_candidate[kIdle] = first_candidate[kFree] = 0;
+    return range;
+  }
+  return {};
+}
+
+uintptr_t take_huge_page() {
+  for (size_t position = first_candidate[kFree]; position < region_count; ++position) {
+    Region& region = regions[position];
+    if (region.sets[kFree].find(kHugePageSlices) == kRegionSlices) continue;
+    for (size_t first = region.slice_of(round_up(region.start, kHugePageBytes));
+         first < region.slices; first += kHugePageSlices) {
+      const size_t end = first + kHugePageSlices;
+      if (!region.is_free(first, end) || region.has_idle(first, end)) continue;
+      assign_bits(region.huge_pages, first, 1, true);
+      return take(region, first, kHugePageSlices).start;
+    }
+  }
+  return 0;
+}
+
+// Advice for a part of a huge page splits it.
+void split(uintptr_t address) { os::advise(address, os::page_bytes(), os::kAdviseCold); }
+
+struct DueRun : Range {
+  size_t idle_slices;
+  bool is_part_of_huge_page;
+};
+
+// Takes the slices from `first` on that are due, up to the end of their page table. Recent kernels
+// free a page table only when all that it maps is given back in one call, so it takes that if it
+// may.
+DueRun take_run_from(Region& region, const uint64_t* due, size_t first) {
+  const uintptr_t table = round_down(region.address_of(first), kHugePageBytes);
+  const size_t table_end = region.slice_of(table + kHugePageBytes);
+  size_t end = find_bit(due, first, min(table_end, region.slices), false);
+  const size_t due_slices = end - first;
+  if (table >= region.start && region.is_free(region.slice_of(table), table_end) &&
+      !region.has_idle(region.slice_of(table), first) && !region.has_idle(end, table_end)) {
+    first = region.slice_of(table);
+    end = table_end;
+  }
+  return {{take(region, first, end - first).start, end - first},
+          due_slices,
+          region.forget_huge_page(table) && end - first != kHugePageSlices};
+}
+
+// The next from a region that starts at or below `below`, highest first.
+DueRun take_due_run(uintptr_t& below, bool all) {
+  const os::Guard guard(lock);
+  for (size_t position = position_of(below); position < region_count; ++position) {
+    Region& region = regions[position];
+    below = region.start;
+    const uint64_t* due = all ? region.sets[kIdle].bits : region.long_idle;
+    const size_t first = find_bit(due, 0, kRegionSlices, true);
+    if (first != kRegionSlices) return take_run_from(region, due, first);
+    if (!all) __builtin_memcpy(region.long_idle, region.sets[kIdle].bits, sizeof region.long_idle);
+  }
+  return {};
+}
+
+// The run counts as used meanwhile, so no other thread can take it.
+void return_runs(size_t most_slices, bool all) {
+  for (uintptr_t below = ~uintptr_t{0}; most_slices != 0;) {
+    const DueRun run = take_due_run(below, all);
+    if (run.start == 0) return;
+    if (run.is_part_of_huge_page) split(run.start);
+    // This fails on locked memory, which then is not zero and so has to stay idle.
+    const bool is_gone = os::advise(run.start, run.slices * kSliceBytes, MADV_DONTNEED);
+    const os::Guard guard(lock);
+    make_free(run.start, run.slices, !is_gone);
+    if (is_gone) {
+      returned_slices.add(run.idle_slices);
+      most_slices = excess(most_slices, run.idle_slices);
+    } else {
+      --below;
+    }
+  }
+}
+
+void take_back(uintptr_t start, size_t slices, bool is_idle) {
+  page_map::assign(start, slices, nullptr, page_map::kFreed);
+  const os::Guard guard(lock);
+  make_free(start, slices, is_idle);
+}
+
+uintptr_t forget_any_huge_page() {
+  const os::Guard guard(lock);
+  for (Region* region = regions; region != regions + region_count; ++region) {
+    const size_t first = find_bit(region->huge_pages, 0, kRegionSlices, true);
+    if (first != kRegionSlices && region->forget_huge_page(region->address_of(first))) {
+      return region->address_of(first);
+    }
+  }
+  return 0;
+}
+
+bool forget_huge_page(uintptr_t address) {
+  const os::Guard guard(lock);
+  return regions[position_of(address)].forget_huge_page(address);
 }
 
 }  // namespace
@@ -214,35 +296,71 @@ Run allocate(size_t slices) {
   return run;
 }
 
+Run allocate_idle(size_t slices) {
+  if (slices > min(idle_slices.get(), kRegionSlices)) return {};
+  const os::Guard guard(lock);
+  return take_first_fit(kIdle, slices);
+}
+
+// A heap that is full of holes fills those first.
+uintptr_t allocate_huge_page() {
+  const os::Guard guard(lock);
+  if (const uintptr_t start = take_huge_page()) return start;
+  const bool may_grow = mapped_slices - used_slices.get() < kRegionSlices / 2;
+  return may_grow && add_region(kRegionSlices) ? take_huge_page() : 0;
+}
+
 void release(uintptr_t start, size_t slices) { take_back(start, slices, true); }
 
 void discard(uintptr_t start, size_t slices) {
   take_back(start, slices, !os::advise(start, slices * kSliceBytes, MADV_DONTNEED));
 }
 
+bool has_room_for_region(size_t slices) {
+  return slices <= kRegionSlices && idle_bytes() + slices * kSliceBytes <= idle_limit_bytes();
+}
+
+bool take_over(uintptr_t start, size_t slices) {
+  keep_pages_small(start, slices);
+  const os::Guard guard(lock);
+  if (enter_region(start, slices) == nullptr) return false;
+  page_map::assign(start, slices, nullptr, page_map::kFreed);
+  make_free(start, slices, true);
+  return true;
+}
+
 bool extend(uintptr_t start, size_t slices, size_t more_slices) {
   const os::Guard guard(lock);
   Region& region = regions[position_of(start)];
-  const size_t first = (start - region.start) / kSliceBytes + slices;
-  const size_t end = first + more_slices;
-  if (end > kRegionSlices || find_bit(region.sets[kFree].bits, first, end, false) != end) {
-    return false;
-  }
+  const size_t first = region.slice_of(start) + slices;
+  if (!region.is_free(first, first + more_slices)) return false;
   take(region, first, more_slices);
   return true;
 }
 
 void return_idle(bool all) {
   // Bounded, since other threads may be freeing as fast as this returns.
-  size_t runs_left = idle_slices.get() + 1;
-  for (uintptr_t below = ~uintptr_t{0}; runs_left != 0 && return_one_run(below, all);) --runs_left;
+  return_runs(idle_slices.get() + 1, all);
+  for (Range region{}; (region = remove_free_region()).start != 0;) {
+    os::unmap(region.start, region.slices * kSliceBytes);
+  }
 }
 
-void return_some_idle(size_t bytes) {
-  const size_t goal = returned_bytes_total() + min(bytes, idle_bytes());
-  for (uintptr_t below = ~uintptr_t{0}; returned_bytes_total() < goal;) {
-    if (!return_one_run(below, true)) return;
-  }
+void return_some_idle(size_t bytes) { return_runs(slices_for(min(bytes, idle_bytes())), true); }
+
+// Enough for a few of the largest runs, and never so much that it makes the process short.
+size_t idle_limit_bytes() {
+  return min(spare_bytes.get() / 4, max(8 * kRegionBytes, used_bytes()));
+}
+
+void set_spare_bytes(size_t bytes) { spare_bytes.set(bytes); }
+
+void split_huge_page(uintptr_t address) {
+  if (forget_huge_page(address)) split(address);
+}
+
+void split_huge_pages() {
+  while (const uintptr_t page = forget_any_huge_page()) split(page);
 }
 
 size_t used_bytes() { return used_slices.get() * kSliceBytes; }

@@ -1,5 +1,5 @@
 // Runs of anonymous slices for the fast heap. A freed run stays in RAM for a second or two, in case
-// it is wanted again, and then goes back to the kernel.
+// it is wanted again, and then goes back to the kernel. No lock is held while it does.
 #pragma once
 
 #include "heap/span.h"
@@ -7,7 +7,11 @@
 
 namespace oakum::heap::page_heap {
 
+// A longer run is only ever found idle, or grown in place.
 constexpr size_t kMaxRunBytes = 16 * kMiB;
+constexpr size_t kRegionBytes = 32 * kMiB;
+constexpr size_t kHugePageBytes = 2 * kMiB;
+constexpr size_t kHugePageSlices = kHugePageBytes / kSliceBytes;
 
 struct Run {
   uintptr_t start;  // 0 when out of memory
@@ -17,9 +21,17 @@ struct Run {
 extern os::Lock lock;
 
 Run allocate(size_t slices);
+// Only if all of the run is idle.
+Run allocate_idle(size_t slices);
+// An aligned run that is not in RAM, for the caller to make a huge page of; or 0.
+uintptr_t allocate_huge_page();
 void release(uintptr_t start, size_t slices);
 // The same for a run that has few pages left, and gives the kernel those at once.
 void discard(uintptr_t start, size_t slices);
+
+// Makes a mapping an idle region. False when out of memory.
+bool has_room_for_region(size_t slices);
+bool take_over(uintptr_t start, size_t slices);
 
 // Grows a run in place, if the slices after it are free.
 bool extend(uintptr_t start, size_t slices, size_t more_slices);
@@ -28,6 +40,15 @@ bool extend(uintptr_t start, size_t slices, size_t more_slices);
 void return_idle(bool all);
 // Gives it about this much, however lately freed.
 void return_some_idle(size_t bytes);
+
+// How much may be idle while the heap takes more from the kernel. It is 0 without a keeper.
+size_t idle_limit_bytes();
+void set_spare_bytes(size_t bytes);
+
+// The kernel frees no part of a huge page until it is split. So this comes before any other code
+// gives back or replaces a run's pages.
+void split_huge_page(uintptr_t address);
+void split_huge_pages();
 
 size_t used_bytes();
 size_t idle_bytes();

@@ -1,11 +1,13 @@
 #include "heap/shared_spans.h"
 
 #include "base/list.h"
+#include "heap/huge_reserve.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
 #include "heap/quarantine_bitmap.h"
 #include "heap/shelf.h"
+#include "os/memory.h"
 #include "os/report.h"
 
 namespace oakum::heap::shared_spans {
@@ -18,12 +20,21 @@ List<SmallSpan> waiting[kClassCount];
 Published<size_t> waiting_count[kClassCount];  // read without the lock, as a hint
 std::atomic<int64_t> destroyed[kClassCount];   // statistics only
 
+// One system call is cheaper than sixteen faults.
+page_heap::Run allocate_in_ram() {
+  if (const uintptr_t slice = huge_reserve::take_slice()) return {slice, true};
+  const page_heap::Run run = page_heap::allocate(1);
+  if (run.fresh) os::advise(run.start, kSliceBytes, os::kAdvisePopulateWrite);
+  return run;
+}
+
 }  // namespace
 
-SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh) {
+SmallSpan* create(SizeClass size_class, SpanKind kind, bool will_fill, bool& fresh) {
   auto* span = metadata::create<SmallSpan>();
   if (span == nullptr) return nullptr;
-  const page_heap::Run run = page_heap::allocate(span_slices_of(size_class));
+  const page_heap::Run run =
+      will_fill ? allocate_in_ram() : page_heap::allocate(span_slices_of(size_class));
   if (run.start == 0) {
     metadata::destroy(span);
     return nullptr;

@@ -8,8 +8,9 @@ namespace oakum::heap::shared_spans {
 
 extern os::Lock lock;
 
-// A span with no home, or null. `fresh` tells whether it grew the process.
-SmallSpan* create(SizeClass size_class, SpanKind kind, bool& fresh);
+// A span with no home, or null. `fresh` tells whether it grew the process. One that `will_fill`
+// has a single slice, and is put in RAM at once.
+SmallSpan* create(SizeClass size_class, SpanKind kind, bool will_fill, bool& fresh);
 void destroy(SmallSpan* span);
 
 // The caller must be the span's holder.

@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "heap/metadata.h"
 #include "heap/misuse.h"
+#include "heap/page_heap.h"
 #include "heap/page_map.h"
 #include "heap/shared_spans.h"
 #include "os/memory.h"
@@ -72,6 +73,7 @@ bool put(SmallSpan* span, ShelfTicket* ticket) {
   if (span->used == 0) return false;
   span->free_bits = static_cast<uint64_t*>(metadata::allocate(bitmap_bytes(span)));
   if (span->free_bits == nullptr) return false;
+  page_heap::split_huge_page(span->start);
   span->home.set(nullptr);
   page_map::assign(span->start, span->slices, span, page_map::kUnowned);
   span->used = span->carved - mark_free(span, span->free_slots);

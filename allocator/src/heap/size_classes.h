@@ -26,6 +26,12 @@ constexpr SizeClass class_of(size_t bytes) {
   return 8 * doubling + ((bytes - 1) >> (doubling - 3)) - 55;
 }
 
+// A size in the smallest class that has room for `bytes`, and whose every slot has the alignment.
+// Steps between classes are powers of two, so the class of any multiple of it will do.
+constexpr size_t size_in_aligned_class(size_t bytes, size_t alignment) {
+  return (bytes - (bytes != 0 ? 1 : 0)) | (alignment - 1) | (kMinAlignment - 1);
+}
+
 struct ClassTables {
   uint8_t of_tiny[kMaxTinyBytes / 16 + 1];
   uint32_t slot_bytes[kClassCount];

@@ -3,7 +3,6 @@
 #include "heap/misuse.h"
 #include "heap/shared_spans.h"
 #include "heap/shelf.h"
-#include "os/memory.h"
 #include "os/report.h"
 
 namespace oakum::heap {
@@ -78,20 +77,18 @@ SmallSpan* ThreadHeap::find_span(SizeClass size_class, bool& grew) {
   if (span == nullptr && !is_locked_heap) span = shelf::take(size_class);
   if (span == nullptr) {
     const SpanKind kind = is_locked_heap ? SpanKind::kLocked : SpanKind::kSmall;
-    span = shared_spans::create(size_class, kind, grew);
-    if (span != nullptr && grew && is_worth_populating(span)) {
-      os::advise(span->start, span->bytes(), os::kAdvisePopulateWrite);
-    }
+    span = shared_spans::create(size_class, kind, will_fill_span(size_class), grew);
   }
   if (span != nullptr) adopt(span);
   return span;
 }
 
-// One system call is cheaper than sixteen faults. The class must be large enough that an unused
-// span hardly counts, and its slots small enough that every page would be touched.
-bool ThreadHeap::is_worth_populating(const SmallSpan* span) const {
-  return span->slot_bytes <= 4 * kKiB &&
-         classes_[span->size_class].taken.get() >= int64_t{8} * span->capacity;
+// The class must be large enough that an unused span hardly counts, and its slots small enough that
+// nearly every page would be touched.
+bool ThreadHeap::will_fill_span(SizeClass size_class) const {
+  const auto slot_bytes = static_cast<int64_t>(slot_bytes_of(size_class));
+  return slot_bytes <= 4608 &&
+         classes_[size_class].taken.get() * slot_bytes >= 7 * int64_t{kSliceBytes};
 }
 
 // A page at a time, so that a span is in RAM only as far as it has been needed.

@@ -7,14 +7,44 @@
 
 namespace oakum::heap {
 
+// Return addresses. Those that agree in their lowest bits count as one.
+struct CallerSet {
+  uint64_t bits;
+
+  static constexpr CallerSet everyone() { return {~uint64_t{0}}; }
+  CallerSet with(uintptr_t caller) const { return {bits | uint64_t{1} << caller % 64}; }
+  OAKUM_INLINE bool holds(uintptr_t caller) const { return (bits >> caller % 64 & 1) != 0; }
+};
+
 // A thread's most recently freed slots of one class: all that the fast paths touch.
 struct alignas(32) Bin {
+  static constexpr int32_t kWatching = INT32_MIN / 2;
+
   FreeSlot* head;
   int32_t room;       // frees left before a flush
-  int32_t countdown;  // allocations left before the slow path must have a look
+  int32_t countdown;  // allocations left before the slow path must have a look; see set_gap()
   // Both are 0 until the bin has had a span, and stay so if its spans have several slices.
   uint32_t inverse;
   uint32_t remainder_limit;
+  CallerSet passing_callers;
+
+  // The slow path gets every call of a watched caller, and any call after `allocations` more. While
+  // callers are watched the count is kept below zero, so that the usual case tests only its sign.
+  void set_gap(int32_t allocations, CallerSet watched) {
+    countdown = watched.bits != 0 ? kWatching + allocations : allocations;
+    passing_callers = {watched.bits != 0 ? ~watched.bits : 0};
+  }
+  int32_t gap() const { return countdown < 0 ? countdown - kWatching : countdown; }
+
+  // False, with nothing counted, if this allocation is for the slow path.
+  OAKUM_INLINE bool count_down() {
+    if (OAKUM_LIKELY(--countdown >= 0)) return true;
+    if (countdown >= kWatching && passing_callers.holds(address_of(__builtin_return_address(0)))) {
+      return true;
+    }
+    ++countdown;
+    return false;
+  }
 
   void expect_slots_of(size_t bytes) {
     inverse = UINT32_MAX / static_cast<uint32_t>(bytes) + 1;
@@ -122,7 +152,7 @@ class ThreadHeap {
 
   bool refill(SizeClass size_class, bool& grew);
   SmallSpan* find_span(SizeClass size_class, bool& grew);
-  bool is_worth_populating(const SmallSpan* span) const;
+  bool will_fill_span(SizeClass size_class) const;
   void carve(SmallSpan* span);
   void adopt(SmallSpan* span);
   void destroy_if_spare(SmallSpan* span);

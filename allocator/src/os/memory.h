@@ -8,6 +8,7 @@
 namespace oakum::os {
 
 // Not in every libc's headers.
+constexpr int kAdviseCold = 20;
 constexpr int kAdvisePageOut = 21;
 constexpr int kAdvisePopulateWrite = 23;
 

@@ -15,7 +15,6 @@ using heap::kSliceBytes;
 using policy::Packer;
 
 constexpr size_t kHugePageBytes = policy::kBlocksInHugePage * kSliceBytes;
-constexpr int kAdviseCold = 20;
 constexpr size_t kMostLooksPerRound = 16;
 constexpr Millis kLookAgainAfter = 10 * kSecond;
 
@@ -71,7 +70,7 @@ void open_gap(MappedPage& page, const heap::Span& span) {
   if (page.may_be_huge) {
     // Or the kernel would fill the gap again, and would split the page only under pressure.
     os::advise(page.start, kHugePageBytes, MADV_NOHUGEPAGE);
-    os::advise(span.start, span.bytes(), kAdviseCold);
+    os::advise(span.start, span.bytes(), os::kAdviseCold);
     page.may_be_huge = false;
   }
   heap::page_map::assign(span.start, span.slices, nullptr, heap::page_map::kFreed);

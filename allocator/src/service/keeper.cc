@@ -1,6 +1,7 @@
 #include "service/keeper.h"
 
 #include "heap/heap_registry.h"
+#include "heap/huge_reserve.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "os/credentials.h"
@@ -116,6 +117,7 @@ class Keeper {
     if (last_round_ >= modules_due_at()) load_modules();
     context.evict_after = context.pressure.measure(last_round_);
     decide_what_is_allowed();
+    fit_heap_to_room();
     context.is_new_second = last_round_ >= next_second_;
     if (context.is_new_second) {
       review();
@@ -130,6 +132,17 @@ class Keeper {
                                                       : kNoLimit);
   }
 
+  void fit_heap_to_room() {
+    const policy::Shortage& shortage = context.pressure.shortage();
+    heap::page_heap::set_spare_bytes(shortage.spare_bytes());
+    heap::huge_reserve::allow(!context.may_act && !service::memory_is_locked.get() &&
+                              service::freedom.get() == os::sandbox::Freedom::kFull &&
+                              shortage.spare_bytes() >= heap::page_heap::kRegionBytes);
+    if (shortage.is_short()) heap::page_heap::split_huge_pages();
+    if (shortage.is_short() && !was_short_) heap::page_heap::return_idle(true);
+    was_short_ = shortage.is_short();
+  }
+
   void review() {
     const View status = read_main_status();
     follow_credentials(status);
@@ -142,7 +155,8 @@ class Keeper {
         [](sites::Site& site) { call_features(&Feature::forget_site, site); });
     for (heap::Pool* pool : sites::table::pools()) pool->reap(false);
     heap::registry::share_returned_spans();
-    heap::page_heap::return_idle(false);
+    heap::huge_reserve::review();
+    heap::page_heap::return_idle(was_short_);
   }
 
   // A control file that is missing or cannot be understood changes nothing.
@@ -162,6 +176,7 @@ class Keeper {
   Millis next_round_ = 0;
   Millis next_second_ = 0;
   uint32_t failed_user_ = ~0U;
+  bool was_short_ = false;
   bool is_last_thread_ = false;
   char status_buffer_[4096] = {};
 };

@@ -1,5 +1,6 @@
 #include "service/service.h"
 
+#include "heap/huge_reserve.h"
 #include "heap/large.h"
 #include "heap/page_heap.h"
 #include "os/memory.h"
@@ -33,6 +34,8 @@ os::Event answer_event;
 void become_dormant() {
   dormant_heap_bytes.set(fast_heap_bytes());
   dormant_idle_bytes.set(heap::page_heap::idle_bytes());
+  heap::page_heap::set_spare_bytes(0);
+  heap::huge_reserve::allow(false);
   switches.get()->has_keeper.set(false);
   switches.get()->sampling.set(false);
   switches.get()->routing.set(false);

@@ -8,9 +8,6 @@
 namespace oakum {
 
 struct ClassSampling {
-  // Allocations before the next sample that are not in the bin's countdown. A class that has routes
-  // keeps them all here, so that each of its allocations takes the slow path.
-  int32_t held_back;
   uint32_t interval_bytes;  // that the gap was drawn with; 0 if it ends in no sample
   uint32_t dense_samples_left;
   sites::RareSiteSampler rare_sites;

@@ -8,6 +8,7 @@ namespace oakum::sites::routes {
 
 Published<uint32_t> routed_sites[heap::kClassCount];
 Published<uint32_t> placed_sites[heap::kClassCount];
+OAKUM_TABLE Published<heap::CallerSet> first_callers[heap::kClassCount];
 
 namespace {
 
@@ -148,6 +149,16 @@ OAKUM_NOINLINE bool match_lines(const Node* nodes, const Walker& runtime,
   return true;
 }
 
+// A site that has only source lines may be called from anywhere.
+void add_first_caller(const Site& site) {
+  const heap::SizeClass size_class = site.size_class;
+  const bool is_alone = routed_sites[size_class].get() + placed_sites[size_class].get() == 0;
+  const heap::CallerSet others = is_alone ? heap::CallerSet{} : first_callers[size_class].get();
+  first_callers[size_class].set(site.stack.native_identity() != 0
+                                    ? others.with(site.stack.frames[0])
+                                    : heap::CallerSet::everyone());
+}
+
 // `use` is one of the site's three flags. False if it stays as it was.
 bool change_use(Site* site, bool& use, bool wanted, size_t most_nodes) {
   Node* nodes = use != wanted ? map_nodes() : nullptr;
@@ -155,6 +166,7 @@ bool change_use(Site* site, bool& use, bool wanted, size_t most_nodes) {
   if (site->route == 0) site->route = add_path(nodes, *site, most_nodes);
   if (site->route == 0) return false;
   use = wanted;
+  if (site->routed || site->placed) add_first_caller(*site);
   Node& last = nodes[site->route];
   last.watched.store(site->routed ? site->pool : nullptr, kRelease);
   last.placed.store(site->placed ? site->placed_pool : nullptr, kRelease);

@@ -99,6 +99,8 @@ Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
   return try_pools(sites::routes::match(size_class, caller, thread.own_stack), bytes, will_grow);
 }
 
+void* object_in(const heap::LargeSpan* span) { return pointer_to(span->start + span->offset); }
+
 void release_for_reuse(heap::Span* span, void* object) {
   auto* slot = static_cast<heap::FreeSlot*>(object);
   switch (span->kind) {
@@ -152,7 +154,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   const size_t slot_bytes = heap::slot_bytes_of(size_class);
   heap::Bin& bin = thread.bin(size_class);
   ClassSampling& state = thread.sampling[size_class];
-  int32_t gap = max(bin.countdown, 0) + state.held_back - 1;
+  int32_t gap = bin.gap() - 1;
   size_t sampled_at = gap < 0 ? state.interval_bytes : 0;  // the interval; 0 for no sample
 
   const bool searching = is_searching(state, size_class);
@@ -179,9 +181,13 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   if (grew) note_growth(state, heap::span_slices_of(size_class));
   if (grew || gap < 0) gap = draw_gap(thread, state, slot_bytes);
 
-  const bool watch_each = searching || has_pools(size_class);
-  bin.countdown = watch_each ? 0 : gap;
-  state.held_back = watch_each ? gap : 0;
+  heap::CallerSet watched{};
+  if (searching) {
+    watched = heap::CallerSet::everyone();
+  } else if (has_pools(size_class)) {
+    watched = sites::routes::first_callers[size_class].get();
+  }
+  bin.set_gap(gap, watched);
   return result;
 }
 
@@ -189,6 +195,26 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
 bool draw_large(ThreadState& thread, size_t bytes) {
   ClassSampling& state = thread.sampling[heap::kLargeClass];
   return draw_gap(thread, state, bytes) == 0;
+}
+
+// Under the quarantine no object is remapped in place, so a mapping of its own would gain nothing.
+// The keeper's start is what shows that seccomp allows the calls.
+bool is_worth_remapping(size_t bytes) {
+  const service::Switches& switches = *service::switches.get();
+  return bytes >= heap::large::kRemapFromBytes && !quarantine::is_on.get() &&
+         switches.has_keeper.get() && !switches.out_of_mappings.get() &&
+         service::freedom.get() == os::sandbox::Freedom::kFull;
+}
+
+// Returns it, or the object that takes its place.
+Allocation sample_large(ThreadState& thread, heap::LargeSpan* span, sites::Request request,
+                        bool may_route) {
+  const Allocation result{pointer_to(span->start), request.fresh};
+  ClassSampling& state = thread.sampling[heap::kLargeClass];
+  if (request.fresh) note_growth(state, 1);
+  span->sampled = draw_large(thread, span->slot_bytes);
+  request.interval_bytes = state.interval_bytes;
+  return span->sampled ? take_sample(thread, request, result, may_route, request.regrown) : result;
 }
 
 Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
@@ -205,49 +231,52 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
     }
     if (result.object != nullptr) return result;
   }
-  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, result.zeroed);
+  const bool wants_mapping = will_grow && is_worth_remapping(bytes);
+  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, wants_mapping, result.zeroed);
   if (span == nullptr) {
     // Under RLIMIT_AS, what was freed may be all that stands in the way.
     sampled_objects::make_all_room();
     quarantine::mark_now();
     heap::page_heap::return_idle(true);
-    span = heap::large::allocate(bytes, alignment, result.zeroed);
+    span = heap::large::allocate(bytes, alignment, false, result.zeroed);
     if (span == nullptr) return {};
   }
-  result.object = pointer_to(span->start);
-  if (thread == nullptr) return result;
-  ClassSampling& state = thread->sampling[heap::kLargeClass];
-  if (result.zeroed) note_growth(state, 1);
-  span->sampled = draw_large(*thread, span->slot_bytes);
-  if (!span->sampled) return result;
-  const sites::Request request{bytes,        span->slot_bytes,     heap::kLargeClass,
-                               caller,       state.interval_bytes, will_grow,
-                               result.zeroed};
-  return take_sample(*thread, request, result, may_route, will_grow);
-}
-
-// The smallest class whose every slot has the alignment.
-SizeClass aligned_class_of(size_t bytes, size_t alignment) {
-  SizeClass size_class = heap::class_of(max(bytes, alignment));
-  while (size_class != heap::kLargeClass &&
-         (heap::slot_bytes_of(size_class) & (alignment - 1)) != 0) {
-    ++size_class;
+  heap::large::trim_cache();
+  const uintptr_t start = span->start;
+  result.object = pointer_to(start);
+  if (thread != nullptr) {
+    result = sample_large(
+        *thread, span,
+        {bytes, span->slot_bytes, heap::kLargeClass, caller, 0, will_grow, result.zeroed},
+        may_route);
   }
-  return size_class;
+  // The quarantine keeps an object's first page, which must then be all of its start.
+  if (address_of(result.object) == start && alignment <= heap::large::kOffsetStepBytes &&
+      !quarantine::is_on.get()) {
+    heap::large::stagger(span, bytes);
+    result.object = object_in(span);
+  }
+  return result;
 }
 
-bool move_huge_pages(const heap::Span* span, const void* target) {
-  return span->kind == SpanKind::kHuge &&
-         heap::large::move_pages(span, heap::page_map::span_of(address_of(target)));
+// Null if it has to be copied.
+void* move_pages(heap::Span* from, const void* target) {
+  const bool may_move = quarantine::is_on.get() ? from->kind == SpanKind::kHuge
+                                                : from->kind == SpanKind::kLarge &&
+                                                      is_worth_remapping(from->slot_bytes);
+  if (!may_move) return nullptr;
+  auto* to = static_cast<heap::LargeSpan*>(heap::page_map::span_of(address_of(target)));
+  return heap::large::move_pages(static_cast<heap::LargeSpan*>(from), to) ? object_in(to) : nullptr;
 }
 
+// The target has room for `bytes` after the object's offset.
 void* move_object(heap::Span* span, void* object, Allocation target, size_t bytes) {
   if (target.object == nullptr) return nullptr;
-  if (!quarantine::is_on.get() || !move_huge_pages(span, target.object)) {
-    __builtin_memcpy(target.object, object, min(bytes, span->slot_bytes));
-  }
+  void* moved = move_pages(span, target.object);
+  if (moved == nullptr)
+    moved = __builtin_memcpy(target.object, object, min(bytes, usable_bytes(span)));
   release(span, object);
-  return target.object;
+  return moved;
 }
 
 // An object that grows in place is sampled afresh at each new slice, as if it had moved. That is
@@ -266,27 +295,28 @@ bool resize_and_resample(ThreadState* thread, heap::LargeSpan* span, size_t byte
   return true;
 }
 
+// `bytes` are those of the slot.
 void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
   if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
-    return heap::large::resize(span, bytes) ? pointer_to(span->start) : nullptr;
+    return heap::large::resize(span, bytes) ? object_in(span) : nullptr;
   }
   // A dangling pointer may hold any address that a shrinking or a moving object would give up.
   if (quarantine::is_on.get() && (bytes <= span->bytes() || span->kind == SpanKind::kHuge)) {
     if (bytes > span->bytes() || bytes < span->bytes() / 2) return nullptr;
     heap::large::resize_within(span, bytes);
-    return pointer_to(span->start);
+    return object_in(span);
   }
   ThreadState* thread = current_thread();
   const bool grows = bytes > span->slot_bytes;
   sampled_objects::note_heap_growth(excess(bytes, span->slot_bytes));
   if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
-    if (watched.object != nullptr)
-      return move_object(span, pointer_to(span->start), watched, bytes);
+    if (watched.object != nullptr) return move_object(span, object_in(span), watched, bytes);
   }
   if (!resize_and_resample(thread, span, bytes, caller)) return nullptr;
+  heap::large::trim_cache();
   if (thread != nullptr && grows) note_growth(thread->sampling[heap::kLargeClass], 1);
-  return pointer_to(span->start);
+  return object_in(span);
 }
 
 // Null if the object has to be copied.
@@ -321,7 +351,7 @@ Allocation allocate_with_room(size_t bytes, const sites::Frame& caller) {
 
 Allocation allocate(size_t bytes, size_t alignment, const sites::Frame& caller, bool will_grow) {
   ThreadState* thread = current_thread();
-  const SizeClass size_class = aligned_class_of(bytes, alignment);
+  const SizeClass size_class = heap::class_of(heap::size_in_aligned_class(bytes, alignment));
   if (size_class == heap::kLargeClass) {
     return allocate_large(thread, bytes, alignment, caller, will_grow);
   }
@@ -336,21 +366,32 @@ heap::Span* find_span(const void* object) {
   heap::Span* span = heap::page_map::span_of(address);
   if (span == nullptr) {
     heap::misuse::check_foreign(address);
-  } else if (span->size_class == heap::kLargeClass ? address != span->start
-                                                   : address % heap::kMinAlignment != 0) {
+  } else if (span->size_class == heap::kLargeClass
+                 ? address != span->start + heap::large::offset_in(span)
+                 : address % heap::kMinAlignment != 0) {
     heap::misuse::report_invalid_pointer();
   }
   return span;
 }
 
+bool drop_pages(void* object) {
+  const heap::Span* span = heap::page_map::span_of(address_of(object));
+  return span != nullptr && span->kind == SpanKind::kLarge &&
+         os::advise(span->start, span->bytes(), MADV_DONTNEED);
+}
+
 void release(heap::Span* span, void* object) {
   if (OAKUM_UNLIKELY(sampled_objects::is_one(span))) return sampled_objects::release(span);
-  if (OAKUM_UNLIKELY(quarantine::is_on.get()) && quarantine::admit(span, address_of(object)))
+  if (OAKUM_UNLIKELY(quarantine::is_on.get()) &&
+      quarantine::admit(span, address_of(object) - heap::large::offset_in(span))) {
     return;
+  }
   release_for_reuse(span, object);
 }
 
 void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Frame& caller) {
+  // An object that stays large may keep its pages, and so its offset.
+  if (bytes > heap::kMaxSmallBytes) bytes = max(bytes, bytes + heap::large::offset_in(span));
   const bool is_sampled_object = sampled_objects::is_one(span);
   if (is_sampled_object && sampled_objects::resize_in_place(span, bytes)) return object;
   const bool may_stay = !is_sampled_object || sampled_objects::prepare_to_move(span, bytes);

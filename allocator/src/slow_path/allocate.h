@@ -2,7 +2,7 @@
 // do. Nothing here touches errno.
 #pragma once
 
-#include "heap/span.h"
+#include "heap/large.h"
 #include "sites/stack_walk.h"
 
 namespace oakum::slow_path {
@@ -18,6 +18,13 @@ Allocation allocate(size_t bytes, size_t alignment, const sites::Frame& caller,
 
 // Null for another allocator's pointer. Aborts on one of ours that cannot be live.
 heap::Span* find_span(const void* object);
+
+inline size_t usable_bytes(const heap::Span* span) {
+  return span->slot_bytes - heap::large::offset_in(span);
+}
+
+// Zeroes a new object by giving its pages back. False unless it is a run of the page heap.
+bool drop_pages(void* object);
 
 void release(heap::Span* span, void* object);
 

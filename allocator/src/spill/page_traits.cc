@@ -6,7 +6,6 @@ namespace oakum::page_traits {
 namespace {
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-constexpr int kAdviseCold = 20;
 constexpr int kAdviseDontNeedLocked = 24;
 
 // Calls visit(start, bytes, traits) for each run of equal pages, and keeps what it changes.
@@ -51,7 +50,7 @@ bool replace(uintptr_t start, size_t bytes, PageTraits& traits) {
 
 bool discard(uintptr_t start, size_t bytes, int advice) {
   // Locked pages refuse this too, and the kernel then has the last word.
-  if (advice != kAdviseDontNeedLocked && !os::advise(start, bytes, kAdviseCold)) return false;
+  if (advice != kAdviseDontNeedLocked && !os::advise(start, bytes, os::kAdviseCold)) return false;
   return for_each_run(start, bytes, [=](uintptr_t first, size_t run_bytes, PageTraits& traits) {
     return traits.is_replaced ? os::advise(first, run_bytes, advice)
                               : replace(first, run_bytes, traits);

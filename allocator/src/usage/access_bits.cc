@@ -77,11 +77,10 @@ MappingUse AccessBits::read(uintptr_t start, uintptr_t end, size_t more) {
 // In pieces, since the program cannot map memory meanwhile. They end where huge pages do, because
 // the kernel splits one that is only partly inside.
 bool AccessBits::clear(uintptr_t start, size_t bytes) {
-  constexpr int kAdviseCold = 20;
   constexpr size_t kPieceBytes = 16 * kMiB;
   for (const uintptr_t end = start + bytes; start < end;) {
     const uintptr_t next = min(round_down(start + kPieceBytes, kPieceBytes), end);
-    if (!advise(start, next - start, kAdviseCold)) return false;
+    if (!advise(start, next - start, os::kAdviseCold)) return false;
     start = next;
   }
   return true;

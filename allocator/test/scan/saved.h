@@ -41,6 +41,11 @@ class Saved {
 
   Slot slot_at(uintptr_t disguised) const {
     const Object* object = find(disguised);
+    // A large object may start anywhere in its slot's first page.
+    if (const Object* large = find(disguised | 4095);
+        object == nullptr && large != nullptr && large->bytes > 32 * kKiB) {
+      object = large;
+    }
     return object != nullptr ? Slot{object->bytes, true, object->is_marked} : Slot{};
   }
   uint64_t reachable_bytes() const { return bytes_with(true); }

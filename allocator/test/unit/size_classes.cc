@@ -37,6 +37,20 @@ TEST(a_span_holds_at_least_eight_aligned_slots_and_wastes_under_an_eighth) {
   }
 }
 
+TEST(an_aligned_size_is_in_the_smallest_class_that_has_the_room_and_the_alignment) {
+  for (size_t alignment = 1; alignment <= 2 * kMaxSmallBytes; alignment *= 2) {
+    SizeClass wanted = 1;
+    for (size_t bytes = 0; bytes <= kMaxSmallBytes + 1; ++bytes) {
+      while (wanted != kClassCount &&
+             (slot_bytes_of(wanted) < bytes || slot_bytes_of(wanted) % alignment != 0)) {
+        ++wanted;
+      }
+      CHECK(class_of(size_in_aligned_class(bytes, alignment)) == wanted % kClassCount);
+    }
+    CHECK(class_of(size_in_aligned_class(SIZE_MAX, alignment)) == kLargeClass);
+  }
+}
+
 TEST(realloc_keeps_a_slot_that_it_would_choose_again_and_none_that_is_too_small) {
   for (size_t bytes = 1; bytes <= kMaxSmallBytes; ++bytes) {
     const SizeClass size_class = class_of(bytes);

@@ -1,0 +1,166 @@
+// What large objects cost, in page faults and in RAM.
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "support/leak.h"
+#include "support/process.h"
+#include "support/random.h"
+#include "support/stats.h"
+
+using namespace test;
+
+namespace {
+
+constexpr size_t kPageBytes = 4 * kKiB;
+
+uint8_t* touch(void* object, size_t bytes) {
+  CHECK(object != nullptr);
+  auto* start = static_cast<uint8_t*>(opaque(object));
+  for (size_t offset = 0; offset < bytes; offset += kPageBytes) start[offset] = 1;
+  return opaque(start);
+}
+
+uint8_t* touched(size_t bytes) { return touch(malloc(bytes), bytes); }
+
+long faults() {
+  rusage usage{};
+  CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
+  return usage.ru_minflt;
+}
+
+// The cache opens once the keeper has seen how much room there is.
+void start_keeper() {
+  grow_heap();
+  next_totals();
+}
+
+// A few objects are sampled, and have a mapping of their own that is never reused.
+template <typename Attempt>
+bool mostly(Attempt succeeds) {
+  int in_a_row = 0;
+  for (int attempt = 0; attempt < 40 && in_a_row < 3; ++attempt) {
+    in_a_row = succeeds() ? in_a_row + 1 : 0;
+  }
+  return in_a_row == 3;
+}
+
+// Leaves a buffer of that size in the cache.
+void fill_cache(size_t bytes) {
+  CHECK(mostly([=] {
+    free(touched(bytes));
+    return anonymous_bytes() > bytes;
+  }));
+}
+
+}  // namespace
+
+TEST(buffers_that_come_and_go_cause_no_page_faults) {
+  start_keeper();
+  Random random = Random::seeded();
+  CHECK(mostly([&] {
+    const long before = faults();
+    free(touched(24 * kMiB));
+    for (int count = 0; count < 4; ++count) free(touched(random.between(kMiB, 24 * kMiB)));
+    return faults() - before < 16;
+  }));
+}
+
+TEST(buffers_that_grow_and_go_cause_no_page_faults) {
+  start_keeper();
+  CHECK(mostly([] {
+    const long before = faults();
+    void* buffer = nullptr;
+    for (size_t bytes = 64 * kKiB; bytes < 12 * kMiB; bytes += bytes / 2) {
+      buffer = touch(realloc(buffer, bytes), bytes);
+    }
+    free(buffer);
+    return faults() - before < 16;
+  }));
+}
+
+TEST(the_cache_goes_back_to_the_kernel_by_itself) {
+  start_keeper();
+  fill_cache(24 * kMiB);
+  CHECK(eventually([] { return anonymous_bytes() < 12 * kMiB; }));
+}
+
+TEST(the_cache_does_not_raise_the_peak) {
+  start_keeper();
+  const uint64_t before = anonymous_bytes();
+  fill_cache(24 * kMiB);
+  touched(40 * kMiB);
+  CHECK(anonymous_bytes() < before + 43 * kMiB);
+}
+
+TEST_WITH(a_process_that_is_short_caches_no_mapping, "OAKUM_MODE=observe OAKUM_MEMORY_TARGET=1") {
+  start_keeper();
+  const uint64_t before = anonymous_bytes();
+  for (int count = 0; count < 5; ++count) {
+    free(touched(24 * kMiB));
+    CHECK(anonymous_bytes() < before + 2 * kMiB);
+  }
+}
+
+TEST(a_large_table_from_the_cache_is_zero_and_takes_no_ram) {
+  start_keeper();
+  fill_cache(24 * kMiB);
+  for (int count = 0; count < 5; ++count) {
+    void* table = opaque(calloc(1, 20 * kMiB + 1));
+    uint8_t resident[20 * kMiB / kPageBytes] = {};
+    auto* page = static_cast<uint8_t*>(table) - address_of(table) % getpagesize();
+    CHECK(mincore(page, 20 * kMiB, resident) == 0 && is_filled_with(resident, sizeof resident, 0));
+    CHECK(is_filled_with(table, 20 * kMiB + 1, 0));
+  }
+}
+
+// A copy would bring every page of the target into RAM.
+TEST(realloc_moves_a_hemmed_in_buffer_without_copying_it) {
+  start_keeper();
+  CHECK(mostly([] {
+    constexpr size_t kBytes = 2 * kMiB + 100;
+    uint8_t* buffer = touch(malloc(kBytes), 1);
+    buffer[kBytes - 1] = 2;
+    touch(malloc(kBytes), 1);
+    const long before = faults();
+    auto* grown = static_cast<uint8_t*>(realloc(opaque(buffer), 8 * kMiB));
+    const bool was_cheap = faults() - before < 16;
+    CHECK(grown[0] == 1 && grown[kBytes - 1] == 2 && malloc_usable_size(grown) >= 8 * kMiB);
+    return was_cheap && grown != buffer;
+  }));
+}
+
+TEST(moving_a_locked_buffer_leaves_its_neighbour_locked) {
+  start_keeper();
+  for (int count = 0; count < 8; ++count) {
+    uint8_t* first = touched(kMiB);
+    uint8_t* second = touched(kMiB);
+    if (mlock(first, kMiB) != 0 || mlock(second, kMiB) != 0) skip("memory cannot be locked");
+    CHECK(opaque(realloc(first, 4 * kMiB)) != nullptr);
+    CHECK(mapping_has_flag(second, " lo"));
+    CHECK(munlockall() == 0);
+  }
+}
+
+TEST(large_buffers_start_at_many_offsets_in_a_page_and_keep_their_bytes) {
+  uint64_t offsets = 0;
+  for (uint8_t count = 1; count <= 64; ++count) {
+    constexpr size_t kBytes = 32 * kKiB + 20;
+    void* buffer = malloc(kBytes);
+    const size_t usable = malloc_usable_size(buffer);
+    CHECK(usable >= kBytes && (address_of(buffer) + usable) % kPageBytes == 0);
+    offsets |= uint64_t{1} << address_of(buffer) % kPageBytes / 64;
+    if (count % 4 != 0) continue;
+    CHECK(is_filled_with(realloc(memset(buffer, count, usable), 64 * kKiB), usable, count));
+  }
+  CHECK(__builtin_popcountll(offsets) >= 16);
+}
+
+TEST(freeing_the_page_that_a_large_buffer_starts_in_aborts) {
+  check_aborts("invalid pointer", [] {
+    const uintptr_t buffer = address_of(malloc(32 * kKiB + 20));
+    free(reinterpret_cast<void*>(buffer - buffer % kPageBytes));
+  });
+}
