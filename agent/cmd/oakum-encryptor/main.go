@@ -47,5 +47,6 @@ func run(pods string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer stop()
 	log.Info("serving")
-	return (&encryptor.Node{PodsDirectory: pods, Devices: kernel, OpenVolume: encryptor.OpenDetached, Log: log}).Serve(ctx)
+	node := encryptor.Node{PodsDirectory: pods, Devices: kernel, OpenVolume: encryptor.OpenDetached, IsOutOfRoom: encryptor.IsOutOfRoom, Log: log}
+	return node.Serve(ctx)
 }

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 
 #include <initializer_list>
@@ -61,12 +63,37 @@ long send(const File& socket, std::initializer_list<int> descriptors) {
   return call(SYS_sendmsg, socket.number(), packet.message(), MSG_NOSIGNAL);
 }
 
-// Anyone may take an abstract name once its owner has ended.
-bool is_trusted(const File& socket) {
-  ucred peer{};
+// Who listens, by the kernel's word. If it does not say, nobody whom we trust.
+ucred listener_of(const File& socket) {
+  ucred peer{.pid = -1, .uid = ~uid_t{0}, .gid = 0};
   socklen_t bytes = sizeof peer;
-  return call(SYS_getsockopt, socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 &&
-         (peer.uid == 0 || peer.uid == call(SYS_geteuid));
+  call(SYS_getsockopt, socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
+  return peer;
+}
+
+// Anyone may take an abstract name once its owner has ended.
+bool may_be_wiper(const ucred& peer) { return peer.uid == 0 || peer.uid == call(SYS_geteuid); }
+
+// A process keeps no secret from itself, so it may stand in for the encryptor, as tests do.
+bool is_this_process(const ucred& peer) { return peer.pid == process_id(); }
+
+// Every user of the container can put a socket in the stats directory. From a user namespace, the
+// node's root has the overflow id, and its processes have no number.
+bool may_be_encryptor(const ucred& peer) {
+  constexpr uid_t kOverflowUser = 65534;
+  return peer.uid == 0 || (peer.uid == kOverflowUser && peer.pid == 0) || is_this_process(peer);
+}
+
+// Whatever else came back would get the heap in clear text.
+bool is_encrypted_device(const File& device) {
+  struct stat about {};
+  if (call(SYS_fstat, device.number(), &about) != 0 || !S_ISBLK(about.st_mode)) return false;
+  Path path;
+  path << "/sys/dev/block/" << uint64_t{major(about.st_rdev)} << ":"
+       << uint64_t{minor(about.st_rdev)} << "/dm/uuid";
+  constexpr char kPrefix[] = "CRYPT-TEMP-oakum-";  // see agent/internal/spill/dmcrypt
+  char start[sizeof kPrefix - 1] = {};
+  return read_file(path.c_str(), start) == View(kPrefix);
 }
 
 }  // namespace
@@ -74,7 +101,8 @@ bool is_trusted(const File& socket) {
 File ask_encryptor(const Path& socket_path, const File& file) {
   File socket = connect_to(socket_path.view(), false);
   if (!socket.is_open()) return socket;
-  const long result = send(socket, {file.number()});
+  const long result =
+      may_be_encryptor(listener_of(socket)) ? send(socket, {file.number()}) : -EPERM;
   return failed(result) ? close_with(socket, result) : socket;
 }
 
@@ -88,7 +116,9 @@ File await_device(const File& socket, Millis patience) {
   if (count == -EAGAIN) return File(-EINPROGRESS);
   if (count <= 0) return File(count == 0 ? -ECONNRESET : count);
   if (packet.message()->msg_controllen != 0 && packet.control()->cmsg_type == SCM_RIGHTS) {
-    return File(*packet.descriptors());
+    File device(*packet.descriptors());
+    const bool is_safe = is_encrypted_device(device) || is_this_process(listener_of(socket));
+    return is_safe ? device : close_with(device, -ENOTBLK);
   }
   return File(packet.byte != 0 ? -packet.byte : -EPROTO);
 }
@@ -97,7 +127,7 @@ File await_device(const File& socket, Millis patience) {
 // count.
 void give_to_wiper(View socket_name, const File& file) {
   File socket = connect_to(socket_name, true);
-  if (socket.is_open() && is_trusted(socket)) {
+  if (socket.is_open() && may_be_wiper(listener_of(socket))) {
     File token(call(SYS_memfd_create, "oakum-wiper", MFD_CLOEXEC));
     if (!failed(call(SYS_mmap, 0, page_bytes(), PROT_NONE, MAP_SHARED, token.number(), 0))) {
       send(socket, {file.number(), token.number()});

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include "support/leak.h"
 #include "support/process.h"
@@ -33,15 +34,16 @@ int make_noisy_device() {
 }
 
 // Stands in for the node's encryptor, whose devices only the end-to-end tests can have.
-void start_encryptor() {
+pthread_t start_encryptor(uid_t user = geteuid()) {
   static const int device = make_noisy_device();
   static const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", getenv("OAKUM_STATS_DIR"),
            abi::kEncryptorSocketName);
   CHECK(bind(listener, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
+  CHECK(user == geteuid() || setuid(user) == 0);
   CHECK(listen(listener, 1) == 0);
-  start_thread([](void*) -> void* {
+  return start_thread([](void*) -> void* {
     const int connection = accept(listener, nullptr, nullptr);
     uint8_t byte = 0;
     iovec part{&byte, 1};
@@ -51,7 +53,8 @@ void start_encryptor() {
     message.msg_iovlen = 1;
     message.msg_control = control;
     message.msg_controllen = sizeof control;
-    CHECK(recvmsg(connection, &message, 0) == 1 && byte == abi::kHandoverVersion);
+    if (recvmsg(connection, &message, 0) == 0) return nullptr;
+    CHECK(byte == abi::kHandoverVersion);
     int& descriptor = *reinterpret_cast<int*>(control + CMSG_LEN(0));
     handed_file = descriptor;
     descriptor = device;
@@ -78,7 +81,35 @@ void* checked_calloc(size_t bytes) {
   return object;
 }
 
+// Another process takes the encryptor's place, and offers a plain file. True if it was sent ours.
+bool meet_impostor(uid_t user) {
+  constexpr int kWasSentTheFile = 3;
+  const pid_t impostor = fork();
+  if (impostor == 0) {
+    pthread_join(start_encryptor(user), nullptr);
+    _exit(handed_file == -1 ? 0 : kWasSentTheFile);
+  }
+  int status = 0;
+  grow_heap();
+  for (Leak leak(1000); waitpid(impostor, &status, WNOHANG) == 0; sleep_ms(100)) {
+    leak.grow(16 * kKiB);
+  }
+  CHECK(WIFEXITED(status) && (WEXITSTATUS(status) == 0 || WEXITSTATUS(status) == kWasSentTheFile));
+  check_nothing_is_written(abi::SpillState::kNoEncryption);
+  return WEXITSTATUS(status) == kWasSentTheFile;
+}
+
 }  // namespace
+
+TEST_WITH(a_plain_file_is_not_taken_for_an_encrypted_device,
+          SPILL_AT_ONCE " OAKUM_SPILL_ENCRYPTION=required OAKUM_COMPACT=false") {
+  CHECK(meet_impostor(geteuid()) == (geteuid() == 0));
+}
+
+TEST_WITH(only_root_is_taken_for_the_encryptor,
+          SPILL_AT_ONCE " OAKUM_SPILL_ENCRYPTION=required OAKUM_COMPACT=false") {
+  CHECK(!meet_impostor(geteuid() == 0 ? 12345 : geteuid()));
+}
 
 TEST_WITH(with_no_encryptor_nothing_is_written_until_one_comes,
           SPILL_AT_ONCE " OAKUM_SPILL_ENCRYPTION=required OAKUM_COMPACT=false") {

@@ -60,19 +60,19 @@ func (k *Kernel) openNode(kind uint32, device uint64) (int, error) {
 	return unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NOATIME, 0)
 }
 
-// Encrypt returns a descriptor of a new device over the first bytes of file. It counts towards
-// tenant, which must be fit for a device's name. Its node belongs to user, as mincore demands.
-func (k *Kernel) Encrypt(file int, bytes int64, tenant string, user uint32) (int, error) {
+// Encrypt returns a descriptor of a new device over the first bytes of file, and its name. It counts
+// towards tenant, which must be fit for such a name. Its node belongs to user, as mincore demands.
+func (k *Kernel) Encrypt(file int, bytes int64, tenant string, user uint32) (int, string, error) {
 	loop, loopNumber, err := k.attachLoop(file, bytes)
 	if err != nil {
-		return -1, fmt.Errorf("making a loop device: %w", err)
+		return -1, "", fmt.Errorf("making a loop device: %w", err)
 	}
 	defer unix.Close(loop)
 
 	name := namePrefix + tenant + "." + rand.Text()
 	number, err := k.mapper.create(name)
 	if err != nil {
-		return -1, fmt.Errorf("making a mapped device: %w", err)
+		return -1, "", fmt.Errorf("making a mapped device: %w", err)
 	}
 	device, err := k.activate(name, number, loopNumber, bytes)
 	// At once if it is not open, and otherwise at its last close.
@@ -82,7 +82,17 @@ func (k *Kernel) Encrypt(file int, bytes int64, tenant string, user uint32) (int
 	if err != nil && device >= 0 {
 		_ = unix.Close(device)
 	}
-	return device, err
+	return device, name, err
+}
+
+// Exists reports whether anyone still has the device.
+func (k *Kernel) Exists(name string) bool {
+	return !errors.Is(k.mapper.send(unix.DM_DEV_STATUS, newMessage(name, 0)), unix.ENXIO)
+}
+
+// CutOff makes all further reads and writes of a device fail, and lets go of its key and its file.
+func (k *Kernel) CutOff(name string, bytes int64) error {
+	return k.mapper.start(name, "error", bytes, nil)
 }
 
 func (k *Kernel) activate(name string, number, loopNumber uint64, bytes int64) (int, error) {
@@ -141,7 +151,7 @@ func (k *Kernel) Try() error {
 	if err := unix.Ftruncate(file, BlockBytes); err != nil {
 		return err
 	}
-	device, err := k.Encrypt(file, BlockBytes, "trial", 0)
+	device, _, err := k.Encrypt(file, BlockBytes, "trial", 0)
 	if err != nil {
 		return err
 	}

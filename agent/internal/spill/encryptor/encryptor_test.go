@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -29,13 +30,23 @@ import (
 type countedDevices struct {
 	mutex  sync.Mutex
 	counts map[string]int
+
+	gone, cutOff, outOfRoom atomic.Bool
 }
 
-func (d *countedDevices) Encrypt(file int, _ int64, tenant string, _ uint32) (int, error) {
+func (d *countedDevices) Exists(string) bool { return !d.gone.Load() }
+
+func (d *countedDevices) CutOff(string, int64) error {
+	d.cutOff.Store(true)
+	return nil
+}
+
+func (d *countedDevices) Encrypt(file int, _ int64, tenant string, _ uint32) (int, string, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.counts[tenant]++
-	return unix.Dup(file)
+	device, err := unix.Dup(file)
+	return device, tenant, err
 }
 
 func (d *countedDevices) Count() (map[string]int, error) {
@@ -72,6 +83,7 @@ func startNode(t *testing.T) *testNode {
 	node := Node{PodsDirectory: pods, Devices: n.devices, Log: slog.New(slog.DiscardHandler), OpenVolume: func(path string) (int, error) {
 		return unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	}}
+	node.IsOutOfRoom = func(int) bool { return n.devices.outOfRoom.Load() }
 	go func() { ended <- node.Serve(ctx) }()
 	t.Cleanup(func() {
 		n.stop()

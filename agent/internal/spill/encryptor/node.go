@@ -23,7 +23,9 @@ var podName = regexp.MustCompile(`^[0-9a-f-]{32,36}$`)
 
 // Devices is what the kernel does for us. See package dmcrypt.
 type Devices interface {
-	Encrypt(file int, bytes int64, tenant string, user uint32) (int, error)
+	Encrypt(file int, bytes int64, tenant string, user uint32) (device int, name string, err error)
+	Exists(name string) bool
+	CutOff(name string, bytes int64) error
 	Count() (map[string]int, error)
 }
 
@@ -34,7 +36,9 @@ type Node struct {
 	Devices       Devices
 	// OpenVolume returns a path descriptor. See OpenDetached.
 	OpenVolume func(path string) (int, error)
-	Log        *slog.Logger
+	// IsOutOfRoom judges a spill file's disk. See the function of that name.
+	IsOutOfRoom func(file int) bool
+	Log         *slog.Logger
 }
 
 // Serve returns after ctx has ended, once the pods' sockets are removed or a few seconds have passed.

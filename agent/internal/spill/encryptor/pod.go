@@ -43,11 +43,13 @@ type pod struct {
 	requests *rate.Limiter
 	servers  sync.WaitGroup
 	logging  rate.Sometimes
+	// ended is closed with the pod, and not with a socket, which the pod can remove.
+	ended chan struct{}
 }
 
 func newPod(node *Node, uid, volume string) *pod {
 	return &pod{
-		node: node, uid: uid, volume: volume, sockets: map[string]*socket{}, turn: make(chan struct{}, 1),
+		node: node, uid: uid, volume: volume, sockets: map[string]*socket{}, turn: make(chan struct{}, 1), ended: make(chan struct{}),
 		requests: rate.NewLimiter(requestsPerSecond, requestBurst), logging: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -61,6 +63,7 @@ func (p *pod) serve(ctx context.Context) {
 			sleep(ctx, oldPodPeriod)
 		}
 	}
+	close(p.ended)
 	for _, socket := range p.sockets {
 		socket.remove()
 	}
@@ -143,19 +146,24 @@ func (p *pod) encrypt(connection *net.UnixConn) (int, error) {
 	if !mayHaveAnother(counts, p.uid) {
 		return -1, fmt.Errorf("the pod has %d devices: %w", counts[p.uid], unix.EDQUOT)
 	}
-	return p.node.Devices.Encrypt(request.Files[0], request.Bytes, p.uid, request.User)
+	file, bytes := request.Files[0], request.Bytes
+	device, name, err := p.node.Devices.Encrypt(file, bytes, p.uid, request.User)
+	if err == nil {
+		request.Files = nil // the guard closes it
+		p.servers.Go(func() { p.guardDisk(file, name, bytes) })
+	}
+	return device, err
 }
 
 func checkBacking(request *handover.Request) error {
 	if request.Owner != request.User {
 		return fmt.Errorf("the file belongs to user %d, not to the sender: %w", request.Owner, unix.EPERM)
 	}
-	// A file system that a pod could serve itself, as with FUSE, could make the kernel wait for ever.
 	var system unix.Statfs_t
 	if err := unix.Fstatfs(request.Files[0], &system); err != nil {
 		return err
 	}
-	if system.Type != unix.EXT4_SUPER_MAGIC && system.Type != unix.XFS_SUPER_MAGIC && system.Type != unix.OVERLAYFS_SUPER_MAGIC {
+	if !isOnDisk(system.Type) {
 		return fmt.Errorf("the file is on a file system of type %#x: %w", system.Type, unix.EOPNOTSUPP)
 	}
 	if request.Bytes <= 0 || request.Bytes > maxDeviceBytes || request.Bytes%dmcrypt.BlockBytes != 0 {
@@ -166,6 +174,12 @@ func checkBacking(request *handover.Request) error {
 		return fmt.Errorf("the file is not empty: %w", unix.ENOTEMPTY)
 	}
 	return nil
+}
+
+// A file system that a pod could serve itself, as with FUSE, could make the kernel wait for ever.
+// overlayfs hides what is under it, and a pod with a user namespace can mount one of its own.
+func isOnDisk(fileSystem int64) bool {
+	return fileSystem == unix.EXT4_SUPER_MAGIC || fileSystem == unix.XFS_SUPER_MAGIC
 }
 
 func mayHaveAnother(counts map[string]int, uid string) bool {
