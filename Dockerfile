@@ -24,23 +24,25 @@ ARG VERSION=unknown
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     export CGO_ENABLED=0 GOOS=linux GOARCH="$TARGETARCH" && \
     go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/bin/ ./agent/cmd/oakum ./agent/cmd/oakum-encryptor \
-      ./injector/cmd/oakum-injector && \
-    go build -trimpath -ldflags "-s -w" -o /out/oakum/lib/ ./injector/cmd/oakum-init
+      ./injector/cmd/oakum-injector
 
 FROM ${CXX_IMAGE} AS cxx
 WORKDIR /src
 COPY Makefile ./
 COPY mk mk
 COPY allocator allocator
+COPY injector/init injector/init
 COPY injector/restore injector/restore
-RUN make bin/liboakum.so bin/liboakum-restore.so NEED=true
+RUN make image-libraries NEED=true
 
 FROM cxx AS cxx-exact
 RUN make bin/liboakum-exact.so NEED=true
 
 FROM scratch AS compiled
 COPY --from=go /out/ /
-COPY --from=cxx /src/bin/liboakum.so /src/bin/liboakum-restore.so /oakum/lib/
+COPY --from=cxx /src/build/image-root/ /
+# For debuginfod servers and OTLP collectors that use HTTPS.
+COPY --from=go /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 
 FROM scratch AS prebuilt
 COPY build/image-root/ /
@@ -61,6 +63,16 @@ LABEL org.opencontainers.image.title="oakum" \
       org.opencontainers.image.description="oakum's node agent, with bpftrace"
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/oakum"]
+
+# `make demo`, for a machine that has only Docker. Build it with --target demo. The leak spills to
+# the volume, since not every container's root file system can take it.
+FROM ${DEBIAN_IMAGE} AS demo
+RUN apt-get update && apt-get install --yes --no-install-recommends \
+      python3 python3-dbg python3-ujson python3-matplotlib util-linux-extra && rm -rf /var/lib/apt/lists/*
+COPY --from=binaries /usr/bin/oakum /oakum/lib/liboakum.so /demo/
+COPY e2e/demo /demo
+VOLUME /var/tmp
+ENTRYPOINT ["python3", "-u", "/demo/run.py", "--oakum", "/demo/oakum", "--plot", "/var/tmp/demo.png"]
 
 FROM ${BASE_IMAGE}
 COPY --from=binaries / /

@@ -31,20 +31,6 @@ func (s *service) delete() {
 	mustRun(s.ns.t, "kubectl", "delete", "pod", s.admitted.Name, "--namespace", s.ns.name, "--timeout", patience.String())
 }
 
-// The control of TestLabelledPodOutlivesItsLimit's search.
-func TestWithEncryptionOffTheLeakIsOnTheRawDisk(t *testing.T) {
-	skipUnlessLongInGuest(t)
-	release.install(t, "spill.encryption=off")
-	awaitPodCount(t, "encryptor", 0)
-	awaitPodCount(t, "injector", 2) // an old one that is ending would still require encryption
-	web := newNamespace(t).start(servicePod("clear", "musl"))
-	web.leak(2 * memoryLimit)
-	web.requireUnharmed()
-	if running, afterwards := web.markersLeft(); min(running, afterwards) < memoryLimit/digitsPerInteger {
-		t.Error("the search misses markers that must be there")
-	}
-}
-
 // startHoard returns once each worker of images/hoard.c has leaked that much.
 func (ns *namespace) startHoard(pod *corev1.Pod, workers, bytes int) *service {
 	ns.t.Helper()
@@ -100,38 +86,47 @@ func awaitNothingLeft(t *testing.T, freeBefore int) {
 	})
 }
 
+// ownDevices is a script that lists the pod's mapped devices, whose names hold its UID.
+func (s *service) ownDevices() string {
+	return fmt.Sprintf(`grep -sl %s /sys/block/dm-*/dm/name | sed 's|/dm/name||'`, s.admitted.UID)
+}
+
+// awaitOwnDevices waits until the pod has that many devices with at least so many bytes written.
+func (s *service) awaitOwnDevices(want, writtenBytes int) {
+	t := s.ns.t
+	t.Helper()
+	// The seventh field is the sectors written.
+	script := fmt.Sprintf(`for each in $(%s); do cat "$each/stat"; done | awk '$7 * 512 >= %d {n++} END {print n + 0}'`, s.ownDevices(), writtenBytes)
+	eventually(t, func() error {
+		if found := numberOnNode(t, script); found != want {
+			return fmt.Errorf("%s has %d devices with %d bytes or more, want %d", s.admitted.Name, found, writtenBytes, want)
+		}
+		return nil
+	})
+}
+
 func TestNoDeviceOrDiskSpaceOutlivesItsPod(t *testing.T) {
 	skipUnlessLongInGuest(t)
 	release.install(t)
 	awaitDevices(t, 0)
 	_, freeBefore := nodeDisk(t)
 
-	t.Run("an OOM kill", func(t *testing.T) {
-		pod := annotated(servicePod("killed", "musl"), contract.AnnotationSpillLimit, "64Mi")
-		pod.Spec.RestartPolicy = corev1.RestartPolicyNever
-		web := newNamespace(t).start(pod)
-		web.leak(memoryLimit)
-		awaitDevices(t, 2)
-		web.leakUntilKilled(memoryLimit)
-		awaitNothingLeft(t, freeBefore)
+	// It outlasts the steps, so the killed pod still exists when the node is searched.
+	ns := newNamespace(t)
+	t.Run("side by side", func(t *testing.T) {
+		for name, step := range map[string]func(*namespace){
+			"an OOM kill": requireOOMKillFreesAll, "fifty processes": requireFiftyShareTheNode, "a hostile pod": requireHostilePodGetsOnlyItsShare,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				step(&namespace{t, ns.name, ns.pods})
+			})
+		}
 	})
-	t.Run("fifty processes, and their deletion", func(t *testing.T) {
-		const workers = 50
-		pod := annotated(annotated(servicePod("fifty", "glibc"), contract.AnnotationMemoryTarget, "4Mi"), contract.AnnotationCompact, "false")
-		pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1536Mi")
-		hoard := newNamespace(t).startHoard(pod, workers, 14*mebibyte)
-		awaitDevices(t, 2*workers)
-		// The seventh field is the sectors written.
-		eventually(t, func() error {
-			if written := numberOnNode(t, `cat /sys/block/dm-*/stat | awk '$7 >= 2048 {n++} END {print n + 0}'`); written < workers {
-				return fmt.Errorf("only %d devices hold a MiB or more", written)
-			}
-			return nil
-		})
-		hoard.readHoardBack(workers)
-		hoard.delete()
-		awaitNothingLeft(t, freeBefore)
-	})
+	awaitNothingLeft(t, freeBefore)
+	if restarts := encryptorRestarts(t); restarts != 0 {
+		t.Fatalf("the encryptor restarted %d times", restarts)
+	}
 	t.Run("a crash and an uninstall", func(t *testing.T) {
 		hoard := newNamespace(t).startHoard(servicePod("hoard", "glibc"), 1, 3*memoryLimit/2)
 		onNode(t, `kill -KILL "$(busybox pidof oakum-encryptor)" "$(busybox pidof oakum)"`)
@@ -149,6 +144,26 @@ func TestNoDeviceOrDiskSpaceOutlivesItsPod(t *testing.T) {
 	})
 }
 
+func requireOOMKillFreesAll(ns *namespace) {
+	pod := annotated(servicePod("killed", "musl"), contract.AnnotationSpillLimit, "64Mi")
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	web := ns.start(pod)
+	web.leak(memoryLimit)
+	web.awaitOwnDevices(1, mebibyte)
+	web.leakUntilKilled(memoryLimit)
+	web.awaitOwnDevices(0, 0)
+}
+
+func requireFiftyShareTheNode(ns *namespace) {
+	const workers = 50
+	pod := annotated(annotated(servicePod("fifty", "glibc"), contract.AnnotationMemoryTarget, "4Mi"), contract.AnnotationCompact, "false")
+	pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1536Mi")
+	hoard := ns.startHoard(pod, workers, 14*mebibyte)
+	hoard.awaitOwnDevices(workers, mebibyte)
+	hoard.readHoardBack(workers)
+	hoard.delete()
+}
+
 func encryptorRestarts(t *testing.T) int32 {
 	t.Helper()
 	pods, err := cluster.CoreV1().Pods(releaseNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=encryptor"})
@@ -156,33 +171,39 @@ func encryptorRestarts(t *testing.T) int32 {
 	return pods.Items[0].Status.ContainerStatuses[0].RestartCount
 }
 
-func TestAHostilePodGetsNoMoreThanItsShareAndDelaysNoOther(t *testing.T) {
-	skipUnlessLongInGuest(t)
-	release.install(t)
-	awaitDevices(t, 0)
-	_, freeBefore := nodeDisk(t)
+func requireHostilePodGetsOnlyItsShare(ns *namespace) {
+	t := ns.t
 	// Capabilities 0, 21 and 27 are CHOWN, SYS_ADMIN and MKNOD.
 	confinement := onNode(t, `cd "/proc/$(busybox pidof oakum-encryptor)"; grep -h ^CapPrm task/*/status | sort -u
 		echo interfaces: $(awk 'NR > 2 {print $1}' net/dev) tokens: $(ls root/var/run/secrets 2>/dev/null) .`)
 	requireText(t, confinement, "CapPrm:\t0000000008200001\ninterfaces: lo: tokens: .")
 
-	pod := servicePod("hostile", "glibc")
+	pod := ns.spillTo(servicePod("hostile", "glibc"), "oakum-e2e-small")
 	pod.Spec.Containers[0].Command = []string{"/app/hostile"}
-	hostile := newNamespace(t).inject(pod)
+	hostile, web := ns.inject(pod), ns.inject(servicePod("honest", "musl"))
 	log := hostile.awaitLines("flooding", 1)
 	requireText(t, log, "devices: 128, then disk quota exceeded")
-	if strings.Count(log, ": false\n") != 8 {
+	if strings.Count(log, ": false\n") != 9 {
 		t.Error("it got something that it must not have")
 	}
 
-	web := newNamespace(t).start(servicePod("honest", "musl"))
+	web.awaitAnswer()
 	web.leak(3 * memoryLimit / 2)
 	web.requireUnharmed()
 	hostile.delete()
 	web.delete()
-	awaitNothingLeft(t, freeBefore)
-	if restarts := encryptorRestarts(t); restarts != 0 {
-		t.Errorf("the encryptor restarted %d times", restarts)
+}
+
+// The control of TestLabelledPodOutlivesItsLimit's search.
+func TestWithEncryptionOffTheLeakIsOnTheRawDisk(t *testing.T) {
+	skipUnlessLongInGuest(t)
+	release.install(t, "spill.encryption=off")
+	awaitPodCount(t, "encryptor", 0)
+	web := newNamespace(t).start(servicePod("clear", "musl"))
+	web.leak(2 * memoryLimit)
+	web.requireUnharmed()
+	if running, afterwards := web.markersLeft(); min(running, afterwards) < memoryLimit/digitsPerInteger {
+		t.Error("the search misses markers that must be there")
 	}
 }
 

@@ -49,6 +49,7 @@ func (r *helmRelease) install(t *testing.T, values ...string) {
 		t.Log(describe(releaseNamespace))
 		t.Fatal(err)
 	}
+	awaitPodCount(t, "injector", 2) // one that is ending would still inject by the old values
 	awaitWebhook(t)
 	r.ready = true
 }

@@ -32,6 +32,7 @@ func TestBpftraceRunsInTheAgent(t *testing.T) {
 	if testing.Short() || os.Getenv("OAKUM_E2E_GUEST") == "" {
 		t.Skip("this changes the node's kernel settings, so it runs only in the guest, and not in the short form")
 	}
+	mustRun(t, "make", "--directory", "..", "build/e2e/tracing.tar")
 	mustRun(t, "guest/load-image", "../build/e2e/tracing.tar")
 	const paranoia = "/proc/sys/kernel/perf_event_paranoid"
 	onNode(t, "echo 3 >"+paranoia) // Debian's default

@@ -33,7 +33,7 @@ e2e-suite-files: bin/oakum $(TOOLS)/helm $(TOOLS)/kubectl $(call e2e-unless-shor
 e2e-kind-files: e2e-suite-files $(E2E_WORKLOADS) $(TOOLS)/kind
 
 e2e-guest-files: e2e-suite-files $(E2E_WORKLOADS) $(E2E)/images/pause.tar $(E2E)/guest/root.ext4 image-root \
-		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS)) $(call e2e-unless-short,$(E2E)/tracing.tar)
+		$(addprefix $(TOOLS)/,$(E2E_GUEST_TOOLS))
 	$(NEED) qemu-system-x86 e2fsprogs socat openssh-client openssl python3
 
 $(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh $(shell find e2e/guest/rootfs -type f 2>/dev/null)
@@ -46,6 +46,6 @@ $(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/* e2e/hostile/*) e2e/lib/d
 
 $(E2E)/images/race.tar: $(COMPACTION_RACE)
 
-# It is large, so the test that needs it loads it, and not the guest as it boots.
+# It is large, so the one test that needs it builds and loads it.
 $(E2E)/tracing.tar: image-root
 	e2e/images/build tracing $@

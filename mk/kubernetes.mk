@@ -10,26 +10,39 @@ KIND_CLUSTER ?= oakum
 LINTS += lint-chart lint-workflows
 BENCHES += bench-admission
 
-.PHONY: bin/oakum-encryptor bin/oakum-injector bin/oakum-init image-root image kind-install injector-test-parts \
+.PHONY: bin/oakum-encryptor bin/oakum-injector image-root image-libraries image kind-install injector-test-parts \
 	lint-chart lint-workflows bench-admission
 
 bin/oakum-encryptor:
 	$(GO) build -ldflags '-s -w' -o $@ ./agent/cmd/$(@F)
 
-bin/oakum-injector bin/oakum-init:
+bin/oakum-injector:
 	$(GO) build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./injector/cmd/$(@F)
+
+FREESTANDING = $(CXX) -std=c++20 -O2 -Wall -Wextra -Werror -nostdlib -ffreestanding -fno-exceptions -fno-rtti \
+	-fno-stack-protector -U_FORTIFY_SOURCE -fno-tree-loop-distribute-patterns -Wl,-z,noexecstack
+
+bin/oakum-init: injector/init/init.cc allocator/src/base/text.h allocator/src/os/syscall.h
+	@$(NEED) g++
+	mkdir -p $(@D)
+	$(FREESTANDING) -Iallocator -Iallocator/src -static -fno-pie -s -o $@ $<
 
 # It names no libc, so it loads under glibc and musl. With initfirst it runs before other constructors.
 bin/liboakum-restore.so: injector/restore/restore.cc
-	$(NEED) g++
+	@$(NEED) g++
 	mkdir -p $(@D)
-	$(CXX) -std=c++20 -O2 -Wall -Wextra -Werror -fPIC -shared -nostdlib -ffreestanding -fno-exceptions \
-		-fno-rtti -fno-stack-protector -fno-tree-loop-distribute-patterns -Wl,-z,initfirst,-z,now,-z,noexecstack -o $@ $<
+	$(FREESTANDING) -fPIC -shared -Wl,-z,initfirst,-z,now -o $@ $<
+
+# Each pod keeps these in its memory, and debug information is nine tenths of the allocator.
+image-libraries: bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
+	install -D -t $(IMAGE_ROOT)/oakum/lib $^
+	strip --strip-debug $(IMAGE_ROOT)/oakum/lib/liboakum.so
 
 ## Build the image's files on this machine, for BINARIES=prebuilt
-image-root: bin/oakum bin/oakum-encryptor bin/oakum-injector bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
+image-root: image-libraries bin/oakum bin/oakum-encryptor bin/oakum-injector
+	@$(NEED) ca-certificates
 	install -D -t $(IMAGE_ROOT)/usr/bin bin/oakum bin/oakum-encryptor bin/oakum-injector
-	install -D -t $(IMAGE_ROOT)/oakum/lib bin/oakum-init bin/liboakum.so bin/liboakum-restore.so
+	install -D -m 644 -t $(IMAGE_ROOT)/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 
 ## Build the container image
 image:
@@ -46,7 +59,7 @@ kind-install: image $(TOOLS)/kind $(TOOLS)/helm
 		--create-namespace --set image.repository=$(IMAGE) --set-string image.tag=$$tag --wait
 
 test-go: injector-test-parts
-injector-test-parts: $(CLUSTER_TOOLS) bin/oakum-injector bin/oakum-init bin/liboakum-restore.so
+injector-test-parts: $(CLUSTER_TOOLS) bin/oakum-injector image-libraries
 	$(NEED) gcc libc6-dev musl-tools
 
 lint-chart: $(TOOLS)/helm

@@ -7,7 +7,11 @@ image:
   # Names of Secrets. Injected pods pull the image too, so their namespaces need these as well.
   pullSecrets: []
 
-# true drops every injected process to observe mode. Nothing restarts.
+# Added to every object.
+commonLabels: {}
+
+# true drops every injected process to observe mode. Nothing restarts. A position that was set with
+# kubectl survives upgrades, until this value changes.
 killSwitch: false
 
 spill:
@@ -18,8 +22,9 @@ spill:
 
 injector:
   replicas: 2
-  # init-container, or image-volume if every node's runtime mounts image volumes.
-  delivery: init-container
+  # init-container or image-volume. auto takes the second once a trial pod has shown that it works on
+  # every kind of node, which all need Kubernetes 1.35.
+  delivery: auto
   # For pods with no oakum.io/mode annotation: tolerate; observe, which writes nothing to disk; or
   # reclaim, which also frees what is proven to be leaked.
   defaultMode: tolerate
@@ -44,6 +49,12 @@ injector:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext: {}
+  # Each field replaces the container's own.
+  securityContext: {}
 
 agent:
   # daemonset; sidecar, where host access is forbidden; or none, for no metrics and no kill switch.
@@ -64,6 +75,13 @@ agent:
   nodeSelector: {}
   tolerations:
     - operator: Exists
+  # If empty, every node but Fargate's and virtual ones.
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext: {}
+  # Each field replaces the agent's own. The encryptor shares the values from priorityClassName on, but not this.
+  securityContext: {}
 
 # A model from `oakum train`, with which the DaemonSet predicts how long new sites' objects live.
 # Give one of configMap and volume. The agent follows changes to the file.
@@ -124,16 +142,16 @@ networkPolicy:
   apiServerPorts: []
 
 podMonitor:
-  # Needs the Prometheus Operator.
-  enabled: false
+  # true, false, or auto: if the cluster has the Prometheus Operator's PodMonitor resource.
+  enabled: auto
   interval: 30s
-  # Labels that your Prometheus selects PodMonitors by.
+  # Labels that your Prometheus selects PodMonitors by. If empty, they are read from the cluster.
   labels: {}
 
 prometheusRule:
   # The alerts. Left out on a cluster that has no PrometheusRule resource.
   enabled: true
-  # Labels that your Prometheus selects rules by.
+  # Labels that your Prometheus selects rules by. If empty, they are read from the cluster.
   labels: {}
   # How long an alert's condition must last, in place of its default, such as {OakumLeakGrowing: 10m}.
   for: {}

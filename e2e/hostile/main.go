@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -75,6 +76,26 @@ func lingering() *os.File {
 	return must(connection.File())
 }
 
+// fillsTheDisk writes to space that it has not reserved, which the kernel then takes as root. It needs
+// a small disk, and slows down near the end of it as a large one's size would.
+func fillsTheDisk(device int) bool {
+	const mostBytes = 128 << 20
+	block := make([]byte, 256<<10)
+	for offset := int64(0); offset < mostBytes; offset += int64(len(block)) {
+		_, err := unix.Pwrite(device, block, offset)
+		err = errors.Join(err, unix.Fdatasync(device))
+		var disk unix.Statfs_t
+		must(0, unix.Statfs(os.Getenv("OAKUM_SPILL_DIR"), &disk))
+		if err != nil {
+			return disk.Bavail < disk.Blocks/100
+		}
+		if disk.Bavail < disk.Blocks/8 {
+			time.Sleep(500 * time.Millisecond)
+		}
+	}
+	return true
+}
+
 var kept []any // from the garbage collector, which would close them
 
 func main() {
@@ -95,6 +116,8 @@ func main() {
 	fmt.Printf("reopened: %t\n", err == nil)
 	_, err = unix.IoctlLoopGetStatus64(own)
 	fmt.Printf("reached the loop device: %t\n", err == nil)
+
+	fmt.Printf("filled the disk: %t\n", fillsTheDisk(own))
 
 	devices, refusal := 1, syscall.Errno(0)
 	for ; devices < mostTries; devices++ {

@@ -80,11 +80,12 @@ type SkipReason string
 
 // Every SkipReason.
 const (
-	SkipNotSelected   SkipReason = "not_selected"   // AnnotationContainers does not name it
+	SkipNotSelected   SkipReason = "not_selected"   // AnnotationContainers does not name it, or it is a platform's sidecar
 	SkipBadAnnotation SkipReason = "bad_annotation" // the admission warning names the annotation
 	SkipConflict      SkipReason = "conflict"       // one of our names or paths is already in use
 	SkipNotLinux      SkipReason = "not_linux"
-	SkipUnknown       SkipReason = "unknown" // recorded by another version, or edited
+	SkipSandboxed     SkipReason = "sandboxed" // gVisor or Kata
+	SkipUnknown       SkipReason = "unknown"   // recorded by another version, or edited
 )
 
 // Record is what the injector did to a pod.
@@ -99,7 +100,7 @@ func ReadRecord(annotations map[string]string) Record {
 	for _, entry := range SplitList(annotations[AnnotationSkipped]) {
 		container, text, _ := strings.Cut(entry, "=")
 		switch reason := SkipReason(text); reason {
-		case SkipNotSelected, SkipBadAnnotation, SkipConflict, SkipNotLinux:
+		case SkipNotSelected, SkipBadAnnotation, SkipConflict, SkipNotLinux, SkipSandboxed:
 			record.Skipped[container] = reason
 		default:
 			record.Skipped[container] = SkipUnknown

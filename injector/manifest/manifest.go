@@ -4,16 +4,20 @@
 package manifest
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"go.yaml.in/yaml/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"oakum.io/oakum/injector/contract"
 	"oakum.io/oakum/injector/internal/mutate"
@@ -25,41 +29,31 @@ type Config = mutate.Config
 // DefaultConfig matches the chart's default values.
 func DefaultConfig() Config { return mutate.DefaultConfig() }
 
-// podPaths says where each kind keeps its pod.
-var podPaths = map[string][]string{
-	"Pod":                   {},
-	"PodTemplate":           {"template"},
-	"ReplicationController": {"spec", "template"},
-	"Deployment.apps":       {"spec", "template"},
-	"StatefulSet.apps":      {"spec", "template"},
-	"DaemonSet.apps":        {"spec", "template"},
-	"ReplicaSet.apps":       {"spec", "template"},
-	"Job.batch":             {"spec", "template"},
-	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template"},
-}
-
 // Inject reads YAML or JSON objects and returns them as YAML, each pod or pod template as it would be
 // admitted. A namespace has opted in if the input says so or, for one not there, if namespacesOptedIn.
 func Inject(input io.Reader, namespacesOptedIn bool, config Config) (output []byte, warnings []string, err error) {
-	objects, err := readObjects(input)
+	read, err := readObjects(input)
 	if err != nil {
 		return nil, nil, err
 	}
-	namespaces := map[string]bool{}
-	for _, object := range objects {
-		if object.GetKind() == "Namespace" {
-			namespaces[object.GetName()], _ = contract.ParseSwitch(object.GetLabels()[contract.LabelInject])
+	var text bytes.Buffer
+	pods, podless := 0, map[string]bool{}
+	// One object at a time, since each is many times larger once it is decoded.
+	for i, raw := range read.objects {
+		read.objects[i] = nil
+		object := &unstructured.Unstructured{}
+		if err := utiljson.Unmarshal(raw, &object.Object); err != nil {
+			return nil, nil, err
 		}
-	}
-
-	pods := 0
-	for i, object := range objects {
-		name := fmt.Sprintf("%.63q %.253q", object.GetKind(), object.GetName())
-		if path, found := podPaths[object.GroupVersionKind().GroupKind().String()]; found {
-			pods++
-			name = fmt.Sprintf("%s %.253q", object.GetKind(), object.GetName())
-			optedIn, known := namespaces[object.GetNamespace()]
-			notes, err := injectObject(object, path, optedIn || !known && namespacesOptedIn, config)
+		optedIn, known := read.optedIn[object.GetNamespace()]
+		namespace := mutate.Namespace{OptedIn: optedIn || !known && namespacesOptedIn, Limits: read.limits[object.GetNamespace()]}
+		name := fmt.Sprintf("%s %.253q", printableKind(object), object.GetName())
+		templates := findTemplates(object)
+		if pods += len(templates); len(templates) == 0 && isCustom(object) {
+			podless[printableKind(object)] = true
+		}
+		for _, template := range templates {
+			notes, err := template.inject(object, namespace, config)
 			if err != nil {
 				return nil, nil, fmt.Errorf("%s: %w", name, err)
 			}
@@ -67,31 +61,37 @@ func Inject(input io.Reader, namespacesOptedIn bool, config Config) (output []by
 				warnings = append(warnings, name+": "+strings.TrimPrefix(note, "oakum: "))
 			}
 		}
-		text, err := yaml.Marshal(object.Object)
+		document, err := yaml.Marshal(object.Object)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
 		if i > 0 {
-			output = append(output, "---\n"...)
+			text.WriteString("---\n")
 		}
-		output = append(output, text...)
+		text.Write(document)
+	}
+	if len(podless) > 0 {
+		warnings = append(warnings, "left unchanged, having no pod template: "+strings.Join(slices.Sorted(maps.Keys(podless)), ", ")+
+			"; the webhook still injects any pods that they make")
 	}
 	if pods == 0 {
-		warnings = append(warnings, "there is no pod or built-in workload in the input")
+		warnings = append(warnings, "there is no pod or pod template in the input")
 	}
-	return output, warnings, nil
+	return text.Bytes(), warnings, nil
 }
 
-func injectObject(object *unstructured.Unstructured, path []string, namespaceOptedIn bool, config Config) ([]string, error) {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-	template, ok := field.(map[string]any)
-	if !ok {
-		return nil, fmt.Errorf("it has no %s", strings.Join(path, "."))
+func printableKind(object *unstructured.Unstructured) string {
+	return strings.Trim(fmt.Sprintf("%.63q", object.GetKind()), `"`)
+}
+
+func (t template) inject(object *unstructured.Unstructured, namespace mutate.Namespace, config Config) ([]string, error) {
+	if t.fields == nil {
+		return nil, fmt.Errorf("it has no %s", t.at())
 	}
-	if template["metadata"] == nil {
-		template["metadata"] = map[string]any{}
+	if t.fields["metadata"] == nil {
+		t.fields["metadata"] = map[string]any{}
 	}
-	raw, err := json.Marshal(template)
+	raw, err := json.Marshal(t.fields)
 	if err != nil {
 		return nil, err
 	}
@@ -100,20 +100,40 @@ func injectObject(object *unstructured.Unstructured, path []string, namespaceOpt
 		return nil, fmt.Errorf("the API server would refuse it (labels, annotations and env values such as true or 1 need quotes): %w", err)
 	}
 	if len(pod.Spec.Containers) == 0 {
-		return nil, fmt.Errorf("it has no %s", strings.Join(append(path, "spec", "containers"), "."))
+		return nil, fmt.Errorf("it has no %s", t.at("spec", "containers"))
 	}
 	pod.Namespace = object.GetNamespace()
 
-	result := mutate.Pod(&pod, namespaceOptedIn, config)
-	if _, labelled := pod.Labels[contract.LabelInject]; !labelled && !namespaceOptedIn {
-		where := strings.Join(append(path, "metadata", "labels"), ".")
+	result := mutate.Pod(withContainerNames(&pod), namespace, config)
+	if _, labelled := pod.Labels[contract.LabelInject]; !labelled && !namespace.OptedIn {
 		result.Warnings = append(result.Warnings,
-			fmt.Sprintf(`not injected: add %s: "true" to %s, or pass --namespace-opted-in`, contract.LabelInject, where))
+			fmt.Sprintf(`not injected: add %s: "true" to %s, or pass --namespace-opted-in`, contract.LabelInject, t.at("metadata", "labels")))
+	} else if len(result.Warnings) == 0 && result.Pod.Annotations[contract.AnnotationInjected] == "" {
+		result.Warnings = append(result.Warnings, "not injected: "+cmp.Or(result.Pod.Annotations[contract.AnnotationSkipped], "it has opted out"))
 	}
-	if len(path) > 0 {
-		result.Warnings = append(result.Warnings, misplacedAnnotations(object, &pod, path)...)
+	for key := range object.GetAnnotations() {
+		if _, onPod := pod.Annotations[key]; strings.HasPrefix(key, "oakum.io/") && !onPod {
+			result.Warnings = append(result.Warnings, "oakum.io annotations on the workload have no effect; move them to "+t.at("metadata", "annotations"))
+			break
+		}
 	}
-	return result.Warnings, applyChanges(template, raw, &pod, result.Pod)
+	return result.Warnings, applyChanges(t.fields, raw, &pod, result.Pod)
+}
+
+// withContainerNames names containers as Knative would, which lets them go without. Paths need a name.
+func withContainerNames(pod *corev1.Pod) *corev1.Pod {
+	named := *pod
+	named.Spec.Containers = slices.Clone(pod.Spec.Containers)
+	for i := range named.Spec.Containers {
+		switch container := &named.Spec.Containers[i]; {
+		case container.Name != "":
+		case len(named.Spec.Containers) == 1:
+			container.Name = "user-container"
+		default:
+			container.Name = fmt.Sprint("user-container-", i)
+		}
+	}
+	return &named
 }
 
 // applyChanges patches the template as the API server would, which keeps fields that we do not know.
@@ -121,6 +141,12 @@ func applyChanges(template map[string]any, raw []byte, before, after *corev1.Pod
 	operations, err := mutate.Patch(before, after)
 	if err != nil || len(operations) == 0 {
 		return err
+	}
+	for i := range operations {
+		// Our types always have a container's name, which the file may lack.
+		if operation := &operations[i]; operation.Operation == "replace" && strings.HasSuffix(operation.Path, "/name") {
+			operation.Operation = "add"
+		}
 	}
 	encoded, err := json.Marshal(operations)
 	if err != nil {
@@ -135,13 +161,4 @@ func applyChanges(template map[string]any, raw []byte, before, after *corev1.Pod
 	}
 	clear(template)
 	return utiljson.Unmarshal(raw, &template)
-}
-
-func misplacedAnnotations(workload *unstructured.Unstructured, pod *corev1.Pod, path []string) []string {
-	for key := range workload.GetAnnotations() {
-		if _, onPod := pod.Annotations[key]; strings.HasPrefix(key, "oakum.io/") && !onPod {
-			return []string{"oakum.io annotations on the workload have no effect; move them to " + strings.Join(path, ".") + ".metadata.annotations"}
-		}
-	}
-	return nil
 }

@@ -1,10 +1,12 @@
 package manifest
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
 )
 
 const deployment = `apiVersion: apps/v1
@@ -77,7 +79,9 @@ func TestAnAnnotationOnTheWorkloadItselfIsPointedOut(t *testing.T) {
 
 func TestBadInputGivesAnErrorThatNamesTheCause(t *testing.T) {
 	for input, want := range map[string]string{
-		"":                        "no object",
+		"":                      "no object",
+		deployment + deployment: "more than one kind",
+		`{"apiVersion": "v1", "kind": "List", "items": [1]}`: "item 1",
 		"hello":                   "not a Kubernetes object",
 		deployment + "---\na: [b": "document 2",
 		strings.Replace(deployment, `"true"`, "true", 1): "need quotes",
@@ -89,4 +93,82 @@ func TestBadInputGivesAnErrorThatNamesTheCause(t *testing.T) {
 			t.Errorf("%.40q gave %v, want %q", input, err, want)
 		}
 	}
+}
+
+func TestNoDocumentIsLostWhateverSeparatesThem(t *testing.T) {
+	const asJSON = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"oakum.io/inject": "true"}}, "spec": {"containers": [{"name": "a"}]}}`
+	inputs := []string{asJSON + asJSON, asJSON + "\n---\n" + deployment, deployment + "--- " + asJSON, deployment + "...\n---\n" + deployment,
+		`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "PodList", "items": [` + asJSON + "," + asJSON + "]}]}"}
+	for _, end := range []string{"\n", "\r\n", "\r", "\r\r\n", "\u0085", "\u2028"} {
+		inputs = append(inputs, strings.ReplaceAll(deployment+"--- # the second\n"+deployment, "\n", end))
+	}
+	for _, input := range inputs {
+		if output, warnings := run(t, input); strings.Count(output, "oakum.io/injected:") != 2 || warnings != "" {
+			t.Errorf("%q gave %s\n%s", input, warnings, output)
+		}
+	}
+}
+
+func TestAnyKindsTemplatesAreInjectedAndTheRestIsNamed(t *testing.T) {
+	const template = `{metadata: {labels: {oakum.io/inject: "true"}}, spec: {containers: [{name: a, image: shop}]}}`
+	for spec, want := range map[string]struct {
+		injected int
+		warning  string
+	}{
+		`{template: ` + template + `}`: {1, ""},
+		`{head: {template: ` + template + `}, workers: [{podTemplate: ` + template + `}]}`: {2, ""},
+		`{template: ` + strings.Replace(template, "name: a, ", "", 1) + `}`:                {1, ""},
+		`{workers: [{template: {spec: {containers: [{name: a, image: shop}]}}}]}`:          {0, "spec.workers[0].template.metadata.labels"},
+		`{template: ` + strings.Replace(template, "true", "false", 1) + `}`:                {0, "opted out"},
+		`{template: ` + strings.Replace(template, "name: a", "name: istio-proxy", 1) + `}`: {0, "istio-proxy=not_selected"},
+		`{workloadRef: {kind: Deployment, name: web}}`:                                     {0, "no pod template: Rollout"},
+		`{pattern: ` + strings.Replace(template, "shop", `"registry/*"`, 1) + `}`:          {0, "no pod template: Rollout"},
+	} {
+		output, warnings := run(t, deployment+"---\n{apiVersion: argoproj.io/v1alpha1, kind: Rollout, spec: "+spec+"}")
+		if strings.Count(output, "oakum.io/injected:") != 1+want.injected || !strings.Contains(warnings, want.warning) ||
+			(warnings == "") != (want.warning == "") || strings.Contains(output, "/oakum/stats\n") {
+			t.Errorf("%s gave %s\n%s", spec, warnings, output)
+		}
+	}
+}
+
+func TestTextThatLooksLikeSomethingElseStaysText(t *testing.T) {
+	const configMap = `{apiVersion: v1, kind: ConfigMap, data: {a: "yes", b: "010", c: "1e3", d: 2026-01-01, e: "null", f: "1:30", 80: "a\r\n b"}}`
+	want, err := yaml.YAMLToJSON([]byte(configMap))
+	output, _ := run(t, configMap)
+	if got, _ := yaml.YAMLToJSON([]byte(output)); err != nil || string(got) != string(want) {
+		t.Errorf("%s became %s: %v", want, got, err)
+	}
+}
+
+// Allocation stands in for time, which a busy machine would distort.
+func TestWorkGrowsWithTheInputAndNoFaster(t *testing.T) {
+	for shape, input := range map[string]func(int) string{
+		"documents": func(count int) string { return strings.Repeat(deployment+"---\n", count) },
+		"variables": func(count int) string {
+			return strings.Replace(deployment, "fieldFromTheFuture: kept", "env: ["+strings.Repeat("{name: A, value: b},", 10*count)+"]", 1)
+		},
+	} {
+		allocated := func(count int) float64 {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			run(t, input(count))
+			runtime.ReadMemStats(&after)
+			return float64(after.TotalAlloc - before.TotalAlloc)
+		}
+		if small, large := allocated(50), allocated(400); large > 12*small {
+			t.Errorf("eight times the %s took %.0f times the memory", shape, large/small)
+		}
+	}
+}
+
+func FuzzAnyManifest(f *testing.F) {
+	f.Add(deployment)
+	f.Add(`{"apiVersion": "a.b/v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace"}]}`)
+	f.Fuzz(func(t *testing.T, input string) {
+		output, _, err := Inject(strings.NewReader(input), true, DefaultConfig())
+		if err == nil && len(output) == 0 {
+			t.Error("there is neither output nor an error")
+		}
+	})
 }

@@ -113,6 +113,46 @@ func (c *cluster) aPodThatExactlyFitsItsQuotaStillFits(t *testing.T) {
 	}
 }
 
+func (c *cluster) aResizedPodReservesOnlyWhatItsOwnContainersAskFor(t *testing.T) {
+	namespace, pod := c.newNamespace(t, nil), decode[corev1.Pod](t, labelledPod)
+	pod.Spec.Containers[0].Resources = *decode[corev1.ResourceRequirements](t, "{requests: {cpu: 2, memory: 4Gi}}")
+	pod, _, err := c.tryCreate(t, namespace, pod)
+	must(t, err)
+	smaller := *decode[corev1.ResourceList](t, "{cpu: 50m, memory: 64Mi}")
+	pod.Spec.Containers[0].Resources.Requests = smaller
+	pod, err = c.CoreV1().Pods(namespace).UpdateResize(t.Context(), pod.Name, pod, metav1.UpdateOptions{})
+	must(t, err)
+	if len(pod.Spec.InitContainers) != 2 {
+		t.Errorf("the init containers are %v", pod.Spec.InitContainers)
+	}
+	for _, added := range pod.Spec.InitContainers {
+		if held := added.Resources.Requests; held.Cpu().Cmp(*smaller.Cpu()) > 0 || held.Memory().Cmp(*smaller.Memory()) > 0 {
+			t.Errorf("%s still holds %v", added.Name, held)
+		}
+	}
+}
+
+func (c *cluster) aPodThatPassesItsLimitRangeStillDoes(t *testing.T) {
+	for _, limits := range []string{
+		"min: {cpu: 300m, memory: 100Mi}, defaultRequest: {cpu: 300m, memory: 100Mi}",
+		"maxLimitRequestRatio: {cpu: 2, memory: 1500m}",
+	} {
+		namespace, pod := c.newNamespace(t, nil), decode[corev1.Pod](t, labelledPod)
+		_, err := c.CoreV1().LimitRanges(namespace).Create(t.Context(), decode[corev1.LimitRange](t,
+			`{metadata: {name: range}, spec: {limits: [{type: Container, `+limits+`}]}}`), metav1.CreateOptions{})
+		must(t, err)
+		pod.Spec.Containers[0].Resources = *decode[corev1.ResourceRequirements](t, "{requests: {cpu: 1m, memory: 1Mi}, limits: {cpu: 1, memory: 1Gi}}")
+		eventually(t, "the range is enforced", func() bool {
+			_, _, err := c.tryCreate(t, namespace, pod, metav1.DryRunAll)
+			return err != nil
+		})
+		pod.Spec.Containers[0].Resources.Requests = *decode[corev1.ResourceList](t, "{cpu: 500m, memory: 800Mi}")
+		if got, _ := c.admit(t, namespace, pod); !isInjected(got) {
+			t.Errorf("with %s, the pod was not injected", limits)
+		}
+	}
+}
+
 func (c *cluster) reinvocationCoversWhatAnotherWebhookDid(t *testing.T) {
 	mesh := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview

@@ -6,9 +6,9 @@ import (
 	"testing"
 )
 
-func render(t *testing.T, values string) *exec.Cmd {
+func render(t *testing.T, values string, arguments ...string) *exec.Cmd {
 	trackChart(t)
-	return exec.Command(built(t, "build/tools/helm"), "template", "oakum", chart, "--namespace", systemNamespace, "--set", values)
+	return exec.Command(built(t, "build/tools/helm"), append([]string{"template", "oakum", chart, "--namespace", systemNamespace, "--set", values}, arguments...)...)
 }
 
 func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
@@ -26,7 +26,10 @@ func TestValuesReachTheObjects(t *testing.T) {
 		{"agent.hostPID=false", "hostPID: false", "SYS_PTRACE"},
 		{"agent.kubeletDir=/var/snap/kubelet/", `"/var/snap/kubelet/pods"`, "kubelet//"},
 		{"injector.certManager.enabled=true", "inject-ca-from: oakum-system/oakum-injector", "mutatingwebhookconfigurations"},
-		{"podMonitor.enabled=true,podMonitor.labels.release=metrics", "    release: metrics\n", "honorLabels: true\n      metricRelabelings"},
+		{"podMonitor.enabled=true,podMonitor.labels.release=metrics", "    release: metrics\n", "any: true"},
+		{"podMonitor.enabled=true,agent.mode=sidecar", "[exported_container]", "[exported_namespace]"},
+		{"podMonitor.enabled=auto", "kind: DaemonSet", "kind: PodMonitor"},
+		{"injector.delivery=init-container", "[limitranges]", "[create, get, delete]"},
 		{"injector.excludeNamespaces={payments}", `"oakum-system","payments"]`, "failurePolicy: Fail"},
 		{"networkPolicy.apiServerPorts={6443}", "- port: 6443", "policyTypes: [Ingress]"},
 		{"injector.defaultMode=reclaim", "--default-mode=reclaim", "--default-scan"},

@@ -17,6 +17,7 @@ import (
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"oakum.io/oakum/injector/contract"
 )
@@ -34,6 +35,8 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 	t.Run("restricted pods are admitted", c.restrictedPodsAreAdmitted)
 	t.Run("the QoS class is unchanged", c.theQoSClassIsUnchanged)
 	t.Run("a pod that exactly fits its quota still fits", c.aPodThatExactlyFitsItsQuotaStillFits)
+	t.Run("a pod that passes its LimitRange still does", c.aPodThatPassesItsLimitRangeStillDoes)
+	t.Run("a resized pod reserves only what its own containers ask for", c.aResizedPodReservesOnlyWhatItsOwnContainersAskFor)
 	t.Run("reinvocation covers what another webhook did", c.reinvocationCoversWhatAnotherWebhookDid)
 	t.Run("offline injection matches admission", c.offlineInjectionMatchesAdmission)
 	t.Run("expired tickets are deleted, and no other request", c.expiredTicketsAreDeleted)
@@ -52,13 +55,12 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 	t.Run("an upgrade keeps the certificate and sets the kill switch", func(t *testing.T) {
 		before := c.secret(t).Data[corev1.TLSCertKey]
 		c.install(t, "killSwitch=true")
-		configMap, err := c.CoreV1().ConfigMaps(systemNamespace).Get(t.Context(), "oakum-kill-switch", metav1.GetOptions{})
-		must(t, err)
-		if configMap.Data[contract.KillSwitchKey] != "true" || !bytes.Equal(before, c.secret(t).Data[corev1.TLSCertKey]) {
-			t.Errorf("the kill switch is %q, or the certificate changed", configMap.Data)
+		if position := c.killSwitch(t); position != "true" || !bytes.Equal(before, c.secret(t).Data[corev1.TLSCertKey]) {
+			t.Errorf("the kill switch is %q, or the certificate changed", position)
 		}
 		c.serveWith(t, second)
 	})
+	t.Run("an upgrade keeps a kill switch that was set by hand", c.anUpgradeKeepsAKillSwitchThatWasSetByHand)
 	t.Run("pods are admitted while the webhook hangs", func(t *testing.T) {
 		c.install(t, "injector.timeoutSeconds=2")
 		must(t, second.process.Signal(syscall.SIGSTOP))
@@ -87,6 +89,7 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 		}
 		t.Run("restricted pods are admitted", c.restrictedPodsAreAdmitted)
 		t.Run("the QoS class is unchanged", c.theQoSClassIsUnchanged)
+		t.Run("a pod that passes its LimitRange still does", c.aPodThatPassesItsLimitRangeStillDoes)
 	})
 	t.Run("uninstalling removes the webhook", func(t *testing.T) {
 		c.helm(t, "uninstall")
@@ -96,6 +99,24 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 			t.Error("the webhook is still registered")
 		}
 	})
+}
+
+func (c *cluster) killSwitch(t *testing.T) string {
+	configMap, err := c.CoreV1().ConfigMaps(systemNamespace).Get(t.Context(), "oakum-kill-switch", metav1.GetOptions{})
+	must(t, err)
+	return configMap.Data[contract.KillSwitchKey]
+}
+
+func (c *cluster) anUpgradeKeepsAKillSwitchThatWasSetByHand(t *testing.T) {
+	if c.install(t, "killSwitch=false"); c.killSwitch(t) != "false" {
+		t.Fatal("the chart's value no longer turns it off")
+	}
+	_, err := c.CoreV1().ConfigMaps(systemNamespace).Patch(t.Context(), "oakum-kill-switch", types.MergePatchType,
+		[]byte(`{"data":{"kill-switch":"true"}}`), metav1.PatchOptions{FieldManager: "kubectl-patch"})
+	must(t, err)
+	if c.install(t, "image.tag=next"); c.killSwitch(t) != "true" {
+		t.Error("the upgrade turned it off")
+	}
 }
 
 func (c *cluster) expectPlainAdmission(t *testing.T) {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"crypto/x509"
+	"fmt"
 	"os/exec"
 	"slices"
 	"testing"
@@ -45,6 +46,52 @@ spec:
 		pod.Namespace = c.newNamespace(t, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
 		c.admit(t, pod.Namespace, pod)
 	})
+	r.stop()
+	t.Run("by default they are used only once a trial has passed on every kind of node", c.imageVolumesAreTriedFirst)
+}
+
+// No kubelet runs here, so the test says how each trial ends.
+func (c *cluster) imageVolumesAreTriedFirst(t *testing.T) {
+	c.install(t, "injector.certManager.enabled=true,injector.certManager.issuerRef.name=internal")
+	for name, runtime := range map[string]string{"a": "containerd://2.2.0", "b": "containerd://2.2.0", "c": "cri-o://1.35.0"} {
+		_, err := c.CoreV1().Nodes().Create(t.Context(), decode[corev1.Node](t,
+			fmt.Sprintf(`{metadata: {name: %s}, status: {nodeInfo: {kubeletVersion: v1.35.1-eks-1, containerRuntimeVersion: %q}}}`, name, runtime)), metav1.CreateOptions{})
+		must(t, err)
+	}
+	pods := c.CoreV1().Pods(systemNamespace)
+	trials := func() []corev1.Pod {
+		found, err := pods.List(t.Context(), metav1.ListOptions{})
+		must(t, err)
+		return found.Items
+	}
+	added := func() int {
+		pod, _ := c.admit(t, metav1.NamespaceDefault, decode[corev1.Pod](t, labelledPod))
+		return len(pod.Spec.InitContainers)
+	}
+	for _, last := range []corev1.PodPhase{corev1.PodFailed, corev1.PodSucceeded} {
+		r := c.startReplica(t)
+		c.serveWith(t, r)
+		for _, end := range []corev1.PodPhase{corev1.PodSucceeded, last} {
+			eventually(t, "a trial begins", func() bool { return len(trials()) == 1 })
+			trial := trials()[0]
+			if trial.Spec.Volumes[0].Image == nil || trial.Spec.NodeName == "" || len(trial.OwnerReferences) != 1 || added() != 2 {
+				t.Fatalf("pods get %d init containers during the trial %v", added(), trial)
+			}
+			trial.Status.Phase = end
+			_, err := pods.UpdateStatus(t.Context(), &trial, metav1.UpdateOptions{})
+			must(t, err)
+			eventually(t, "the trial is deleted", func() bool {
+				return !slices.ContainsFunc(trials(), func(pod corev1.Pod) bool { return pod.UID == trial.UID })
+			})
+		}
+		if last == corev1.PodSucceeded {
+			eventually(t, "the installer is left out", func() bool { return added() == 1 })
+		} else if time.Sleep(time.Second); added() != 2 {
+			t.Error("image volumes are used though a trial failed")
+		}
+		r.stop()
+		c.service.Store(new(string))
+	}
 }
 
 // issueCertificate does what cert-manager would: it fills the Secret and the webhooks' caBundle.

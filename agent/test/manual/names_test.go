@@ -73,5 +73,5 @@ func TestTheReferenceListsExactlyTheChartValues(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(read(t, "charts/oakum/values.yaml")), &values); err != nil {
 		t.Fatal(err)
 	}
-	listsExactly(t, "docs/chart-values.md", "(?m)(?:^\\||`,) `(\\w+\\.[\\w.]+|killSwitch)", valueNames("", values))
+	listsExactly(t, "docs/chart-values.md", "(?m)(?:^\\||`,) `(\\w+\\.[\\w.]+|killSwitch|commonLabels)", valueNames("", values))
 }

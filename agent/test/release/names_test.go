@@ -150,7 +150,9 @@ func TestTheChartKeepsItsDefaultsAndNeedsNoOthers(t *testing.T) {
 	must(t, err)
 	defaults := settingsOf(t, today)
 	for _, fact := range settingsOf(t, values) {
-		if !slices.Contains(defaults, fact) {
+		// The changelog has an upgrade step for each of these. The old values still have their effect.
+		changed := strings.HasPrefix(fact, ".podMonitor.enabled ") || strings.HasPrefix(fact, ".injector.delivery ")
+		if !slices.Contains(defaults, fact) && !changed {
 			t.Errorf("it is no longer true that %s", fact)
 		}
 	}

@@ -15,10 +15,11 @@ app.kubernetes.io/component: {{ . }}
 {{/* Takes (list $ COMPONENT). */}}
 {{- define "oakum.labels" -}}
 {{- $root := first . -}}
-{{ include "oakum.selector" (last .) }}
-app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
-app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- $labels := include "oakum.selector" (last .) | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/instance" $root.Release.Name -}}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ := set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{ merge $labels ($root.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes (list $ NAME COMPONENT), for an object in the release's namespace. */}}
@@ -29,6 +30,44 @@ labels:
   {{- include "oakum.labels" (list (first .) (last .)) | nindent 2 }}
 {{- end }}
 
+{{/* Takes (list $ COMPONENT VALUES ANNOTATIONS), for a pod. The selector's labels cannot be overridden. */}}
+{{- define "oakum.podMetadata" -}}
+{{- $values := index . 2 -}}
+labels:
+  {{- merge (include "oakum.labels" (slice . 0 2) | fromYaml) ($values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge dict ($values.podAnnotations | default dict) (last .) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list DEFAULTS VALUES), the defaults being YAML. Each field of the values' replaces ours whole. */}}
+{{- define "oakum.securityContext" -}}
+{{- $context := first . | fromYaml -}}
+{{- range $field, $value := (last .).securityContext }}
+{{- $_ := set $context $field $value }}
+{{- end -}}
+securityContext:
+  {{- toYaml $context | nindent 2 }}
+{{- end }}
+
+{{/* A DaemonSet's pod would stay Pending on Fargate and on virtual nodes. */}}
+{{- define "oakum.realNodes" -}}
+nodeAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    nodeSelectorTerms:
+      - matchExpressions:
+          - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+          - {key: type, operator: NotIn, values: [virtual-kubelet]}
+{{- end }}
+
+{{/* Takes $. */}}
+{{- define "oakum.nodePlacement" -}}
+{{- $values := deepCopy .Values.agent -}}
+{{- $_ := set $values "affinity" ($values.affinity | default (include "oakum.realNodes" . | fromYaml)) -}}
+{{ include "oakum.placement" (list . $values) }}
+{{- end }}
+
 {{/* Takes (list $ VALUES), the values being a component's. */}}
 {{- define "oakum.placement" -}}
 {{- $values := last . -}}
@@ -36,6 +75,14 @@ nodeSelector:
   {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 2 }}
 {{- with $values.tolerations }}
 tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.affinity }}
+affinity:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.podSecurityContext }}
+securityContext:
   {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- with $values.priorityClassName }}
@@ -87,4 +134,39 @@ readinessProbe:
 {{/* required or off. YAML reads a bare off as false, and an upgrade with --reuse-values may lack the key. */}}
 {{- define "oakum.spillEncryption" -}}
 {{ has (toString (.Values.spill).encryption) (list "off" "false") | ternary "off" "required" }}
+{{- end }}
+
+{{/* Empty for no. */}}
+{{- define "oakum.onOpenShift" -}}
+{{ if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}yes{{ end }}
+{{- end }}
+
+{{/* OpenShift lists the kinds of volume that each pod may have, which no trial of ours would show. */}}
+{{- define "oakum.delivery" -}}
+{{ and (eq .Values.injector.delivery "auto") (not (empty (include "oakum.onOpenShift" .))) | ternary "init-container" .Values.injector.delivery }}
+{{- end }}
+
+{{/* What was set with kubectl stands, until the chart's own value changes. */}}
+{{- define "oakum.killSwitch" -}}
+{{- $wanted := toString .Values.killSwitch -}}
+{{- $live := (lookup "v1" "ConfigMap" .Release.Namespace "oakum-kill-switch").data | default dict -}}
+{{ eq $wanted (get $live "chart-value" | default "false") | ternary (get $live "kill-switch" | default $wanted) $wanted }}
+{{- end }}
+
+{{- define "oakum.agentSecurity" -}}
+runAsUser: 0
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+seccompProfile: {type: RuntimeDefault}
+# Or SELinux would deny it other pods' files. Bottlerocket knows this type too.
+seLinuxOptions: {type: spc_t, level: s0}
+{{- if and .Values.agent.hostPID (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+# The runtime's profile lets it look only into containers with that same profile.
+appArmorProfile: {type: Unconfined}
+{{- end }}
+capabilities:
+  drop: [ALL]
+  {{- if .Values.agent.hostPID }}
+  add: [SYS_PTRACE, DAC_READ_SEARCH{{ if (.Values.tracing).enabled }}{{ range .Values.tracing.capabilities }}, {{ . }}{{ end }}{{ end }}]
+  {{- end }}
 {{- end }}

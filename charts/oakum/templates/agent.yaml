@@ -32,15 +32,15 @@ spec:
       {{- include "oakum.selector" "agent" | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "oakum.labels" (list $ "agent") | nindent 8 }}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9791"
+      {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9791" }}
+      {{- if and .Values.agent.hostPID (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
+      {{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/agent" "unconfined" }}
+      {{- end }}
+      {{- include "oakum.podMetadata" (list $ "agent" .Values.agent $annotations) | nindent 6 }}
     spec:
       serviceAccountName: oakum-agent
       hostPID: {{ .Values.agent.hostPID }}
-      {{- include "oakum.placement" (list $ .Values.agent) | nindent 6 }}
+      {{- include "oakum.nodePlacement" . | nindent 6 }}
       containers:
         - name: agent
           {{- if $tracing }}
@@ -102,16 +102,7 @@ spec:
           {{- include "oakum.probes" "metrics" | nindent 10 }}
           resources:
             {{- toYaml ($tracing.resources | default .Values.agent.resources) | nindent 12 }}
-          securityContext:
-            runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            seccompProfile: {type: RuntimeDefault}
-            capabilities:
-              drop: [ALL]
-              {{- if .Values.agent.hostPID }}
-              add: [SYS_PTRACE, DAC_READ_SEARCH{{ range $tracing.capabilities }}, {{ . }}{{ end }}]
-              {{- end }}
+          {{- include "oakum.securityContext" (list (include "oakum.agentSecurity" .) .Values.agent) | nindent 10 }}
           volumeMounts:
             {{- if $otel.tlsSecret }}
             - {name: otlp-tls, mountPath: /etc/oakum/otlp, readOnly: true}

@@ -12,12 +12,12 @@ spec:
       {{- include "oakum.selector" "encryptor" | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "oakum.labels" (list $ "encryptor") | nindent 8 }}
+      {{- include "oakum.podMetadata" (list $ "encryptor" .Values.agent dict) | nindent 6 }}
     spec:
+      serviceAccountName: oakum-encryptor
       automountServiceAccountToken: false
       enableServiceLinks: false
-      {{- include "oakum.placement" (list $ .Values.agent) | nindent 6 }}
+      {{- include "oakum.nodePlacement" . | nindent 6 }}
       containers:
         - name: encryptor
           image: {{ include "oakum.image" . | quote }}
@@ -40,6 +40,12 @@ spec:
           hostPath:
             path: {{ printf "%s/pods" .Values.agent.kubeletDir | clean | quote }}
             type: Directory
+---
+# It has no rights. Platforms that admit privileged pods do so by service account.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "oakum.metadata" (list $ "oakum-encryptor" "encryptor") | nindent 2 }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

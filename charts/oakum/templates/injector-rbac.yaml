@@ -18,6 +18,10 @@ rules:
   {{- if eq .Values.injector.delivery "image-volume" }}
   # For one dry run, which shows whether the API server accepts image volumes.
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+  {{- else if eq (include "oakum.delivery" .) "auto" }}
+  # For the pods that try image volumes, and their owner.
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, delete]}
+  - {apiGroups: [""], resources: [services], resourceNames: [oakum-injector], verbs: [get]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -27,7 +31,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oakum-injector}
 subjects:
   - {kind: ServiceAccount, name: oakum-injector, namespace: {{ quote .Release.Namespace }}}
-{{- if not .Values.injector.certManager.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,6 +39,12 @@ metadata:
   labels:
     {{- include "oakum.labels" (list $ "injector") | nindent 4 }}
 rules:
+  # So that the containers which it adds are small, and yet admitted.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  {{- if eq (include "oakum.delivery" .) "auto" }}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  {{- end }}
+  {{- if not .Values.injector.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     verbs: [list, watch]
@@ -43,6 +52,7 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [oakum-injector]
     verbs: [update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -53,4 +63,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oakum-injector}
 subjects:
   - {kind: ServiceAccount, name: oakum-injector, namespace: {{ quote .Release.Namespace }}}
-{{- end }}

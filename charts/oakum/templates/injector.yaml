@@ -11,8 +11,7 @@ spec:
       {{- include "oakum.selector" "injector" | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "oakum.labels" (list $ "injector") | nindent 8 }}
+      {{- include "oakum.podMetadata" (list $ "injector" .Values.injector dict) | nindent 6 }}
     spec:
       serviceAccountName: oakum-injector
       {{- include "oakum.placement" (list $ .Values.injector) | nindent 6 }}
@@ -36,7 +35,7 @@ spec:
             {{- with .Values.image.pullSecrets }}
             - --image-pull-secrets={{ join "," . }}
             {{- end }}
-            - --delivery={{ .Values.injector.delivery }}
+            - --delivery={{ include "oakum.delivery" . }}
             - --default-mode={{ .Values.injector.defaultMode }}
             {{- if .Values.injector.defaultQuarantine }}
             - --default-quarantine
@@ -76,8 +75,7 @@ spec:
           {{- end }}
           resources:
             {{- toYaml .Values.injector.resources | nindent 12 }}
-          securityContext:
-            {{- include "oakum.restricted" . | nindent 12 }}
+          {{- include "oakum.securityContext" (list (include "oakum.restricted" .) .Values.injector) | nindent 10 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:

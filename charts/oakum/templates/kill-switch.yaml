@@ -4,7 +4,8 @@ kind: ConfigMap
 metadata:
   {{- include "oakum.metadata" (list $ "oakum-kill-switch" "agent") | nindent 2 }}
 data:
-  kill-switch: {{ quote .Values.killSwitch }}
+  kill-switch: {{ include "oakum.killSwitch" . | quote }}
+  chart-value: {{ quote .Values.killSwitch }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

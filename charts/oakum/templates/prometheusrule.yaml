@@ -30,7 +30,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- $labels := include "oakum.labels" (list $ "monitoring") | fromYaml }}
-    {{- merge $labels .Values.prometheusRule.labels | toYaml | nindent 4 }}
+    {{- merge $labels (include "oakum.selectedLabels" (list $ "rule" .Values.prometheusRule.labels) | fromYaml) | toYaml | nindent 4 }}
 spec:
   {{- toYaml $rules | nindent 2 }}
 {{- end }}

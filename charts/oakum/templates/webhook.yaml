@@ -4,8 +4,10 @@ metadata:
   name: oakum-injector
   labels:
     {{- include "oakum.labels" (list $ "injector") | nindent 4 }}
-  {{- if .Values.injector.certManager.enabled }}
   annotations:
+    # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade. They spare kube-system already.
+    admissions.enforcer/disabled: "true"
+  {{- if .Values.injector.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/oakum-injector
   {{- end }}
 # One webhook for pods with the label, and one for the other pods of namespaces with it. The API

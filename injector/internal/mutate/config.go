@@ -13,6 +13,8 @@ import (
 
 // Ways in which the library reaches a pod.
 const (
+	// DeliveryAuto is an init container, until the webhook has seen image volumes work on every kind of node.
+	DeliveryAuto          = "auto"
 	DeliveryInitContainer = "init-container"
 	DeliveryImageVolume   = "image-volume"
 )
@@ -33,7 +35,7 @@ type Config struct {
 	KillSwitchConfigMap string
 }
 
-// DefaultConfig matches the chart's default values.
+// DefaultConfig matches the chart's default values, on a cluster without image volumes.
 func DefaultConfig() Config {
 	return Config{
 		Image:               "localhost/oakum:0.1.0",
@@ -52,7 +54,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Image, "image", c.Image, "the oakum image")
 	flags.StringVar(&c.PullPolicy, "image-pull-policy", c.PullPolicy, "Always, IfNotPresent or Never")
 	flags.StringSliceVar(&c.PullSecrets, "image-pull-secrets", c.PullSecrets, "Secrets to add to pods' imagePullSecrets")
-	flags.StringVar(&c.Delivery, "delivery", c.Delivery, "how the library reaches a pod: init-container or image-volume")
+	flags.StringVar(&c.Delivery, "delivery", c.Delivery, "how the library reaches a pod: auto, init-container or image-volume")
 	flags.StringVar(&c.Mode, "default-mode", c.Mode, "for pods with no oakum.io/mode: observe, tolerate or reclaim")
 	flags.BoolVar(&c.Quarantine, "default-quarantine", c.Quarantine, "for pods with no oakum.io/quarantine")
 	flags.StringVar(&c.Scan, "default-scan", c.Scan, "for pods with no oakum.io/scan: auto, request or off (default the allocator's)")
@@ -73,8 +75,8 @@ func (c *Config) Validate() error {
 	switch {
 	case c.Image == "":
 		return errors.New("--image is empty")
-	case c.Delivery != DeliveryInitContainer && c.Delivery != DeliveryImageVolume:
-		return fmt.Errorf("--delivery is %q; use init-container or image-volume", c.Delivery)
+	case !slices.Contains([]string{DeliveryAuto, DeliveryInitContainer, DeliveryImageVolume}, c.Delivery):
+		return fmt.Errorf("--delivery is %q; use auto, init-container or image-volume", c.Delivery)
 	case !slices.Contains(modes, c.Mode):
 		return fmt.Errorf("--default-mode is %q; use observe, tolerate or reclaim", c.Mode)
 	case c.SpillLimit < leastSpillLimit || c.SpillLimit > mostSpillLimit:

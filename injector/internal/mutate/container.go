@@ -43,6 +43,9 @@ func (in *injection) configure(container *corev1.Container) {
 		if limit := container.Resources.Limits.Memory(); !limit.IsZero() && limit.CmpInt64(int64(target)) <= 0 {
 			in.warn("%s is not below the memory limit of container %.63q, %s", contract.AnnotationMemoryTarget, container.Name, limit)
 		}
+	} else if share := in.sharedLimitBytes(container); share != 0 {
+		// The part of a limit that the allocator itself would take for its target.
+		defaultEnv(container, envMemoryTarget, contract.Size(max(share/5*4/mebibyte, 1)*mebibyte).String())
 	}
 	if in.settings.staleAfter != 0 {
 		defaultEnv(container, envStaleAfter, fmt.Sprintf("%dms", min(in.settings.staleAfter, longestStaleAfter).Milliseconds()))

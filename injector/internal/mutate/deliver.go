@@ -1,11 +1,12 @@
 package mutate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oakum.io/oakum/injector/contract"
 )
@@ -17,7 +18,7 @@ const (
 	imageUser    = 65532
 )
 
-// deliverLibrary fills the library volume. model lends its resources to the init container.
+// deliverLibrary fills the library volume. The init container is made to be admitted wherever model is.
 func (in *injection) deliverLibrary(model *corev1.Container) {
 	if in.findVolume(contract.VolumeLib) != nil {
 		return
@@ -28,18 +29,20 @@ func (in *injection) deliverLibrary(model *corev1.Container) {
 		}
 	}
 	pullPolicy := corev1.PullPolicy(in.config.PullPolicy)
-	if in.config.Delivery == DeliveryImageVolume {
+	// Another runtime than the node's default may not mount images.
+	if in.config.Delivery == DeliveryImageVolume && in.pod.Spec.RuntimeClassName == nil {
 		in.addVolume(contract.VolumeLib, corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: in.config.Image, PullPolicy: pullPolicy}})
 		return
 	}
-	in.addVolume(contract.VolumeLib, diskVolume())
+	// The kubelet's own directory may be noexec. The files take under a MiB.
+	in.addVolume(contract.VolumeLib, memoryVolume())
 	in.addInitContainer(corev1.Container{
 		Name:            contract.InstallContainer,
 		Image:           in.config.Image,
 		ImagePullPolicy: pullPolicy,
-		Command:         []string{initProgram, "install", installMount},
-		Resources:       borrowResources(model),
-		SecurityContext: in.ownImageSecurity(),
+		Command:         []string{initProgram, "install", contract.LibMount, installMount},
+		Resources:       in.initResources(model),
+		SecurityContext: in.ownImageSecurity(model),
 		VolumeMounts:    []corev1.VolumeMount{{Name: contract.VolumeLib, MountPath: installMount}},
 	})
 }
@@ -52,44 +55,66 @@ func (in *injection) libraryMount() corev1.VolumeMount {
 	return mount
 }
 
-// borrowResources sizes an init container like one of the pod's own. A pod is charged the larger of
-// its init containers and the sum of the others, so its QoS class, its use of quota and its fit in a
-// LimitRange all stay as they were.
-func borrowResources(model *corev1.Container) corev1.ResourceRequirements {
-	borrow := func(from corev1.ResourceList) corev1.ResourceList {
-		var list corev1.ResourceList
-		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
-			if quantity, found := from[name]; found {
-				if list == nil {
-					list = corev1.ResourceList{}
-				}
-				list[name] = quantity
-			}
-		}
-		return list
+// ImageVolumeTrial is a pod that succeeds only if it can read and run the files of an image volume.
+func ImageVolumeTrial(config Config) *corev1.Pod {
+	const trialMount = "/trial"
+	config.Delivery = DeliveryImageVolume
+	in := injection{config: config, pod: &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "oakum-trial-"},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, AutomountServiceAccountToken: new(false),
+			Tolerations:     []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			SecurityContext: &corev1.PodSecurityContext{SeccompProfile: runtimeDefault()},
+		},
+	}}
+	container := corev1.Container{
+		Name: "trial", Image: config.Image, ImagePullPolicy: corev1.PullPolicy(config.PullPolicy),
+		Command: []string{trialMount + "/oakum-init", "install", trialMount, installMount},
 	}
-	return corev1.ResourceRequirements{Requests: borrow(model.Resources.Requests), Limits: borrow(model.Resources.Limits)}
+	in.deliverLibrary(&container)
+	in.addVolume("copy", diskVolume())
+	library := in.libraryMount()
+	library.MountPath = trialMount // the image has the same files at the usual place
+	container.VolumeMounts = []corev1.VolumeMount{library, {Name: "copy", MountPath: installMount}}
+	container.SecurityContext = in.ownImageSecurity(&container)
+	in.pod.Spec.Containers = []corev1.Container{container}
+	return in.pod
 }
 
-// unprivileged meets restricted Pod Security in all but the choice of user.
-func (in *injection) unprivileged() *corev1.SecurityContext {
+func runtimeDefault() *corev1.SeccompProfile {
+	return &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+}
+
+// unprivileged is admitted wherever model is. It has model's identity, which policies often prescribe,
+// and none of its privileges.
+func (in *injection) unprivileged(model *corev1.Container) *corev1.SecurityContext {
+	own := cmp.Or(model.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	security := &corev1.SecurityContext{
-		AllowPrivilegeEscalation: ptr.To(false),
-		ReadOnlyRootFilesystem:   ptr.To(true),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		RunAsUser:                own.RunAsUser, RunAsGroup: own.RunAsGroup, RunAsNonRoot: own.RunAsNonRoot,
+		SELinuxOptions: own.SELinuxOptions,
 	}
-	if pod := in.pod.Spec.SecurityContext; pod == nil || pod.SeccompProfile == nil {
-		security.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	// OpenShift's anyuid refuses any profile, so we name one only if the pod does. A profile that was
+	// written for the pod's program could stop ours.
+	pod := cmp.Or(in.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	if own.SeccompProfile != nil || pod.SeccompProfile != nil && pod.SeccompProfile.Type == corev1.SeccompProfileTypeLocalhost {
+		security.SeccompProfile = runtimeDefault()
 	}
 	return security
 }
 
 // ownImageSecurity names a user only if it must, since some platforms assign one.
-func (in *injection) ownImageSecurity() *corev1.SecurityContext {
-	security := in.unprivileged()
-	security.RunAsNonRoot = ptr.To(true)
-	if pod := in.pod.Spec.SecurityContext; pod != nil && pod.RunAsUser != nil && *pod.RunAsUser == 0 {
-		security.RunAsUser = ptr.To[int64](imageUser)
+func (in *injection) ownImageSecurity(model *corev1.Container) *corev1.SecurityContext {
+	security := in.unprivileged(model)
+	security.RunAsNonRoot = new(true)
+	user := security.RunAsUser
+	if pod := in.pod.Spec.SecurityContext; user == nil && pod != nil {
+		user = pod.RunAsUser
+	}
+	if user != nil && *user == 0 {
+		security.RunAsUser = new(int64(imageUser))
 	}
 	return security
 }

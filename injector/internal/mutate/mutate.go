@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,27 +21,45 @@ import (
 // maxContainers bounds the work for one pod, and how much it can grow.
 const maxContainers = 100
 
+// platformSidecars are the names that service meshes, secret stores and the like give the containers
+// which they add. Those are not the pod owner's to fix, most are static, and their heaps hold keys.
+var platformSidecars = []string{
+	"istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar", "queue-proxy", "daprd",
+	"vault-agent", "cloud-sql-proxy", "cloudsql-proxy", "oauth-proxy", "oauth2-proxy", "kube-rbac-proxy",
+}
+
+var sandboxClass = regexp.MustCompile(`gvisor|runsc|kata`)
+
 // Result is a pod as it should be admitted, and what its author should be told.
 type Result struct {
 	Pod      *corev1.Pod
 	Warnings []string
 }
 
+// Namespace is what is known of the place where a pod is created.
+type Namespace struct {
+	OptedIn bool
+	// Limits are those of all its LimitRanges.
+	Limits        []corev1.LimitRangeItem
+	LimitsUnknown bool
+}
+
 // injection is one pass over one pod.
 type injection struct {
-	pod      *corev1.Pod
-	config   Config
-	settings settings
-	warnings []string
+	pod       *corev1.Pod
+	namespace Namespace
+	config    Config
+	settings  settings
+	warnings  []string
 	// usersSpillVolume is set if the pod brought its own, which is never changed.
 	usersSpillVolume bool
 }
 
 // Pod injects the allocator into a copy of pod, if it opted in. The pod's own label overrules its
 // namespace's. Giving Pod its own output changes nothing.
-func Pod(pod *corev1.Pod, namespaceOptedIn bool, config Config) Result {
-	in := injection{pod: pod.DeepCopy(), config: config}
-	if in.wanted(namespaceOptedIn) {
+func Pod(pod *corev1.Pod, namespace Namespace, config Config) Result {
+	in := injection{pod: pod.DeepCopy(), namespace: namespace, config: config}
+	if in.wanted() {
 		in.run()
 	}
 	return Result{Pod: in.pod, Warnings: in.warnings}
@@ -50,8 +69,8 @@ func (in *injection) warn(format string, arguments ...any) {
 	in.warnings = append(in.warnings, "oakum: "+fmt.Sprintf(format, arguments...))
 }
 
-func (in *injection) wanted(namespaceOptedIn bool) bool {
-	on := namespaceOptedIn
+func (in *injection) wanted() bool {
+	on := in.namespace.OptedIn
 	if label, found := in.pod.Labels[contract.LabelInject]; found {
 		var err error
 		if on, err = parseSwitch(label); err != nil {
@@ -106,7 +125,7 @@ func (in *injection) run() {
 
 	in.usersSpillVolume = in.hasUsersSpillVolume()
 	in.deliverLibrary(injected[0])
-	in.addVolume(contract.VolumeStats, statsVolume())
+	in.addVolume(contract.VolumeStats, memoryVolume())
 	for _, container := range fresh {
 		in.configure(container)
 	}
@@ -116,7 +135,7 @@ func (in *injection) run() {
 	}
 	in.sizeSpillVolume()
 	if in.config.Sidecar {
-		in.addSidecar()
+		in.addSidecar(injected[0])
 	}
 	in.allowScaleDown()
 }
@@ -132,6 +151,11 @@ func (in *injection) reasonToSkipPod() contract.SkipReason {
 			in.warn("%s", problem)
 		}
 		return contract.SkipBadAnnotation
+	}
+	// Their memory volumes are inside the sandbox, where only a sidecar can read the statistics.
+	if class := spec.RuntimeClassName; class != nil && sandboxClass.MatchString(*class) && !in.config.Sidecar {
+		in.warn("not injected: the node's agent cannot see into the runtime class %.63q; that takes agent.mode=sidecar", *class)
+		return contract.SkipSandboxed
 	}
 	if name := in.takenName(); name != "" {
 		in.warn("not injected: the pod already has a volume or container named %.63q", name)
@@ -170,6 +194,9 @@ func (in *injection) takenName() string {
 
 func (in *injection) reasonToSkipContainer(container *corev1.Container) contract.SkipReason {
 	if in.settings.containers != nil && !slices.Contains(in.settings.containers, container.Name) {
+		return contract.SkipNotSelected
+	}
+	if in.settings.containers == nil && slices.Contains(platformSidecars, container.Name) {
 		return contract.SkipNotSelected
 	}
 	for _, mount := range container.VolumeMounts {

@@ -35,7 +35,7 @@ const (
 	twoContainers = "containers: [{name: app, image: shop}, {name: proxy, image: proxy}]"
 )
 
-func inject(pod *corev1.Pod) Result { return Pod(pod, false, DefaultConfig()) }
+func inject(pod *corev1.Pod) Result { return Pod(pod, Namespace{}, DefaultConfig()) }
 
 func volume(pod *corev1.Pod, name string) *corev1.Volume {
 	return (&injection{pod: pod}).findVolume(name)
@@ -76,7 +76,7 @@ func TestOnlyPodsThatOptInAreChanged(t *testing.T) {
 		if c.label == "" {
 			pod.Labels = nil
 		}
-		changed := !equality.Semantic.DeepEqual(pod, Pod(pod, c.namespaceOptedIn, DefaultConfig()).Pod)
+		changed := !equality.Semantic.DeepEqual(pod, Pod(pod, Namespace{OptedIn: c.namespaceOptedIn}, DefaultConfig()).Pod)
 		expect(t, fmt.Sprintf("changed for %+v", c), changed, c.want)
 	}
 }
@@ -168,7 +168,7 @@ func TestAPodsAnnotationsOutrankTheClustersDefaults(t *testing.T) {
 		"tolerate false auto":  {contract.AnnotationMode, "tolerate", contract.AnnotationQuarantine, "false", contract.AnnotationScan, "auto"},
 		"reclaim true ":        {contract.AnnotationCompact, "false"},
 	} {
-		container := &Pod(newPod(t, oneContainer, annotations...), false, config).Pod.Spec.Containers[0]
+		container := &Pod(newPod(t, oneContainer, annotations...), Namespace{}, config).Pod.Spec.Containers[0]
 		expect(t, "mode, quarantine and scan", envValue(container, envMode)+" "+envValue(container, envQuarantine)+" "+envValue(container, envScan), want)
 	}
 }
@@ -218,10 +218,10 @@ func TestAPreloadThatAdmissionCannotSeeIsInspectedInTheImage(t *testing.T) {
 	inspect := &got.Spec.InitContainers[1]
 	expect(t, "image", inspect.Image+string(inspect.ImagePullPolicy), "shopAlways")
 	expect(t, "envFrom", inspect.EnvFrom[0].ConfigMapRef.Name, "settings")
-	expect(t, "valueFrom", findEnv(inspect, envPreload).ValueFrom.ConfigMapKeyRef.Key, "k")
+	expect(t, "valueFrom", findEnv(inspect, "CONTAINER_0_"+envPreload).ValueFrom.ConfigMapKeyRef.Key, "k")
 	expect(t, "user", *inspect.SecurityContext.RunAsUser, 77)
 	expect(t, "privileged", inspect.SecurityContext.Privileged, nil)
-	expect(t, "LD_PRELOAD", envValue(&got.Spec.Containers[0], envPreload), inspect.Command[2])
+	expect(t, "LD_PRELOAD", envValue(&got.Spec.Containers[0], envPreload), inspect.Args[0])
 }
 
 func TestLongContainerNamesGiveValidAndDistinctInitContainers(t *testing.T) {
@@ -245,9 +245,9 @@ func TestTheSpillVolumeIsLargerThanAllCapsTogether(t *testing.T) {
 }
 
 func TestTheSpillCapStaysWithinTheEphemeralStorageLimit(t *testing.T) {
-	result := inject(newPod(t, "containers: [{name: a, resources: {limits: {ephemeral-storage: 1Gi}}}]", contract.AnnotationSpillLimit, "2Gi"))
+	result := inject(newPod(t, "containers: [{name: a, resources: {limits: {ephemeral-storage: 1Gi}}}]"))
 	expect(t, "cap", envValue(&result.Pod.Spec.Containers[0], envSpillLimit), "512Mi")
-	expectWarning(t, result, "lowered to 512Mi")
+	expectWarning(t, result, "may spill only 512Mi")
 }
 
 func TestAPodCanChooseItsOwnDisk(t *testing.T) {
@@ -277,7 +277,7 @@ func TestOurVolumesDoNotBlockScaleDownAndTheUsersStillDo(t *testing.T) {
 func TestImageVolumeDeliveryCopiesNothing(t *testing.T) {
 	config := DefaultConfig()
 	config.Delivery = DeliveryImageVolume
-	got := Pod(newPod(t, "containers: [{name: a, env: [{name: LD_PRELOAD}]}]"), false, config).Pod
+	got := Pod(newPod(t, "containers: [{name: a, env: [{name: LD_PRELOAD}]}]"), Namespace{}, config).Pod
 	expect(t, "number of init containers", len(got.Spec.InitContainers), 0)
 	expect(t, "image", volume(got, contract.VolumeLib).Image.Reference, config.Image)
 	expect(t, "subPath", got.Spec.Containers[0].VolumeMounts[1].SubPath, "oakum/lib")
@@ -287,7 +287,7 @@ func TestTheSidecarNeverTakesAPortThatThePodMayNeed(t *testing.T) {
 	config := DefaultConfig()
 	config.Sidecar = true
 	for _, spec := range []string{oneContainer + "\nhostNetwork: true", "containers: [{name: a, ports: [{containerPort: 9791}]}]"} {
-		result := Pod(newPod(t, spec), false, config)
+		result := Pod(newPod(t, spec), Namespace{}, config)
 		expectWarning(t, result, "no agent sidecar")
 		expect(t, "sidecar's volume", volume(result.Pod, podInfoVolume), nil)
 	}
@@ -321,9 +321,9 @@ func TestInjectingRandomPodsIsIdempotentAndLeavesThemValid(t *testing.T) {
 		config.Sidecar = random.IntN(2) == 0
 		pod := randomPod(t, random)
 		before := pod.DeepCopy()
-		once := Pod(pod, false, config).Pod
+		once := Pod(pod, Namespace{}, config).Pod
 		expect(t, "the input is untouched", equality.Semantic.DeepEqual(pod, before), true)
-		if patch, err := Patch(once, Pod(once, false, config).Pod); err != nil || len(patch) > 0 {
+		if patch, err := Patch(once, Pod(once, Namespace{}, config).Pod); err != nil || len(patch) > 0 {
 			t.Fatalf("a second pass over %v gave %v, %v", pod, patch, err)
 		}
 

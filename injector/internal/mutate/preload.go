@@ -55,33 +55,54 @@ func preloadLink(container *corev1.Container) string {
 
 // inspect handles an LD_PRELOAD that admission cannot see, from the image or envFrom, and that ours
 // would override. An init container with the same image and sources does see it, and makes the link
-// whose path is returned; package preload has the rest.
+// whose path is returned; injector/init has the rest.
 func (in *injection) inspect(container *corev1.Container, optional *corev1.EnvVar) string {
 	in.addVolume(contract.VolumePreload, diskVolume())
 	addMount(container, corev1.VolumeMount{Name: contract.VolumePreload, MountPath: contract.PreloadMount, ReadOnly: true})
 
-	// The helper is a Go program, which would not start with a GOMEMLIMIT that it cannot read.
-	env := []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "off"}}
+	inspector, link := in.inspectorOf(container), preloadLink(container)
+	if slices.Contains(inspector.Args, link) {
+		return link
+	}
+	// Containers share an inspector, so a prefix keeps the variables of each apart.
+	prefix := fmt.Sprintf("CONTAINER_%d_", len(inspector.Args))
+	inspector.Args = append(inspector.Args, link)
+	for _, source := range container.EnvFrom {
+		if strings.HasPrefix(envPreload, source.Prefix) {
+			source.Prefix = prefix + source.Prefix
+			inspector.EnvFrom = append(inspector.EnvFrom, source)
+		}
+	}
 	if optional != nil {
-		env = append(env, *optional)
+		inspector.Env = append(inspector.Env, corev1.EnvVar{Name: prefix + envPreload, ValueFrom: optional.ValueFrom})
 	}
-	security := in.unprivileged()
-	if own := container.SecurityContext.DeepCopy(); own != nil {
-		security.RunAsUser, security.RunAsGroup, security.RunAsNonRoot = own.RunAsUser, own.RunAsGroup, own.RunAsNonRoot
+	if container.ImagePullPolicy == corev1.PullAlways {
+		inspector.ImagePullPolicy = corev1.PullAlways
 	}
-	in.addInitContainer(corev1.Container{
-		Name:            inspectName(container.Name),
+	return link
+}
+
+// inspectorOf returns the one inspector of the container's image, which is named after its first container.
+func (in *injection) inspectorOf(container *corev1.Container) *corev1.Container {
+	spec, name := &in.pod.Spec, inspectName(container.Name)
+	for i := range spec.InitContainers {
+		// By name too, since another webhook may have changed an image since the last pass.
+		if known := &spec.InitContainers[i]; known.Name == name ||
+			strings.HasPrefix(known.Name, contract.InspectContainerPrefix) && known.Image == container.Image {
+			return known
+		}
+	}
+	spec.InitContainers = append(spec.InitContainers, corev1.Container{
+		Name:            name,
 		Image:           container.Image,
 		ImagePullPolicy: container.ImagePullPolicy,
-		Command:         []string{initProgram, "inspect", preloadLink(container)},
+		Command:         []string{initProgram, "inspect", contract.LibMount},
 		WorkingDir:      "/",
-		Env:             env,
-		EnvFrom:         slices.Clone(container.EnvFrom),
-		Resources:       borrowResources(container),
-		SecurityContext: security,
+		Resources:       in.initResources(container),
+		SecurityContext: in.unprivileged(container),
 		VolumeMounts:    []corev1.VolumeMount{in.libraryMount(), {Name: contract.VolumePreload, MountPath: contract.PreloadMount}},
 	})
-	return preloadLink(container)
+	return &spec.InitContainers[len(spec.InitContainers)-1]
 }
 
 func inspectName(container string) string {

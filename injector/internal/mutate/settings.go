@@ -35,7 +35,6 @@ type settings struct {
 	containers       []string // nil means all
 	memoryTarget     contract.Size
 	spillLimit       contract.Size
-	spillLimitChosen bool
 	staleAfter       time.Duration
 	compact          bool
 	compactChosen    bool
@@ -73,7 +72,6 @@ func (s *settings) read(pod *corev1.Pod, key, value string) (err error) {
 		err = s.memoryTarget.Set(value)
 	case contract.AnnotationSpillLimit:
 		s.spillLimit, err = parseSpillLimit(value)
-		s.spillLimitChosen = true
 	case contract.AnnotationStaleAfter:
 		s.staleAfter, err = contract.ParseDuration(value)
 		if err != nil || s.staleAfter < time.Second {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -19,7 +18,7 @@ const (
 )
 
 // addSidecar adds the agent as a native sidecar. It has no probes, which would hold the pod back.
-func (in *injection) addSidecar() {
+func (in *injection) addSidecar(model *corev1.Container) {
 	if in.findVolume(podInfoVolume) != nil {
 		return
 	}
@@ -48,8 +47,8 @@ func (in *injection) addSidecar() {
 		Args:            arguments,
 		RestartPolicy:   ptr.To(corev1.ContainerRestartPolicyAlways),
 		Ports:           []corev1.ContainerPort{{Name: sidecarPortName, ContainerPort: sidecarPort}},
-		Resources:       in.sidecarResources(),
-		SecurityContext: in.ownImageSecurity(),
+		Resources:       in.sidecarResources(model),
+		SecurityContext: in.ownImageSecurity(model),
 		VolumeMounts: []corev1.VolumeMount{
 			{Name: contract.VolumeStats, MountPath: contract.StatsMount},
 			{Name: podInfoVolume, MountPath: podInfoMount, ReadOnly: true},
@@ -66,29 +65,9 @@ func (in *injection) sidecarPortTaken() bool {
 	})
 }
 
-// sidecarResources sets the same requests and limits as the pod's first container does, though
-// smaller, which keeps the QoS class and satisfies a quota that demands them.
-func (in *injection) sidecarResources() corev1.ResourceRequirements {
+func (in *injection) sidecarResources(model *corev1.Container) corev1.ResourceRequirements {
 	if in.pod.Spec.Resources != nil {
 		return corev1.ResourceRequirements{} // it shares the pod's own budget
 	}
-	own := borrowResources(&in.pod.Spec.Containers[0])
-	for name, size := range map[corev1.ResourceName]struct{ request, limit string }{
-		corev1.ResourceCPU:              {"10m", "100m"},
-		corev1.ResourceMemory:           {"64Mi", "64Mi"},
-		corev1.ResourceEphemeralStorage: {"64Mi", "64Mi"},
-	} {
-		request, limit := own.Requests[name], own.Limits[name]
-		if !limit.IsZero() {
-			own.Limits[name] = resource.MustParse(size.limit)
-		}
-		switch {
-		case request.IsZero():
-		case request.Equal(limit):
-			own.Requests[name] = resource.MustParse(size.limit)
-		default:
-			own.Requests[name] = resource.MustParse(size.request)
-		}
-	}
-	return own
+	return in.resourcesLike(model, sidecarNeed)
 }

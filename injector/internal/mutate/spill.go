@@ -34,12 +34,10 @@ func (in *injection) configureSpill(container *corev1.Container) {
 		addMount(container, corev1.VolumeMount{Name: contract.VolumeSpill, MountPath: contract.SpillDir(container.Name), SubPath: container.Name})
 		defaultEnv(container, envSpillDir, contract.SpillDir(container.Name))
 
-		if share := contract.Size(in.diskShareBytes()); share < limit {
+		if share := contract.Size(in.diskShareBytes()); share < limit && findEnv(container, envSpillLimit) == nil {
 			limit = share
-			if in.settings.spillLimitChosen {
-				in.warn("%s is lowered to %s for container %.63q, to stay well within the pod's limit on disk",
-					contract.AnnotationSpillLimit, share, container.Name)
-			}
+			in.warn("container %.63q may spill only %s, so that the pod stays within half of its limit on disk; "+
+				"to allow more, raise limits.ephemeral-storage, which a LimitRange may have set, or the volume's sizeLimit", container.Name, share)
 		}
 	}
 	defaultEnv(container, envSpillLimit, limit.String())

@@ -18,9 +18,9 @@ func diskVolume() corev1.VolumeSource {
 	return corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 }
 
-// statsVolume has no sizeLimit: the kubelet evicts a pod that passes one, and the pages are charged
+// memoryVolume has no sizeLimit: the kubelet evicts a pod that passes one, and the pages are charged
 // to the memory limit of the container that wrote them anyway.
-func statsVolume() corev1.VolumeSource {
+func memoryVolume() corev1.VolumeSource {
 	return corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
 }
 

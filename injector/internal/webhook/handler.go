@@ -42,6 +42,9 @@ type handler struct {
 	config           mutate.Config
 	namespaceOptedIn bool
 	admissions       *prometheus.CounterVec
+	limits           limitRanges
+	// imageVolumes is nil unless the delivery is auto.
+	imageVolumes *imageVolumeTrials
 }
 
 // Handle always allows. A failure policy covers only a webhook that does not answer: an answer that
@@ -70,7 +73,11 @@ func (h handler) admit(request admission.Request) (response admission.Response, 
 	}
 	pod.Namespace = request.Namespace // a controller may leave it out of the object
 
-	mutated := mutate.Pod(&pod, h.namespaceOptedIn, h.config)
+	config := h.config
+	if h.imageVolumes != nil && h.imageVolumes.allPass.Load() {
+		config.Delivery = mutate.DeliveryImageVolume
+	}
+	mutated := mutate.Pod(&pod, h.limits.describe(pod.Namespace, h.namespaceOptedIn), config)
 	patch, err := mutate.Patch(&pod, mutated.Pod)
 	switch {
 	case len(patch) == 0:

@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -69,10 +70,21 @@ func Serve(ctx context.Context, cluster *rest.Config, options Options, config mu
 		}
 	}
 
+	core, err := typedcorev1.NewForConfig(cluster)
+	if err != nil {
+		return err
+	}
 	admissions := newAdmissionCounter()
+	forPods := handler{config: config, admissions: admissions, limits: followLimitRanges(ctx, core.RESTClient())}
+	if config.Delivery == mutate.DeliveryAuto {
+		forPods.imageVolumes = &imageVolumeTrials{api: core, options: options, config: config}
+		go forPods.imageVolumes.run(ctx)
+	}
+	forNamespaces := forPods
+	forNamespaces.namespaceOptedIn = true
 	server := mgr.GetWebhookServer()
-	server.Register(podPath, &webhook.Admission{Handler: handler{config: config, admissions: admissions}})
-	server.Register(namespacePath, &webhook.Admission{Handler: handler{config: config, admissions: admissions, namespaceOptedIn: true}})
+	server.Register(podPath, &webhook.Admission{Handler: forPods})
+	server.Register(namespacePath, &webhook.Admission{Handler: forNamespaces})
 
 	err = errors.Join(
 		builder.ControllerManagedBy(mgr).Named("certificate").For(&corev1.Secret{}).Complete(serving),

@@ -4,7 +4,8 @@ metadata:
   {{- include "oakum.metadata" (list $ "oakum-test" "test") | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+    # Helm does not uninstall a hook. One that has failed stays, for its log.
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false
@@ -20,8 +21,7 @@ spec:
         - --server-name=oakum-injector.{{ .Release.Namespace }}.svc
       resources:
         {{- toYaml .Values.injector.resources | nindent 8 }}
-      securityContext:
-        {{- include "oakum.restricted" . | nindent 8 }}
+      {{- include "oakum.securityContext" (list (include "oakum.restricted" .) .Values.injector) | nindent 6 }}
       volumeMounts:
         - {name: authority, mountPath: /etc/oakum, readOnly: true}
   volumes:
