@@ -100,6 +100,6 @@ CLANG_TIDY_TESTS = $(CLANG_TIDY) $(ALLOCATOR_TEST_LANGUAGE) -fsized-deallocation
 lint-clang-tidy:
 	@$(NEED) git g++ clang-tidy
 	git ls-files -z 'allocator/src/*.cc' | $(CLANG_TIDY) $(ALLOCATOR_LANGUAGE) -DOAKUM_CHECKED
-	git ls-files -z 'injector/restore/*.cc' | $(CLANG_TIDY) -std=c++20
-	git ls-files -z '*.cc' ':!allocator/src' ':!injector/restore' | $(CLANG_TIDY_TESTS)
+	git ls-files -z 'injector/*.cc' | $(CLANG_TIDY) $(ALLOCATOR_LANGUAGE) -ffreestanding
+	git ls-files -z '*.cc' ':!allocator/src' ':!injector' | $(CLANG_TIDY_TESTS)
 	git ls-files -z '*.c' | $(CLANG_TIDY)

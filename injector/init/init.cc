@@ -163,7 +163,8 @@ size_t strlen(const char* text) {
 
 int memcmp(const void* first, const void* second, size_t bytes) {
   for (size_t i = 0; i < bytes; ++i) {
-    const int order = static_cast<const uint8_t*>(first)[i] - static_cast<const uint8_t*>(second)[i];
+    const int order =
+        static_cast<const uint8_t*>(first)[i] - static_cast<const uint8_t*>(second)[i];
     if (order != 0) return order;
   }
   return 0;

@@ -8,14 +8,15 @@ import (
 func TestOnlyTracingGivesTheAgentItsImageAndPrivileges(t *testing.T) {
 	const on = "tracing.enabled=true,"
 	for _, c := range []struct{ values, present, absent string }{
-		{"tracing.capabilities={BPF}", "DAC_READ_SEARCH]", "cgroup"},
-		{"tracing=null", "DAC_READ_SEARCH]", "tracing"},
+		{"tracing.capabilities={BPF}", "DAC_READ_SEARCH drop:", "cgroup"},
+		{"tracing=null", "DAC_READ_SEARCH drop:", "tracing"},
 		{on + "image.tag=v1", `:v1-tracing"`, "SYS_ADMIN"},
 		{on + "tracing.image=example.com/traced:2", `image: "example.com/traced:2"`, "-tracing"},
-		{on + "killSwitch=false", "DAC_READ_SEARCH, BPF, PERFMON]", "privileged"},
-		{on + "tracing.capabilities={SYS_ADMIN}", "DAC_READ_SEARCH, SYS_ADMIN]", "PERFMON"},
+		{on + "killSwitch=false", "DAC_READ_SEARCH - BPF - PERFMON drop:", "privileged"},
+		{on + "tracing.capabilities={SYS_ADMIN}", "DAC_READ_SEARCH - SYS_ADMIN drop:", "PERFMON"},
 	} {
-		if text := output(t, render(t, c.values+",dashboards.enabled=false,spill.encryption=off")); !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
+		text := strings.Join(strings.Fields(output(t, render(t, c.values+",dashboards.enabled=false,spill.encryption=off"))), " ")
+		if !strings.Contains(text, c.present) || strings.Contains(text, c.absent) {
 			t.Errorf("with %s, want %q and no %q", c.values, c.present, c.absent)
 		}
 	}
