@@ -47,7 +47,7 @@ func (w *world) testBuiltAgent(t *testing.T) {
 	awaitStats := func(arguments string) {
 		nodetest.Eventually(t, func() error {
 			var stats *agentv1.Stats
-			if got := plugin(t, viewer, arguments); json.Unmarshal([]byte(got.stdout), &stats) != nil || stats.LiveBytes < 8<<20 {
+			if got := plugin(t, viewer, arguments); json.Unmarshal([]byte(got.Stdout), &stats) != nil || stats.LiveBytes < 8<<20 {
 				return fmt.Errorf("%s: got %+v", arguments, got)
 			}
 			return nil
@@ -55,12 +55,12 @@ func (w *world) testBuiltAgent(t *testing.T) {
 	}
 	awaitStats("stats pod/real --json")
 	nodetest.Eventually(t, func() error {
-		if got := plugin(t, viewer, "top -l app=real"); !strings.Contains(got.stdout, " active ") {
+		if got := plugin(t, viewer, "top -l app=real"); !strings.Contains(got.Stdout, " active ") {
 			return fmt.Errorf("got %+v", got)
 		}
 		return nil
 	})
-	plugin(t, viewer, "profile pod/real -o "+filepath.Join(t.TempDir(), "heap.pb.gz")).succeeded(t)
+	plugin(t, viewer, "profile pod/real -o "+filepath.Join(t.TempDir(), "heap.pb.gz")).Succeeded(t)
 	if got := (&agent{profilesAddress: profiles}).pull(t, w.token(t, "shop", "owner", "oakum"), "/debug/pprof/heap"); !strings.Contains(got, "shop/real") {
 		t.Errorf("pulled %s", got)
 	}

@@ -113,7 +113,7 @@ func (w *world) testCapturedNode(t *testing.T) {
 	token := w.viewer(t, "careful")
 	ask := func(user clientcmdapi.AuthInfo, commands ...string) {
 		for _, arguments := range commands {
-			if got := plugin(t, w.kubeconfig(t, user), arguments); !strings.Contains(got.stderr, "node captured: show a bearer token") {
+			if got := plugin(t, w.kubeconfig(t, user), arguments); !strings.Contains(got.Stderr, "node captured: show a bearer token") {
 				t.Errorf("%s: got %+v", arguments, got)
 			}
 			toKubelet, _ := w.kubelet.reached.Load(releaseNamespace + "/agent-captured")

@@ -25,11 +25,11 @@ func kubectl(t *testing.T, kubeconfig string, arguments ...string) *exec.Cmd {
 	return command
 }
 
-func plugin(t *testing.T, kubeconfig, arguments string) outcome {
+func plugin(t *testing.T, kubeconfig, arguments string) nodetest.Outcome {
 	t.Helper()
-	got := run(t, kubectl(t, kubeconfig, strings.Fields("oakum "+arguments)...))
-	if strings.ContainsFunc(got.stdout+got.stderr, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
-		t.Errorf("%s printed a control character: %q", arguments, got.stdout+got.stderr)
+	got := nodetest.Run(t, kubectl(t, kubeconfig, strings.Fields("oakum "+arguments)...))
+	if strings.ContainsFunc(got.Stdout+got.Stderr, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+		t.Errorf("%s printed a control character: %q", arguments, got.Stdout+got.Stderr)
 	}
 	return got
 }
@@ -70,7 +70,7 @@ func (w *world) testPlugin(t *testing.T) {
 		"an administrator who acts as it": {ClientCertificateData: w.Config.CertData, ClientKeyData: w.Config.KeyData, Impersonate: "system:serviceaccount:shop:on-call"},
 	} {
 		t.Run("a viewer with "+name+" lists only their namespace", func(t *testing.T) {
-			if got := podsOf(t, plugin(t, w.kubeconfig(t, user), "top -A --json").succeeded(t)); got != "web,cart" {
+			if got := podsOf(t, plugin(t, w.kubeconfig(t, user), "top -A --json").Succeeded(t)); got != "web,cart" {
 				t.Errorf("got %s", got)
 			}
 		})
@@ -87,21 +87,21 @@ func (w *world) testPlugin(t *testing.T) {
 			"top":                          "1.0MiB/s   5m ",
 			"top --previous --node west":   "deleted   app         OOMKilled",
 		} {
-			if got := plugin(t, viewer, arguments).succeeded(t); !strings.Contains(got, want) {
+			if got := plugin(t, viewer, arguments).Succeeded(t); !strings.Contains(got, want) {
 				t.Errorf("%s: got %s, want %s", arguments, got, want)
 			}
 		}
-		if got := podsOf(t, plugin(t, viewer, "top -l app=cart --json").succeeded(t)); got != "cart" {
+		if got := podsOf(t, plugin(t, viewer, "top -l app=cart --json").Succeeded(t)); got != "cart" {
 			t.Errorf("with a selector, got %s", got)
 		}
-		if got := plugin(t, w.admin, "trace pod/vault -n bank --duration 2s").succeeded(t); !strings.Contains(got, "vault.c:7") {
+		if got := plugin(t, w.admin, "trace pod/vault -n bank --duration 2s").Succeeded(t); !strings.Contains(got, "vault.c:7") {
 			t.Errorf("got %s", got)
 		}
 	})
 
 	t.Run("profile saves a pprof file", func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "heap.pb.gz")
-		plugin(t, viewer, "profile pod/deleted -p -o "+path).succeeded(t)
+		plugin(t, viewer, "profile pod/deleted -p -o "+path).Succeeded(t)
 		file, err := os.ReadFile(path)
 		must(t, err)
 		if saved, err := profile.ParseData(file); err != nil || saved.Function[0].Name != "in_deleted" {
@@ -123,12 +123,12 @@ func (w *world) testPlugin(t *testing.T) {
 			"profile pod/web":           "name a file",
 			"stats 1 --previous":        "are for pods",
 		} {
-			if got := plugin(t, viewer, arguments); got.status != 1 || got.stdout != "" || !strings.Contains(got.stderr, want) {
+			if got := plugin(t, viewer, arguments); got.Status != 1 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {
 				t.Errorf("%s: got %+v, want %s", arguments, got, want)
 			}
 		}
 		outsider := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.token(t, "bank", "teller")})
-		if got := plugin(t, outsider, "top -A"); !strings.Contains(got.stderr, "api.users") {
+		if got := plugin(t, outsider, "top -A"); !strings.Contains(got.Stderr, "api.users") {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -137,7 +137,7 @@ func (w *world) testPlugin(t *testing.T) {
 		const west = releaseNamespace + "/agent-west"
 		w.kubelet.routes.Delete(west)
 		defer w.kubelet.routes.Store(west, w.west.grpcAddress)
-		if got := plugin(t, viewer, "top --json"); podsOf(t, got.stdout) != "web" || !strings.Contains(got.stderr, "node west") || !strings.Contains(got.stderr, "connection refused") {
+		if got := plugin(t, viewer, "top --json"); podsOf(t, got.Stdout) != "web" || !strings.Contains(got.Stderr, "node west") || !strings.Contains(got.Stderr, "connection refused") {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -161,14 +161,14 @@ func (w *world) testPlugin(t *testing.T) {
 	t.Run("kubectl completes pods, containers and contexts", func(t *testing.T) {
 		nodetest.Built(t, "bin/kubectl_complete-oakum")
 		for typed, want := range map[string]string{"leaks pod/w": "pod/web\n", "leaks pod/web -c a": "app\n", "top --context t": "test\n"} {
-			if got := run(t, kubectl(t, viewer, strings.Fields("__complete oakum "+typed)...)); !strings.HasPrefix(got.stdout, want) {
+			if got := nodetest.Run(t, kubectl(t, viewer, strings.Fields("__complete oakum "+typed)...)); !strings.HasPrefix(got.Stdout, want) {
 				t.Errorf("%s: got %+v", typed, got)
 			}
 		}
 	})
 
 	t.Run("a pod that poses as the agent in another namespace is never contacted", func(t *testing.T) {
-		plugin(t, w.admin, "top -A").succeeded(t)
+		plugin(t, w.admin, "top -A").Succeeded(t)
 		if _, reached := w.kubelet.reached.Load("oakum-system/agent-east"); reached {
 			t.Error("a port was forwarded to it")
 		}

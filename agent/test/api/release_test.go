@@ -57,9 +57,9 @@ func (w *world) testRelease(t *testing.T) {
 	}
 
 	for name, arguments := range map[string]string{"top": "top --node south", "stats": "stats pod/dead", "leaks": "leaks pod/dead"} {
-		release.Keeps(t, "previous-"+name, release.Values(t, []byte(plugin(t, w.admin, arguments+" -n archive --previous --json").succeeded(t))))
+		release.Keeps(t, "previous-"+name, release.Values(t, []byte(plugin(t, w.admin, arguments+" -n archive --previous --json").Succeeded(t))))
 	}
-	release.Keeps(t, "live-top", release.Fields(t, []byte(plugin(t, w.admin, "top --node south -n archive --json").succeeded(t))))
+	release.Keeps(t, "live-top", release.Fields(t, []byte(plugin(t, w.admin, "top --node south -n archive --json").Succeeded(t))))
 
 	admin := (&agent{grpcAddress: address}).withCertificate(t, w.Config)
 	name := &agentv1.ContainerName{Namespace: "archive", Pod: "dead", Container: "app"}
@@ -98,7 +98,7 @@ func (w *world) recordState(t *testing.T) {
 	leaker.Do(t, "misuse")
 	for step := range 200 {
 		if leaker.Do(t, "leak"); step == 150 {
-			plugin(t, w.admin, "leaks --prove pod/dead -n archive").succeeded(t)
+			plugin(t, w.admin, "leaks --prove pod/dead -n archive").Succeeded(t)
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
@@ -155,7 +155,7 @@ func seriesOf(t *testing.T, scrape []byte) (facts []string) {
 // rareSeries stands in for those that a quiet container lacks. The exporter's own test holds it to the
 // golden scrape. Those of tracing and of the injector can only be looked for in the programs.
 func rareSeries(t *testing.T) (facts []string) {
-	golden := strings.TrimSpace(run(t, exec.Command("find", nodetest.Built(t, "agent/internal"), "-name", "scrape.txt")).succeeded(t))
+	golden := strings.TrimSpace(nodetest.Run(t, exec.Command("find", nodetest.Built(t, "agent/internal"), "-name", "scrape.txt")).Succeeded(t))
 	scrape, err := os.ReadFile(golden)
 	must(t, err)
 	var programs []byte

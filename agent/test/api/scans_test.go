@@ -67,7 +67,7 @@ func (w *world) scanRealPod(t *testing.T, viewer, agentAddress string) {
 	if profile, err := usage.Decode(saved); err != nil || profile.Target != "shop/real/app" || len(profile.Sites) == 0 {
 		t.Errorf("the usage profile is %+v: %v", profile, err)
 	}
-	if got := plugin(t, viewer, "leaks --prove pod/real"); !strings.Contains(got.stderr, "may not create scans.oakum.io") {
+	if got := plugin(t, viewer, "leaks --prove pod/real"); !strings.Contains(got.Stderr, "may not create scans.oakum.io") {
 		t.Errorf("as a viewer, got %+v", got)
 	}
 	if runtime.GOARCH != "amd64" {
@@ -76,9 +76,9 @@ func (w *world) scanRealPod(t *testing.T, viewer, agentAddress string) {
 
 	editor, file := w.kubeconfig(t, clientcmdapi.AuthInfo{Token: w.scanner(t, "fixer")}), filepath.Join(t.TempDir(), "heap.snapshot")
 	// A busy machine can make a pause too slow.
-	succeed := func(arguments string) (got outcome) {
+	succeed := func(arguments string) (got nodetest.Outcome) {
 		nodetest.Eventually(t, func() error {
-			if got = plugin(t, editor, arguments); got.status != 0 {
+			if got = plugin(t, editor, arguments); got.Status != 0 {
 				return fmt.Errorf("%s: got %+v", arguments, got)
 			}
 			return nil
@@ -89,7 +89,7 @@ func (w *world) scanRealPod(t *testing.T, viewer, agentAddress string) {
 	for _, arguments := range []string{"leaks --prove pod/real --json", "scan " + file + " --json"} {
 		var leaks *agentv1.Leaks
 		got := succeed(arguments)
-		must(t, json.Unmarshal([]byte(got.stdout), &leaks))
+		must(t, json.Unmarshal([]byte(got.Stdout), &leaks))
 		if len(leaks.Sites) == 0 || *leaks.Sites[0].UnreachableBytes == 0 || leaks.Proof.UnreachableBytes < 7<<20 {
 			t.Errorf("%s: got %+v", arguments, got)
 		}

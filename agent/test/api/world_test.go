@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -88,10 +87,10 @@ func (w *world) install(t *testing.T) {
 		_, err := os.Stat(path)
 		return err
 	}))
-	rendered := run(t, exec.Command(nodetest.Built(t, "build/tools/helm"), "template", "oakum", chart, "--namespace", releaseNamespace,
+	rendered := nodetest.Run(t, exec.Command(nodetest.Built(t, "build/tools/helm"), "template", "oakum", chart, "--namespace", releaseNamespace,
 		"--show-only", "templates/agent.yaml", "--show-only", "templates/api-rbac.yaml", "--show-only", "templates/kill-switch.yaml",
 		"--set", "api.users[0].kind=Group,api.users[0].name=developers,api.users[1].kind=Group,api.users[1].name=system:serviceaccounts:shop"))
-	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(rendered.succeeded(t))); ; {
+	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(rendered.Succeeded(t))); ; {
 		var object unstructured.Unstructured
 		err := documents.Decode(&object)
 		if errors.Is(err, io.EOF) {
@@ -189,27 +188,4 @@ func (w *world) kubeconfig(t *testing.T, user clientcmdapi.AuthInfo) string {
 		Contexts:  map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test", Namespace: "shop"}}, CurrentContext: "test",
 	}, path))
 	return path
-}
-
-type outcome struct {
-	stdout, stderr string
-	status         int
-}
-
-func run(t *testing.T, command *exec.Cmd) outcome {
-	t.Helper()
-	var stdout, stderr bytes.Buffer
-	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState == nil {
-		t.Fatal(err)
-	}
-	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
-}
-
-func (o outcome) succeeded(t *testing.T) string {
-	t.Helper()
-	if o.status != 0 {
-		t.Fatalf("%+v", o)
-	}
-	return o.stdout
 }

@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -12,6 +13,32 @@ import (
 	"syscall"
 	"testing"
 )
+
+// Outcome is how a command ended.
+type Outcome struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Run fails the test only if the command cannot start.
+func Run(t testing.TB, command *exec.Cmd) Outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); command.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return Outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// Succeeded returns the standard output, and fails the test unless the status is 0.
+func (o Outcome) Succeeded(t testing.TB) string {
+	t.Helper()
+	if o.Status != 0 {
+		t.Fatalf("%+v", o)
+	}
+	return o.Stdout
+}
 
 // ContainerID returns an id of the form that container runtimes use.
 func ContainerID(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }

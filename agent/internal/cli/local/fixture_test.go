@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // built returns a file of bin/. Looking at it also makes go test's cache depend on it.
@@ -29,24 +31,9 @@ func oakumCommand(t *testing.T, arguments ...string) *exec.Cmd {
 	return exec.Command(built(t, "oakum"), arguments...)
 }
 
-type outcome struct {
-	stdout, stderr string
-	status         int
-}
-
-func finish(t *testing.T, command *exec.Cmd) outcome {
+func runOakum(t *testing.T, arguments ...string) nodetest.Outcome {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
-	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState == nil {
-		t.Fatal(err)
-	}
-	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
-}
-
-func runOakum(t *testing.T, arguments ...string) outcome {
-	t.Helper()
-	return finish(t, oakumCommand(t, arguments...))
+	return nodetest.Run(t, oakumCommand(t, arguments...))
 }
 
 // A background is a running command, whose process group is killed when the test ends.
@@ -85,8 +72,8 @@ func (b background) line(t *testing.T) string {
 func compile(t *testing.T, source string, flags ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "program")
-	if got := finish(t, exec.Command("g++", append(flags, "-O2", "-g", "-o", program, source)...)); got.status != 0 {
-		t.Fatal(got.stderr)
+	if got := nodetest.Run(t, exec.Command("g++", append(flags, "-O2", "-g", "-o", program, source)...)); got.Status != 0 {
+		t.Fatal(got.Stderr)
 	}
 	return program
 }
@@ -106,7 +93,7 @@ func eventually(t *testing.T, check func() (complaint string)) {
 func reportOf[T any](t *testing.T, subcommand, pid string) (report T) {
 	t.Helper()
 	got := runOakum(t, subcommand, pid, "--json")
-	if err := json.Unmarshal([]byte(got.stdout), &report); err != nil || got.status != 0 {
+	if err := json.Unmarshal([]byte(got.Stdout), &report); err != nil || got.Status != 0 {
 		t.Fatalf("%+v: %v", got, err)
 	}
 	return report

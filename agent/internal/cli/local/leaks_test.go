@@ -31,7 +31,7 @@ func TestLeaksNamesTheLineAndRateOfARealLeak(t *testing.T) {
 			int(stack[0].Line) != line || stack[1].Function != "shop::Remember(int)" || stack[2].Function != "main" {
 			t.Fatalf("got %+v", stack)
 		}
-		if got := runOakum(t, "leaks", started.pid); !strings.Contains(got.stdout, fmt.Sprintf("workload.cc:%d  (inlined)", line)) {
+		if got := runOakum(t, "leaks", started.pid); !strings.Contains(got.Stdout, fmt.Sprintf("workload.cc:%d  (inlined)", line)) {
 			return fmt.Sprintf("got %+v", got)
 		}
 		return ""

@@ -27,8 +27,8 @@ func TestARealHeapCanBeSavedAndPulledAsAProfile(t *testing.T) {
 	url := strings.TrimSuffix(metricsURL(t, started), "/metrics") + "/debug/pprof/heap"
 	path := filepath.Join(t.TempDir(), "heap.pb.gz")
 	eventually(t, func() string {
-		if got := runOakum(t, "profile", started.pid, "-o", path); got.status != 0 {
-			return got.stderr
+		if got := runOakum(t, "profile", started.pid, "-o", path); got.Status != 0 {
+			return got.Stderr
 		}
 		return complainUnlessItNamesTheLeak(os.ReadFile(path))
 	})
@@ -46,7 +46,7 @@ func TestARealHeapCanBeSavedAndPulledAsAProfile(t *testing.T) {
 }
 
 func TestASidecarRefusesToServeTheAPI(t *testing.T) {
-	if got := runOakum(t, "agent", "--sidecar", "--api-addr", "127.0.0.1:0"); got.status != 1 || !strings.Contains(got.stderr, "serves no API") {
+	if got := runOakum(t, "agent", "--sidecar", "--api-addr", "127.0.0.1:0"); got.Status != 1 || !strings.Contains(got.Stderr, "serves no API") {
 		t.Errorf("got %+v", got)
 	}
 }

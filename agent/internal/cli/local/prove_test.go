@@ -18,6 +18,7 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const lostBytes = 16 << 20
@@ -43,20 +44,20 @@ func startLosing(t *testing.T, pattern string, flags ...string) background {
 }
 
 // succeed tries again, since a busy machine can make a pause too slow.
-func succeed(t *testing.T, arguments ...string) (got outcome) {
+func succeed(t *testing.T, arguments ...string) (got nodetest.Outcome) {
 	t.Helper()
 	eventually(t, func() string {
-		if got = runOakum(t, arguments...); got.status != 0 {
-			return got.stderr
+		if got = runOakum(t, arguments...); got.Status != 0 {
+			return got.Stderr
 		}
 		return ""
 	})
 	return got
 }
 
-func leaksIn(t *testing.T, got outcome) (leaks *agentv1.Leaks) {
+func leaksIn(t *testing.T, got nodetest.Outcome) (leaks *agentv1.Leaks) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(got.stdout), &leaks); err != nil {
+	if err := json.Unmarshal([]byte(got.Stdout), &leaks); err != nil {
 		t.Fatalf("%+v: %v", got, err)
 	}
 	return leaks
@@ -102,8 +103,8 @@ func TestProofTellsLostMemoryFromHeldAndASavedSnapshotGivesTheSame(t *testing.T)
 	_ = started.Process.Kill()
 	got := runOakum(t, "scan", file, "--json")
 	saved := leaksIn(t, got)
-	if own.AgeSeconds = saved.Proof.AgeSeconds; !proto.Equal(saved.Proof, own) || strings.Contains(got.stderr, "disagrees") {
-		t.Errorf("the process found %+v, and scan %+v: %s", own, saved.Proof, got.stderr)
+	if own.AgeSeconds = saved.Proof.AgeSeconds; !proto.Equal(saved.Proof, own) || strings.Contains(got.Stderr, "disagrees") {
+		t.Errorf("the process found %+v, and scan %+v: %s", own, saved.Proof, got.Stderr)
 	}
 	if want, got := unreachableSites(inProcess.Sites), unreachableSites(saved.Sites); len(got) == 0 || !slices.Equal(got, want) {
 		t.Errorf("the process found %q, and scan %q", want, got)
@@ -126,7 +127,7 @@ func TestAScanThatIsOffSaysSoAndLeavesAnEarlierSnapshotAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, arguments := range [][]string{{"leaks", "--prove", started.pid}, {"snapshot", started.pid, "-o", file}} {
-		if got := runOakum(t, arguments...); got.status != 1 || got.stdout != "" || !strings.Contains(got.stderr, "OAKUM_SCAN=request") {
+		if got := runOakum(t, arguments...); got.Status != 1 || got.Stdout != "" || !strings.Contains(got.Stderr, "OAKUM_SCAN=request") {
 			t.Errorf("%s: got %+v", arguments[0], got)
 		}
 	}
@@ -174,7 +175,7 @@ func TestMisusedScanCommandsSayWhatToDo(t *testing.T) {
 		"scan testdata":                "is a directory",
 		"scan testdata/lost.cc":        "not a snapshot",
 	} {
-		if got := runOakum(t, strings.Fields(arguments)...); got.status != 1 || !strings.Contains(got.stderr, want) {
+		if got := runOakum(t, strings.Fields(arguments)...); got.Status != 1 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: got %+v, want %s", arguments, got, want)
 		}
 	}

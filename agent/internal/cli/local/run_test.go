@@ -11,21 +11,23 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 func TestRunPassesOnArgumentsSettingsAndTheExitStatus(t *testing.T) {
 	command := oakumCommand(t, "run", "--mode", "Observe", "sh", "-c", `echo "$OAKUM_MODE $LD_PRELOAD $1"; exit 7`, "sh", "--mode")
 	command.Env = append(os.Environ(), "LD_PRELOAD=libm.so.6")
-	want := outcome{"observe libm.so.6:" + built(t, "liboakum.so") + " --mode\n", "", 7}
-	if got := finish(t, command); got != want {
+	want := nodetest.Outcome{Stdout: "observe libm.so.6:" + built(t, "liboakum.so") + " --mode\n", Status: 7}
+	if got := nodetest.Run(t, command); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
 func TestRunKeepsTheParentDeathSignal(t *testing.T) {
 	for range 10 {
-		got := finish(t, exec.Command("setpriv", "--pdeathsig", "TERM", built(t, "oakum"), "run", "--metrics-addr", "127.0.0.1:0", "setpriv", "--dump"))
-		if !strings.Contains(got.stdout, "Parent death signal: TERM") {
+		got := nodetest.Run(t, exec.Command("setpriv", "--pdeathsig", "TERM", built(t, "oakum"), "run", "--metrics-addr", "127.0.0.1:0", "setpriv", "--dump"))
+		if !strings.Contains(got.Stdout, "Parent death signal: TERM") {
 			t.Fatalf("got %+v", got)
 		}
 	}
@@ -34,8 +36,8 @@ func TestRunKeepsTheParentDeathSignal(t *testing.T) {
 func TestRunFindsTheLibraryOfAnInstalledTree(t *testing.T) {
 	const script = `cd "$0"; mkdir bin lib; cp "$1" bin; cp "$2" lib; bin/oakum run printenv LD_PRELOAD`
 	prefix, _ := filepath.EvalSymlinks(t.TempDir())
-	got := finish(t, exec.Command("sh", "-ec", script, prefix, built(t, "oakum"), built(t, "liboakum.so")))
-	if got != (outcome{stdout: prefix + "/lib/liboakum.so\n"}) {
+	got := nodetest.Run(t, exec.Command("sh", "-ec", script, prefix, built(t, "oakum"), built(t, "liboakum.so")))
+	if got != (nodetest.Outcome{Stdout: prefix + "/lib/liboakum.so\n"}) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -46,13 +48,13 @@ func TestRunSaysWhyItCannotStart(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
-	for arguments, want := range map[string]outcome{
-		"":                 {stderr: "needs a command", status: 1},
-		"no-such-program":  {stderr: "not found", status: 127},
-		"testdata/wait.cc": {stderr: "permission denied", status: 126},
-		"--metrics-addr " + taken.Addr().String() + " true": {stderr: "already in use", status: 1},
+	for arguments, want := range map[string]nodetest.Outcome{
+		"":                 {Stderr: "needs a command", Status: 1},
+		"no-such-program":  {Stderr: "not found", Status: 127},
+		"testdata/wait.cc": {Stderr: "permission denied", Status: 126},
+		"--metrics-addr " + taken.Addr().String() + " true": {Stderr: "already in use", Status: 1},
 	} {
-		if got := runOakum(t, strings.Fields("run "+arguments)...); got.status != want.status || !strings.Contains(got.stderr, want.stderr) {
+		if got := runOakum(t, strings.Fields("run "+arguments)...); got.Status != want.Status || !strings.Contains(got.Stderr, want.Stderr) {
 			t.Errorf("%s: got %+v, want %+v", arguments, got, want)
 		}
 	}
@@ -63,7 +65,7 @@ func TestAStaticProgramRunsWithAWarningAndStatsSaysWhyItHasNone(t *testing.T) {
 	if got := started.line(t) + started.line(t); !strings.Contains(got, "statically linked") || !strings.HasSuffix(got, "ready") {
 		t.Errorf("got %q", got)
 	}
-	if got := runOakum(t, "stats", started.pid); got.status != 1 || !strings.Contains(got.stderr, "statically linked") {
+	if got := runOakum(t, "stats", started.pid); got.Status != 1 || !strings.Contains(got.Stderr, "statically linked") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -124,7 +126,7 @@ func TestMetricsSumTheDescendantsAndNameTheLeak(t *testing.T) {
 		return ""
 	})
 	eventually(t, func() string {
-		if got := runOakum(t, "leaks", started.pid); !strings.HasPrefix(got.stdout, "1 site is leaking.") || !strings.Contains(got.stdout, "shop::NewOrder") {
+		if got := runOakum(t, "leaks", started.pid); !strings.HasPrefix(got.Stdout, "1 site is leaking.") || !strings.Contains(got.Stdout, "shop::NewOrder") {
 			return fmt.Sprintf("the shell's pid should stand for its children, but got %+v", got)
 		}
 		return ""

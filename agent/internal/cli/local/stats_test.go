@@ -24,7 +24,7 @@ func TestStatsShowsTheHeapAndWhySpillingIsOff(t *testing.T) {
 		}
 		return ""
 	})
-	if got := runOakum(t, "stats", started.pid); !strings.Contains(got.stdout, "Spilling is off: the spill directory is missing") {
+	if got := runOakum(t, "stats", started.pid); !strings.Contains(got.Stdout, "Spilling is off: the spill directory is missing") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -40,7 +40,7 @@ func TestAProcessThatHasNotGrownIsNoError(t *testing.T) {
 	if stats["active"] != false || stats["footprint_bytes"].(float64) == 0 {
 		t.Errorf("got %v", stats)
 	}
-	if got := runOakum(t, "leaks", "--json", started.pid); got.status != 0 || !strings.HasPrefix(got.stdout, `{"sites":[],"verdict":"unknown",`) || !strings.Contains(got.stderr, "4 MiB") {
+	if got := runOakum(t, "leaks", "--json", started.pid); got.Status != 0 || !strings.HasPrefix(got.Stdout, `{"sites":[],"verdict":"unknown",`) || !strings.Contains(got.Stderr, "4 MiB") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -60,7 +60,7 @@ func TestATargetWithoutTheAllocatorGetsTheReason(t *testing.T) {
 		"web":        "is not a process id",
 	} {
 		for _, subcommand := range []string{"stats", "leaks"} {
-			if got := runOakum(t, subcommand, target); got.status != 1 || got.stdout != "" || !strings.Contains(got.stderr, want) {
+			if got := runOakum(t, subcommand, target); got.Status != 1 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {
 				t.Errorf("%s %s: got %+v, want %s", subcommand, target, got, want)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 // Debian's login scripts name a public server, which no command under test may inherit.
@@ -22,11 +23,11 @@ func init() { _ = os.Unsetenv("DEBUGINFOD_URLS") }
 
 func mustRun(t *testing.T, command *exec.Cmd) string {
 	t.Helper()
-	got := finish(t, command)
-	if got.status != 0 {
+	got := nodetest.Run(t, command)
+	if got.Status != 0 {
 		t.Fatalf("%v: %+v", command.Args, got)
 	}
-	return got.stdout
+	return got.Stdout
 }
 
 func symbolizing(t *testing.T, input string, arguments ...string) *exec.Cmd {
@@ -112,8 +113,8 @@ func TestSymbolizeKeepsOddNamesAsText(t *testing.T) {
 	if err := report.WriteJSON(&saved, &agentv1.Leaks{Sites: []*agentv1.Site{{Stack: []*agentv1.Frame{frame}}}}); err != nil {
 		t.Fatal(err)
 	}
-	got := finish(t, symbolizing(t, saved.String(), "--debug-dir", t.TempDir()))
-	if !strings.Contains(got.stdout, `<b>"f"</b>\n\x1b[2J`) || !strings.Contains(got.stderr, `/a\n\x1b[2J: no debug file`) {
+	got := nodetest.Run(t, symbolizing(t, saved.String(), "--debug-dir", t.TempDir()))
+	if !strings.Contains(got.Stdout, `<b>"f"</b>\n\x1b[2J`) || !strings.Contains(got.Stderr, `/a\n\x1b[2J: no debug file`) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -133,8 +134,8 @@ func TestSymbolizeSaysWhatIsWrongAndLeavesTheOutputAlone(t *testing.T) {
 		{"\x1f\x8b...", "--root " + empty, "not a usable pprof file"},
 		{"", "--root " + empty + " /dev/zero", "over the limit"},
 	} {
-		got := finish(t, symbolizing(t, c.input, append(strings.Fields(c.arguments), "-o", empty+"/out")...))
-		if _, err := os.Stat(empty + "/out"); err == nil || got.status != 1 || !strings.Contains(got.stderr, c.want) {
+		got := nodetest.Run(t, symbolizing(t, c.input, append(strings.Fields(c.arguments), "-o", empty+"/out")...))
+		if _, err := os.Stat(empty + "/out"); err == nil || got.Status != 1 || !strings.Contains(got.Stderr, c.want) {
 			t.Errorf("%+v gives %+v", c, got)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 const sampleModel = "../../analyze/lifetime/testdata/version1.model"
@@ -31,7 +32,7 @@ func awaitSites(t *testing.T, pid, path string, holds func(request, session ppro
 			}
 		}
 		if !holds(request, session) {
-			return fmt.Sprintf("the survey is %+v %s", sites, got.stderr)
+			return fmt.Sprintf("the survey is %+v %s", sites, got.Stderr)
 		}
 		return ""
 	})
@@ -47,7 +48,7 @@ func TestAModelTrainedOnOneBuildReachesTheProcessOfTheNext(t *testing.T) {
 		return request.Measured.Known() && session.Measured > request.Measured
 	})
 	got := runOakum(t, "train", saved, "-o", model, "--test", saved, saved)
-	if got.status != 0 || !strings.Contains(got.stderr, "Epoch 2 of") || !strings.Contains(got.stdout, "majority guess") {
+	if got.Status != 0 || !strings.Contains(got.Stderr, "Epoch 2 of") || !strings.Contains(got.Stdout, "majority guess") {
 		t.Fatalf("got %+v", got)
 	}
 
@@ -79,7 +80,7 @@ func savedProfile(t *testing.T, survey ...abi.SiteLifetime) string {
 func TestEveryProfileAfterTestIsKeptOutOfTraining(t *testing.T) {
 	short, long := savedProfile(t, abi.SiteLifetime{Measured: 1}), savedProfile(t, abi.SiteLifetime{Measured: 8})
 	got := runOakum(t, "train", short, "--test", long, long, long, "--json", "-o", filepath.Join(t.TempDir(), "model"))
-	if !strings.Contains(got.stdout, `"test":{"sites":3,`) || !strings.Contains(got.stdout, `"majority":{"by_site":{"exact":0,`) {
+	if !strings.Contains(got.Stdout, `"test":{"sites":3,`) || !strings.Contains(got.Stdout, `"majority":{"by_site":{"exact":0,`) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -98,7 +99,7 @@ func TestBadProfilesAndModelsAreRefusedByName(t *testing.T) {
 		"heap.pb.gz: it is not a model": {"run", "--model", good, "true"},
 		"--model: open " + model:        {"agent", "--model", model},
 	} {
-		if got := runOakum(t, arguments...); got.status != 1 || !strings.Contains(got.stderr, want) {
+		if got := runOakum(t, arguments...); got.Status != 1 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%v: got %+v", arguments, got)
 		}
 	}
@@ -108,7 +109,7 @@ func TestWithAModelACommandKeepsItsStatsDirectoryAndExitStatus(t *testing.T) {
 	directory := t.TempDir()
 	command := oakumCommand(t, "run", "--model", sampleModel, "sh", "-c", `echo "$OAKUM_STATS_DIR"; exit 7`)
 	command.Env = append(os.Environ(), "OAKUM_STATS_DIR="+directory)
-	if got := finish(t, command); got != (outcome{directory + "\n", "", 7}) {
+	if got := nodetest.Run(t, command); got != (nodetest.Outcome{Stdout: directory + "\n", Status: 7}) {
 		t.Errorf("got %+v", got)
 	}
 	if _, err := os.Stat(filepath.Join(directory, abi.LoadedMarkerName)); err != nil {
