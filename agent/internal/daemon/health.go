@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/daemon/history"
 )
 
@@ -25,7 +26,7 @@ func newHealth(version string) *health {
 	define.NewGauge(prometheus.GaugeOpts{
 		Name: "oakum_agent_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
-	h := &health{
+	return &health{
 		registry: registry,
 		pods:     define.NewGauge(prometheus.GaugeOpts{Name: "oakum_agent_pods", Help: "Opted-in pods that the agent watches."}),
 		lastRead: define.NewGauge(prometheus.GaugeOpts{
@@ -40,27 +41,13 @@ func newHealth(version string) *health {
 		killSwitchFailures: define.NewCounter(prometheus.CounterOpts{
 			Name: "oakum_agent_kill_switch_failures_total", Help: "Attempts to turn a container's kill switch on or off that failed.",
 		}),
-		refusedSegments: define.NewCounterVec(prometheus.CounterOpts{
-			Name: "oakum_agent_refused_segments_total", Help: "Attempts to read a stats segment that failed.",
-		}, []string{"reason"}),
-		watchErrors: define.NewCounterVec(prometheus.CounterOpts{
-			Name: "oakum_agent_watch_errors_total", Help: "Failed attempts to follow pods or the fleet's kill switch.",
-		}, []string{"resource"}),
-		stateErrors: define.NewCounterVec(prometheus.CounterOpts{
-			Name: "oakum_agent_state_errors_total", Help: "Files of the state directory that could not be written, or were refused.",
-		}, []string{"reason"}),
+		refusedSegments: addon.Counters(registry, "oakum_agent_refused_segments_total",
+			"Attempts to read a stats segment that failed.", "reason", refusals...),
+		watchErrors: addon.Counters(registry, "oakum_agent_watch_errors_total",
+			"Failed attempts to follow pods or the fleet's kill switch.", "resource", "pods", "configmaps", "pod_info"),
+		stateErrors: addon.Counters(registry, "oakum_agent_state_errors_total",
+			"Files of the state directory that could not be written, or were refused.", "reason", stateFailures...),
 	}
-	// A counter that starts at 0 shows its first step to rate().
-	for _, reason := range refusals {
-		h.refusedSegments.WithLabelValues(reason)
-	}
-	for _, resource := range []string{"pods", "configmaps", "pod_info"} {
-		h.watchErrors.WithLabelValues(resource)
-	}
-	for _, reason := range stateFailures {
-		h.stateErrors.WithLabelValues(reason)
-	}
-	return h
 }
 
 func (h *health) watchState(store *history.Store) {

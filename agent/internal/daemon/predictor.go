@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze/lifetime"
@@ -60,16 +61,11 @@ func newPredictor(a *agent) *predictor {
 }
 
 func (p *predictor) run(ctx context.Context) {
-	for ticks := time.Tick(p.Interval); ; {
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
 		if model := p.currentModel(); model != nil {
 			p.pass(ctx, model)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-	}
+	}, p.Interval)
 }
 
 func (p *predictor) currentModel() *lifetime.Model {

@@ -28,8 +28,8 @@ func (d DebugFiles) AddFile(name string) error {
 	if err != nil {
 		return err
 	}
-	defer o.close()
-	id := o.buildID()
+	defer o.Close()
+	id := o.BuildID()
 	if id == "" {
 		return errors.New("it has no build id to be recognised by")
 	}
@@ -56,7 +56,7 @@ func (d DebugFiles) AddDirectory(directory string) error {
 	})
 }
 
-func (d DebugFiles) open(buildID string) *object {
+func (d DebugFiles) open(buildID string) *ELF {
 	name := d[buildID[:min(len(buildID), wholeBuildIDDigits)]]
 	if name == "" {
 		return nil
@@ -67,7 +67,7 @@ func (d DebugFiles) open(buildID string) *object {
 
 // openDebugFile looks where GDB does, and prefers a file with DWARF. loaded may be nil. The error is a
 // server's: to find nothing is normal.
-func (s *Symbolizer) openDebugFile(m Module, loaded *object) (*object, error) {
+func (s *Symbolizer) openDebugFile(m Module, loaded *ELF) (*ELF, error) {
 	own := s.options.DebugFiles.open(m.BuildID)
 	if own != nil && own.hasDWARF() {
 		return own, nil
@@ -78,12 +78,12 @@ func (s *Symbolizer) openDebugFile(m Module, loaded *object) (*object, error) {
 		better, err = s.download(m.BuildID)
 	}
 	if own != nil && better != nil {
-		own.close()
+		own.Close()
 	}
 	return cmp.Or(better, own), err
 }
 
-func (s *Symbolizer) openLinked(m Module, loaded *object) *object {
+func (s *Symbolizer) openLinked(m Module, loaded *ELF) *ELF {
 	candidates := byBuildID(m.BuildID)
 	var link string
 	var checksum uint32
@@ -95,13 +95,13 @@ func (s *Symbolizer) openLinked(m Module, loaded *object) *object {
 		candidates = append(candidates,
 			path.Join(directory, link), path.Join(directory, ".debug", link), path.Join(debugDirectory, directory, link))
 	}
-	return s.openFirst(candidates, func(o *object, name string) bool {
+	return s.openFirst(candidates, func(o *ELF, name string) bool {
 		return name != m.Path && m.matches(o) && (m.BuildID != "" || o.hasChecksum(checksum))
 	})
 }
 
 // openSupplement returns neither a file nor an error if o needs none.
-func (s *Symbolizer) openSupplement(o *object) (*object, error) {
+func (s *Symbolizer) openSupplement(o *ELF) (*ELF, error) {
 	link, needed := o.supplementLink()
 	if !needed {
 		return nil, nil
@@ -116,7 +116,7 @@ func (s *Symbolizer) openSupplement(o *object) (*object, error) {
 	// Fedora's links are relative to the target of a symlink, but always lead to this directory.
 	candidates := byBuildID(link.BuildID)
 	candidates = append(candidates, name, path.Join(debugDirectory, ".dwz", path.Base(name)))
-	if found := s.openFirst(candidates, func(o *object, _ string) bool { return link.matches(o) }); found != nil {
+	if found := s.openFirst(candidates, func(o *ELF, _ string) bool { return link.matches(o) }); found != nil {
 		return found, nil
 	}
 	found, err := s.download(link.BuildID)
@@ -133,19 +133,19 @@ func byBuildID(id string) []string {
 	return []string{path.Join(debugDirectory, ".build-id", id[:2], id[2:]+".debug")}
 }
 
-func (s *Symbolizer) openFirst(candidates []string, fits func(o *object, name string) bool) *object {
+func (s *Symbolizer) openFirst(candidates []string, fits func(o *ELF, name string) bool) *ELF {
 	for _, name := range candidates {
 		if o, err := s.root.openObject(name); err == nil {
 			if fits(o, name) {
 				return o
 			}
-			o.close()
+			o.Close()
 		}
 	}
 	return nil
 }
 
-func (s *Symbolizer) download(buildID string) (*object, error) {
+func (s *Symbolizer) download(buildID string) (*ELF, error) {
 	if s.options.Debuginfod == nil || s.serverFailure != nil {
 		return nil, s.serverFailure
 	}
@@ -159,7 +159,7 @@ func (s *Symbolizer) download(buildID string) (*object, error) {
 	return o, err
 }
 
-func (o *object) hasChecksum(want uint32) bool {
+func (o *ELF) hasChecksum(want uint32) bool {
 	hash := crc32.NewIEEE()
 	_, err := io.Copy(hash, io.NewSectionReader(o.file, 0, maxChecksummedBytes))
 	return err == nil && hash.Sum32() == want

@@ -76,7 +76,7 @@ func wholeNumberFromEnv(name, unit string) (int64, error) {
 }
 
 // open returns the file with this build id, which comes from an untrusted process or file.
-func (d *Debuginfod) open(buildID string) (*object, error) {
+func (d *Debuginfod) open(buildID string) (*ELF, error) {
 	if _, err := hex.DecodeString(buildID); err != nil || buildID == "" || len(buildID) > maxBuildIDDigits {
 		return nil, errNotOnServer
 	}
@@ -105,16 +105,14 @@ func (d *Debuginfod) open(buildID string) (*object, error) {
 	return nil, failure
 }
 
-func (d *Debuginfod) download(ctx context.Context, server, buildID string, cache downloadCache) (*object, error) {
+func (d *Debuginfod) download(ctx context.Context, server, buildID string, cache downloadCache) (*ELF, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/buildid/"+buildID+"/debuginfo", nil)
 	if err != nil {
 		return nil, err
 	}
 	response, err := http.DefaultClient.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err // The URL may hold a token, and the pod's owner reads this.
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, errors.Unwrap(err) // Its URL may hold a token, and the pod's owner reads this.
 	}
 	defer response.Body.Close()
 	tooLarge := fmt.Errorf("the file is over the limit of %d bytes; raise DEBUGINFOD_MAXSIZE", d.MaxFileBytes)

@@ -24,7 +24,7 @@ type downloadCache struct {
 }
 
 // recall returns neither a file nor an error if the servers should be asked.
-func (c downloadCache) recall(buildID string) (*object, error) {
+func (c downloadCache) recall(buildID string) (*ELF, error) {
 	name := filepath.Join(c.directory, buildID)
 	if info, err := os.Stat(name); err == nil && info.Size() == 0 && time.Since(info.ModTime()) < missingFor {
 		return nil, errNotOnServer
@@ -43,7 +43,7 @@ func (c downloadCache) noteMissing(buildID string) {
 }
 
 // store keeps what fill writes, which is at most size bytes, if it has the build id.
-func (c downloadCache) store(buildID string, size int64, fill func(io.Writer) error) (*object, error) {
+func (c downloadCache) store(buildID string, size int64, fill func(io.Writer) error) (*ELF, error) {
 	if err := c.makeRoom(size); err != nil {
 		return nil, err
 	}
@@ -83,10 +83,10 @@ func (c downloadCache) makeRoom(size int64) error {
 	return err
 }
 
-func openVerified(name, buildID string) (*object, error) {
+func openVerified(name, buildID string) (*ELF, error) {
 	o, err := newObject(openRegular(name))
 	if err == nil && !(Module{BuildID: buildID}).matches(o) {
-		o.close()
+		o.Close()
 		return nil, errors.New("the file has another build id")
 	}
 	return o, err

@@ -19,7 +19,7 @@ const (
 )
 
 // findSources takes the file's dwz supplement, which may be nil.
-func (o *object) findSources(found *lookup, supplement *object, maxInflatedBytes uint64) error {
+func (o *ELF) findSources(found *lookup, supplement *ELF, maxInflatedBytes uint64) error {
 	f := sourceFinder{object: o, found: found, deadline: time.Now().Add(maxTimeForOneTable)}
 	var err error
 	if f.data, f.shared, err = loadDWARF(o, supplement, maxInflatedBytes); err == nil {
@@ -33,7 +33,7 @@ func (o *object) findSources(found *lookup, supplement *object, maxInflatedBytes
 }
 
 type sourceFinder struct {
-	object   *object
+	object   *ELF
 	data     *dwarf.Data
 	shared   sharedDWARF
 	found    *lookup

@@ -23,18 +23,19 @@ type Call struct {
 	Source abi.Source
 }
 
-// Frame is one function in a stack. Whatever is unknown is empty. Its text may hold any bytes.
+// Frame is one function in a stack. Whatever is unknown is empty. Its text may hold any bytes. Its JSON
+// is part of a saved snapshot's format.
 type Frame struct {
-	Function string
-	File     string
-	Line     int
-	Inlined  bool // into the frame after it
-	Module   string
-	Offset   uint64 // of the call, as an address in the module's file; absolute if there is no module
-	BuildID  string
+	Function string `json:"function,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Inlined  bool   `json:"inlined,omitempty"` // into the frame after it
+	Module   string `json:"module,omitempty"`
+	Offset   uint64 `json:"offset,omitempty"` // of the call, as an address in the module's file; absolute if there is no module
+	BuildID  string `json:"build_id,omitempty"`
 	// AssignedType is what the variable that takes the call's result points to.
-	AssignedType   string
-	ReturnsUntyped bool // the function returns void*
+	AssignedType   string `json:"-"`
+	ReturnsUntyped bool   `json:"-"` // the function returns void*
 }
 
 // Unnamed returns all that is known of a call without reading a file.

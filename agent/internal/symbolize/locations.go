@@ -27,7 +27,7 @@ type locationLists struct {
 }
 
 // locationLists leaves a compressed section alone: types are not worth the memory to inflate it.
-func (o *object) locationLists(unit *dwarf.Entry, version5 bool) locationLists {
+func (o *ELF) locationLists(unit *dwarf.Entry, version5 bool) locationLists {
 	lists, section := locationLists{version5: version5}, o.debugSection("loc")
 	if version5 {
 		section = o.debugSection("loclists")

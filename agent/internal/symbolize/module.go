@@ -16,17 +16,17 @@ var errNoFile = errors.New("no debug file has its build id")
 func (s *Symbolizer) read(m Module, found *lookup) (err error) {
 	defer blameCorruption(&err)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // A mapped file can be cut short.
-	var objects []*object
+	var objects []*ELF
 	loaded, err := s.openModule(m)
 	if err == nil {
-		defer loaded.close()
+		defer loaded.Close()
 		objects = append(objects, loaded)
 	}
 	var serverErr error
 	if loaded == nil || !loaded.hasDWARF() {
-		var separate *object
+		var separate *ELF
 		if separate, serverErr = s.openDebugFile(m, loaded); separate != nil {
-			defer separate.close()
+			defer separate.Close()
 			objects, err = append(objects, separate), nil
 		}
 	}
@@ -43,21 +43,21 @@ func (s *Symbolizer) read(m Module, found *lookup) (err error) {
 }
 
 // findSources goes on without a missing supplement: the lines are still right, but some names are unknown.
-func (s *Symbolizer) findSources(o *object, found *lookup) error {
+func (s *Symbolizer) findSources(o *ELF, found *lookup) error {
 	supplement, missing := s.openSupplement(o)
 	if supplement != nil {
-		defer supplement.close()
+		defer supplement.Close()
 	}
 	return cmp.Or(o.findSources(found, supplement, s.options.MaxInflatedBytes), missing)
 }
 
-func (s *Symbolizer) openModule(m Module) (*object, error) {
+func (s *Symbolizer) openModule(m Module) (*ELF, error) {
 	o, err := s.root.openObject(m.Path)
 	if err == nil {
 		if m.matches(o) {
 			return o, nil
 		}
-		o.close()
+		o.Close()
 		err = errors.New("it has been replaced since the process loaded it: the build ids differ")
 	}
 	if s.options.Executable != "" && m.BuildID != "" {
@@ -68,7 +68,7 @@ func (s *Symbolizer) openModule(m Module) (*object, error) {
 	return nil, err
 }
 
-func (m Module) matches(o *object) bool {
-	id := o.buildID()
+func (m Module) matches(o *ELF) bool {
+	id := o.BuildID()
 	return m.BuildID == "" || id == m.BuildID || len(m.BuildID) == wholeBuildIDDigits && strings.HasPrefix(id, m.BuildID)
 }

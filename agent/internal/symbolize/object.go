@@ -28,7 +28,10 @@ const (
 // A root is the top of a process's file tree.
 type root string
 
-func (r root) openObject(name string) (*object, error) {
+// OpenELF opens a regular file below rootDirectory, out of which no symlink leads.
+func OpenELF(rootDirectory, path string) (*ELF, error) { return root(rootDirectory).openObject(path) }
+
+func (r root) openObject(name string) (*ELF, error) {
 	if r == "" {
 		return nil, errNoFile
 	}
@@ -51,8 +54,9 @@ func checkRegular(info fs.FileInfo, err error) error {
 	return nil
 }
 
-// An object is an open ELF file.
-type object struct {
+// ELF is an open file, whose headers have passed this package's limits. Its sections have not: they may
+// be of any size, or compressed.
+type ELF struct {
 	*elf.File
 	file       *os.File
 	nameInRoot string // empty for a file from elsewhere
@@ -60,7 +64,7 @@ type object struct {
 }
 
 // newObject takes the result of opening a file, and closes the file if it is of no use.
-func newObject(file *os.File, err error) (*object, error) {
+func newObject(file *os.File, err error) (*ELF, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +72,11 @@ func newObject(file *os.File, err error) (*object, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("it is not a usable ELF file: %w", err), file.Close())
 	}
-	return &object{File: parsed, file: file}, nil
+	return &ELF{File: parsed, file: file}, nil
 }
 
-func (o *object) close() {
+// Close also unmaps the file.
+func (o *ELF) Close() {
 	if o.mapped != nil {
 		_ = syscall.Munmap(o.mapped)
 	}
@@ -123,13 +128,14 @@ func readStruct(file *os.File, offset uint64, into any) error {
 }
 
 // head returns the first bytes of a section as they are in the file.
-func (o *object) head(offset, size uint64) []byte {
+func (o *ELF) head(offset, size uint64) []byte {
 	raw := make([]byte, min(size, maxNoteBytes))
 	n, _ := o.file.ReadAt(raw, int64(offset))
 	return raw[:n]
 }
 
-func (o *object) buildID() string {
+// BuildID returns the file's build id in hexadecimal, or "".
+func (o *ELF) BuildID() string {
 	for _, section := range o.Sections {
 		if section.Type == elf.SHT_NOTE {
 			if id := findBuildID(o.head(section.Offset, section.FileSize)); id != "" {
@@ -163,7 +169,7 @@ func findBuildID(notes []byte) string {
 }
 
 // debugLink returns the name and checksum of the file's separate debug file, if it has one.
-func (o *object) debugLink() (name string, checksum uint32) {
+func (o *ELF) debugLink() (name string, checksum uint32) {
 	section := o.Section(".gnu_debuglink")
 	if section == nil {
 		return "", 0
@@ -177,7 +183,7 @@ func (o *object) debugLink() (name string, checksum uint32) {
 }
 
 // supplementLink returns the name and build id of the file to which dwz moved shared DWARF, if it did.
-func (o *object) supplementLink() (link Module, found bool) {
+func (o *ELF) supplementLink() (link Module, found bool) {
 	section := o.Section(".gnu_debugaltlink")
 	if section == nil {
 		return Module{}, false

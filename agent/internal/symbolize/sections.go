@@ -39,9 +39,9 @@ func (s sharedDWARF) text(offset uint64) string {
 	return string(text)
 }
 
-func (o *object) hasDWARF() bool { return o.debugSection("info") != nil }
+func (o *ELF) hasDWARF() bool { return o.debugSection("info") != nil }
 
-func (o *object) debugSection(name string) *elf.Section {
+func (o *ELF) debugSection(name string) *elf.Section {
 	if section := o.Section(".debug_" + name); section != nil && section.Type != elf.SHT_NOBITS {
 		return section
 	}
@@ -49,7 +49,7 @@ func (o *object) debugSection(name string) *elf.Section {
 }
 
 // loadDWARF returns data that is valid until the objects are closed. supplement may be nil.
-func loadDWARF(o, supplement *object, maxInflatedBytes uint64) (data *dwarf.Data, shared sharedDWARF, err error) {
+func loadDWARF(o, supplement *ELF, maxInflatedBytes uint64) (data *dwarf.Data, shared sharedDWARF, err error) {
 	if err := checkSizes(maxInflatedBytes, o, supplement); err != nil {
 		return nil, shared, err
 	}
@@ -63,7 +63,7 @@ func loadDWARF(o, supplement *object, maxInflatedBytes uint64) (data *dwarf.Data
 }
 
 // checkSizes judges by the headers alone, before anything is read.
-func checkSizes(maxInflatedBytes uint64, objects ...*object) error {
+func checkSizes(maxInflatedBytes uint64, objects ...*ELF) error {
 	var total, deflated, inflated uint64
 	for _, o := range objects {
 		for _, name := range dwarfSections {
@@ -88,7 +88,7 @@ func checkSizes(maxInflatedBytes uint64, objects ...*object) error {
 	return nil
 }
 
-func (o *object) parseDWARF() (data *dwarf.Data, strings []byte, err error) {
+func (o *ELF) parseDWARF() (data *dwarf.Data, strings []byte, err error) {
 	raw := map[string][]byte{}
 	for _, name := range dwarfSections {
 		if section := o.debugSection(name); section != nil {
@@ -111,7 +111,7 @@ func (o *object) parseDWARF() (data *dwarf.Data, strings []byte, err error) {
 
 // contents maps a section that is not compressed, so that only the units in question are ever read,
 // into pages that the kernel can take back.
-func (o *object) contents(section *elf.Section) ([]byte, error) {
+func (o *ELF) contents(section *elf.Section) ([]byte, error) {
 	if section.Flags&elf.SHF_COMPRESSED != 0 {
 		raw := make([]byte, section.Size)
 		_, err := io.ReadFull(section.Open(), raw)

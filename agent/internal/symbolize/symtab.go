@@ -16,7 +16,7 @@ const (
 
 // findSymbols names the addresses that lie inside a function or a vtable. The nearest symbol before an
 // address will not do: in a stripped file that is usually some other function.
-func (o *object) findSymbols(found *lookup) error {
+func (o *ELF) findSymbols(found *lookup) error {
 	for _, kind := range []elf.SectionType{elf.SHT_DYNSYM, elf.SHT_SYMTAB} {
 		if table := o.SectionByType(kind); table != nil {
 			if err := o.scanSymbols(table, found); err != nil {
@@ -28,7 +28,7 @@ func (o *object) findSymbols(found *lookup) error {
 }
 
 // scanSymbols streams the table, where elf.File.Symbols would hold every name in memory.
-func (o *object) scanSymbols(table *elf.Section, found *lookup) error {
+func (o *ELF) scanSymbols(table *elf.Section, found *lookup) error {
 	if table.FileSize > maxSymbolTableBytes {
 		return fmt.Errorf("it has %d bytes, and the limit is %d", table.FileSize, maxSymbolTableBytes)
 	}

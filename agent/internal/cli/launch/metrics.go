@@ -1,10 +1,12 @@
 package launch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +27,26 @@ const (
 	maxConcurrentScrapes = 8
 )
 
-func serveMetrics(listener net.Listener, family *process.Family) error {
+var serverHelper = Helper{"internal-metrics-server", 2, serveMetrics}
+
+// StartServer leaves behind a process that serves this one's metrics.
+func StartServer(address string) (net.Addr, error) {
+	listener, err := net.Listen("tcp", strings.TrimSpace(address))
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-addr: %w", err)
+	}
+	if err := serverHelper.startListening(listener); err != nil {
+		return nil, fmt.Errorf("starting the metrics server: %w", err)
+	}
+	return listener.Addr(), nil
+}
+
+func serveMetrics(command process.PID, _ []string) error {
+	listener, err := net.FileListener(handedFile())
+	if err != nil {
+		return err
+	}
+	family := process.NewFamily(command)
 	// The metrics have names of their own, since they must never wait for DWARF.
 	scraped, profiled := &familyReader{family: family}, &familyReader{family: family, options: symbolize.Options{DebugInfo: true}}
 	registry := prometheus.NewRegistry()
@@ -35,10 +56,7 @@ func serveMetrics(listener net.Listener, family *process.Family) error {
 	routes.HandleFunc("GET /debug/pprof/heap", profiled.serveProfile)
 	routes.HandleFunc("GET /debug/pprof/allocs", profiled.serveProfile)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout}
-	go func() {
-		family.WaitForFounder()
-		_ = server.Close()
-	}()
+	context.AfterFunc(whileAlive(command), func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze/lifetime"
@@ -18,8 +18,7 @@ import (
 	"oakum.io/oakum/agent/internal/symbolize"
 )
 
-// PredictorCommand is the hidden subcommand that must pass its arguments to RunPredictor.
-const PredictorCommand = "internal-predictor"
+var predictorHelper = Helper{"internal-predictor", 4, predict}
 
 const (
 	statsDirectoryVariable = "OAKUM_STATS_DIR"
@@ -44,7 +43,7 @@ func StartPredictor(modelPath string, environment []string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--model needs a directory for stats, from %s or TMPDIR: %w", statsDirectoryVariable, err)
 	}
-	if err := helperStage(model, PredictorCommand, detachStage, strconv.Itoa(os.Getpid()), directory, owner).Run(); err != nil {
+	if err := predictorHelper.start(model, directory, owner); err != nil {
 		return nil, fmt.Errorf("starting the predictor: %w", err)
 	}
 	return withVariable(environment, statsDirectoryVariable, directory), nil
@@ -63,17 +62,10 @@ func chooseStatsDirectory() (directory, owner string, err error) {
 	return directory, owner, err
 }
 
-// RunPredictor is the other end of StartPredictor.
-func RunPredictor(stage, pidText, directory, owner string) error {
-	if stage == detachStage {
-		return detach(PredictorCommand, serveStage, pidText, directory, owner)
-	}
+func predict(command process.PID, arguments []string) error {
+	directory, owner := arguments[0], arguments[1]
 	if owner == ownDirectory {
 		defer os.RemoveAll(directory)
-	}
-	pid, err := process.ParsePID(pidText)
-	if err != nil {
-		return err
 	}
 	model, err := lifetime.Load(fmt.Sprint("/proc/self/fd/", handedDescriptor))
 	if err != nil {
@@ -84,18 +76,12 @@ func RunPredictor(stage, pidText, directory, owner string) error {
 		return err
 	}
 	defer dir.Close()
-	ctx, stop := context.WithCancel(context.Background())
-	go func() {
-		defer stop()
-		process.NewFamily(pid).WaitForFounder()
-	}()
-	predict(ctx, model, dir)
-	return nil
-}
-
-func predict(ctx context.Context, model *lifetime.Model, dir *statsdir.Dir) {
 	var advisor lifetime.Advisor
-	for budget := lifetime.NewBudget(); budget.Wait(ctx); {
+	budget := lifetime.NewBudget()
+	wait.UntilWithContext(whileAlive(command), func(ctx context.Context) {
+		if !budget.Wait(ctx) {
+			return
+		}
 		started := time.Now()
 		// There is nobody to tell of a failure, and the command does well enough with no predictions.
 		_ = dir.VisitSurveyed(new(statsdir.Budget), func(segment statsdir.Segment) {
@@ -105,11 +91,8 @@ func predict(ctx context.Context, model *lifetime.Model, dir *statsdir.Dir) {
 		})
 		_ = dir.SetPredictions(advisor.Conclude())
 		budget.Charge(time.Since(started))
-		select {
-		case <-ctx.Done():
-		case <-time.After(predictEvery):
-		}
-	}
+	}, predictEvery)
+	return nil
 }
 
 // A model needs no lines, so symbol tables are enough.

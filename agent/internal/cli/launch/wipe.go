@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -19,8 +18,7 @@ import (
 	"oakum.io/oakum/agent/internal/spill/wiper"
 )
 
-// WiperCommand is the hidden subcommand that must pass its arguments to RunWiper.
-const WiperCommand = "internal-wiper"
+var wiperHelper = Helper{"internal-wiper", 2, wipe}
 
 // With none of these, the allocator writes no clear text.
 var clearTextVariables = []string{"OAKUM_MEMORY_TARGET", "OAKUM_STALE_AFTER", "OAKUM_SPILL_DIR"}
@@ -41,28 +39,14 @@ func StartWiper(environment []string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a socket for spill files: %w", err)
 	}
-	defer listener.Close()
-	socket, err := listener.File()
-	if err != nil {
-		return nil, fmt.Errorf("making a socket for spill files: %w", err)
-	}
-	defer socket.Close()
-	if err := helperStage(socket, WiperCommand, detachStage, strconv.Itoa(os.Getpid())).Run(); err != nil {
+	if err := wiperHelper.startListening(listener); err != nil {
 		return nil, fmt.Errorf("starting the process that overwrites spill files: %w", err)
 	}
 	return withVariable(environment, abi.WiperVariable, name), nil
 }
 
-// RunWiper is the other end of StartWiper.
-func RunWiper(stage, pidText string) error {
-	if stage == detachStage {
-		return detach(WiperCommand, serveStage, pidText)
-	}
-	pid, err := process.ParsePID(pidText)
-	if err != nil {
-		return err
-	}
-	listener, err := net.FileListener(os.NewFile(handedDescriptor, "wiper's socket"))
+func wipe(pid process.PID, _ []string) error {
+	listener, err := net.FileListener(handedFile())
 	if err != nil {
 		return err
 	}

@@ -16,9 +16,16 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"oakum.io/oakum/agent/internal/analyze/lifetime"
 	"oakum.io/oakum/agent/internal/client/kube"
 	"oakum.io/oakum/agent/internal/daemon"
+	"oakum.io/oakum/agent/internal/daemon/history"
+	"oakum.io/oakum/agent/internal/export/events"
+	"oakum.io/oakum/agent/internal/export/otlp"
 	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/trace"
+	"oakum.io/oakum/agent/internal/symbolize"
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 	"oakum.io/oakum/injector/contract"
 )
 
@@ -39,11 +46,10 @@ type agentFlags struct {
 	sidecar                     bool
 	statsDir, podInfoDir, owner string
 
-	state     stateFlags
-	telemetry telemetryFlags
-	trace     traceFlags
-	api       apiFlags
-	model     modelFlags
+	stateDir, stateLimit, model string
+	modelOptional, events       bool
+	trace                       trace.Config
+	api                         apiFlags
 }
 
 func newAgentCommand(version string) *cobra.Command {
@@ -66,11 +72,16 @@ func newAgentCommand(version string) *cobra.Command {
 	flags.StringVar(&f.statsDir, "stats-dir", "", "sidecar: where the whole stats volume is mounted")
 	flags.StringVar(&f.podInfoDir, "pod-info-dir", "", "sidecar: where the downward API volume is mounted")
 	flags.StringVar(&f.owner, "owner", "", "sidecar: `KIND/NAME` of the pod's controller")
-	f.state.register(flags)
-	f.telemetry.register(flags)
-	f.trace.register(flags)
-	f.api.register(flags)
-	f.model.register(flags)
+	flags.StringVar(&f.stateDir, "state-dir", "", "`DIRECTORY` for dead containers' reports and for history (default: memory, until the agent ends)")
+	flags.StringVar(&f.stateLimit, "state-limit", "64Mi", "the most to keep in --state-dir, a `SIZE`")
+	flags.BoolVar(&f.events, "events", true, "tell of leaks in Kubernetes Events on their pods; a sidecar never does")
+	flags.StringVar(&f.trace.Bpftrace, "bpftrace", "", "the `PROGRAM` that traces page faults, OOM kills and growth (default: no tracing)")
+	flags.StringVar(&f.trace.Cgroups, "cgroup-dir", "/sys/fs/cgroup", "for --bpftrace: where the node's whole cgroup tree is mounted")
+	flags.StringVar(&f.api.grpcAddr, "api-addr", "", "`HOST:PORT` of the gRPC API (default none)")
+	flags.StringVar(&f.api.profilesAddr, "profiles-addr", "", "`HOST:PORT` of /debug/pprof/heap, over HTTPS (default none)")
+	flags.StringVar(&f.api.tlsDir, "api-tls-dir", "", "the `DIRECTORY` of tls.crt and tls.key for both (default a self-signed certificate)")
+	flags.StringVar(&f.model, "model", "", "predict new sites' lifetimes with this `FILE` from 'oakum train'; read again when it changes")
+	flags.BoolVar(&f.modelOptional, "model-optional", false, "start even if --model is missing or unusable, and wait for a good one")
 	return command
 }
 
@@ -79,9 +90,12 @@ func (f *agentFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := f.addTelemetry(&config); err != nil {
-		return err
+	var eventsClient rest.Interface
+	if f.events {
+		eventsClient = config.Cluster
 	}
+	// OTLP has no flags, only OTEL_* variables.
+	config.AddOns = append(config.AddOns, otlp.FromEnvironment(f.nodeName, f.version).Run, events.AddOn(eventsClient))
 	runtime.GOMAXPROCS(min(agentProcessors, runtime.GOMAXPROCS(0)))
 	klog.SetSlogLogger(config.Log)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
@@ -94,7 +108,7 @@ func (f *agentFlags) run(ctx context.Context) error {
 }
 
 func (f *agentFlags) config() (daemon.Config, error) {
-	config := daemon.Config{Proc: "/proc", Interval: f.interval.Duration, Version: f.version, Node: f.nodeName}
+	config := daemon.Config{Proc: "/proc", Interval: f.interval.Duration, Version: f.version, Node: f.nodeName, ModelPath: f.model}
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return config, fmt.Errorf("--log-level: %q is not debug, info, warn or error", f.logLevel)
@@ -103,14 +117,17 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	if f.interval.Duration < shortestAgentInterval {
 		return config, fmt.Errorf("--interval: %s is less than %s", f.interval, shortestAgentInterval)
 	}
-	err := errors.Join(f.state.apply(&config), f.model.apply(&config))
+	err := errors.Join(f.addState(&config), f.checkModel())
 	if err != nil {
 		return config, err
 	}
-	tracer, err := f.trace.apply(&config, f.sidecar)
-	if err != nil {
-		return config, err
+	if f.sidecar && f.trace.Bpftrace != "" {
+		return config, errors.New("--bpftrace traces a whole node, and cannot go with --sidecar")
 	}
+	// There is a Tracer even if tracing is off, so that a metric and the trace command say so.
+	f.trace.BTF, f.trace.Proc, f.trace.Namer = "/sys/kernel/btf/vmlinux", string(config.Proc), config.Namer
+	tracer := trace.New(f.trace)
+	config.AddOns = append(config.AddOns, tracer.Run)
 	if err := f.addAPI(&config, tracer); err != nil {
 		return config, err
 	}
@@ -123,6 +140,35 @@ func (f *agentFlags) config() (daemon.Config, error) {
 		config.Fleet, err = f.fleet(config.Log)
 	}
 	return config, err
+}
+
+func (f *agentFlags) addState(config *daemon.Config) error {
+	limit, err := contract.ParseSize(f.stateLimit)
+	if err != nil || limit < history.LeastLimitBytes {
+		return fmt.Errorf("--state-limit: %q is not a size of 1Mi or more, such as 64Mi or 100M", f.stateLimit)
+	}
+	if f.stateDir != "" {
+		if err := needDirectory("--state-dir", f.stateDir); err != nil {
+			return err
+		}
+	}
+	debuginfod, err := symbolize.DebuginfodFromEnv()
+	config.StateDir, config.StateLimitBytes = f.stateDir, int64(limit)
+	config.Namer = isolated.New(isolated.Config{Proc: string(config.Proc), Log: config.Log, Debuginfod: debuginfod})
+	return err
+}
+
+func (f *agentFlags) checkModel() error {
+	if f.modelOptional && f.model == "" {
+		return errors.New("--model-optional needs --model")
+	}
+	if f.modelOptional || f.model == "" {
+		return nil
+	}
+	if _, err := lifetime.Load(f.model); err != nil {
+		return fmt.Errorf("--model: %w", err)
+	}
+	return nil
 }
 
 func (f *agentFlags) ownPod() (daemon.PodSource, error) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"oakum.io/oakum/agent/internal/daemon"
@@ -21,12 +20,6 @@ import (
 const requestsPerSecond, requestBurst = 50, 250
 
 type apiFlags struct{ grpcAddr, profilesAddr, tlsDir string }
-
-func (f *apiFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.grpcAddr, "api-addr", "", "`HOST:PORT` of the gRPC API (default none)")
-	flags.StringVar(&f.profilesAddr, "profiles-addr", "", "`HOST:PORT` of /debug/pprof/heap, over HTTPS (default none)")
-	flags.StringVar(&f.tlsDir, "api-tls-dir", "", "the `DIRECTORY` of tls.crt and tls.key for both (default a self-signed certificate)")
-}
 
 // addAPI does nothing unless a port was asked for.
 func (f *agentFlags) addAPI(config *daemon.Config, tracer *trace.Tracer) error {

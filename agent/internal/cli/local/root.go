@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"oakum.io/oakum/agent/internal/cli"
+	"oakum.io/oakum/agent/internal/cli/launch"
 )
 
 // A statusError ends the program with a status other than 1.
@@ -32,7 +33,13 @@ func NewRoot(version string) *cobra.Command {
 	root := cli.NewRoot(version)
 	root.Short = "Keep a leaking service alive, and find the line that leaks"
 	root.AddCommand(newAgentCommand(version), newInjectCommand())
-	root.AddCommand(newRunCommand(), newMetricsServerCommand(), newPredictorCommand(), newWiperCommand())
+	root.AddCommand(newRunCommand())
+	for _, helper := range launch.Helpers {
+		root.AddCommand(&cobra.Command{
+			Use: helper.Name, Hidden: true, Args: cobra.ExactArgs(helper.Arguments),
+			RunE: func(_ *cobra.Command, arguments []string) error { return helper.Run(arguments) },
+		})
+	}
 	root.AddCommand(newDoctorCommand())
 	root.AddCommand(newSymbolizeCommand(), newTrainCommand())
 	root.AddCommand(newUsageCommand(), newUICommand(), newDiffCommand(), newCflagsCommand())

@@ -95,26 +95,3 @@ func cannotRun(name string, cause error) error {
 	}
 	return statusError{fmt.Errorf("cannot run %q: %w", name, cause), status}
 }
-
-func newMetricsServerCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: launch.ServerCommand, Hidden: true, Args: cobra.ExactArgs(2),
-		RunE: func(_ *cobra.Command, arguments []string) error { return launch.RunServer(arguments[0], arguments[1]) },
-	}
-}
-
-func newWiperCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: launch.WiperCommand, Hidden: true, Args: cobra.ExactArgs(2),
-		RunE: func(_ *cobra.Command, arguments []string) error { return launch.RunWiper(arguments[0], arguments[1]) },
-	}
-}
-
-func newPredictorCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: launch.PredictorCommand, Hidden: true, Args: cobra.ExactArgs(4),
-		RunE: func(_ *cobra.Command, arguments []string) error {
-			return launch.RunPredictor(arguments[0], arguments[1], arguments[2], arguments[3])
-		},
-	}
-}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 )
@@ -53,6 +54,16 @@ type Host struct {
 	Source   Source
 	Registry *prometheus.Registry // behind /metrics
 	Log      *slog.Logger
+}
+
+// Counters makes a counter for each value of a label, since one that starts at 0 shows its first step to
+// rate(). The registry may be nil.
+func Counters(registry prometheus.Registerer, name, help, label string, values ...string) *prometheus.CounterVec {
+	counters := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	for _, value := range values {
+		counters.WithLabelValues(value)
+	}
+	return counters
 }
 
 // A Func runs in a goroutine of its own from the daemon's start, and must return soon after ctx ends;

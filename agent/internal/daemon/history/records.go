@@ -47,9 +47,7 @@ func (s *Store) Record(key agentv1.Key) (Record, error) {
 
 // Summary is that of a container's record, and does no I/O.
 func (s *Store) Summary(key agentv1.Key) (summary *agentv1.Container, found bool) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if kept := s.entries[slotOf(kindRecord, key)]; kept != nil {
+	if kept, _ := s.lookUp(slotOf(kindRecord, key)); kept != nil {
 		return kept.Summary, true
 	}
 	return summary, false
@@ -57,10 +55,8 @@ func (s *Store) Summary(key agentv1.Key) (summary *agentv1.Container, found bool
 
 // Summaries are those of all records, in no order.
 func (s *Store) Summaries() []*agentv1.Container {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
 	var summaries []*agentv1.Container
-	for _, kept := range s.entries {
+	for _, kept := range s.list() {
 		if kept.Kind == kindRecord {
 			summaries = append(summaries, kept.Summary)
 		}

@@ -47,8 +47,7 @@ type Config struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	config  Config
-	storage storage
+	config Config
 
 	writing sync.Mutex // makes changes take turns; taken before mutex
 	mutex   sync.Mutex // guards the maps, and is never held over I/O
@@ -69,6 +68,7 @@ type entry struct {
 	heading
 	slot, file string
 	bytes      int64
+	content    []byte // in place of the file, if there is no directory
 }
 
 // A slot starts the names of the files of one kind and container. Each write has a name of its own, so
@@ -85,17 +85,16 @@ func Open(config Config) (*Store, error) {
 	config.LimitBytes = cmp.Or(config.LimitBytes, DefaultLimitBytes)
 	s := &Store{config: config, entries: map[string]*entry{}, refused: map[string]error{}}
 	if config.Directory == "" {
-		s.storage, s.config.LimitBytes = new(memory), min(config.LimitBytes, memoryLimitBytes)
+		s.config.LimitBytes = min(config.LimitBytes, memoryLimitBytes)
 		return s, nil
 	}
-	s.storage = directory(config.Directory)
 	files, err := os.ReadDir(config.Directory)
 	if err != nil {
 		return nil, fmt.Errorf("reading the state directory: %w", err)
 	}
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), draftPrefix) {
-			_ = s.storage.remove(file.Name())
+			_ = os.Remove(s.path(file.Name()))
 		} else if info, err := file.Info(); err == nil && info.Mode().IsRegular() && strings.HasSuffix(file.Name(), fileSuffix) {
 			s.index(file.Name(), info.Size())
 		}
@@ -107,7 +106,7 @@ func Open(config Config) (*Store, error) {
 func (s *Store) index(file string, bytes int64) {
 	found := &entry{file: file, bytes: inBlocks(bytes)}
 	found.slot, _, _ = strings.Cut(file, ".")
-	err := s.decodeFile(file, &found.heading, nil)
+	err := s.decodeFile(found, &found.heading, nil)
 	whole := found.Kind == kindTrail || found.Kind == kindRecord && found.Summary != nil && found.Summary.Ended != nil
 	if err == nil && (!whole || found.slot != slotOf(found.Kind, found.Key)) {
 		err = fmt.Errorf("%w: its heading does not fit its name", ErrCorrupt)
@@ -122,15 +121,6 @@ func (s *Store) index(file string, bytes int64) {
 	} else {
 		s.install(found)
 	}
-}
-
-func (s *Store) decodeFile(name string, head *heading, body any) error {
-	file, err := s.storage.open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return decode(file, head, body)
 }
 
 func (s *Store) refuse(e *entry, cause error) error {
@@ -153,7 +143,7 @@ func (s *Store) read(slot string, body any) error {
 		if kept == nil {
 			return cmp.Or(refusal, report.ErrNotFound)
 		}
-		err := s.decodeFile(kept.file, new(heading), body)
+		err := s.decodeFile(kept, new(heading), body)
 		if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNewerVersion) {
 			return s.refuse(kept, err)
 		}
@@ -183,7 +173,7 @@ func (s *Store) write(head heading, body any) error {
 	}
 	next := &entry{heading: head, slot: slotOf(head.Kind, head.Key), bytes: inBlocks(int64(len(content)))}
 	next.file = next.slot + "." + rand.Text() + fileSuffix
-	if err := s.storage.put(next.file, content); err != nil {
+	if err := s.putFile(next, content); err != nil {
 		return err
 	}
 	s.install(next)
@@ -213,7 +203,9 @@ func (s *Store) discard(e *entry) {
 		delete(s.entries, e.slot)
 	}
 	s.mutex.Unlock()
-	_ = s.storage.remove(e.file)
+	if e.content == nil {
+		_ = os.Remove(s.path(e.file))
+	}
 }
 
 func (s *Store) list() []*entry {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 
@@ -58,12 +57,8 @@ type announcer struct {
 }
 
 func newAnnouncer(client rest.Interface, registry prometheus.Registerer, log *slog.Logger) *announcer {
-	results := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "oakum_agent_events_total", Help: "Attempts to write a Kubernetes Event. Those limited or failed are made again later.",
-	}, []string{"result"})
-	for _, result := range []string{resultSent, resultLimited, resultFailed} {
-		results.WithLabelValues(result)
-	}
+	results := addon.Counters(registry, "oakum_agent_events_total",
+		"Attempts to write a Kubernetes Event. Those limited or failed are made again later.", "result", resultSent, resultLimited, resultFailed)
 	return &announcer{
 		client: client, log: log, schedule: schedule{}, results: results,
 		budget: rate.NewLimiter(rate.Every(nodePeriod), nodeBurst), warnings: rate.Sometimes{Interval: time.Minute},

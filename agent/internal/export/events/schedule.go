@@ -2,6 +2,7 @@ package events
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,11 +61,7 @@ func (s schedule) due(summaries []*agentv1.Container, now time.Time) []task {
 			tasks = append(tasks, next)
 		}
 	}
-	for about, e := range s {
-		if now.Sub(e.lastSeen) > refreshAfter {
-			delete(s, about)
-		}
-	}
+	maps.DeleteFunc(s, func(_ subject, e *entry) bool { return now.Sub(e.lastSeen) > refreshAfter })
 	slices.SortStableFunc(tasks, func(a, b task) int { return cmp.Or(a.tried.Compare(b.tried), a.firstSeen.Compare(b.firstSeen)) })
 	return tasks
 }

@@ -9,6 +9,7 @@ import (
 	bridge "go.opentelemetry.io/contrib/bridges/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 )
@@ -18,14 +19,10 @@ const failuresThatEndARound = 2
 
 func exportMetrics(ctx context.Context, l *link, exporter sdkmetric.Exporter) {
 	defer func() { _ = exporter.Shutdown(context.WithoutCancel(ctx)) }()
-	for ticks := time.Tick(l.interval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-			sendRound(ctx, l, exporter)
-		}
-	}
+	_ = wait.PollUntilContextCancel(ctx, l.interval, false, func(ctx context.Context) (done bool, _ error) {
+		sendRound(ctx, l, exporter)
+		return false, nil
+	})
 }
 
 // sendRound makes a request for each resource, so no request grows with the node, and only one

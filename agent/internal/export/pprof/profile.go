@@ -38,9 +38,11 @@ func Stacks(snapshot *abi.Snapshot) [][]uint64 {
 	return stacks
 }
 
-// Write writes one gzipped profile of all the processes. Its values are estimates of the whole heap,
-// already scaled up from the samples.
-func Write(out io.Writer, processes ...Process) error {
+// Write writes one gzipped profile of all the processes.
+func Write(out io.Writer, processes ...Process) error { return Build(processes...).Write(out) }
+
+// Build returns a profile whose values are estimates of the whole heap, already scaled up from the samples.
+func Build(processes ...Process) *pprof.Profile {
 	b := newBuilder(&pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "alloc_objects", Unit: "count"}, {Type: "alloc_space", Unit: "bytes"},
@@ -54,7 +56,7 @@ func Write(out io.Writer, processes ...Process) error {
 	for _, process := range processes {
 		b.add(process)
 	}
-	return b.Write(out)
+	return b.Profile
 }
 
 // A builder gives each module, call and function one record, whichever process it is seen in. For that,

@@ -74,16 +74,8 @@ func labelled(part *profile.Profile, summary *agentv1.Container) *profile.Profil
 
 // merge returns a gzipped pprof file. With no parts it is an empty one, since an idle node is no error.
 func merge(parts []*profile.Profile, comments []string) ([]byte, error) {
-	var file bytes.Buffer
 	if len(parts) == 0 {
-		if err := pprof.Write(&file); err != nil {
-			return nil, err
-		}
-		empty, err := profile.Parse(&file)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, empty)
+		parts = append(parts, pprof.Build())
 	}
 	merged, err := pprof.Merge(parts...)
 	if err != nil {
@@ -91,6 +83,7 @@ func merge(parts []*profile.Profile, comments []string) ([]byte, error) {
 	}
 	// Merging adds up durations, as for profiles taken one after another.
 	merged.DurationNanos, merged.Comments = 0, append(merged.Comments, comments...)
+	var file bytes.Buffer
 	err = merged.Write(&file)
 	return file.Bytes(), err
 }

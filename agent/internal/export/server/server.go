@@ -58,13 +58,11 @@ type Server struct {
 
 // New registers the server's metrics with the host.
 func New(host addon.Host, guard *access.Guard, trace TraceFunc) *Server {
-	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "oakum_agent_api_requests_total", Help: "Calls to the agent's API and pulls of its profiles, by how they ended.",
-	}, []string{"result"})
+	requests := addon.Counters(host.Registry, "oakum_agent_api_requests_total",
+		"Calls to the agent's API and pulls of its profiles, by how they ended.", "result")
 	for _, outcome := range outcomes {
 		requests.WithLabelValues(outcome.result)
 	}
-	host.Registry.MustRegister(requests)
 	return &Server{
 		source: host.Source, guard: guard, trace: trace, log: host.Log, requests: requests,
 		reports: semaphore.NewWeighted(reportsAtOnce), merges: semaphore.NewWeighted(1), scans: newScanGate(),

@@ -3,12 +3,15 @@ package server
 import (
 	"bytes"
 	"context"
+	"io"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 )
+
+const partBytes = 256 << 10
 
 // A service is the API's calls.
 type service struct {
@@ -44,12 +47,17 @@ func (s service) WatchContainers(request *agentv1.WatchContainersRequest, stream
 	return ctx.Err()
 }
 
-func (s service) GetReport(ctx context.Context, request *agentv1.GetReportRequest) (*agentv1.GetReportResponse, error) {
-	key, err := s.reach(ctx, userOf(ctx), "get", reports, request.GetName())
+// get reads from one container, in its turn, if the caller may see its reports.
+func get[T any](ctx context.Context, s service, name *agentv1.ContainerName, read func(context.Context, agentv1.Key) (T, error)) (T, error) {
+	key, err := s.reach(ctx, userOf(ctx), "get", reports, name)
 	if err != nil {
-		return nil, err
+		return *new(T), err
 	}
-	return inTurn(ctx, s.reports, func(ctx context.Context) (*agentv1.GetReportResponse, error) {
+	return inTurn(ctx, s.reports, func(ctx context.Context) (T, error) { return read(ctx, key) })
+}
+
+func (s service) GetReport(ctx context.Context, request *agentv1.GetReportRequest) (*agentv1.GetReportResponse, error) {
+	return get(ctx, s, request.GetName(), func(ctx context.Context, key agentv1.Key) (*agentv1.GetReportResponse, error) {
 		found, err := s.source.Report(ctx, key, request.GetPrevious())
 		if err != nil {
 			return nil, err
@@ -59,27 +67,32 @@ func (s service) GetReport(ctx context.Context, request *agentv1.GetReportReques
 }
 
 func (s service) GetProfile(ctx context.Context, request *agentv1.GetProfileRequest) (*agentv1.GetProfileResponse, error) {
-	key, err := s.reach(ctx, userOf(ctx), "get", reports, request.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return inTurn(ctx, s.reports, func(ctx context.Context) (*agentv1.GetProfileResponse, error) {
+	return get(ctx, s, request.GetName(), func(ctx context.Context, key agentv1.Key) (*agentv1.GetProfileResponse, error) {
 		file, err := s.source.Profile(ctx, key, request.GetPrevious())
 		return &agentv1.GetProfileResponse{Pprof: file}, err
 	})
 }
 
 func (s service) GetUsage(request *agentv1.GetUsageRequest, stream agentv1.AgentService_GetUsageServer) error {
-	ctx := stream.Context()
-	key, err := s.reach(ctx, userOf(ctx), "get", reports, request.GetName())
-	if err != nil {
-		return err
-	}
-	file, err := inTurn(ctx, s.reports, func(ctx context.Context) ([]byte, error) { return s.source.Usage(ctx, key) })
+	file, err := get(stream.Context(), s, request.GetName(), s.source.Usage)
 	if err != nil {
 		return err
 	}
 	return sendParts(bytes.NewReader(file), func(part []byte) error { return stream.Send(&agentv1.GetUsageResponse{Part: part}) })
+}
+
+// sendParts sends a file that may not fit in one message.
+func sendParts(file io.Reader, send func(part []byte) error) error {
+	for {
+		// gRPC may hold on to a message, so each has a buffer of its own.
+		part, err := io.ReadAll(io.LimitReader(file, partBytes))
+		if err != nil || len(part) == 0 {
+			return err
+		}
+		if err := send(part); err != nil {
+			return err
+		}
+	}
 }
 
 func (s service) TraceGrowth(ctx context.Context, request *agentv1.TraceGrowthRequest) (*agentv1.TraceGrowthResponse, error) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oakum.io/oakum/injector/contract"
 )
@@ -48,26 +49,19 @@ func (s *Sidecar) Start(ctx context.Context, events Events) error {
 		return err
 	}
 	s.pod.Store(pod)
-	go s.follow(ctx, events)
+	go wait.Until(func() { s.refresh(events) }, podInfoPeriod, ctx.Done())
 	return nil
 }
 
 // Pods returns the one pod. Call it only after Start.
 func (s *Sidecar) Pods() []*Pod { return []*Pod{s.pod.Load()} }
 
-func (s *Sidecar) follow(ctx context.Context, events Events) {
-	for ticks := time.Tick(podInfoPeriod); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		if pod, err := s.read(); err != nil {
-			events.Failed("pod_info", err)
-		} else if !reflect.DeepEqual(pod, s.pod.Load()) {
-			s.pod.Store(pod)
-			events.Changed()
-		}
+func (s *Sidecar) refresh(events Events) {
+	if pod, err := s.read(); err != nil {
+		events.Failed("pod_info", err)
+	} else if !reflect.DeepEqual(pod, s.pod.Load()) {
+		s.pod.Store(pod)
+		events.Changed()
 	}
 }
 

@@ -5,6 +5,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -54,25 +55,17 @@ func (pid PID) Snapshot() (*abi.Snapshot, error) {
 }
 
 // Survey returns the lifetimes of the process's sites, or nil if there are none to be had now.
-func (pid PID) Survey() []abi.SiteLifetime {
-	segment, err := pid.openSegment()
-	if err != nil {
-		return nil
-	}
-	defer segment.Close()
-	survey, _ := abi.ReadSurvey(segment)
-	return survey
-}
+func (pid PID) Survey() []abi.SiteLifetime { return readOrNil(pid, abi.ReadSurvey) }
 
 // Usage returns how the process uses its objects, or nil if that is not to be had now.
-func (pid PID) Usage() *abi.Usage {
-	segment, err := pid.openSegment()
-	if err != nil {
-		return nil
+func (pid PID) Usage() *abi.Usage { return readOrNil(pid, abi.ReadUsage) }
+
+func readOrNil[T any](pid PID, read func(io.ReaderAt) (T, error)) (found T) {
+	if segment, err := pid.openSegment(); err == nil {
+		defer segment.Close()
+		found, _ = read(segment)
 	}
-	defer segment.Close()
-	usage, _ := abi.ReadUsage(segment)
-	return usage
+	return found
 }
 
 func (pid PID) openSegment() (*os.File, error) { return pid.openKeepersFile(isSegment, os.O_RDONLY) }

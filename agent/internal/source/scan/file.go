@@ -39,18 +39,8 @@ type heading struct {
 	GraphBytes int64  `json:"graph_bytes"`
 	Segment    []byte `json:"segment"`
 	// Stacks are those of the segment's sites, named where the program's files were at hand.
-	Stacks   [][]savedFrame    `json:"stacks"`
-	Problems map[string]string `json:"symbol_problems,omitempty"` // by module
-}
-
-type savedFrame struct {
-	Function string `json:"function,omitempty"`
-	File     string `json:"file,omitempty"`
-	Line     int    `json:"line,omitempty"`
-	Inlined  bool   `json:"inlined,omitempty"`
-	Module   string `json:"module,omitempty"`
-	Offset   uint64 `json:"offset,omitempty"`
-	BuildID  string `json:"build_id,omitempty"`
+	Stacks   [][]symbolize.Frame `json:"stacks"`
+	Problems map[string]string   `json:"symbol_problems,omitempty"` // by module
 }
 
 // IsGraph reports whether a file is the graph that a process saved on this request.
@@ -98,12 +88,7 @@ func newHeading(segment io.ReaderAt, names symbolize.Namer) (*heading, error) {
 		return nil, err
 	}
 	named, problems := names.Stacks(snapshot.Mappings, snapshot.Stacks())
-	head := &heading{Segment: raw, Stacks: make([][]savedFrame, len(named)), Problems: map[string]string{}}
-	for i, frames := range named {
-		for _, f := range frames {
-			head.Stacks[i] = append(head.Stacks[i], savedFrame{f.Function, f.File, f.Line, f.Inlined, f.Module, f.Offset, f.BuildID})
-		}
-	}
+	head := &heading{Segment: raw, Stacks: named, Problems: map[string]string{}}
 	for module, problem := range problems {
 		head.Problems[module] = problem.Error()
 	}

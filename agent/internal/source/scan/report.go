@@ -45,7 +45,7 @@ func Mark(file io.Reader) (*agentv1.Report, error) {
 
 // names reads no program's files.
 func (h *heading) names(snapshot *abi.Snapshot) symbolize.Namer {
-	byStack := map[string][]savedFrame{}
+	byStack := map[string][]symbolize.Frame{}
 	for i, calls := range symbolize.Locate(snapshot.Mappings, snapshot.Stacks()) {
 		byStack[fmt.Sprint(calls)] = h.Stacks[i]
 	}
@@ -56,12 +56,7 @@ func (h *heading) names(snapshot *abi.Snapshot) symbolize.Namer {
 	return func(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
 		named := make([][]symbolize.Frame, len(stacks))
 		for i, calls := range stacks {
-			named[i] = []symbolize.Frame{}
-			for _, f := range byStack[fmt.Sprint(calls)] {
-				named[i] = append(named[i], symbolize.Frame{
-					Function: f.Function, File: f.File, Line: f.Line, Inlined: f.Inlined, Module: f.Module, Offset: f.Offset, BuildID: f.BuildID,
-				})
-			}
+			named[i] = append([]symbolize.Frame{}, byStack[fmt.Sprint(calls)]...)
 		}
 		return named, problems
 	}

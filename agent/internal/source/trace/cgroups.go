@@ -2,6 +2,7 @@ package trace
 
 import (
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -75,11 +76,7 @@ func (x *cgroupIndex) container(id uint64) string {
 	if _, known := x.entries[id]; !known && time.Since(x.walked) > walkAtMostEvery {
 		now := time.Now()
 		walkCgroups(x.root, func(cgroup string, id uint64) { x.entries[id] = cgroupEntry{containerOf(cgroup), now} })
-		for old, entry := range x.entries {
-			if x.walked.Sub(entry.seen) > rememberCgroupsFor {
-				delete(x.entries, old)
-			}
-		}
+		maps.DeleteFunc(x.entries, func(_ uint64, entry cgroupEntry) bool { return x.walked.Sub(entry.seen) > rememberCgroupsFor })
 		x.walked = time.Now()
 	}
 	return x.entries[id].container

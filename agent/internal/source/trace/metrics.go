@@ -26,16 +26,6 @@ var (
 		"Times that the kernel chose a process of the container to kill for want of memory.", containerLabels, nil)
 )
 
-func newTraceCounter() *prometheus.CounterVec {
-	traces := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "oakum_agent_growth_traces_total", Help: "Requests to trace a container's growth, by result.",
-	}, []string{"result"})
-	for _, result := range []string{"done", "failed", "busy"} {
-		traces.WithLabelValues(result)
-	}
-	return traces
-}
-
 // series has one writer, which replaces the map whole.
 type series struct {
 	containers atomic.Pointer[map[agentv1.Key]containerSeries]

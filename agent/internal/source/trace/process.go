@@ -17,12 +17,13 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
 const (
 	// A full map of faults prints in about 700 KB.
-	maxLineBytes      = 2 << 20
-	maxComplaintBytes = 4096
+	maxLineBytes = 2 << 20
 	// bpftrace compiles its program as it starts, which takes minutes on a starved node.
 	longestSilence = 5 * time.Minute
 )
@@ -104,7 +105,7 @@ func (c Config) run(ctx context.Context, j job, handle func(message) error) erro
 		"BPFTRACE_PERF_RB_PAGES=" + strconv.Itoa(j.ringPages),
 	}
 	command.Stdin = strings.NewReader(j.program)
-	var complaints headWriter
+	var complaints isolated.Complaints
 	command.Stderr = &complaints
 	command.WaitDelay = time.Second
 	output, err := command.StdoutPipe()
@@ -166,14 +167,6 @@ func explain(exit error, complaints string) error {
 		}
 	}
 	return err
-}
-
-// A headWriter keeps the start of what is written to it.
-type headWriter []byte
-
-func (w *headWriter) Write(data []byte) (int, error) {
-	*w = append(*w, data[:min(len(data), maxComplaintBytes-len(*w))]...)
-	return len(data), nil
 }
 
 // scanNumbers reads exactly as many decimal numbers as it is given places for.

@@ -67,7 +67,9 @@ type Tracer struct {
 
 // New returns a Tracer that does nothing until it is Run.
 func New(config Config) *Tracer {
-	t := &Tracer{config: config, traces: newTraceCounter()}
+	t := &Tracer{config: config}
+	t.traces = addon.Counters(nil, "oakum_agent_growth_traces_total",
+		"Requests to trace a container's growth, by result.", "result", "done", "failed", "busy")
 	t.state.Store(starting)
 	if config.Bpftrace == "" {
 		t.state.Store(off)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"oakum.io/oakum/agent/internal/daemon/addon"
@@ -80,22 +81,18 @@ func (w *watcher) handle(m message) error {
 		w.countsOf(cgroup).kills++
 	case "tick":
 		w.tracer.series.claim(w.source.Summaries(), w.pending)
-		for container, waiting := range w.pending {
-			if time.Since(waiting.since) > awaitContainerFor {
-				delete(w.pending, container)
-			}
-		}
+		maps.DeleteFunc(w.pending, func(_ string, waiting *unclaimed) bool { return time.Since(waiting.since) > awaitContainerFor })
 		w.tracer.state.Store(running)
 	}
 	return nil
 }
 
 func (w *watcher) countFaults(data []byte) error {
-	var maps map[string]map[string]struct{ Count, Total uint64 }
-	if err := json.Unmarshal(data, &maps); err != nil {
+	var tables map[string]map[string]struct{ Count, Total uint64 }
+	if err := json.Unmarshal(data, &tables); err != nil {
 		return fmt.Errorf("reading bpftrace's page faults: %w", err)
 	}
-	for _, entries := range maps {
+	for _, entries := range tables {
 		for key, faults := range entries {
 			var cgroup, kind uint64
 			if err := scanNumbers(key, ",", &cgroup, &kind); err != nil {

@@ -2,10 +2,11 @@ package isolated
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 	"unique"
+
+	"golang.org/x/sync/semaphore"
 
 	"oakum.io/oakum/agent/internal/symbolize"
 )
@@ -22,7 +23,7 @@ const (
 // Container names the calls of one run of one container. It is safe for concurrent use.
 type Container struct {
 	namer *Namer
-	turn  chan struct{} // so that many callers for one container make only one wait for the Namer's turn
+	turn  *semaphore.Weighted // so that many callers for one container make only one wait for the Namer's turn
 
 	files     *files // nil until attached
 	cache     cache
@@ -32,7 +33,7 @@ type Container struct {
 
 // NewContainer returns a Container, which must be closed. Until it is attached, only debuginfod gives names.
 func (n *Namer) NewContainer() *Container {
-	c := &Container{namer: n, turn: make(chan struct{}, 1)}
+	c := &Container{namer: n, turn: semaphore.NewWeighted(1)}
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	n.containers[c] = true
@@ -128,22 +129,18 @@ func (c *Container) want(call symbolize.Call) {
 	}
 }
 
-func (c *Container) takeWanted() []symbolize.Call {
-	calls := slices.Collect(maps.Keys(c.wanted))
-	c.wanted = nil
-	return calls
-}
-
 // learn returns what is cached or can be found out before ctx ends.
 func (c *Container) learn(ctx context.Context, calls []symbolize.Call) answers {
 	found := answers{}
 	if missing, _ := c.recall(calls, found); len(missing) == 0 {
 		return found
 	}
-	if !c.takeTurn(ctx) {
-		return found
+	for _, turn := range []*semaphore.Weighted{c.turn, c.namer.turn} {
+		if turn.Acquire(ctx, 1) != nil {
+			return found
+		}
+		defer turn.Release(1)
 	}
-	defer c.endTurn()
 	missing, held := c.recall(calls, found) // Whoever went before may have asked for the same.
 	started := time.Now()
 	learnt := c.namer.ask(ctx, held, missing)
@@ -166,26 +163,6 @@ func (c *Container) learn(ctx context.Context, calls []symbolize.Call) answers {
 	}
 	c.namer.trim()
 	return found
-}
-
-func (c *Container) takeTurn(ctx context.Context) bool {
-	select {
-	case c.turn <- struct{}{}:
-	case <-ctx.Done():
-		return false
-	}
-	select {
-	case c.namer.turn <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		<-c.turn
-		return false
-	}
-}
-
-func (c *Container) endTurn() {
-	<-c.namer.turn
-	<-c.turn
 }
 
 // recall copies cached answers to found, and returns the offsets that need a child, with the files for it.

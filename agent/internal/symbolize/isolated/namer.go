@@ -7,9 +7,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"oakum.io/oakum/agent/internal/symbolize"
 )
@@ -36,7 +39,7 @@ type Config struct {
 type Namer struct {
 	config Config
 	*metrics
-	turn chan struct{} // holds a token while a child runs
+	turn *semaphore.Weighted // held while a child runs
 	wake chan struct{}
 	// serversRestUntil belongs to whoever has the turn.
 	serversRestUntil time.Time
@@ -55,7 +58,7 @@ func New(config Config) *Namer {
 	config.CacheBytes = cmp.Or(config.CacheBytes, defaultCacheBytes)
 	return &Namer{
 		config: config, metrics: newMetrics(),
-		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), containers: map[*Container]bool{},
+		turn: semaphore.NewWeighted(1), wake: make(chan struct{}, 1), containers: map[*Container]bool{},
 	}
 }
 
@@ -88,8 +91,9 @@ func (n *Namer) next() (*Container, []symbolize.Call, <-chan time.Time) {
 		return nil, nil, time.After(time.Until(first.restUntil))
 	}
 	c := n.waiting[i]
-	n.waiting = slices.Delete(n.waiting, i, i+1)
-	return c, c.takeWanted(), nil
+	calls := slices.Collect(maps.Keys(c.wanted))
+	n.waiting, c.wanted = slices.Delete(n.waiting, i, i+1), nil
+	return c, calls, nil
 }
 
 // trim empties the largest caches first, so that a container with many names evicts only its own.

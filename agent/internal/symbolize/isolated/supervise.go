@@ -19,7 +19,7 @@ const exitTime = 5 * time.Second
 func (e *exchange) runChild(ctx context.Context, steps []step, stepTime time.Duration) (done int, err error) {
 	ctx, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
-	var complaints firstBytes
+	var complaints Complaints
 	child, output, err := e.start(ctx, steps, &complaints)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", errChildEnded, err)
@@ -89,11 +89,11 @@ func (e *exchange) reap(child *exec.Cmd) bool {
 	}
 }
 
-// firstBytes keeps the start of what is written to it.
-type firstBytes []byte
+// Complaints keeps the start of what a child writes to its standard error.
+type Complaints []byte
 
-func (b *firstBytes) Write(more []byte) (int, error) {
-	const kept = 1024
+func (b *Complaints) Write(more []byte) (int, error) {
+	const kept = 4096
 	*b = append(*b, more[:min(len(more), kept-len(*b))]...)
 	return len(more), nil
 }
