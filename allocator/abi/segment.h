@@ -373,6 +373,8 @@ struct HistoryClock {
 constexpr uint32_t kSiteRouted = 1;          // its new objects go to the watched heap
 constexpr uint32_t kSiteAwaitsShortage = 2;  // they will, once memory is short
 constexpr uint32_t kSiteManaged = 4;         // its objects are in a runtime's own heap
+// It is the sum of sites that are too small to be listed. Nearly all their bytes have its frames.
+constexpr uint32_t kSiteRemainder = 8;
 
 struct Site {
   uint64_t id;  // stable for the life of the process
@@ -398,7 +400,7 @@ struct Site {
 
   // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
-  // Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
+  // Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick load.
   uint64_t rising_seconds_total;
   // The share of each large object's pages that the program touches, judged by those from before
   // the site was routed. In thousandths; 0 if not known.
@@ -410,6 +412,9 @@ struct Site {
   uint64_t reclaimed_bytes_total;
   uint64_t dangling_bytes;           // freed, and held in quarantine by a pointer
   uint64_t staleness_unknown_bytes;  // as in Totals
+  // Touched or replaced since the site last rose, which tells a cache from a leak that has stopped.
+  // An estimate, from its sampled objects.
+  uint64_t reused_bytes;
 };
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half

@@ -2090,7 +2090,7 @@ type Site struct {
 	LiveBytes            uint64   `protobuf:"varint,2,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
 	StaleBytes           uint64   `protobuf:"varint,3,opt,name=stale_bytes,json=staleBytes,proto3" json:"stale_bytes,omitempty"`
 	GrowthBytesPerSecond float64  `protobuf:"fixed64,4,opt,name=growth_bytes_per_second,json=growthBytesPerSecond,proto3" json:"growth_bytes_per_second,omitempty"`
-	// False for a leak that has stopped and left its bytes untouched.
+	// False for a leak that has stopped and still holds its bytes.
 	Growing bool `protobuf:"varint,5,opt,name=growing,proto3" json:"growing,omitempty"`
 	// One standard deviation.
 	LiveBytesError uint64 `protobuf:"varint,6,opt,name=live_bytes_error,json=liveBytesError,proto3" json:"live_bytes_error,omitempty"`
@@ -2106,7 +2106,7 @@ type Site struct {
 	StalenessUnknownBytes uint64 `protobuf:"varint,13,opt,name=staleness_unknown_bytes,json=stalenessUnknownBytes,proto3" json:"staleness_unknown_bytes,omitempty"`
 	// If its line is reached in several ways, the stack ends there, and these are the worst of its callers.
 	Callers []*Frame `protobuf:"bytes,14,rep,name=callers,proto3" json:"callers,omitempty"`
-	// For a site that keeps losing objects: what grows beside them in the same module and is still reachable.
+	// For a site that keeps losing objects: what grows beside them in the same module, mostly still reachable.
 	// A lost object never releases what it holds, so this is the most that they pin.
 	PinnedBytes   uint64 `protobuf:"varint,15,opt,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields

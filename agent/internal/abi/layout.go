@@ -620,6 +620,8 @@ type HistoryClock struct {
 const SiteRouted = 1         // its new objects go to the watched heap
 const SiteAwaitsShortage = 2 // they will, once memory is short
 const SiteManaged = 4        // its objects are in a runtime's own heap
+// It is the sum of sites that are too small to be listed. Nearly all their bytes have its frames.
+const SiteRemainder = 8
 
 type Site struct {
 	ID         uint64 // stable for the life of the process
@@ -645,7 +647,7 @@ type Site struct {
 
 	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
-	// Level-0 points that were 1/64 above all before them, which tells a past leak from a quick load.
+	// Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick load.
 	RisingSecondsTotal uint64
 	// The share of each large object's pages that the program touches, judged by those from before
 	// the site was routed. In thousandths; 0 if not known.
@@ -657,6 +659,9 @@ type Site struct {
 	ReclaimedBytesTotal   uint64
 	DanglingBytes         uint64 // freed, and held in quarantine by a pointer
 	StalenessUnknownBytes uint64 // as in Totals
+	// Touched or replaced since the site last rose, which tells a cache from a leak that has stopped.
+	// An estimate, from its sampled objects.
+	ReusedBytes uint64
 }
 
 // Any sampled site, however small. If not all fit, those that await a prediction get up to half

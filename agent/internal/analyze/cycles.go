@@ -32,7 +32,8 @@ type Cycles struct {
 type Track struct {
 	Process string   `json:"process"`
 	Stack   []uint64 `json:"stack"`
-	Hours   []Hour   `json:"hours"` // oldest first; hours with no reading are missing
+	Shared  bool     `json:"shared,omitempty"` // as in Leak
+	Hours   []Hour   `json:"hours"`            // oldest first; hours with no reading are missing
 }
 
 // Hour is the least and the most that a site held in one hour of its process's uptime.
@@ -46,13 +47,13 @@ type Hour struct {
 func (c *Cycles) Record(process string, snapshot *abi.Snapshot, leaks []Leak) {
 	for _, leak := range leaks[:min(len(leaks), MaxTrackedSites)] {
 		if c.find(process, leak.Stack) == nil && c.makeRoom(leak.LiveBytes) {
-			c.Tracks = append(c.Tracks, &Track{Process: process, Stack: leak.Stack})
+			c.Tracks = append(c.Tracks, &Track{Process: process, Stack: leak.Stack, Shared: leak.Shared})
 			c.Tracks[len(c.Tracks)-1].record(hourOf(snapshot), leak.LiveBytes)
 		}
 	}
 	for _, track := range c.Tracks {
 		if track.Process == process {
-			track.record(hourOf(snapshot), siteAt(snapshot, track.Stack).LiveBytes)
+			track.record(hourOf(snapshot), siteAt(snapshot, track).LiveBytes)
 		}
 	}
 }
@@ -66,7 +67,7 @@ func (c *Cycles) Retain(lives func(process string) bool) {
 func (c *Cycles) Clone() Cycles {
 	var clone Cycles
 	for _, track := range c.Tracks {
-		clone.Tracks = append(clone.Tracks, &Track{track.Process, track.Stack, slices.Clone(track.Hours)})
+		clone.Tracks = append(clone.Tracks, &Track{track.Process, track.Stack, track.Shared, slices.Clone(track.Hours)})
 	}
 	return clone
 }
@@ -78,7 +79,7 @@ func (c *Cycles) Judge(process string, snapshot *abi.Snapshot, leaks []Leak) Ver
 		if track.Process != process {
 			continue
 		}
-		site := siteAt(snapshot, track.Stack)
+		site := siteAt(snapshot, track)
 		if site.ReclaimedBytes > 0 {
 			continue // Its falls are the allocator's doing, and no cycle of the program's.
 		}
@@ -106,7 +107,7 @@ func (c *Cycles) Judge(process string, snapshot *abi.Snapshot, leaks []Leak) Ver
 // Plus sums two leaks at the same place, as in two workers.
 func (l Leak) Plus(other Leak) Leak {
 	l.HeldFlat = (l.HeldFlat || other.HeldFlat) && l.HeldFlat == l.Growing && other.HeldFlat == other.Growing
-	l.Growing = l.Growing || other.Growing
+	l.Growing, l.Lost = l.Growing || other.Growing, l.Lost || other.Lost
 	l.GrowthBytesPerSecond += other.GrowthBytesPerSecond
 	l.LiveBytes += other.LiveBytes
 	l.LiveBytesError = uint64(math.Hypot(float64(l.LiveBytesError), float64(other.LiveBytesError)))
@@ -121,8 +122,16 @@ func (l Leak) Plus(other Leak) Leak {
 	return l
 }
 
-// WorstFirst orders leaks as Leaks does.
-func WorstFirst(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) }
+// WorstFirst orders leaks as Leaks does. A loss that is proven, and goes on, comes before any other.
+func WorstFirst(a, b Leak) int {
+	certainty := func(l Leak) int {
+		if l.Lost && l.Growing {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(certainty(b), certainty(a)), cmp.Compare(b.severity(), a.severity()))
+}
 
 func (c *Cycles) find(process string, stack []uint64) *Track {
 	for _, track := range c.Tracks {
@@ -173,10 +182,10 @@ func hourOf(snapshot *abi.Snapshot) uint32 {
 }
 
 // siteAt sums the records of one stack. A site too small to be published holds nothing.
-func siteAt(snapshot *abi.Snapshot, stack []uint64) Leak {
-	total := Leak{Stack: stack}
+func siteAt(snapshot *abi.Snapshot, track *Track) Leak {
+	total := Leak{Stack: track.Stack, Shared: track.Shared}
 	for i := range snapshot.Sites {
-		if site := &snapshot.Sites[i]; abi.SameLeak(site.Stack(), stack) {
+		if site := &snapshot.Sites[i]; total.Covers(site) {
 			total = total.Plus(figuresOf(&snapshot.Totals, site))
 		}
 	}

@@ -11,14 +11,15 @@ import (
 type tick struct {
 	uptimeMs     uint64
 	level, index int
-	heapBytes    float64 // live in the whole process; 0 if unknown
+	// Of the whole process: live in its heap, and in anonymous pages. Each is 0 if unknown.
+	heapBytes, anonymousBytes float64
 }
 
 // A clock orders a snapshot's history once for all its sites.
 type clock struct {
 	ticks []tick // of all levels, oldest first, without repeats; the last is the present
 	// For each level, positions in ticks that are about evenly spaced, and end with the present.
-	levels [abi.HistoryLevels][]int
+	levels [abi.HistoryLevels]window
 }
 
 func orderClock(snapshot *abi.Snapshot) *clock {
@@ -27,7 +28,10 @@ func orderClock(snapshot *abi.Snapshot) *clock {
 	for level, times := range snapshot.Clock.UptimeMs {
 		for index, uptimeMs := range times {
 			if uptimeMs > 0 && uptimeMs < now {
-				c.ticks = append(c.ticks, tick{uptimeMs, level, index, float64(snapshot.Totals.LiveHistoryKib[level][index]) * 1024})
+				c.ticks = append(c.ticks, tick{
+					uptimeMs, level, index,
+					float64(snapshot.Totals.LiveHistoryKib[level][index]) * 1024, float64(snapshot.Totals.AnonymousHistoryKib[level][index]) * 1024,
+				})
 			}
 		}
 	}
@@ -44,7 +48,9 @@ func orderClock(snapshot *abi.Snapshot) *clock {
 		c.levels[level] = append(c.levels[level], len(c.ticks))
 		stepMs *= 10
 	}
-	c.ticks = append(c.ticks, tick{uptimeMs: now, heapBytes: float64(snapshot.Totals.LiveBytes)})
+	c.ticks = append(c.ticks, tick{
+		uptimeMs: now, heapBytes: float64(snapshot.Totals.LiveBytes), anonymousBytes: float64(minus(snapshot.Totals.FootprintBytes, snapshot.Totals.SpillCacheBytes)),
+	})
 	return c
 }
 

@@ -3,7 +3,6 @@
 package analyze
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -16,7 +15,11 @@ const rankingHorizonSeconds = 600
 // Leak is a call stack whose memory is leaking.
 type Leak struct {
 	Stack []uint64 // return addresses, innermost first
-	// Growing is false for a leak that has stopped and left its bytes untouched. Its rate is then 0.
+	// Shared says that it is the sum of many stacks, which go on from Stack in different ways.
+	Shared bool
+	// Lost says that a scan found part of it unreachable, and that it was lost bit by bit.
+	Lost bool
+	// Growing is false for a leak that has stopped and still holds its bytes. Its rate is then 0.
 	Growing bool
 	// HeldFlat means that reclaim frees what the site leaks, so that its rate takes no memory.
 	HeldFlat              bool
@@ -50,25 +53,53 @@ func figuresOf(totals *abi.Totals, site *abi.Site) Leak {
 // Leaks returns the leaking call stacks, worst first.
 func Leaks(snapshot *abi.Snapshot) []Leak {
 	var leaks []Leak
-	var past history
-	clock := orderClock(snapshot)
+	j := judge{totals: &snapshot.Totals, clock: orderClock(snapshot)}
+	var native []*abi.Site
 	for _, site := range mergeStacks(snapshot.Sites) {
-		if !clock.mayHaveGrown(site) && site.RisingSecondsTotal < longRiseSeconds && site.ReclaimedBytesTotal == 0 {
-			continue
-		}
-		past.load(clock, site)
-		rate, growing := past.currentGrowth()
-		if !growing {
-			rate = past.reclaimedRate(&snapshot.Totals)
-		}
-		if rate > 0 || past.leftBehind() {
-			leak := figuresOf(&snapshot.Totals, site)
-			leak.Growing, leak.HeldFlat, leak.GrowthBytesPerSecond = rate > 0, rate > 0 && !growing, rate
+		if abi.BlamedLine(site.Stack()) < 0 {
+			native = append(native, site)
+		} else if leak, found := j.site(site); found {
 			leaks = append(leaks, leak)
 		}
 	}
-	slices.SortStableFunc(leaks, func(a, b Leak) int { return cmp.Compare(b.severity(), a.severity()) })
+	for _, family := range branchesAt(native, 0) {
+		leaks = append(leaks, j.family(family)...)
+	}
+	slices.SortStableFunc(leaks, WorstFirst)
 	return leaks
+}
+
+// A judge is for the sites of one snapshot.
+type judge struct {
+	totals *abi.Totals
+	clock  *clock
+	past   history // kept for its buffer
+}
+
+func (j *judge) site(site *abi.Site) (leak Leak, found bool) {
+	if !j.clock.mayHaveGrown(site) && site.RisingSecondsTotal < heldRiseSeconds && site.ReclaimedBytesTotal+site.UnreachableBytes == 0 {
+		return leak, false
+	}
+	past := &j.past
+	past.load(j.clock, site)
+	rate, growing := past.currentGrowth()
+	doublingRate, risingSeconds := past.doubling()
+	lossRate, lost := past.losing()
+	if doublingRate > 0 && (!growing || site.LiveObjects > 0 && site.LiveObjects <= 2) {
+		rate, growing = doublingRate, true
+	}
+	if !growing {
+		rate = past.reclaimedRate(j.totals)
+	}
+	if rate == 0 && lossRate > 0 && site.ReclaimedBytesTotal == 0 {
+		rate, growing = lossRate, true
+	}
+	if lost = lost && site.ReclaimedBytesTotal == 0; rate == 0 && !lost && !past.leftBehind() && !past.holdsOn(max(risingSeconds, float64(site.RisingSecondsTotal))) {
+		return leak, false
+	}
+	leak = figuresOf(j.totals, site)
+	leak.Growing, leak.HeldFlat, leak.GrowthBytesPerSecond, leak.Lost = rate > 0, rate > 0 && !growing, rate, lost
+	return leak, true
 }
 
 func (l Leak) severity() float64 {
@@ -119,6 +150,8 @@ func sum(total abi.Site, site *abi.Site) *abi.Site {
 	total.StalenessUnknownBytes += site.StalenessUnknownBytes
 	total.SpilledBytes += site.SpilledBytes
 	total.BusyBytes += site.BusyBytes
+	total.ReusedBytes += site.ReusedBytes
+	total.Flags |= site.Flags
 	total.UnreachableBytes += site.UnreachableBytes
 	total.ReachableStaleBytes += site.ReachableStaleBytes
 	total.ReclaimedBytesTotal += site.ReclaimedBytesTotal

@@ -18,7 +18,7 @@ const (
 func Proven(snapshot *abi.Snapshot, leaks []Leak) []Leak {
 	proven := slices.Clone(leaks)
 	for _, site := range mergeStacks(snapshot.Sites) {
-		listed := func(leak Leak) bool { return abi.SameLeak(leak.Stack, site.Stack()) }
+		listed := func(leak Leak) bool { return leak.Covers(site) }
 		if leak := figuresOf(&snapshot.Totals, site); leak.UnreachableBytes > 0 && !slices.ContainsFunc(leaks, listed) {
 			proven = append(proven, leak)
 		}

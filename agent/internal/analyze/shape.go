@@ -17,12 +17,12 @@ type shape struct {
 	watchedBytes float64
 }
 
-func shapeOf(sites []abi.Site, stack []uint64) shape {
+func shapeOf(sites []abi.Site, leak Leak) shape {
 	var live, busy, touched, padded, watched float64
 	routed := false
 	for i := range sites {
 		site := &sites[i]
-		if !abi.SameLeak(site.Stack(), stack) {
+		if !leak.Covers(site) {
 			continue
 		}
 		bytes := float64(bounded(site.LiveBytes))

@@ -50,7 +50,7 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 		if leak.HeldFlat {
 			continue
 		}
-		shape := shapeOf(snapshot.Sites, leak.Stack)
+		shape := shapeOf(snapshot.Sites, leak)
 		rate += leak.GrowthBytesPerSecond
 		touched += leak.GrowthBytesPerSecond * shape.touched
 		spillable += leak.GrowthBytesPerSecond * shape.touched * shape.spillable

@@ -74,7 +74,7 @@ func (p process) withSites(most int) process {
 	var leaking, others []*abi.Site
 	for i := range p.Snapshot.Sites {
 		site := &p.Snapshot.Sites[i]
-		if slices.ContainsFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return abi.SameLeak(leak.Stack, site.Stack()) }) {
+		if slices.ContainsFunc(p.Verdict.Leaks, func(leak analyze.Leak) bool { return leak.Covers(site) }) {
 			leaking = append(leaking, site)
 		} else {
 			others = append(others, site)

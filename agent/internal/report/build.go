@@ -105,9 +105,22 @@ func (s *Subject) addSites(r *agentv1.Report) {
 	dangling := s.dangling.first(s.Detail.DanglingSites)
 	var problems map[string]error
 	if s.Detail.Sites > 0 {
-		problems = name(slices.Concat(s.leaks.sites, dangling))
+		problems = name(slices.Concat(s.leaks.sites, dangling, s.caches.sites))
 	}
-	lines := byLine(s.leaks.sites)
+	lines := slices.DeleteFunc(byLine(s.leaks.sites), func(line *site) bool {
+		if !line.isBlameless() {
+			return false
+		}
+		r.Summary.Leaks.LiveBytes -= line.leak.LiveBytes
+		r.Summary.Leaks.GrowthBytesPerSecond = max(0, r.Summary.Leaks.GrowthBytesPerSecond-line.leak.GrowthBytesPerSecond)
+		return true
+	})
+	pin(lines)
+	for _, cache := range byLine(s.caches.sites) {
+		if cache.stack != nil {
+			r.Leaks.Caches = append(r.Leaks.Caches, cache.leaking())
+		}
+	}
 	lineCount := s.leaks.count - len(s.leaks.sites) + len(lines)
 	r.Summary.Leaks.Sites = int32(lineCount)
 	leaking := lines[:min(len(lines), s.Detail.Sites)]

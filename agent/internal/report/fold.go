@@ -97,7 +97,7 @@ func Lines(stack []*agentv1.Frame, mostOwn int) (lines []string) {
 			lines = append(lines, "  calls "+callLine(stack[folded.Call]))
 		}
 	}
-	return lines
+	return slices.Compact(lines)
 }
 
 // callLine leaves out where a library was installed.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/export/text"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
@@ -95,12 +96,16 @@ func leaksAt(stacks ...[]string) *agentv1.Report {
 	for i := range stacks {
 		rates[uint64(i)] = float64(1000 - i)
 	}
-	return build(report.Brief, func(calls [][]symbolize.Call) (frames [][]symbolize.Frame, _ map[string]error) {
+	return build(report.Brief, namesOf(stacks), worker(1<<32, rates))
+}
+
+func namesOf(stacks [][]string) symbolize.Namer {
+	return func(calls [][]symbolize.Call) (frames [][]symbolize.Frame, _ map[string]error) {
 		for _, stack := range calls {
 			frames = append(frames, framesOf(stacks[stack[0].Offset]...))
 		}
 		return frames, nil
-	}, worker(1<<32, rates))
+	}
 }
 
 func TestOneLineOfTheUsersIsOneLeak(t *testing.T) {
@@ -139,6 +144,29 @@ func TestTheDefaultReportFitsAScreenAndSaysHowToGetNames(t *testing.T) {
 		all, _ := render(t, text.Leaks{Leaks: leaks, All: true})
 		if strings.Count(brief, "\n") > most || !strings.Contains(brief, "app has no source lines") || strings.Count(all, "    g  ") != 30*len(leaks.Sites) {
 			t.Errorf("got\n%s\nand with all\n%s", brief, all)
+		}
+	}
+}
+
+func TestLostObjectsComeFirstWithWhatGrowsBesideThemInTheirLibrary(t *testing.T) {
+	stacks := [][]string{
+		{"Put||/usr/lib/libdb.so", "store|a.c:1|/app"}, {"NewIterator||/usr/lib/libdb.so", "find|a.c:2|/app"}, {"log|a.c:3|/app"},
+	}
+	snapshot := worker(1<<32, map[uint64]float64{0: 1000, 1: 2, 2: 500}).Snapshot
+	snapshot.Totals.ProvedUptimeMs, snapshot.Sites[1].UnreachableBytes, snapshot.Sites[1].RisingSecondsTotal = 60000, 40<<10, 9
+	got := build(report.Full, namesOf(stacks), report.NewProcess("", 0, snapshot))
+	if sites := got.Leaks.Sites; len(sites) != 3 || got.Summary.Leaks.WorstSite != "find (a.c:2)" || sites[0].PinnedBytes != sites[1].LiveBytes || sites[1].PinnedBytes != 0 {
+		t.Errorf("got %v", got.Leaks)
+	}
+}
+
+func TestManyStacksThatShareOnlyAWrapperBlameNoLine(t *testing.T) {
+	snapshot := worker(1<<32, map[uint64]float64{0: 1000}).Snapshot
+	snapshot.Sites[0].Flags = abi.SiteRemainder
+	for frame, sites := range map[string]int{"xmalloc|a.c:1|/app": 0, "keep|a.c:9|/app": 1} {
+		got := build(report.Full, namesOf([][]string{{frame}}), report.NewProcess("", 0, snapshot))
+		if totals := got.Summary.Leaks; len(got.Leaks.Sites) != sites || int(totals.Sites) != sites || (totals.LiveBytes > 0) != (sites > 0) {
+			t.Errorf("%s: got %v", frame, got.Summary)
 		}
 	}
 }

@@ -1,13 +1,15 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 )
 
-const maxCallers = 4
+const maxCallers, leastPinnedRatio = 4, 16
 
 // byLine makes one leak of the named sites that are the same line of the user's. They come worst first.
 func byLine(sites []*site) (lines []*site) {
@@ -85,4 +87,45 @@ func join(group []*site) *site {
 		}
 	}
 	return &whole
+}
+
+// isBlameless is true of many stacks that share only a wrapper or an interpreter, so that no line can be
+// named, and of what Python's imports left behind.
+func (s *site) isBlameless() bool {
+	if len(s.own) == 0 {
+		return false
+	}
+	return s.leak.Shared && originOf(s.own[0]) <= standardNative ||
+		!s.leak.Growing && slices.ContainsFunc(s.stack, func(f *agentv1.Frame) bool { return strings.HasPrefix(f.File, "<frozen importlib") })
+}
+
+// pin puts first the lines that lose objects beside far larger and mostly reachable leaks in the same module. A scan
+// sees pointers and not reference counts, so it cannot tell whether the one holds the other.
+func pin(lines []*site) {
+	for _, lost := range lines {
+		if !lost.leak.Lost {
+			continue
+		}
+		var bytes uint64
+		for _, other := range lines {
+			if l := other.leak; l.LiveBytes > leastPinnedRatio*lost.leak.LiveBytes && l.UnreachableBytes < l.LiveBytes/2 &&
+				(lost.leak.Growing || !l.Growing) && other.module() == lost.module() {
+				bytes += l.LiveBytes
+			}
+		}
+		if lost.module() != "" {
+			lost.pinnedBytes = bytes
+		}
+	}
+	slices.SortStableFunc(lines, func(a, b *site) int { return cmp.Compare(b.pinnedBytes, a.pinnedBytes) })
+}
+
+// module is the one whose code allocates.
+func (s *site) module() string {
+	for _, frame := range s.stack {
+		if originOf(frame) >= libraryNative {
+			return frame.Module
+		}
+	}
+	return ""
 }

@@ -23,12 +23,12 @@ type site struct {
 	// own is the frames of its label. callers is where the stacks that were joined into it part.
 	own, callers []*agentv1.Frame
 
-	leak          analyze.Leak
-	danglingBytes uint64
+	leak                       analyze.Leak
+	danglingBytes, pinnedBytes uint64
 }
 
 func worstFirst(a, b *site) int {
-	return cmp.Or(analyze.WorstFirst(a.leak, b.leak), cmp.Compare(b.danglingBytes, a.danglingBytes))
+	return cmp.Or(analyze.WorstFirst(a.leak, b.leak), cmp.Compare(b.danglingBytes, a.danglingBytes), cmp.Compare(b.leak.LiveBytes, a.leak.LiveBytes))
 }
 
 var placeSeed = maphash.MakeSeed()
@@ -114,7 +114,7 @@ func (s *site) leaking() *agentv1.Site {
 		Stack: s.stack, LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes, StalenessUnknownBytes: leak.StalenessUnknownBytes,
 		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
 		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
-		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat, Callers: s.callers,
+		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat, Callers: s.callers, PinnedBytes: s.pinnedBytes,
 	}
 	if leak.Proved {
 		found.UnreachableBytes, found.ReachableStaleBytes = new(leak.UnreachableBytes), new(leak.ReachableStaleBytes)

@@ -45,7 +45,7 @@ func (p Process) Proven() Process {
 type Detail struct {
 	Ranked                      int // sites that are merged, ordered and named
 	Sites, DanglingSites        int // the first of those, which are listed
-	SymbolNotes                 int
+	Caches, SymbolNotes         int
 	NoSizeClasses, EmptyClasses bool
 }
 
@@ -53,9 +53,9 @@ var (
 	// Brief is for every reading of every container.
 	Brief = Detail{Ranked: 128, Sites: 5, DanglingSites: 5, NoSizeClasses: true}
 	// Bounded is for one container, on request or at its death.
-	Bounded = Detail{Ranked: 128, Sites: 64, DanglingSites: 10, SymbolNotes: 8}
+	Bounded = Detail{Ranked: 128, Sites: 64, DanglingSites: 10, Caches: 3, SymbolNotes: 8}
 	// Full is for the user's own process or file.
-	Full = Detail{Ranked: math.MaxInt, Sites: math.MaxInt, DanglingSites: math.MaxInt, SymbolNotes: math.MaxInt}
+	Full = Detail{Ranked: math.MaxInt, Sites: math.MaxInt, DanglingSites: math.MaxInt, Caches: math.MaxInt, SymbolNotes: math.MaxInt}
 )
 
 // A Subject is what one report is about: a process, a process tree or a container. Sources add to it.
@@ -70,9 +70,9 @@ type Subject struct {
 	largest                 *member
 	command, spillDirectory string // of the largest
 
-	runtimeNote     string
-	classes         classes
-	leaks, dangling ranking
+	runtimeNote             string
+	classes                 classes
+	leaks, dangling, caches ranking
 }
 
 // A member is what is kept of a process.
@@ -112,6 +112,13 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 	}
 	for _, held := range analyze.DanglingSites(p.Snapshot) {
 		dangling = append(dangling, &site{names: &names, leak: analyze.Leak{Stack: held.Stack}, danglingBytes: held.Bytes})
+	}
+	if s.Detail.Caches > 0 {
+		var caches []*site
+		for _, cache := range analyze.Caches(p.Snapshot, p.Verdict.Leaks) {
+			caches = append(caches, &site{names: &names, leak: cache})
+		}
+		s.caches.add(caches, p.Snapshot.Mappings, s.Detail.Caches)
 	}
 	s.leaks.add(leaking, p.Snapshot.Mappings, s.Detail.Ranked)
 	s.dangling.add(dangling, p.Snapshot.Mappings, s.Detail.Ranked)

@@ -30,6 +30,9 @@ struct Sampled {
   // unknown.
   double stale_share() const { return looked_at_bytes > 0 ? untouched_bytes / looked_at_bytes : 0; }
   double stale_bytes() const { return min(old_bytes, live_bytes) * stale_share(); }
+  double reused_share() const {
+    return represented_bytes > 0 ? reused_bytes / represented_bytes : 0;
+  }
   double staleness_unknown_bytes() const {
     return looked_at_bytes > 0 ? 0 : min(old_bytes, live_bytes);
   }
@@ -46,6 +49,11 @@ struct Sampled {
   // What its old sampled objects stand for; see usage/usage.cc.
   double looked_at_bytes;
   double untouched_bytes;
+  // What all of them stand for, and those that were used since the publisher last saw the site
+  // rise.
+  double represented_bytes;
+  double reused_bytes;
+  Millis rose_at;
   uint32_t live_samples;
   bool has_freed;
   // While measure_touched_shares() runs.

@@ -14,13 +14,10 @@ namespace {
 
 using abi::SectionKind;
 using sites::Site;
+using stats::History;
+using stats::push_front;
+using stats::to_kib;
 using Tally = heap::Pool::Tally;
-
-struct History {
-  uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
-  uint32_t peak_kib;
-  uint32_t rising_seconds;
-};
 
 struct Standing {
   History* history;      // null until the site is large enough to publish
@@ -36,14 +33,6 @@ Publisher* the_publisher;  // too large to zero by hand, so each keeper maps a n
 static_assert(abi::kMaxSites * sizeof(abi::Site) + abi::kMaxModules * sizeof(abi::Module) +
                   abi::kMaxStringBytes + 8 * kKiB <=
               abi::kSlotBytes);
-
-uint32_t to_kib(uint64_t bytes) { return min<uint64_t>(bytes / kKiB, ~0U); }
-
-template <typename T>
-void push_front(T (&points)[abi::kHistoryPoints], T value) {
-  __builtin_memmove(points + 1, points, sizeof points - sizeof value);
-  points[0] = value;
-}
 
 abi::Site describe(const Site& site, Millis started_at, bool has_room) {
   static const Tally kNothingWatched;
@@ -70,11 +59,14 @@ abi::Site describe(const Site& site, Millis started_at, bool has_room) {
       site.as_requested(tally.stale_bytes.get()) + site.as_requested(sampled.stale_bytes());
   record.staleness_unknown_bytes = site.as_requested(sampled.staleness_unknown_bytes());
   record.spilled_bytes = site.as_requested(tally.spilled_bytes.get());
-  record.rising_seconds_total = standings.of(&site).history->rising_seconds;
+  record.reused_bytes = site.as_requested(sampled.live_bytes * sampled.reused_share());
   record.touched_per_mille = site.touched_per_mille;
   call_features(&Feature::describe_site, site, record);
   record.busy_bytes = site.as_requested(tally.busy_bytes.get());
-  __builtin_memcpy(record.history_kib, standings.of(&site).history->kib, sizeof record.history_kib);
+  if (const History* history = standings.of(&site).history) {
+    record.rising_seconds_total = history->rising_seconds;
+    __builtin_memcpy(record.history_kib, history->kib, sizeof record.history_kib);
+  }
   return record;
 }
 
@@ -85,7 +77,7 @@ uint64_t publishing_threshold() {
     for (const Site* site : sites::table::all()) {
       count += standings.of(site).reaches(threshold) ? 1 : 0;
     }
-    if (count <= abi::kMaxSites) return threshold;
+    if (count <= abi::kMaxSites - stats::Remainders::kMost) return threshold;
   }
 }
 
@@ -153,7 +145,8 @@ void Publisher::add_heap(abi::Totals& totals) {
   totals.released_bytes_total = heap::page_heap::returned_bytes_total();
 }
 
-void Publisher::advance_history(abi::Totals& totals) {
+// Returns how many levels have gained a point.
+size_t Publisher::advance_history(abi::Totals& totals, Millis now) {
   const Millis uptime = totals.uptime_ms;
   size_t levels = 0;
   for (Millis step = kSecond; levels < abi::kHistoryLevels; ++levels, step *= 10) {
@@ -174,24 +167,28 @@ void Publisher::advance_history(abi::Totals& totals) {
     if (history == nullptr && standings.of(site).claim_bytes >= kPublishFromBytes) {
       history = heap::metadata::create<History>();
     }
-    for (size_t level = 0; history != nullptr && level < levels; ++level) {
-      const uint32_t kib = to_kib(site->as_requested(site->live_bytes()));
-      push_front(history->kib[level], kib);
-      const uint64_t peak = history->peak_kib;
-      history->rising_seconds += kib > peak + peak / 64 ? 1 : 0;
-      history->peak_kib = max(history->peak_kib, kib);
-    }
+    if (history == nullptr) continue;
+    const uint64_t bytes = site->as_requested(site->live_bytes());
+    history->add(levels, bytes);
+    if (levels != 0 && history->note_height(bytes)) site->sampled.rose_at = now;
   }
+  return levels;
 }
 
 void Publisher::add_sites(Figures& totals, Millis started_at) {
   auto& classes = totals.lifetime_classes;
   const os::Guard guard(sites::lock);
-  advance_history(totals);
+  const Millis now = started_at + totals.uptime_ms;
+  const size_t levels = advance_history(totals, now);
+  const bool has_room = totals.shortage == abi::Shortage::kRoom;
+  size_t published = 0;
+  const auto publish = [&](const abi::Site& record) {
+    ++published;
+    writer_.append(SectionKind::kSites, &record);
+  };
   const uint64_t threshold = publishing_threshold();
   const abi::Site* records = writer_.next<abi::Site>();
-  size_t published = 0;
-  for (const Site* site : sites::table::all()) {
+  for (Site* site : sites::table::all()) {
     totals.routed_site_count += site->is_watched() ? 1 : 0;
     totals.stale_bytes += static_cast<uint64_t>(site->sampled.stale_bytes());
     totals.staleness_unknown_bytes +=
@@ -199,14 +196,22 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
     totals.placed_site_count += site->placed ? 1 : 0;
     classes[static_cast<size_t>(site->lifetimes.expected())].live_bytes += site->live_bytes();
     classes[static_cast<size_t>(site->lifetimes.predicted)].predicted_bytes += site->live_bytes();
-    if (standings.of(site).reaches(threshold) && ++published <= abi::kMaxSites) {
-      const abi::Site record = describe(*site, started_at, totals.shortage == abi::Shortage::kRoom);
-      writer_.append(SectionKind::kSites, &record);
+    if (standings.of(site).claim_bytes == 0 && !standings.of(site).reaches(threshold)) continue;
+    stats::Remainders::Remainder* remainder = remainders_.of(*site);
+    if (standings.of(site).reaches(threshold)) {
+      const abi::Site record = describe(*site, started_at, has_room);
+      publish(record);
+      if (remainder != nullptr) remainder->add_published(record);
+    } else if (remainder != nullptr) {
+      remainder->add_unpublished(*site, describe(*site, started_at, has_room));
+    } else {
+      remainders_.nominate(*site, site->live_bytes());
     }
   }
+  remainders_.finish(levels, now, publish);
   writer_.append(SectionKind::kLifetimeClasses, classes, abi::kLifetimeCount);
   if (totals.runtime.state == abi::RuntimeState::kReading) {
-    add_source_lines({records, min<size_t>(published, abi::kMaxSites)});
+    add_source_lines({records, published});
   }
   totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
   totals.site_count = sites::table::size();

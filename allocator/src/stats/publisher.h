@@ -2,6 +2,7 @@
 #pragma once
 
 #include "service/feature.h"
+#include "stats/remainders.h"
 #include "stats/segment_file.h"
 #include "stats/snapshot_writer.h"
 
@@ -24,10 +25,11 @@ class Publisher {
   void add_source_lines(std::span<const abi::Site> records);
   bool add_source_line(uint64_t frame, uint32_t pass);
   void add_modules();
-  void advance_history(abi::Totals& totals);
+  size_t advance_history(abi::Totals& totals, Millis now);
 
   SegmentFile file_;
   uint64_t sequence_;
+  stats::Remainders remainders_;
   abi::HistoryClock clock_;
   uint32_t live_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];
   uint32_t anonymous_history_kib_[abi::kHistoryLevels][abi::kHistoryPoints];

@@ -30,6 +30,7 @@ class Sightings {
     if (in_use_) {
       seen_ |= abi::kChunkAccessed;
       last_access_ns_ = sight.ended_ns;
+      used_after_ns_ = looked_ns_;
     } else if (seen_ == 0) {
       first_access_ns_ = sight.began_ns;
     }
@@ -81,6 +82,7 @@ class Sightings {
   bool is_quiet() const { return looked_ns_ != 0 && !in_use_; }
   size_t written_bytes() const { return written_bytes_; }
   uint64_t looked_ns() const { return looked_ns_; }
+  uint64_t used_after_ns() const { return used_after_ns_; }
   // Both end at the last look, and are equal for an object that was left alone after its first.
   uint64_t watched_for_ns() const { return is_closed() ? 0 : excess(looked_ns_, cleared_ns_); }
   uint64_t untouched_for_ns() const {
@@ -121,6 +123,7 @@ class Sightings {
   uint64_t looked_ns_;
   uint64_t first_access_ns_;  // no earlier than this
   uint64_t last_access_ns_;   // no later than this
+  uint64_t used_after_ns_;    // and no earlier than this
   uint64_t digest_;
   size_t written_bytes_;
   size_t accessed_bytes_;

@@ -32,9 +32,34 @@ void estimate_staleness() {
   }
 }
 
+// A full cache goes on touching or replacing its objects. A leak whose load has stopped does
+// neither.
+void estimate_reuse() {
+  constexpr uint64_t kMsNs = 1'000'000;
+  if (sampled_objects::table == nullptr || usage_log::current == nullptr) return;
+  const os::Guard guard(sites::lock);
+  for (sites::Site* site : sites::table::all()) {
+    site->sampled.represented_bytes = site->sampled.reused_bytes = 0;
+  }
+  const uint64_t now_ns = usage_log::now_ns();
+  for (const SampledObject& sampled : sampled_objects::table->all) {
+    if (sampled.state != SampledObject::kLive || sampled.born_ns + kSecond * kMsNs > now_ns)
+      continue;
+    const double bytes = sampled.weight * static_cast<double>(sampled.bytes);
+    const uint64_t used_ns = max(sampled.born_ns, sampled.sightings.used_after_ns());
+    const Millis used_at = (usage_log::current->began_ns + used_ns) / kMsNs;
+    for (sites::Site* site = sampled.entry->sites; site != nullptr; site = usage_log::next(site)) {
+      sites::Sampled& sums = site->sampled;
+      sums.represented_bytes += bytes;
+      if (sums.rose_at != 0 && used_at > sums.rose_at + kSecond / 2) sums.reused_bytes += bytes;
+    }
+  }
+}
+
 void review(Context& context) {
   poller->review(context.is_switched_on && !service::switches.get()->out_of_mappings.get());
   estimate_staleness();
+  estimate_reuse();
 }
 
 void start(Context& context) {

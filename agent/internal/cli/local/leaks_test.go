@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 )
 
 func TestLeaksNamesTheLineAndRateOfARealLeak(t *testing.T) {
@@ -51,5 +52,34 @@ func TestLeaksListsNothingForACacheThatHasJustFilled(t *testing.T) {
 	})
 	if got := reportOf[*agentv1.Leaks](t, "leaks", started.pid); len(got.Sites) > 0 || got.Verdict == agentv1.VerdictLeaking {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestLeaksNamesOddShapesKeepsThemWhileTheyAreHeldAndKnowsACache(t *testing.T) {
+	t.Parallel()
+	source, err := os.ReadFile("testdata/shapes.cc")
+	if err != nil {
+		t.Fatal(err)
+	}
+	program := compile(t, "testdata/shapes.cc")
+	for shape, marker := range map[string]string{"vector": "// vector", "stacks": "// stacks", "cache": "// stacks"} {
+		started := startUnderOakum(t, program, shape)
+		t.Run(shape, func(t *testing.T) {
+			t.Parallel()
+			before, _, _ := strings.Cut(string(source), marker)
+			place := fmt.Sprintf("(shapes.cc:%d)", strings.Count(before, "\n")+1)
+			started.line(t)
+			eventually(t, func() string {
+				found := reportOf[*agentv1.Leaks](t, "leaks", started.pid)
+				listed, others := found.Sites, found.Caches
+				if shape == "cache" {
+					listed, others = others, listed
+				}
+				if len(listed) != 1 || len(others) > 0 || listed[0].Growing || listed[0].LiveBytes < 20e6 || !strings.Contains(report.Label(listed[0].Stack), place) {
+					return fmt.Sprintf("want %s in %+v", place, found)
+				}
+				return ""
+			})
+		})
 	}
 }

@@ -168,8 +168,15 @@ func siteSummary(s *agentv1.Site) string {
 	if s.LiveBytesError > s.LiveBytes/100 {
 		live += " ± " + report.Size(s.LiveBytesError)
 	}
-	summary := fmt.Sprintf("%s; %s live in about %d objects, %s stale, %s spilled",
-		growth, live, s.LiveObjects, report.Size(s.StaleBytes), report.Size(s.SpilledBytes))
+	switch {
+	case s.LiveObjects == 1:
+		live += " live in one object"
+	case s.LiveObjects > 1:
+		live += fmt.Sprintf(" live in about %d objects", s.LiveObjects)
+	default:
+		live += " live"
+	}
+	summary := fmt.Sprintf("%s; %s, %s stale, %s spilled", growth, live, report.Size(s.StaleBytes), report.Size(s.SpilledBytes))
 	if s.StalenessUnknownBytes > 0 {
 		summary += ", " + report.Size(s.StalenessUnknownBytes) + " perhaps stale"
 	}
