@@ -31,7 +31,14 @@ func (s *MemorySplit) HeldBytes() uint64 {
 	return s.GetAnonymousBytes() + s.GetTmpfsBytes() + s.GetKernelBytes()
 }
 
-// Kinds lists the kinds of memory by the names that metrics give them.
-func (s *MemorySplit) Kinds() [4]Part {
-	return [4]Part{{"anonymous", s.AnonymousBytes}, {"page_cache", s.PageCacheBytes}, {"tmpfs", s.TmpfsBytes}, {"kernel", s.KernelBytes}}
+// Kinds lists the kinds of memory that are known, by the names that metrics give them.
+func (s *MemorySplit) Kinds() []Part {
+	if s == nil {
+		return nil
+	}
+	kinds := []Part{{"anonymous", s.AnonymousBytes}, {"page_cache", s.PageCacheBytes}, {"tmpfs", s.TmpfsBytes}}
+	if s.KernelBytes != nil {
+		kinds = append(kinds, Part{"kernel", *s.KernelBytes})
+	}
+	return kinds
 }

@@ -417,8 +417,9 @@ type MemorySplit struct {
 	// With all else that the kernel can drop instead of killing.
 	PageCacheBytes uint64 `protobuf:"varint,3,opt,name=page_cache_bytes,json=pageCacheBytes,proto3" json:"page_cache_bytes,omitempty"`
 	// With other shared memory.
-	TmpfsBytes    uint64 `protobuf:"varint,4,opt,name=tmpfs_bytes,json=tmpfsBytes,proto3" json:"tmpfs_bytes,omitempty"`
-	KernelBytes   uint64 `protobuf:"varint,5,opt,name=kernel_bytes,json=kernelBytes,proto3" json:"kernel_bytes,omitempty"`
+	TmpfsBytes uint64 `protobuf:"varint,4,opt,name=tmpfs_bytes,json=tmpfsBytes,proto3" json:"tmpfs_bytes,omitempty"`
+	// Absent under cgroup v1, which cannot tell it from the kernel's caches.
+	KernelBytes   *uint64 `protobuf:"varint,5,opt,name=kernel_bytes,json=kernelBytes,proto3,oneof" json:"kernel_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,8 +483,8 @@ func (x *MemorySplit) GetTmpfsBytes() uint64 {
 }
 
 func (x *MemorySplit) GetKernelBytes() uint64 {
-	if x != nil {
-		return x.KernelBytes
+	if x != nil && x.KernelBytes != nil {
+		return *x.KernelBytes
 	}
 	return 0
 }
@@ -2621,14 +2622,15 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\v_peak_bytesB\x18\n" +
 	"\x16_advised_request_bytesB\x16\n" +
 	"\x14_advised_limit_bytesB\x1c\n" +
-	"\x1a_limit_with_spilling_bytes\"\xba\x01\n" +
+	"\x1a_limit_with_spilling_bytes\"\xd0\x01\n" +
 	"\vMemorySplit\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12'\n" +
 	"\x0fanonymous_bytes\x18\x02 \x01(\x04R\x0eanonymousBytes\x12(\n" +
 	"\x10page_cache_bytes\x18\x03 \x01(\x04R\x0epageCacheBytes\x12\x1f\n" +
 	"\vtmpfs_bytes\x18\x04 \x01(\x04R\n" +
-	"tmpfsBytes\x12!\n" +
-	"\fkernel_bytes\x18\x05 \x01(\x04R\vkernelBytes\"\x84\x01\n" +
+	"tmpfsBytes\x12&\n" +
+	"\fkernel_bytes\x18\x05 \x01(\x04H\x00R\vkernelBytes\x88\x01\x01B\x0f\n" +
+	"\r_kernel_bytes\"\x84\x01\n" +
 	"\aOOMKill\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
@@ -2941,6 +2943,7 @@ func file_v1_oakum_report_proto_init() {
 		return
 	}
 	file_v1_oakum_report_proto_msgTypes[1].OneofWrappers = []any{}
+	file_v1_oakum_report_proto_msgTypes[2].OneofWrappers = []any{}
 	file_v1_oakum_report_proto_msgTypes[4].OneofWrappers = []any{}
 	file_v1_oakum_report_proto_msgTypes[6].OneofWrappers = []any{}
 	file_v1_oakum_report_proto_msgTypes[10].OneofWrappers = []any{}

@@ -19,7 +19,7 @@ const (
 
 var errNoStatsVolume = errors.New("the pod has no stats volume")
 
-// A containerReading is one injected container at one moment. It does not change once published.
+// A containerReading is one container at one moment. It does not change once published.
 type containerReading struct {
 	evidence
 	report  *agentv1.Report
@@ -32,7 +32,7 @@ type containerReading struct {
 }
 
 func (c *containerReading) needsInspection(container discover.Container, fullPass bool) bool {
-	if container.ID == "" || container.Skipped != "" {
+	if container.ID == "" || !container.Injected() {
 		return false
 	}
 	if c == nil || c.id != container.ID {
@@ -43,7 +43,7 @@ func (c *containerReading) needsInspection(container discover.Container, fullPas
 
 // following starts the next reading with what is still true of the last one.
 func (c *containerReading) following(container discover.Container) *containerReading {
-	next := &containerReading{evidence: evidence{life: container.Life}, id: container.ID, firstSeen: time.Now()}
+	next := &containerReading{evidence: evidence{life: container.Life, leftAlone: leftAlone(container)}, id: container.ID, firstSeen: time.Now()}
 	if c == nil {
 		return next
 	}

@@ -1,10 +1,10 @@
-// Package daemon is the node agent: it reads the stats of the pods that discover finds, delivers the kill
+// Package daemon is the node agent: it reads the cgroups and stats of the pods that discover finds, delivers the kill
 // switch to them, keeps the last reports of the dead, and serves metrics and its add-ons.
 //
-// Reading, the kill switch and scrapes are three loops that never wait for each other, and none
-// waits long for one pod. With a model, predicting lifetimes is a fourth.
+// Reading, sampling cgroups, the kill switch and scrapes are loops that never wait for each other, and none
+// waits long for one pod. With a model, predicting lifetimes is another.
 // Imports: abi, analyze, analyze/lifetime, api/v1, daemon/addon, daemon/history, export/metrics,
-// export/pprof, injector/contract, report, report/usage, source/discover, source/process, source/scan,
+// export/pprof, injector/contract, report, report/usage, source/cgroup, source/discover, source/process, source/scan,
 // source/statsdir, symbolize, symbolize/isolated.
 package daemon
 
@@ -50,6 +50,7 @@ type Config struct {
 
 	Node            string          // its name, if known
 	Namer           *isolated.Namer // made if nil; the daemon runs it
+	CgroupDir       string          // where the node's cgroups are mounted; empty to read none
 	StateDir        string          // empty to keep last reports in memory only
 	StateLimitBytes int64           // 0 for the default
 	ModelPath       string          // empty to predict no lifetimes
@@ -96,6 +97,9 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 		tasks.Go(func() { a.reader.run(ctx) })
 		tasks.Go(func() { a.killSwitch.run(ctx) })
 		tasks.Go(func() { a.keepTrails(ctx) })
+		if a.cgroups != nil {
+			tasks.Go(func() { a.reader.sample(ctx) })
+		}
 		if a.ModelPath != "" {
 			tasks.Go(func() { newPredictor(a).run(ctx) })
 		}

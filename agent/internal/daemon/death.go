@@ -9,6 +9,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -27,6 +28,7 @@ type death struct {
 
 	seen      []process
 	trail     history.Trail
+	account   *report.Account     // nil in a sidecar
 	names     *isolated.Container // nil if there are none; whoever holds the death closes them
 	announced map[string]*announcement
 	// again is set when the same death is reported a second time, to add names.
@@ -39,7 +41,8 @@ func (d *death) covers(p process) bool {
 }
 
 // follow notes the container's status, and returns the death that it newly tells of, if any.
-func (t *tracker) follow(pod *discover.Pod, container discover.Container) *death {
+func (t *tracker) follow(at place) *death {
+	container := at.container
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.closed {
@@ -47,7 +50,7 @@ func (t *tracker) follow(pod *discover.Pod, container discover.Container) *death
 	}
 	var died *death
 	if ended := container.Ended; ended != nil && (ended.ID != t.lastEnded.ID || !ended.Finished.Equal(t.lastEnded.Finished)) {
-		t.lastEnded, died = *ended, t.terminated(pod, ended)
+		t.lastEnded, died = *ended, t.terminated(at, ended)
 	}
 	if container.ID != "" && container.ID != t.runID {
 		if t.names != nil {
@@ -58,15 +61,16 @@ func (t *tracker) follow(pod *discover.Pod, container discover.Container) *death
 	return died
 }
 
-func (t *tracker) terminated(pod *discover.Pod, ended *discover.Termination) *death {
+func (t *tracker) terminated(at place, ended *discover.Termination) *death {
 	ending := &agentv1.Ending{At: timestamppb.New(ended.Finished), Reason: cmp.Or(ended.Reason, agentv1.EndedUnknown), ExitCode: new(ended.ExitCode)}
 	if ended.Finished.IsZero() {
 		ending.At = timestamppb.Now()
 	}
-	if pod.Deleting && ended.Reason != agentv1.EndedOOMKilled {
+	if at.pod.Deleting && ended.Reason != agentv1.EndedOOMKilled {
 		ending.Reason = agentv1.EndedPodDeleted
 	}
-	died := &death{pod: pod, container: t.key.Container, containerID: ended.ID, ending: ending, from: ended.Started, until: ended.Finished}
+	died := &death{pod: at.pod, container: t.key.Container, containerID: ended.ID, ending: ending, from: ended.Started, until: ended.Finished}
+	died.account = t.gauge.finalAccount(at, died)
 	t.handOver(died, ended.ID == t.runID || ended.ID == "")
 	if t.nameless = nil; died.names == nil || !died.names.Attached() {
 		t.nameless = new(*died)
@@ -108,6 +112,10 @@ func (t *tracker) close(pod *discover.Pod, reason string) *death {
 	defer t.mutex.Unlock()
 	t.closed = true
 	died := t.unexplained(pod, reason)
+	if t.runID != "" && t.runID != t.lastEnded.ID {
+		died.account = t.gauge.finalAccount(place{}, died)
+	}
+	t.gauge.close()
 	t.handOver(died, true)
 	return died
 }

@@ -114,7 +114,7 @@ func (k *killSwitch) deliver(pod *discover.Pod, known *podSwitch, wanted discove
 	containers := make(map[string]delivery, len(pod.Containers))
 	allOff := wanted == discover.Off
 	for _, container := range pod.Containers {
-		if container.Skipped != "" {
+		if !container.Injected() {
 			continue
 		}
 		on, err := setKillSwitch(pod, container.Name, wanted)

@@ -13,6 +13,7 @@ import (
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 )
 
@@ -58,19 +59,24 @@ func (c *postmortems) write(ctx context.Context, died *death) {
 	summary := c.identify(died.pod, died.container, died.containerID, state{agentv1.StateEnded, died.ending.Reason})
 	summary.Ended = died.ending
 	defer func() { c.findings.withdraw(summary, died.announced) }()
-	if died.from.IsZero() && len(died.seen) == 0 {
-		return // Nothing tells this run's segments from others.
-	}
 	if kept, _ := c.store.Summary(summary.Key()); died.containerID != "" && kept.GetContainerId() == died.containerID && !died.again {
 		return // An earlier agent has reported it.
 	}
 	processes, final := lastProcesses(died)
-	if len(processes) == 0 || died.again && c.isNamed(summary) {
+	if died.again && (len(processes) == 0 || c.isNamed(summary)) {
+		return
+	}
+	subject := &report.Subject{Detail: report.Bounded}
+	if died.account != nil {
+		subject.Account = c.withEarlierKill(new(*died.account), died.pod, died.container)
+	}
+	if len(processes) == 0 {
+		c.writeWithoutStats(ctx, died, report.Build(summary, subject, died.ending.At.AsTime()))
 		return
 	}
 	naming, cancel := context.WithTimeout(ctx, namingTime)
 	defer cancel()
-	names, subject := died.names.Awaited(naming), &report.Subject{Detail: report.Bounded}
+	names := died.names.Awaited(naming)
 	for _, p := range processes {
 		p.PID = 0 // Its number on the node means nothing now.
 		subject.Add(p.Process, names)
@@ -85,17 +91,36 @@ func (c *postmortems) write(ctx context.Context, died *death) {
 	}
 	// Leaks come first: naming every site for the profile can use up the time.
 	pprof, err := buildProfile(processes, names)
-	origin, isOwn := c.originOf(ctx, died.pod)
-	if !isOwn {
+	if err != nil {
+		c.stateFailed(err)
+	}
+	c.file(ctx, died.pod, history.Record{Report: last, Profile: pprof})
+}
+
+// writeWithoutStats keeps only what someone may ask about, since every rollout ends many containers.
+func (c *postmortems) writeWithoutStats(ctx context.Context, died *death, last *agentv1.Report) {
+	verdict, reason := last.Summary.Verdict, died.ending.Reason
+	removed := reason == agentv1.EndedPodDeleted || reason == agentv1.EndedUnknown
+	if reason == agentv1.EndedOOMKilled || last.Summary.Split != nil && verdict != agentv1.VerdictUnknown && (!removed || verdict != agentv1.VerdictSteady) {
+		c.file(ctx, died.pod, history.Record{Report: last})
+	}
+}
+
+func (c *postmortems) file(ctx context.Context, pod *discover.Pod, record history.Record) {
+	var isOwn bool
+	if record.Origin, isOwn = c.originOf(ctx, pod); !isOwn {
 		return
 	}
-	if err = errors.Join(err, c.keep(history.Record{Report: last, Profile: pprof, Origin: origin})); err != nil {
+	if err := c.keep(record); err != nil {
 		c.stateFailed(err)
 	}
 }
 
 // lastProcesses prefers what the dead left in the stats volume, which is their last second.
 func lastProcesses(died *death) (processes []process, final bool) {
+	if died.from.IsZero() && len(died.seen) == 0 {
+		return nil, false // Nothing tells this run's segments from others.
+	}
 	left := selection{detail: finalDetail}
 	if dir, err := openStats(died.pod, died.container); err == nil {
 		_ = dir.VisitDead(new(statsdir.Budget), func(segment statsdir.Segment) {
@@ -158,7 +183,7 @@ func (c *postmortems) keep(record history.Record) error {
 	}
 	if err == nil {
 		c.Log.Info("kept a dead container's last report", "namespace", next.Namespace, "pod", next.Pod, "container", next.Container,
-			"reason", next.Reason, "leaking_sites", next.Leaks.Sites)
+			"reason", next.Reason, "verdict", next.Verdict, "leaking_sites", next.Leaks.GetSites())
 	}
 	return err
 }

@@ -94,7 +94,11 @@ func (r *reader) pass(ctx context.Context, full bool) {
 	for _, gone := range r.pods.update(pods) {
 		r.podGone(ctx, gone)
 	}
-	r.health.pods.Set(float64(len(pods)))
+	var optedIn float64
+	for _, pod := range pods {
+		optedIn += oneIf(pod.OptedIn())
+	}
+	r.health.pods.Set(optedIn)
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *discover.Pod) bool { return !r.pods.get(pod).due(pod, full) })
 	pids := r.processesToInspect(pods, full)
 	for _, pod := range pods {
@@ -126,7 +130,7 @@ func (r *reader) podGone(ctx context.Context, gone *podReadings) {
 	}
 	for _, tracker := range trackers {
 		if position := slices.IndexFunc(pod.Containers, func(c discover.Container) bool { return c.Name == tracker.key.Container }); position >= 0 {
-			r.postmortems.start(ctx, tracker.follow(pod, pod.Containers[position]))
+			r.postmortems.start(ctx, tracker.follow(place{r.cgroups, pod, pod.Containers[position], gone}))
 		}
 		r.postmortems.start(ctx, tracker.close(pod, reason))
 	}
@@ -164,18 +168,19 @@ func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podRe
 	var budget statsdir.Budget
 	containers := make(map[string]*containerReading, len(pod.Containers))
 	for _, container := range pod.Containers {
-		if container.Skipped != "" {
-			continue
-		}
 		last := readings.container(container.Name)
 		next := last.following(container)
 		next.tracker = readings.trackers.of(pod, container.Name, r.store)
-		r.postmortems.start(ctx, next.tracker.follow(pod, container))
+		at := place{r.cgroups, pod, container, readings}
+		r.postmortems.start(ctx, next.tracker.follow(at))
 		v := &visit{
 			reader: r, pod: pod, container: container, reading: next,
-			live: selection{detail: standbyDetail}, lives: map[string]bool{}, subject: report.Subject{Detail: report.Brief},
+			live: selection{detail: standbyDetail}, lives: map[string]bool{},
+			subject: report.Subject{Detail: report.Brief, Account: r.accountOf(next.tracker, at)},
 		}
-		v.readStats(&budget)
+		if container.Injected() {
+			v.readStats(&budget)
+		}
 		if own, due := pids[container.ID]; due && next.readable == 0 {
 			next.preload, next.inspected = r.Proc.MainPreload(own), time.Now()
 		}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -10,6 +11,8 @@ import (
 	"oakum.io/oakum/agent/internal/export/metrics"
 	"oakum.io/oakum/agent/internal/source/discover"
 )
+
+const killOutlivesPod = time.Hour
 
 var (
 	containerLabels = []string{"namespace", "pod", "container", "workload", "workload_kind"}
@@ -25,10 +28,11 @@ var (
 
 // A containerView is one container as a scrape sees it.
 type containerView struct {
-	pod     *discover.Pod
-	name    string
-	state   state
-	reading *containerReading // nil if there are no figures to show
+	pod       *discover.Pod
+	container discover.Container
+	name      string
+	state     state
+	reading   *containerReading // nil if there are no figures to show
 }
 
 func (v containerView) labels(more ...string) []string {
@@ -53,14 +57,12 @@ func (a *agent) containers() []containerView {
 }
 
 func viewOf(pod *discover.Pod, container discover.Container, readings *podReadings) (view containerView, known bool) {
-	view = containerView{pod: pod, name: container.Name}
+	view = containerView{pod: pod, container: container, name: container.Name}
 	switch {
-	case container.Skipped != "":
-		view.state = state{"skipped", string(container.Skipped)}
 	case readings == nil:
 		return view, false
 	case readings.busyFor() > stalledAfter:
-		view.state = unknownStalled
+		view.state = cmp.Or(leftAlone(container), unknownStalled)
 	default:
 		if view.reading = readings.container(container.Name); view.reading == nil {
 			return view, false
@@ -72,9 +74,19 @@ func viewOf(pod *discover.Pod, container discover.Container, readings *podReadin
 
 func (a *agent) groups() []metrics.Group {
 	var groups []metrics.Group
+	live := map[agentv1.Key]bool{}
 	for _, view := range a.containers() {
-		if view.reading != nil && view.reading.everReported {
-			groups = append(groups, metrics.Group{Labels: view.labels(), Report: view.reading.report})
+		if live[keyOf(view.pod, view.name)] = true; view.reading != nil {
+			groups = append(groups, metrics.Group{Labels: view.labels(), Report: view.reading.report, WithoutAllocator: !view.reading.everReported})
+		}
+	}
+	// A pod that does not restart ends with its kill, which must still be scraped.
+	for _, dead := range a.store.Summaries() {
+		if !live[dead.Key()] && time.Since(dead.OomKill.GetAt().AsTime()) < killOutlivesPod {
+			groups = append(groups, metrics.Group{
+				Labels: []string{dead.Namespace, dead.Pod, dead.Container, dead.Workload, dead.WorkloadKind},
+				Report: &agentv1.Report{Summary: &agentv1.Container{OomKill: dead.OomKill}}, WithoutAllocator: true,
+			})
 		}
 	}
 	return groups
@@ -91,11 +103,14 @@ func (stateCollector) Describe(out chan<- *prometheus.Desc) {
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	for _, view := range c.containers() {
+		if view.state == uninjected {
+			continue
+		}
 		out <- prometheus.MustNewConstMetric(stateSeries, prometheus.GaugeValue, 1, view.labels(view.state.name, view.state.reason)...)
 		if delivered, known := c.killSwitch.pods.get(view.pod).container(view.name); known {
 			out <- prometheus.MustNewConstMetric(killSwitchSeries, prometheus.GaugeValue, oneIf(delivered.on), view.labels()...)
 		}
-		if last, kept := c.store.Summary(keyOf(view.pod, view.name)); kept && last.PodUid == podUID(view.pod) {
+		if last, kept := c.store.Summary(keyOf(view.pod, view.name)); kept && last.PodUid == podUID(view.pod) && view.container.Injected() {
 			out <- prometheus.MustNewConstMetric(previousReportSeries, prometheus.GaugeValue, float64(last.Ended.At.GetSeconds()), view.labels(reasonLabel(last.Reason))...)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/history"
+	"oakum.io/oakum/agent/internal/source/cgroup"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
@@ -14,6 +15,7 @@ type services struct {
 	Config
 	health   *health
 	store    *history.Store
+	cgroups  *cgroup.Tree // nil if none are read
 	findings findings
 	readings feed[struct{}]
 }
@@ -23,6 +25,9 @@ func newServices(config Config) *services {
 		config.Namer = isolated.New(isolated.Config{Proc: string(config.Proc), Log: config.Log})
 	}
 	s := &services{Config: config, health: newHealth(config.Version)}
+	if config.CgroupDir != "" {
+		s.cgroups = cgroup.NewTree(config.CgroupDir)
+	}
 	var err error
 	state := history.Config{Directory: config.StateDir, LimitBytes: config.StateLimitBytes, Refused: s.stateFailed}
 	if s.store, err = history.Open(state); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/daemon/addon"
 	"oakum.io/oakum/agent/internal/daemon/history"
@@ -43,10 +45,20 @@ func (s source) Summaries() []*agentv1.Container {
 }
 
 func (s source) summaryOf(view containerView) *agentv1.Container {
-	if view.reading != nil {
-		return view.reading.report.Summary
+	if view.reading == nil {
+		return report.Build(s.identify(view.pod, view.name, "", view.state), &report.Subject{}, time.Now()).Summary
 	}
-	return s.identify(view.pod, view.name, "", view.state)
+	summary := view.reading.report.Summary
+	if s.isHeld(view) {
+		summary = proto.CloneOf(summary)
+		summary.KillSwitch = true
+	}
+	return summary
+}
+
+func (s source) isHeld(view containerView) bool {
+	delivered, _ := s.killSwitch.pods.get(view.pod).container(view.name)
+	return delivered.on
 }
 
 func (s source) Report(ctx context.Context, key agentv1.Key, previous bool) (*agentv1.Report, error) {
@@ -76,12 +88,16 @@ func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*
 	}
 	names, release := s.namesOf(ctx, view)
 	defer release()
-	id := s.summaryOf(view).ContainerId
-	found := report.Build(s.identify(view.pod, view.name, id, activeReporting), subject, time.Now())
-	if !found.Stats.Active {
-		note := fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", view.state.name, view.state.reason)
-		found = report.Inactive(s.identify(view.pod, view.name, id, view.state), &agentv1.Stats{Note: note})
+	if view.reading != nil {
+		subject.Account = s.accountOf(view.reading.tracker, place{s.cgroups, view.pod, view.container, nil})
 	}
+	state := activeReporting
+	if !subject.HasStats() {
+		state = view.state
+		subject.NoStats = fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", state.name, state.reason)
+	}
+	found := report.Build(s.identify(view.pod, view.name, s.summaryOf(view).ContainerId, state), subject, time.Now())
+	found.Summary.KillSwitch = s.isHeld(view)
 	if view.reading != nil {
 		found.History = history.Messages(view.reading.tracker.copyOfTrail().Points)
 	}
@@ -91,7 +107,9 @@ func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*
 func (s source) Profile(ctx context.Context, key agentv1.Key, previous bool) ([]byte, error) {
 	if previous {
 		record, err := s.record(ctx, key)
-		if err == nil && len(record.Profile) == 0 {
+		if err == nil && !record.Report.Stats.Active {
+			err = fmt.Errorf("%s had no stats when it died; the why command needs none: %w", key, report.ErrNoStats)
+		} else if err == nil && len(record.Profile) == 0 {
 			err = fmt.Errorf("the last profile of %s was too large to keep: %w", key, report.ErrNoStats)
 		}
 		return record.Profile, err
@@ -177,7 +195,7 @@ func (s source) readSome(ctx context.Context, key agentv1.Key, visit visitor) (c
 
 // readNow may go on calling add after it has failed.
 func (s source) readNow(ctx context.Context, view containerView, visit visitor, add func(process)) error {
-	if view.reading == nil {
+	if view.reading == nil || !view.container.Injected() {
 		return nil
 	}
 	return s.onDemand(ctx, view, func() error {
@@ -223,16 +241,14 @@ func (s source) onDemand(ctx context.Context, view containerView, work func() er
 }
 
 func (s source) Processes(key agentv1.Key) (addon.Processes, error) {
-	node, seesAll := s.Pods.(interface {
-		ContainerID(namespace, pod, container string) string
-	})
-	switch {
-	case !seesAll:
-		return addon.Processes{}, fmt.Errorf("a sidecar cannot see the processes of %s: %w", key, report.ErrNoStats)
-	case !s.started.Load():
+	if !s.started.Load() {
 		return addon.Processes{}, fmt.Errorf("the agent has not listed its pods yet: %w", report.ErrBusy)
 	}
-	id := node.ContainerID(key.Namespace, key.Pod, key.Container)
+	view, _ := s.find(key) // Its stats do not matter here.
+	if view.pod != nil && view.container.Life == discover.LifeUnknown {
+		return addon.Processes{}, fmt.Errorf("a sidecar cannot see the processes of %s: %w", key, report.ErrNoStats)
+	}
+	id := view.container.ID
 	if id == "" {
 		return addon.Processes{}, fmt.Errorf("running container %s on this node: %w", key, report.ErrNotFound)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/internal/source/statsdir"
 )
@@ -27,8 +28,23 @@ var (
 	unknownStalled    = state{"unknown", "stats_stalled"}
 )
 
-// evidence is all that was seen of one injected container.
+// uninjected has no series, since it would be that of most containers.
+var uninjected = state{agentv1.StateUninjected, "not_opted_in"}
+
+// leftAlone is the state of a container that was not injected, and zero for one that was.
+func leftAlone(container discover.Container) state {
+	switch {
+	case container.Unrecorded:
+		return uninjected
+	case container.Skipped != "":
+		return state{"skipped", string(container.Skipped)}
+	}
+	return state{}
+}
+
+// evidence is all that was seen of one container.
 type evidence struct {
+	leftAlone            state // zero if it was injected
 	life                 discover.Life
 	dirErr               error
 	readable, unreadable int // live segments
@@ -41,6 +57,8 @@ func (e evidence) state() state {
 	// The kubelet makes a container's directory just before starting it.
 	neverStarted := e.life == discover.LifeUnknown && errors.Is(e.dirErr, fs.ErrNotExist)
 	switch {
+	case e.leftAlone != state{}:
+		return e.leftAlone
 	// A held lock is fresher news than the pod's status.
 	case e.readable > 0 && overLimit:
 		return activeOverLimit

@@ -13,9 +13,10 @@ import (
 
 // A tracker is what the agent remembers of one container of one pod, through all its restarts.
 type tracker struct {
-	key agentv1.Key
+	key   agentv1.Key
+	gauge gauge
 
-	// mutex guards what follows. It is taken before the Namer's, and never held over I/O.
+	// mutex guards what follows. It is taken before the Namer's and the gauge's, and never held over a pod's I/O.
 	mutex  sync.Mutex
 	closed bool // once the pod is gone; a reading that was under way then changes nothing
 	trail  history.Trail

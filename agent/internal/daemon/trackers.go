@@ -26,9 +26,12 @@ func (t *trackers) of(pod *discover.Pod, container string, store *history.Store)
 		return found
 	}
 	found = &tracker{key: keyOf(pod, container), trail: store.Trail(keyOf(pod, container), pod.UID)}
+	if saved := found.trail.Run; saved != nil {
+		found.gauge.current.id, found.gauge.current.History, found.trail.Run = saved.ID, saved.History, nil
+	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if found.closed = t.closed; t.byName == nil {
+	if found.closed, found.gauge.closed = t.closed, t.closed; t.byName == nil {
 		t.byName = map[string]*tracker{}
 	}
 	t.byName[container] = found
@@ -40,7 +43,7 @@ func (t *trackers) retain(pod *discover.Pod) (others []*tracker) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	for name, found := range t.byName {
-		if !slices.ContainsFunc(pod.Containers, func(c discover.Container) bool { return c.Name == name && c.Skipped == "" }) {
+		if !slices.ContainsFunc(pod.Containers, func(c discover.Container) bool { return c.Name == name }) {
 			others = append(others, found)
 			delete(t.byName, name)
 		}

@@ -34,10 +34,14 @@ func (a *agent) tidyState() {
 
 func (a *agent) saveTrails() {
 	for _, view := range a.containers() {
-		if view.reading == nil || !view.reading.everReported {
+		if view.reading == nil {
 			continue
 		}
-		if err := a.store.SaveTrail(view.reading.tracker.key, view.reading.tracker.copyOfTrail()); err != nil {
+		trail := view.reading.tracker.copyOfTrail()
+		if trail.Run = view.reading.tracker.gauge.saved(); trail.Run == nil && !view.reading.everReported {
+			continue
+		}
+		if err := a.store.SaveTrail(view.reading.tracker.key, trail); err != nil {
 			a.stateFailed(err)
 			return
 		}

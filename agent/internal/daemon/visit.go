@@ -113,5 +113,5 @@ func (c *containerReading) urgent(container discover.Container) bool {
 	}
 	forecast := c.report.Summary.Forecast
 	nearLimit := forecast.GetLimitSource() == agentv1.LimitCgroup && forecast.ExhaustionSeconds != nil && *forecast.ExhaustionSeconds < youth.Seconds()
-	return nearLimit || time.Since(container.Started) < youth
+	return nearLimit || container.Injected() && time.Since(container.Started) < youth
 }

@@ -5,11 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/analyze/course"
 )
+
+// Processes with stats speak for a subject only if they hold this much of it.
+const leastSeenShare = 0.75
 
 // Account is what the kernel says of a subject, with or without the allocator: that of a cgroup, or the
 // sum of a process tree.
@@ -28,14 +33,32 @@ type Account struct {
 	Unread string
 }
 
+// HasStats reports whether a process that could be read has been added.
+func (s *Subject) HasStats() bool { return len(s.members) > 0 }
+
+// addAccount gives a subject that has no stats the figures that the kernel has.
+func (s *Subject) addAccount(r *agentv1.Report) {
+	if r.Stats.Note = s.NoStats; s.NoStats != "" {
+		r.Notes = append(r.Notes, s.NoStats)
+	}
+	if s.Account == nil || len(s.Account.History.Samples) == 0 {
+		return
+	}
+	split, samples := s.Account.Split, s.Account.History.Samples
+	total := split.HeldBytes() + split.GetPageCacheBytes()
+	r.Summary.Memory = &agentv1.Memory{Basis: split.GetBasis(), TotalBytes: total, OutsideMallocBytes: total}
+	r.Summary.Taken = timestamppb.New(time.UnixMilli(samples[len(samples)-1].UnixMs))
+}
+
 // course prefers the kernel's account. Without one, each process has its footprint's history in its stats.
-func (s *Subject) course() (whole course.Course, own bool) {
+// Those miss short peaks, tmpfs and the kernel's memory, so no advice rests on them alone.
+func (s *Subject) course() (whole course.Course, measured bool) {
+	var kernels course.Course
 	if s.Account != nil {
-		if whole = course.Of(s.Account.History); whole.Known || len(s.members) == 0 {
-			return whole, true
+		if kernels = course.Of(s.Account.History); kernels.Known {
+			return kernels, true
 		}
 	}
-	whole = course.Course{}
 	for _, m := range s.members {
 		part := course.Of(footprintHistory(m.Totals, m.clock))
 		if m.cyclicSites > 0 {
@@ -43,7 +66,11 @@ func (s *Subject) course() (whole course.Course, own bool) {
 		}
 		whole = whole.Plus(part)
 	}
-	return whole, false
+	if !whole.Known && kernels.PeakBytes > 0 || whole.HeldBytes < leastSeenShare*kernels.HeldBytes {
+		return kernels, true
+	}
+	whole.PeakBytes = max(whole.PeakBytes, kernels.PeakBytes)
+	return whole, kernels.PeakBytes > 0
 }
 
 func footprintHistory(totals *abi.Totals, clock *abi.HistoryClock) course.History {

@@ -39,6 +39,8 @@ func Build(summary *agentv1.Container, subject *Subject, now time.Time) *agentv1
 		subject.addOutlook(r)
 		subject.addTotals(r)
 		subject.addSites(r)
+	} else {
+		subject.addAccount(r)
 	}
 	subject.addDiagnosis(r, now)
 	return r

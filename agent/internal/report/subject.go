@@ -64,6 +64,8 @@ type Subject struct {
 	Detail Detail
 	// Account is nil if neither a cgroup nor /proc was read.
 	Account *Account
+	// NoStats is the note for a report that turns out to have none.
+	NoStats string
 
 	processes               []*agentv1.Process
 	members                 []*member // those that could be read

@@ -76,7 +76,7 @@ func newAgentCommand(version string) *cobra.Command {
 	flags.StringVar(&f.stateLimit, "state-limit", "64Mi", "the most to keep in --state-dir, a `SIZE`")
 	flags.BoolVar(&f.events, "events", true, "tell of leaks in Kubernetes Events on their pods; a sidecar never does")
 	flags.StringVar(&f.trace.Bpftrace, "bpftrace", "", "the `PROGRAM` that traces page faults, OOM kills and growth (default: no tracing)")
-	flags.StringVar(&f.trace.Cgroups, "cgroup-dir", "/sys/fs/cgroup", "for --bpftrace: where the node's whole cgroup tree is mounted")
+	flags.StringVar(&f.trace.Cgroups, "cgroup-dir", "/sys/fs/cgroup", "where the node's whole cgroup tree is mounted")
 	flags.StringVar(&f.api.grpcAddr, "api-addr", "", "`HOST:PORT` of the gRPC API (default none)")
 	flags.StringVar(&f.api.profilesAddr, "profiles-addr", "", "`HOST:PORT` of /debug/pprof/heap, over HTTPS (default none)")
 	flags.StringVar(&f.api.tlsDir, "api-tls-dir", "", "the `DIRECTORY` of tls.crt and tls.key for both (default a self-signed certificate)")
@@ -134,6 +134,7 @@ func (f *agentFlags) config() (daemon.Config, error) {
 	if f.sidecar {
 		config.Pods, err = f.ownPod()
 	} else {
+		config.CgroupDir = f.trace.Cgroups
 		err = f.watchNode(&config)
 	}
 	if err == nil && f.killSwitchConfigMap != "" {

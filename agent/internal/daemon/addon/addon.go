@@ -19,7 +19,7 @@ import (
 type Source interface {
 	// Ready reports whether the node's pods have been listed and read once.
 	Ready() bool
-	// Summaries does no I/O. It lists each container of the pods that opted in, and the last dead one
+	// Summaries does no I/O. It lists each container of the node's pods, and the last dead one
 	// of each Key, sorted by Key with the live one first.
 	Summaries() []*agentv1.Container
 	// WithoutFormer is for summaries that a namespace's team will see. It leaves out the dead of an
@@ -38,8 +38,8 @@ type Source interface {
 	// Snapshot is like Prove for the process with the worst leak, or else the largest, and returns a file
 	// for `oakum scan`. Reading it fails once ctx ends.
 	Snapshot(ctx context.Context, key agentv1.Key, wait time.Duration) (io.ReadCloser, error)
-	// Processes lists a running container's processes. It also knows pods that did not opt in, and walks
-	// all of /proc. A sidecar always gives report.ErrNoStats.
+	// Processes lists a running container's processes. It walks all of /proc.
+	// A sidecar always gives report.ErrNoStats.
 	Processes(key agentv1.Key) (Processes, error)
 	// Readings ticks after each pass over the pods. Ticks that the caller is not ready for are merged.
 	// The channel is closed when ctx ends.

@@ -7,6 +7,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/analyze"
+	"oakum.io/oakum/agent/internal/analyze/course"
 	"oakum.io/oakum/agent/internal/report"
 )
 
@@ -22,6 +23,13 @@ type Trail struct {
 	PodUID string         `json:"pod_uid"`
 	Points []Point        `json:"points"`
 	Cycles analyze.Cycles `json:"cycles"`
+	Run    *Run           `json:"run,omitempty"` // nil if its cgroup was not read
+}
+
+// Run is the past of one run's cgroup.
+type Run struct {
+	ID      string         `json:"id"` // the container's
+	History course.History `json:"history"`
 }
 
 // Keep replaces the record of the same container.

@@ -1,6 +1,6 @@
 // Package history keeps, on the node, the last report of each dead container and the past of each live
 // one. It knows nothing of pods' files.
-// Imports: analyze, api/v1, report.
+// Imports: analyze, analyze/course, api/v1, report.
 package history
 
 import (

@@ -18,6 +18,8 @@ import (
 type Group struct {
 	Labels []string // the values of the collector's label names
 	Report *agentv1.Report
+	// WithoutAllocator leaves only the few series that need no stats.
+	WithoutAllocator bool
 }
 
 // Collector is a prometheus.Collector with a bounded number of series for each group.
@@ -67,8 +69,12 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_cyclic_sites", "Call stacks that grow, but no further than their daily cycle explains.")
 	c.define("oakum_memory_usage_bytes", "Memory in RAM: the cgroup's use if it has a limit, or else the footprint.", "basis")
 	c.define("oakum_memory_part_bytes", "One of the parts that add up to oakum_memory_usage_bytes.", "part")
+	c.define("oakum_container_verdict", "Always 1: what the container's memory does.", "verdict")
+	c.define("oakum_container_memory_bytes", "The cgroup's memory of one kind.", "kind")
+	c.define("oakum_container_oom_kill_timestamp_seconds", "When the kernel last killed in the container for want of memory, and why.", "cause")
+	c.define("oakum_memory_growth_bytes_per_second", "How fast memory grows, whether or not a site is named.")
 	c.define("oakum_exhaustion_limit_bytes", "The limit that the forecasts count down to.", "source")
-	c.define("oakum_exhaustion_seconds", "Time until the leaks reach the limit, counting what can still be spilled.")
+	c.define("oakum_exhaustion_seconds", "Time until memory reaches the limit, counting what can still be spilled.")
 	c.define("oakum_exhaustion_without_oakum_seconds", "Time until the leaks would reach the limit had nothing been spilled.")
 	return c
 }
@@ -90,12 +96,16 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	defer c.mutex.Unlock()
 	now := time.Now()
 	for _, group := range c.groups() {
+		series := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}
+		if series.sendDiagnosis(group.Report.Summary); group.WithoutAllocator {
+			continue
+		}
 		key := strings.Join(group.Labels, "\xff")
 		if c.totals[key] == nil {
 			c.totals[key] = newCounterTotals()
 		}
 		c.totals[key].record(group.Report.Processes, now)
-		series, totals := groupSeries{c.descriptions, labelPairs(nil, c.labelNames, group.Labels), out}, c.totals[key].totals
+		totals := c.totals[key].totals
 		series.sendCounters(counters, totals)
 		series.sendFeatures(totals[len(counters):], group.Report)
 		series.sendGauges(group.Report)

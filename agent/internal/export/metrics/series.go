@@ -158,16 +158,33 @@ func (s groupSeries) sendSites(leaks *agentv1.Leaks) {
 	s.sendLabelled(sums)
 }
 
+// sendDiagnosis sends at most nine series, which every container has.
+func (s groupSeries) sendDiagnosis(summary *agentv1.Container) {
+	if summary.Verdict != "" {
+		s.gauge("oakum_container_verdict", 1, summary.Verdict)
+	}
+	for _, kind := range summary.Split.Kinds() {
+		s.gauge("oakum_container_memory_bytes", float64(kind.Bytes), kind.Name)
+	}
+	if kill := summary.OomKill; kill != nil {
+		s.gauge("oakum_container_oom_kill_timestamp_seconds", float64(kill.At.GetSeconds()), kill.Cause)
+	}
+	forecast := summary.Forecast
+	if forecast.GetLimitBytes() > 0 {
+		s.gauge("oakum_exhaustion_limit_bytes", float64(forecast.LimitBytes), forecast.LimitSource)
+	}
+	if forecast.GetGrowthBytesPerSecond() > 0 {
+		s.gauge("oakum_memory_growth_bytes_per_second", forecast.GrowthBytesPerSecond)
+	}
+	if forecast != nil && forecast.ExhaustionSeconds != nil {
+		s.gauge("oakum_exhaustion_seconds", *forecast.ExhaustionSeconds)
+	}
+}
+
 func (s groupSeries) sendOutlook(memory *agentv1.Memory, forecast *agentv1.Forecast) {
 	s.gauge("oakum_memory_usage_bytes", float64(memory.TotalBytes), memory.Basis)
 	for _, part := range memory.Parts() {
 		s.gauge("oakum_memory_part_bytes", float64(part.Bytes), part.Name)
-	}
-	if forecast.LimitSource != agentv1.LimitNone {
-		s.gauge("oakum_exhaustion_limit_bytes", float64(forecast.LimitBytes), forecast.LimitSource)
-	}
-	if forecast.ExhaustionSeconds != nil {
-		s.gauge("oakum_exhaustion_seconds", *forecast.ExhaustionSeconds)
 	}
 	if forecast.ExhaustionWithoutOakumSeconds != nil {
 		s.gauge("oakum_exhaustion_without_oakum_seconds", *forecast.ExhaustionWithoutOakumSeconds)

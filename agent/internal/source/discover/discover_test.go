@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"oakum.io/oakum/agent/test/nodetest"
 	"oakum.io/oakum/injector/contract"
@@ -91,14 +92,23 @@ func TestAnEditedRecordCannotNameOtherPathsOrNewReasons(t *testing.T) {
 
 func TestPodsThatNeedNoNodeAgentAreLeftOut(t *testing.T) {
 	for name, change := range map[string]func(*corev1.Pod){
-		"never opted in": func(pod *corev1.Pod) { pod.Annotations = nil },
-		"ended":          func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded },
-		"has a sidecar":  func(pod *corev1.Pod) { pod.Spec.InitContainers = []corev1.Container{{Name: contract.SidecarContainer}} },
+		"ended":         func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded },
+		"has a sidecar": func(pod *corev1.Pod) { pod.Spec.InitContainers = []corev1.Container{{Name: contract.SidecarContainer}} },
 	} {
 		pod := nodetest.InjectedPod("node", "web", "app")
 		if change(pod); describe(pod, "/pods") != nil {
 			t.Errorf("a pod that %s is watched", name)
 		}
+	}
+}
+
+func TestAPodThatDidNotOptInIsWatchedWithItsLimit(t *testing.T) {
+	pod := nodetest.InjectedPod("node", "etcd", "app")
+	pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}
+	want := []Container{{Name: "app", Unrecorded: true, LimitBytes: 1 << 30, Life: NotRunning}}
+	if got := describe(pod, "/pods"); got.OptedIn() || got.CgroupUID != "hash" || !reflect.DeepEqual(got.Containers, want) {
+		t.Errorf("got %+v", got)
 	}
 }
 

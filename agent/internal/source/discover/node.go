@@ -34,8 +34,6 @@ func NewNode(client cache.Getter, name, kubeletPodsDir string) *Node {
 type knownPod struct {
 	metav1.ObjectMeta
 	pod *Pod // nil if the agent has nothing to say about it
-	// running has the ids of its running containers by name, whether it opted in or not.
-	running map[string]string
 }
 
 // Start returns once the pods are known, and follows them until ctx ends.
@@ -52,7 +50,7 @@ func (n *Node) Start(ctx context.Context, events Events) error {
 						events.Finished(last)
 					}
 				}
-				return &knownPod{key, describe(pod, n.kubeletPodsDir), runningContainers(pod)}, nil
+				return &knownPod{key, describe(pod, n.kubeletPodsDir)}, nil
 			}
 			return object, nil
 		},
@@ -74,25 +72,6 @@ func (n *Node) Pods() []*Pod {
 	return pods
 }
 
-// ContainerID finds a running container of any pod of the node, or returns "". Call it only after Start.
-func (n *Node) ContainerID(namespace, pod, container string) string {
-	object, _, _ := n.store.GetByKey(cache.NewObjectName(namespace, pod).String())
-	if known, ok := object.(*knownPod); ok {
-		return known.running[container]
-	}
-	return ""
-}
-
-func runningContainers(pod *corev1.Pod) map[string]string {
-	running := map[string]string{}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if status.State.Running != nil {
-			running[status.Name] = withoutScheme(status.ContainerID)
-		}
-	}
-	return running
-}
-
 func withoutScheme(containerID string) string {
 	_, id, _ := strings.Cut(containerID, "://")
 	return id
@@ -110,7 +89,7 @@ func describe(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 }
 
 func describeInAnyPhase(pod *corev1.Pod, kubeletPodsDir string) *Pod {
-	containers := recordedContainers(pod)
+	containers := containersOf(pod)
 	if len(containers) == 0 || hasSidecarAgent(pod) {
 		return nil
 	}
@@ -120,6 +99,7 @@ func describeInAnyPhase(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 	}
 	described := &Pod{
 		UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name, Created: pod.CreationTimestamp.Time,
+		CgroupUID:  cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID)),
 		Workload:   workloadOf(pod.Name, owner, pod.Labels, pod.CreationTimestamp.Time),
 		KillSwitch: readSwitch(pod.Annotations, contract.AnnotationKillSwitch),
 		Containers: containers, Deleting: pod.DeletionTimestamp != nil,
@@ -140,8 +120,8 @@ func hasSidecarAgent(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == contract.SidecarContainer })
 }
 
-// recordedContainers takes names from the spec, because anyone who can edit the pod can edit the record.
-func recordedContainers(pod *corev1.Pod) []Container {
+// containersOf takes names from the spec, because anyone who can edit the pod can edit the record.
+func containersOf(pod *corev1.Pod) []Container {
 	record := contract.ReadRecord(pod.Annotations)
 	injected := map[string]bool{}
 	for _, name := range record.Injected {
@@ -156,13 +136,15 @@ func recordedContainers(pod *corev1.Pod) []Container {
 		status := states[spec.Name]
 		initialised := i < len(pod.Spec.InitContainers) && spec.RestartPolicy == nil && status.State.Terminated != nil &&
 			status.State.Terminated.ExitCode == 0
-		if initialised || (!injected[spec.Name] && record.Skipped[spec.Name] == "") {
+		if initialised {
 			continue
 		}
 		container := Container{Name: spec.Name, Life: NotRunning}
 		if !injected[spec.Name] {
-			container.Skipped = record.Skipped[spec.Name]
+			container.Skipped, container.Unrecorded = record.Skipped[spec.Name], record.Skipped[spec.Name] == ""
 		}
+		// After a resize in place, the status has the limit that is in force.
+		container.LimitBytes = uint64(max(0, cmp.Or(status.Resources, &spec.Resources).Limits.Memory().Value()))
 		if status.State.Running != nil {
 			container.Life, container.ID, container.Started = Running, withoutScheme(status.ContainerID), status.State.Running.StartedAt.Time
 		}

@@ -1,20 +1,23 @@
-// Package discover finds the pods that the injector has seen, their containers' processes, and the
+// Package discover finds a node's pods, their containers' processes, and the
 // position of the kill switch. It reads no stats.
 // Imports: abi, injector/contract, source/executable.
 package discover
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"oakum.io/oakum/injector/contract"
 )
 
-// Pod is what the agent needs of a pod that opted in. A change gives a new Pod.
+// Pod is what the agent needs of a pod. A change gives a new Pod.
 type Pod struct {
 	UID, Namespace, Name string
-	Workload             Workload
-	Created              time.Time // zero in a sidecar
+	// CgroupUID is the kubelet's, which for a static pod is not the API server's.
+	CgroupUID string
+	Workload  Workload
+	Created   time.Time // zero in a sidecar
 	// StatsVolume is where the agent sees the pod's stats volume; empty if the pod has none.
 	StatsVolume string
 	KillSwitch  Switch
@@ -23,15 +26,26 @@ type Pod struct {
 	Deleting bool
 }
 
-// Container is one that the injector either injected or skipped.
+// Container is any that has yet to finish its work.
 type Container struct {
 	Name    string
-	Skipped contract.SkipReason // empty if it was injected
-	Life    Life
-	ID      string    // the runtime's, without its scheme; empty unless Life is Running
-	Started time.Time // zero unless Life is Running
+	Skipped contract.SkipReason // empty unless the injector passed it over
+	// Unrecorded is true if the injector never saw it, as in a pod that did not opt in.
+	Unrecorded bool
+	LimitBytes uint64 // of memory; 0 if there is none, and in a sidecar
+	Life       Life
+	ID         string    // the runtime's, without its scheme; empty unless Life is Running
+	Started    time.Time // zero unless Life is Running
 	// Ended is the container's last run that is over; nil if there is none, and always in a sidecar.
 	Ended *Termination
+}
+
+// Injected reports whether the container was given the allocator.
+func (c Container) Injected() bool { return c.Skipped == "" && !c.Unrecorded }
+
+// OptedIn reports whether the injector has seen the pod.
+func (p *Pod) OptedIn() bool {
+	return slices.ContainsFunc(p.Containers, func(c Container) bool { return !c.Unrecorded })
 }
 
 // Termination is the kubelet's account of one run of a container. Its times may be zero.
