@@ -7,7 +7,7 @@ LINTS += lint-ui
 BENCHES += bench-ui
 
 .PHONY: ui lint-ui test-ui bench-ui ui-test-parts
-ui bin/oakum: $(UI_BUNDLE)
+ui bin/oakum bin/kubectl-oakum plugin-archives: $(UI_BUNDLE)
 
 # Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
 $(UI_MODULES)/.installed: $(UI)/frontend/package-lock.json

@@ -1,5 +1,11 @@
 package agentv1
 
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
 // StateUninjected is the State of a Container whose pod did not opt in.
 const StateUninjected = "uninjected"
 
@@ -14,7 +20,7 @@ const (
 )
 
 // Verdicts lists them all, worst first.
-var Verdicts = []string{VerdictLeaking, VerdictGrowing, VerdictSpiking, VerdictTight, VerdictUnknown, VerdictSteady}
+var Verdicts = []string{VerdictLeaking, VerdictGrowing, VerdictSpiking, VerdictTight, VerdictSteady, VerdictUnknown}
 
 // The causes of an OOMKill.
 const (
@@ -41,4 +47,42 @@ func (s *MemorySplit) Kinds() []Part {
 		kinds = append(kinds, Part{"kernel", *s.KernelBytes})
 	}
 	return kinds
+}
+
+// WasOOMKilled is true of a dead container that an OOM kill ended.
+func (c *Container) WasOOMKilled() bool { return c.GetEnded().GetReason() == EndedOOMKilled }
+
+// WorstFirst puts the dead that were OOM-killed first, and then the last to die. Of the living, it puts
+// first those that will run out of memory soonest, and then goes by their verdicts.
+func WorstFirst(a, b *Container) int {
+	spared := func(c *Container) int {
+		if c.WasOOMKilled() {
+			return 0
+		}
+		return 1
+	}
+	left := func(c *Container) float64 {
+		return *cmp.Or(cmp.Or(c.Forecast, &Forecast{}).ExhaustionSeconds, new(math.Inf(1)))
+	}
+	verdict := func(c *Container) int { return slices.Index(Verdicts, cmp.Or(c.Verdict, VerdictUnknown)) }
+	return cmp.Or(
+		spared(a)-spared(b),
+		b.Ended.GetAt().AsTime().Compare(a.Ended.GetAt().AsTime()),
+		cmp.Compare(left(a), left(b)),
+		verdict(a)-verdict(b),
+		cmp.Compare(b.GrowthBytesPerSecond(), a.GrowthBytesPerSecond()),
+		cmp.Compare(b.Leaks.GetLiveBytes(), a.Leaks.GetLiveBytes()),
+		cmp.Compare(b.UsedBytes(), a.UsedBytes()),
+		cmp.Compare(a.Key().String(), b.Key().String()),
+	)
+}
+
+// GrowthBytesPerSecond is that of the leaks or, if none grows, of memory as a whole.
+func (c *Container) GrowthBytesPerSecond() float64 {
+	return cmp.Or(c.GetLeaks().GetGrowthBytesPerSecond(), c.GetForecast().GetGrowthBytesPerSecond())
+}
+
+// UsedBytes leaves out page cache, if that is known.
+func (c *Container) UsedBytes() uint64 {
+	return cmp.Or(c.GetSplit().HeldBytes(), c.GetMemory().GetTotalBytes())
 }

@@ -54,6 +54,7 @@ type Container struct {
 	OomKill *OOMKill     `protobuf:"bytes,23,opt,name=oom_kill,json=oomKill,proto3" json:"oom_kill,omitempty"`
 	// A kill switch holds it in observe mode.
 	KillSwitch    bool `protobuf:"varint,24,opt,name=kill_switch,json=killSwitch,proto3" json:"kill_switch,omitempty"`
+	InitContainer bool `protobuf:"varint,25,opt,name=init_container,json=initContainer,proto3" json:"init_container,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,6 +257,13 @@ func (x *Container) GetKillSwitch() bool {
 	return false
 }
 
+func (x *Container) GetInitContainer() bool {
+	if x != nil {
+		return x.InitContainer
+	}
+	return false
+}
+
 // Diagnosis answers why memory runs out, and what to do about it.
 type Diagnosis struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -282,7 +290,12 @@ type Diagnosis struct {
 	// The limit that would do once the stale bytes are spilled. Absent without the allocator.
 	LimitWithSpillingBytes *uint64 `protobuf:"varint,12,opt,name=limit_with_spilling_bytes,json=limitWithSpillingBytes,proto3,oneof" json:"limit_with_spilling_bytes,omitempty"`
 	// The latest, of this run or an earlier one.
-	OomKill       *OOMKill `protobuf:"bytes,13,opt,name=oom_kill,json=oomKill,proto3" json:"oom_kill,omitempty"`
+	OomKill *OOMKill `protobuf:"bytes,13,opt,name=oom_kill,json=oomKill,proto3" json:"oom_kill,omitempty"`
+	// Absent while it lives.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// The why command adds these: what it judged, and the advice as a command or as lines for a manifest.
+	Subject       string `protobuf:"bytes,15,opt,name=subject,proto3" json:"subject,omitempty"`
+	Patch         string `protobuf:"bytes,16,opt,name=patch,proto3" json:"patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +419,27 @@ func (x *Diagnosis) GetOomKill() *OOMKill {
 		return x.OomKill
 	}
 	return nil
+}
+
+func (x *Diagnosis) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Diagnosis) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Diagnosis) GetPatch() string {
+	if x != nil {
+		return x.Patch
+	}
+	return ""
 }
 
 // MemorySplit is the kernel's account of a container or a process tree.
@@ -2573,7 +2607,7 @@ var File_v1_oakum_report_proto protoreflect.FileDescriptor
 
 const file_v1_oakum_report_proto_rawDesc = "" +
 	"\n" +
-	"\x15v1/oakum_report.proto\x12\x0eoakum.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\x06\n" +
+	"\x15v1/oakum_report.proto\x12\x0eoakum.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\a\n" +
 	"\tContainer\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x1c\n" +
@@ -2602,7 +2636,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x05split\x18\x16 \x01(\v2\x1b.oakum.agent.v1.MemorySplitR\x05split\x122\n" +
 	"\boom_kill\x18\x17 \x01(\v2\x17.oakum.agent.v1.OOMKillR\aoomKill\x12\x1f\n" +
 	"\vkill_switch\x18\x18 \x01(\bR\n" +
-	"killSwitch\"\x95\x05\n" +
+	"killSwitch\x12%\n" +
+	"\x0einit_container\x18\x19 \x01(\bR\rinitContainer\"\xfc\x05\n" +
 	"\tDiagnosis\x12\x18\n" +
 	"\averdict\x18\x01 \x01(\tR\averdict\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1b\n" +
@@ -2618,7 +2653,10 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	" \x01(\x04H\x02R\x11advisedLimitBytes\x88\x01\x01\x12&\n" +
 	"\x0fadvice_is_guess\x18\v \x01(\bR\radviceIsGuess\x12>\n" +
 	"\x19limit_with_spilling_bytes\x18\f \x01(\x04H\x03R\x16limitWithSpillingBytes\x88\x01\x01\x122\n" +
-	"\boom_kill\x18\r \x01(\v2\x17.oakum.agent.v1.OOMKillR\aoomKillB\r\n" +
+	"\boom_kill\x18\r \x01(\v2\x17.oakum.agent.v1.OOMKillR\aoomKill\x125\n" +
+	"\bended_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x18\n" +
+	"\asubject\x18\x0f \x01(\tR\asubject\x12\x14\n" +
+	"\x05patch\x18\x10 \x01(\tR\x05patchB\r\n" +
 	"\v_peak_bytesB\x18\n" +
 	"\x16_advised_request_bytesB\x16\n" +
 	"\x14_advised_limit_bytesB\x1c\n" +
@@ -2904,37 +2942,38 @@ var file_v1_oakum_report_proto_depIdxs = []int32{
 	2,  // 7: oakum.agent.v1.Diagnosis.split:type_name -> oakum.agent.v1.MemorySplit
 	6,  // 8: oakum.agent.v1.Diagnosis.forecast:type_name -> oakum.agent.v1.Forecast
 	3,  // 9: oakum.agent.v1.Diagnosis.oom_kill:type_name -> oakum.agent.v1.OOMKill
-	21, // 10: oakum.agent.v1.OOMKill.at:type_name -> google.protobuf.Timestamp
-	21, // 11: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
-	0,  // 12: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
-	10, // 13: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
-	14, // 14: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
-	18, // 15: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
-	9,  // 16: oakum.agent.v1.Report.processes:type_name -> oakum.agent.v1.Process
-	1,  // 17: oakum.agent.v1.Report.diagnosis:type_name -> oakum.agent.v1.Diagnosis
-	10, // 18: oakum.agent.v1.Process.stats:type_name -> oakum.agent.v1.Stats
-	11, // 19: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
-	13, // 20: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
-	12, // 21: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
-	5,  // 22: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
-	6,  // 23: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
-	16, // 24: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
-	5,  // 25: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
-	6,  // 26: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
-	11, // 27: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
-	15, // 28: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
-	16, // 29: oakum.agent.v1.Leaks.caches:type_name -> oakum.agent.v1.Site
-	17, // 30: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
-	17, // 31: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
-	17, // 32: oakum.agent.v1.Site.callers:type_name -> oakum.agent.v1.Frame
-	21, // 33: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
-	20, // 34: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
-	17, // 35: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	21, // 10: oakum.agent.v1.Diagnosis.ended_at:type_name -> google.protobuf.Timestamp
+	21, // 11: oakum.agent.v1.OOMKill.at:type_name -> google.protobuf.Timestamp
+	21, // 12: oakum.agent.v1.Ending.at:type_name -> google.protobuf.Timestamp
+	0,  // 13: oakum.agent.v1.Report.summary:type_name -> oakum.agent.v1.Container
+	10, // 14: oakum.agent.v1.Report.stats:type_name -> oakum.agent.v1.Stats
+	14, // 15: oakum.agent.v1.Report.leaks:type_name -> oakum.agent.v1.Leaks
+	18, // 16: oakum.agent.v1.Report.history:type_name -> oakum.agent.v1.Point
+	9,  // 17: oakum.agent.v1.Report.processes:type_name -> oakum.agent.v1.Process
+	1,  // 18: oakum.agent.v1.Report.diagnosis:type_name -> oakum.agent.v1.Diagnosis
+	10, // 19: oakum.agent.v1.Process.stats:type_name -> oakum.agent.v1.Stats
+	11, // 20: oakum.agent.v1.Stats.proof:type_name -> oakum.agent.v1.Proof
+	13, // 21: oakum.agent.v1.Stats.size_classes:type_name -> oakum.agent.v1.SizeClass
+	12, // 22: oakum.agent.v1.Stats.lifetime_classes:type_name -> oakum.agent.v1.LifetimeClass
+	5,  // 23: oakum.agent.v1.Stats.memory:type_name -> oakum.agent.v1.Memory
+	6,  // 24: oakum.agent.v1.Stats.forecast:type_name -> oakum.agent.v1.Forecast
+	16, // 25: oakum.agent.v1.Leaks.sites:type_name -> oakum.agent.v1.Site
+	5,  // 26: oakum.agent.v1.Leaks.memory:type_name -> oakum.agent.v1.Memory
+	6,  // 27: oakum.agent.v1.Leaks.forecast:type_name -> oakum.agent.v1.Forecast
+	11, // 28: oakum.agent.v1.Leaks.proof:type_name -> oakum.agent.v1.Proof
+	15, // 29: oakum.agent.v1.Leaks.dangling_sites:type_name -> oakum.agent.v1.DanglingSite
+	16, // 30: oakum.agent.v1.Leaks.caches:type_name -> oakum.agent.v1.Site
+	17, // 31: oakum.agent.v1.DanglingSite.stack:type_name -> oakum.agent.v1.Frame
+	17, // 32: oakum.agent.v1.Site.stack:type_name -> oakum.agent.v1.Frame
+	17, // 33: oakum.agent.v1.Site.callers:type_name -> oakum.agent.v1.Frame
+	21, // 34: oakum.agent.v1.Point.at:type_name -> google.protobuf.Timestamp
+	20, // 35: oakum.agent.v1.Growth.stacks:type_name -> oakum.agent.v1.GrowthStack
+	17, // 36: oakum.agent.v1.GrowthStack.stack:type_name -> oakum.agent.v1.Frame
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_report_proto_init() }

@@ -1,6 +1,6 @@
 // Package cli has the commands that oakum and kubectl-oakum share, which report on a process or on pods.
 // It builds for macOS too, where only pods can be named.
-// Imports: abi, analyze, api/v1, client, export/pprof, export/text, injector/contract, report,
+// Imports: abi, analyze, api/v1, client, export/pprof, export/text, export/web, injector/contract, report,
 // report/usage, source/process, source/scan, symbolize.
 package cli
 
@@ -14,14 +14,14 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
-// NewRoot returns a command that has top, stats, leaks, profile, trace, snapshot and scan under it.
+// NewRoot returns a command that has the shared commands under it.
 func NewRoot(version string) *cobra.Command {
 	root := &cobra.Command{Use: "oakum", Version: version, SilenceUsage: true, SilenceErrors: true}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newTopCommand(), newStatsCommand(), newLeaksCommand(), newProfileCommand(), newTraceCommand())
-	root.AddCommand(newSnapshotCommand(), newScanCommand())
+	root.AddCommand(newWhyCommand(), newTopCommand(), newStatsCommand(), newLeaksCommand(), newProfileCommand(), newTraceCommand())
+	root.AddCommand(newSnapshotCommand(), newScanCommand(), newUsageCommand(), newUICommand())
 	return root
 }
 

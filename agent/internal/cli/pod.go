@@ -16,6 +16,7 @@ import (
 type podTarget struct {
 	command   *cobra.Command
 	container client.Container
+	replicas  []client.Container // the same container in its workload's other pods, if the user named those
 }
 
 func (t podTarget) Report(bool) (*agentv1.Report, error) {

@@ -28,10 +28,10 @@ type processTarget struct {
 	members []process.Member // those that have stats, the root first
 }
 
-func readProcess(command *cobra.Command, argument string) (Target, error) {
+func readProcess(command *cobra.Command, argument string, withoutAllocator bool) (Target, error) {
 	pid, err := process.ParsePID(argument)
-	if err != nil {
-		return nil, err
+	if err != nil || withoutAllocator {
+		return processTarget{command: command, pid: pid}, err
 	}
 	members, err := pid.Tree()
 	if err == nil && len(members) == 0 {
@@ -40,13 +40,18 @@ func readProcess(command *cobra.Command, argument string) (Target, error) {
 	return processTarget{command, pid, members}, err
 }
 
-func (t processTarget) Report(sites bool) (*agentv1.Report, error) {
+func (t processTarget) Report(sites bool) (*agentv1.Report, error) { return t.report(sites, nil) }
+
+func (t processTarget) report(sites bool, account *report.Account) (*agentv1.Report, error) {
+	subject := &report.Subject{Detail: report.Full, Account: account}
+	if len(t.members) == 0 && account != nil {
+		return report.Build(&agentv1.Container{}, subject, time.Now()), nil
+	}
 	if len(t.members) == 0 {
 		outline := t.pid.Outline()
 		stats := &agentv1.Stats{Pid: int64(t.pid), Command: outline.Command, FootprintBytes: outline.FootprintBytes, Note: inactiveNote}
 		return report.Inactive(&agentv1.Container{}, stats), nil
 	}
-	subject := &report.Subject{Detail: report.Full}
 	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
 		if !sites {
 			names = nil

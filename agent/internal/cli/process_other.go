@@ -8,6 +8,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func readProcess(*cobra.Command, string) (Target, error) {
+func readProcess(*cobra.Command, string, bool) (Target, error) {
 	return nil, errors.New("the allocator runs only on Linux, so name a pod, as in pod/web-0")
 }

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client"
 	"oakum.io/oakum/agent/internal/export/text"
 )
@@ -22,12 +24,12 @@ type topFlags struct {
 }
 
 func newTopCommand() *cobra.Command {
-	command := &cobra.Command{Use: "top", Short: "List the containers that opted in, worst first", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
+	command := &cobra.Command{Use: "top", Short: "List containers with their verdicts, worst first", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
 	f := &topFlags{clusterFlags: addClusterFlags(command), Output: AddOutputFlags(command)}
 	flags := command.Flags()
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "list every namespace that you may see")
 	flags.StringVarP(&f.scope.Selector, "selector", "l", "", "list only pods whose labels match a `SELECTOR`, such as app=web")
-	flags.BoolVarP(&f.scope.Previous, "previous", "p", false, "list dead containers as they were last seen")
+	flags.BoolVarP(&f.scope.Previous, "previous", "p", false, "list dead containers as they were last seen, OOM kills first")
 	flags.BoolVarP(&f.watch, "watch", "w", false, "list them again whenever the agents have new figures")
 	flags.BoolVar(&f.noHeaders, "no-headers", false, "leave out the table's first line")
 	f.addNodeFlag(command, "list only the node of this `NAME`")
@@ -72,14 +74,17 @@ func (f *topFlags) show(command *cobra.Command, listing client.Listing) error {
 		PrintNotes(command, f.nothingFound())
 		return nil
 	}
-	text.SortWorstFirst(listing.Containers)
+	slices.SortFunc(listing.Containers, agentv1.WorstFirst)
+	if slices.ContainsFunc(listing.Containers, (*agentv1.Container).GetKillSwitch) {
+		defer PrintNotes(command, "A kill switch is on, so some containers are only observed, and nothing of theirs is spilled.")
+	}
 	return f.Print(command, text.Containers{
 		Containers: listing.Containers, Namespaces: f.allNamespaces, Previous: f.scope.Previous, NoHeaders: f.noHeaders,
 	})
 }
 
 func (f *topFlags) nothingFound() string {
-	what, where := "containers that opted in", "the namespaces that you may see"
+	what, where := "containers", "the namespaces that you may see"
 	if f.scope.Previous {
 		what = "dead containers"
 	}

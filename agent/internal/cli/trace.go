@@ -18,14 +18,15 @@ func newTraceCommand() *cobra.Command {
 	command.Flags().Var(&duration, "duration", "how long to record, from 1s to 1m")
 	output, f := AddOutputFlags(command), addPodFlags(command)
 	command.RunE = func(command *cobra.Command, arguments []string) error {
-		if len(arguments) != 1 {
+		argument, given := f.argument(arguments)
+		if !given {
 			return fmt.Errorf("trace needs one pod, as in '%s pod/web-0'", command.CommandPath())
 		}
-		container, err := f.findContainer(command, arguments[0])
+		found, err := f.findPod(command, argument)
 		if err != nil {
 			return err
 		}
-		growth, err := container.Trace(command.Context(), duration.Duration)
+		growth, err := found.container.Trace(command.Context(), duration.Duration)
 		if err != nil {
 			return printable(err)
 		}

@@ -30,7 +30,7 @@ func (c *Cluster) Find(ctx context.Context, target Target) (found Container, una
 	switch {
 	case err != nil:
 		return Container{}, nil, err
-	case target.Previous:
+	case target.Previous, pod != nil && (pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded):
 		return c.findDead(ctx, target, pod)
 	case pod == nil:
 		return Container{}, nil, fmt.Errorf("there is no pod %s in the namespace %s; for one that was deleted, add --previous", target.Pod, target.Namespace)
@@ -115,10 +115,13 @@ func (c *Cluster) findDead(ctx context.Context, target Target, pod *corev1.Pod) 
 	return Container{}, nil, fmt.Errorf("no agent has a report of a dead container of pod %s in the namespace %s", target.Pod, target.Namespace)
 }
 
-// worstDeath picks the container that leaked most, and then the last death of that name.
+// worstDeath picks the container that was OOM-killed or else leaked most, and then the last death of that name.
 func worstDeath(dead []listed) listed {
 	byTime := func(a, b listed) int { return a.summary.Ended.At.AsTime().Compare(b.summary.Ended.At.AsTime()) }
 	name := slices.MaxFunc(dead, func(a, b listed) int {
+		if a.summary.WasOOMKilled() != b.summary.WasOOMKilled() {
+			return agentv1.WorstFirst(b.summary, a.summary)
+		}
 		return cmp.Or(cmp.Compare(a.summary.Leaks.GetLiveBytes(), b.summary.Leaks.GetLiveBytes()), byTime(a, b))
 	}).summary.Container
 	return slices.MaxFunc(slices.DeleteFunc(dead, func(s listed) bool { return s.summary.Container != name }), byTime)

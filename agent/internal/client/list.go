@@ -56,21 +56,24 @@ type Listing struct {
 
 // List fails only if no agent answers.
 func (c *Cluster) List(ctx context.Context, scope Scope) (Listing, error) {
-	p, err := c.plan(ctx, scope)
-	if err != nil {
-		return Listing{}, err
-	}
-	seen, unanswered := listAll(ctx, p.agents, scope.Namespace, "")
-	if len(unanswered) > 0 && len(unanswered) == len(p.agents) {
-		return Listing{}, unanswered[0]
-	}
+	seen, unanswered, err := c.list(ctx, scope)
 	listing := Listing{Containers: []*agentv1.Container{}, Unanswered: unanswered}
 	for _, found := range seen {
-		if p.includes(found.summary) {
-			listing.Containers = append(listing.Containers, found.summary)
-		}
+		listing.Containers = append(listing.Containers, found.summary)
 	}
-	return listing, nil
+	return listing, err
+}
+
+func (c *Cluster) list(ctx context.Context, scope Scope) (seen []listed, unanswered []error, err error) {
+	p, err := c.plan(ctx, scope)
+	if err != nil {
+		return nil, nil, err
+	}
+	seen, unanswered = listAll(ctx, p.agents, scope.Namespace, "")
+	if len(unanswered) > 0 && len(unanswered) == len(p.agents) {
+		return nil, nil, unanswered[0]
+	}
+	return slices.DeleteFunc(seen, func(s listed) bool { return !p.includes(s.summary) }), unanswered, nil
 }
 
 type listed struct {

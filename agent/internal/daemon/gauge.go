@@ -31,7 +31,7 @@ type gauge struct {
 // A run is one life of a container, as its cgroup shows it.
 type run struct {
 	id string
-	cgroup.Recorder
+	report.Account
 
 	group        cgroup.Group
 	meter        *cgroup.Meter // nil until the group is found, and once it is gone
@@ -151,7 +151,7 @@ func (r *run) sample(at place) bool {
 	if r.kills, r.sampledBytes = reading.Kills, r.meter.Bytes(); reading.Split.AnonymousBytes < leastLivingBytes {
 		return false
 	}
-	r.Record(reading, r.sampled)
+	r.Record(reading.Split, reading.LimitBytes, reading.PeakBytes, r.sampled)
 	r.podAtEnd = podReading{}
 	return true
 }

@@ -68,7 +68,7 @@ func (c *postmortems) write(ctx context.Context, died *death) {
 	}
 	subject := &report.Subject{Detail: report.Bounded}
 	if died.account != nil {
-		subject.Account = c.withEarlierKill(new(*died.account), died.pod, died.container)
+		subject.Account = c.inContext(new(*died.account), died.pod, died.container)
 	}
 	if len(processes) == 0 {
 		c.writeWithoutStats(ctx, died, report.Build(summary, subject, died.ending.At.AsTime()))

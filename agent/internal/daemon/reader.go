@@ -129,8 +129,8 @@ func (r *reader) podGone(ctx context.Context, gone *podReadings) {
 		}
 	}
 	for _, tracker := range trackers {
-		if position := slices.IndexFunc(pod.Containers, func(c discover.Container) bool { return c.Name == tracker.key.Container }); position >= 0 {
-			r.postmortems.start(ctx, tracker.follow(place{r.cgroups, pod, pod.Containers[position], gone}))
+		if container := pod.Container(tracker.key.Container); container.Name != "" {
+			r.postmortems.start(ctx, tracker.follow(place{r.cgroups, pod, container, gone}))
 		}
 		r.postmortems.start(ctx, tracker.close(pod, reason))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/injector/contract"
 )
 
 const (
@@ -44,10 +45,14 @@ func (s *services) accountOf(t *tracker, at place) *report.Account {
 	if at.container.Life == discover.LifeUnknown {
 		return nil
 	}
-	return s.withEarlierKill(t.gauge.account(at), at.pod, at.container.Name)
+	return s.inContext(t.gauge.account(at), at.pod, at.container.Name)
 }
 
-func (s *services) withEarlierKill(account *report.Account, pod *discover.Pod, container string) *report.Account {
+// inContext adds what the cgroup cannot tell.
+func (s *services) inContext(account *report.Account, pod *discover.Pod, container string) *report.Account {
+	if pod.Container(container).Unrecorded {
+		account.OptIn = contract.LabelInject + "=true"
+	}
 	if last, kept := s.store.Summary(keyOf(pod, container)); kept && account.LastKill == nil && last.PodUid == podUID(pod) {
 		account.LastKill = last.OomKill
 	}

@@ -63,6 +63,7 @@ func (s *services) identify(pod *discover.Pod, container, containerID string, st
 	return &agentv1.Container{
 		Namespace: pod.Namespace, Pod: pod.Name, Container: container, PodUid: podUID(pod), ContainerId: containerID,
 		Workload: pod.Workload.Name, WorkloadKind: pod.Workload.Kind, Node: s.Node, State: state.name, Reason: state.reason,
+		InitContainer: pod.Container(container).Init,
 	}
 }
 

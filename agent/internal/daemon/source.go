@@ -161,11 +161,11 @@ func (s source) find(key agentv1.Key) (view containerView, err error) {
 		if pod.Namespace != key.Namespace || pod.Name != key.Pod {
 			continue
 		}
-		position := slices.IndexFunc(pod.Containers, func(c discover.Container) bool { return c.Name == key.Container })
-		if position < 0 {
+		container := pod.Container(key.Container)
+		if container.Name == "" {
 			break
 		}
-		view, known := viewOf(pod, pod.Containers[position], s.reader.pods.get(pod))
+		view, known := viewOf(pod, container, s.reader.pods.get(pod))
 		if !known || view.state == unknownStalled {
 			return view, fmt.Errorf("%s has not been read yet: %w", key, report.ErrBusy)
 		}

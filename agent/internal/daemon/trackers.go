@@ -43,7 +43,7 @@ func (t *trackers) retain(pod *discover.Pod) (others []*tracker) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	for name, found := range t.byName {
-		if !slices.ContainsFunc(pod.Containers, func(c discover.Container) bool { return c.Name == name }) {
+		if pod.Container(name).Name == "" {
 			others = append(others, found)
 			delete(t.byName, name)
 		}

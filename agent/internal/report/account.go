@@ -29,8 +29,30 @@ type Account struct {
 	NodeRanOut bool
 	// LastKill is the latest before that, of this run or an earlier one.
 	LastKill *agentv1.OOMKill
+	// OptIn is the label that would inject a container whose pod did not opt in; empty for all others.
+	OptIn string
 	// Unread is a sentence that says why there is no history, if that is known.
 	Unread string
+
+	peakBytes uint64 // as last recorded
+}
+
+// Record adds a reading. peakBytes is the most that the subject has ever had, page cache included, or 0.
+func (a *Account) Record(split *agentv1.MemorySplit, limitBytes, peakBytes uint64, at time.Time) {
+	a.History.Add(course.NewSample(at, split.HeldBytes(), split.TmpfsBytes, a.peakSinceLast(split, limitBytes, peakBytes)))
+	a.Split, a.LimitBytes, a.peakBytes = split, limitBytes, peakBytes
+}
+
+// peakSinceLast catches a spike that came and went between two readings. The kernel's peak says
+// nothing once page cache may have been a large part of it.
+func (a *Account) peakSinceLast(split *agentv1.MemorySplit, limitBytes, peakBytes uint64) uint64 {
+	cache := max(split.PageCacheBytes, a.Split.GetPageCacheBytes())
+	// Before the first reading, cache may have filled the limit, or an earlier agent has seen the peak.
+	doubtful := a.Split == nil && (len(a.History.Samples) > 0 || limitBytes > 0 && peakBytes >= limitBytes-limitBytes/50)
+	if peakBytes <= a.peakBytes || doubtful || cache > peakBytes/2 {
+		return 0
+	}
+	return peakBytes - cache
 }
 
 // HasStats reports whether a process that could be read has been added.

@@ -71,6 +71,7 @@ func Rediagnose(r *agentv1.Report) {
 func diagnose(f findings) *agentv1.Diagnosis {
 	d := &agentv1.Diagnosis{
 		CoveredSeconds: math.Round(f.Seconds), Split: f.account.Split, Forecast: f.summary.Forecast, OomKill: f.account.LastKill,
+		EndedAt: f.summary.Ended.GetAt(),
 	}
 	if f.PeakBytes > 0 {
 		d.PeakBytes = new(uint64(f.PeakBytes))
@@ -81,6 +82,9 @@ func diagnose(f findings) *agentv1.Diagnosis {
 	f.judge(d)
 	f.weighKill(d)
 	f.advise(d)
+	if f.account.OptIn != "" {
+		d.Evidence = append(d.Evidence, "It is not injected. With the label "+f.account.OptIn+" on its pods, oakum would name a line that leaks, and move stale memory to disk before a kill.")
+	}
 	return d
 }
 
@@ -155,7 +159,7 @@ func (f findings) howToFindGrowth(inTmpfs bool) string {
 		return emptyTheTmpfs
 	case f.stats.Active:
 		return "Look outside malloc, at a runtime's own heap or at mmap; in a pod, 'oakum trace' shows the stacks that ask for memory." + noCure
-	case f.summary.State == agentv1.StateUninjected:
+	case f.account.OptIn != "":
 		return "Inject oakum, to name the line that grows." + noCure
 	case f.summary.Pod == "":
 		return "Start it with 'oakum run', to name the line that grows; 'oakum doctor PROGRAM' says what would be seen." + noCure

@@ -52,6 +52,7 @@ spec:
           args:
             - agent
             - --kill-switch-configmap={{ .Release.Namespace }}/oakum-kill-switch
+            - --cgroup-dir=/node/cgroup
             {{- if .Values.agent.stateDir }}
             - --state-dir=/var/lib/oakum
             {{- end }}
@@ -71,7 +72,6 @@ spec:
             {{- end }}
             {{- if $tracing }}
             - --bpftrace=bpftrace
-            - --cgroup-dir=/node/cgroup
             {{- end }}
             {{- if $modelVolume }}
             - {{ printf "--model=/etc/oakum/model/%s" ($model.file | default "oakum.model") | quote }}
@@ -117,9 +117,7 @@ spec:
             {{- if $api.tlsSecret }}
             - {name: api-tls, mountPath: /etc/oakum/api, readOnly: true}
             {{- end }}
-            {{- if $tracing }}
             - {name: cgroups, mountPath: /node/cgroup, readOnly: true}
-            {{- end }}
             {{- if $modelVolume }}
             - {name: model, mountPath: /etc/oakum/model, readOnly: true}
             {{- end }}
@@ -127,9 +125,7 @@ spec:
         {{- with $modelVolume }}
         - {{ merge (dict "name" "model") . | toJson }}
         {{- end }}
-        {{- if $tracing }}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
-        {{- end }}
         {{- with .Values.agent.stateDir }}
         - name: state
           hostPath: {path: {{ clean . | quote }}, type: DirectoryOrCreate}

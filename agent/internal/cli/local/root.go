@@ -2,7 +2,7 @@
 // lacks. Each has one file, which only parses flags and calls the packages that do the work.
 // Imports: analyze/lifetime, api/v1, cli, cli/launch, client/kube, daemon, daemon/addon, daemon/history,
 // doctor, export/events, export/otlp, export/pprof, export/server, export/server/access, export/text,
-// export/web, injector/contract, injector/manifest, report, report/usage, source/discover, source/process,
+// injector/contract, injector/manifest, report, report/usage, source/discover, source/process,
 // source/trace, symbolize, symbolize/isolated.
 package local
 
@@ -42,6 +42,6 @@ func NewRoot(version string) *cobra.Command {
 	}
 	root.AddCommand(newDoctorCommand())
 	root.AddCommand(newSymbolizeCommand(), newTrainCommand())
-	root.AddCommand(newUsageCommand(), newUICommand(), newDiffCommand(), newCflagsCommand())
+	root.AddCommand(newDiffCommand(), newCflagsCommand())
 	return root
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -29,30 +27,14 @@ type Containers struct {
 	Namespaces, Previous, NoHeaders bool `json:"-"`
 }
 
-// SortWorstFirst puts the last to die first, and of the living the first to run out of memory.
-func SortWorstFirst(containers []*agentv1.Container) {
-	left := func(s *agentv1.Container) float64 { return *cmp.Or(forecastOf(s).ExhaustionSeconds, new(math.Inf(1))) }
-	ended := func(s *agentv1.Container) time.Time { return s.Ended.GetAt().AsTime() }
-	slices.SortFunc(containers, func(a, b *agentv1.Container) int {
-		return cmp.Or(
-			ended(b).Compare(ended(a)),
-			cmp.Compare(left(a), left(b)),
-			cmp.Compare(b.Leaks.GetGrowthBytesPerSecond(), a.Leaks.GetGrowthBytesPerSecond()),
-			cmp.Compare(b.Leaks.GetLiveBytes(), a.Leaks.GetLiveBytes()),
-			cmp.Compare(b.Memory.GetTotalBytes(), a.Memory.GetTotalBytes()),
-			strings.Compare(a.Key().String(), b.Key().String()),
-		)
-	})
-}
-
 func (c Containers) WriteTable(out io.Writer) error {
 	var rows [][]string
 	if !c.NoHeaders {
-		when := "FULL-IN"
+		when, verdict := "FULL-IN", "VERDICT"
 		if c.Previous {
-			when = "ENDED"
+			when, verdict = "ENDED", "CAUSE"
 		}
-		rows = append(rows, []string{"NAMESPACE", "POD", "CONTAINER", "STATE", "MEMORY", "LIMIT", "SPILLED", "LEAKED", "GROWTH", when, "WORST-SITE"})
+		rows = append(rows, []string{"NAMESPACE", "POD", "CONTAINER", "STATE", "MEMORY", "LIMIT", "SPILLED", "LEAKED", "GROWTH", when, verdict, "WORST-SITE"})
 	}
 	for _, container := range c.Containers {
 		rows = append(rows, containerRow(container))
@@ -71,9 +53,15 @@ func (c Containers) WriteTable(out io.Writer) error {
 }
 
 func containerRow(s *agentv1.Container) []string {
-	state, growth, when := s.State, "", ""
-	if s.Leaks.GetGrowthBytesPerSecond() > 0 {
-		growth = sizeCell(s.Leaks.GetGrowthBytesPerSecond()) + "/s"
+	state, growth, when, verdict := s.State, "", "", s.Verdict
+	if s.KillSwitch {
+		state = "kill-switch"
+	}
+	if s.WasOOMKilled() && s.OomKill != nil {
+		verdict = s.OomKill.Cause
+	}
+	if s.GrowthBytesPerSecond() > 0 {
+		growth = sizeCell(s.GrowthBytesPerSecond()) + "/s"
 	}
 	switch left := forecastOf(s).ExhaustionSeconds; {
 	case s.Ended != nil:
@@ -82,8 +70,8 @@ func containerRow(s *agentv1.Container) []string {
 		when = k8sduration.HumanDuration(time.Duration(min(*left, longestForecast.Seconds())) * time.Second)
 	}
 	return []string{
-		s.Namespace, s.Pod, s.Container, state, sizeCell(s.Memory.GetTotalBytes()), sizeCell(s.Forecast.GetLimitBytes()),
-		sizeCell(s.SpilledBytes), sizeCell(s.Leaks.GetLiveBytes()), growth, when, s.Leaks.GetWorstSite(),
+		s.Namespace, s.Pod, s.Container, state, sizeCell(s.UsedBytes()), sizeCell(s.Forecast.GetLimitBytes()),
+		sizeCell(s.SpilledBytes), sizeCell(s.Leaks.GetLiveBytes()), growth, when, verdict, s.Leaks.GetWorstSite(),
 	}
 }
 

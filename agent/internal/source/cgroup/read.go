@@ -1,6 +1,6 @@
 // Package cgroup reads the kernel's account of a container's memory, under cgroup v2 or v1. It needs no
 // allocator, and only reads.
-// Imports: analyze/course, api/v1, report.
+// Imports: api/v1.
 package cgroup
 
 import (

@@ -139,7 +139,7 @@ func containersOf(pod *corev1.Pod) []Container {
 		if initialised {
 			continue
 		}
-		container := Container{Name: spec.Name, Life: NotRunning}
+		container := Container{Name: spec.Name, Init: i < len(pod.Spec.InitContainers), Life: NotRunning}
 		if !injected[spec.Name] {
 			container.Skipped, container.Unrecorded = record.Skipped[spec.Name], record.Skipped[spec.Name] == ""
 		}

@@ -32,6 +32,7 @@ type Container struct {
 	Skipped contract.SkipReason // empty unless the injector passed it over
 	// Unrecorded is true if the injector never saw it, as in a pod that did not opt in.
 	Unrecorded bool
+	Init       bool
 	LimitBytes uint64 // of memory; 0 if there is none, and in a sidecar
 	Life       Life
 	ID         string    // the runtime's, without its scheme; empty unless Life is Running
@@ -42,6 +43,14 @@ type Container struct {
 
 // Injected reports whether the container was given the allocator.
 func (c Container) Injected() bool { return c.Skipped == "" && !c.Unrecorded }
+
+// Container is the zero value if the pod has none of that name.
+func (p *Pod) Container(name string) Container {
+	if position := slices.IndexFunc(p.Containers, func(c Container) bool { return c.Name == name }); position >= 0 {
+		return p.Containers[position]
+	}
+	return Container{}
+}
 
 // OptedIn reports whether the injector has seen the pod.
 func (p *Pod) OptedIn() bool {

@@ -50,7 +50,8 @@ func (s *series) claim(summaries []*agentv1.Container, pending map[string]*uncla
 	before, now := s.load(), map[agentv1.Key]containerSeries{}
 	for _, summary := range summaries {
 		container, exists := now[summary.Key()] // The live one is listed first.
-		if summary.Ended == nil {
+		// A container without the allocator may have only a few series.
+		if summary.Ended == nil && summary.State != agentv1.StateUninjected {
 			container, exists = containerSeries{before[summary.Key()].counts, summary.Workload, summary.WorkloadKind}, true
 		}
 		if !exists {

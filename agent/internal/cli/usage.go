@@ -1,4 +1,4 @@
-package local
+package cli
 
 import (
 	"errors"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/cli"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/report/usage"
 )
@@ -16,7 +15,7 @@ import (
 const usageTableSites = 10
 
 type usageFlags struct {
-	target *cli.TargetFlags
+	target *TargetFlags
 	output string
 	asJSON bool
 	top    uint
@@ -32,7 +31,7 @@ func newUsageCommand() *cobra.Command {
 		Example: "  oakum usage pod/shop -o shop.usage\n  oakum usage shop.usage --json",
 		RunE:    f.run,
 	}
-	f.target = cli.AddTargetFlags(command)
+	f.target = AddTargetFlags(command)
 	command.Flags().StringVarP(&f.output, "output", "o", "", "also save the profile, with its names, to `FILE`")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
 	command.Flags().UintVar(&f.top, "top", 0, "list the `N` worst sites (default 10, or all with --json)")
@@ -40,19 +39,20 @@ func newUsageCommand() *cobra.Command {
 }
 
 func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
-	if len(arguments) != 1 {
+	argument, given := f.target.argument(arguments)
+	if !given {
 		return errors.New("usage needs one process id, pod or file, as in 'oakum usage 412' or 'oakum usage shop.usage'")
 	}
 	if slices.Contains([]string{"json", "yaml", "wide", "table", "-"}, strings.ToLower(f.output)) {
 		return errors.New("-o names the file to save the profile to; for JSON, use --json")
 	}
-	profile, err := loadUsage(command, f.target, arguments[0])
+	profile, err := loadUsage(command, f.target, argument)
 	if err != nil {
 		return err
 	}
-	cli.PrintNotes(command, profile.Notes...)
+	PrintNotes(command, profile.Notes...)
 	if f.output != "" {
-		if err := cli.WriteFile(command, f.output, 0o666, profile.Save); err != nil {
+		if err := WriteFile(command, f.output, 0o666, profile.Save); err != nil {
 			return err
 		}
 	}
@@ -69,8 +69,8 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	return profile.Report(top).WriteTable(command.OutOrStdout())
 }
 
-func loadUsage(command *cobra.Command, flags *cli.TargetFlags, argument string) (*usage.Profile, error) {
-	if !cli.IsTarget(argument) {
+func loadUsage(command *cobra.Command, flags *TargetFlags, argument string) (*usage.Profile, error) {
+	if !IsTarget(argument) {
 		return usage.Open(argument)
 	}
 	target, err := flags.Resolve(command, argument)

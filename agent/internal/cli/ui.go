@@ -1,4 +1,4 @@
-package local
+package cli
 
 import (
 	"errors"
@@ -10,13 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"oakum.io/oakum/agent/internal/cli"
 	"oakum.io/oakum/agent/internal/export/web"
 	"oakum.io/oakum/agent/internal/report/usage"
 )
 
 type uiFlags struct {
-	target *cli.TargetFlags
+	target *TargetFlags
 	output string
 	port   uint16
 }
@@ -31,7 +30,7 @@ func newUICommand() *cobra.Command {
 		Example: "  oakum ui pod/shop\n  oakum ui shop.usage -o shop.html",
 		RunE:    f.run,
 	}
-	f.target = cli.AddTargetFlags(command)
+	f.target = AddTargetFlags(command)
 	command.Flags().StringVarP(&f.output, "output", "o", "", "save the page to `FILE` and serve nothing; - is standard output")
 	command.Flags().Uint16Var(&f.port, "port", 0, "the `PORT` to serve on (default any free one)")
 	command.MarkFlagsMutuallyExclusive("output", "port")
@@ -39,26 +38,27 @@ func newUICommand() *cobra.Command {
 }
 
 func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
-	if len(arguments) != 1 {
+	argument, given := f.target.argument(arguments)
+	if !given {
 		return errors.New("ui needs one process id, pod or file, as in 'oakum ui 412' or 'oakum ui shop.usage'")
 	}
-	if isSameFile(arguments[0], f.output) {
+	if isSameFile(argument, f.output) {
 		return fmt.Errorf("the page would overwrite the profile %s; name another file, as in -o page.html", f.output)
 	}
 	page, err := web.NewPage()
 	if err != nil {
 		return err
 	}
-	load := func() (*usage.Profile, error) { return loadUsage(command, f.target, arguments[0]) }
+	load := func() (*usage.Profile, error) { return loadUsage(command, f.target, argument) }
 	profile, err := load()
 	if err != nil {
 		return err
 	}
-	cli.PrintNotes(command, profile.Notes...)
+	PrintNotes(command, profile.Notes...)
 	if f.output != "" {
-		return cli.WriteFile(command, f.output, 0o666, func(out io.Writer) error { return page.Save(out, profile) })
+		return WriteFile(command, f.output, 0o666, func(out io.Writer) error { return page.Save(out, profile) })
 	}
-	if !cli.IsTarget(arguments[0]) {
+	if !IsTarget(argument) {
 		load = nil
 	}
 	handler, err := page.Handler(profile, load)
