@@ -8,7 +8,7 @@ import (
 func TestOnlyTracingGivesTheAgentItsImageAndPrivileges(t *testing.T) {
 	const on = "tracing.enabled=true,"
 	for _, c := range []struct{ values, present, absent string }{
-		{"tracing.capabilities={BPF}", "DAC_READ_SEARCH drop:", "cgroup"},
+		{"tracing.capabilities={BPF}", "DAC_READ_SEARCH drop:", "bpftrace"},
 		{"tracing=null", "DAC_READ_SEARCH drop:", "tracing"},
 		{on + "image.tag=v1", `:v1-tracing"`, "SYS_ADMIN"},
 		{on + "tracing.image=example.com/traced:2", `image: "example.com/traced:2"`, "-tracing"},

@@ -202,10 +202,10 @@ func (g *gauge) account(at place) *report.Account {
 func (g *gauge) finalAccount(at place, died *death) *report.Account {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	r := &run{podAtEnd: g.current.podAtEnd} // It started and ended unseen.
+	r := run{podAtEnd: g.current.podAtEnd} // It started and ended unseen.
 	for _, seen := range []*run{&g.current, &g.previous} {
 		if seen.id != "" && seen.id == died.containerID {
-			r = seen
+			r = *seen
 		}
 	}
 	ended, pod, account := died.ending.At.AsTime(), r.podAtEnd, r.account()

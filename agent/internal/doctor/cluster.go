@@ -48,6 +48,7 @@ func (c Cluster) Check(ctx context.Context) Report {
 	r.add("certificate", unless(installedErr, installed.judgeCertificate))
 	r.add("webhook", admission)
 	r.add("agents", c.checkAgents(ctx, admitted))
+	r.add("kill_switch", c.checkKillSwitch(ctx))
 	r.add("encryption", c.checkEncryption(ctx, admitted))
 	r.add("image_volumes", unless(nodesErr, func() verdict { return c.checkImageVolumes(ctx, trialNamespace, nodes, admitted) }))
 	r.add("namespaces", unless(optedInErr, func() verdict { return judgeNamespaces(optedIn, installed) }))

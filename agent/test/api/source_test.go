@@ -32,6 +32,7 @@ type source struct {
 func alive(pod *corev1.Pod, growth float64) *agentv1.Container {
 	summary := &agentv1.Container{
 		Namespace: pod.Namespace, Pod: pod.Name, Container: "app", PodUid: string(pod.UID), Node: pod.Spec.NodeName,
+		Workload: pod.Namespace, WorkloadKind: "Deployment",
 		State: "active", Processes: 1, Taken: timestamppb.Now(), LiveBytes: liveBytes, Memory: &agentv1.Memory{TotalBytes: liveBytes},
 	}
 	if growth > 0 {
