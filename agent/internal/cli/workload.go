@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,8 +32,9 @@ func kindOf(typed string) string {
 func parseObject(argument string) (kind, name string, err error) {
 	kind, name = podKind, strings.TrimSpace(argument)
 	if typed, rest, found := strings.Cut(name, "/"); found {
-		if kind, name = kindOf(typed), rest; kind == "" {
-			return "", "", fmt.Errorf("%q is not a pod or a workload; write pod/, deploy/, sts/, ds/, rs/, job/ or cronjob/ before the name, or use -l", argument)
+		// An operator's own kind may own pods too.
+		if kind, name = cmp.Or(kindOf(typed), typed), rest; len(validation.IsDNS1123Label(strings.ToLower(kind))) > 0 {
+			return "", "", fmt.Errorf("%q is not a pod or a workload; write pod/NAME or deploy/NAME, or use -l", argument)
 		}
 	}
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {

@@ -52,7 +52,7 @@ var ownerOf = map[string]string{"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 func (p Pods) includes(c *agentv1.Container) bool {
 	owned := ownerOf[p.Kind] == c.WorkloadKind && strings.HasPrefix(p.Name, c.Workload+"-") && strings.HasPrefix(c.Pod, p.Name+"-")
-	return c.Container == cmp.Or(p.Container, c.Container) && (p.Kind == "" || owned || c.WorkloadKind == p.Kind && c.Workload == p.Name)
+	return c.Container == cmp.Or(p.Container, c.Container) && (p.Kind == "" || owned || strings.EqualFold(c.WorkloadKind, p.Kind) && c.Workload == p.Name)
 }
 
 func (p Pods) notFound() error {

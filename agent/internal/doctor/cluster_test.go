@@ -24,6 +24,7 @@ import (
 var doctorRules = []rbacv1.PolicyRule{
 	{APIGroups: []string{""}, Resources: []string{"nodes", "namespaces", "pods"}, Verbs: []string{"list"}},
 	{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"create"}},
+	{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{fleetSwitchName}, Verbs: []string{"list"}},
 	{APIGroups: []string{"apps"}, Resources: []string{"daemonsets", "deployments"}, Verbs: []string{"list"}},
 	{APIGroups: []string{admissionv1.GroupName}, Resources: []string{"mutatingwebhookconfigurations"}, Verbs: []string{"list"}},
 }
@@ -149,6 +150,8 @@ func TestTheDoctorFollowsARealClusterFromBareToWorkingToBroken(t *testing.T) {
 	if report := doctor.Check(ctx); report.Status != OK {
 		t.Errorf("a working cluster gave %+v", report)
 	}
+	must(t, cluster.Create(ctx, &corev1.ConfigMap{ObjectMeta: own("kill-switch"), Data: map[string]string{contract.KillSwitchKey: "true"}}))
+	doctor.await(t, "kill_switch", Warning, "is on")
 	var pods corev1.PodList
 	if must(t, cluster.List(ctx, &pods)); len(pods.Items) != 2 {
 		t.Errorf("the doctor left pods behind: there are %d", len(pods.Items))

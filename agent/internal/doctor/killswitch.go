@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"oakum.io/oakum/injector/contract"
@@ -16,6 +17,9 @@ const fleetSwitchName = "oakum-kill-switch"
 func (c Cluster) checkKillSwitch(ctx context.Context) verdict {
 	switches, err := list[corev1.ConfigMap](ctx, c.Client, "/api/v1/configmaps", labelled("app.kubernetes.io/name=oakum"),
 		func(request *rest.Request) { request.Param("fieldSelector", "metadata.name="+fleetSwitchName) })
+	if apierrors.IsForbidden(err) {
+		return Warning.because("you may not list the ConfigMap %s, so the switch may be on; 'oakum top' shows it too", fleetSwitchName)
+	}
 	if err != nil {
 		return Unchecked.because("%v", err)
 	}

@@ -118,7 +118,7 @@ func (w *world) testPlugin(t *testing.T) {
 			"leaks pod/deleted":         "add --previous",
 			"leaks pod/cart --previous": "no agent has a report",
 			"leaks pod/web -c db":       "only proxy, app",
-			"leaks service/web":         "is not a pod or a workload",
+			"leaks ./web":               "is not a pod or a workload",
 			"why sts/shop":              "found no container of the StatefulSet shop",
 			"leaks pod/vault -n bank":   "forbidden",
 			"top -n bank --previous":    `may not list reports.oakum.io in the namespace "bank"`,

@@ -64,7 +64,7 @@ func TestWhyNamesWhatIsWrongWithItsArguments(t *testing.T) {
 		"2147483647":        "there is no process",
 		"1 --for 0s":        "--for",
 		"1 --previous":      "are for pods",
-		"service/web":       "is not a pod or a workload",
+		"./web":             "is not a pod or a workload",
 		"deploy/Not_A_Name": "is not the name of a deployment",
 	} {
 		if got := runOakum(t, strings.Fields("why "+arguments)...); got.status != 1 || !strings.Contains(got.stderr, want) {

@@ -173,7 +173,7 @@ func (s groupSeries) sendDiagnosis(summary *agentv1.Container) {
 	if forecast.GetLimitBytes() > 0 {
 		s.gauge("oakum_exhaustion_limit_bytes", float64(forecast.LimitBytes), forecast.LimitSource)
 	}
-	if forecast.GetGrowthBytesPerSecond() > 0 {
+	if summary.Verdict != agentv1.VerdictUnknown && forecast != nil {
 		s.gauge("oakum_memory_growth_bytes_per_second", forecast.GrowthBytesPerSecond)
 	}
 	if forecast != nil && forecast.ExhaustionSeconds != nil {
