@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"oakum.io/oakum/agent/test/nodetest"
 )
 
 type diagnosis struct {
@@ -21,13 +23,13 @@ func TestWhyJudgesAStaticProgramAndItsShell(t *testing.T) {
 	t.Parallel()
 	const mib = 1 << 20
 	hog := filepath.Join(t.TempDir(), "hog")
-	if got := finish(t, exec.Command("cc", "-static", "-o", hog, "../../../../e2e/images/hog.c")); got.status != 0 {
-		t.Fatal(got.stderr)
+	if got := nodetest.Run(t, exec.Command("cc", "-static", "-o", hog, "../../../../e2e/images/hog.c")); got.Status != 0 {
+		t.Fatal(got.Stderr)
 	}
 	start := func(script string) string { return startInBackground(t, exec.Command("sh", "-c", script, hog)).pid }
 	leak, spike, load := start(`"$0" leak; true`), start(`exec "$0" spike 6`), start(`"$0" load & "$0" steady`)
 
-	if young := runOakum(t, "why", leak, "--for", "1s"); !strings.Contains(young.stdout, ": unknown\n") || !strings.Contains(young.stdout, "Ask again") {
+	if young := runOakum(t, "why", leak, "--for", "1s"); !strings.Contains(young.Stdout, ": unknown\n") || !strings.Contains(young.Stdout, "Ask again") {
 		t.Errorf("got %+v", young)
 	}
 	time.Sleep(2 * time.Second)
@@ -67,7 +69,7 @@ func TestWhyNamesWhatIsWrongWithItsArguments(t *testing.T) {
 		"./web":             "is not a pod or a workload",
 		"deploy/Not_A_Name": "is not the name of a deployment",
 	} {
-		if got := runOakum(t, strings.Fields("why "+arguments)...); got.status != 1 || !strings.Contains(got.stderr, want) {
+		if got := runOakum(t, strings.Fields("why "+arguments)...); got.Status != 1 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: got %+v", arguments, got)
 		}
 	}
