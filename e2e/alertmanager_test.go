@@ -44,11 +44,11 @@ func impatientRules(t *testing.T) []byte {
 	var resource struct{ Spec json.RawMessage }
 	must(t, yaml.Unmarshal([]byte(mustRun(t, "helm", "template", releaseName, chartPath, "--kube-version", "1.34.0",
 		"--api-versions", "monitoring.coreos.com/v1/PrometheusRule", "--show-only", "templates/prometheusrule.yaml",
-		"--set", "prometheusRule.for.OakumLeakGrowing=1m,prometheusRule.for.OakumExhaustionSoon=1m")), &resource))
+		"--set", "prometheusRule.for.OakumLeakGrowing=1m,prometheusRule.for.OakumExhaustionSoon=20s")), &resource))
 	return resource.Spec
 }
 
-// alerts lists what is firing for a pod, by name.
+// alerts lists what is firing for a bare pod, by name.
 func (a alertmanager) alerts(s *service) (map[string]alert, error) {
 	response, err := http.Get("http://" + a.address + "/api/v2/alerts")
 	if err != nil {
@@ -59,7 +59,7 @@ func (a alertmanager) alerts(s *service) (map[string]alert, error) {
 	err = json.NewDecoder(response.Body).Decode(&all)
 	found := map[string]alert{}
 	for _, one := range all {
-		if one.Labels["namespace"] == s.ns.name && one.Labels["pod"] == s.admitted.Name {
+		if one.Labels["namespace"] == s.ns.name && one.Labels["workload"] == s.admitted.Name {
 			found[one.Labels["alertname"]] = one
 		}
 	}

@@ -132,13 +132,16 @@ func requireTracingPanels(s *service) {
 	tried := 0
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
-		board, err := decode[struct {
-			Panels []struct {
-				Title   string
-				Targets []struct{ Expr string }
-			}
-		}](string(content), err)
+		type panel struct {
+			Title   string
+			Targets []struct{ Expr string }
+			Panels  []panel // of a collapsed row
+		}
+		board, err := decode[panel](string(content), err)
 		must(t, err)
+		for _, row := range board.Panels {
+			board.Panels = append(board.Panels, row.Panels...)
+		}
 		for _, panel := range board.Panels {
 			for _, target := range panel.Targets {
 				if needsTracing.MatchString(target.Expr) {

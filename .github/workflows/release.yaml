@@ -62,6 +62,8 @@ jobs:
         run: |
           make build/tools/helm
           sed -i "s|repository: localhost/oakum|repository: $IMAGE|; /No image is published/d" charts/oakum/values.yaml
+          runbooks=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/alerts.md
+          sed -i "s|^  runbookURL: .*|  runbookURL: $runbooks|" charts/oakum/values.yaml
           build/tools/helm package charts/oakum --version "$VERSION" --app-version "$VERSION" --destination dist
 
       - name: Publish

@@ -155,6 +155,8 @@ prometheusRule:
   labels: {}
   # How long an alert's condition must last, in place of its default, such as {OakumLeakGrowing: 10m}.
   for: {}
+  # Where docs/alerts.md is served, for each alert's runbook_url. A published chart has its own page here.
+  runbookURL: ""
 
 dashboards:
   # ConfigMaps for Grafana's dashboard sidecar.

@@ -33,9 +33,32 @@ func newBoard(uid, description string) *boardBuilder {
 	return board
 }
 
+// collapseRows leaves in sight only the panels above the first row, which answer the dashboard's question.
+func collapseRows(items []dashboard.PanelOrRowPanel) (kept []dashboard.PanelOrRowPanel) {
+	var row *dashboard.RowPanel
+	var hiddenHeight uint32
+	for _, item := range items {
+		switch {
+		case item.RowPanel != nil:
+			if row != nil {
+				hiddenHeight = item.RowPanel.GridPos.Y - row.GridPos.Y - 1
+			}
+			row, kept = item.RowPanel, append(kept, item)
+			row.Collapsed = true
+			row.GridPos.Y -= hiddenHeight
+		case row != nil:
+			item.Panel.GridPos.Y -= hiddenHeight
+			row.Panels = append(row.Panels, *item.Panel)
+		default:
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
 // labelVariable offers one of a label's values, among the containers that match.
 func labelVariable(label, matchers string) *dashboard.QueryVariableBuilder {
-	query := fmt.Sprintf("label_values(oakum_container_state{%s}, %s)", matchers, label)
+	query := fmt.Sprintf("label_values(oakum_container_verdict{%s}, %s)", matchers, label)
 	return dashboard.NewQueryVariableBuilder(label).Datasource(datasource).
 		Query(dashboard.StringOrMap{String: &query}).Definition(query).
 		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/table"
 )
 
@@ -12,7 +13,8 @@ const (
 	graphLines      = 10
 
 	leaksCommand    = "`kubectl oakum leaks pod/NAME`"
-	previousCommand = "`kubectl oakum leaks pod/NAME --previous`"
+	whyCommand      = "`kubectl oakum why pod/NAME`"
+	previousCommand = "`kubectl oakum why pod/NAME --previous`"
 	needsTracing    = " Empty unless the agent runs bpftrace."
 
 	accuracyDescription = "Of the sites whose lifetime was predicted and then measured, the share that the model got right. Empty without a model."
@@ -39,6 +41,31 @@ func topSites(matchers string) *table.PanelBuilder {
 		column{"Stale", unitBytes, perSite("oakum_leak_site_stale_bytes") + " and " + fastest})
 }
 
+// verdicts is a table of the containers that match, with their verdicts, fullest first.
+func verdicts(title, matchers, verdictMatchers string) *table.PanelBuilder {
+	judged := fmt.Sprintf("max by (%s, verdict) (oakum_container_verdict{%s})", containerLabels, verdictMatchers)
+	beside := func(expression string) string {
+		return fmt.Sprintf("%s * on (%s) group_left (verdict) topk by (%[2]s) (1, %s)", perContainer(within(matchers, expression)), containerLabels, judged)
+	}
+	// One with no limit has no share of it, and is still listed.
+	listed := fmt.Sprintf("topk(%d, %s or 0 * %s)", tableRows, beside(heldMemory+" / ignoring (source) oakum_exhaustion_limit_bytes{}"), judged)
+	return ranking(title, "Memory is without page cache. "+whyCommand+" gives the evidence, and the limit to set.", largestFirst,
+		column{"Of its limit", unitShare, listed + " > 0"},
+		column{"Memory", unitBytes, beside(heldMemory) + " and " + listed},
+		column{"Growth", unitBytesPerSecond, beside("oakum_memory_growth_bytes_per_second{}") + " and " + listed})
+}
+
+// oomKills is a table of the last day's kills, among the containers that match.
+func oomKills(matchers string) *table.PanelBuilder {
+	return ranking("OOM kills", "Each container's latest kill in the last day, with its cause. "+previousCommand+" explains it.", smallestFirst,
+		column{"Since", unitSeconds, fmt.Sprintf(`bottomk(%d, time() - max by (%s, cause) (%s) < 86400)`,
+			tableRows, containerLabels, within(matchers, lastKill))}).Span(fullWidth / 2)
+}
+
+func withVerdict(pattern string) string {
+	return fmt.Sprintf(`count(%s) or 0 * count(oakum_container_verdict)`, perContainer(`oakum_container_verdict{verdict=~"`+pattern+`"}`))
+}
+
 func fleet() *boardBuilder {
 	fastest := fmt.Sprintf("topk(%d, %s)", tableRows, perContainer("oakum_leak_growth_bytes_per_second and oakum_leak_sites > 0"))
 	ofFastest := func(expression string) string { return perContainer(expression) + " and " + fastest }
@@ -47,7 +74,21 @@ func fleet() *boardBuilder {
 	}
 	killedFirst := soonest("oakum_exhaustion_seconds" + towardsKill)
 
-	board := newBoard(fleetUID, "Every container that opted in, worst first.").
+	board := newBoard(fleetUID, "Which containers are running out of memory, and why.").
+		WithPanel(figure("Containers", unitCount, "Containers that the agents watch, injected or not.", withVerdict(".+"))).
+		WithPanel(figure("Leaking or growing", unitCount, "Containers whose memory keeps rising. A higher limit would only delay their kill.", withVerdict("leaking|growing"))).
+		WithPanel(figure("Spiking or tight", unitCount, "Containers whose memory jumps, or stays too near its limit.", withVerdict("spiking|tight"))).
+		WithPanel(figure("OOM-killed today", unitCount, "Containers that were OOM-killed in the last 24 hours.",
+			`sum(time() - `+perContainer(lastKill)+` < bool 86400) or 0 * count(oakum_container_verdict)`)).
+		WithPanel(ranking("Soonest to run out",
+			"When growth gets each container killed: as it is, counting its spill space, and had nothing been spilled. "+
+				"0 without oakum means that it would be dead already.",
+			smallestFirst,
+			column{"Time left", unitSeconds, killedFirst},
+			column{"Without oakum", unitSeconds, perContainer("oakum_exhaustion_without_oakum_seconds") + " and " + killedFirst}).Span(fullWidth / 2)).
+		WithPanel(oomKills("")).
+		WithPanel(verdicts("Not steady", "", `verdict!~"steady|unknown"`)).
+		WithRow(dashboard.NewRowBuilder("Leaks")).
 		WithPanel(figure("Active containers", unitCount, "Containers in which the allocator is at work.",
 			`count(`+perContainer(`oakum_container_state{state="active"}`)+`)`)).
 		WithPanel(figure("Leaking containers", unitCount, "Containers with a leak that is growing now. A cache that is still filling counts too.",
@@ -56,12 +97,6 @@ func fleet() *boardBuilder {
 			`sum(`+perContainer("oakum_leak_live_bytes")+`)`)).
 		WithPanel(figure("Kept out of RAM", unitBytes, "Live bytes that the kernel confirms are on disk only.",
 			`sum(`+perContainer("oakum_spilled_bytes")+`)`)).
-		WithPanel(ranking("Soonest to run out",
-			"When each growing leak gets its container killed: as it is, counting its spill space, and had nothing been spilled. "+
-				"0 without oakum means that it would be dead already.",
-			smallestFirst,
-			column{"Time left", unitSeconds, killedFirst},
-			column{"Without oakum", unitSeconds, perContainer("oakum_exhaustion_without_oakum_seconds") + " and " + killedFirst})).
 		WithPanel(topSites("")).
 		WithPanel(ranking("Died in the last day", "Containers that left a last report, and why they ended. "+previousCommand+" prints it.",
 			smallestFirst,
@@ -76,6 +111,7 @@ func fleet() *boardBuilder {
 			column{"Memory limit", unitBytes, ofFastest("oakum_cgroup_limit_bytes")})).
 		WithPanel(graph("Leak growth", unitBytesPerSecond, "The fastest leaks at each moment.",
 			worstLines("oakum_leak_growth_bytes_per_second > 0"))).
+		WithRow(dashboard.NewRowBuilder("Spilling, compaction and coverage")).
 		WithPanel(graph("Spill cap used", unitShare, "The fullest spill files at each moment. At 100%, spilling stops.",
 			worstLines(spillShare))).
 		WithPanel(graph("Fault overhead", unitShare, "The containers that lose most to oakum's page faults, as an estimated share of one core.",
@@ -89,7 +125,7 @@ func fleet() *boardBuilder {
 		WithPanel(graph("Measured fault overhead", unitShare,
 			"The containers that spend most time in faults on files, spilled memory included, as a share of one core."+needsTracing,
 			worstLines(measuredFaultCost()))).
-		WithPanel(graph("OOM kills", unitCount, "Processes that the kernel killed for want of memory in the hour before each moment."+needsTracing,
+		WithPanel(graph("Traced OOM kills", unitCount, "Processes that the kernel killed for want of memory in the hour before each moment."+needsTracing,
 			line{"{{namespace}}/{{workload}}", fmt.Sprintf("topk(%d, round(sum by (namespace, workload) (increase(oakum_oom_kills_total[1h]))))", graphLines)})).
 		WithPanel(ranking("Soonest to fill its spill space",
 			"When each growing leak reaches its spill cap, at the rate of the last five minutes. From then on it grows in RAM.",

@@ -29,18 +29,22 @@ func health() *boardBuilder {
 		WithPanel(figure("Webhook certificate", unitSeconds,
 			"Time until the first injector's certificate expires; 0 if one has none. Without it, new pods start without the allocator.",
 			"clamp_min(min(oakum_injector_certificate_expiry_timestamp_seconds) - time(), 0)")).
-		WithRow(dashboard.NewRowBuilder("Agents")).
 		WithPanel(graph("Age of the last reading", unitSeconds, "The agents whose figures are oldest. They read every 10 seconds by default.",
 			worstAgents("timestamp(oakum_agent_last_read_timestamp_seconds) - (oakum_agent_last_read_timestamp_seconds > 0)"))).
-		WithPanel(graph("Time to read all pods", unitSeconds, "The mean length of a pass, for the slowest agents.",
-			worstAgents(rate("oakum_agent_read_duration_seconds_sum")+" / ("+rate("oakum_agent_read_duration_seconds_count")+" > 0)"))).
-		WithPanel(graph("Agent CPU", unitShare, "The busiest agents, as a share of one core.", worstAgents(rate("process_cpu_seconds_total")))).
-		WithPanel(graph("Agent memory", unitBytes, "Resident memory of the largest agents.", worstAgents("process_resident_memory_bytes"))).
 		WithPanel(graph("Agent errors", unitPerSecond, "Stats that were refused, failed requests to the API server, saved reports that could not be written or read, and kill switches that could not be set.",
 			rateBy("refused: ", "oakum_agent_refused_segments_total", "reason"),
 			rateBy("watching ", "oakum_agent_watch_errors_total", "resource"),
 			rateBy("state: ", "oakum_agent_state_errors_total", "reason"),
 			line{"kill switch", "sum(" + rate("oakum_agent_kill_switch_failures_total") + ")"})).
+		WithPanel(graph("Admissions", unitPerSecond, "Pods that reached the webhook, by what it did. After an error, a pod starts without the allocator.",
+			rateBy("", "oakum_injector_admissions_total", "result"))).
+		WithPanel(graph("Containers", unitCount, "Containers of pods that opted in, by state and reason.",
+			line{"{{state}}: {{reason}}", "sum by (state, reason) (oakum_container_state)"})).
+		WithRow(dashboard.NewRowBuilder("Agents")).
+		WithPanel(graph("Time to read all pods", unitSeconds, "The mean length of a pass, for the slowest agents.",
+			worstAgents(rate("oakum_agent_read_duration_seconds_sum")+" / ("+rate("oakum_agent_read_duration_seconds_count")+" > 0)"))).
+		WithPanel(graph("Agent CPU", unitShare, "The busiest agents, as a share of one core.", worstAgents(rate("process_cpu_seconds_total")))).
+		WithPanel(graph("Agent memory", unitBytes, "Resident memory of the largest agents.", worstAgents("process_resident_memory_bytes"))).
 		WithPanel(graph("Agent versions", unitCount, "Agents by version.", line{"{{version}}", "count by (version) (oakum_agent_build_info)"})).
 		WithRow(dashboard.NewRowBuilder("Reports and names")).
 		WithPanel(graph("Saved state", unitBytes, "The agents that keep most of histories and last reports. At its limit, an agent drops the oldest.",
@@ -61,16 +65,12 @@ func health() *boardBuilder {
 		WithPanel(graph("OTLP requests", unitPerSecond, "Requests to the collector, and leak findings that were given up while it did not answer.",
 			rateBy("", "oakum_agent_otlp_requests_total", "signal", "result"),
 			line{"findings dropped", "sum(" + rate("oakum_agent_otlp_dropped_findings_total") + ")"})).
-		WithPanel(graph("Tracing state", unitCount, "Agents by whether bpftrace is running, or why not. All but the measured faults and OOM kills work without it.",
+		WithPanel(graph("Tracing state", unitCount, "Agents by whether bpftrace is running, or why not. All but the measured faults works without it.",
 			line{"{{state}}", "sum by (state) (oakum_agent_tracing_state) > 0"})).
 		WithPanel(graph("Traces", unitPerSecond, "Requests to trace a container's growth, and page faults that bpftrace could not time.",
 			rateBy("", "oakum_agent_growth_traces_total", "result"),
 			line{"untimed faults", "sum(" + rate("oakum_agent_untimed_page_faults_total") + ")"})).
-		WithRow(dashboard.NewRowBuilder("Injector and allocator")).
-		WithPanel(graph("Admissions", unitPerSecond, "Pods that reached the webhook, by what it did. After an error, a pod starts without the allocator.",
-			rateBy("", "oakum_injector_admissions_total", "result"))).
-		WithPanel(graph("Containers", unitCount, "Containers of pods that opted in, by state and reason.",
-			line{"{{state}}: {{reason}}", "sum by (state, reason) (oakum_container_state)"})).
+		WithRow(dashboard.NewRowBuilder("Allocator")).
 		WithPanel(graph("Allocator CPU", unitShare, "The containers whose allocator threads are busiest, as a share of one core.",
 			worstLines(rate("oakum_background_cpu_seconds_total")))).
 		WithPanel(graph("Samples", unitPerSecond, "Allocations whose stack was recorded, and those that could not be. Dropped samples can hide a leak.",

@@ -35,6 +35,7 @@ func write(directory string, builder *boardBuilder) error {
 			item.RowPanel.Id = id
 		}
 	}
+	board.Panels = collapseRows(board.Panels)
 	for i := range board.Links {
 		board.Links[i].Placement = nil // The SDK's default hides links in a menu.
 	}

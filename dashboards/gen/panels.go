@@ -64,7 +64,7 @@ func stacked(title, unit, description string, lines ...line) *timeseries.PanelBu
 
 // ranking is a table of containers, ordered by its first column. Each pod links to its workload.
 func ranking(title, description string, order order, columns ...column) *table.PanelBuilder {
-	panel := table.NewPanelBuilder().Title(title).Description(description).Unit(columns[0].unit).Datasource(datasource).
+	panel := table.NewPanelBuilder().Title(title).Description(description).Unit(unitText).Datasource(datasource).
 		Span(fullWidth).Height(panelHeight).Filterable(true).
 		SortBy([]cog.Builder[common.TableSortByFieldState]{
 			common.NewTableSortByFieldStateBuilder().DisplayName(columns[0].title).Desc(bool(order)),
@@ -72,7 +72,7 @@ func ranking(title, description string, order order, columns ...column) *table.P
 		WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: map[string]any{}}).
 		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: map[string]any{
 			"excludeByName": map[string]bool{"Time": true},
-			"indexByName":   map[string]int{"namespace": 0, "workload": 1, "pod": 2, "container": 3, "site": 4},
+			"indexByName":   map[string]int{"namespace": 0, "workload": 1, "pod": 2, "container": 3, "site": 4, "verdict": 5, "cause": 6},
 		}}).
 		OverrideByName("pod", []dashboard.DynamicConfigValue{{Id: "links", Value: workloadLink()}})
 	for i, column := range columns {
@@ -93,5 +93,7 @@ const (
 	unitCount          = units.Short
 	unitPerSecond      = units.CountsPerSecond
 	unitSeconds        = units.Seconds
-	unitShare          = units.PercentUnit
+	// A table's labels must stay as they are, even a pod's name that is all digits.
+	unitText  = "string"
+	unitShare = units.PercentUnit
 )

@@ -15,6 +15,10 @@ const (
 	// Without a cgroup's limit the forecasts count down to a target, at which nothing is killed.
 	towardsKill = ` and ignoring (source) oakum_exhaustion_limit_bytes{source="cgroup"}`
 
+	heldMemory = `sum without (kind) (oakum_container_memory_bytes{} unless oakum_container_memory_bytes{kind="page_cache"})`
+
+	lastKill = `last_over_time(oakum_container_oom_kill_timestamp_seconds{}[1d])`
+
 	heldFlat = `(oakum_leak_held_flat_bytes_per_second{} >= oakum_leak_growth_bytes_per_second{})`
 
 	secondsToSpillCap = freeSpill + ` / ` + leakRate + ` unless ` + cannotSpill + ` unless ` + heldFlat

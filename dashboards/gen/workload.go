@@ -2,11 +2,14 @@ package main
 
 import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
 
+// Two tables of this height and a row of graphs fit one screen.
+const firstScreenHeight = 6
+
 func workload() *boardBuilder {
-	board := newBoard(workloadUID, "One container of a workload: across its pods, then in one of them.").
-		WithVariable(labelVariable("namespace", `reason!="not_selected"`)).
+	board := newBoard(workloadUID, "Whether one container of a workload runs out of memory, and why.").
+		WithVariable(labelVariable("namespace", `namespace!=""`)).
 		WithVariable(labelVariable("workload", chosen("namespace"))).
-		WithVariable(labelVariable("container", chosen("namespace", "workload")+`, reason!="not_selected"`)).
+		WithVariable(labelVariable("container", chosen("namespace", "workload"))).
 		WithVariable(labelVariable("pod", chosen("namespace", "workload", "container")))
 	addAllPods(board)
 	addOnePod(board)
@@ -24,15 +27,19 @@ func addAllPods(board *boardBuilder) {
 		return line{"{{pod}}: " + what, "min by (pod) (" + within(matchers, seconds) + ")"}
 	}
 
-	board.WithRow(dashboard.NewRowBuilder("All pods")).
-		WithPanel(topSites(matchers)).
-		WithPanel(graph("Leak growth", unitBytesPerSecond, "Growth of all leaking call stacks, spilled or not.",
-			highest("oakum_leak_growth_bytes_per_second{}"))).
+	board.WithPanel(verdicts("Verdicts", matchers, matchers).Span(fullWidth / 2).Height(firstScreenHeight)).
+		WithPanel(oomKills(matchers).Height(firstScreenHeight)).
+		WithPanel(graph("Memory and limit", unitBytes, "What each pod holds, without the page cache that the kernel can drop.",
+			highest(heldMemory), line{"limit", "max(" + within(matchers, "oakum_exhaustion_limit_bytes{}") + ")"})).
 		WithPanel(graph("Time left", unitSeconds,
-			"Until a growing leak reaches the memory limit, or the target if there is no limit: as it is, counting spill space, and had "+
-				"nothing been spilled. Also until it reaches the spill cap. Empty with no such leak.",
+			"Until growth reaches the memory limit, or the target if there is no limit: as it is, counting spill space, and had "+
+				"nothing been spilled. Also until it reaches the spill cap. Empty without growth.",
 			soonest("as it is", "oakum_exhaustion_seconds{}"), soonest("without oakum", "oakum_exhaustion_without_oakum_seconds{}"),
 			soonest("spill cap", secondsToSpillCap))).
+		WithPanel(topSites(matchers).Height(firstScreenHeight)).
+		WithRow(dashboard.NewRowBuilder("All pods")).
+		WithPanel(graph("Leak growth", unitBytesPerSecond, "Growth of all leaking call stacks, spilled or not.",
+			highest("oakum_leak_growth_bytes_per_second{}"))).
 		WithPanel(graph("Leaked", unitBytes, "Live bytes of all leaking call stacks, in RAM or not.",
 			highest("oakum_leak_live_bytes{}"))).
 		WithPanel(graph("Footprint", unitBytes, "RAM in use, from malloc or not. It stays level while a leak is being spilled.",
@@ -45,8 +52,8 @@ func addAllPods(board *boardBuilder) {
 		WithPanel(graph("Measured fault overhead", unitShare,
 			"Time in faults on files, as a share of one core: oakum's ageing and spill faults, and those on the program's own files."+needsTracing,
 			line{"{{pod}}", "max by (pod) (" + measuredFaultCost(matchers) + ")"})).
-		WithPanel(graph("OOM kills", unitCount,
-			"Processes that the kernel killed for want of memory in the hour before each moment. "+previousCommand+" says what leaked."+needsTracing,
+		WithPanel(graph("Traced OOM kills", unitCount,
+			"Processes that the kernel killed for want of memory in the hour before each moment. "+previousCommand+" says why."+needsTracing,
 			highest("round(increase(oakum_oom_kills_total{}[1h]))")))
 }
 
@@ -66,6 +73,8 @@ func addOnePod(board *boardBuilder) {
 	perKind := func(counter string) string { return "sum by (kind) (" + within(chosenPod, rate(counter)) + ")" }
 
 	board.WithRow(dashboard.NewRowBuilder("The chosen pod")).
+		WithPanel(stacked("Kinds of memory", unitBytes, "The cgroup's memory. The kernel can drop page cache, but none of the rest.",
+			by("kind", "{{kind}}", "oakum_container_memory_bytes"))).
 		WithPanel(stacked("Where the memory is", unitBytes,
 			"Parts that add up to the cgroup's usage, or to the footprint if there is no limit. Spilled bytes are not in RAM, so not here.",
 			by("part", "{{part}}", "oakum_memory_part_bytes"))).

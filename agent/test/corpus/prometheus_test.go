@@ -71,7 +71,7 @@ func startPrometheus(t *testing.T) prometheus {
 // scrape labels a run as the node agent would label a pod.
 func (p prometheus) scrape(t *testing.T, name, address string) {
 	path := filepath.Join(p.directory, name)
-	nodetest.Write(t, path, fmt.Appendf(nil, `[{targets: [%q], labels: {namespace: corpus, pod: %q, container: main}}]`, address, name))
+	nodetest.Write(t, path, fmt.Appendf(nil, `[{targets: [%q], labels: {namespace: corpus, workload: %q, container: main}}]`, address, name))
 	must(t, os.Rename(path, path+".target.yaml"))
 }
 
@@ -85,7 +85,7 @@ type alertRecord struct {
 
 func (p prometheus) record(t *testing.T, name string, began time.Time) (record alertRecord) {
 	span := model.Duration(time.Since(began).Truncate(time.Second))
-	fill := strings.NewReplacer("RUN", fmt.Sprintf("pod=%q", name), "SPAN", span.String(), "STEP", scaled(time.Minute).String())
+	fill := strings.NewReplacer("RUN", fmt.Sprintf("workload=%q", name), "SPAN", span.String(), "STEP", scaled(time.Minute).String())
 	query := func(expression string) model.Vector {
 		result, _, err := p.api.Query(t.Context(), fill.Replace(expression), time.Now())
 		must(t, err)

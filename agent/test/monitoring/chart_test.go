@@ -82,7 +82,8 @@ func TestValuesChooseWhatTheChartShips(t *testing.T) {
 		{"agent.mode=sidecar", "alert: OakumAgentDown", "OakumAgentsAbsent"},
 		{"agent.mode=none", "oakum-injector", "component: monitoring"},
 		{"prometheusRule.enabled=false", "grafana_dashboard", "kind: PrometheusRule"},
-		{"prometheusRule.for.OakumLeakGrowing=45s", "for: 45s", "for: 30m"},
+		{"prometheusRule.for.OakumFragmentationRising=45s", "for: 45s", "for: 1h"},
+		{"prometheusRule.runbookURL=https://example.com/run", "runbook_url: https://example.com/run#oakumoomkilled", "url: docs/"},
 		{"dashboards.enabled=false", "kind: PrometheusRule", "grafana_dashboard"},
 		{"dashboards.labels.grafana_dashboard=platform", "grafana_dashboard: platform", `grafana_dashboard: "1"`},
 	} {

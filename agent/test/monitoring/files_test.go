@@ -14,6 +14,9 @@ import (
 )
 
 const (
+	// In Grafana's units of 38 pixels.
+	screenHeight = 22
+
 	repository = "../../../"
 	rulesPath  = repository + "charts/oakum/monitoring/rules.yaml"
 )
@@ -36,6 +39,10 @@ type panel struct {
 	Type, Title, Description string
 	FieldConfig              struct{ Defaults struct{ Unit string } }
 	Targets                  []target
+	// Those of a row.
+	Panels    []panel
+	Collapsed bool
+	GridPos   struct{ Y, H int }
 }
 
 type target struct {
@@ -64,6 +71,11 @@ func readDashboards(t *testing.T) []dashboard {
 	boards := make([]dashboard, len(dashboardUIDs))
 	for i, uid := range dashboardUIDs {
 		must(t, json.Unmarshal(read(t, repository+"charts/oakum/monitoring/"+uid+".json"), &boards[i]))
+		for _, top := range boards[i].Panels {
+			if boards[i].Panels = append(boards[i].Panels, top.Panels...); top.Type == "row" != top.Collapsed || !top.Collapsed && top.GridPos.Y+top.GridPos.H > screenHeight {
+				t.Errorf("in %s, %s is neither on the first screen nor in a collapsed row", uid, top.Title)
+			}
+		}
 		boards[i].Panels = slices.DeleteFunc(boards[i].Panels, func(p panel) bool { return p.Type == "row" })
 		if len(boards[i].Panels) == 0 {
 			t.Fatalf("%s has no panels", uid)
@@ -128,7 +140,7 @@ func TestVariablesEnterQueriesOnlyEncodedAndComparedAsText(t *testing.T) {
 func TestEveryAlertHasARunbookAndRuleTests(t *testing.T) {
 	runbooks := string(read(t, repository+"docs/alerts.md"))
 	for _, rule := range parseRules(t, read(t, rulesPath)) {
-		if rule.Annotations["runbook"] != "docs/alerts.md#"+strings.ToLower(rule.Alert) || !strings.Contains(runbooks, "\n## "+rule.Alert+"\n") {
+		if rule.Annotations["runbook_url"] != "docs/alerts.md#"+strings.ToLower(rule.Alert) || !strings.Contains(runbooks, "\n## "+rule.Alert+"\n") {
 			t.Errorf("%s has no runbook, or does not point to it", rule.Alert)
 		}
 		var tests []byte

@@ -42,11 +42,11 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	nodetest.Write(t, admin, cluster.KubeConfig)
 	install(t, admin)
 
-	node := node{cluster, t.TempDir()}
+	node := node{cluster, t.TempDir(), t.TempDir()}
 	agentAddress, injectorAddress := nodetest.FreeAddress(t), nodetest.FreeAddress(t)
 	p := startPrometheus(t, agentAddress, injectorAddress)
 	stopAgent := startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", admin, "--node-name", nodeName,
-		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn",
+		"--kubelet-pods-dir", node.podsDir, "--cgroup-dir", node.cgroupDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn",
 		"--api-addr", nodetest.FreeAddress(t), "--state-dir", t.TempDir())
 	startServer(t, nodetest.Built(t, "bin/oakum-injector"), "serve", "--kubeconfig", admin, "--image", "localhost/oakum", "--rotate-for", "oakum-injector",
 		"--metrics-addr", injectorAddress, "--addr", nodetest.FreeAddress(t), "--health-addr", nodetest.FreeAddress(t))
@@ -87,18 +87,19 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	}
 
 	t.Run("a leak alerts although it is being spilled", func(t *testing.T) {
-		leakUntilSeen(t, `ALERTS{alertname="OakumLeakGrowing", pod="leaky"} and on (pod) oakum_spilled_bytes > 0`+
-			` and on (pod) oakum_leak_growth_bytes_per_second > 0`)
+		leakUntilSeen(t, `ALERTS{alertname="OakumLeakGrowing", workload="shop"} and on (workload) (oakum_spilled_bytes{pod="leaky"} > 0`+
+			` and on (pod) oakum_leak_growth_bytes_per_second > 0)`)
 	})
 	node.addCopy(t, "limited", leakyDir, withLimit, withLongLife, withNoHeadroom)
 	t.Run("each fault starts its alert", func(t *testing.T) {
 		for _, matchers := range []string{
-			`alertname="OakumExhaustionSoon", pod="limited"`,
-			`alertname="OakumSpillNearCap", pod="capped"`,
-			`alertname="OakumSpillStopped", pod="capped", state="limit_reached"`,
-			`alertname="OakumInjectedButInactive", workload="shop", reason="library_not_loaded"`,
-			`alertname="OakumDoubleFree", pod="guarded"`,
-			`alertname="OakumQuarantineNotProtecting", pod="limited"`,
+			`alertname="OakumExhaustionSoon", workload="shop"`,
+			`alertname="OakumSpillNearCap", workload="capped"`,
+			`alertname="OakumSpillStopped", workload="capped", state="limit_reached"`,
+			`alertname="OakumInjectedButInactive", workload="uncovered", reason="library_not_loaded"`,
+			`alertname="OakumDoubleFree", workload="shop"`,
+			`alertname="OakumQuarantineNotProtecting", workload="shop"`,
+			`alertname="OakumOOMKilled", workload="shop", cause="unknown"`,
 		} {
 			leakUntilSeen(t, "ALERTS{"+matchers+"}")
 		}
@@ -122,7 +123,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	t.Run("a variable's value cannot change a query", p.variablesStayText)
 	t.Run("every rule evaluates, over metrics that exist", p.rulesEvaluate)
 	t.Run("the steady container never starts an alert", func(t *testing.T) {
-		p.await(t, `oakum_live_bytes{pod="steady"} unless on (pod) last_over_time(ALERTS[1h])`)
+		p.await(t, `oakum_live_bytes{pod="steady"} unless on (workload) last_over_time(ALERTS[1h])`)
 	})
 	t.Run("promtool accepts the agent's scrape", func(t *testing.T) { checkMetrics(t, agentAddress) })
 	t.Run("the chart installs the dashboards", func(t *testing.T) { dashboardsAreInstalled(t, cluster) })
@@ -152,7 +153,7 @@ func (p prometheus) forecastsAgree(t *testing.T) {
 	alert := rules[slices.IndexFunc(rules, func(r rule) bool { return r.Alert == "OakumExhaustionSoon" })]
 	panels := readDashboards(t)[1].Panels
 	panel := panels[slices.IndexFunc(panels, func(p panel) bool { return p.Title == "Time left" })]
-	p.await(t, fmt.Sprintf(`(%s) == on (pod) (%s) and on (pod) oakum_live_bytes{pod="limited"}`, alert.Expr, interpolate(panel.Targets[0].Expr, chosen)))
+	p.await(t, fmt.Sprintf(`min((%s) and on (workload) oakum_live_bytes{pod="limited"}) == min((%s) and on (pod) oakum_live_bytes{pod="limited"})`, alert.Expr, interpolate(panel.Targets[0].Expr, chosen)))
 }
 
 func (p prometheus) accuracyIsAShare(t *testing.T) {

@@ -1,6 +1,7 @@
 package monitoring
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -20,17 +21,24 @@ const (
 	mostLeaks = 2048
 )
 
-// A node has the pods of one StatefulSet, whose processes run on this machine.
+// A node has the pods of some StatefulSets, whose processes run on this machine.
 type node struct {
-	cluster *nodetest.Cluster
-	podsDir string
+	cluster            *nodetest.Cluster
+	podsDir, cgroupDir string
 }
+
+// Alerts name no pod, so those that must raise their own, or none, are each a workload.
+var ownWorkloads = map[string]string{"steady": "steady", "capped": "capped", "uncovered": "uncovered"}
 
 func (n node) addPod(t *testing.T, name string) (statsDir string) {
 	t.Helper()
 	pod := nodetest.InjectedPod(nodeName, name, "app")
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "shop", UID: "1", Controller: new(true)}}
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: cmp.Or(ownWorkloads[name], "shop"), UID: "1", Controller: new(true)}}
 	n.cluster.Run(t, pod)
+	if name == chosen["pod"] {
+		// A level cgroup with no limit, so that the process's own figures decide.
+		nodetest.Cgroup{AnonymousBytes: 1 << 20}.Show(t, nodetest.CgroupDir(n.cgroupDir, string(pod.UID), nodetest.ContainerID(name+"/app")))
+	}
 	statsDir = nodetest.StatsDir(n.podsDir, pod, "app")
 	must(t, os.MkdirAll(statsDir, 0o750))
 	return statsDir

@@ -5,6 +5,9 @@
 {{- range $group := $rules.groups }}
 {{- range $rule := $group.rules }}
 {{- $_ := set $byName $rule.alert $rule }}
+{{- with $.Values.prometheusRule.runbookURL }}
+{{- $_ := set $rule.annotations "runbook_url" (replace "docs/alerts.md" . $rule.annotations.runbook_url) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- range $name, $duration := .Values.prometheusRule.for }}
