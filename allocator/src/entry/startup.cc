@@ -3,7 +3,6 @@
 
 #include "entry/exports.h"
 #include "entry/usage_file.h"
-#include "os/file.h"
 #include "os/report.h"
 #include "quarantine/quarantine.h"
 #include "runtimes/runtime.h"

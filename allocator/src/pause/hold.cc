@@ -191,7 +191,7 @@ int Hold::first_stopped_thread() const {
 }
 
 // The first set has the bases of fs and gs too. A processor without XSAVE has only the last.
-bool Hold::for_each_register(void (*visit)(void*, uint64_t), void* context) const {
+bool Hold::for_each_register(Callback<uint64_t> visit) const {
   uint64_t words[2048] = {};
   for (size_t index = 0; index < count_; ++index) {
     if (threads_[index].state != State::kStopped) continue;
@@ -200,7 +200,7 @@ bool Hold::for_each_register(void (*visit)(void*, uint64_t), void* context) cons
       if (call(SYS_ptrace, PTRACE_GETREGSET, threads_[index].thread.id, set, &filled) != 0)
         return false;
       for (size_t word = 0; word < filled.iov_len / sizeof *words; ++word) {
-        if (words[word] != 0) visit(context, words[word]);
+        if (words[word] != 0) visit(words[word]);
       }
       return true;
     };

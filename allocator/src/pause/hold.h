@@ -34,7 +34,7 @@ class Hold {
   void forget() { began_ns_ = ended_ns_ = 0; }
 
   int first_stopped_thread() const;
-  bool for_each_register(void (*visit)(void*, uint64_t), void* context) const;
+  bool for_each_register(Callback<uint64_t> visit) const;
 
   // The last thing before the tracer ends.
   void prepare_release();

@@ -182,9 +182,7 @@ Result run(Work work, void* context, int spared_thread, Millis patience) {
 
 int first_held_thread() { return request->hold.first_stopped_thread(); }
 
-bool for_each_register(void (*visit)(void*, uint64_t), void* context) {
-  return request->hold.for_each_register(visit, context);
-}
+bool for_each_register(Callback<uint64_t> visit) { return request->hold.for_each_register(visit); }
 
 void tidy() {
   if (tracer_id != 0 && tracer_parent != process_id()) tracer_id = 0;  // we are a forked child
@@ -208,7 +206,7 @@ Result run(Work /*work*/, void* /*context*/, int /*spared_thread*/, Millis /*pat
 }
 
 int first_held_thread() { return 0; }
-bool for_each_register(void (* /*visit*/)(void*, uint64_t), void* /*context*/) { return false; }
+bool for_each_register(Callback<uint64_t> /*visit*/) { return false; }
 
 void tidy() {}
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/basics.h"
+#include "base/callback.h"
 
 namespace oakum::os::pause {
 
@@ -49,7 +50,7 @@ inline constinit Tally tally{};
 int first_held_thread();
 // For the work: visits each word in the held threads' registers that is not zero, those for vectors
 // included. False if some could not be read.
-bool for_each_register(void (*visit)(void* context, uint64_t word), void* context);
+bool for_each_register(Callback<uint64_t> visit);
 
 // After kSlow the task stays until the last thread has answered. Call this now and then, from the
 // same thread, to collect it. It makes no system call when there is none.

@@ -65,8 +65,8 @@ bool add_outside_roots(bool is_paused) {
   kernel_words.clear();
   if (!swept_kernel.read(thread, kernel_words) || kernel_words.is_incomplete()) return false;
   for (const uintptr_t word : kernel_words) the_sweep.add_root(word);
-  const auto add = [](void*, uint64_t word) { the_sweep.add_root(word); };
-  return !is_paused || os::pause::for_each_register(add, nullptr);
+  const auto add = [](uint64_t word) { the_sweep.add_root(word); };
+  return !is_paused || os::pause::for_each_register(add);
 }
 
 Result sweep(bool is_parked) {

@@ -70,12 +70,10 @@ void Snapshot::work_in_pause() {
     orders_->program.id = thread;
     kernel_.find_sets(orders_->program);
   }
-  const auto keep = [](void* roots, uint64_t word) {
-    static_cast<scan::Array<uintptr_t>*>(roots)->push_back(word);
-  };
+  const auto keep = [this](uint64_t word) { orders_->roots.push_back(word); };
   state_ = ScanState::kRootsHidden;
   // As the tracer's own child, the marker would be left to init, which may be the program.
-  if (os::pause::for_each_register(keep, &orders_->roots)) fork_marker(CLONE_PARENT);
+  if (os::pause::for_each_register(keep)) fork_marker(CLONE_PARENT);
 }
 
 // With no signal for its end, the program's own waits pass the marker over.

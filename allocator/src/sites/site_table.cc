@@ -1,5 +1,6 @@
 #include "sites/site_table.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/probe.h"
@@ -16,7 +17,7 @@ constexpr size_t kSiteBuckets = 4096;
 constexpr size_t kSampleBuckets = 16384;
 
 struct Sample {
-  Sample* next_in_bucket;
+  Sample* next;  // in its bucket
   uintptr_t address;
   Site* site;
   Millis born_at;
@@ -43,7 +44,7 @@ Sample* enter_sample(Site* site, uintptr_t address, size_t bytes, double probabi
   auto* sample = heap::metadata::create<Sample>();
   if (sample == nullptr) return nullptr;
   Sample*& bucket = sample_buckets[mix_bits(address) % kSampleBuckets];
-  *sample = {.next_in_bucket = bucket,
+  *sample = {.next = bucket,
              .address = address,
              .site = site,
              .born_at = os::monotonic_ms(),
@@ -75,15 +76,9 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   for (size_t i = 0; i < stack.identity; ++i) {
     id = mix_bits(id * 0x9e37'79b9'7f4a'7c15 + stack.frames[i]);
   }
-  Site*& bucket = site_buckets[id % kSiteBuckets];
-  for (Site* site = bucket; site != nullptr; site = site->next_in_bucket) {
-    if (site->id != id) continue;
-    uint32_t common = 0;
-    while (common < min(stack.size, site->stack.size) &&
-           stack.frames[common] == site->stack.frames[common]) {
-      ++common;
-    }
-    site->stack.size = common;
+  if (Site* site = find(id)) {
+    const auto* end = stack.frames + min(stack.size, site->stack.size);
+    site->stack.size = std::mismatch(stack.frames, end, site->stack.frames).first - stack.frames;
     return site;
   }
 
@@ -96,8 +91,7 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   site->first_seen = os::monotonic_ms();
   if (first_sample_time == 0) first_sample_time = site->first_seen;
   site->lifetimes.predicted = installed_predictions.of(id);
-  site->next_in_bucket = bucket;
-  bucket = site;
+  site->next_in_bucket = std::exchange(site_buckets[id % kSiteBuckets], site);
   all_sites.push_back(site);
   ++site_count;
   return site;
@@ -155,10 +149,10 @@ void add_pooled_sample(heap::WatchedSpan* span, uintptr_t address, double probab
 
 Removed remove_sample(uintptr_t address) {
   Sample** link = &sample_buckets[mix_bits(address) % kSampleBuckets];
-  while (*link != nullptr && (*link)->address != address) link = &(*link)->next_in_bucket;
+  while (*link != nullptr && (*link)->address != address) link = &(*link)->next;
   Sample* sample = *link;
   if (sample == nullptr) return {};
-  *link = sample->next_in_bucket;
+  *link = sample->next;
   OAKUM_OTEL_FREE(address);
   const Millis now = os::monotonic_ms();
   sample->site->lifetimes.deaths.add(excess(now, sample->born_at), sample->objects);
@@ -176,8 +170,8 @@ Removed remove_sample(uintptr_t address) {
 }
 
 void for_each_sample(Callback<uintptr_t, Site&, uint64_t, Millis> visit) {
-  for (const Sample* sample : sample_buckets) {
-    for (; sample != nullptr; sample = sample->next_in_bucket) {
+  for (const Sample* first : sample_buckets) {
+    for (const Sample* sample : Chain<const Sample>{first}) {
       if (sample->bytes != 0)
         visit(sample->address, *sample->site, sample->weight_bytes(), sample->born_at);
     }
@@ -187,8 +181,7 @@ void for_each_sample(Callback<uintptr_t, Site&, uint64_t, Millis> visit) {
 void count_survivors(size_t part, Millis now, Millis old_after) {
   constexpr size_t kBucketsInPart = kSampleBuckets / kCensusParts;
   for (size_t index = part * kBucketsInPart; index < (part + 1) * kBucketsInPart; ++index) {
-    for (const Sample* sample = sample_buckets[index]; sample != nullptr;
-         sample = sample->next_in_bucket) {
+    for (const Sample* sample : Chain<Sample>{sample_buckets[index]}) {
       Lifetimes& lifetimes = sample->site->lifetimes;
       lifetimes.survivors.add(excess(now, sample->born_at), sample->objects, lifetimes.deaths);
       if (now >= sample->born_at + old_after) {
@@ -214,8 +207,8 @@ void measure_touched_shares() {
   bool any_due = false;
   for (const Site* site : all()) any_due |= is_due(site) && site->sampled.live_samples != 0;
   if (!any_due) return;
-  for (const Sample* sample : sample_buckets) {
-    for (; sample != nullptr; sample = sample->next_in_bucket) {
+  for (const Sample* first : sample_buckets) {
+    for (const Sample* sample : Chain<const Sample>{first}) {
       Sampled& sampled = sample->site->sampled;
       if (!is_due(sample->site) || sample->bytes == 0 || sampled.pages_seen >= kMostPages) continue;
       const size_t pages = clamp<size_t>(sample->slot_bytes() / os::page_bytes(), 1, kMostPages);

@@ -42,7 +42,7 @@ os::pause::Result os::pause::run(Work, void*, int, Millis) {
 }
 void os::pause::tidy() {}
 int os::pause::first_held_thread() { return 0; }
-bool os::pause::for_each_register(void (*)(void*, uint64_t), void*) { return false; }
+bool os::pause::for_each_register(Callback<uint64_t>) { return false; }
 void os::close_all_but(int, int) {}
 
 // The sanitizer's own system calls would rule spilling out.
