@@ -8,15 +8,15 @@ namespace oakum::entry {
 // Null if the slow path has to take over. The function that this ends up in must be the one that
 // the program has called.
 OAKUM_INLINE void* try_allocate(size_t bytes) {
-  heap::SizeClass size_class = 0;
-  if (OAKUM_LIKELY(bytes <= heap::kMaxTinyBytes)) {
-    size_class = heap::kClassTables.of_tiny[(bytes + 15) / 16];
-  } else {
-    size_class = heap::class_of(bytes);  // the large class's bin is always empty
-  }
-  heap::Bin& bin = this_thread->bin(size_class);
-  if (OAKUM_UNLIKELY(bin.head == nullptr) || !bin.count_down()) return nullptr;
-  return bin.pop();
+  // The large class's bin is always empty.
+  const heap::SizeClass size_class = OAKUM_LIKELY(bytes <= heap::kMaxTinyBytes)
+                                         ? heap::kClassTables.of_tiny[(bytes + 15) / 16]
+                                         : heap::class_of(bytes);
+  heap::Bin* bin = &this_thread->bin(size_class);
+  asm("" : "+r"(bin));  // or the compiler works it out twice
+  heap::FreeSlot* slot = bin->head;
+  if (OAKUM_UNLIKELY(slot == nullptr) || !bin->count_down()) return nullptr;
+  return bin->pop(slot);
 }
 
 // `alignment` is a power of two.

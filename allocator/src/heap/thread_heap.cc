@@ -21,11 +21,15 @@ SmallSpan* span_holding(const FreeSlot* slot) {
 }
 
 // True if the span was parked, so that the caller has to find it a holder.
-OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* slot) {
+OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* first, FreeSlot* last,
+                                   uint32_t count) {
   for (;;) {
-    const SmallSpan::State before = span->push_remote(slot, slot, 1);
+    const SmallSpan::State before = span->push_remote(first, last, count);
     if (OAKUM_LIKELY(before != SmallSpan::kShelved)) return before == SmallSpan::kParked;
-    if (shelf::release(span, slot)) return false;
+    FreeSlot* following = first->next;
+    if (!shelf::release(span, first)) continue;
+    if (--count == 0) return false;
+    first = following;
   }
 }
 
@@ -34,7 +38,7 @@ OAKUM_INLINE bool release_remotely(SmallSpan* span, FreeSlot* slot) {
 void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
   Bin& cache = bins_[size_class];
   if (cache.head == nullptr && !refill(size_class, grew)) return nullptr;
-  return cache.pop();
+  return cache.pop(cache.head);
 }
 
 bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
@@ -114,7 +118,8 @@ void ThreadHeap::adopt(SmallSpan* span) {
         span->start, span->slices, span,
         tag_ == kNoTag ? page_map::kUnowned : tag_ | span->size_class * page_map::kClassScale);
   }
-  span->collect();
+  // One that has free slots is held already, and joining two lists would mean walking one.
+  if (span->free_slots == nullptr) span->collect();
   classes_[span->size_class].spans.push_back(span);
 }
 
@@ -131,31 +136,34 @@ void ThreadHeap::flush(Bin& cache) {
   ClassState& state = classes_[size_class];
   // Each cached slot can pin a span, so a thread that only frees gets an ever smaller cache.
   const int32_t limit = max(bin_limit(size_class) >> min(state.flushes_in_a_row++ / 4, 3U), 2);
-  FreeSlot** rest = &cache.head;
-  int32_t kept = 0;
-  for (; kept < limit / 2 && *rest != nullptr; ++kept) rest = &(*rest)->next;
-  FreeSlot* surplus = *rest;
-  *rest = nullptr;
+  const int32_t length = state.bin_capacity.get() - cache.room;
+  const int32_t kept = min(length, limit / 2);
+  const HolderGate::Owner inside(gate_);
+  release_cached(cache, length - kept);
   cache.room = limit - kept;
   state.bin_capacity.set(limit);
-  const HolderGate::Owner inside(gate_);
-  release_all(surplus);
 }
 
-void ThreadHeap::release_all(FreeSlot* slots) {
-  while (slots != nullptr) {
-    FreeSlot* following = slots->next;
-    release_inside_gate(span_holding(slots), slots);
-    slots = following;
+// The newest, which need no walk to reach. Neighbours in one slice go back together.
+void ThreadHeap::release_cached(Bin& cache, int32_t count) {
+  while (count != 0 && cache.head != nullptr) {
+    FreeSlot* first = cache.head;
+    FreeSlot* last = first;
+    int32_t together = 1;
+    for (; together < count && (address_of(last->next) ^ address_of(first)) < kSliceBytes;
+         ++together) {
+      last = last->next;
+    }
+    cache.head = last->next;
+    count -= together;
+    release_inside_gate(span_holding(first), first, last, together);
   }
 }
 
 void ThreadHeap::empty_bin(SizeClass size_class) {
-  FreeSlot* cached = bins_[size_class].head;
-  bins_[size_class].head = nullptr;
+  release_cached(bins_[size_class], INT32_MAX);
   bins_[size_class].room = 0;
   classes_[size_class].bin_capacity.set(0);
-  release_all(cached);
 }
 
 // The shelf takes a cached slot for live, and its mark may lie in a page that must not be touched.
@@ -181,27 +189,28 @@ void ThreadHeap::release(SmallSpan* span, FreeSlot* slot) {
   slot->mark_free();
   if (span->home.get() == this) {
     const HolderGate::Owner inside(gate_);
-    return release_inside_gate(span, slot);
+    return release_inside_gate(span, slot, slot, 1);
   }
   classes_[span->size_class].taken.subtract(1);
-  if (!release_remotely(span, slot)) return;
+  if (!release_remotely(span, slot, slot, 1)) return;
   const HolderGate::Owner inside(gate_);
   find_holder(span);
 }
 
-OAKUM_INLINE void ThreadHeap::release_inside_gate(SmallSpan* span, FreeSlot* slot) {
+OAKUM_INLINE void ThreadHeap::release_inside_gate(SmallSpan* span, FreeSlot* first, FreeSlot* last,
+                                                  uint32_t count) {
   ClassState& state = classes_[span->size_class];
-  state.taken.subtract(1);
+  state.taken.subtract(count);
   const SmallSpan::State seen = span->load_remote().state();
   if (seen == SmallSpan::kHeld && span->home.get() == this) {
-    if (OAKUM_UNLIKELY(span->used == 0)) misuse::report_double_free();
-    slot->next = span->free_slots;
+    if (OAKUM_UNLIKELY(span->used < count)) misuse::report_double_free();
+    last->next = span->free_slots;
     std::atomic_signal_fence(kRelease);  // a scan may walk the list at any instruction
-    span->free_slots = slot;
-    if (--span->used == 0) destroy_if_spare(span);
+    span->free_slots = first;
+    if ((span->used -= count) == 0) destroy_if_spare(span);
     return;
   }
-  if (release_remotely(span, slot)) find_holder(span);
+  if (release_remotely(span, first, last, count)) find_holder(span);
 }
 
 void ThreadHeap::find_holder(SmallSpan* span) {
@@ -219,7 +228,7 @@ void ThreadHeap::release_without_heap(SmallSpan* span, FreeSlot* slot) {
   if (span->is_shelved() && shelf::release(span, slot)) return;
   misuse::check_slot(span, slot);
   slot->mark_free();
-  if (release_remotely(span, slot)) span->home.get()->push_returned(span);
+  if (release_remotely(span, slot, slot, 1)) span->home.get()->push_returned(span);
 }
 
 void ThreadHeap::release_chain(SmallSpan* span, FreeSlot* first, FreeSlot* last, size_t count) {

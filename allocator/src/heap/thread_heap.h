@@ -39,6 +39,7 @@ struct alignas(32) Bin {
   // False, with nothing counted, if this allocation is for the slow path.
   OAKUM_INLINE bool count_down() {
     if (OAKUM_LIKELY(--countdown >= 0)) return true;
+    asm("" : "+m"(countdown));  // so that the usual case keeps no copy of it
     if (countdown >= kWatching && passing_callers.holds(address_of(__builtin_return_address(0)))) {
       return true;
     }
@@ -57,8 +58,8 @@ struct alignas(32) Bin {
     return OAKUM_LIKELY(offset * inverse < remainder_limit) && OAKUM_LIKELY(!slot->looks_free());
   }
 
-  OAKUM_INLINE void* pop() {
-    FreeSlot* slot = head;
+  // `slot` is the head.
+  OAKUM_INLINE void* pop(FreeSlot* slot) {
     head = slot->next;
     slot->mark = 0;
     ++room;
@@ -156,10 +157,10 @@ class ThreadHeap {
   void carve(SmallSpan* span);
   void adopt(SmallSpan* span);
   void destroy_if_spare(SmallSpan* span);
-  void release_all(FreeSlot* slots);
+  void release_cached(Bin& cache, int32_t count);
   void empty_bin(SizeClass size_class);
   bool release_shelved(SmallSpan* span, FreeSlot* slot);
-  void release_inside_gate(SmallSpan* span, FreeSlot* slot);
+  void release_inside_gate(SmallSpan* span, FreeSlot* first, FreeSlot* last, uint32_t count);
   void find_holder(SmallSpan* span);
   void push_returned(SmallSpan* span);
   SmallSpan* take_returned();

@@ -10,6 +10,7 @@
 #include "service/cpu_budget.h"
 #include "service/service.h"
 #include "service/settings.h"
+#include "sites/sampler.h"
 #include "sites/site_table.h"
 
 namespace oakum::keeper {
@@ -138,6 +139,8 @@ class Keeper {
     heap::huge_reserve::allow(!context.may_act && !service::memory_is_locked.get() &&
                               service::freedom.get() == os::sandbox::Freedom::kFull &&
                               shortage.spare_bytes() >= heap::page_heap::kRegionBytes);
+    // Whatever leaks before its site is found then has to be moved, so no sample is spared.
+    if (context.may_act || shortage.is_in_sight()) service::sampling_debt.set(0);
     if (shortage.is_short()) heap::page_heap::split_huge_pages();
     if (shortage.is_short() && !was_short_) heap::page_heap::return_idle(true);
     was_short_ = shortage.is_short();
@@ -155,6 +158,7 @@ class Keeper {
         [](sites::Site& site) { call_features(&Feature::forget_site, site); });
     for (heap::Pool* pool : sites::table::pools()) pool->reap(false);
     heap::registry::share_returned_spans();
+    service::sampling_debt.set(excess(service::sampling_debt.get(), sites::kDenseSamplesPerSecond));
     heap::huge_reserve::review();
     heap::page_heap::return_idle(was_short_);
   }

@@ -81,6 +81,7 @@ os::Lock lock;
 Published<os::sandbox::Freedom> freedom{os::sandbox::Freedom::kFull};
 constinit Published<Switches*> switches{&all_off};
 constinit Published<size_t> wake_at_heap_bytes{~size_t{0}};
+Published<uint32_t> sampling_debt;
 Published<bool> memory_is_locked;
 Published<bool> memory_may_be_pinned;
 

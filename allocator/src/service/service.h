@@ -55,6 +55,9 @@ inline bool may_be_used() { return os::locks_entered == 0 && is_own_process(); }
 // The keeper is woken once the fast heap is this large. Only a hint, so any thread may set it.
 extern Published<size_t> wake_at_heap_bytes;
 
+// See sites::widen_for_debt(). Also only a hint.
+extern Published<uint32_t> sampling_debt;
+
 // The fast heap has grown or shrunk. Starts the keeper once there is enough to look after.
 void notice_heap_change();
 // For the keeper, which has no standard error. The next thread to grow the heap prints the literal.

@@ -3,7 +3,7 @@
 #include "heap/thread_heap.h"
 #include "sites/rare_site_sampler.h"
 #include "sites/sampler.h"
-#include "sites/stack_walk.h"
+#include "sites/unwinder.h"
 
 namespace oakum {
 
@@ -18,6 +18,7 @@ struct ThreadState : heap::ThreadHeap {
   ClassSampling sampling[heap::kClassCount] = {};
   sites::Sampler sampler;
   sites::OwnStack own_stack;
+  sites::Stack stack = {};  // of the sample that it is taking
 };
 
 // Stands in until a thread first allocates. Its bins are empty and its tag matches nothing, so the

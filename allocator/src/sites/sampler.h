@@ -20,6 +20,15 @@ constexpr size_t dense_interval_for(size_t heap_bytes) {
   return clamp(heap_bytes / 16384, kDensestIntervalBytes, kSparseIntervalBytes);
 }
 
+// A heap that grows fast gives plenty of samples at any interval, and would pay for dense ones with
+// a twentieth of its time. So each sample adds to a debt that widens the interval, and the keeper
+// forgives this much of it a second. A slow leak stays within that.
+constexpr uint32_t kDenseSamplesPerSecond = 2048;
+
+constexpr size_t widen_for_debt(size_t interval, uint32_t debt) {
+  return interval << min<uint64_t>(excess(debt, kDenseSamplesPerSecond) / 256, 8);
+}
+
 inline double hit_probability(size_t bytes, size_t interval) {
   const double x = static_cast<double>(bytes) / static_cast<double>(interval);
   if (x > 16) return 1;

@@ -30,6 +30,8 @@ struct Step {
   int32_t return_address_offset;  // from the canonical frame address
   int32_t frame_pointer_offset;   // likewise; 0 if the register is unchanged
   Base base;
+
+  bool operator==(const Step&) const = default;
 };
 
 constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48) - 1;  // arm64 signs return addresses

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "sites/eh_frame.h"
+#include "sites/recent_steps.h"
 #include "sites/step_table.h"
 
 namespace oakum::sites::unwinder {
@@ -20,6 +21,10 @@ constexpr uint32_t kDeepestLibraryFrames = 24;
 constinit StepTable steps;
 ModuleTable* table;
 uint32_t table_generation;
+OAKUM_TABLE RecentSteps recent_steps;
+// The main program's code, which never moves.
+Published<uintptr_t> program_start;
+Published<uintptr_t> program_end;
 
 // An address that is in no module even in a table loaded after we met it is not code at all.
 struct {
@@ -54,27 +59,39 @@ bool learn_step(uintptr_t pc, Step& step) {
   return true;
 }
 
+enum class Lookup : uint8_t { kFound, kNoCode, kNotIndexed };
+
+OAKUM_NOINLINE Lookup look_up(uintptr_t pc, Step& step, os::Lock* lock) {
+  if (lock != nullptr) {
+    const os::Guard guard(*lock);
+    return look_up(pc, step, nullptr);
+  }
+  if (!learn_step(pc, step))
+    return may_be_in_next_table(pc) ? Lookup::kNotIndexed : Lookup::kNoCode;
+  // Generated code may give way to a module that has tables.
+  if (steps.find(pc) != nullptr) recent_steps.add(pc, step);
+  return Lookup::kFound;
+}
+
 // A deep library must not hide which of the program's own functions called it.
 uint32_t identity_of(const Stack& stack) {
   if (stack.size <= kIdentityFrames) return stack.size;
-  const ModuleTable::Module* program = table->find(getauxval(AT_ENTRY));
-  for (uint32_t index = 0; program != nullptr && index < min(stack.size, kDeepestLibraryFrames);
-       ++index) {
-    const uintptr_t pc = stack.frames[index];
-    if (pc > program->described.start && pc <= program->described.end) {
-      return clamp(index + 2, kIdentityFrames, stack.size);
-    }
+  const CodeRange program{program_start.get(), program_end.get()};
+  for (uint32_t index = 0; index < min(stack.size, kDeepestLibraryFrames); ++index) {
+    if (program.holds(stack.frames[index])) return clamp(index + 2, kIdentityFrames, stack.size);
   }
   return kIdentityFrames;
 }
 
-bool collect_frames(Frame frame, Stack& stack, const Bound& bound) {
+bool collect_frames(Frame frame, Stack& stack, const Bound& bound, os::Lock* lock) {
   StackWalker walker(frame.sp);
   for (stack.size = 0; stack.size < abi::kMaxFrames;) {
     if (frame.sp > bound.stack_address || bound.code.holds(frame.pc)) break;
     Step step{};
-    if (!learn_step(frame.pc, step)) {
-      if (!may_be_in_next_table(frame.pc)) return stack.size != 0;
+    const Lookup lookup =
+        recent_steps.find(frame.pc, step) ? Lookup::kFound : look_up(frame.pc, step, lock);
+    if (lookup == Lookup::kNoCode) return stack.size != 0;
+    if (lookup == Lookup::kNotIndexed) {
       wants_modules.set(true);
       return false;
     }
@@ -87,8 +104,8 @@ bool collect_frames(Frame frame, Stack& stack, const Bound& bound) {
 }  // namespace
 
 // Not inlined, so that its large frame is gone before the caller goes deeper.
-OAKUM_NOINLINE bool unwind(Frame frame, Stack& stack, const Bound& bound) {
-  const bool complete = collect_frames(frame, stack, bound);
+OAKUM_NOINLINE bool unwind(Frame frame, Stack& stack, const Bound& bound, os::Lock* lock) {
+  const bool complete = collect_frames(frame, stack, bound, lock);
   stack.identity = identity_of(stack);
   return complete;
 }
@@ -104,11 +121,16 @@ ModuleTable* modules() { return table; }
 ModuleTable* install(ModuleTable* loaded) {
   ModuleTable* replaced = table;
   if (replaced != nullptr && !replaced->has_same_files_as(*loaded)) {
+    recent_steps.forget_all();
     steps.keep_only([=](uintptr_t pc) {
       const ModuleTable::Module* before = module_of(replaced, pc);
       const ModuleTable::Module* now = module_of(loaded, pc);
       return before != nullptr && now != nullptr && before->file_id == now->file_id;
     });
+  }
+  if (const ModuleTable::Module* program = loaded->find(getauxval(AT_ENTRY))) {
+    program_start.set(program->described.start);
+    program_end.set(program->described.end);
   }
   table = loaded;
   ++table_generation;

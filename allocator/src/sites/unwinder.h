@@ -1,6 +1,7 @@
-// Whole stacks, for samples. Callers hold sites::lock.
+// Whole stacks, for samples. Callers hold sites::lock, unless noted.
 #pragma once
 
+#include "os/lock.h"
 #include "sites/modules.h"
 #include "sites/stack_walk.h"
 
@@ -33,8 +34,9 @@ struct Bound {
   CodeRange code;
 };
 
-// False if the stack runs through code that the keeper has not indexed yet.
-bool unwind(Frame frame, Stack& stack, const Bound& bound = {});
+// False if the stack runs through code that the keeper has not indexed yet. A caller may pass
+// the lock instead of holding it. It is then taken only for a frame that was not seen lately.
+bool unwind(Frame frame, Stack& stack, const Bound& bound = {}, os::Lock* lock = nullptr);
 // Null unless unwind() has passed through `pc` since its module was loaded. Reads no table.
 const Step* known_step(uintptr_t pc);
 

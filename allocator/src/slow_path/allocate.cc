@@ -64,9 +64,9 @@ int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
     return kGapWithoutSampling;
   }
   const size_t usual = sampled_objects::sample_interval_bytes.get();
-  state.interval_bytes = state.dense_samples_left != 0
-                             ? min(usual, sites::dense_interval_for(service::fast_heap_bytes()))
-                             : usual;
+  const size_t dense = sites::widen_for_debt(sites::dense_interval_for(service::fast_heap_bytes()),
+                                             service::sampling_debt.get());
+  state.interval_bytes = state.dense_samples_left != 0 ? min(usual, dense) : usual;
   return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
 }
 
@@ -129,7 +129,10 @@ Allocation take_sample(ThreadState& thread, const sites::Request& request, Alloc
                        bool may_route, bool will_grow) {
   const uintptr_t address = address_of(sample.object);
   ClassSampling& state = thread.sampling[request.size_class];
-  if (state.dense_samples_left != 0) --state.dense_samples_left;
+  if (state.dense_samples_left != 0) {
+    --state.dense_samples_left;
+    if (request.interval_bytes < sites::kSparseIntervalBytes) service::sampling_debt.add(1);
+  }
   void* sampled_object = nullptr;
   // One that is aligned too strictly for a pool may be too strictly aligned for a sampled object.
   const Route route =

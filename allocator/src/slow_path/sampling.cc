@@ -3,29 +3,22 @@
 #include "placement/huge_pages.h"
 #include "placement/placement.h"
 #include "service/service.h"
+#include "service/thread_state.h"
 #include "sites/line_walk.h"
 #include "spill/routing.h"
 #include "usage/sampled_objects.h"
 
 namespace oakum::sampling {
+namespace {
 
-sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
-                            void** sampled_object) {
-  const os::Guard guard(sites::lock);
-  return record_locked(request, object, may_route, sampled_object);
-}
-
-sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
-                                   void** sampled_object) {
+// Needs sites::lock. `stack` is null if it could not be captured.
+sites::routes::Route attribute(const sites::Stack* stack, const sites::Request& request,
+                               uintptr_t object, bool may_route, void** sampled_object) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
-  static sites::Stack stack;  // under the lock; a coroutine's stack may be small
-  const bool had_asked = sites::unwinder::wants_modules.get();
-  sites::Site* site = sites::capture_stack(request.caller, stack)
-                          ? sites::table::find_or_add(stack, request.size_class)
-                          : nullptr;
+  sites::Site* site =
+      stack != nullptr ? sites::table::find_or_add(*stack, request.size_class) : nullptr;
   if (site == nullptr) {
     ++sites::table::counts.dropped_samples;
-    if (!had_asked && sites::unwinder::wants_modules.get()) service::keeper_event.notify();
     return {};
   }
   site->requested_bytes += request.bytes;
@@ -49,6 +42,38 @@ sites::routes::Route record_locked(const sites::Request& request, uintptr_t obje
   }
   sites::table::add_sample(site, object, request.slot_bytes, probability);
   return {};
+}
+
+// Into the thread's record, since a coroutine's stack may be small.
+template <typename Capture>
+const sites::Stack* capture_by(Capture capture) {
+  const bool had_asked = sites::unwinder::wants_modules.get();
+  if (capture(this_thread->stack)) return &this_thread->stack;
+  if (!had_asked && sites::unwinder::wants_modules.get()) service::keeper_event.notify();
+  return nullptr;
+}
+
+}  // namespace
+
+// Only the names of source lines need the lock, so threads unwind native frames side by side.
+sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
+                            void** sampled_object) {
+  if (sites::line_walker.load(kRelaxed) != nullptr) {
+    const os::Guard guard(sites::lock);
+    return record_locked(request, object, may_route, sampled_object);
+  }
+  const sites::Stack* stack = capture_by([&](sites::Stack& into) {
+    return sites::unwinder::unwind(request.caller, into, {}, &sites::lock);
+  });
+  const os::Guard guard(sites::lock);
+  return attribute(stack, request, object, may_route, sampled_object);
+}
+
+sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
+                                   void** sampled_object) {
+  const sites::Stack* stack =
+      capture_by([&](sites::Stack& into) { return sites::capture_stack(request.caller, into); });
+  return attribute(stack, request, object, may_route, sampled_object);
 }
 
 }  // namespace oakum::sampling

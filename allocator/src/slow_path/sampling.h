@@ -1,4 +1,4 @@
-// What happens to a sampled allocation.
+// What happens to a sampled allocation. The calling thread must have a ThreadState of its own.
 #pragma once
 
 #include "sites/routes.h"

@@ -17,6 +17,8 @@ constexpr size_t kLargestDigestedBytes = 64 * kKiB;
 constexpr size_t kMostPassedBytes = 256 * kMiB;
 constexpr uint64_t kVacantForNs = 10 * kSecondNs;
 constexpr uint64_t kEarnEveryNs = kSecondNs / 4;
+// A tool that ends sooner would only pay for looks that nobody reads.
+constexpr uint64_t kFirstLookAfterNs = 200 * kMillisecondNs;
 // Smaller changes of a site would crowd its timeline.
 constexpr uint64_t kLeastFollowedBytes = 64 * kKiB;
 
@@ -92,6 +94,8 @@ void AccessPoller::start(const os::File& scratch) {
   process_cpu_ns_ = os::clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   if (!settings.usage_file.empty())
     sampled_objects::sample_interval_bytes.set(sites::kDensestIntervalBytes);
+  if (!was_running && settings.usage_file.empty())
+    first_look_ns_ = earned_at_ns_ + kFirstLookAfterNs;
   if (!was_running) return;
   // A forked child starts with all of its bits clear.
   for (SampledObject& sampled : sampled_objects::table->all)
@@ -150,6 +154,7 @@ Millis AccessPoller::take_turn() {
   sampled_objects::Table& table = *sampled_objects::table;
   const uint64_t now = usage_log::now_ns();
   const bool is_urgent = sampled_objects::holds_much_freed();
+  if (now < first_look_ns_ && !is_urgent) return (first_look_ns_ - now) / kMillisecondNs + 1;
   // The keeper's other work may bring it here much more often.
   const uint64_t due = max(table.next_look_ns.get(), earned_at_ns_ + kShortestLookNs);
   if (now < min(due, earned_at_ns_ + kEarnEveryNs) && !is_urgent)

@@ -39,6 +39,7 @@ class AccessPoller {
   os::AccessBits bits_;
   os::File scratch_;
   bool works_ = false;
+  uint64_t first_look_ns_ = 0;
   uint64_t earned_at_ns_ = 0;
   uint64_t process_cpu_ns_ = 0;
   double cores_ = 1;  // that the process is charged for

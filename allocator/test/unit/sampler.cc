@@ -68,3 +68,13 @@ TEST(the_dense_interval_bounds_the_live_samples_of_a_heap_up_to_8_gib) {
     CHECK(heap_bytes / dense_interval_for(heap_bytes) <= 16384);
   }
 }
+
+TEST(a_debt_leaves_a_slow_leak_dense_and_bounds_the_samples_of_a_fast_load) {
+  const auto samples_in_a_second_of = [](size_t bytes) {
+    uint32_t debt = 0;
+    for (size_t at = 0; at < bytes; ++debt) at += widen_for_debt(kDensestIntervalBytes, debt);
+    return debt;
+  };
+  CHECK(samples_in_a_second_of(16 * kMiB) == 16 * kMiB / kDensestIntervalBytes);
+  CHECK(samples_in_a_second_of(512 * kMiB) < 3 * kDenseSamplesPerSecond);
+}

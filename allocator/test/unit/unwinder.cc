@@ -5,8 +5,10 @@
 #include <execinfo.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "sites/eh_frame.h"
+#include "sites/recent_steps.h"
 #include "sites/step_table.h"
 #include "support/random.h"
 
@@ -14,6 +16,8 @@ using namespace oakum;
 using namespace oakum::sites;
 using test::opaque;
 using test::Random;
+
+OAKUM_THREAD_LOCAL uint32_t os::locks_entered;
 
 namespace {
 
@@ -222,6 +226,41 @@ TEST(the_step_table_forgets_only_what_it_is_told_to) {
     const Step* step = steps.find(pc);
     CHECK(pc % 3 == 0 ? step == nullptr : step != nullptr && step->cfa_offset == pc);
   }
+}
+
+// The lock is never released, so a walk that waited for it would never end.
+TEST(a_stack_that_was_seen_lately_is_unwound_without_the_lock) {
+  load_modules();
+  const Frame own = OAKUM_CALLER_FRAME();
+  Stack first{};
+  CHECK(unwinder::unwind(own, first) && first.size >= 3);
+  // Only its start, or two of its frames might share a place in the cache.
+  const unwinder::Bound bound{own.sp, {}};
+  CHECK(unwinder::unwind(own, first, bound));
+  os::Lock lock;
+  lock.lock();
+  alarm(60);
+  Stack again{};
+  CHECK(unwinder::unwind(own, again, bound, &lock) && again.size == 1 && again.frames[0] == own.pc);
+}
+
+TEST(the_cache_of_steps_returns_a_step_exactly_or_not_at_all) {
+  static RecentSteps recent;
+  Random random = Random::seeded();
+  const auto offset = [&] { return static_cast<int32_t>(random.next()) >> random.between(8, 31); };
+  int hits = 0;
+  for (uintptr_t pc = 1; pc < 100'000; ++pc) {
+    const Step step{offset(), offset(), offset(), static_cast<Step::Base>(random.below(3))};
+    Step found{};
+    CHECK(!recent.find(pc, found));
+    recent.add(pc, step);
+    if (!recent.find(pc, found)) continue;
+    CHECK(found == step);
+    if (++hits % 100 != 0) continue;
+    recent.forget_all();
+    CHECK(!recent.find(pc, found));
+  }
+  CHECK(hits > 10'000);
 }
 
 TEST(a_step_is_known_without_its_table_until_its_module_is_seen_to_be_gone) {
