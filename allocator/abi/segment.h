@@ -375,6 +375,8 @@ constexpr uint32_t kSiteAwaitsShortage = 2;  // they will, once memory is short
 constexpr uint32_t kSiteManaged = 4;         // its objects are in a runtime's own heap
 // It is the sum of sites that are too small to be listed. Nearly all their bytes have its frames.
 constexpr uint32_t kSiteRemainder = 8;
+constexpr uint32_t kSiteLoadsCode = 256;     // it lies under an import or a require
+constexpr uint32_t kSiteMayBeGarbage = 512;  // few of its objects have outlived a collection
 
 struct Site {
   uint64_t id;  // stable for the life of the process

@@ -65,7 +65,7 @@ func (f *Frame) Describe() string {
 		parts = append(parts, fmt.Sprintf("%s:%d", f.File, f.Line))
 	case f.Module != "":
 		parts = append(parts, f.Module+"+"+f.Offset)
-	default:
+	case f.Offset != "":
 		parts = append(parts, f.Offset)
 	}
 	if f.Function == "" && f.BuildId != "" {

@@ -622,6 +622,8 @@ const SiteAwaitsShortage = 2 // they will, once memory is short
 const SiteManaged = 4        // its objects are in a runtime's own heap
 // It is the sum of sites that are too small to be listed. Nearly all their bytes have its frames.
 const SiteRemainder = 8
+const SiteLoadsCode = 256    // it lies under an import or a require
+const SiteMayBeGarbage = 512 // few of its objects have outlived a collection
 
 type Site struct {
 	ID         uint64 // stable for the life of the process

@@ -15,7 +15,7 @@ func NewStack(frames []symbolize.Frame) []*agentv1.Frame {
 	stack := make([]*agentv1.Frame, len(frames))
 	for i, frame := range frames {
 		stack[i] = &agentv1.Frame{Function: frame.Function, File: frame.File, Line: int64(frame.Line), Module: frame.Module, Inlined: frame.Inlined}
-		if frame.File == "" || frame.Function == "" {
+		if (frame.File == "" || frame.Function == "") && frame.Call().Source.Function == "" {
 			stack[i].Offset, stack[i].BuildId = fmt.Sprintf("%#x", frame.Offset), frame.BuildID
 		}
 	}

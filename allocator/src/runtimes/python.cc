@@ -120,6 +120,7 @@ struct Position {
     line.file = name_at(memory, field(layout.file));
     line.line = table.data() != nullptr ? layout.line_of(table, first_line(), offset) : 0;
     line.is_own = !is_installed(line.file) && !is_constructor(line.function);
+    line.loads_code = line.file.has_at(0, "<frozen importlib._bootstrap");
     line.runtime = abi::Runtime::kPython;
     return line.function.size != 0;
   }
@@ -164,11 +165,6 @@ void walk_frames(LineWalk& walk) {
     }
     frame = Memory::at(frame + layout.previous);
   }
-}
-
-template <typename Signature>
-Signature* function_named(const char* name) {
-  return reinterpret_cast<Signature*>(os::find_definition(name).start);  // NOLINT
 }
 
 // PyObjectArenaAllocator. It serves pymalloc's arenas and, from 3.11, the chunks that hold frames.
@@ -267,7 +263,7 @@ bool hides_threads_from_python(const char* path, uintptr_t caller) {
 }
 
 bool attach_python() {
-  auto* version_text = python::function_named<const char*()>("Py_GetVersion");
+  auto* version_text = function_named<const char*()>("Py_GetVersion");
   if (version_text == nullptr) return false;
   View version = version_text();
   const uint32_t major = version.take_until('.').take_number();

@@ -2,6 +2,7 @@
 // which may call malloc, and it trusts frames that are half made.
 #include "runtimes/ruby.h"
 
+#include "runtimes/garbage.h"
 #include "runtimes/memory.h"
 #include "runtimes/runtime.h"
 
@@ -67,6 +68,7 @@ constexpr size_t kMostFramesVisited = 256;
 struct {
   Layout layout;
   os::Image image;
+  size_t (*collection_count)();  // a few loads, which need the interpreter to be alive
 } cruby;
 
 // From the thread pointer to the variable with the running context; 0 until it is found.
@@ -175,6 +177,8 @@ class Position {
     line.line = line_of(memory_, address, excess(words_run(body), 1));
     // What a constructor allocates is part of the object, so it goes to the line that makes it.
     line.is_own = !is_installed(line.file) && !line.function.ends_with("initialize");
+    line.loads_code =
+        line.function.ends_with("require") || line.function.has_at(0, "<top (required)>");
     line.runtime = abi::Runtime::kRuby;
     return line.function.size != 0;
   }
@@ -212,9 +216,11 @@ void walk_frames(LineWalk& walk) {
     const Position position(memory, frame);
     if (!walk.add(position.fingerprint(walk.is_recording()),
                   [&](SourceLine& line) { return position.describe(line); })) {
-      return;
+      break;
     }
   }
+  if (walk.is_recording() && !walk.lines().empty())
+    garbage::note_collections(cruby.collection_count());
 }
 
 abi::RuntimeState attach(uint32_t major, uint32_t minor) {
@@ -222,8 +228,8 @@ abi::RuntimeState attach(uint32_t major, uint32_t minor) {
     if (layout.major == major && layout.minor == minor) cruby.layout = layout;
   }
   if (cruby.layout.major == 0) return abi::RuntimeState::kUnknownVersion;
-  if (os::find_definition("rb_profile_frames", &cruby.image).start == 0 ||
-      cruby.image.thread_locals().bytes == 0) {
+  cruby.collection_count = function_named<size_t()>("rb_gc_count", &cruby.image);
+  if (cruby.collection_count == nullptr || cruby.image.thread_locals().bytes == 0) {
     return abi::RuntimeState::kUnknownBuild;
   }
   static sites::Walker walker;

@@ -6,6 +6,7 @@
 //   - take a HeapCensus now and then, of a heap that bypasses malloc.
 #pragma once
 
+#include "os/symbols.h"
 #include "service/feature.h"
 #include "sites/line_walk.h"
 
@@ -19,6 +20,12 @@ extern const Feature feature;
 
 // On the thread that loads the library, before the program's main().
 void attach();
+
+// Null if no module has it. Takes the loader's lock.
+template <typename Signature>
+Signature* function_named(const char* name, os::Image* its_module = nullptr) {
+  return reinterpret_cast<Signature*>(os::find_definition(name, its_module).start);  // NOLINT
+}
 
 // May be called again as the state changes, by one thread at a time.
 void announce(abi::Runtime runtime, uint32_t major, uint32_t minor, abi::RuntimeState state);

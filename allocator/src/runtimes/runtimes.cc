@@ -1,3 +1,4 @@
+#include "runtimes/garbage.h"
 #include "runtimes/python.h"
 #include "runtimes/ruby.h"
 #include "runtimes/runtime.h"
@@ -41,11 +42,24 @@ void describe_runtime(const Context&, Figures& figures) {
   figures.runtime = announced;
 }
 
-// Nothing sees whether the objects of such a heap are used.
-void describe_managed_site(const sites::Site& site, abi::Site& record) {
+// What lies outside the program's own line does not count: a service may run inside an import.
+bool loads_code(const sites::Stack& stack) {
+  for (const uint64_t word : std::span(stack.frames, stack.size)) {
+    const sites::source_lines::Copy* line = sites::source_lines::find(word);
+    if (line == nullptr) continue;
+    if ((word & abi::kOwnLineBit) != 0) break;
+    if (line->loads_code) return true;
+  }
+  return false;
+}
+
+void flag_site(const sites::Site& site, abi::Site& record) {
+  if (site.stack.lines == 0) return;
+  if (loads_code(site.stack)) record.flags |= abi::kSiteLoadsCode;
+  if (garbage::may_be_all_of(site)) record.flags |= abi::kSiteMayBeGarbage;
   if (!site.stack.is_managed) return;
   record.flags |= abi::kSiteManaged;
-  record.staleness_unknown_bytes = record.live_bytes;
+  record.staleness_unknown_bytes = record.live_bytes;  // nothing sees whether its objects are used
 }
 
 }  // namespace
@@ -101,9 +115,17 @@ void HeapCensus::finish(uint64_t heap_bytes) {
   }
 }
 
-constinit const Feature feature{.start = [](Context&) { census_counts.reserve(); },
-                                .review = forget_unused_lines,
+constinit const Feature feature{.start =
+                                    [](Context&) {
+                                      census_counts.reserve();
+                                      garbage::start();
+                                    },
+                                .review =
+                                    [](Context& context) {
+                                      forget_unused_lines(context);
+                                      garbage::count_survivors();
+                                    },
                                 .describe = describe_runtime,
-                                .describe_site = describe_managed_site};
+                                .describe_site = flag_site};
 
 }  // namespace oakum::runtimes

@@ -15,9 +15,11 @@ OAKUM_NOINLINE uint64_t LineWalk::learn(const SourceLine& line) const {
 bool LineWalk::take(uint64_t word) {
   const bool is_first_own = own_end_ == 0 && (word & abi::kOwnLineBit) != 0;
   if (is_first_own && depth_ > kLibraryLines + 1) {
-    count_ = kLibraryLines;
+    count_ = kLibraryLines - 1;
     words_[count_++] = abi::kSkippedLines;
+    words_[count_++] = previous_;
   }
+  previous_ = word;
   if (count_ < kMostLines) words_[count_++] = word;
   if (is_first_own) own_end_ = count_;
   ++depth_;

@@ -1,7 +1,7 @@
 // The source lines of one call, as its runtime walks them: which are kept, and which make a site.
 //
 // A site is told by its lines out to the program's innermost own one and two callers, so that two
-// uses of one library or helper are two sites. A long way through libraries keeps only its start.
+// uses of one library or helper are two sites. A long way through libraries keeps only its ends.
 #pragma once
 
 #include <span>
@@ -70,6 +70,7 @@ class LineWalk {
   uint8_t count_ = 0;
   uint8_t depth_ = 0;
   uint8_t own_end_ = 0;  // the count, up to and with the own line
+  uint64_t previous_ = 0;
   uint64_t words_[kMostLines];
 };
 

@@ -57,8 +57,9 @@ struct Name {
 struct SourceLine {
   Name function;
   Name file;
-  uint32_t line = 0;    // 0 if it is not known
-  bool is_own = false;  // the program's own code, and so a line to blame, unlike a library's
+  uint32_t line = 0;        // 0 if it is not known
+  bool is_own = false;      // the program's own code, and so a line to blame, unlike a library's
+  bool loads_code = false;  // it is part of an import
   abi::Runtime runtime = abi::Runtime::kNone;
 };
 
@@ -86,6 +87,7 @@ struct CopiedName : Entry {
 struct Copy : Entry {
   uint32_t line;
   abi::Runtime runtime;
+  bool loads_code;
   CopiedName* function;
   CopiedName* file;
 };
