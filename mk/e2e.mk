@@ -49,3 +49,14 @@ $(E2E)/images/race.tar: $(COMPACTION_RACE)
 # It is large, so the one test that needs it builds and loads it.
 $(E2E)/tracing.tar: image-root
 	e2e/images/build tracing $@
+
+LIMIT_TESTS := $(ALLOCATOR_TEST_BUILD)/glibc/limits/limits
+$(LIMIT_TESTS).o: $(ALLOCATOR_TEST)/adoption/cold_block.h
+$(LIMIT_TESTS): %: %.o $(call allocator_test_objects,glibc,support/*)
+	@$(CXX) -pthread -Wl,--as-needed $^ -o $@
+
+.PHONY: e2e-limits
+## Test the allocator under a real memory limit, and with swap, in a guest with no Kubernetes
+e2e-limits: $(E2E)/guest/root.ext4 bin/liboakum.so $(LIMIT_TESTS)
+	$(NEED) qemu-system-x86 cpio
+	e2e/guest/limits $(<D) $(wordlist 2,3,$^)

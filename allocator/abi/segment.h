@@ -131,6 +131,22 @@ enum class CompactionState : uint32_t {
   kNoBacking = 8,       // no file could be had for the merged pages
 };
 
+// Whether cold pages that were not born in the spill file can leave RAM and, if they cannot, why.
+enum class AdoptionState : uint32_t {
+  kUnknown = 0,  // an older allocator
+  kReady = 1,
+  kOff = 2,             // observe mode, OAKUM_COMPACT=false or the quarantine
+  kPauseForbidden = 3,  // these four are as in CompactionState
+  kPauseUnsafe = 4,
+  kPauseSlow = 5,
+  kOutOfMappings = 6,
+  kMemoryPinned =
+      7,  // the program uses asynchronous I/O or a device, or another process writes to it
+  kNoSpillFile = 8,  // spill_state says why
+  kNoDiskSpace = 9,  // the disk or the spill limit is full
+  kSwapping = 10,    // they go to the cgroup's swap
+};
+
 // How the last attempt at a reachability scan ended.
 enum class ScanState : uint32_t {
   kUnknown = 0,  // an older allocator
@@ -140,7 +156,7 @@ enum class ScanState : uint32_t {
   kPauseForbidden = 4,  // these three are as in CompactionState
   kPauseUnsafe = 5,
   kPauseSlow = 6,
-  kNoHeadroom = 7,     // the snapshot might have taken the process past its limit or target
+  kNoHeadroom = 7,     // the snapshot might have passed the limit or, unasked, the target
   kNoSnapshot = 8,     // no process, memory or mapping could be had for it
   kRootsHidden = 9,    // some of the program's memory could not be put in the snapshot, or read
   kMarkerFailed = 10,  // it was killed, stalled or returned nonsense
@@ -350,6 +366,16 @@ struct Totals {
 
   // What all spill files on our disk may still take together. At least 1, or 0 if it is not known.
   uint64_t spill_disk_room_bytes;
+
+  AdoptionState adoption_state;
+  uint32_t reserved_too;
+  uint64_t adopted_bytes;  // of the heap's addresses, in RAM or not
+  uint64_t adopted_pages_total;
+  // By how much the target is missed. The next two are 0 unless it is.
+  uint64_t over_target_bytes;
+  uint64_t in_use_bytes;  // tried, and found to be in use
+  // Outside the heap, locked, shared with a relative, or kept by what adoption_state says.
+  uint64_t unmovable_bytes;
 };
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -402,7 +428,8 @@ struct Site {
 
   // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
-  // Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick load.
+  // Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick
+  // load.
   uint64_t rising_seconds_total;
   // The share of each large object's pages that the program touches, judged by those from before
   // the site was routed. In thousandths; 0 if not known.

@@ -1122,6 +1122,15 @@ type Stats struct {
 	BackgroundCpuSecondsTotal float64 `protobuf:"fixed64,37,opt,name=background_cpu_seconds_total,json=backgroundCpuSecondsTotal,proto3" json:"background_cpu_seconds_total,omitempty"`
 	SamplesTotal              uint64  `protobuf:"varint,38,opt,name=samples_total,json=samplesTotal,proto3" json:"samples_total,omitempty"`
 	DroppedSamplesTotal       uint64  `protobuf:"varint,39,opt,name=dropped_samples_total,json=droppedSamplesTotal,proto3" json:"dropped_samples_total,omitempty"`
+	// Whether cold pages that were not born in the spill file can leave RAM.
+	AdoptionState     string `protobuf:"bytes,90,opt,name=adoption_state,json=adoptionState,proto3" json:"adoption_state,omitempty"`
+	AdoptionCause     string `protobuf:"bytes,91,opt,name=adoption_cause,json=adoptionCause,proto3" json:"adoption_cause,omitempty"`
+	AdoptedBytes      uint64 `protobuf:"varint,92,opt,name=adopted_bytes,json=adoptedBytes,proto3" json:"adopted_bytes,omitempty"`
+	AdoptedPagesTotal uint64 `protobuf:"varint,93,opt,name=adopted_pages_total,json=adoptedPagesTotal,proto3" json:"adopted_pages_total,omitempty"`
+	// By how much the memory target is missed. The next two say why, and are 0 unless it is.
+	OverTargetBytes uint64 `protobuf:"varint,94,opt,name=over_target_bytes,json=overTargetBytes,proto3" json:"over_target_bytes,omitempty"`
+	InUseBytes      uint64 `protobuf:"varint,95,opt,name=in_use_bytes,json=inUseBytes,proto3" json:"in_use_bytes,omitempty"`
+	UnmovableBytes  uint64 `protobuf:"varint,96,opt,name=unmovable_bytes,json=unmovableBytes,proto3" json:"unmovable_bytes,omitempty"`
 	// As in the metric oakum_compaction_processes.
 	CompactionState      string  `protobuf:"bytes,43,opt,name=compaction_state,json=compactionState,proto3" json:"compaction_state,omitempty"`
 	CompactionCause      string  `protobuf:"bytes,44,opt,name=compaction_cause,json=compactionCause,proto3" json:"compaction_cause,omitempty"`
@@ -1486,6 +1495,55 @@ func (x *Stats) GetSamplesTotal() uint64 {
 func (x *Stats) GetDroppedSamplesTotal() uint64 {
 	if x != nil {
 		return x.DroppedSamplesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetAdoptionState() string {
+	if x != nil {
+		return x.AdoptionState
+	}
+	return ""
+}
+
+func (x *Stats) GetAdoptionCause() string {
+	if x != nil {
+		return x.AdoptionCause
+	}
+	return ""
+}
+
+func (x *Stats) GetAdoptedBytes() uint64 {
+	if x != nil {
+		return x.AdoptedBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetAdoptedPagesTotal() uint64 {
+	if x != nil {
+		return x.AdoptedPagesTotal
+	}
+	return 0
+}
+
+func (x *Stats) GetOverTargetBytes() uint64 {
+	if x != nil {
+		return x.OverTargetBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetInUseBytes() uint64 {
+	if x != nil {
+		return x.InUseBytes
+	}
+	return 0
+}
+
+func (x *Stats) GetUnmovableBytes() uint64 {
+	if x != nil {
+		return x.UnmovableBytes
 	}
 	return 0
 }
@@ -2721,7 +2779,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\tdiagnosis\x18\x14 \x01(\v2\x19.oakum.agent.v1.DiagnosisR\tdiagnosis\"F\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
-	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xb6\x1a\n" +
+	"\x05stats\x18\x02 \x01(\v2\x15.oakum.agent.v1.StatsR\x05stats\"\xd0\x1c\n" +
 	"\x05Stats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x16\n" +
@@ -2769,7 +2827,15 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\x18fault_cost_seconds_total\x18$ \x01(\x01R\x15faultCostSecondsTotal\x12?\n" +
 	"\x1cbackground_cpu_seconds_total\x18% \x01(\x01R\x19backgroundCpuSecondsTotal\x12#\n" +
 	"\rsamples_total\x18& \x01(\x04R\fsamplesTotal\x122\n" +
-	"\x15dropped_samples_total\x18' \x01(\x04R\x13droppedSamplesTotal\x12)\n" +
+	"\x15dropped_samples_total\x18' \x01(\x04R\x13droppedSamplesTotal\x12%\n" +
+	"\x0eadoption_state\x18Z \x01(\tR\radoptionState\x12%\n" +
+	"\x0eadoption_cause\x18[ \x01(\tR\radoptionCause\x12#\n" +
+	"\radopted_bytes\x18\\ \x01(\x04R\fadoptedBytes\x12.\n" +
+	"\x13adopted_pages_total\x18] \x01(\x04R\x11adoptedPagesTotal\x12*\n" +
+	"\x11over_target_bytes\x18^ \x01(\x04R\x0foverTargetBytes\x12 \n" +
+	"\fin_use_bytes\x18_ \x01(\x04R\n" +
+	"inUseBytes\x12'\n" +
+	"\x0funmovable_bytes\x18` \x01(\x04R\x0eunmovableBytes\x12)\n" +
 	"\x10compaction_state\x18+ \x01(\tR\x0fcompactionState\x12)\n" +
 	"\x10compaction_cause\x18, \x01(\tR\x0fcompactionCause\x12'\n" +
 	"\x0fcompacted_bytes\x18- \x01(\x04R\x0ecompactedBytes\x12/\n" +

@@ -235,6 +235,51 @@ func (v CompactionState) String() string {
 	return "unknown"
 }
 
+// Whether cold pages that were not born in the spill file can leave RAM and, if they cannot, why.
+type AdoptionState uint32
+
+const (
+	AdoptionStateUnknown        AdoptionState = 0 // an older allocator
+	AdoptionStateReady          AdoptionState = 1
+	AdoptionStateOff            AdoptionState = 2 // observe mode, OAKUM_COMPACT=false or the quarantine
+	AdoptionStatePauseForbidden AdoptionState = 3 // these four are as in CompactionState
+	AdoptionStatePauseUnsafe    AdoptionState = 4
+	AdoptionStatePauseSlow      AdoptionState = 5
+	AdoptionStateOutOfMappings  AdoptionState = 6
+	AdoptionStateMemoryPinned   AdoptionState = 7  // the program uses asynchronous I/O, or another process writes to it
+	AdoptionStateNoSpillFile    AdoptionState = 8  // spill_state says why
+	AdoptionStateNoDiskSpace    AdoptionState = 9  // the disk or the spill limit is full
+	AdoptionStateSwapping       AdoptionState = 10 // they go to the cgroup's swap
+)
+
+func (v AdoptionState) String() string {
+	switch v {
+	case AdoptionStateUnknown:
+		return "unknown"
+	case AdoptionStateReady:
+		return "ready"
+	case AdoptionStateOff:
+		return "off"
+	case AdoptionStatePauseForbidden:
+		return "pause_forbidden"
+	case AdoptionStatePauseUnsafe:
+		return "pause_unsafe"
+	case AdoptionStatePauseSlow:
+		return "pause_slow"
+	case AdoptionStateOutOfMappings:
+		return "out_of_mappings"
+	case AdoptionStateMemoryPinned:
+		return "memory_pinned"
+	case AdoptionStateNoSpillFile:
+		return "no_spill_file"
+	case AdoptionStateNoDiskSpace:
+		return "no_disk_space"
+	case AdoptionStateSwapping:
+		return "swapping"
+	}
+	return "unknown"
+}
+
 // How the last attempt at a reachability scan ended.
 type ScanState uint32
 
@@ -246,7 +291,7 @@ const (
 	ScanStatePauseForbidden ScanState = 4 // these three are as in CompactionState
 	ScanStatePauseUnsafe    ScanState = 5
 	ScanStatePauseSlow      ScanState = 6
-	ScanStateNoHeadroom     ScanState = 7  // the snapshot might have taken the process past its limit or target
+	ScanStateNoHeadroom     ScanState = 7  // the snapshot might have passed the limit or, unasked, the target
 	ScanStateNoSnapshot     ScanState = 8  // no process, memory or mapping could be had for it
 	ScanStateRootsHidden    ScanState = 9  // some of the program's memory could not be put in the snapshot, or read
 	ScanStateMarkerFailed   ScanState = 10 // it was killed, stalled or returned nonsense
@@ -597,6 +642,16 @@ type Totals struct {
 
 	// What all spill files on our disk may still take together. At least 1, or 0 if it is not known.
 	SpillDiskRoomBytes uint64
+
+	AdoptionState     AdoptionState
+	ReservedToo       uint32
+	AdoptedBytes      uint64 // of the heap's addresses, in RAM or not
+	AdoptedPagesTotal uint64
+	// By how much the target is missed. The next two are 0 unless it is.
+	OverTargetBytes uint64
+	InUseBytes      uint64 // tried, and found to be in use
+	// Outside the heap, locked, shared with a relative, or kept by what adoption_state says.
+	UnmovableBytes uint64
 }
 
 // Both heaps' spans of one slot size. A slot_bytes of 0 stands for all large objects.
@@ -649,7 +704,8 @@ type Site struct {
 
 	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
-	// Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick load.
+	// Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick
+	// load.
 	RisingSecondsTotal uint64
 	// The share of each large object's pages that the program touches, judged by those from before
 	// the site was routed. In thousandths; 0 if not known.

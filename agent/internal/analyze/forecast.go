@@ -112,6 +112,9 @@ func bytesWithoutOakum(process Process) float64 {
 	inFile := min(t.WatchedBytes, bounded(t.SpillCacheBytes)+bounded(t.SpilledBytes))
 	// What the kernel reclaimed by itself is neither cached nor counted as spilled.
 	inFile = max(inFile, minus(t.WatchedBytes, process.Trend.BusyBytes))
+	if t.AdoptedBytes > 0 {
+		inFile = max(inFile, min(t.LiveBytes, bounded(t.SpillCacheBytes)+bounded(t.SpilledBytes)))
+	}
 	return float64(minus(minus(t.FootprintBytes, t.MetadataBytes), t.SpillCacheBytes)) + float64(minus(inFile, process.Trend.UntouchedBytes))
 }
 

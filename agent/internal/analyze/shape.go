@@ -17,9 +17,10 @@ type shape struct {
 	watchedBytes float64
 }
 
-func shapeOf(sites []abi.Site, leak Leak) shape {
+// With adopts, the objects of a site that is not routed can leave RAM too.
+func shapeOf(sites []abi.Site, leak Leak, adopts bool) shape {
 	var live, busy, touched, padded, watched float64
-	routed := false
+	routed := adopts
 	for i := range sites {
 		site := &sites[i]
 		if !leak.Covers(site) {

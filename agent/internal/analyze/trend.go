@@ -50,7 +50,7 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 		if leak.HeldFlat {
 			continue
 		}
-		shape := shapeOf(snapshot.Sites, leak)
+		shape := shapeOf(snapshot.Sites, leak, keepsUp(t))
 		rate += leak.GrowthBytesPerSecond
 		touched += leak.GrowthBytesPerSecond * shape.touched
 		spillable += leak.GrowthBytesPerSecond * shape.touched * shape.spillable
@@ -77,6 +77,11 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / touched
 	trend.FileBytesPerSecond = trend.BytesPerSecond * filed / touched
 	return trend
+}
+
+// keepsUp goes by what adoption has done, since a pause or a page may yet be refused.
+func keepsUp(t *abi.Totals) bool {
+	return t.AdoptionState == abi.AdoptionStateReady && t.AdoptedBytes > 0 && t.OverTargetBytes <= t.MemoryTargetBytes/4
 }
 
 // rate is 0 if no stretch of the history will do.

@@ -14,7 +14,7 @@ var scanCauses = map[abi.ScanState]string{
 	abi.ScanStatePauseUnsafe: "a thread stays in a system call that could not be resumed exactly after a pause; " +
 		"try again, and see /proc/PID/task/*/syscall for the calls",
 	abi.ScanStatePauseSlow:   "the threads take too long to stop; try again, with more CPU or fewer busy threads",
-	abi.ScanStateNoHeadroom:  "a snapshot might take the process past its memory limit or target; raise that, or try again when it uses less",
+	abi.ScanStateNoHeadroom:  "a snapshot might take the process past its memory limit; raise that, or try again when it uses less. A target holds back only unasked scans",
 	abi.ScanStateNoSnapshot:  "no process, memory or mapping could be had for the snapshot; check the limit on processes (pids.max, ulimit -u) and ulimit -v",
 	abi.ScanStateRootsHidden: "some of the program's memory could not be put in the snapshot or read, so nothing can be proven; the sites' growth and staleness still hold",
 	abi.ScanStateMarkerFailed: "the marker was killed, stalled or returned nonsense, and its result was thrown away; " +

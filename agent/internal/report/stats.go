@@ -37,6 +37,10 @@ func statsOf(p Process) *agentv1.Stats {
 		FaultCostSecondsTotal: seconds(t.FaultCostNsTotal), BackgroundCpuSecondsTotal: seconds(t.BackgroundCPUNsTotal),
 		SamplesTotal: t.SamplesTotal, DroppedSamplesTotal: t.DroppedSamplesTotal,
 
+		AdoptionState: t.AdoptionState.String(), AdoptionCause: adoptionCause(t),
+		AdoptedBytes: t.AdoptedBytes, AdoptedPagesTotal: t.AdoptedPagesTotal,
+		OverTargetBytes: t.OverTargetBytes, InUseBytes: t.InUseBytes, UnmovableBytes: t.UnmovableBytes,
+
 		CompactionState: t.CompactionState.String(), CompactionCause: compactionCause(t.CompactionState),
 		CompactionSavedBytes: t.CompactionSavedBytes, CompactedBytes: t.CompactedBytes, CompactionMappings: t.CompactionMappings,
 		MergedPagesTotal: t.MergedPagesTotal, SplitPagesTotal: t.SplitPagesTotal,

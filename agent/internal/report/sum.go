@@ -15,7 +15,7 @@ import (
 var (
 	ofLargestProcess = []protoreflect.Name{"pid", "uptime_seconds", "stale_after_seconds"}
 	greatestOfAll    = []protoreflect.Name{
-		"memory_target_bytes", "cgroup_limit_bytes", "cgroup_usage_bytes", "spill_limit_bytes",
+		"memory_target_bytes", "cgroup_limit_bytes", "cgroup_usage_bytes", "spill_limit_bytes", "over_target_bytes",
 		"longest_pause_seconds", "age_seconds", "pause_seconds",
 	}
 )

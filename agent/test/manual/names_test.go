@@ -45,7 +45,7 @@ func TestTheReferenceListsExactlyTheAnnotations(t *testing.T) {
 
 func TestTheReferenceListsEveryState(t *testing.T) {
 	listed := matches("`(\\w+)`", read(t, "docs/states.md"))
-	states := matches(`case (?:Spill|Compaction|Scan|Quarantine)State\w+:\s+return "(\w+)"`, goSource(t)...)
+	states := matches(`case (?:Spill|Adoption|Compaction|Scan|Quarantine)State\w+:\s+return "(\w+)"`, goSource(t)...)
 	if len(states) == 0 {
 		t.Fatal("found no states in the code")
 	}

@@ -1,5 +1,6 @@
 #include "compaction/cold_span.h"
 
+#include "heap/marks.h"
 #include "spill/slice_table.h"
 
 namespace oakum {
@@ -73,8 +74,8 @@ bool ColdSpan::read_slots(LiveSlots& slots) const {
 }
 
 bool ColdSpan::is_left_alone() const {
-  return watched ? group_at(start)->left_alone.get()
-                 : static_cast<const heap::SmallSpan*>(span)->left_alone.get();
+  return heap::marks::has(heap::Mark::kLeftAlone, start) ||
+         heap::marks::has(heap::Mark::kAdopted, start);
 }
 
 }  // namespace oakum

@@ -70,6 +70,7 @@ struct ColdSpan : heap::ShelfTicket {
   os::Lock* lock() const;
   // Under that lock or in a pause. False unless the span's free slots hold nothing that matters.
   bool read_slots(LiveSlots& slots) const;
+  // By the program's wish, or because it is adopted.
   bool is_left_alone() const;
 };
 

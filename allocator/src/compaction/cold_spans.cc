@@ -1,5 +1,6 @@
 #include "compaction/cold_spans.h"
 
+#include "heap/marks.h"
 #include "heap/shared_spans.h"
 #include "spill/slice_table.h"
 
@@ -234,6 +235,10 @@ bool review(ColdSpan** link, const Review& review) {
     --books.spans;
     return false;
   }
+  // One whose adoption was cut short is left alone, and may still map its image.
+  if (heap::marks::has(heap::Mark::kAdopted, cold.start) &&
+      !heap::marks::has(heap::Mark::kLeftAlone, cold.start))
+    leave_image(cold);
   bool resting = cold.shelved.load();
   if (cold.watched) {
     const auto* span = static_cast<const heap::WatchedSpan*>(cold.span);

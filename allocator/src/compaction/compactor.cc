@@ -7,6 +7,7 @@
 #include "heap/metadata.h"
 #include "heap/shared_spans.h"
 #include "heap/thread_heap.h"
+#include "pause/pacer.h"
 #include "service/mapping_census.h"
 #include "service/service.h"
 #include "service/settings.h"
@@ -27,7 +28,6 @@ constexpr Millis kLeastPatience = kEager ? 10 : 250;
 constexpr uint64_t kWorkPerRoundNs = 15'000'000;
 // The program runs this many times as long as each pause took before the next.
 constexpr uint64_t kRunsPerPause = kEager ? 3 : 24;
-constexpr uint32_t kMostFailedPauses = 6;
 constexpr Millis kRetrySoon = kEager ? 100 : 5 * kSecond;
 constexpr Millis kRetryRarely = 60 * kSecond;
 constexpr Millis kLongestImageWrite = 10 * kSecond;
@@ -87,7 +87,7 @@ class Compactor {
       // With nothing to do, the keeper's own rounds come often enough.
       return cold_spans::tally().spans != 0 || kEager ? next_pass_ - context_.now : os::kForever;
     }
-    return phase_ == Phase::kMerging ? excess(next_pause_, context_.now) : 0;
+    return phase_ == Phase::kMerging ? excess(pacer_.next_at(), context_.now) : 0;
   }
 
   void describe(abi::Totals& totals) const {
@@ -204,7 +204,7 @@ class Compactor {
     }
     if (readiness != images::Readiness::kReady)
       return give_up(CompactionState::kNoBacking, kRetrySoon);
-    if (os::monotonic_ms() < next_pause_) return;
+    if (!pacer_.is_due()) return;
     const MergeBatch::Step step = merge_batch->step(context_.gauges);
     if (step.out_of_mappings) return give_up(CompactionState::kOutOfMappings, kRetryRarely);
     note_pause(step.pause);
@@ -221,13 +221,13 @@ class Compactor {
       return;
     }
     if (context_.now >= count_again_at_) count_mappings();
-    if (service::memory_may_be_pinned.get() || MergeBatch::has_unruly_writer.get() ||
+    if (service::memory_may_be_pinned.get() || os::OldPages::has_unruly_writer.get() ||
         context_.gauges.has_locked_or_pinned_pages()) {
       return give_up(CompactionState::kMemoryPinned, kRetrySoon);
     }
     // No image is built until a pause has been seen to work.
-    if (!pauses_work_) {
-      if (os::monotonic_ms() < next_pause_) return;
+    if (!pacer_.works()) {
+      if (!pacer_.is_due()) return;
       return note_pause(os::pause::run([](void*) {}, nullptr, service::worker_thread.id()));
     }
     if (merge_batch == nullptr) merge_batch = heap::metadata::create<MergeBatch>();
@@ -274,20 +274,12 @@ class Compactor {
   }
 
   void note_pause(const os::pause::Result& pause) {
-    const bool worked = pause.outcome == Outcome::kDone;
     long_pauses_ += pause.stood_still_ns >= abi::kLongPauseNs ? 1 : 0;
-    failed_pauses_ = worked ? 0 : failed_pauses_ + 1;
-    const Millis backoff = worked ? 0 : Millis{10} << min(failed_pauses_, kMostFailedPauses);
-    next_pause_ =
-        os::monotonic_ms() + max(pause.stood_still_ns * kRunsPerPause / 1'000'000, backoff);
-    if (worked) {
-      pauses_work_ = true;
-      state_ = CompactionState::kReady;
+    if (pause.outcome == Outcome::kDone) state_ = CompactionState::kReady;
+    if (pacer_.note(pause, kRunsPerPause)) return;
+    if (pause.outcome == Outcome::kForbidden) {
+      return give_up(CompactionState::kPauseForbidden, kRetryRarely);
     }
-    const bool is_passing = pause.outcome != Outcome::kForbidden;
-    if (worked || (is_passing && failed_pauses_ < kMostFailedPauses)) return;
-    pauses_work_ = false;
-    if (!is_passing) return give_up(CompactionState::kPauseForbidden, kRetryRarely);
     give_up(pause.outcome == Outcome::kUnsafe ? CompactionState::kPauseUnsafe
                                               : CompactionState::kPauseSlow,
             kRetrySoon);
@@ -323,10 +315,8 @@ class Compactor {
 
   abi::CompactionState state_ = abi::CompactionState::kReady;
   bool has_batch_ = false;
-  bool pauses_work_ = false;
-  uint32_t failed_pauses_ = 0;  // in a row
+  os::pause::Pacer pacer_;
   Millis batch_began_ = 0;
-  Millis next_pause_ = 0;
   Millis retry_at_ = 0;
   size_t mapping_count_ = 0;
   Millis counted_at_ = 0;

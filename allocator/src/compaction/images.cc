@@ -1,9 +1,9 @@
 #include "compaction/images.h"
 
-#include "compaction/fork_watch.h"
 #include "heap/metadata.h"
 #include "os/memory.h"
 #include "os/own_memory.h"
+#include "spill/fork_watch.h"
 
 namespace oakum::images {
 namespace {

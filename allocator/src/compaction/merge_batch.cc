@@ -1,5 +1,6 @@
 #include "compaction/merge_batch.h"
 
+#include "os/remap.h"
 #include "os/remote_writes.h"
 #include "service/service.h"
 
@@ -53,16 +54,6 @@ bool must_wait_for_disk(const ColdSpan& cold) {
     if (has_page(cold.shared, page) && (resident[page] & 1) == 0) return true;
   }
   return false;
-}
-
-// The kernel unmaps the target first. If it then runs short of memory, the source is the only copy.
-bool move_over(uintptr_t source, uintptr_t target, size_t bytes) {
-  uint8_t resident[ColdSpan::kMaxPages];
-  while (os::failed(
-      os::call(SYS_mremap, source, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target))) {
-    if (os::call(SYS_mincore, target, bytes, resident) != -ENOMEM) return false;
-  }
-  return true;
 }
 
 // A first merge may also cut a plain mapping in two.
@@ -186,7 +177,7 @@ MergeBatch::Step MergeBatch::step(const os::MemoryGauges& gauges) {
   }
   if (staged_end_ == next_) return {{}, false, true};
 
-  const os::OldPages old_pages;
+  os::OldPages old_pages;
   old_pages_ = &old_pages;
   gauges_ = &gauges;
   pinned_ = false;
@@ -219,7 +210,7 @@ void MergeBatch::work_in_pause() {
     Entry& entry = entries_[index];
     entry.seen = true;
     if (bring_up_to_date(entry)) replace_pages(entry);
-    pinned_ = has_unruly_writer.get();
+    pinned_ = os::OldPages::has_unruly_writer.get();
     worked_ns_ = os::clock_ns(CLOCK_MONOTONIC) - began_ns;
     if (worked_ns_ >= clamp(overhead_ns_, kUsualWorkNs, kLongestWorkNs)) break;
   }
@@ -260,19 +251,14 @@ void MergeBatch::replace_pages(Entry& entry) {
         has_page(entry.shared, page) ? in_image(entry, page) : in_staging(entry, page);
     copy_live(address_of(copied_ + page * page_bytes), source, entry.masks[page]);
   }
-  const size_t held = old_pages_->hold(cold.start, entry.live);
+  old_pages_->hold(cold.start, entry.live);
   move_into_place(entry);
-  if (!old_pages_->read(old_, held)) return;
-  for (size_t page = 0, index = 0; index < held; ++page) {
-    if (!has_page(entry.live, page)) continue;
-    const uint8_t* old = old_ + index++ * page_bytes;
+  old_pages_->let_go(old_, [&](size_t page, const uint8_t* old) {
     for_each_stretch(entry.masks[page], [&](size_t offset, size_t bytes) {
-      if (os::OldPages::carry_over(old + offset, copied_ + page * page_bytes + offset,
-                                   pointer_to<uint8_t>(page_of(cold, page) + offset), bytes)) {
-        has_unruly_writer.set(true);
-      }
+      os::OldPages::carry_over(old + offset, copied_ + page * page_bytes + offset,
+                               pointer_to<uint8_t>(page_of(cold, page) + offset), bytes);
     });
-  }
+  });
 }
 
 void MergeBatch::move_into_place(Entry& entry) const {
@@ -280,7 +266,7 @@ void MergeBatch::move_into_place(Entry& entry) const {
   for (size_t run = 0; run < runs(); ++run) {
     entry.moves_begun = run + 1;
     entry.cold->maps_a_file.store(true);
-    if (!move_over(entry.staged[run], entry.cold->start + run * bytes, bytes)) return;
+    if (!os::move_over(entry.staged[run], entry.cold->start + run * bytes, bytes)) return;
     entry.moves_done = run + 1;
   }
 }

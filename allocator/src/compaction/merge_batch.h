@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compaction/cold_spans.h"
-#include "compaction/old_pages.h"
+#include "pause/old_pages.h"
 #include "pause/pause.h"
 
 namespace oakum {
@@ -39,9 +39,6 @@ class MergeBatch {
   Step step(const os::MemoryGauges& gauges);
 
   void finish(Millis now);
-
-  // Set for good once another process has written during a merge, without taking its turn.
-  static inline constinit Published<bool> has_unruly_writer;
 
  private:
   static constexpr size_t kMaxSpans = 1024;
@@ -83,7 +80,7 @@ class MergeBatch {
   uint64_t worked_ns_;
   uint64_t overhead_ns_;
   const os::MemoryGauges* gauges_;
-  const os::OldPages* old_pages_;
+  os::OldPages* old_pages_;
   bool pinned_;
   uint8_t copied_[heap::kSliceBytes];  // of the span that is being moved, where objects are live
   uint8_t old_[heap::kSliceBytes];

@@ -1,4 +1,5 @@
 // The one list of features, in the order in which the keeper calls them.
+#include "adoption/adopter.h"
 #include "compaction/compactor.h"
 #include "placement/placement.h"
 #include "quarantine/marking.h"
@@ -13,9 +14,9 @@ namespace oakum {
 
 // A scan's clients come after it, and reclaim pins sites before spill routes them.
 constexpr const Feature* kFeatures[] = {
-    &scan::feature,     &reclaim::feature,    &quarantine::feature,
-    &spill::feature,    &compaction::feature, &placement::feature,
-    &runtimes::feature, &stats::feature,      &usage::feature};
+    &scan::feature,       &reclaim::feature,  &quarantine::feature, &spill::feature,
+    &compaction::feature, &adoption::feature, &placement::feature,  &runtimes::feature,
+    &stats::feature,      &usage::feature};
 
 constinit const std::span<const Feature* const> features = kFeatures;
 

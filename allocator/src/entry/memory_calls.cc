@@ -62,8 +62,10 @@ void after_memory_call(long number, long address, long bytes, long detail, long 
   if (number == SYS_mprotect || number == SYS_pkey_mprotect) {
     const auto key = static_cast<int>(number == SYS_mprotect ? -1 : flags);
     page_traits::note_protection(address, bytes, static_cast<int>(detail), key);
-  } else if (number == SYS_mmap && (flags & MAP_FIXED) != 0) {
-    page_traits::note_replacement(address, bytes);
+  } else if (number == SYS_mmap) {
+    if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED)
+      service::has_new_shared_mapping.store(true);
+    if ((flags & MAP_FIXED) != 0) page_traits::note_replacement(address, bytes);
   } else if (number == SYS_mlockall) {
     service::memory_is_locked.set(true);
     service::switches.get()->routing.set(false);

@@ -28,7 +28,7 @@ bool registers_buffers(long operation) {
 // liburing makes its system calls inline. It may be unloaded, so it is looked up each time.
 template <typename... Arguments>
 int register_buffers(const char* name, Arguments... arguments) {
-  service::memory_may_be_pinned.set(true);
+  service::note_asynchronous_io();
   restrictions::make_all_private();
   void* function = os::find_next_function(name);
   return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...)
@@ -57,7 +57,7 @@ void prepare_for_pinning(long number, long second, long third) {
   if (number == SYS_openat || (number == SYS_fcntl && second == F_SETFL)) note_file_flags(third);
   if (number == SYS_openat2 && os::is_readable(third)) note_file_flags(*pointer_to<long>(third));
   if (number == SYS_io_uring_setup || number == SYS_io_setup) {
-    service::memory_may_be_pinned.set(true);
+    service::note_asynchronous_io();
   }
   if (number == SYS_io_uring_register && registers_buffers(second)) {
     restrictions::make_all_private();

@@ -1,11 +1,13 @@
 #include "heap/large.h"
 
+#include "heap/marks.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
 #include "heap/quarantine_bitmap.h"
-#include "os/memory.h"
+#include "os/remap.h"
 #include "os/report.h"
+#include "os/spare_memory.h"
 
 namespace oakum::heap::large {
 namespace {
@@ -23,15 +25,27 @@ std::atomic<size_t> live;
 std::atomic<size_t> huge;
 
 // Only a live object's first slice is in the page map.
-void publish(LargeSpan* span) { page_map::assign(span->start, 1, span, page_map::kUnowned); }
+void publish(LargeSpan* span) {
+  page_map::assign(span->start, 1, span, page_map::kUnowned);
+  marks::set(Mark::kLive, span->start, span->bytes());
+}
 void withdraw(const LargeSpan* span) {
   page_map::assign(span->start, 1, nullptr, page_map::kUnmapped);
+}
+
+// Keeps pauses away from an object whose mappings are about to move. False if they map the spill
+// file already: the kernel would grow such a mapping over other slices' places.
+bool hold_still(const Span* span) {
+  marks::clear(Mark::kLive, span->start, span->bytes());
+  if (!marks::any(Mark::kAdopted, span->start, span->bytes())) return true;
+  marks::set(Mark::kLive, span->start, span->bytes());
+  return false;
 }
 
 page_heap::Run map_huge(size_t bytes, size_t alignment) {
   const uintptr_t start = os::map_anonymous(bytes, max(alignment, kSliceBytes));
   if (start == 0) return {};
-  if (!page_map::cover(start, kSliceBytes)) {
+  if (!page_map::cover(start, bytes)) {
     os::unmap(start, bytes);
     return {};
   }
@@ -59,18 +73,24 @@ void give_up(const LargeSpan* span, size_t first) {
   }
   if (first == 0) withdraw(span);
   huge.fetch_sub(slices * kSliceBytes, kRelaxed);
-  if (first != 0 || !cache_mapping(span)) os::unmap(start, slices * kSliceBytes);
+  const bool was_adopted = marks::end_use(start, slices * kSliceBytes);
+  if (first != 0 || was_adopted || !cache_mapping(span)) os::unmap(start, slices * kSliceBytes);
 }
 
 bool grow_mapping(LargeSpan* span, size_t slices) {
-  withdraw(span);  // first, since another thread may get the old address at once
+  if (!hold_still(span)) return false;
+  const bool is_left_alone = marks::any(Mark::kLeftAlone, span->start, span->bytes());
+  // First, since another thread may get the old address at once.
+  withdraw(span);
+  marks::end_use(span->start, span->bytes());
   const size_t bytes = slices * kSliceBytes;
   const uintptr_t start = os::resize_mapping(span->start, span->bytes(), bytes, kSliceBytes);
   if (start != 0) {
-    if (!page_map::cover(start, kSliceBytes)) os::die("realloc(): no memory for the page map");
+    if (!page_map::cover(start, bytes)) os::die("realloc(): no memory for the page map");
     huge.fetch_add(bytes - span->bytes(), kRelaxed);
     span->start = start;
   }
+  if (is_left_alone) marks::set(Mark::kLeftAlone, span->start, start != 0 ? bytes : span->bytes());
   publish(span);
   return start != 0;
 }
@@ -134,6 +154,8 @@ bool resize(LargeSpan* span, size_t bytes) {
   const size_t slices = slices_for(bytes);
   if (slices > span->slices && !grow(span, slices)) return false;
   if (slices < span->slices) give_up(span, slices);
+  if (slices > span->slices)
+    marks::set(Mark::kLive, span->end(), (slices - span->slices) * kSliceBytes);
   live.fetch_add(bytes - span->slot_bytes, kRelaxed);
   span->slot_bytes = bytes;
   span->slices = slices;
@@ -147,33 +169,25 @@ void resize_within(LargeSpan* span, size_t bytes) {
   span->slot_bytes = bytes;
 }
 
-// In two steps, because the kernel cannot both grow a mapping and keep its old place. In between,
-// a mark takes the pages for a mapping of the program's own.
+bool may_move_pages(const LargeSpan* from, const LargeSpan* to) {
+  return to->kind == SpanKind::kHuge && to->sampled_object == 0 && from->sampled_object == 0 &&
+         from->bytes() <= to->bytes() && !os::spare_memory.contains(to->start);
+}
+
 bool move_pages(LargeSpan* from, LargeSpan* to) {
-  constexpr int kKeepOldPlace = 4;  // MREMAP_DONTUNMAP
-  constexpr int kToTarget = MREMAP_MAYMOVE | MREMAP_FIXED;
-  const size_t bytes = from->bytes();
-  if (to->kind != SpanKind::kHuge || to->sampled_object != 0 || from->sampled_object != 0 ||
-      bytes > to->bytes()) {
-    return false;
-  }
+  if (!may_move_pages(from, to)) return false;
   // The move would unlock all of the mapping that it comes from, which a run shares with others.
   if (from->kind == SpanKind::kLarge && may_be_locked(from->start)) return false;
-  const long moved =
-      os::call(SYS_mremap, from->start, bytes, bytes, MREMAP_MAYMOVE | kKeepOldPlace, 0);
-  if (os::failed(moved)) return false;
-  from->is_vacated = true;
-  to->offset = from->offset;
-  if (!os::failed(os::call(SYS_mremap, moved, bytes, to->bytes(), kToTarget, to->start))) {
-    return true;
+  if (marks::any(Mark::kLeftAlone, from->start, from->bytes())) {
+    marks::set(Mark::kLeftAlone, to->start, to->bytes());
   }
-  // The failure may have left the target unmapped.
-  if (!os::is_readable(to->start) && !os::restore_anonymous(to->start, to->bytes())) {
-    os::die("realloc(): the kernel lost a mapping");
-  }
-  __builtin_memcpy(pointer_to(to->start), pointer_to(moved), from->slot_bytes);
-  os::unmap(moved, bytes);
-  return true;
+  const bool is_moved =
+      hold_still(from) && hold_still(to) &&
+      os::move_and_leave(from->start, from->bytes(), to->start, to->bytes()) != os::Moved::kNothing;
+  publish(to);
+  from->is_vacated = is_moved;
+  if (is_moved) to->offset = from->offset;
+  return is_moved;
 }
 
 // Pages that are cached while the program holds more than ever would add to its peak. Below that,
@@ -210,28 +224,31 @@ void release_quarantined(LargeSpan* span, bool gave_back_pages) {
   destroy(span);
 }
 
-bool adopt(uintptr_t start, size_t slot_bytes, uint16_t sampled_object) {
+bool enter_sampled(uintptr_t start, size_t slot_bytes, uint16_t sampled_object) {
   auto* span = metadata::create<LargeSpan>();
   if (span == nullptr) return false;
   span->start = start;
   span->kind = SpanKind::kHuge;
   span->sampled = true;
   span->sampled_object = sampled_object;
-  resize_adopted(span, slot_bytes);
+  resize_sampled(span, slot_bytes);
   publish(span);
   return true;
 }
 
-void resize_adopted(LargeSpan* span, size_t slot_bytes) {
+void resize_sampled(LargeSpan* span, size_t slot_bytes) {
   live.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
   huge.fetch_add(slot_bytes - span->slot_bytes, kRelaxed);
+  const size_t kept = slices_for(max<size_t>(slot_bytes, 1)) * kSliceBytes;
+  marks::end_use(span->start + kept, excess(span->bytes(), kept));
   span->slot_bytes = slot_bytes;
-  span->slices = slices_for(max<size_t>(slot_bytes, 1));
+  span->slices = kept / kSliceBytes;
 }
 
 void disown(LargeSpan* span) {
   page_map::assign(span->start, 1, nullptr, page_map::kFreed);
-  resize_adopted(span, 0);
+  marks::end_use(span->start, kSliceBytes);
+  resize_sampled(span, 0);
   metadata::destroy(span);
 }
 

@@ -40,6 +40,7 @@ bool resize(LargeSpan* span, size_t bytes);
 // Moves an object's pages, and so its offset, into a larger one that has a mapping of its own. Its
 // addresses stay mapped. False if it has to be copied after all.
 bool move_pages(LargeSpan* from, LargeSpan* to);
+bool may_move_pages(const LargeSpan* from, const LargeSpan* to);
 
 // After an object has been made or has grown: gives back cached pages in place of the new ones, if
 // the cache is over its limit or would raise the process's peak.
@@ -58,8 +59,8 @@ void release_quarantined(LargeSpan* span, bool gave_back_pages);
 
 // The next are for a sampled object: a huge object, of any size, in a mapping that the caller
 // keeps. It counts for its slot alone. False when out of memory.
-bool adopt(uintptr_t start, size_t slot_bytes, uint16_t sampled_object);
-void resize_adopted(LargeSpan* span, size_t slot_bytes);
+bool enter_sampled(uintptr_t start, size_t slot_bytes, uint16_t sampled_object);
+void resize_sampled(LargeSpan* span, size_t slot_bytes);
 // Forgets the object, and leaves its mapping.
 void disown(LargeSpan* span);
 // Makes it an ordinary huge object, which takes the mapping over.

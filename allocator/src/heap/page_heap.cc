@@ -1,6 +1,7 @@
 #include "heap/page_heap.h"
 
 #include "base/bitmap.h"
+#include "heap/marks.h"
 #include "heap/metadata.h"
 #include "heap/page_map.h"
 #include "os/memory.h"
@@ -263,8 +264,13 @@ void return_runs(size_t most_slices, bool all) {
   }
 }
 
+// Making an adopted run anonymous takes mappings, of which only the keeper knows how many are left.
 void take_back(uintptr_t start, size_t slices, bool is_idle) {
   page_map::assign(start, slices, nullptr, page_map::kFreed);
+  if (OAKUM_UNLIKELY(marks::end_use(start, slices * kSliceBytes))) {
+    os::advise(start, slices * kSliceBytes, MADV_DONTNEED);
+    return marks::set(Mark::kAbandoned, start, slices * kSliceBytes);
+  }
   const os::Guard guard(lock);
   make_free(start, slices, is_idle);
 }
@@ -314,6 +320,13 @@ void release(uintptr_t start, size_t slices) { take_back(start, slices, true); }
 
 void discard(uintptr_t start, size_t slices) {
   take_back(start, slices, !os::advise(start, slices * kSliceBytes, MADV_DONTNEED));
+}
+
+// One by one, since they may lie in several regions.
+void recover(uintptr_t start, size_t slices) {
+  marks::clear(Mark::kAbandoned, start, slices * kSliceBytes);
+  const os::Guard guard(lock);
+  for (size_t slice = 0; slice < slices; ++slice) make_free(start + slice * kSliceBytes, 1, false);
 }
 
 bool has_room_for_region(size_t slices) {

@@ -28,6 +28,8 @@ uintptr_t allocate_huge_page();
 void release(uintptr_t start, size_t slices);
 // The same for a run that has few pages left, and gives the kernel those at once.
 void discard(uintptr_t start, size_t slices);
+// Either leaves an adopted run abandoned. This takes its slices back, once they are anonymous.
+void recover(uintptr_t start, size_t slices);
 
 // Makes a mapping an idle region. False when out of memory.
 bool has_room_for_region(size_t slices);

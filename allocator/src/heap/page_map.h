@@ -23,6 +23,7 @@ struct Leaf {
   // in a tag only decides which thread's cache the object passes through.
   Published<Tag> tags[kFanOut];
   std::atomic<Span*> spans[kFanOut];  // release and acquire publish the span's fields to the keeper
+  std::atomic<uint64_t> marks[kFanOut / 64][8];  // see marks.h
 };
 
 extern os::Lock lock;

@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "heap/huge_reserve.h"
+#include "heap/marks.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
@@ -41,6 +42,7 @@ SmallSpan* create(SizeClass size_class, SpanKind kind, bool will_fill, bool& fre
   }
   fresh = run.fresh;
   span->start = run.start;
+  marks::set(Mark::kLive, run.start, span_slices_of(size_class) * kSliceBytes);
   span->slot_bytes = slot_bytes_of(size_class);
   span->slices = span_slices_of(size_class);
   span->kind = kind;
@@ -56,6 +58,7 @@ void destroy(SmallSpan* span) {
   if (span->ticket.load(kAcquire) == nullptr || shelf::forget(span)) {
     page_heap::release(span->start, span->slices);
   } else {
+    marks::end_use(span->start, span->bytes());
     page_map::assign(span->start, span->slices, nullptr, page_map::kFreed);  // lost for good
   }
   metadata::destroy(span);

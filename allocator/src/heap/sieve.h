@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "heap/marks.h"
 #include "heap/small_span.h"
 
 namespace oakum::heap {
@@ -37,7 +38,12 @@ struct Sieve {
  private:
   bool is_due(SmallSpan* span) const {
     const size_t live = span->used - span->load_remote().count();
-    if (4 * live > size_t{3} * span->carved || span->left_alone.get()) return false;
+    if (4 * live > size_t{3} * span->carved) return false;
+    // Shelving reads every free slot, which must not wait for the disk.
+    if (marks::any(Mark::kLeftAlone, span->start, span->bytes()) ||
+        marks::any(Mark::kAdopted, span->start, span->bytes())) {
+      return false;
+    }
     if (span->unused_since == 0) span->unused_since = max(now, 1U);
     return now - span->unused_since >= patience;
   }

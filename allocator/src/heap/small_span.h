@@ -55,7 +55,6 @@ struct alignas(64) SmallSpan : Span {
   // Set by the keeper as the holder, and cleared by it under the shelf's lock. Release and acquire
   // make that its last use of the span.
   std::atomic<ShelfTicket*> ticket;
-  Published<bool> left_alone;  // its pages must stay as they are mapped
 
   Remote load_remote() const { return {remote.load(kAcquire)}; }
   bool is_shelved() const { return load_remote().state() == kShelved; }

@@ -98,6 +98,12 @@ uintptr_t resize_mapping(uintptr_t address, size_t old_bytes, size_t new_bytes, 
   return failed(call(SYS_mremap, address, old_bytes, new_bytes, kFlags, target)) ? 0 : target;
 }
 
+long major_faults() {
+  rusage usage{};
+  call(SYS_getrusage, RUSAGE_SELF, &usage);
+  return usage.ru_majflt;
+}
+
 bool is_readable(uintptr_t address) {
   return address >= kSmallestPageBytes && try_to_read(address) == -EINVAL;
 }

@@ -11,6 +11,7 @@ namespace oakum::os {
 constexpr int kAdviseCold = 20;
 constexpr int kAdvisePageOut = 21;
 constexpr int kAdvisePopulateWrite = 23;
+constexpr int kRemapAndLeave = 4;  // MREMAP_DONTUNMAP, for files since Linux 5.13
 
 constexpr size_t kSmallestPageBytes = 4096;
 
@@ -46,6 +47,9 @@ inline void mark_as_written(uintptr_t start) {
 // Asks the kernel, so a bad address causes no signal. Both are false if it will not say.
 bool is_readable(uintptr_t address);
 bool is_unreadable(uintptr_t address);
+
+// Of the whole process.
+long major_faults();
 
 // By RLIMIT_AS, RLIMIT_DATA or strict overcommit.
 bool mappings_are_rationed();

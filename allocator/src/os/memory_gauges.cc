@@ -54,6 +54,8 @@ bool MemoryGauges::open_cgroup(View root, View group) {
   }
   cgroup_usage_ = open_control(cgroup_v1_ ? "usage_in_bytes" : "current");
   cgroup_stat_ = open_control("stat");
+  swap_limit_ = open_control("swap.max");
+  swap_usage_ = open_control("swap.current");
   return true;
 }
 
@@ -69,6 +71,12 @@ bool MemoryGauges::has_locked_or_pinned_pages() const {
   const View status = status_.read(buffer);
   return status.field("VmPin:").empty() ||
          kib_field(status, "VmLck:") + kib_field(status, "VmPin:") != 0;
+}
+
+bool MemoryGauges::has_pinned_pages() const {
+  char buffer[4096] = {};
+  const View pinned = status_.read(buffer).field("VmPin:");
+  return pinned.empty() || View(pinned).take_number() != 0;
 }
 
 bool MemoryGauges::has_pinned_or_hugetlb_pages() const {
@@ -114,6 +122,15 @@ MachineMemory MemoryGauges::machine() const {
   const View info = machine_.read(buffer);
   if (info.field("MemAvailable:").empty()) return {};
   return {kib_field(info, "MemTotal:"), kib_field(info, "MemAvailable:")};
+}
+
+uint64_t MemoryGauges::swap_room_bytes() const {
+  char buffer[1024] = {};
+  View limit = swap_limit_.read(buffer);
+  const uint64_t allowed = limit.starts_with("max") ? ~uint64_t{0} : limit.take_number();
+  if (allowed == 0) return 0;
+  return min(excess(allowed, number_in(swap_usage_)),
+             kib_field(machine_.read(buffer), "SwapFree:"));
 }
 
 bool MemoryGauges::read_page_map(const File& file, uintptr_t address, size_t pages, uint64_t* to) {

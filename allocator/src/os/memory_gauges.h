@@ -36,6 +36,8 @@ class MemoryGauges {
   uint64_t cgroup_limit_bytes() const;
   CgroupMemory cgroup() const;
   MachineMemory machine() const;
+  // What the cgroup may still swap out. 0 with no limit on its memory, and under cgroup v1.
+  uint64_t swap_room_bytes() const;
 
   // Fills one pagemap entry a page. False in a process that was not dumpable at open().
   bool read_page_map(uintptr_t address, size_t pages, uint64_t* entries) const {
@@ -44,11 +46,13 @@ class MemoryGauges {
   static bool read_page_map(const File& file, uintptr_t address, size_t pages, uint64_t* entries);
   static bool is_guard(uint64_t entry) { return (entry >> 58 & 1) != 0; }  // which passes for swap
   static bool is_present(uint64_t entry) { return (entry >> 62) != 0; }    // or in swap
+  static bool is_in_ram(uint64_t entry) { return (entry >> 63) != 0; }
   static bool is_anonymous(uint64_t entry) { return is_present(entry) && (entry >> 61 & 1) == 0; }
   static bool is_exclusive(uint64_t entry) { return (entry >> 56 & 1) != 0 || (entry >> 63) == 0; }
 
   // Also true if the kernel will not say.
   bool has_locked_or_pinned_pages() const;
+  bool has_pinned_pages() const;
   bool has_pinned_or_hugetlb_pages() const;
 
  private:
@@ -61,6 +65,8 @@ class MemoryGauges {
   File cgroup_limit_;
   File cgroup_usage_;
   File cgroup_stat_;
+  File swap_limit_;
+  File swap_usage_;
   bool cgroup_v1_ = false;
 };
 

@@ -6,6 +6,12 @@
 
 namespace oakum::os::pause {
 
+#if defined(__x86_64__)
+constexpr bool kAreAvailable = true;
+#else
+constexpr bool kAreAvailable = false;
+#endif
+
 enum class Outcome : uint8_t {
   kDone,
   // The work was not begun:

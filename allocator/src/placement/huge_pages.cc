@@ -1,7 +1,7 @@
 #include "placement/huge_pages.h"
 
+#include "heap/marks.h"
 #include "heap/metadata.h"
-#include "heap/page_map.h"
 #include "os/memory.h"
 #include "placement/packing_policy.h"
 
@@ -61,12 +61,13 @@ bool claim_blocks(heap::WatchedSpan* span, bool) {
   span->backing_record = spot.page;
   span->start = static_cast<MappedPage*>(spot.page)->start + spot.first_block * kSliceBytes;
   heap::page_map::assign(span->start, span->slices, span, heap::page_map::kUnowned);
+  heap::marks::set(heap::Mark::kLive, span->start, span->bytes());
   used_slices.add(span->slices);
   return true;
 }
 
 // A gap takes no RAM, and is all zeroes.
-void open_gap(MappedPage& page, const heap::Span& span) {
+void open_gap(MappedPage& page, const heap::Span& span, bool was_adopted) {
   if (page.may_be_huge) {
     // Or the kernel would fill the gap again, and would split the page only under pressure.
     os::advise(page.start, kHugePageBytes, MADV_NOHUGEPAGE);
@@ -74,7 +75,10 @@ void open_gap(MappedPage& page, const heap::Span& span) {
     page.may_be_huge = false;
   }
   heap::page_map::assign(span.start, span.slices, nullptr, heap::page_map::kFreed);
-  if (!os::advise(span.start, span.bytes(), MADV_DONTNEED)) {  // it is locked
+  const bool is_zeroed = was_adopted ? os::restore_anonymous(span.start, span.bytes())
+                                     : os::advise(span.start, span.bytes(), MADV_DONTNEED);
+  if (!is_zeroed) {  // it is locked, or mappings have run out
+    if (was_adopted) heap::marks::set(heap::Mark::kAdopted, span.start, span.bytes());
     __builtin_memset(pointer_to(span.start), 0, span.bytes());
   }
 }
@@ -84,11 +88,13 @@ void withdraw_blocks(const heap::WatchedSpan* span) {
   auto* page = static_cast<MappedPage*>(static_cast<policy::HugePage*>(span->backing_record));
   const auto first_block = static_cast<uint32_t>((span->start - page->start) / kSliceBytes);
   used_slices.subtract(span->slices);
+  const bool was_adopted = heap::marks::end_use(span->start, span->bytes());
   if (!packer.release({page, first_block}, span->slices, os::monotonic_ms())) {
-    return open_gap(*page, *span);
+    return open_gap(*page, *span, was_adopted);
   }
   heap::page_map::assign(page->start, policy::kBlocksInHugePage, nullptr,
                          heap::page_map::kUnmapped);
+  heap::marks::end_use(page->start, kHugePageBytes);
   os::unmap(page->start, kHugePageBytes);
   heap::metadata::destroy(page);
 }

@@ -1,6 +1,7 @@
 #include "reclaim/reclaim.h"
 
 #include "base/bitmap.h"
+#include "heap/marks.h"
 #include "reclaim/leak_trials.h"
 #include "reclaim/reclaim_verdict.h"
 #include "scan/proof.h"
@@ -40,7 +41,7 @@ struct Presence {
 // The ager has unmapped all of a stale span, and its last look may be a minute old.
 Presence ask_kernel(const WatchedSpan* span) {
   constexpr size_t kBatch = 256;
-  Presence found{};
+  Presence found{heap::marks::any(heap::Mark::kPassed, span->start, span->bytes()), false};
   const size_t pages = span->bytes() / os::page_bytes();
   for (size_t first = 0; first < pages; first += kBatch) {
     const uintptr_t start = span->start + first * os::page_bytes();

@@ -1,6 +1,7 @@
 #include "scan/mappings.h"
 
 #include "os/file.h"
+#include "os/mapped_path.h"
 #include "os/memory.h"
 
 namespace oakum::scan {
@@ -14,10 +15,8 @@ Mapping parse_heading(View line) {
   for (int field = 0; field < 3; ++field) line.take_until(' ');
   const bool has_file = line.take_number() != 0;
   const View path = line.trimmed();
-  const bool is_memory = path.starts_with("/memfd:") || path.starts_with("/dev/zero") ||
-                         path.starts_with("/dev/shm/") || path.starts_with("/dev/hugepages/");
-  mapping.is_on_disk = has_file && !is_memory;
-  mapping.is_device = !is_memory && path.starts_with("/dev/");
+  mapping.is_on_disk = has_file && !os::is_memory_file(path);
+  mapping.is_device = os::is_device(path);
   return mapping;
 }
 

@@ -1,5 +1,6 @@
 #include "scan/marker.h"
 
+#include "heap/marks.h"
 #include "scan/words.h"
 
 namespace oakum::scan {
@@ -61,8 +62,9 @@ void Marker::read_slot(const Block& block, size_t slot, bool whole, Visit visit)
   if (block.is_on_disk) {
     for (uintptr_t slice = round_down(start, heap::kSliceBytes); slice < end;
          slice += heap::kSliceBytes) {
-      // Only the watched heap has the whole of each slice in a file.
-      window_.open(slice, whole && block.pooled() != nullptr);
+      // A merged slice has only some of its pages in a file.
+      window_.open(slice, whole && (block.pooled() != nullptr ||
+                                    heap::marks::has(heap::Mark::kAdopted, slice)));
       read_range(max(start, slice), min(end, slice + heap::kSliceBytes), slice > start, visit);
     }
     return;

@@ -24,6 +24,11 @@ inline bool has_room_for_scan(const HeapSize& heap, uint64_t room_bytes) {
   return marker_bytes(heap) + heap.anonymous_bytes / 4 <= room_bytes;
 }
 
+// For one that was refused or given up under a limit: enough for half of the pages to be copied.
+inline uint64_t room_to_make(const HeapSize& heap, uint64_t room_bytes) {
+  return max(excess(marker_bytes(heap) + heap.anonymous_bytes / 2, room_bytes), 8 * kMiB);
+}
+
 // A scan that nobody asked for does not count on being given up in time. All that is in use must
 // fit twice, which also holds if every process under the same limit is scanned at once.
 inline bool has_room_for_unasked_scan(const HeapSize& heap, uint64_t usage_bytes,

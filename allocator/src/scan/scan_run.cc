@@ -36,6 +36,12 @@ uint64_t minor_faults() {
   return usage.ru_minflt;
 }
 
+// A target is no hard limit, so it holds back only a scan that nobody waits for.
+Pressure::Bound bound_of(const ScanPlan& plan) {
+  if (plan.is_urgent) return Pressure::Bound::kLimit;
+  return plan.is_gentle ? Pressure::Bound::kTarget : Pressure::Bound::kMachine;
+}
+
 bool has_verdict(ScanState state) {
   return state == ScanState::kDone || state == ScanState::kCannotSave;
 }
@@ -90,7 +96,7 @@ ScanState ScanRun::obstacle() const {
   if (arena::ranges_used.get() != 0 && os::mappings_are_rationed()) {
     return ScanState::kNoSnapshot;
   }
-  if (!policy::has_room_for_scan(size_, pressure_.room_for_scan(!plan_.is_urgent, 0))) {
+  if (!policy::has_room_for_scan(size_, pressure_.room_for_scan(bound_of(plan_), 0))) {
     return ScanState::kNoHeadroom;
   }
   // A thread that waits for the disk holds a lock, and the keeper must not wait with it.
@@ -143,7 +149,7 @@ Millis ScanRun::step(Millis now) {
 bool ScanRun::has_room_left() const {
   const uint64_t copied_bytes =
       min((minor_faults() - faults_before_) * os::page_bytes(), size_.anonymous_bytes);
-  return pressure_.room_for_scan(!plan_.is_urgent, policy::marker_bytes(size_) + copied_bytes) != 0;
+  return pressure_.room_for_scan(bound_of(plan_), policy::marker_bytes(size_) + copied_bytes) != 0;
 }
 
 Millis ScanRun::watch_marker(Millis now) {

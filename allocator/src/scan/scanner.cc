@@ -17,6 +17,7 @@ using abi::ScanState;
 
 constexpr Millis kKeepSavedFor = 120 * kSecond;
 constexpr uint32_t kQuickRetries = 6;
+constexpr uint32_t kRetriesForRoom = 4;  // which take some eight seconds
 constexpr Millis kRetryProofAfter = 60 * kSecond;
 
 // In the order in which they judge.
@@ -42,7 +43,7 @@ ScanState obstacle_to_unasked_scan() {
 // keeper. See docs/architecture.md.
 class Scanner {
  public:
-  Scanner(const os::MemoryGauges& gauges, const Pressure& pressure)
+  Scanner(const os::MemoryGauges& gauges, Pressure& pressure)
       : pressure_(pressure), run_(gauges, pressure) {
     scan_client_count = 0;
     enlist_for_scans(proof::client);
@@ -128,7 +129,7 @@ class Scanner {
         policy::has_room_for_unasked_scan(size, pressure_.cgroup_use().usage_bytes,
                                           pressure_.room_under_cgroup_limit()) &&
         policy::has_room_for_unasked_scan(size, pressure_.resident_footprint_bytes(),
-                                          pressure_.room_for_scan(true, 0));
+                                          pressure_.room_for_scan(Pressure::Bound::kTarget, 0));
     const ScanState obstacle = has_room ? obstacle_to_unasked_scan() : ScanState::kNoHeadroom;
     if (obstacle == ScanState::kDone) return true;
     state_ = obstacle;
@@ -183,6 +184,12 @@ class Scanner {
     if (plan.must_save) saved_at_ = now;
     if (plan.must_save && outcome.state != ScanState::kDone) saved_.close();
     if (plan.is_quick || (outcome.may_pass_soon && failures_ <= kQuickRetries)) return;
+    if (outcome.state == ScanState::kNoHeadroom && !plan.is_gentle &&
+        pressure_.has_cgroup_limit()) {
+      pressure_.make_room(
+          policy::room_to_make(run_.heap_size(), pressure_.room_under_cgroup_limit()), now);
+      if (failures_ <= kRetriesForRoom) return;
+    }
 
     state_ =
         is_complete && plan.must_save && !saved_.is_open() ? ScanState::kCannotSave : outcome.state;
@@ -197,7 +204,7 @@ class Scanner {
     stale_bytes_at_proof_ = all_stale_bytes();
   }
 
-  const Pressure& pressure_;
+  Pressure& pressure_;
   ScanRun run_;
   bool tolerating_ = false;
   bool wants_proof_ = false;

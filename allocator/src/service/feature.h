@@ -28,6 +28,12 @@ struct Context {
   bool is_switched_on = false;  // the kill switch is not set
   bool tolerates = false;       // nor does the mode or a seccomp filter keep us to watching
   bool may_act = false;         // and memory is short, or the user has asked
+  bool swaps_first = false;     // and the cgroup has swap left, so nothing is spilled
+
+  // As of the last round, from adoption.
+  bool can_adopt = false;        // so private pages that go cold can leave RAM too
+  bool loses_to_faults = false;  // over 2% of its time, and would not be killed otherwise
+  Millis busy_patience = 0;  // how long pages must stay, for faults to take under 2% of the time
 
   size_t mapping_budget() const { return max_mappings / 2; }
 };
@@ -38,6 +44,7 @@ constexpr uint64_t kPublishFromBytes = 64 * kKiB;
 struct Figures : abi::Totals {
   abi::LifetimeClass lifetime_classes[abi::kLifetimeCount];
   abi::RuntimeSummary runtime;
+  uint64_t spilled_hole_bytes;  // of the fast heap
 };
 
 // Any member may be left out. The keeper calls them, in the order of the list, unless noted.

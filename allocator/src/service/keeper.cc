@@ -103,6 +103,8 @@ class Keeper {
                         service::freedom.get() == os::sandbox::Freedom::kFull;
     context.may_act =
         context.tolerates && (settings.acts_with_room || context.pressure.shortage().is_short());
+    context.swaps_first =
+        context.may_act && !settings.acts_with_room && context.pressure.has_swap();
   }
 
   Context context;

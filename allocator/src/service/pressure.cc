@@ -8,6 +8,9 @@
 namespace oakum {
 namespace {
 
+constexpr Millis kBurstEndsAfter = 150;
+constexpr Millis kLowerTargetFor = 10 * kSecond;
+
 uint64_t cgroup_target(uint64_t limit_bytes) { return limit_bytes / 5 * 4; }
 
 uint64_t room_under(uint64_t limit_bytes, uint64_t usage_bytes) {
@@ -70,14 +73,20 @@ Pressure::Room Pressure::cgroup_use() const {
                                  min(group.file_cache_bytes, held_cache_bytes)};
 }
 
-uint64_t Pressure::room_for_scan(bool heeds_target, uint64_t marker_bytes) const {
+uint64_t Pressure::room_for_scan(Bound bound, uint64_t marker_bytes) const {
   uint64_t left = room_under_cgroup_limit();
-  if (!heeds_target) return left;
+  if (bound == Bound::kLimit) return left;
   const auto [total, available] = gauges_.machine();
   left = min(left, room_under(total, excess(total, available)));
-  if (settings.memory_target_bytes == 0) return left;
+  if (bound == Bound::kMachine || settings.memory_target_bytes == 0) return left;
   const Room own = room();
   return min(left, excess(own.target_bytes, own.usage_bytes + marker_bytes));
+}
+
+void Pressure::make_room(uint64_t bytes, Millis now) {
+  const auto [target, usage] = room();
+  lowered_target_bytes_ = max(excess(usage, bytes), target / 4);
+  lowered_until_ = now + kLowerTargetFor;
 }
 
 uint64_t Pressure::room_under_cgroup_limit() const {
@@ -95,21 +104,41 @@ void Pressure::note_room(const Room& own, const Holdings& held, Millis now) {
     const uint64_t bytes = gauges_.resident().anonymous_bytes;
     anonymous_per_second_ =
         follow_rate(anonymous_per_second_, excess(bytes, anonymous_bytes_), elapsed);
+    if (bytes >= anonymous_bytes_ + 256 * kKiB) grew_at_ = now;
     anonymous_bytes_ = bytes;
     anonymous_at_ = now;
   }
   const os::MachineMemory machine = own.target_bytes == 0 ? gauges_.machine() : os::MachineMemory{};
-  shortage_.note(own.target_bytes != 0
-                     ? policy::room_under_target(own.target_bytes, own.usage_bytes)
-                     : policy::room_on_machine(machine.total_bytes, machine.available_bytes),
-                 excess(held.file_bytes, held.cache_bytes), anonymous_per_second_, now);
+  shortage_.note(
+      own.target_bytes != 0 ? policy::room_under_target(own.target_bytes, own.usage_bytes)
+                            : policy::room_on_machine(machine.total_bytes, machine.available_bytes),
+      excess(held.file_bytes, held.cache_bytes) + held.swapped_bytes, anonymous_per_second_, now);
+  const Room on_machine{machine.total_bytes / 10 * 9,
+                        excess(machine.total_bytes, machine.available_bytes)};
+  note_need(own.target_bytes != 0 ? own : on_machine, own.target_bytes == 0);
+}
+
+void Pressure::note_need(const Room& room, bool is_machine) {
+  // A burst that is over needs no room.
+  const uint64_t growth = anonymous_at_ - grew_at_ < kBurstEndsAfter ? anonymous_per_second_ : 0;
+  const bool is_short = shortage_.is_short() && room.target_bytes != 0;
+  excess_bytes_ =
+      is_short ? policy::excess_bytes(room.target_bytes, room.usage_bytes, growth, is_machine) : 0;
+  time_to_target_ = policy::time_to_reach(room.target_bytes, room.usage_bytes, growth);
+  const os::CgroupMemory group =
+      is_short && has_cgroup_limit_ ? gauges_.cgroup() : os::CgroupMemory{};
+  is_in_danger_ = policy::is_in_danger(group.limit_bytes,
+                                       excess(group.usage_bytes, group.file_cache_bytes), growth) ||
+                  (is_short && is_machine && room.usage_bytes >= room.target_bytes / 18 * 19);
+  has_swap_ = group.limit_bytes != 0 && gauges_.swap_room_bytes() >= policy::kLeastSwapBytes;
 }
 
 Millis Pressure::measure(Millis now) {
   const Holdings held = holdings();
   track_growth(held, now);
   has_had_shared_memory_ |= held.has_shared_memory;
-  const auto [target, usage] = room();
+  auto [target, usage] = room();
+  if (now < lowered_until_) target = min(target, lowered_target_bytes_);
   note_room({target, usage}, held, now);
   room_bytes_ = target != 0 ? excess(target, usage) : kNoLimit;
   service::switches.get()->near_target.set(policy::is_near(target, usage));

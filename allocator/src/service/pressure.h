@@ -10,6 +10,7 @@ namespace oakum {
 struct Holdings {
   uint64_t cache_bytes;  // our files' pages in RAM, mapped or not
   uint64_t file_bytes;
+  uint64_t swapped_bytes;
   uint64_t claimed_bytes_total;  // of the files, by the program's objects
   uint64_t shared_memory_bytes;
   bool has_shared_memory;  // which the cheap count has once for each mapping of it
@@ -32,9 +33,12 @@ class Pressure {
   // Fills in the figures that come from the kernel.
   void describe(Millis now, abi::Totals& totals);
 
-  // What is left under the cgroup's limit and, with `heeds_target`, under the memory target and on
-  // the machine. The kernel's figures include `marker_bytes`, and the footprint does not.
-  uint64_t room_for_scan(bool heeds_target, uint64_t marker_bytes) const;
+  // Each includes those before it.
+  enum class Bound : uint8_t { kLimit, kMachine, kTarget };
+  // The kernel's figures include `marker_bytes`, and the footprint does not.
+  uint64_t room_for_scan(Bound bound, uint64_t marker_bytes) const;
+  // Lowers the target for a few seconds, so that this much more leaves RAM.
+  void make_room(uint64_t bytes, Millis now);
   Room cgroup_use() const;  // with the limit as its target
   uint64_t room_under_cgroup_limit() const;
   uint64_t resident_footprint_bytes() const;
@@ -43,20 +47,34 @@ class Pressure {
   // As of the last measure().
   const policy::Shortage& shortage() const { return shortage_; }
   uint64_t room_bytes() const { return room_bytes_; }
+  // How much has to leave RAM, and how soon any might have to.
+  uint64_t excess_bytes() const { return excess_bytes_; }
+  Millis time_to_target() const { return time_to_target_; }
+  // The kernel would soon kill the process, so it may be slowed down.
+  bool is_in_danger() const { return is_in_danger_; }
+  bool has_swap() const { return has_swap_; }
   bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
 
  private:
   void track_growth(const Holdings& held, Millis now);
   void note_room(const Room& own, const Holdings& held, Millis now);
+  void note_need(const Room& room, bool is_machine);
   os::ProcessMemory process_memory(const Holdings& held) const;
 
   const os::MemoryGauges& gauges_;
   bool has_cgroup_limit_ = true;  // until the first look
 
   uint64_t room_bytes_ = 0;
+  uint64_t lowered_target_bytes_ = 0;
+  Millis lowered_until_ = 0;
+  uint64_t excess_bytes_ = 0;
+  Millis time_to_target_ = 0;
+  bool is_in_danger_ = false;
+  bool has_swap_ = false;
 
   policy::Shortage shortage_;
   Millis anonymous_at_ = 0;
+  Millis grew_at_ = 0;
   uint64_t anonymous_bytes_ = 0;
   uint64_t anonymous_per_second_ = 0;
 

@@ -39,6 +39,7 @@ void become_dormant() {
   switches.get()->has_keeper.set(false);
   switches.get()->sampling.set(false);
   switches.get()->routing.set(false);
+  switches.get()->outruns_adoption.set(false);
   state.store(kDormant, kRelease);
 }
 
@@ -84,6 +85,8 @@ constinit Published<size_t> wake_at_heap_bytes{~size_t{0}};
 Published<uint32_t> sampling_debt;
 Published<bool> memory_is_locked;
 Published<bool> memory_may_be_pinned;
+Published<bool> memory_may_stay_pinned;
+std::atomic<bool> has_new_shared_mapping;
 
 size_t fast_heap_bytes() { return heap::page_heap::used_bytes() + heap::large::huge_bytes(); }
 

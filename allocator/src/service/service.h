@@ -28,8 +28,9 @@ struct Switches {
   Published<bool> sampling;
   Published<bool> routing;
   Published<bool> heap_is_surging;
-  Published<bool> near_target;      // the footprint is about to pass it
-  Published<bool> out_of_mappings;  // the process has too many for us to add more
+  Published<bool> near_target;       // the footprint is about to pass it
+  Published<bool> outruns_adoption;  // and would be killed, unless it slows down
+  Published<bool> out_of_mappings;   // the process has too many for us to add more
   Published<uint64_t> patient_heap_bytes;
 };
 extern Published<Switches*> switches;
@@ -38,6 +39,15 @@ extern Published<Switches*> switches;
 extern Published<bool> memory_is_locked;
 // Set for good once the program has shown that it may have the kernel pin a buffer for I/O.
 extern Published<bool> memory_may_be_pinned;
+// Likewise, once pages may stay pinned while all of its threads stand still.
+extern Published<bool> memory_may_stay_pinned;
+// It has mapped a file shared, which may be a device, since the mappings were last looked at.
+extern std::atomic<bool> has_new_shared_mapping;
+
+inline void note_asynchronous_io() {
+  memory_may_be_pinned.set(true);
+  memory_may_stay_pinned.set(true);
+}
 
 // What seccomp leaves to the keeper. Written under the lock.
 extern Published<os::sandbox::Freedom> freedom;

@@ -53,6 +53,29 @@ inline bool is_near(uint64_t target_bytes, uint64_t usage_bytes) {
   return target_bytes != 0 && excess(target_bytes, usage_bytes) <= min(24 * kMiB, target_bytes / 3);
 }
 
+// How far the footprint has to fall. What grows while cold pages are being found must fit too. A
+// machine is others' as well, so it is kept no further from its end than it has to be.
+constexpr uint64_t excess_bytes(uint64_t target_bytes, uint64_t usage_bytes,
+                                uint64_t growth_per_second, bool is_machine) {
+  const uint64_t slack = is_machine ? 0 : min(target_bytes / 32, 8 * kMiB);
+  return excess(usage_bytes + min(slack + growth_per_second / 2, target_bytes / 2), target_bytes);
+}
+
+constexpr Millis time_to_reach(uint64_t target_bytes, uint64_t usage_bytes,
+                               uint64_t growth_per_second) {
+  if (target_bytes == 0 || growth_per_second < kMiB) return ~Millis{0};
+  return max<Millis>(excess(target_bytes, usage_bytes) * kSecond / growth_per_second, 100);
+}
+
+// `held_bytes` are those that the kernel cannot drop.
+constexpr bool is_in_danger(uint64_t limit_bytes, uint64_t held_bytes, uint64_t growth_per_second) {
+  return limit_bytes != 0 && excess(limit_bytes, held_bytes) <=
+                                 clamp(growth_per_second, limit_bytes / 10, limit_bytes / 3);
+}
+
+// With less, swap counts as full.
+constexpr uint64_t kLeastSwapBytes = 8 * kMiB;
+
 class Shortage {
  public:
   // `spilled_bytes` count as used, or spilling would end the shortage and be turned off.

@@ -1,7 +1,9 @@
 #include "slow_path/allocate.h"
 
+#include "adoption/adopter.h"
 #include "heap/heap_registry.h"
 #include "heap/large.h"
+#include "heap/marks.h"
 #include "heap/misuse.h"
 #include "heap/page_heap.h"
 #include "os/report.h"
@@ -29,6 +31,10 @@ constexpr size_t kDirectIoAlignment = 512;
 constexpr uint32_t kDenseSamplesPerSlice = 64;
 constexpr uint32_t kMostDenseSamples = 512;
 constexpr int32_t kGapWithoutSampling = 1024;
+
+bool is_adopted(const heap::Span* span) {
+  return heap::marks::any(heap::Mark::kAdopted, span->start, span->bytes());
+}
 
 ThreadState* current_thread() {
   return OAKUM_LIKELY(this_thread != &no_thread_state) ? this_thread : attach_thread();
@@ -75,6 +81,7 @@ void note_growth(ClassSampling& state, size_t slices) {
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
   sampled_objects::note_heap_growth(slices * heap::kSliceBytes);
+  adoption::keep_pace(slices);
   const size_t heap_bytes = service::fast_heap_bytes();
   if (heap_bytes < service::wake_at_heap_bytes.get()) return;
   service::wake_at_heap_bytes.set(heap_bytes + service::kKeeperStrideBytes);
@@ -263,13 +270,19 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
 }
 
 // Null if it has to be copied.
-void* move_pages(heap::Span* from, const void* target) {
+void* move_pages(heap::Span* span, const void* target) {
+  if (span->kind != SpanKind::kLarge && span->kind != SpanKind::kHuge) return nullptr;
+  auto* from = static_cast<heap::LargeSpan*>(span);
+  auto* to = static_cast<heap::LargeSpan*>(heap::page_map::span_of(address_of(target)));
+  if (is_adopted(from)) {
+    if (!heap::large::may_move_pages(from, to) || !adoption::move_pages(from, to)) return nullptr;
+    to->offset = from->offset;
+    return object_in(to);
+  }
   const bool may_move = quarantine::is_on.get() ? from->kind == SpanKind::kHuge
                                                 : from->kind == SpanKind::kLarge &&
                                                       is_worth_remapping(from->slot_bytes);
-  if (!may_move) return nullptr;
-  auto* to = static_cast<heap::LargeSpan*>(heap::page_map::span_of(address_of(target)));
-  return heap::large::move_pages(static_cast<heap::LargeSpan*>(from), to) ? object_in(to) : nullptr;
+  return may_move && heap::large::move_pages(from, to) ? object_in(to) : nullptr;
 }
 
 // The target has room for `bytes` after the object's offset.
@@ -309,8 +322,12 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
     heap::large::resize_within(span, bytes);
     return object_in(span);
   }
-  ThreadState* thread = current_thread();
   const bool grows = bytes > span->slot_bytes;
+  if (grows && bytes <= span->bytes()) {  // see allocate_with_room()
+    heap::large::resize_within(span, bytes);
+    return object_in(span);
+  }
+  ThreadState* thread = current_thread();
   sampled_objects::note_heap_growth(excess(bytes, span->slot_bytes));
   if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
@@ -338,7 +355,8 @@ void* resize(heap::Span* span, void* object, size_t bytes, const sites::Frame& c
   return allowed && watched->pool->resize(watched, bytes) ? object : nullptr;
 }
 
-// Each move of a huge buffer leaves its old addresses in quarantine, so it gets room to grow.
+// Each move of a huge buffer leaves its old addresses in quarantine, and each move of an adopted
+// one needs the keeper. So they get room to grow.
 Allocation allocate_with_room(size_t bytes, const sites::Frame& caller) {
   const size_t roomy = max(bytes, bytes + bytes / 4);
   const Allocation result = allocate(roomy, heap::kMinAlignment, caller, true);
@@ -380,7 +398,7 @@ heap::Span* find_span(const void* object) {
 bool drop_pages(void* object) {
   const heap::Span* span = heap::page_map::span_of(address_of(object));
   return span != nullptr && span->kind == SpanKind::kLarge &&
-         os::advise(span->start, span->bytes(), MADV_DONTNEED);
+         os::advise(span->start, span->bytes(), MADV_DONTNEED) && !is_adopted(span);
 }
 
 void release(heap::Span* span, void* object) {
@@ -403,7 +421,8 @@ void* reallocate(heap::Span* span, void* object, size_t bytes, const sites::Fram
     if (void* resized = resize(span, object, bytes, caller)) return resized;
   }
   const bool grows = bytes > span->slot_bytes;
-  if (grows && bytes > heap::page_heap::kMaxRunBytes && quarantine::is_on.get()) {
+  if (grows && bytes > heap::page_heap::kMaxRunBytes &&
+      (quarantine::is_on.get() || is_adopted(span))) {
     return move_object(span, object, allocate_with_room(bytes, caller), bytes);
   }
   return move_object(span, object, allocate(bytes, heap::kMinAlignment, caller, grows), bytes);

@@ -54,8 +54,11 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
   // What is written once private can never spill, so a growing site's objects get longer to cool.
   const Millis hot_for =
       facts.site_is_growing ? max(conditions.stale_after, kSettledHotFor) : kSettledHotFor;
-  if (age.heat >= kHot && elapsed(age.hot_since, conditions) >= hot_for && conditions.may_remap &&
-      !facts.must_stay_shared) {
+  // But one busy page keeps all of a shared slice in RAM, and adoption can tell its pages apart.
+  const bool is_hot = conditions.can_adopt && conditions.under_pressure() && age.heat >= kHot - 1 &&
+                      facts.resident_pages == facts.pages;
+  if ((is_hot || (age.heat >= kHot && elapsed(age.hot_since, conditions) >= hot_for)) &&
+      conditions.may_remap && !facts.must_stay_shared) {
     age.rewarmed = true;
     return enter(age, Phase::kMapped, Action::kMakePrivate, conditions);
   }
@@ -73,8 +76,9 @@ Action advance_shared(Age& age, const SliceFacts& facts, const Conditions& condi
 
 Action advance_private(Age& age, const SliceFacts& facts, const Conditions& conditions) {
   // Data that was loaded and is only read gets copied too, where there is room: kernels that
-  // reclaim ahead of need take clean file pages, however busy.
-  const bool is_data_set = !facts.site_is_growing && !conditions.under_pressure();
+  // reclaim ahead of need take clean file pages, however busy. With none, adoption takes it on.
+  const bool is_data_set =
+      conditions.under_pressure() ? conditions.can_adopt : !facts.site_is_growing;
   const bool wants_copy = age.rewarmed ? facts.anonymous_pages != 0 || facts.blind || is_data_set
                                        : facts.anonymous_pages >= facts.pages / 2 + 1;
   // Detaching gives the file range back, so no page may still depend on it.
@@ -86,7 +90,8 @@ Action advance_private(Age& age, const SliceFacts& facts, const Conditions& cond
   }
   // Only a trial eviction can tell whether it has gone cold, and a wrong guess costs major faults.
   const bool suspect = age.was_spilled || facts.site_is_growing || conditions.under_pressure();
-  const Millis rest = max(conditions.evict_after, kSecond) << (max<uint8_t>(age.heat, 1) - 1);
+  const Millis rest = max(max(conditions.evict_after, kSecond) << (max<uint8_t>(age.heat, 1) - 1),
+                          conditions.busy_patience);
   if (!suspect || facts.anonymous_pages == facts.resident_pages ||
       elapsed(age.since, conditions) < rest || !conditions.may_evict || conditions.refaulting ||
       !(age.heat <= 1 || conditions.may_fault)) {
@@ -108,7 +113,8 @@ Action advance_untouched(Age& age, const SliceFacts& facts, const Conditions& co
     // return.
     const Millis needed =
         max(conditions.evict_after << excess(age.returns, 1), age.heat > 1 ? backoff(age.heat) : 0);
-    if (quiet >= needed && !(age.returns != 0 && conditions.refaulting))
+    if (quiet >= max(needed, facts.site_is_busy ? conditions.busy_patience : 0) &&
+        !(age.returns != 0 && conditions.refaulting))
       return evict(age, Action::kEvict, conditions);
   } else if (age.phase == Phase::kSpilled && facts.resident_pages != 0) {
     // Left behind, or read in by a forked relative.
@@ -130,6 +136,13 @@ Action advance(Age& age, const SliceFacts& facts, const Conditions& conditions) 
     if (!facts.eviction_done) return Action::kNone;
     age.phase = Phase::kSpilled;
     age.was_spilled |= facts.resident_pages < facts.pages;
+  }
+  if (facts.was_passed) {
+    // Such a reader has a budget of its own, so its touch adds no heat.
+    age.stale = false;
+    age.heat = age.returns = age.evictions = 0;
+    enter(age, Phase::kUnmapped, Action::kNone, conditions);
+    return facts.is_private ? evict(age, Action::kPageOut, conditions) : Action::kUnmap;
   }
   if (age.phase == Phase::kMapped) {
     return facts.is_private ? advance_private(age, facts, conditions)

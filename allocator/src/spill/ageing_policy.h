@@ -18,7 +18,7 @@ enum class Phase : uint8_t {
   kUnmapped,  // all are, so no touch since `since` can have gone unseen
   kEvicting,
   kSpilled,
-  kDetached,  // copied to anonymous memory for good
+  kDetached,  // copied to anonymous memory, where only adoption reaches it
 };
 
 struct Age {
@@ -44,7 +44,9 @@ struct SliceFacts {
   bool filled;   // an object was allocated in its span
   bool is_private;     // in part, at least
   bool partly_shared;  // a fork split it
+  bool was_passed;     // by a reader that goes through spilled memory in order
   bool site_is_growing;
+  bool site_is_busy;  // some of its pages have come back, or stay in use
   bool eviction_done;
   bool must_stay_shared;  // or its leaks could never be seen stale, and so never be reclaimed
 };
@@ -53,11 +55,13 @@ struct Conditions {
   Instant now;
   Millis stale_after;
   Millis evict_after;
+  Millis busy_patience;  // the least for a busy site, while faults take too much of the time
   bool may_fault;
   bool may_remap;
   bool may_evict;
-  // The program is busy faulting spilled pages in, and there is room for them.
+  // The program is busy faulting spilled pages in, and can afford to keep them.
   bool refaulting;
+  bool can_adopt;  // what is detached can still leave RAM, page by page
 
   bool under_pressure() const { return evict_after < stale_after; }
 };

@@ -1,7 +1,6 @@
 #include "spill/ager.h"
 
-#include <sys/resource.h>
-
+#include "heap/marks.h"
 #include "os/memory.h"
 #include "os/report.h"
 #include "service/service.h"
@@ -19,6 +18,7 @@ using policy::Phase;
 constexpr Millis kShortestRound = 50;
 constexpr Millis kRevisitAtLeastEvery = 60 * kSecond;
 constexpr Millis kRefaultingLasts = 5 * kSecond;
+constexpr size_t kBusySiteBytes = kMiB;
 constexpr size_t kRevisitGroupsPerRound = 128;
 // A rewarmed slice is in RAM twice until its file range is given back.
 constexpr size_t kRemapsPerRound = 512;
@@ -73,12 +73,14 @@ Millis Ager::run(const Round& round) {
   conditions_.stale_after = settings.stale_after;
   conditions_.evict_after = round.evict_after;
   relatives_alive_ = relatives_.any_alive();
-  remaps_left_ = kRemapsPerRound;
+  const bool is_near = service::switches.get()->near_target.get();
+  remaps_left_ = is_near ? kRemapsPerRound / 8 : kRemapsPerRound;
   mappings_added_ = 0;
   update_budget(round.now);
   revisit_spilled(round.now);
-  conditions_.refaulting =
-      round.now < refaulting_until_ && !service::switches.get()->near_target.get();
+  conditions_.refaulting = is_near ? round.loses_to_faults : round.now < refaulting_until_;
+  conditions_.busy_patience = round.busy_patience;
+  conditions_.can_adopt = round.can_adopt;
 
   Millis next = os::kForever;
   for (SpillRange& range : arena::used_ranges()) next = min(next, visit_range(range));
@@ -104,11 +106,10 @@ void Ager::update_budget(Millis now) {
 // a relative's.
 void Ager::revisit_spilled(Millis now) {
   if (revisit_range_ >= arena::ranges_used.get()) {
-    rusage usage{};
-    os::call(SYS_getrusage, RUSAGE_SELF, &usage);
+    const long major_faults = os::major_faults();
     const Millis longest = relatives_alive_ ? kRevisitAtLeastEvery / 10 : kRevisitAtLeastEvery;
-    if (now - swept_at_ < (usage.ru_majflt != last_major_faults_ ? kSecond / 4 : longest)) return;
-    last_major_faults_ = usage.ru_majflt;
+    if (now - swept_at_ < (major_faults != last_major_faults_ ? kSecond / 4 : longest)) return;
+    last_major_faults_ = major_faults;
     swept_at_ = now;
     revisit_range_ = revisit_group_ = 0;
   }
@@ -183,6 +184,8 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
     Action action = Action::kNone;
     if (span_at(range, index) == nullptr || slice.age.phase == Phase::kDetached) {
       visit_unneeded(range, table, index, group);
+    } else if (heap::marks::has(heap::Mark::kReadAhead, range.start + index * kSliceBytes)) {
+      group.has_spilled = true;
     } else {
       action = visit_live(range, table, index, group);
     }
@@ -229,10 +232,14 @@ policy::SliceFacts Ager::observe(const SpillRange& range, SliceTable& table, siz
   const uint32_t arrived = excess(facts.resident_pages, slice.resident_pages);
   const bool evicting = slice.age.phase == Phase::kEvicting;
   const bool unmapped = slice.age.phase != Phase::kMapped && !evicting;
-  const uint32_t major = slice.age.was_spilled && (present != 0 || blind_) ? arrived : 0;
-  const uint32_t minor = unmapped && facts.touched ? (probed ? 1 : excess(present, major)) : 0;
+  const uint32_t returned = slice.age.was_spilled && (present != 0 || blind_) ? arrived : 0;
+  // Pages that were read ahead cost no fault of their own.
+  const uint32_t major =
+      returned != 0 ? min<long>(returned, os::major_faults() - counted_faults_) : 0;
+  counted_faults_ += major;
+  const uint32_t minor = unmapped && facts.touched ? (probed ? 1 : excess(present, returned)) : 0;
   counters_.evicted_bytes += evicting ? left * os::page_bytes() : 0;
-  counters_.returned_bytes += major * os::page_bytes();
+  counters_.returned_bytes += returned * os::page_bytes();
   counters_.major_faults += major;
   counters_.minor_faults += minor;
   budget_.spend(major * policy::FaultBudget::kMajorFaultNs +
@@ -252,10 +259,16 @@ Action Ager::visit_live(const SpillRange& range, SliceTable& table, size_t index
   policy::SliceFacts facts = observe(range, table, index);
   facts.filled = static_cast<int32_t>(span->filled_at.get() - slice.age.since) >= 0;
   facts.site_is_growing = span->pool->growing.get();
+  facts.site_is_busy = span->pool->tally.busy_bytes.get() >= kBusySiteBytes;
+  const uintptr_t start = range.start + index * kSliceBytes;
+  facts.was_passed = heap::marks::has(heap::Mark::kPassed, start) && facts.eviction_done;
+  if (facts.was_passed) heap::marks::clear(heap::Mark::kPassed, start, kSliceBytes);
   facts.must_stay_shared = span->pool->stays_shared.get();
-  conditions_.may_fault = budget_.has_credit();
+  // Near the target, busy_patience is what holds the faults down.
+  conditions_.may_fault = budget_.has_credit() || service::switches.get()->near_target.get();
   conditions_.may_evict = round_.may_evict;
-  conditions_.may_remap = remaps_left_ != 0 && mappings_added_ < round_.mappings_left;
+  conditions_.may_remap =
+      remaps_left_ != 0 && !round_.is_in_danger && mappings_added_ < round_.mappings_left;
 
   const Action action = policy::advance(slice.age, facts, conditions_);
   OAKUM_ASSERT(!facts.is_private || (action != Action::kUnmap && action != Action::kUnmapOnePage));
@@ -272,6 +285,8 @@ Action Ager::visit_live(const SpillRange& range, SliceTable& table, size_t index
   group.heeds_pressure |=
       round_.may_evict && policy::heeds_pressure(slice.age) && slice.cache_pages != 0;
   group.has_spilled |= slice.age.was_spilled;
+  const bool is_out = slice.age.was_spilled && facts.resident_pages == 0;
+  (is_out ? heap::marks::set : heap::marks::clear)(heap::Mark::kOutOfRam, start, kSliceBytes);
   return action;
 }
 
@@ -322,7 +337,10 @@ void Ager::carry_out(const SpillRange& range, SliceTable& table, const Run& run)
       slice.probe_page = (slice.probe_page + 7) % slice_pages_;
       os::advise(start + slice.probe_page * os::page_bytes(), os::page_bytes(), MADV_DONTNEED);
     } else if (run.action == Action::kDetach) {
-      if (os::advise(start, kSliceBytes, os::kAdvisePopulateWrite)) continue;
+      if (os::advise(start, kSliceBytes, os::kAdvisePopulateWrite)) {
+        heap::marks::set(heap::Mark::kLive, start, kSliceBytes);
+        continue;
+      }
       slice.age.phase = Phase::kMapped;  // some page may still need the file
       slice.age.cannot_detach = true;
     } else if (is_inherited(range)) {

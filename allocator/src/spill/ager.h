@@ -25,7 +25,11 @@ class Ager {
   struct Round {
     Millis now;
     Millis evict_after;
+    Millis busy_patience;
     bool may_evict;
+    bool is_in_danger;  // so no page that the kernel could drop may turn anonymous
+    bool can_adopt;
+    bool loses_to_faults;
     size_t mappings_left;
   };
 
@@ -76,6 +80,7 @@ class Ager {
   uint64_t last_spill_faults_ = 0;
   Millis refaulting_until_ = 0;
   long last_major_faults_ = 0;
+  long counted_faults_ = 0;  // of the process's major faults
   Millis swept_at_ = 0;
   size_t revisit_range_ = arena::kMaxRanges;
   size_t revisit_group_ = 0;

@@ -2,7 +2,7 @@
 
 #include <sys/auxv.h>
 
-#include "heap/page_map.h"
+#include "heap/marks.h"
 #include "os/memory.h"
 #include "service/service.h"
 #include "spill/slice_table.h"
@@ -32,9 +32,6 @@ constexpr Millis kLongestWait = 200;
 // and is then all in RAM. Waiting as long is the lesser harm.
 constexpr Millis kWaitPerBufferMiB = 30;
 constexpr Millis kLongestBufferWait = 10 * kSecond;
-
-// The file's first page belongs to no range; see SpillFile::prepare_for_core_dumps().
-constexpr uint64_t kFirstRangeOffset = kSliceBytes;
 
 constexpr Millis kWaitPerSlice = 4;
 constexpr uint64_t kLongBacklogBytes = 8 * kMiB;
@@ -219,6 +216,7 @@ bool extend(const Span* span, size_t more_slices) {
 
 void withdraw(const heap::WatchedSpan* span) {
   page_map::assign(span->start, span->slices, nullptr, page_map::kFreed);
+  heap::marks::end_use(span->start, span->bytes());  // the addresses are never used again
   const os::Guard guard(lock);
   SpillRange* range = range_containing(span->start, span->bytes());
   const size_t first = (span->start - range->start) / kSliceBytes;

@@ -10,6 +10,9 @@ namespace oakum::arena {
 
 constexpr size_t kMaxRanges = 128;
 constexpr size_t kMaxRangeBytes = 16 * kGiB;
+// The file's first page belongs to no range; see SpillFile::prepare_for_core_dumps().
+constexpr uint64_t kFirstRangeOffset = heap::kSliceBytes;
+constexpr uint64_t kEndOffset = (kMaxRanges + 1) * kMaxRangeBytes;  // the rest is adoption's
 // Warming takes RAM, and much of a larger object may never be touched.
 constexpr size_t kMostWarmBytes = 4 * kMiB;
 

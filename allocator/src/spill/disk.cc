@@ -45,16 +45,21 @@ void finish_image_job(const Job& job) {
   }
 }
 
+// The kernel reads no more at once than the device's own read-ahead, which may be this little.
+void read_ahead(const Job& job) {
+  constexpr size_t kStepBytes = 128 * kKiB;
+  for (size_t done = 0; done < job.bytes; done += kStepBytes) {
+    os::advise(job.address + done, min(job.bytes - done, kStepBytes), MADV_WILLNEED);
+  }
+}
+
 void finish(const Job& job) {
   if (job.image_is_stored != nullptr) return finish_image_job(job);
   if (job.kind == Job::kPunch) return reserve.give_back(job.file_offset, job.bytes);
-  if (writes_back(job)) {
-    if (const int error = file().finish_write_back(job.file_offset, job.bytes)) {
-      write_error.set(error);
-    }
-    // After a failed write, the page cache may hold the only copy.
-    if (write_error.get() != 0) return;
-  }
+  if (job.kind == Job::kTask) return job.task(job.address);
+  if (job.kind == Job::kReadAhead) return read_ahead(job);
+  // After a failed write, the page cache may hold the only copy.
+  if (writes_back(job) && !wait_until_written(job.file_offset, job.bytes)) return;
   if (job.kind != Job::kEvict) os::advise(job.address, job.bytes, os::kAdvisePageOut);
   if (writes_back(job)) file().drop_cache(job.file_offset, job.bytes);
 }
@@ -78,12 +83,15 @@ bool run_batch() {
     if (writes_back(job)) file().start_write_back(job.file_offset, job.bytes);
     bytes += job.bytes;
   }
+  bool had_task = false;
   for (Ticket ticket = first; ticket != end; ++ticket) {
     const Job& job = jobs[ticket % kQueueSize];
     finish(job);
+    had_task |= job.kind == Job::kTask;
     if (writes_back(job)) arena::backlog_bytes.fetch_sub(job.bytes, kRelaxed);
   }
   completed.store(end, kRelease);
+  if (had_task) service::keeper_event.notify();
   behind_since.set(0);
   arena::writing_back.set(false);
   arena::supplied_event.notify();
@@ -141,6 +149,7 @@ void prepare_for_use() {
 
 bool started() { return thread.started(); }
 
+bool has_file() { return started() && reserve.is_usable() && write_error.get() == 0; }
 const os::SpillFile& file() { return reserve.file(); }
 const os::SpillFile& image_file() { return reserve.image_file(); }
 
@@ -183,6 +192,15 @@ Ticket queue(const Job& job) {
 
 void submit() {
   if (submitted.exchange(queued, kRelease) != queued) arena::disk_event.notify();
+}
+
+os::SpillStatus take_space(uint64_t file_offset, size_t bytes) {
+  return reserve.take_space(file_offset, bytes);
+}
+
+bool wait_until_written(uint64_t file_offset, size_t bytes) {
+  if (const int error = file().finish_write_back(file_offset, bytes)) write_error.set(error);
+  return write_error.get() == 0;
 }
 
 bool is_done(Ticket ticket) { return static_cast<int32_t>(completed.load(kAcquire) - ticket) >= 0; }

@@ -1,6 +1,6 @@
 // The thread that does everything which can wait on the disk, so that neither the program nor the
 // keeper ever does: it keeps the arena's reserve mapped, and carries out the keeper's jobs in
-// order. All of this is called by the keeper.
+// order. All of this is called by the keeper, unless noted.
 #pragma once
 
 #include "spill/spill_file.h"
@@ -16,6 +16,8 @@ struct Job {
     kWriteImage,  // from `address`
     kEvictImage,
     kPunchImage,
+    kReadAhead,
+    kTask,  // the keeper is woken afterwards
   };
 
   Kind kind;
@@ -23,6 +25,7 @@ struct Job {
   uint64_t file_offset;
   size_t bytes;
   Published<bool>* image_is_stored = nullptr;  // for the jobs on images, which keep it true
+  void (*task)(uintptr_t address) = nullptr;
 };
 
 // Forgets the file of an earlier keeper, such as the parent's.
@@ -35,6 +38,8 @@ void stop();
 void prepare_for_use();
 bool started();
 
+// Open, with a device if it needs one.
+bool has_file();
 const os::SpillFile& file();
 // Open once a job has stored an image.
 const os::SpillFile& image_file();
@@ -54,5 +59,10 @@ size_t queue_room();
 Ticket queue(const Job& job);
 void submit();
 bool is_done(Ticket ticket);
+
+// These two are for a task. The space goes back by kPunch.
+os::SpillStatus take_space(uint64_t file_offset, size_t bytes);
+// False if any write has ever failed.
+bool wait_until_written(uint64_t file_offset, size_t bytes);
 
 }  // namespace oakum::disk

@@ -14,7 +14,7 @@ using heap::kSliceBytes;
 constexpr size_t kMaxLoans = 1024;  // each takes a mapping
 constexpr uint64_t kWorkPerPauseNs = 1'000'000;
 constexpr uint64_t kWorkToPrepareNs = 4'000'000;
-constexpr int kMoveAndLeave = MREMAP_MAYMOVE | 4;  // MREMAP_DONTUNMAP, for files since Linux 5.13
+constexpr int kMoveAndLeave = MREMAP_MAYMOVE | os::kRemapAndLeave;
 
 // Offsets are bytes from the range's start.
 struct Loan {

@@ -1,28 +1,60 @@
 #include "spill/page_traits.h"
 
-#include "spill/slice_table.h"
+#include "base/bitmap.h"
+#include "heap/marks.h"
+#include "heap/metadata.h"
+#include "os/memory.h"
+#include "spill/arena.h"
 
 namespace oakum::page_traits {
 namespace {
 
+using heap::Mark;
+
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kAdviseDontNeedLocked = 24;
+constexpr size_t kTableBytes = heap::page_map::kFanOut * heap::kSliceBytes;
+
+// As in the page map. A thread writes only the traits of its own objects' pages.
+OAKUM_TABLE std::atomic<PageTraits*> trait_tables[heap::page_map::kFanOut];
+Published<bool> has_pages_to_wipe;
+
+// Null if there is no table. This takes no lock, since a signal handler may make a memory call.
+PageTraits* traits_of(uintptr_t page, bool may_create) {
+  constexpr size_t kBytes = kTableBytes / os::kSmallestPageBytes * sizeof(PageTraits);
+  std::atomic<PageTraits*>& link = trait_tables[page / kTableBytes % heap::page_map::kFanOut];
+  PageTraits* table = link.load(kAcquire);
+  if (table == nullptr && may_create) {
+    auto* made = static_cast<PageTraits*>(heap::metadata::allocate(kBytes));
+    if (link.compare_exchange_strong(table, made, kAcquireRelease)) table = made;
+    if (made != nullptr && table != made) heap::metadata::release(made, kBytes);
+  }
+  return table != nullptr ? table + page % kTableBytes / os::page_bytes() : nullptr;
+}
+
+// A fast-heap slice that is left alone will never be adopted, so it counts as replaced.
+PageTraits read(uintptr_t page, bool is_watched) {
+  const PageTraits* kept = traits_of(page, false);
+  PageTraits traits = kept != nullptr ? *kept : PageTraits{};
+  traits.is_replaced |= !is_watched && !heap::marks::has(Mark::kAdopted, page);
+  return traits;
+}
 
 // Calls visit(start, bytes, traits) for each run of equal pages, and keeps what it changes.
 template <typename Visit>
 bool for_each_run(uintptr_t start, size_t bytes, Visit visit) {
-  const arena::SpillRange* range = arena::range_containing(start, bytes);
-  SliceTable* table = range != nullptr ? SliceTable::of(*range) : nullptr;
-  if (table == nullptr || bytes == 0) return false;
+  if (!are_kept_for(start, bytes)) return false;
+  const bool is_watched = arena::range_containing(start, bytes) != nullptr;
   const size_t page_bytes = os::page_bytes();
-  PageTraits* pages = table->pages + (start - range->start) / page_bytes;
-  const size_t count = round_up(bytes, page_bytes) / page_bytes;
-  for (size_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && pages[end] == pages[first]) ++end;
-    PageTraits traits = pages[first];
-    if (!visit(start + first * page_bytes, (end - first) * page_bytes, traits)) return false;
-    const bool has_changed = !(traits == pages[first]);
-    for (size_t page = first; has_changed && page < end; ++page) pages[page] = traits;
+  const uintptr_t limit = start + round_up(bytes, page_bytes);
+  for (uintptr_t first = start, end = start; first < limit; first = end) {
+    const PageTraits before = read(first, is_watched);
+    while (end < limit && read(end, is_watched) == before) end += page_bytes;
+    PageTraits traits = before;
+    if (!visit(first, end - first, traits)) return false;
+    for (uintptr_t page = first; !(traits == before) && page < end; page += page_bytes) {
+      if (PageTraits* kept = traits_of(page, true)) *kept = traits;
+    }
   }
   return true;
 }
@@ -60,12 +92,25 @@ bool discard(uintptr_t start, size_t bytes, int advice) {
 bool wipe_on_fork(uintptr_t start, size_t bytes) {
   return for_each_run(start, bytes, [](uintptr_t first, size_t run_bytes, PageTraits& traits) {
     traits.is_wiped_on_fork = true;
-    SliceTable::of(*arena::range_containing(first, run_bytes))->has_pages_to_wipe.set(true);
+    has_pages_to_wipe.set(true);
     return !traits.is_replaced || os::advise(first, run_bytes, MADV_WIPEONFORK);
   });
 }
 
 }  // namespace
+
+bool are_kept_for(uintptr_t start, size_t bytes) {
+  return bytes != 0 && heap::marks::has(Mark::kLeftAlone, start) &&
+         (arena::range_containing(start, bytes) != nullptr ||
+          heap::marks::any(Mark::kAdopted, start, bytes));
+}
+
+void forget(uintptr_t start, size_t bytes) {
+  for (uintptr_t page = start; page < start + bytes; page += os::page_bytes()) {
+    PageTraits* traits = traits_of(page, false);
+    if (traits != nullptr && !(*traits == PageTraits{})) *traits = {};
+  }
+}
 
 void note_protection(uintptr_t start, size_t bytes, int protection, int key) {
   note(start, bytes, [=](PageTraits& traits) {
@@ -96,16 +141,18 @@ bool advise(uintptr_t start, size_t bytes, int advice) {
 }
 
 void wipe_in_child() {
-  for (const arena::SpillRange& range : arena::used_ranges()) {
-    const SliceTable* table = SliceTable::of(range);
-    if (table == nullptr || !table->has_pages_to_wipe.get()) continue;
-    for_each_run(range.start, range.frontier.load(kRelaxed),
-                 [](uintptr_t start, size_t bytes, PageTraits& traits) {
-                   if (traits.is_wiped_on_fork && !traits.is_replaced && !traits.is_not_forked) {
-                     replace(start, bytes, traits);
-                   }
-                   return true;
-                 });
+  if (!has_pages_to_wipe.get()) return;
+  const auto wipe = [](uintptr_t start, size_t bytes, PageTraits& traits) {
+    if (traits.is_wiped_on_fork && !traits.is_replaced && !traits.is_not_forked) {
+      replace(start, bytes, traits);
+    }
+    return true;
+  };
+  for (uintptr_t at = 0;
+       (at = heap::marks::next_word(at + 1, Mark::kLeftAlone, Mark::kLeftAlone));) {
+    for (const size_t slice : SetBits{heap::marks::word(Mark::kLeftAlone, at)}) {
+      for_each_run(at + slice * heap::kSliceBytes, heap::kSliceBytes, wipe);
+    }
   }
 }
 

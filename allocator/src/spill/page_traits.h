@@ -1,4 +1,4 @@
-// What the program has asked of single pages of the watched heap. A mapping of a file cannot be
+// What the program has asked of single pages that map the spill file. A mapping of a file cannot be
 // discarded or wiped like anonymous memory, so it is replaced, and its traits are carried over.
 #pragma once
 
@@ -18,8 +18,13 @@ struct PageTraits {
   bool operator==(const PageTraits&) const = default;
 };
 
-// For the program's threads. Each range is private and in the watched heap.
+// For the program's threads, once it has made the range private and left alone.
 namespace page_traits {
+
+// Whether the range is watched, or adopted in part. Otherwise the kernel does all the rest.
+bool are_kept_for(uintptr_t start, size_t bytes);
+// For any thread, before the spill file is mapped there.
+void forget(uintptr_t start, size_t bytes);
 
 // These follow a call that has succeeded. A `key` of -1 leaves that as it is.
 void note_protection(uintptr_t start, size_t bytes, int protection, int key);

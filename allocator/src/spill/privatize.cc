@@ -2,11 +2,12 @@
 
 #include <initializer_list>
 
-#include "heap/small_span.h"
+#include "heap/marks.h"
 #include "os/memory.h"
 #include "service/service.h"
 #include "spill/disk.h"
 #include "spill/loans.h"
+#include "spill/page_traits.h"
 #include "spill/slice_table.h"
 
 namespace oakum {
@@ -99,16 +100,10 @@ void keep_private(const Slices& slices) {
   privatize_slices(range, slices.first, slices.end);
 }
 
-// Objects smaller than a page lie at the ends of any range that the program may call its own.
-void leave_alone(const void* start, size_t bytes) {
-  if (bytes == 0) return;
-  for (const uintptr_t address : {address_of(start), address_of(start) + bytes - 1}) {
-    heap::Span* span = heap::page_map::span_of(address);
-    if (span != nullptr && span->kind == heap::SpanKind::kSmall) {
-      static_cast<heap::SmallSpan*>(span)->left_alone.set(true);
-    } else if (GroupRecord* group = span != nullptr ? group_at(address) : nullptr) {
-      group->left_alone.set(true);
-    }
+// Any range that the program may call its own begins in a live slice, or in a pool's span.
+void leave_alone(uintptr_t start, size_t bytes) {
+  if (heap::marks::has(heap::Mark::kLive, start) || heap::page_map::span_of(start) != nullptr) {
+    heap::marks::set(heap::Mark::kLeftAlone, start, bytes);
   }
 }
 
@@ -148,9 +143,10 @@ void write_protect_shared_slices() {
 }
 
 bool make_private(const void* start, size_t bytes) {
-  leave_alone(start, bytes);
+  leave_alone(address_of(start), bytes);
   Slices slices{arena::range_containing(address_of(start), bytes), 0, 0};
-  if (bytes == 0 || slices.range == nullptr) return false;
+  if (bytes == 0 || slices.range == nullptr)
+    return page_traits::are_kept_for(address_of(start), bytes);
   slices.first = (address_of(start) - slices.range->start) / kSliceBytes;
   slices.end = heap::slices_for(address_of(start) + bytes - slices.range->start);
   if (is_private(slices)) return true;

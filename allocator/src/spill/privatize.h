@@ -16,8 +16,8 @@ bool privatize_all();
 void write_protect_shared_slices();
 
 // For the program's threads: the slices under a range that it is about to treat as anonymous
-// memory. A private slice is never unmapped, and one under such a range is never merged. False if
-// the range is not watched, or stays shared.
+// memory. A private slice is never unmapped, and one under such a range is never merged or
+// adopted. True if the range now maps the spill file privately, in part at least.
 bool make_private(const void* start, size_t bytes);
 
 }  // namespace oakum

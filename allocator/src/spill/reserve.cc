@@ -2,6 +2,7 @@
 
 #include "heap/page_map.h"
 #include "service/settings.h"
+#include "spill/page_traits.h"
 #include "spill/slice_table.h"
 
 namespace oakum {
@@ -70,6 +71,7 @@ bool Reserve::top_up(bool may_map) {
       status().ok() || (!has_stray_data_ && os::monotonic_ms() - failed_at_ >= retry_after());
   if (may_try && !file_.is_open()) may_try = open();
   if (may_try && file_.lacks_device()) may_try = obtain_device();
+  is_usable_.store(file_.is_open() && !file_.lacks_device() && !has_stray_data_, kRelease);
   if (may_try && !may_map) set_status({abi::SpillState::kNoAddressSpace, 0});
   may_try &= may_map;
 
@@ -127,20 +129,26 @@ os::SpillStatus Reserve::take_disk(const os::SpillFile& file, uint64_t file_offs
   return taken;
 }
 
+os::SpillStatus Reserve::take_space(uint64_t file_offset, size_t bytes) {
+  const os::SpillStatus taken = take_disk(file_, file_offset, bytes);
+  if (taken.ok()) file_.prepare_for_core_dumps();
+  return taken;
+}
+
 // Only this thread changes `mapped` or ends kClosing, so the range stays put without the lock.
 bool Reserve::extend(SpillRange& range, size_t bytes) {
   const uint64_t file_offset = range.file_offset + range.mapped;
   const uintptr_t address = range.start + range.mapped;
-  os::SpillStatus result = take_disk(file_, file_offset, bytes);
+  os::SpillStatus result = take_space(file_offset, bytes);
   if (!result.ok() && bytes > kLeastExtensionBytes) {
     bytes = kLeastExtensionBytes;
-    result = take_disk(file_, file_offset, bytes);
+    result = take_space(file_offset, bytes);
   }
   if (!result.ok()) {
     set_status(result);
     return false;
   }
-  file_.prepare_for_core_dumps();
+  page_traits::forget(address, bytes);
   void* table = range.table != nullptr ? range.table : SliceTable::create();
   const bool mapped = table != nullptr && heap::page_map::cover(address, bytes) &&
                       file_.map_shared(address, bytes, file_offset);

@@ -15,12 +15,15 @@ class Reserve {
 
   // Does one step's worth for each range. False if there was nothing that it could do.
   bool top_up(bool may_map);
+  // For a stretch that is no range's.
+  os::SpillStatus take_space(uint64_t file_offset, size_t bytes);
   void give_back(uint64_t file_offset, size_t bytes);
 
   // Images of merged pages have a file of their own, under the same limit.
   bool write_image(uint64_t file_offset, uintptr_t data, size_t bytes);
   void give_back_image(uint64_t file_offset, size_t bytes);
 
+  bool is_usable() const { return is_usable_.load(kAcquire); }
   const os::SpillFile& file() const { return file_; }
   const os::SpillFile& image_file() const { return image_file_; }
   os::SpillStatus status() const { return {state_.get(), error_.get()}; }
@@ -50,6 +53,7 @@ class Reserve {
   os::SharedQuota quota_;
   Published<abi::SpillState> state_;
   Published<int> error_;
+  std::atomic<bool> is_usable_;  // release and acquire publish the file and its device
   Published<uint64_t> file_bytes_;
   Published<uint64_t> default_limit_bytes_;  // 0 until the file is open
   bool has_stray_data_ = false;  // a range that would not read as zeroes if it were mapped again

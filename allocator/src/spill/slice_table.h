@@ -7,7 +7,6 @@
 #include "os/memory.h"
 #include "spill/ageing_policy.h"
 #include "spill/arena.h"
-#include "spill/page_traits.h"
 
 namespace oakum {
 
@@ -36,8 +35,7 @@ struct GroupRecord {
   bool has_spilled;
   bool all_private;
   bool has_detached;
-  bool retired;                // all its slices are finished, and their records are gone
-  Published<bool> left_alone;  // by compaction; any thread may set it
+  bool retired;  // all its slices are finished, and their records are gone
 };
 
 struct SliceTable {
@@ -70,9 +68,6 @@ struct SliceTable {
   uint64_t cache_pages;
   GroupRecord groups[kMaxSlices / kGroupSlices];
   SliceRecord slices[kMaxSlices];
-  // These two are the program's: a thread writes only those of its own objects' pages.
-  Published<bool> has_pages_to_wipe;
-  PageTraits pages[arena::kMaxRangeBytes / os::kSmallestPageBytes];
 };
 
 inline heap::WatchedSpan* span_at(const arena::SpillRange& range, size_t slice) {

@@ -7,7 +7,9 @@
 #include "sites/site_table.h"
 #include "spill/ager.h"
 #include "spill/disk.h"
+#include "spill/page_traits.h"
 #include "spill/privatize.h"
+#include "spill/read_ahead.h"
 #include "spill/restrictions.h"
 #include "spill/routing.h"
 
@@ -17,6 +19,7 @@ namespace {
 constexpr Millis kVetWithRoomAfter = 15 * kSecond;  // short jobs are spared the search
 
 OAKUM_TABLE PerKeeper<Ager> ager;
+OAKUM_TABLE PerKeeper<ReadAhead> read_ahead;
 os::Relatives relatives;
 bool stayed_shared;  // at the fork that is under way
 bool had_disk;       // when it was last suspended
@@ -42,6 +45,7 @@ void start(Context& context) {
   disk::reset();
   relatives = {};
   ager.build(context.gauges, relatives);
+  read_ahead.build(context);
   claimed_before = arena::claimed_bytes_total.get();
   fast_bytes_before = 0;
   routing::set_patience(context.pressure.room());
@@ -71,10 +75,7 @@ void follow_shortage(const Context& context) {
     restrictions::begin_vetting();
     keeper::reload_modules();
   }
-  const bool has_file = settings.storage != Storage::kNone && disk::started() &&
-                        (disk::status().ok() || disk::file().is_open());
-  routing::allow(context.may_act && has_file && !service::memory_is_locked.get() &&
-                 restrictions::cause() == abi::SpillState::kReady);
+  routing::allow(context.may_act && !context.swaps_first && is_possible());
   service::switches.get()->heap_is_surging.set(context.pressure.fast_heap_is_surging());
 }
 
@@ -96,8 +97,10 @@ Millis run(Context& context) {
   follow_shortage(context);
   balance_heaps();
   const bool evicts = may_evict(context);
-  const Millis rest = ager->run({context.now, evicts ? context.evict_after : settings.stale_after,
-                                 evicts, excess(context.mapping_budget(), context.mapping_count)});
+  const Millis rest =
+      ager->run({context.now, evicts ? context.evict_after : settings.stale_after,
+                 context.busy_patience, evicts, context.pressure.is_in_danger(), context.can_adopt,
+                 context.loses_to_faults, excess(context.mapping_budget(), context.mapping_count)});
   context.mapping_count += ager->mappings_added();
   return rest;
 }
@@ -163,34 +166,41 @@ bool may_evict(const Context& context) {
   return context.tolerates && disk::started() && !service::memory_is_locked.get();
 }
 
-constinit const Feature feature{.lock = &arena::lock,
-                                .start = start,
-                                .review = review,
-                                .run = run,
-                                .note_modules = restrictions::vet,
-                                .count_holdings =
-                                    [](Holdings& holdings) {
-                                      holdings.cache_bytes += Ager::cache_bytes();
-                                      holdings.file_bytes += disk::file_bytes();
-                                      holdings.claimed_bytes_total +=
-                                          arena::claimed_bytes_total.get();
-                                    },
-                                .describe = describe,
-                                .suspend = suspend,
-                                .resume = resume,
-                                // Afterwards the process may be unable to create a spill file.
-                                .before_losing_privilege =
-                                    [](Context& context) {
-                                      if (context.tolerates) disk::start(true);
-                                    },
-                                .hand_over =
-                                    [](uint32_t user, uint32_t group) {
-                                      disk::file().give_to(user, group);
-                                      disk::image_file().give_to(user, group);
-                                    },
-                                .before_keeper_ends = before_keeper_ends,
-                                .before_fork = before_fork,
-                                .after_fork_in_parent = after_fork_in_parent,
-                                .after_fork_in_child = after_fork_in_child};
+bool is_possible() {
+  return settings.storage != Storage::kNone && disk::started() &&
+         (disk::status().ok() || disk::file().is_open()) && !service::memory_is_locked.get() &&
+         restrictions::cause() == abi::SpillState::kReady;
+}
+
+constinit const Feature feature{
+    .lock = &arena::lock,
+    .start = start,
+    .review = review,
+    .run = run,
+    .wake = [](Context&) { return read_ahead->run(); },
+    .note_modules = restrictions::vet,
+    .count_holdings =
+        [](Holdings& holdings) {
+          holdings.cache_bytes += Ager::cache_bytes() + read_ahead->cache_bytes();
+          holdings.file_bytes += disk::file_bytes();
+          holdings.claimed_bytes_total += arena::claimed_bytes_total.get();
+        },
+    .describe = describe,
+    .suspend = suspend,
+    .resume = resume,
+    // Afterwards the process may be unable to create a spill file.
+    .before_losing_privilege =
+        [](Context& context) {
+          if (context.tolerates) disk::start(true);
+        },
+    .hand_over =
+        [](uint32_t user, uint32_t group) {
+          disk::file().give_to(user, group);
+          disk::image_file().give_to(user, group);
+        },
+    .before_keeper_ends = before_keeper_ends,
+    .before_fork = before_fork,
+    .after_fork_in_parent = after_fork_in_parent,
+    .after_fork_in_child = after_fork_in_child};
 
 }  // namespace oakum::spill

@@ -8,5 +8,7 @@ namespace oakum::spill {
 extern const Feature feature;
 
 bool may_evict(const Context& context);
+// Neither the program nor the settings rule the spill file out, and there is one.
+bool is_possible();
 
 }  // namespace oakum::spill

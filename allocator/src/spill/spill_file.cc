@@ -247,6 +247,22 @@ bool SpillFile::remap_private_at_once(uintptr_t address, size_t bytes, uint64_t 
   return true;
 }
 
+uintptr_t SpillFile::map_private(uint64_t offset, size_t bytes) const {
+  const uintptr_t address = map_anonymous(bytes);
+  if (address == 0 || remap_private(address, bytes, offset)) return address;
+  return 0;  // it may or may not still be mapped, so it is not ours to unmap
+}
+
+uint64_t SpillFile::time_read(uint64_t offset, void* buffer, size_t bytes) const {
+  call(SYS_fadvise64, number(), 0, 0, POSIX_FADV_RANDOM);
+  drop_cache(offset, bytes);
+  const uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+  read(offset, buffer, page_bytes());
+  const uint64_t took_ns = clock_ns(CLOCK_MONOTONIC) - began_ns;
+  read(offset, buffer, bytes);
+  return took_ns;
+}
+
 bool SpillFile::warm(uint64_t offset, size_t bytes, size_t folio_bytes) const {
   OAKUM_TABLE static char zeroes[64 * kKiB];
   const size_t step = min(folio_bytes, sizeof zeroes);

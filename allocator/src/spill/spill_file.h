@@ -53,11 +53,24 @@ class SpillFile {
   // The same in one system call, for a caller that may be killed. Core dumps may lack it.
   bool remap_private_at_once(uintptr_t address, size_t bytes, uint64_t offset) const;
 
+  // The same, wherever the kernel likes. 0 on failure.
+  uintptr_t map_private(uint64_t offset, size_t bytes) const;
+
   // Puts zeroes in the page cache as folios of `folio_bytes`. Nothing else may be using the range.
   bool warm(uint64_t offset, size_t bytes, size_t folio_bytes) const;
 
   // A page at a time, so that a page which is read later keeps no neighbour in RAM.
   bool write_pages(uint64_t offset, uintptr_t data, size_t bytes) const;
+
+  bool write(uint64_t offset, uintptr_t data, size_t bytes) const {
+    return contents().write_at(pointer_to(data), bytes, offset);
+  }
+  bool read(uint64_t offset, void* buffer, size_t bytes) const {
+    return contents().read_all_at(buffer, bytes, offset);
+  }
+  // How long a fault on the first page of a clean stretch takes. All of it is in the cache again
+  // afterwards, by way of `buffer`.
+  uint64_t time_read(uint64_t offset, void* buffer, size_t bytes) const;
 
   void start_write_back(uint64_t offset, size_t bytes) const;
   // 0, or the errno of a write that has failed at any time.

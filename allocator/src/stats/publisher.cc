@@ -108,7 +108,7 @@ abi::String Publisher::add_string(View text) {
   return {static_cast<uint32_t>(string_bytes_ - text.size()), static_cast<uint32_t>(text.size())};
 }
 
-void Publisher::add_heap(abi::Totals& totals) {
+void Publisher::add_heap(Figures& totals) {
   uint64_t live[heap::kClassCount] = {heap::large::live_bytes()};
   uint64_t holes[heap::kClassCount] = {};
   totals.cached_bytes = heap::page_heap::idle_bytes();
@@ -135,7 +135,9 @@ void Publisher::add_heap(abi::Totals& totals) {
     totals.live_bytes += live[size_class];
     totals.fragmentation_bytes += holes[size_class];
   }
-  totals.fragmentation_bytes = excess(totals.fragmentation_bytes, totals.compaction_saved_bytes);
+  totals.fragmentation_bytes =
+      excess(totals.fragmentation_bytes, totals.compaction_saved_bytes + totals.spilled_hole_bytes);
+  totals.spilled_bytes = min(totals.spilled_bytes, totals.live_bytes);
   // Pages that the program never touched are not in RAM, so the kernel's figure is a ceiling.
   const uint64_t image_bytes = totals.compaction_mappings != 0 ? totals.shared_bytes : 0;
   totals.resident_bytes = min(

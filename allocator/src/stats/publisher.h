@@ -20,7 +20,7 @@ class Publisher {
  private:
   abi::String add_string(View text);
 
-  void add_heap(abi::Totals& totals);
+  void add_heap(Figures& totals);
   void add_sites(Figures& totals, Millis started_at);
   void add_source_lines(std::span<const abi::Site> records);
   bool add_source_line(uint64_t frame, uint32_t pass);

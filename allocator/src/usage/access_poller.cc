@@ -1,5 +1,6 @@
 #include "usage/access_poller.h"
 
+#include "heap/marks.h"
 #include "heap/metadata.h"
 #include "os/memory.h"
 #include "service/settings.h"
@@ -229,7 +230,8 @@ void AccessPoller::look_at(const Visit& visit, const os::MappingUse& use, uint64
                        (all || next_look_at(before) <= began_ns);
   const size_t whole_bytes = round_up(max<size_t>(before.bytes, 1), os::page_bytes());
   os::TouchedPages touched{whole_bytes, 0, whole_bytes};
-  bool is_sound = !use.is_doubtful && !before.sightings.is_closed();
+  bool is_sound = !use.is_doubtful && !before.sightings.is_closed() &&
+                  !heap::marks::any(heap::Mark::kAdopted, visit.cell.start, visit.cell.bytes);
   if (is_sound && use.own_bytes != whole_bytes) {
     is_sound = bits_.find_touched_pages(visit.cell.start, whole_bytes, touched);
   }

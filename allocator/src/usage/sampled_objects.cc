@@ -180,7 +180,7 @@ OAKUM_NOINLINE void* try_take(sites::Site& site, const sites::Request& request,
   const size_t cell_bytes = round_up(slot_bytes, heap::kSliceBytes);
   SampledObject* sampled = entry != nullptr ? find_place(cell_bytes) : nullptr;
   if (sampled == nullptr || !furnish(*sampled, cell_bytes) ||
-      !heap::large::adopt(sampled->cell.start, slot_bytes, sampled - table->all + 1)) {
+      !heap::large::enter_sampled(sampled->cell.start, slot_bytes, sampled - table->all + 1)) {
     // So that failures are rationed too.
     if (entry != nullptr) ++entry->freed;
     table->budget.taking.spent_ns += rules::kTakeNs;
@@ -236,7 +236,7 @@ OAKUM_NOINLINE bool resize_in_place(heap::Span* span, size_t bytes) {
   const bool shrinks = kept < span->bytes();
   SampledObject& sampled = sampled_object_of(span);
   // First, so that a scan never finds the object reaching beyond its mapping.
-  heap::large::resize_adopted(static_cast<heap::LargeSpan*>(span), slot_bytes);
+  heap::large::resize_sampled(static_cast<heap::LargeSpan*>(span), slot_bytes);
   const bool is_shorter = shrinks && sample_zone::shorten(sampled.cell, kept);
   const os::Guard guard(sites::lock);
   if (is_shorter) sampled.cell.bytes = kept;

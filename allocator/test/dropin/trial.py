@@ -22,7 +22,7 @@ OBSERVE = "observe"
 TOLERATE = "tolerate"
 RECLAIM = "reclaim"
 QUARANTINE = "quarantine"
-# What each of the library's modes sets. A scan needs headroom, so it can have no memory target.
+# What each of the library's modes sets.
 MODES = {
     TOLERATE: {"OAKUM_MODE": TOLERATE, "OAKUM_MEMORY_TARGET": "1"},
     OBSERVE: {"OAKUM_MODE": OBSERVE, "OAKUM_MEMORY_TARGET": "1"},

@@ -128,20 +128,22 @@ TEST_WITH(the_watched_heap_is_not_lent_under_a_limit_on_address_space, SCAN_SPIL
   CHECK(try_scan().scan_state == ScanState::kNoSnapshot);
 }
 
-TEST_WITH(there_is_no_scan_without_headroom, "OAKUM_MEMORY_TARGET=72Mi") {
-  memset(opaque(aligned_alloc(4096, 60 * kMiB)), 1, 60 * kMiB);
-  check_refused(ScanState::kNoHeadroom);
-}
-
-TEST_WITH(a_scan_is_given_up_when_the_program_writes_more_than_fits, "OAKUM_MEMORY_TARGET=100Mi") {
+TEST_WITH(a_target_does_not_hold_back_a_requested_scan, "OAKUM_MEMORY_TARGET=8Mi") {
   constexpr size_t kBytes = 60 * kMiB;
   void* data = memset(opaque(aligned_alloc(4096, kBytes)), 1, kBytes);
-  scan();
-  for (int times = 0; times < 8; ++times) slow_markers_down();
-  const abi::Totals answer =
-      scan_while([&](pid_t) { return opaque(memset(data, 2, kBytes)) != nullptr; });
-  CHECK_THAT(answer.scan_state == ScanState::kNoHeadroom, "state %u",
-             static_cast<unsigned>(answer.scan_state));
+  grow_heap();
+  CHECK(scan().reachable_bytes >= kBytes && opaque(data) != nullptr);
+}
+
+TEST_WITH(an_unasked_scan_is_given_up_when_the_program_takes_its_room,
+          UNASKED " OAKUM_MEMORY_TARGET=256Mi") {
+  constexpr size_t kBytes = 256 * kMiB;
+  void* room = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  slow_markers_down();
+  leak_much();
+  CHECK(eventually([] { return find_marker() != 0; }));
+  memset(room, 1, kBytes);
+  CHECK(AWAIT(now.scans_total + now.scans_skipped_total != 0).scan_state == ScanState::kNoHeadroom);
 }
 
 TEST_WITH(a_snapshot_that_would_pass_the_spill_limit_is_not_kept, "OAKUM_SPILL_LIMIT=1Ki") {

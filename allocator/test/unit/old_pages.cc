@@ -1,4 +1,4 @@
-#include "compaction/old_pages.h"
+#include "pause/old_pages.h"
 
 #include <string.h>
 
@@ -14,8 +14,8 @@ TEST(a_write_between_the_copy_and_the_remap_is_carried_over) {
   auto* bytes = oakum::pointer_to<uint8_t>(start);
   memset(bytes, 1, 3 * page);
   const std::vector<uint8_t> copied(page, 1);
-  const os::OldPages old_pages;
-  if (old_pages.hold(start, 0b101) != 2) test::skip("vmsplice is not allowed here");
+  os::OldPages old_pages;
+  if (!old_pages.hold(start, 0b101)) test::skip("vmsplice is not allowed here");
 
   uint8_t* last = bytes + 2 * page;
   last[5] = last[6] = 2;
@@ -24,7 +24,9 @@ TEST(a_write_between_the_copy_and_the_remap_is_carried_over) {
   last[6] = last[7] = 3;
 
   std::vector<uint8_t> old(2 * page);
-  CHECK(old_pages.read(old.data(), 2));
+  size_t held = 0;
+  old_pages.let_go(old.data(), [&](size_t index, const uint8_t*) { held |= 1U << index; });
+  CHECK(held == 0b101);
   CHECK(!os::OldPages::carry_over(old.data(), copied.data(), bytes, page));
   CHECK(os::OldPages::carry_over(&old[page], copied.data(), last, page));
   CHECK(last[4] == 1 && last[5] == 2 && last[6] == 3 && last[7] == 3);

@@ -53,6 +53,7 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_processes", "Processes whose stats were read, by the mode in force.", "mode")
 	c.define("oakum_unreadable_processes", "Processes whose stats segment could not be read.")
 	c.define("oakum_spill_processes", "Processes by whether they can spill (ready) or why they cannot.", "state")
+	c.define("oakum_adoption_processes", "Processes that miss their target, by whether cold pages can leave RAM (ready, swapping) or why they cannot.", "state")
 	c.define("oakum_compaction_processes", "Processes by whether they can merge sparse pages (ready) or why they cannot.", "state")
 	c.define("oakum_scan_processes", "Processes by how their last attempt at a scan ended.", "state")
 	c.define("oakum_quarantine_processes", "Processes with a quarantine, by whether it is protecting or overflowing.", "state")

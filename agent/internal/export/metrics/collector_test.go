@@ -80,6 +80,7 @@ func leaking(id, site string) process {
 		CgroupUsageBytes: 14, EvictedBytesTotal: 15, ReturnedBytesTotal: 16, RewarmedBytesTotal: 17,
 		ReleasedBytesTotal: 18, AgeingFaultsTotal: 19, SpillFaultsTotal: 20, FaultCostNsTotal: 21e6, SamplesTotal: 22,
 		DroppedSamplesTotal: 23, BackgroundCPUNsTotal: 24e6,
+		AdoptionState: abi.AdoptionStatePauseUnsafe, AdoptedPagesTotal: 64, OverTargetBytes: 65, InUseBytes: 66, UnmovableBytes: 67,
 		CompactionState: abi.CompactionStatePauseSlow, CompactionSavedBytes: 25, CompactedBytes: 26, CompactionMappings: 27,
 		MergedPagesTotal: 28, SplitPagesTotal: 29, PausesTotal: 30, PausesAbandonedTotal: 31, PausedNsTotal: 32e6, LongestPauseNs: 33e5,
 		PlacedSiteCount: 34, HugePagesPromotedTotal: 35, HugePagesDemotedTotal: 36, HugePagesReleasedTotal: 37,
@@ -191,7 +192,7 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 	for i := range 1000 {
 		process := leaking(fmt.Sprint(i), fmt.Sprint(i, strings.Repeat("é", 500)))
 		process.Snapshot.Totals.Mode, process.Snapshot.Totals.SpillState = abi.Mode(i), abi.SpillState(i)
-		process.Snapshot.Totals.CompactionState = abi.CompactionState(i)
+		process.Snapshot.Totals.CompactionState, process.Snapshot.Totals.AdoptionState = abi.CompactionState(i), abi.AdoptionState(i)
 		process.Snapshot.Totals.ScanState, process.Snapshot.Totals.QuarantineState = abi.ScanState(i), abi.QuarantineState(i)
 		process.Snapshot.LifetimeClasses[i%abi.LifetimeCount] = abi.LifetimeClass{LiveBytes: 1, PredictedBytes: 1, HugePageBytes: 1}
 		process.Snapshot.Sites[0].Frames[0], process.Verdict.Leaks[0].Stack[0] = uint64(i), uint64(i)

@@ -25,6 +25,16 @@ func (f feature) begun(totals []float64, r *agentv1.Report) bool {
 var features = []feature{
 	{
 		counters: []figure{
+			stat("oakum_adopted_pages_total", "Cold pages that were born in RAM, and moved to the spill file."),
+		},
+		gauges: []figure{
+			stat("oakum_over_target_bytes", "By how much the memory target is missed."),
+			stat("oakum_in_use_bytes", "While the target is missed: memory that was tried, and found to be in use."),
+			stat("oakum_unmovable_bytes", "While the target is missed: memory that cannot leave RAM."),
+		},
+	},
+	{
+		counters: []figure{
 			stat("oakum_merged_pages_total", "Sparse pages that were merged onto shared physical memory."),
 			stat("oakum_split_pages_total", "Merged pages that got physical memory of their own again."),
 		},

@@ -122,6 +122,9 @@ func (s groupSeries) sendStates(processes []*agentv1.Process) {
 		counts.add("oakum_spill_processes", process.Stats.SpillState, 1)
 		counts.add("oakum_compaction_processes", process.Stats.CompactionState, 1)
 		counts.add("oakum_scan_processes", process.Stats.ScanState, 1)
+		if process.Stats.OverTargetBytes > 0 {
+			counts.add("oakum_adoption_processes", process.Stats.AdoptionState, 1)
+		}
 		if hasQuarantine(process.Stats) {
 			counts.add("oakum_quarantine_processes", process.Stats.QuarantineState, 1)
 		}

@@ -11,6 +11,19 @@ import (
 	"oakum.io/oakum/agent/internal/report"
 )
 
+func (s Stats) writeAdoption(text *strings.Builder) {
+	if s.OverTargetBytes > 0 {
+		fmt.Fprintf(text, "The target is missed by %s: %s is in use, and %s cannot be moved.\n",
+			report.Size(s.OverTargetBytes), report.Size(s.InUseBytes), report.Size(s.UnmovableBytes))
+	}
+	switch {
+	case s.AdoptionCause != "" && s.Shortage == abi.ShortageShort.String() && s.AdoptionCause != s.SpillCause:
+		fmt.Fprintf(text, "Only new objects of growing sites can spill: %s.\n", report.Printable(s.AdoptionCause))
+	case s.AdoptionCause == "" && s.UnmovableBytes > 0:
+		text.WriteString("What cannot be moved lies outside malloc, is locked or protected, or is shared with a forked process.\n")
+	}
+}
+
 func (s Stats) writeCompaction(text *strings.Builder) {
 	switch {
 	case s.CompactionState == abi.CompactionStateReady.String():

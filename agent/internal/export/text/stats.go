@@ -79,6 +79,7 @@ func (s Stats) WriteTable(out io.Writer) error {
 	writeForecast(&text, s.Forecast)
 
 	fmt.Fprintf(&text, "\n%s\n", s.spilling())
+	s.writeAdoption(&text)
 	fmt.Fprintf(&text, "Faults: %d from ageing and %d on spilled pages, costing about %v.\n",
 		s.AgeingFaultsTotal, s.SpillFaultsTotal, duration(s.FaultCostSecondsTotal).Round(time.Millisecond))
 	s.writeCompaction(&text)
@@ -93,6 +94,9 @@ func (s Stats) WriteTable(out io.Writer) error {
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func (s Stats) spilling() string {
+	if s.AdoptionState == abi.AdoptionStateSwapping.String() {
+		return "Memory is short. Cold pages go to the cgroup's swap, and to the spill file once that is full."
+	}
 	state := "Spilling is on."
 	if s.SpillCause != "" {
 		state = "Spilling is off: " + report.Printable(s.SpillCause) + "."

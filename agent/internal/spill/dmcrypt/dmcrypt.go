@@ -20,7 +20,7 @@ import (
 const BlockBytes = 4096
 
 const (
-	namePrefix = "oakum-"
+	namePrefix = "oakum-" // by which the allocator tells a node from a driver's
 	keyBytes   = 64 // AES-256, twice for XTS
 
 	miscMajor, mapperMinor, loopControlMinor = 10, 236, 237

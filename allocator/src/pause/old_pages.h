@@ -22,20 +22,27 @@ class OldPages {
   OldPages(const OldPages&) = delete;
   OldPages& operator=(const OldPages&) = delete;
 
-  // The pages from `start` whose bits are set. Returns how many of them it got.
-  size_t hold(uintptr_t start, uint16_t pages) const {
+  // The pages from `start` whose bits are set. False if it got none.
+  bool hold(uintptr_t start, uint16_t pages) {
     iovec vectors[kMostPages];
     size_t count = 0;
     for (const size_t page : SetBits{pages}) {
       vectors[count++] = {pointer_to(start + page * page_bytes()), page_bytes()};
     }
-    return max(call(SYS_vmsplice, ends_[1], vectors, count, SPLICE_F_NONBLOCK), 0L) / page_bytes();
+    pages_ = pages;
+    held_bytes_ = max(call(SYS_vmsplice, ends_[1], vectors, count, SPLICE_F_NONBLOCK), 0L);
+    return held_bytes_ != 0;
   }
 
-  // What they hold by now, one after another. Lets them go.
-  bool read(void* buffer, size_t count) const {
-    const auto bytes = static_cast<long>(count * page_bytes());
-    return count != 0 && call(SYS_read, ends_[0], buffer, bytes) == bytes;
+  // Calls visit(page, bytes) with what each holds by now, which is read into `buffer`.
+  template <typename Visit>
+  void let_go(uint8_t* buffer, Visit visit) const {
+    if (held_bytes_ == 0 || call(SYS_read, ends_[0], buffer, held_bytes_) != held_bytes_) return;
+    const uint8_t* old = buffer;
+    for (const size_t page : SetBits{pages_}) {
+      if (old < buffer + held_bytes_) visit(page, old);
+      old += page_bytes();
+    }
   }
 
   // Brings over each byte that changed in `old` since it was `copied`, unless a later write has
@@ -48,10 +55,16 @@ class OldPages {
       if (old[index] == expected) continue;
       std::atomic_ref(current[index]).compare_exchange_strong(expected, old[index], kRelaxed);
     }
+    has_unruly_writer.set(true);
     return true;
   }
 
+  // Set for good once that has happened.
+  static inline constinit Published<bool> has_unruly_writer;
+
  private:
+  uint16_t pages_ = 0;
+  long held_bytes_ = 0;
   int ends_[2] = {-1, -1};
 };
 

@@ -1,0 +1,110 @@
+// Under a cgroup's limit of 128 MiB, where a mistake ends in an OOM kill. e2e/guest/limits runs
+// each of these in a guest, and never anywhere else.
+#include <fcntl.h>
+#include <string.h>
+
+#include "adoption/cold_block.h"
+#include "scan/spilled.h"
+#include "support/leak.h"
+
+// These two are for the guest's script.
+#define WITH_SWAP "SWAP_LIMIT=96M"
+#define IS_KILLED "KILLS=1"
+
+using namespace test;
+
+namespace {
+
+constexpr size_t kLeaked = 320 * kMiB;
+
+void leak_and_read_back(size_t object_bytes, Leak::Allocate allocate, uint64_t rest_ms = 50) {
+  Leak leak(object_bytes, allocate);
+  for (size_t leaked = 0; leaked < kLeaked; leaked += kMiB, sleep_ms(rest_ms)) leak.grow(kMiB);
+  CHECK(leak.is_intact());
+}
+
+void* page_aligned(size_t bytes) { return aligned_alloc(kPage, bytes); }
+
+// As fast as an emulated processor can write it out again.
+void fill_slowly(uint64_t* words, size_t first, size_t end) {
+  for (size_t next = 0; first < end; first = next, sleep_ms(100)) {
+    next = first + kMiB / 8 < end ? first + kMiB / 8 : end;
+    fill(words, first, next);
+  }
+}
+
+uint8_t* map_outside_the_heap(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  CHECK(start != MAP_FAILED);
+  return static_cast<uint8_t*>(start);
+}
+
+}  // namespace
+
+TEST(page_aligned_objects_survive) { leak_and_read_back(kPage, page_aligned); }
+
+TEST(so_do_those_that_leak_as_fast_as_they_can) { leak_and_read_back(kPage, page_aligned, 0); }
+
+TEST_WITH(without_adoption_they_do_not, IS_KILLED " OAKUM_COMPACT=false") {
+  leak_and_read_back(kPage, page_aligned, 0);
+}
+
+TEST(objects_survive_after_direct_io) {
+  close(open("/proc/self/exe", O_RDONLY | O_DIRECT));
+  leak_and_read_back(1000, malloc);
+}
+
+TEST(one_large_block_survives) {
+  auto* words = static_cast<uint64_t*>(malloc(kLeaked));
+  fill_slowly(words, 0, kLeaked / 8);
+  check(words, 0, kLeaked / 8);
+}
+
+TEST(a_vector_that_doubles_survives) {
+  uint64_t* words = nullptr;
+  for (size_t count = 0, next = kMiB / 8; next <= 256 * kMiB / 8; count = next, next *= 2) {
+    auto* larger = static_cast<uint64_t*>(malloc(next * 8));
+    if (count != 0) memcpy(larger, words, count * 8);
+    free(words);
+    fill_slowly(words = larger, count, next);
+  }
+  check(words, 0, 256 * kMiB / 8);
+}
+
+TEST_WITH(swap_is_filled_before_anything_is_spilled, WITH_SWAP) {
+  Leak leak(1000);
+  while (field_of("/proc/self/status", "VmSwap:") * kKiB < 64 * kMiB) {
+    leak.grow(kMiB);
+    sleep_ms(50);
+  }
+  const abi::Totals swapping = next_totals();
+  CHECK(swapping.adoption_state == abi::AdoptionState::kSwapping && swapping.spilled_bytes != 0);
+  CHECK(swapping.spill_file_bytes == 0 && swapping.pauses_total == 0);
+  for (size_t leaked = 0; leaked < 200 * kMiB; leaked += kMiB, sleep_ms(50)) leak.grow(kMiB);
+  CHECK(next_totals().spill_file_bytes >= 100 * kMiB && leak.is_intact());
+}
+
+TEST(room_is_made_for_a_requested_scan) {
+  Leak leak(kPage, page_aligned);
+  for (size_t leaked = 0; leaked < 160 * kMiB; leaked += kMiB, sleep_ms(50)) leak.grow(kMiB);
+  CHECK(scan().reachable_bytes >= 160 * kMiB);
+}
+
+TEST(there_is_no_scan_without_headroom) {
+  map_outside_the_heap(96 * kMiB);
+  const ColdBlock block(8 * kMiB);
+  const abi::Totals answer = try_scan();
+  CHECK(answer.scan_state == abi::ScanState::kNoHeadroom && answer.scans_total == 0);
+}
+
+TEST(a_scan_is_given_up_when_the_program_writes_more_than_fits) {
+  constexpr size_t kBytes = 64 * kMiB;
+  uint8_t* data = map_outside_the_heap(kBytes);
+  const ColdBlock block(8 * kMiB);
+  scan();
+  slow_markers_down();
+  const uint64_t request = request_scan();
+  while (totals().answered_request < request) opaque(memset(data, 2, kBytes));
+  CHECK(totals().scan_state == abi::ScanState::kNoHeadroom);
+}
