@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [accept, corpus, e2e]
+  build-tags: [accept, corpus, e2e, operator]
 linters:
   default: standard
   enable:

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -27,6 +28,8 @@ const (
 // An installation is the injector's webhooks. It is nil if they could not be read.
 type installation struct {
 	webhooks []admissionv1.MutatingWebhook
+	// Of the Helm release.
+	release, namespace string
 }
 
 func (c Cluster) readInstallation(ctx context.Context) (*installation, error) {
@@ -35,9 +38,13 @@ func (c Cluster) readInstallation(ctx context.Context) (*installation, error) {
 	if err != nil {
 		return nil, err
 	}
-	installed := new(installation)
+	installed := &installation{namespace: "oakum-system"}
 	for _, configuration := range configurations {
 		installed.webhooks = append(installed.webhooks, configuration.Webhooks...)
+		installed.release = cmp.Or(configuration.Labels["app.kubernetes.io/instance"], "oakum")
+	}
+	if !installed.absent() && installed.webhooks[0].ClientConfig.Service != nil {
+		installed.namespace = installed.webhooks[0].ClientConfig.Service.Namespace
 	}
 	return installed, nil
 }
@@ -102,6 +109,8 @@ func (c Cluster) checkAdmission(ctx context.Context, namespace string, installed
 			return nil, Failed.because("a dry-run pod in %s is admitted only without the allocator: %v", namespace, err)
 		}
 		return nil, Unchecked.because("a dry-run pod was refused; give another --namespace: %v", err)
+	case len(contract.ReadRecord(admitted.Annotations).Injected) > 0 && len(warnings) > 0:
+		return admitted, Warning.because("a dry-run pod in %s was injected, but: %s", namespace, strings.Join(warnings, "; "))
 	case len(contract.ReadRecord(admitted.Annotations).Injected) > 0:
 		return admitted, OK.because("a dry-run pod in %s was injected, so the API server reaches the webhook and trusts its certificate", namespace)
 	case len(warnings) > 0:

@@ -53,6 +53,9 @@ func (c Cluster) Check(ctx context.Context) Report {
 	r.add("image_volumes", unless(nodesErr, func() verdict { return c.checkImageVolumes(ctx, trialNamespace, nodes, admitted) }))
 	r.add("namespaces", unless(optedInErr, func() verdict { return judgeNamespaces(optedIn, installed) }))
 	r.add("pods", unless(optedInErr, func() verdict { return c.checkPods(ctx, optedIn, installed) }))
+	r.add("scraping", unless(installedErr, func() verdict { return c.follow(ctx, scraping, installed) }))
+	r.add("alerts", unless(installedErr, func() verdict { return c.follow(ctx, alerting, installed) }))
+	r.add("dashboards", unless(installedErr, func() verdict { return c.checkDashboards(ctx, installed) }))
 	return r
 }
 

@@ -12,8 +12,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"oakum.io/oakum/agent/internal/client/kube"
 	"oakum.io/oakum/agent/test/nodetest"
@@ -34,9 +36,9 @@ func connect(t *testing.T, kubeconfig string) Cluster {
 	config, err := kube.UserConfig(kubeconfig, "")
 	must(t, err)
 	config.QPS = -1
-	client, err := kube.NewClient(config)
+	api, err := kube.NewClient(config)
 	must(t, err)
-	return Cluster{Client: client}
+	return Cluster{Client: api}
 }
 
 func (c Cluster) await(t *testing.T, name string, status Status, words string) {
@@ -157,6 +159,12 @@ func TestTheDoctorFollowsARealClusterFromBareToWorkingToBroken(t *testing.T) {
 		t.Errorf("the doctor left pods behind: there are %d", len(pods.Items))
 	}
 
+	must(t, cluster.Create(ctx, &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "disk"}, Spec: corev1.LimitRangeSpec{
+		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Default: corev1.ResourceList{corev1.ResourceEphemeralStorage: resource.MustParse("100Mi")}}},
+	}}))
+	doctor.await(t, "webhook", Warning, "may spill only 50Mi")
+	must(t, cluster.DeleteAllOf(ctx, &corev1.LimitRange{}, client.InNamespace("shop")))
+
 	trusted := configuration.Webhooks[0].ClientConfig.CABundle
 	trust := func(bundle []byte) {
 		configuration.Webhooks[0].ClientConfig.CABundle = bundle
@@ -199,7 +207,7 @@ func TestAnImageVolumeOnARuntimeWithoutThemFails(t *testing.T) {
 }
 
 func TestNamespacesWhoseLabelDoesNothingAreNamed(t *testing.T) {
-	installed := &installation{[]admissionv1.MutatingWebhook{{NamespaceSelector: &metav1.LabelSelector{
+	installed := &installation{webhooks: []admissionv1.MutatingWebhook{{NamespaceSelector: &metav1.LabelSelector{
 		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"bank"}}},
 	}}}}
 	namespaces := optIn{yes: []string{"bank", "kube-system", "shop"}}
