@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -121,6 +122,7 @@ func (r *familyReader) serveProfile(response http.ResponseWriter, request *http.
 		http.Error(response, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	response.Header().Set("Content-Type", "application/octet-stream")
-	_ = pprof.Write(response, heaps...)
+	var file bytes.Buffer
+	_ = pprof.Write(&file, heaps...)
+	pprof.Answer(response, request, file.Bytes())
 }

@@ -54,8 +54,7 @@ func (s *Server) servePull(response http.ResponseWriter, request *http.Request) 
 		http.Error(response, status.Convert(err).Message(), outcomes[status.Code(err)].status)
 		return
 	}
-	response.Header().Set("Content-Type", "application/octet-stream")
-	_, _ = response.Write(merged)
+	pprof.Answer(response, request, merged)
 }
 
 func (s *Server) pull(request *http.Request) ([]byte, error) {
