@@ -13,6 +13,9 @@ GO ?= go
 # In a pod the allocator would wait for an encryptor, and tests and the demo have none.
 unexport KUBERNETES_SERVICE_HOST
 
+# What $(NEED) unpacks instead of installing.
+export PATH := $(PATH):$(abspath $(BUILD))/unpacked/usr/bin
+
 LINTS :=
 TESTS :=
 BENCHES :=
@@ -25,11 +28,16 @@ all: bin/oakum bin/liboakum.so
 ## Run the linters
 lint: $(LINTS)
 ## Run the linters and tests; about half an hour
-test: all lint $(TESTS)
+test: packages-for-test all lint $(TESTS)
 # Some benchmarks fail when they miss a target, which should not keep the others from running.
 ## Run every benchmark; needs an idle machine
 bench: all
 	$(MAKE) --keep-going $(BENCHES)
+
+# All at once and first, so that the user hears of everything before anything is built.
+packages-for-%:
+	@command -v $(GO) >/dev/null || { echo "Go is missing; go.mod has the version that is needed" >&2; exit 1; }
+	@$(NEED) $$(mk/scripts/packages-for $*)
 
 ## Remove all that was built
 clean:

@@ -10,13 +10,16 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
+    # The tests use Debian 12's packages. They install seccomp filters, make namespaces and spill to ext4.
+    container:
+      image: golang:1.26-bookworm
+      options: --privileged --init
+      volumes: ["/var/tmp:/var/tmp"]
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0 # one test builds the allocator of the last release
-      - uses: actions/setup-go@v5
-        with:
-          go-version-file: go.mod
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: make test
 
   publish:

@@ -40,7 +40,7 @@ func findAllocator(chosen string) (string, error) {
 		library, err = FindLibrary(process.LibraryName)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w; give its path with --library", err)
+		return "", fmt.Errorf("%w; `go install` builds only the command, so run `make install` in a clone of oakum, or give the library's path with --library", err)
 	}
 	if strings.ContainsFunc(library, isPreloadSeparator) {
 		return "", fmt.Errorf("LD_PRELOAD cannot hold %q, which has a space or a colon; move or link it, and give --library", library)
