@@ -138,6 +138,10 @@ func TestNoDeviceOrDiskSpaceOutlivesItsPod(t *testing.T) {
 		})
 		must(t, release.uninstall(t.Context()))
 		awaitPodCount(t, "encryptor", 0)
+		awaitPodCount(t, "agent", 0)
+		if left := onNode(t, "ls -A /var/lib/oakum"); left != "" {
+			t.Errorf("the agent left %s", left)
+		}
 		hoard.readHoardBack(1)
 		hoard.delete()
 		awaitNothingLeft(t, freeBefore)

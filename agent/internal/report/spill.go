@@ -14,7 +14,7 @@ var spillCauses = map[abi.SpillState]string{
 	abi.SpillStateDirectoryInMemory:     "the spill directory is memory-backed (tmpfs), so spilling would save nothing; set OAKUM_SPILL_DIR to a disk",
 	abi.SpillStateFileSystemUnsupported: "the spill directory's file system is not supported; use ext4, XFS, or overlayfs on ext4",
 	abi.SpillStateDiskFull:              "the spill directory's disk is full, but for the part that is left to others",
-	abi.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT",
+	abi.SpillStateLimitReached:          "the spill limit has been reached; the cap is OAKUM_SPILL_LIMIT, which in a pod comes from oakum.io/spill-limit, or is half of an ephemeral-storage limit",
 	abi.SpillStateDiskSlow:              "the spill directory's disk is too slow to keep up",
 	abi.SpillStateIOError:               "the spill file had an I/O error",
 	abi.SpillStateMemoryLocked:          "the program has locked its memory with mlockall",

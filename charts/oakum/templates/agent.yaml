@@ -55,6 +55,7 @@ spec:
             - --cgroup-dir=/node/cgroup
             {{- if .Values.agent.stateDir }}
             - --state-dir=/var/lib/oakum
+            - --erase-state-on-uninstall
             {{- end }}
             {{- if $api }}
             - --api-addr=:9793
