@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"oakum.io/oakum/agent/test/nodetest"
@@ -44,6 +46,7 @@ type stack struct {
 }
 
 func newStack(t *testing.T, definitions envtest.CRDInstallOptions) stack {
+	log.SetLogger(logr.Discard())
 	s := stack{nodetest.StartCluster(t), filepath.Join(t.TempDir(), "admin"), new(unstructured.Unstructured)}
 	nodetest.Write(t, s.admin, s.KubeConfig)
 	definitions.MaxTime = 3 * time.Minute

@@ -5,15 +5,16 @@ package monitoring
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,7 +22,6 @@ import (
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -29,7 +29,8 @@ import (
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
-// The Operator, Prometheus and the agent are real. The test does the kubelet's part.
+// The Operator, Prometheus and the agent are real. The test does the kubelet's part, and discovers the
+// agent's pod, which Debian's Prometheus is built without.
 func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	s := newStack(t, envtest.CRDInstallOptions{Paths: []string{os.Getenv("OPERATOR_DEFINITIONS")}, ErrorIfPathMissing: true})
 	startServer(t, "/usr/bin/env", "KUBECONFIG="+s.admin, nodetest.Built(t, "build/prometheus-operator"),
@@ -38,14 +39,14 @@ func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	node, agentAddress := node{s.Cluster, t.TempDir()}, nodetest.FreeAddress(t)
 	startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", s.admin, "--node-name", nodeName,
 		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn")
-	s.reportAgentPod(t, netip.MustParseAddrPort(agentAddress))
+	discovered := s.discoverAgent(t, agentAddress)
 	leaky := nodetest.StartService(t, nodetest.UnderAllocator(t, node.addPod(t, "leaky")), nodetest.CompileService(t))
 
 	leaks := 0
 	for _, honoured := range []bool{true, false} {
 		t.Run(fmt.Sprint("honorLabels is ", honoured), func(t *testing.T) {
 			s.changePrometheus(t, fmt.Sprintf(`{"overrideHonorLabels": %t}`, !honoured))
-			p, address := s.runPrometheus(t, honoured)
+			p, address := s.runPrometheus(t, discovered, honoured)
 			nodetest.Eventually(t, func() error {
 				if leaks++; leaks <= mostLeaks {
 					leaky.Do(t, "leak")
@@ -60,23 +61,31 @@ func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	}
 }
 
-// reportAgentPod makes the DaemonSet's pod, at the address where the agent really listens.
-func (s stack) reportAgentPod(t *testing.T, address netip.AddrPort) {
+// discoverAgent describes the DaemonSet's pod as discovery would, at the address where the agent listens.
+func (s stack) discoverAgent(t *testing.T, address string) []byte {
 	var agents appsv1.DaemonSet
 	must(t, s.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "oakum-agent"}, &agents))
+	const meta = "__meta_kubernetes_"
 	container := agents.Spec.Template.Spec.Containers[0]
-	container.Ports[0].ContainerPort = int32(address.Port())
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: "oakum-agent-0", Labels: agents.Spec.Template.Labels},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: container.Name, Image: container.Image, Ports: container.Ports}}},
+	var groups []map[string]any
+	for _, port := range container.Ports {
+		labels := map[string]string{
+			meta + "namespace": releaseNamespace, meta + "pod_name": "oakum-agent-0", meta + "pod_phase": "Running",
+			meta + "pod_container_name": container.Name, meta + "pod_container_port_name": port.Name,
+		}
+		for key, value := range agents.Spec.Template.Labels {
+			name := regexp.MustCompile(`\W`).ReplaceAllString(key, "_")
+			labels[meta+"pod_label_"+name], labels[meta+"pod_labelpresent_"+name] = value, "true"
+		}
+		groups = append(groups, map[string]any{"targets": []string{address}, "labels": labels})
 	}
-	must(t, s.Create(t.Context(), pod))
-	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address.Addr().String()}
-	must(t, s.Status().Update(t.Context(), pod))
+	encoded, err := json.Marshal(groups)
+	must(t, err)
+	return encoded
 }
 
 // runPrometheus gives it the configuration and the rules that the Operator wrote.
-func (s stack) runPrometheus(t *testing.T, honoured bool) (prometheus, string) {
+func (s stack) runPrometheus(t *testing.T, discovered []byte, honoured bool) (prometheus, string) {
 	var config []byte
 	var rules corev1.ConfigMap
 	nodetest.Eventually(t, func() error {
@@ -97,10 +106,11 @@ func (s stack) runPrometheus(t *testing.T, honoured bool) (prometheus, string) {
 	for name, text := range rules.Data {
 		nodetest.Write(t, filepath.Join(directory, name), []byte(text))
 	}
-	// What the pod's mounts, service account and reloader would supply, and a quicker pace.
+	config = regexp.MustCompile(`kubernetes_sd_configs:\n  - .*\n(    .*\n)*`).ReplaceAllLiteral(config, fmt.Appendf(nil, "static_configs: %s\n", discovered))
+	// What the pod's mounts and reloader would supply, and a quicker pace.
 	nodetest.Write(t, filepath.Join(directory, "config"), []byte(strings.NewReplacer(
 		"/etc/prometheus/rules/prometheus-stack-rulefiles-0", directory, "$(SHARD)", "0", "$(POD_NAME)", "prometheus-stack-0",
-		"  - role: pod\n", "  - role: pod\n    kubeconfig_file: "+s.admin+"\n", "scrape_interval: 30s", "scrape_interval: 1s",
+		"scrape_interval: 30s", "scrape_interval: 1s",
 	).Replace(string(config))))
 	startServer(t, "prometheus", "--log.level=error", "--config.file="+filepath.Join(directory, "config"),
 		"--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+address)

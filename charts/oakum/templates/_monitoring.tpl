@@ -13,14 +13,20 @@ those that the cluster's Prometheuses select that kind by. `helm template` canno
 {{- $kind := index . 1 }}
 {{- $labels := deepCopy (last .) }}
 {{- if and (not $labels) ($root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus") }}
-{{- range $prometheus := (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items }}
-{{- if or (hasKey $prometheus.spec (print $kind "NamespaceSelector")) (eq $prometheus.metadata.namespace $root.Release.Namespace) }}
+{{- $all := (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items | default list }}
+{{- /* Where they disagree, one that looks beyond its own namespace wins. */}}
+{{- $wide := list }}
+{{- range $all }}
+{{- if hasKey .spec (print $kind "NamespaceSelector") }}
+{{- $wide = append $wide . }}
+{{- end }}
+{{- end }}
+{{- range $prometheus := concat $wide $all }}
 {{- $selector := get $prometheus.spec (print $kind "Selector") | default dict }}
 {{- $_ := merge $labels ($selector.matchLabels | default dict) }}
 {{- range $selector.matchExpressions }}
 {{- if has .operator (list "In" "Exists") }}
 {{- $_ := merge $labels (dict .key (.values | default (list "true") | first)) }}
-{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}
