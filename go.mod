@@ -5,7 +5,6 @@ go 1.26.0
 require (
 	github.com/chromedp/cdproto v0.161.4
 	github.com/chromedp/chromedp v0.24.8
-	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/go-delve/delve v1.25.0
 	github.com/go-logr/logr v1.4.3
 	github.com/google/pprof v0.0.0-20241029153458-d1b30febd7db
@@ -49,6 +48,8 @@ require (
 	sigs.k8s.io/controller-runtime v0.22.5
 	sigs.k8s.io/yaml v1.6.0
 )
+
+require github.com/evanphx/json-patch/v5 v5.9.11 // indirect
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

@@ -76,3 +76,8 @@ bench-admission: $(CLUSTER_TOOLS) bin/oakum-injector
 fuzz-go: fuzz-quantities
 fuzz-quantities:
 	$(GO) test ./injector/contract -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x
+
+.PHONY: fuzz-manifests
+soak: fuzz-manifests
+fuzz-manifests:
+	for name in AnyManifest WhatIsWritten; do $(GO) test ./injector/manifest -run '^$$' -fuzz $$name -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x; done

@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
-	"go.yaml.in/yaml/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"oakum.io/oakum/injector/contract"
@@ -37,6 +37,7 @@ func Inject(input io.Reader, namespacesOptedIn bool, config Config) (output []by
 		return nil, nil, err
 	}
 	var text bytes.Buffer
+	documents := make([][]byte, len(read.objects))
 	pods, podless := 0, map[string]bool{}
 	// One object at a time, since each is many times larger once it is decoded.
 	for i, raw := range read.objects {
@@ -61,14 +62,9 @@ func Inject(input io.Reader, namespacesOptedIn bool, config Config) (output []by
 				warnings = append(warnings, name+": "+strings.TrimPrefix(note, "oakum: "))
 			}
 		}
-		document, err := yaml.Marshal(object.Object)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", name, err)
-		}
-		if i > 0 {
-			text.WriteString("---\n")
-		}
-		text.Write(document)
+		text.Reset()
+		writeYAML(&text, object.Object, "")
+		documents[i] = bytes.Clone(text.Bytes())
 	}
 	if len(podless) > 0 {
 		warnings = append(warnings, "left unchanged, having no pod template: "+strings.Join(slices.Sorted(maps.Keys(podless)), ", ")+
@@ -77,7 +73,7 @@ func Inject(input io.Reader, namespacesOptedIn bool, config Config) (output []by
 	if pods == 0 {
 		warnings = append(warnings, "there is no pod or pod template in the input")
 	}
-	return text.Bytes(), warnings, nil
+	return bytes.Join(documents, []byte("---\n")), warnings, nil
 }
 
 func printableKind(object *unstructured.Unstructured) string {
@@ -117,7 +113,7 @@ func (t template) inject(object *unstructured.Unstructured, namespace mutate.Nam
 			break
 		}
 	}
-	return result.Warnings, applyChanges(t.fields, raw, &pod, result.Pod)
+	return result.Warnings, applyChanges(t.fields, &pod, result.Pod)
 }
 
 // withContainerNames names containers as Knative would, which lets them go without. Paths need a name.
@@ -136,29 +132,44 @@ func withContainerNames(pod *corev1.Pod) *corev1.Pod {
 	return &named
 }
 
-// applyChanges patches the template as the API server would, which keeps fields that we do not know.
-func applyChanges(template map[string]any, raw []byte, before, after *corev1.Pod) error {
-	operations, err := mutate.Patch(before, after)
-	if err != nil || len(operations) == 0 {
+// applyChanges touches only what injection changed, which keeps fields that we do not know.
+func applyChanges(template map[string]any, before, after *corev1.Pod) error {
+	from, err := runtime.DefaultUnstructuredConverter.ToUnstructured(before)
+	if err != nil {
 		return err
 	}
-	for i := range operations {
-		// Our types always have a container's name, which the file may lack.
-		if operation := &operations[i]; operation.Operation == "replace" && strings.HasSuffix(operation.Path, "/name") {
-			operation.Operation = "add"
+	to, err := runtime.DefaultUnstructuredConverter.ToUnstructured(after)
+	if err == nil {
+		changed(template, from, to)
+	}
+	return err
+}
+
+// changed returns own with the difference between before and after. Lists only grow, at their end.
+func changed(own, before, after any) any {
+	if reflect.DeepEqual(before, after) {
+		return own
+	}
+	ownFields, isMap := own.(map[string]any)
+	beforeFields, _ := before.(map[string]any)
+	if afterFields, _ := after.(map[string]any); isMap && afterFields != nil {
+		for key := range beforeFields {
+			if _, kept := afterFields[key]; !kept {
+				delete(ownFields, key)
+			}
 		}
+		for key, field := range afterFields {
+			if value := changed(ownFields[key], beforeFields[key], field); value != nil {
+				ownFields[key] = value
+			}
+		}
+		return ownFields
 	}
-	encoded, err := json.Marshal(operations)
-	if err != nil {
-		return err
+	ownItems, _ := own.([]any)
+	beforeItems, _ := before.([]any)
+	afterItems, _ := after.([]any)
+	for i := range min(len(ownItems), len(beforeItems), len(afterItems)) {
+		afterItems[i] = changed(ownItems[i], beforeItems[i], afterItems[i])
 	}
-	patch, err := jsonpatch.DecodePatch(encoded)
-	if err != nil {
-		return err
-	}
-	if raw, err = patch.Apply(raw); err != nil {
-		return err
-	}
-	clear(template)
-	return utiljson.Unmarshal(raw, &template)
+	return after
 }

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"runtime"
 	"strings"
 	"testing"
@@ -160,6 +162,25 @@ func TestWorkGrowsWithTheInputAndNoFaster(t *testing.T) {
 			t.Errorf("eight times the %s took %.0f times the memory", shape, large/small)
 		}
 	}
+}
+
+func FuzzWhatIsWrittenReadsBackTheSame(f *testing.F) {
+	for _, text := range []string{
+		"", "name", "No", "~", "1e3", "a: b", "a:", "a #b", "<<", "- a", "a\n", "a\n\n", " a\nb", "a\n\n b\n#c\n---\nd", "a\n\tb", "a\u0085\nb", "é\ufeff\x7f",
+		strings.Repeat("long", 300),
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(text, "")
+		value := map[string]any{"key" + text: []any{text, []any{text, nil}, map[string]any{text: text, "list": []any{}, "map": map[string]any{}}}, "end": 1.5}
+		var written bytes.Buffer
+		writeYAML(&written, value, "")
+		want, _ := json.Marshal(value)
+		if got, err := yaml.YAMLToJSON(written.Bytes()); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s was written as\n%sand read as %s: %v", want, &written, got, err)
+		}
+	})
 }
 
 func FuzzAnyManifest(f *testing.F) {
