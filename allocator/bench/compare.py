@@ -1,7 +1,6 @@
 """Compares oakum with its peers, and judges each figure against its target."""
 
 import argparse
-import statistics
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,20 +10,27 @@ from pathlib import Path
 import chart
 from instructions import MOST_OF_MIMALLOC, instructions_per_pair
 from leaking import leaking_service
-from peers import BASELINE, OURS, allocators
+from peers import BASELINE, CONTROL, MIMALLOC, OURS, allocators, newest_allocators
 from process import Cost, Trial
-from programs import PROGRAMS, TABLE_JOBS
+from programs import HELD_OUT, TABLE_JOBS, TUNED_TO, Programs
 from report import Report
-from results import Figures, Schedule, figures, mean_ratio, ratio
+from results import Figures, Ratio, Schedule, figures, mean_ratio, paired, ratio
 
 MIB = 1 << 20
 LEAST_SPILL_RATE = 700_000
+SIZES = {"small": 0.2, "large": 2}
 OPERATIONS = {
-    "small-churn": 20_000_000,
-    "producer-consumer": 10_000_000,
-    "server-churn": 20_000_000,
-    "false-sharing": 8_000_000,
-    "large-realloc": 60,
+    "small-churn": 40_000_000,
+    "aligned-churn": 30_000_000,
+    "producer-consumer": 20_000_000,
+    "server-churn": 30_000_000,
+    "false-sharing": 10_000_000,
+    "beside-a-leak": 60_000_000,
+    "reads-into-buffers": 600_000,
+    "medium-buffers": 500_000,
+    "large-buffers": 2000,
+    "large-realloc": 100,
+    "large-heap": 10_000_000,
 }
 
 
@@ -33,70 +39,82 @@ class Comparison:
     schedule: Schedule
     oakum: Path
     built: Path
+    sizes: list[str]
     report: Report = field(default_factory=Report)
     panels: dict[str, dict[str, Figures]] = field(default_factory=dict)
 
     @property
     def peers(self) -> list[str]:
-        return [allocator.name for allocator in self.schedule.allocators if allocator.name != OURS]
+        names = (allocator.name for allocator in self.schedule.allocators)
+        return [name for name in names if name not in (OURS, CONTROL)]
 
     def only(self, *names: str) -> Schedule:
         chosen = [allocator for allocator in self.schedule.allocators if allocator.name in names]
         return replace(self.schedule, allocators=chosen)
 
     def run_pattern(self, name: str, threads: int, heap_scale: int, trial: Trial) -> Cost:
-        numbers = map(str, (threads, OPERATIONS[name], heap_scale))
+        if name == "beside-a-leak":  # or the leak, having room, would not be routed
+            trial = trial.with_settings(OAKUM_STALE_AFTER="2m")
+        numbers = (str(threads), trial.scaled(OPERATIONS[name]), str(heap_scale))
         return trial.run([self.built / "patterns", name, *numbers])
 
-    def add_times(self, title: str, costs: dict[str, dict[str, list[Cost]]]) -> dict[str, Figures]:
-        """Returns the elapsed times."""
-        elapsed = {name: figures(runs, lambda cost: cost.seconds) for name, runs in costs.items()}
-        cpu = {name: figures(runs, lambda cost: cost.cpu_seconds) for name, runs in costs.items()}
-        self.report.add_ratios(f"{title}: elapsed time", "s", elapsed)
-        self.report.add_ratios(f"{title}: CPU time", "s", cpu)
-        self.panels[title] = elapsed
-        return elapsed
+    def time(self, title: str, workloads: Programs, size: str) -> dict[str, Figures]:
+        schedule = replace(self.schedule, size=SIZES[size])
+        times = {
+            name: figures(schedule.measure(f"{name}, {size}", run), lambda cost: cost.cpu_seconds)
+            for name, run in workloads.items()
+        }
+        self.report.add_ratios(f"{title}, {size}: CPU time", "s", times)
+        self.panels[f"{title}, {size}"] = times
+        return times
 
-    def judge_against_fastest(self, title: str, times: dict[str, Figures], most: float) -> None:
-        best, peer = min((mean_ratio(times.values(), peer, BASELINE), peer) for peer in self.peers)
-        value = mean_ratio(times.values(), OURS, BASELINE) / best
-        self.report.judge(f"{title}, mean time / the fastest peer's ({peer})", value, most)
+    def judge_against_fastest(self, title: str, times: list[Figures], most: float) -> None:
+        peer = max(self.peers, key=lambda peer: mean_ratio(times, OURS, peer).value)
+        self.report.judge(
+            f"{title} / the fastest peer ({peer})", mean_ratio(times, OURS, peer), most
+        )
 
     def programs(self) -> None:
-        costs = {name: self.schedule.measure(name, run) for name, run in PROGRAMS.items()}
-        times = self.add_times("Real programs", costs)
-        mean = mean_ratio(times.values(), OURS, BASELINE)
-        self.report.judge("real programs, mean time / glibc's", mean, 0.97)
-        self.judge_against_fastest("real programs", times, 1.02)
-        value, worst = max((ratio(times[name], OURS, BASELINE).median, name) for name in times)
-        self.report.judge(f"the worst program ({worst}), time / glibc's", value, 1.03)
+        for size in self.sizes:
+            times = self.time("Programs tuned to", TUNED_TO, size)
+            held_out = self.time("Programs held out", HELD_OUT, size)
+            times |= held_out
+            self.judge_against_fastest(f"{size} programs", list(times.values()), 0.97)
+            self.judge_against_fastest(f"{size} programs held out", list(held_out.values()), 0.97)
+            ratios = {name: ratio(measured, OURS, BASELINE) for name, measured in times.items()}
+            worst = max(ratios, key=lambda name: ratios[name].value)
+            self.report.judge(f"the worst {size} program ({worst}) / glibc", ratios[worst], 1.01)
+            control = mean_ratio(times.values(), CONTROL, BASELINE)
+            error = max(control.most, 1 / control.least if control.least else control.most)
+            self.report.judge(
+                f"{size} programs: the most that glibc may differ from itself", error, 1.02
+            )
 
     def tables(self) -> None:
         """With room, the default must cost no more than observing does."""
         glibc, ours = self.only(BASELINE, OURS).allocators
         observing = replace(ours, name=f"{OURS}, observing", settings={"OAKUM_MODE": "observe"})
-        # A difference of 3% takes more rounds to see than the others do.
-        rounds = 4 * self.schedule.rounds
-        schedule = replace(self.schedule, allocators=[glibc, ours, observing], rounds=rounds)
+        schedule = replace(self.schedule, allocators=[glibc, ours, observing])
         cpu = {}
         for name, command in TABLE_JOBS.items():
             costs = schedule.measure(f"a table in {name}", partial(Trial.run, command=command))
             cpu[name] = figures(costs, lambda cost: cost.cpu_seconds)
-            value = ratio(cpu[name], OURS, observing.name).median
+            value = ratio(cpu[name], OURS, observing.name)
             self.report.judge(f"a table in {name}, CPU / that in observe mode", value, 1.03)
         self.report.add_ratios("Building a table: CPU time", "s", cpu)
 
     def patterns(self) -> None:
-        costs = {
-            name: self.schedule.measure(name, partial(self.run_pattern, name, 2, 1))
-            for name in OPERATIONS
-        }
-        self.judge_against_fastest("patterns", self.add_times("Patterns", costs), 1.10)
+        patterns: Programs = {name: partial(self.run_pattern, name, 2, 1) for name in OPERATIONS}
+        times = self.time("Patterns", patterns, self.sizes[-1])
+        self.judge_against_fastest("patterns", list(times.values()), 0.80)
+        for name, measured in times.items():
+            self.judge_against_fastest(name, [measured], 1.10)
 
     def instructions(self) -> None:
+        debian = allocators(self.oakum.with_name("liboakum.so"))
         counts = {
             allocator.name: instructions_per_pair(allocator, self.built / "patterns")
-            for allocator in self.schedule.allocators
+            for allocator in [*debian, *self.only(MIMALLOC).allocators]
         }
         row = [f"{count:.1f}" for count in counts.values()]
         self.report.add_table("Instructions for a small malloc and free", list(counts), [row])
@@ -113,13 +131,14 @@ class Comparison:
         p99 = figures(outcomes, lambda outcome: outcome.p99_ms)
         self.report.add_ratios("Leaking 1 MB/s: CPU time", "s", {"Redis": cpu})
         self.report.add_ratios("Leaking 1 MB/s: p99 latency", "ms", {"Redis": p99})
-        self.report.judge("leaking, CPU / glibc's", ratio(cpu, OURS, BASELINE).median, 1.03)
-        self.report.judge("leaking, p99 / glibc's", ratio(p99, OURS, BASELINE).median, 1.05)
+        self.report.judge("leaking, CPU / glibc's", ratio(cpu, OURS, BASELINE), 1.02)
+        self.report.judge("leaking, p99 / glibc's", ratio(p99, OURS, BASELINE), 1.05)
 
     def footprint(self) -> None:
-        once = replace(self.schedule, rounds=1)
+        size = SIZES[self.sizes[-1]]
+        once = replace(self.only(*self.peers, OURS), rounds=1, size=size)
         rows = []
-        for name, run in PROGRAMS.items():
+        for name, run in (TUNED_TO | HELD_OUT).items():
             costs = once.measure(f"the footprint of {name}", run, watch_footprint=True)
             peaks = {allocator: runs[0].peak_bytes / MIB for allocator, runs in costs.items()}
             rows.append([name, *(f"{peak:.1f}" for peak in peaks.values())])
@@ -130,37 +149,30 @@ class Comparison:
     def start_up(self) -> None:
         # Here the baseline is no preload at all.
         libraries = {
-            allocator.name: "" if allocator.name == BASELINE else str(allocator.library)
+            allocator.name: "" if allocator.name in (BASELINE, CONTROL) else str(allocator.library)
             for allocator in self.schedule.allocators
-            if not allocator.settings
         } | {"an empty library": str(self.built / "empty.so")}
         times: Figures = {name: [] for name in libraries}
         for _ in range(self.schedule.rounds):
-            medians = subprocess.check_output([self.built / "spawn", "300", *libraries.values()])
+            medians = subprocess.check_output([self.built / "spawn", "100", *libraries.values()])
             for name, nanoseconds in zip(libraries, medians.split(), strict=True):
                 times[name].append(int(nanoseconds) / 1e6)
         self.report.add_ratios("Start-up", "ms", {"/bin/true": times})
-        self.report.judge("start-up / no preload", ratio(times, OURS, BASELINE).median, 1.15)
+        self.report.judge("start-up / no preload", ratio(times, OURS, BASELINE), 1.15)
 
     def scaling(self) -> None:
-        def cpu_seconds(threads: int, heap_scale: int) -> dict[str, float]:
-            run = partial(self.run_pattern, "small-churn", threads, heap_scale)
-            costs = self.only("mimalloc", OURS).measure(
-                f"{threads} threads, heap {heap_scale}", run
-            )
-            cpu = figures(costs, lambda cost: cost.cpu_seconds)
-            return {name: statistics.median(rounds) for name, rounds in cpu.items()}
+        schedule = replace(self.only(MIMALLOC, OURS), size=SIZES[self.sizes[-1]])
 
-        base = cpu_seconds(1, 1)
-        rows = []
+        def against_mimalloc(threads: int, heap_scale: int) -> list[float]:
+            run = partial(self.run_pattern, "small-churn", threads, heap_scale)
+            costs = schedule.measure(f"{threads} threads, heap {heap_scale}", run)
+            return paired(figures(costs, lambda cost: cost.cpu_seconds), OURS, MIMALLOC)
+
+        base = against_mimalloc(1, 1)
         cases = {f"{threads} threads": (threads, 1) for threads in (4, 16, 64)}
         for title, case in (cases | {"ten times the heap": (1, 10)}).items():
-            growth = {name: cost / base[name] for name, cost in cpu_seconds(*case).items()}
-            rows.append([title, *(f"{value:.2f}" for value in growth.values())])
-            value = growth[OURS] / growth["mimalloc"]
-            self.report.judge(f"{title}, growth in cost / mimalloc's", value, 1.0)
-        title = "CPU time for an operation of small-churn, as a ratio to one thread's"
-        self.report.add_table(title, ["", *base], rows)
+            growth = [now / then for now, then in zip(against_mimalloc(*case), base, strict=True)]
+            self.report.judge(f"{title}, growth in cost / mimalloc's", Ratio.of(growth), 1.0)
 
 
 PARTS: dict[str, Callable[[Comparison], None]] = {
@@ -181,16 +193,19 @@ def main() -> None:
     parser.add_argument(
         "--built", type=Path, required=True, help="holds the workloads; gets results"
     )
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 101), metavar="1..100")
+    parser.add_argument("--rounds", type=int, default=15, choices=range(1, 101), metavar="1..100")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     options = parser.parse_args()
     built = options.built.resolve()
-    schedule = Schedule(allocators(options.bin / "liboakum.so"), options.rounds, built)
-    comparison = Comparison(schedule, options.bin / "oakum", built)
+    schedule = Schedule(
+        newest_allocators(options.bin / "liboakum.so", built), options.rounds, built
+    )
+    comparison = Comparison(schedule, options.bin / "oakum", built, options.sizes)
     for part in options.only:
         PARTS[part](comparison)
         (built / "results.md").write_text(str(comparison.report))
-    if comparison.panels:
+    if comparison.panels and options.rounds > 1:
         chart.draw(comparison.panels, built / "results.png")
     print(comparison.report)
 

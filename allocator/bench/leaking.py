@@ -7,7 +7,6 @@ import socket
 import subprocess
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,8 +31,7 @@ class Outcome(NamedTuple):
 
 def leaking_service(trial: Trial, oakum: Path) -> Outcome:
     # The one setting: by default, nothing would spill in the first two minutes.
-    settings = {**trial.allocator.settings, "OAKUM_STALE_AFTER": "3s"}
-    trial = replace(trial, allocator=replace(trial.allocator, settings=settings))
+    trial = trial.with_settings(OAKUM_STALE_AFTER="3s")
     port = free_port()
 
     def spilled_bytes(pid: int) -> int:

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from footprint import footprint, footprint_bytes
@@ -16,6 +18,8 @@ from peers import Allocator
 Command = Sequence[str | Path]
 LONGEST_RUN_SECONDS = 900
 MARKER = "oakum-marker"
+# The program would then run under its own allocator, and nothing else would show it.
+NOT_IN_USE = re.compile("cannot be preloaded|oakum stands aside")
 
 
 @dataclass
@@ -31,19 +35,31 @@ class Trial:
     allocator: Allocator
     directory: Path  # for the program's files and for spill files
     watch_footprint: bool = False  # which disturbs the timing
+    size: float = 1  # of the program's input; at 1, most take a second or two
+
+    def with_settings(self, **settings: str) -> "Trial":
+        allocator = replace(self.allocator, settings=self.allocator.settings | settings)
+        return replace(self, allocator=allocator)
+
+    def scaled(self, count: int) -> str:
+        return str(round(count * self.size))
 
     @contextlib.contextmanager
     def running(self, command: Command) -> Iterator[tuple[int, Cost]]:
         """Gives the pid. The cost is complete after the block, which must let the program end."""
         cost = Cost()
         began = time.perf_counter()
-        with subprocess.Popen(
-            command,
-            env=self.allocator.environment(self.directory),
-            cwd=self.directory,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-        ) as process:
+        with (
+            tempfile.TemporaryFile() as errors,
+            subprocess.Popen(
+                command,
+                env=self.allocator.environment(self.directory),
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+            ) as process,
+        ):
             ended = threading.Event()
             guard = threading.Thread(target=self._watch, args=(process, cost, ended))
             guard.start()
@@ -60,8 +76,11 @@ class Trial:
                 ended.set()
                 guard.join()
                 process.kill()
-        if process.returncode != 0:
-            raise subprocess.CalledProcessError(process.returncode, command)
+            errors.seek(0)
+            said = errors.read().decode(errors="replace")
+        if process.returncode != 0 or NOT_IN_USE.search(said):
+            outcome = f"under {self.allocator.name} ended with status {process.returncode}"
+            raise RuntimeError(f"{command[0]} {outcome}, and said:\n{said[-2000:]}")
 
     def run(self, command: Command) -> Cost:
         with self.running(command) as (_, cost):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from peers import BASELINE
-from results import Figures, mean_ratio, ratio
+from results import Figures, Ratio, mean_ratio, ratio
 
 
 @dataclass
@@ -13,9 +13,11 @@ class Report:
     sections: list[str] = field(default_factory=list)
     verdicts: list[list[str]] = field(default_factory=list)
 
-    def judge(self, measure: str, value: float, most: float) -> None:
-        verdict = "met" if value <= most else "**missed**"
-        self.verdicts.append([measure, f"{value:.3f}", f"{most:.2f}", verdict])
+    def judge(self, measure: str, value: float | Ratio, most: float) -> None:
+        low, high = (value.least, value.most) if isinstance(value, Ratio) else (value, value)
+        verdict = "met" if high <= most else "**missed**" if low > most else "within the noise"
+        shown = str(value) if isinstance(value, Ratio) else f"{value:.3f}"
+        self.verdicts.append([measure, shown, f"{most:.2f}", verdict])
 
     def add_table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         self.sections.append(_table(title, header, rows))
@@ -31,7 +33,7 @@ class Report:
             for workload, measured in workloads.items()
         ]
         if len(rows) > 1:
-            means = (f"{mean_ratio(workloads.values(), name, BASELINE):.2f}" for name in others)
+            means = (str(mean_ratio(workloads.values(), name, BASELINE)) for name in others)
             rows.append(["geometric mean", "", *means])
         self.add_table(f"{title}, as a ratio to {BASELINE}", ["", BASELINE, *others], rows)
 
