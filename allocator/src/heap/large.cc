@@ -63,6 +63,14 @@ bool cache_mapping(const LargeSpan* span) {
          page_heap::take_over(span->start, span->slices);
 }
 
+// Over half a region, an object may waste the rest. It gets a run only while buffers come and go,
+// since mappings of every size would leave the cache in pieces.
+bool suits_a_region(size_t slices) {
+  const size_t bytes = slices * kSliceBytes;
+  return bytes <= page_heap::kMaxRunBytes ||
+         (page_heap::idle_bytes() >= bytes / 2 && page_heap::has_room_for_region(slices));
+}
+
 // An object's pages leave it in three ways only: give_up(), grow_mapping() and move_pages().
 // This one takes the slices from `first` on, for the cache or the kernel.
 void give_up(const LargeSpan* span, size_t first) {
@@ -116,8 +124,7 @@ LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fr
   span->slot_bytes = large_bytes_for(bytes);
   span->slices = slices_for(span->slot_bytes);
   span->is_cacheable = alignment <= kSliceBytes;  // or the next such object could not use it
-  const bool may_be_huge =
-      wants_mapping || span->bytes() > page_heap::kMaxRunBytes || !span->is_cacheable;
+  const bool may_be_huge = wants_mapping || !span->is_cacheable || !suits_a_region(span->slices);
   page_heap::Run run{};
   if (span->is_cacheable) {
     run = may_be_huge ? page_heap::allocate_idle(span->slices) : page_heap::allocate(span->slices);

@@ -294,7 +294,7 @@ bool forget_huge_page(uintptr_t address) {
 }  // namespace
 
 Run allocate(size_t slices) {
-  OAKUM_ASSERT(slices != 0 && slices * kSliceBytes <= kMaxRunBytes);
+  OAKUM_ASSERT(slices != 0 && slices <= kRegionSlices);
   const os::Guard guard(lock);
   Run run = take_first_fit(kIdle, slices);
   if (run.start == 0) run = take_first_fit(kFree, slices);

@@ -7,7 +7,7 @@
 
 namespace oakum::heap::page_heap {
 
-// A longer run is only ever found idle, or grown in place.
+// A larger object usually has a mapping of its own.
 constexpr size_t kMaxRunBytes = 16 * kMiB;
 constexpr size_t kRegionBytes = 32 * kMiB;
 constexpr size_t kHugePageBytes = 2 * kMiB;

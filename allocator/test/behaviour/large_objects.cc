@@ -1,4 +1,5 @@
 // What large objects cost, in page faults and in RAM.
+#include <dlfcn.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,17 @@ TEST(buffers_that_come_and_go_cause_no_page_faults) {
     free(touched(24 * kMiB));
     for (int count = 0; count < 4; ++count) free(touched(random.between(kMiB, 24 * kMiB)));
     return faults() - before < 16;
+  }));
+}
+
+TEST(buffers_of_ever_larger_sizes_share_their_pages) {
+  static auto* trim = reinterpret_cast<int (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc_trim"));
+  start_keeper();
+  CHECK(mostly([] {
+    trim(0);
+    const long before = faults();
+    for (size_t bytes = 17 * kMiB; bytes <= 24 * kMiB; bytes += kMiB) free(touched(bytes));
+    return faults() - before < static_cast<long>(4 * 24 * kMiB / kPageBytes);
   }));
 }
 
