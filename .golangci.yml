@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [accept, corpus, e2e, operator]
+  build-tags: [accept, corpus, e2e, operator, scripts]
 linters:
   default: standard
   enable:

@@ -43,11 +43,16 @@ func decode[T any](output string, err error) (report T, _ error) {
 // leakingLine is the line of service.c that leaks.
 func leakingLine(t *testing.T) int {
 	t.Helper()
-	source, err := os.ReadFile("images/service.c")
+	return lineWith(t, "images/service.c", "strndup(")
+}
+
+func lineWith(t *testing.T, file, text string) int {
+	t.Helper()
+	source, err := os.ReadFile(file)
 	must(t, err)
-	before, _, found := strings.Cut(string(source), "strndup(")
+	before, _, found := strings.Cut(string(source), text)
 	if !found {
-		t.Fatal("service.c no longer calls strndup")
+		t.Fatalf("%s no longer has %q", file, text)
 	}
 	return 1 + strings.Count(before, "\n")
 }

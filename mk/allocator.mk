@@ -15,7 +15,7 @@ ALLOCATOR_LINK := -shared -nostdlib -flto -flto-partition=one -Wl,-soname,liboak
 
 # Compiled as one unit, which is four times as quick as file by file.
 # Renamed into place, because programs may be running on the old file.
-bin/liboakum.so $(BUILD)/checked/liboakum.so $(BUILD)/eager/liboakum.so: \
+bin/liboakum.so $(BUILD)/checked/liboakum.so $(BUILD)/eager/liboakum.so $(BUILD)/dense/liboakum.so: \
 		$(ALLOCATOR_SOURCES) $(ALLOCATOR_HEADERS) mk/allocator.mk
 	@command -v $(firstword $(CXX)) >/dev/null || $(NEED) g++
 	@mkdir -p $(@D)
@@ -27,3 +27,5 @@ bin/liboakum.so $(BUILD)/checked/liboakum.so $(BUILD)/eager/liboakum.so: \
 $(BUILD)/checked/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED
 # And with thresholds so low that any program routes and spills all the time.
 $(BUILD)/eager/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED -DOAKUM_EAGER
+# And sampling a hundred times as often as usual.
+$(BUILD)/dense/liboakum.so: CXXFLAGS += -DOAKUM_CHECKED -DOAKUM_EAGER -DOAKUM_DENSE

@@ -5,6 +5,8 @@ DROPIN := allocator/test/dropin
 DROPIN_LIBRARY := $(BUILD)/eager/liboakum.so
 DROPIN_WITNESS := $(ALLOCATOR_TEST_BUILD)/glibc/dropin/witness
 DROPIN_RESULTS := $(BUILD)/dropin/cpython
+# CPython's suite also runs on a newer version. Debian has none, and conda-forge's lack their tests.
+DROPIN_NEWER_PYTHON ?= $(lastword $(sort $(wildcard $(HOME)/.pyenv/versions/3.1[2-4].*/bin/python3)))
 dropin_script = /usr/bin/python3 -Bu $(DROPIN)/$(1) --library $(DROPIN_LIBRARY) --witness $(DROPIN_WITNESS) \
 	$(addprefix --mode=,$(MODES))
 
@@ -35,14 +37,18 @@ dropin-programs: $(DROPIN_LIBRARY) $(DROPIN_WITNESS)
 	$(DROPIN)/loopback-only $(call dropin_script,against_glibc.py) $(RUN)
 
 # Results are kept until the library changes, so an interrupted run carries on where it stopped.
-$(DROPIN_RESULTS)/begun: $(DROPIN_LIBRARY)
+$(DROPIN_RESULTS)/begun: $(BUILD)/dense/liboakum.so
 	rm -rf $(@D)
 	mkdir -p $(@D)
 	touch $@
 
+dropin-cpython: DROPIN_LIBRARY := $(BUILD)/dense/liboakum.so
 dropin-cpython: $(DROPIN_RESULTS)/begun $(DROPIN_WITNESS)
 	@$(NEED) python3 iproute2 libpython3.11-testsuite
-	$(DROPIN)/loopback-only $(call dropin_script,cpython.py) --results $(DROPIN_RESULTS) $(RUN)
+	@[[ -n '$(DROPIN_NEWER_PYTHON)' ]] || { echo "install Python 3.12 to 3.14 with pyenv, or set DROPIN_NEWER_PYTHON to one" >&2; exit 1; }
+	for python in /usr/bin/python3 $(DROPIN_NEWER_PYTHON); do \
+		$(DROPIN)/loopback-only $(call dropin_script,cpython.py) --results $(DROPIN_RESULTS) --python $$python $(RUN); \
+	done
 
 # Small programs that each do one dangerous thing to their own process. Those in known/ try the ways
 # in which a mapping of a file is known to differ from anonymous memory.

@@ -14,6 +14,4 @@ bench-lifetime: bin/oakum bin/liboakum.so $(foreach pair,$(LIFETIME_PAIRS),$(cal
 	$(GO) test ./agent/test/lifetimes -run '^$$' -bench . -benchtime 1x -timeout 1h -v -pairs '$(LIFETIME_PAIRS)' $(LIFETIME_FLAGS)
 
 $(LIFETIME)/%/installed:
-	@[[ -n '$(MICROMAMBA)' ]] || { echo "bench-lifetime takes $* from conda-forge: install micromamba, or set MICROMAMBA to its path" >&2; exit 1; }
-	package=$*; $(MICROMAMBA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge "$${package%-*}=$${package##*-}"
-	touch $@
+	$(install_from_conda)

@@ -18,3 +18,10 @@ $(eval $(call tool,kind,kubernetes-kind=0.30.0,kind,sigs.k8s.io/kind))
 $(eval $(call tool,golangci-lint,golangci-lint=2.12.2,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
 $(eval $(call tool,actionlint,actionlint=1.7.12,actionlint,github.com/rhysd/actionlint/cmd/actionlint))
 $(eval $(call tool,buf,buf=1.66.0,buf,github.com/bufbuild/buf/cmd/buf))
+
+# The recipe for DIRECTORY/%/installed, where % is a package, a dash and its version.
+define install_from_conda
+@[[ -n '$(MICROMAMBA)' ]] || { echo "$* comes from conda-forge: install micromamba, or set MICROMAMBA to its path" >&2; exit 1; }
+package=$*; $(MICROMAMBA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge "$${package%-*}=$${package##*-}"
+touch $@
+endef

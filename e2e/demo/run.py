@@ -5,6 +5,7 @@ Depends on the built oakum command, and on Debian's python3-ujson and python3-ma
 
 import argparse
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -87,6 +88,11 @@ def show(sample: Sample, seconds: int) -> None:
     print(f"{sample.seconds:3.0f} s  {bar(sample.glibc_mib)}  {bar(sample.oakum_mib)}".rstrip())
 
 
+def ask(oakum: str, command: str, pid: int) -> str:
+    answer = subprocess.check_output([oakum, command, str(pid)], text=True)
+    return f"$ oakum {command} {pid}\n{answer.rstrip()}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Show a real leak under glibc and under oakum.")
     parser.add_argument("--oakum", required=True, help="the oakum command")
@@ -109,9 +115,7 @@ def main() -> None:
                 if not samples or sample.seconds // 3 > samples[-1].seconds // 3:
                     show(sample, args.seconds)
                 samples.append(sample)
-            for report in ("stats", "leaks"):
-                print(f"\n$ oakum {report} {oakum.pid}")
-                subprocess.run([args.oakum, report, str(oakum.pid)], check=True)
+            stats, leaks = (ask(args.oakum, command, oakum.pid) for command in ("stats", "leaks"))
 
     subtitle = (
         f"Python with ujson {ujson.__version__}, parsing {DIGITS:,}-digit integers. "
@@ -120,11 +124,13 @@ def main() -> None:
     draw(samples, TARGET_MIB, subtitle, args.plot)
     glibc_peak, oakum_peak = max(s.glibc_mib for s in samples), max(s.oakum_mib for s in samples)
     print(f"\nPeak footprint: {glibc_peak:.0f} MiB under glibc, {oakum_peak:.0f} MiB under oakum.")
-    print(f"The plot is in {args.plot}.")
+    print(f"The plot is in {args.plot}.\n\n{leaks}")
     if glibc_peak < TARGET_MIB:
         sys.exit("Too little leaked to show anything. The demo needs ujson 5.7.0, from Debian 12.")
     if oakum_peak >= TARGET_MIB:
-        sys.exit("oakum did not hold its target; the stats above say whether it could spill.")
+        sys.exit(f"\n{stats}\n\noakum did not hold its target; those stats say if it could spill.")
+    if not re.search(r"service\.py:\d+\n.*ujson", leaks):
+        sys.exit("The report lacks the service's line, or its call of ujson.")
 
 
 if __name__ == "__main__":

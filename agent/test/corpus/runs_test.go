@@ -57,15 +57,15 @@ var (
 var leaking = []run{
 	{
 		name: "ujson-integers", program: python(), work: pythonWork, leak: []job{post(5, "parse", hugeIntegers)},
-		trueSite: `^(\w+Malloc < )*ujson\S+ < .*JSON_DecodeObject`, limits: &limits{128 * mib, 48 * mib},
+		trueSite: `^(\w+Malloc < )*ujson\S+ < .*JSON_DecodeObject.* < parse <`, limits: &limits{128 * mib, 48 * mib},
 	},
 	{
 		name: "ujson-failed-dump", program: python(), observe: true, work: pythonWork, leak: []job{get(5, "export", 3000)},
-		trueSite: `PyUnicode_New < .*objToJSON < objToJSONFile`,
+		trueSite: `PyUnicode_New < .*objToJSON < objToJSONFile.* < export <`,
 	},
 	{
-		name: "python-list", program: python("PYTHONMALLOC=malloc"), work: pythonWork, leak: []job{get(4, "audit", 1)},
-		trueSite: `PyUnicode_New < _Py_strhex`,
+		name: "python-list", program: python(), work: pythonWork, leak: []job{get(4, "audit", 1)},
+		trueSite: `^audit\.<locals>\.<genexpr>`,
 	},
 	{
 		name: "node-buffers", program: node, work: nodeWork, leak: []job{get(10, "upload", 1)},

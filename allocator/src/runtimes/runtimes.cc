@@ -37,6 +37,18 @@ void forget_unused_lines(Context& context) {
              });
 }
 
+// Such an interpreter may be unloaded again, so it is not read.
+void note_late_runtime(const sites::ModuleTable& modules, Context&) {
+  const os::Guard guard(sites::lock);
+  for (size_t index = 0; index < modules.size() && announced.runtime == abi::Runtime::kNone;
+       ++index) {
+    const Name path = modules.path_of(modules[index]);
+    if (path.contains("/libpython3")) announced.runtime = abi::Runtime::kPython;
+    if (path.contains("/libruby")) announced.runtime = abi::Runtime::kRuby;
+    if (announced.runtime != abi::Runtime::kNone) announced.state = abi::RuntimeState::kLoadedLate;
+  }
+}
+
 void describe_runtime(const Context&, Figures& figures) {
   const os::Guard guard(sites::lock);
   figures.runtime = announced;
@@ -125,6 +137,7 @@ constinit const Feature feature{.start =
                                       forget_unused_lines(context);
                                       garbage::count_survivors();
                                     },
+                                .note_modules = note_late_runtime,
                                 .describe = describe_runtime,
                                 .describe_site = flag_site};
 

@@ -11,7 +11,11 @@
 
 namespace oakum::sites {
 
+#ifdef OAKUM_DENSE
+constexpr size_t kSparseIntervalBytes = 5 * kKiB;
+#else
 constexpr size_t kSparseIntervalBytes = kEager ? 32 * kKiB : 512 * kKiB;
+#endif
 constexpr size_t kDensestIntervalBytes = kEager ? 2 * kKiB : 8 * kKiB;
 
 // What leaks before its site is found can never be spilled, so sampling is dense while the heap

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,6 @@ from typing import NamedTuple
 
 from trial import GLIBC, MODES, SCANNING, SPILLING, Evidence, open_trial
 
-PYTHON = "/usr/bin/python3"
 GROUP_SECONDS = 3000
 
 # These look up names or dial something other than loopback, even with no network resource.
@@ -31,7 +31,8 @@ LEFT_OUT = frozenset(
         *("urllib2net", "urllibnet", "uuid", "xmlrpc_net"),
     )
 )
-CASES_LEFT_OUT = "*make_msgid*"
+# The last two expect Python's own allocator, which the library replaces.
+CASES_LEFT_OUT = ("*make_msgid*", "test_debugmallocstats", "test_pythonmalloc")
 
 
 class Result(NamedTuple):
@@ -52,6 +53,7 @@ class Suite(NamedTuple):
     library: Path
     witness: Path
     results: Path
+    python: Path
 
     def result(self, group: list[str], mode: str) -> Result:
         record = self.results / mode / f"{name_of(group)}.json"
@@ -64,9 +66,10 @@ class Suite(NamedTuple):
     def run(self, group: list[str], mode: str, log: Path) -> Result:
         with open_trial(mode, self.library, self.witness) as trial:
             process = trial.start(
-                *(PYTHON, "-m", "test", "--verbose", "--ignore", CASES_LEFT_OUT, *group),
+                *(self.python, "-m", "test", "--verbose", *group),
+                *(f"--ignore={case}" for case in CASES_LEFT_OUT),
                 # With no target, pages that keep coming back wait longer, which saves hours.
-                variables={"PYTHONMALLOC": "malloc", "OAKUM_MEMORY_TARGET": ""},
+                variables={"OAKUM_MEMORY_TARGET": "", "LD_LIBRARY_PATH": f"{self.python.parents[1]}/lib"},
                 unprivileged=True,
             )
             with suppress(subprocess.TimeoutExpired):
@@ -81,9 +84,17 @@ class Suite(NamedTuple):
         return Result(status, sorted(set(failures)), cases, list(seen))
 
 
-def all_modules() -> list[str]:
-    listed = subprocess.check_output([PYTHON, "-m", "test", "--list-tests"], text=True).split()
-    return [module for module in listed if module not in LEFT_OUT]
+def readable_by_all(python: Path, scratch: Path) -> Path:
+    """The suite runs as nobody, who cannot enter a home directory."""
+    if python.is_relative_to("/usr"):
+        return python
+    scratch.chmod(0o755)
+    return shutil.copytree(python.parents[1], scratch / "python", symlinks=True) / "bin" / python.name
+
+
+def all_modules(python: Path) -> list[str]:
+    listed = subprocess.check_output([python, "-m", "test", "--list-tests"], text=True).split()
+    return [module for module in listed if LEFT_OUT.isdisjoint(module.split("."))]
 
 
 def differs(suite: Suite, mode: str, group: list[str]) -> bool:
@@ -117,6 +128,7 @@ def main() -> None:
     parser.add_argument("--library", type=Path, required=True)
     parser.add_argument("--witness", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True)
+    parser.add_argument("--python", type=Path, required=True, help="one that has its test package")
     parser.add_argument("--mode", choices=MODES, action="append")
     parser.add_argument("--group-size", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=3, help="many modules mostly sleep")
@@ -124,12 +136,16 @@ def main() -> None:
     options = parser.parse_args()
     # A shell's background job ignores SIGINT, and so would the tests that send it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    suite = Suite(options.library, options.witness, options.results)
-    modules = options.modules or all_modules()
+    modules = options.modules or all_modules(options.python)
     size = options.group_size
     groups = [modules[first : first + size] for first in range(0, len(modules), size)]
     modes = options.mode or MODES
-    agreed = [compare(suite, groups, mode, options.jobs) for mode in modes]
+    version = subprocess.check_output([options.python, "--version"], text=True).split()[1]
+    print(f"CPython {version}")
+    with tempfile.TemporaryDirectory(prefix="oakum-python-") as scratch:
+        python = readable_by_all(options.python, Path(scratch))
+        suite = Suite(options.library, options.witness, options.results / version, python)
+        agreed = [compare(suite, groups, mode, options.jobs) for mode in modes]
     sys.exit(not all(agreed))
 
 
