@@ -140,11 +140,10 @@ enum class AdoptionState : uint32_t {
   kPauseUnsafe = 4,
   kPauseSlow = 5,
   kOutOfMappings = 6,
-  kMemoryPinned =
-      7,  // the program uses asynchronous I/O or a device, or another process writes to it
-  kNoSpillFile = 8,  // spill_state says why
-  kNoDiskSpace = 9,  // the disk or the spill limit is full
-  kSwapping = 10,    // they go to the cgroup's swap
+  kMemoryPinned = 7,  // by asynchronous I/O, a device, or another process that writes to it
+  kNoSpillFile = 8,   // spill_state says why
+  kNoDiskSpace = 9,   // the disk or the spill limit is full
+  kSwapping = 10,     // they go to the cgroup's swap
 };
 
 // How the last attempt at a reachability scan ended.
@@ -201,6 +200,9 @@ enum class RuntimeState : uint32_t {
   kUnknownBuild = 3,  // it lacks a symbol that its version should have
   kFreeThreaded = 4,
   kLoadedLate = 5,  // by dlopen
+  kNoProfiler = 6,  // a Go program that samples no allocations
+  kTooLarge = 7,    // to read within the agent's bounds
+  kNoCounters = 8,  // -XX:-UsePerfData; callers of malloc have lines, but the Java heap has none
 };
 
 enum class SectionKind : uint32_t {
@@ -403,6 +405,7 @@ constexpr uint32_t kSiteManaged = 4;         // its objects are in a runtime's o
 constexpr uint32_t kSiteRemainder = 8;
 constexpr uint32_t kSiteLoadsCode = 256;     // it lies under an import or a require
 constexpr uint32_t kSiteMayBeGarbage = 512;  // few of its objects have outlived a collection
+constexpr uint32_t kSiteGoroutines = 16;     // its objects are goroutines, which wait at its stack
 
 struct Site {
   uint64_t id;  // stable for the life of the process

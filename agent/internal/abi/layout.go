@@ -246,7 +246,7 @@ const (
 	AdoptionStatePauseUnsafe    AdoptionState = 4
 	AdoptionStatePauseSlow      AdoptionState = 5
 	AdoptionStateOutOfMappings  AdoptionState = 6
-	AdoptionStateMemoryPinned   AdoptionState = 7  // the program uses asynchronous I/O, or another process writes to it
+	AdoptionStateMemoryPinned   AdoptionState = 7  // by asynchronous I/O, a device, or another process that writes to it
 	AdoptionStateNoSpillFile    AdoptionState = 8  // spill_state says why
 	AdoptionStateNoDiskSpace    AdoptionState = 9  // the disk or the spill limit is full
 	AdoptionStateSwapping       AdoptionState = 10 // they go to the cgroup's swap
@@ -431,6 +431,9 @@ const (
 	RuntimeStateUnknownBuild   RuntimeState = 3 // it lacks a symbol that its version should have
 	RuntimeStateFreeThreaded   RuntimeState = 4
 	RuntimeStateLoadedLate     RuntimeState = 5 // by dlopen
+	RuntimeStateNoProfiler     RuntimeState = 6 // a Go program that samples no allocations
+	RuntimeStateTooLarge       RuntimeState = 7 // to read within the agent's bounds
+	RuntimeStateNoCounters     RuntimeState = 8 // -XX:-UsePerfData; callers of malloc have lines, but the Java heap has none
 )
 
 func (v RuntimeState) String() string {
@@ -447,6 +450,12 @@ func (v RuntimeState) String() string {
 		return "free_threaded"
 	case RuntimeStateLoadedLate:
 		return "loaded_late"
+	case RuntimeStateNoProfiler:
+		return "no_profiler"
+	case RuntimeStateTooLarge:
+		return "too_large"
+	case RuntimeStateNoCounters:
+		return "no_counters"
 	}
 	return "unknown"
 }
@@ -679,6 +688,7 @@ const SiteManaged = 4        // its objects are in a runtime's own heap
 const SiteRemainder = 8
 const SiteLoadsCode = 256    // it lies under an import or a require
 const SiteMayBeGarbage = 512 // few of its objects have outlived a collection
+const SiteGoroutines = 16    // its objects are goroutines, which wait at its stack
 
 type Site struct {
 	ID         uint64 // stable for the life of the process

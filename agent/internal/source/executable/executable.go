@@ -27,6 +27,9 @@ type Header struct {
 	// Loader is the dynamic loader's path. It is empty in a static program, where nothing reads
 	// LD_PRELOAD, and in a 32-bit one, which is not read further.
 	Loader string
+	// Entry and Segments are empty in a 32-bit program.
+	Entry    uint64
+	Segments []elf.Prog64
 }
 
 // Static reports whether the program starts without a dynamic loader.
@@ -58,6 +61,7 @@ func ReadHeader(file io.ReaderAt) (Header, error) {
 	if err := decodeAt(file, head.Phoff, segments); err != nil {
 		return Header{}, fmt.Errorf("reading the program headers: %w", err)
 	}
+	header.Entry, header.Segments = head.Entry, segments
 	for _, segment := range segments {
 		if elf.ProgType(segment.Type) == elf.PT_INTERP {
 			header.Loader, err = readLoader(file, segment)
