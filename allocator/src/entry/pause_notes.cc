@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "entry/exports.h"
+#include "runtimes/node.h"
 
 namespace oakum::entry {
 namespace {
@@ -32,9 +33,12 @@ OAKUM_FORWARD(int, epoll_wait, int set, void* events, int count, int timeout_ms)
 
 OAKUM_FORWARD(int, epoll_pwait, int set, void* events, int count, int timeout_ms,
               const void* mask) {
-  return with_noted_deadline(events, timeout_ms, [=] {
+  const int ready = with_noted_deadline(events, timeout_ms, [=] {
     return next_epoll_pwait.get()(set, events, count, timeout_ms, mask);
   });
+  // After a failure, the caller needs errno as it is.
+  if (auto* hook = runtimes::after_event_wait.get(); hook != nullptr && ready >= 0) hook();
+  return ready;
 }
 
 OAKUM_FORWARD(int, setsockopt, int socket, int level, int name, const void* value,

@@ -3,7 +3,7 @@
 // A runtime has one function, in the list in runtimes.cc, which looks for it when the library
 // loads. If it is there, the function calls announce(). It may then do either or both of these:
 //   - store a sites::Walker in sites::line_walker, which names the callers of malloc;
-//   - take a HeapCensus now and then, of a heap that bypasses malloc.
+//   - keep a HeapWatch on a heap that bypasses malloc.
 #pragma once
 
 #include "os/symbols.h"
@@ -29,16 +29,13 @@ Signature* function_named(const char* name, os::Image* its_module = nullptr) {
 
 // May be called again as the state changes, by one thread at a time.
 void announce(abi::Runtime runtime, uint32_t major, uint32_t minor, abi::RuntimeState state);
+void announce_heap(uint64_t bytes);
 
-// What a runtime's own sampler finds to be live, by stack. Its stacks become sites like any other,
-// but for being never moved. For one thread at a time, outside malloc. It counts nothing until the
-// keeper runs.
-class HeapCensus {
- public:
-  // Innermost first. One stack may come several times.
-  void add(std::span<const SourceLine> lines, uint64_t live_bytes, uint64_t live_objects);
-  // Replaces the figures of the last census.
-  void finish(uint64_t heap_bytes);
-};
+// False if no module has the function.
+template <typename Signature>
+bool look_up(Signature*& function, const char* name) {
+  function = function_named<Signature>(name);
+  return function != nullptr;
+}
 
 }  // namespace oakum::runtimes

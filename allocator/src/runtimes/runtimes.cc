@@ -1,4 +1,7 @@
 #include "runtimes/garbage.h"
+#include "runtimes/heap_watch.h"
+#include "runtimes/hotspot.h"
+#include "runtimes/node.h"
 #include "runtimes/python.h"
 #include "runtimes/ruby.h"
 #include "runtimes/runtime.h"
@@ -10,15 +13,9 @@ namespace oakum::runtimes {
 namespace {
 
 // Each says whether its runtime is in the program.
-constexpr bool (*kRuntimes[])() = {attach_python, attach_ruby};
+constexpr bool (*kRuntimes[])() = {attach_python, attach_ruby, attach_node, attach_hotspot};
 
 abi::RuntimeSummary announced;  // guarded by sites::lock
-
-struct CensusCount {
-  uint64_t bytes;
-  uint64_t objects;
-};
-sites::Extension<CensusCount> census_counts;
 
 // A program may keep making code, each piece with new names.
 void forget_unused_lines(Context& context) {
@@ -45,8 +42,20 @@ void note_late_runtime(const sites::ModuleTable& modules, Context&) {
     const Name path = modules.path_of(modules[index]);
     if (path.contains("/libpython3")) announced.runtime = abi::Runtime::kPython;
     if (path.contains("/libruby")) announced.runtime = abi::Runtime::kRuby;
+    if (path.ends_with("/libjvm.so")) announced.runtime = abi::Runtime::kJava;
     if (announced.runtime != abi::Runtime::kNone) announced.state = abi::RuntimeState::kLoadedLate;
   }
+}
+
+void start_runtime(Context&) {
+  garbage::start();
+  start_heap_watch();
+}
+
+void review_runtime(Context& context) {
+  forget_unused_lines(context);
+  garbage::count_survivors();
+  review_heap_watch(context);
 }
 
 void describe_runtime(const Context&, Figures& figures) {
@@ -87,56 +96,13 @@ void announce(abi::Runtime runtime, uint32_t major, uint32_t minor, abi::Runtime
   announced = {runtime, state, major, minor, announced.managed_heap_bytes};
 }
 
-void HeapCensus::add(std::span<const SourceLine> lines, uint64_t live_bytes,
-                     uint64_t live_objects) {
+void announce_heap(uint64_t bytes) {
   const os::Guard guard(sites::lock);
-  if (!service::switches.get()->sampling.get() || lines.empty()) return;
-  LineWalk walk(LineWalk::kRecord);
-  for (const SourceLine& line : lines) {
-    if (!walk.add(line)) break;
-  }
-  sites::Stack stack{};
-  stack.is_managed = true;
-  sites::append_lines(stack, walk);
-  sites::Site* site = sites::table::find_or_add(stack, heap::kLargeClass);
-  if (site == nullptr) {
-    ++sites::table::counts.dropped_samples;
-    return;
-  }
-  site->requested_bytes = site->slot_bytes = 1;
-  site->sampled.live_samples = 1;  // so it is not forgotten
-  census_counts.of(site).bytes += live_bytes;
-  census_counts.of(site).objects += live_objects;
+  announced.managed_heap_bytes = bytes;
 }
 
-void HeapCensus::finish(uint64_t heap_bytes) {
-  const os::Guard guard(sites::lock);
-  announced.managed_heap_bytes = heap_bytes;
-  for (sites::Site* site : sites::table::all()) {
-    if (!site->stack.is_managed) continue;
-    CensusCount& count = census_counts.of(site);
-    sites::Sampled& sampled = site->sampled;
-    // What was allocated and freed between two censuses is not seen.
-    sampled.allocated_bytes += max(static_cast<double>(count.bytes) - sampled.live_bytes, 0.0);
-    sampled.allocated_objects +=
-        max(static_cast<double>(count.objects) - sampled.live_objects, 0.0);
-    sampled.live_bytes = static_cast<double>(count.bytes);
-    sampled.live_objects = static_cast<double>(count.objects);
-    sampled.live_samples = count.bytes != 0 ? 1 : 0;
-    count = {};
-  }
-}
-
-constinit const Feature feature{.start =
-                                    [](Context&) {
-                                      census_counts.reserve();
-                                      garbage::start();
-                                    },
-                                .review =
-                                    [](Context& context) {
-                                      forget_unused_lines(context);
-                                      garbage::count_survivors();
-                                    },
+constinit const Feature feature{.start = start_runtime,
+                                .review = review_runtime,
                                 .note_modules = note_late_runtime,
                                 .describe = describe_runtime,
                                 .describe_site = flag_site};

@@ -212,7 +212,7 @@ void Publisher::add_sites(Figures& totals, Millis started_at) {
   }
   remainders_.finish(levels, now, publish);
   writer_.append(SectionKind::kLifetimeClasses, classes, abi::kLifetimeCount);
-  if (totals.runtime.state == abi::RuntimeState::kReading) {
+  if (totals.runtime.runtime != abi::Runtime::kNone) {
     add_source_lines({records, published});
   }
   totals.stale_bytes = min(totals.stale_bytes, totals.live_bytes);
