@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [accept, corpus, e2e, operator, scripts]
+  build-tags: [accept, corpus, e2e, managed, operator, scripts]
 linters:
   default: standard
   enable:

@@ -40,7 +40,7 @@ $(E2E)/guest/root.ext4: e2e/guest/build e2e/guest/initrd-init e2e/lib/debian.sh 
 	$(NEED) cpio e2fsprogs kmod
 	e2e/guest/build $(@D)
 
-$(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/* e2e/hostile/*) e2e/lib/debian.sh e2e/demo/service.py
+$(E2E)/images/%.tar: $(wildcard e2e/images/* e2e/load/* e2e/hostile/* e2e/goleak/*) e2e/lib/debian.sh e2e/demo/service.py
 	$(NEED) musl-tools
 	e2e/images/build $* $@
 

@@ -21,7 +21,7 @@ var (
 		"Stats":     {"note", "spill_cause", "adoption_cause", "compaction_cause", "scan_cause"},
 		"Container": {"verdict", "kill_switch", "init_container"},
 		"Leaks":     {"caches", "dangling_sites", "verdict", "reason", "next_step"},
-		"Site":      {"callers", "pinned_bytes", "growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat", "staleness_unknown_bytes"},
+		"Site":      {"callers", "pinned_bytes", "heap", "growing", "live_bytes_error", "live_objects", "spilled_bytes", "reclaimed_bytes", "held_flat", "staleness_unknown_bytes"},
 		"Frame":     {"module", "offset", "build_id", "inlined"},
 	}
 	writtenIfAbsent = map[protoreflect.Name][]protoreflect.Name{

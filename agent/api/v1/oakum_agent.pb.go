@@ -889,6 +889,95 @@ func (x *TakeSnapshotResponse) GetPart() []byte {
 	return nil
 }
 
+type ReadGoHeapsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          *ContainerName         `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadGoHeapsRequest) Reset() {
+	*x = ReadGoHeapsRequest{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadGoHeapsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadGoHeapsRequest) ProtoMessage() {}
+
+func (x *ReadGoHeapsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadGoHeapsRequest.ProtoReflect.Descriptor instead.
+func (*ReadGoHeapsRequest) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReadGoHeapsRequest) GetName() *ContainerName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+type ReadGoHeapsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That run a Go program.
+	Processes     int32 `protobuf:"varint,1,opt,name=processes,proto3" json:"processes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadGoHeapsResponse) Reset() {
+	*x = ReadGoHeapsResponse{}
+	mi := &file_v1_oakum_agent_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadGoHeapsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadGoHeapsResponse) ProtoMessage() {}
+
+func (x *ReadGoHeapsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_oakum_agent_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadGoHeapsResponse.ProtoReflect.Descriptor instead.
+func (*ReadGoHeapsResponse) Descriptor() ([]byte, []int) {
+	return file_v1_oakum_agent_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReadGoHeapsResponse) GetProcesses() int32 {
+	if x != nil {
+		return x.Processes
+	}
+	return 0
+}
+
 var File_v1_oakum_agent_proto protoreflect.FileDescriptor
 
 const file_v1_oakum_agent_proto_rawDesc = "" +
@@ -941,7 +1030,11 @@ const file_v1_oakum_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"*\n" +
 	"\x14TakeSnapshotResponse\x12\x12\n" +
-	"\x04part\x18\x01 \x01(\fR\x04part2\xd7\x05\n" +
+	"\x04part\x18\x01 \x01(\fR\x04part\"G\n" +
+	"\x12ReadGoHeapsRequest\x121\n" +
+	"\x04name\x18\x01 \x01(\v2\x1d.oakum.agent.v1.ContainerNameR\x04name\"3\n" +
+	"\x13ReadGoHeapsResponse\x12\x1c\n" +
+	"\tprocesses\x18\x01 \x01(\x05R\tprocesses2\xaf\x06\n" +
 	"\fAgentService\x12_\n" +
 	"\x0eListContainers\x12%.oakum.agent.v1.ListContainersRequest\x1a&.oakum.agent.v1.ListContainersResponse\x12d\n" +
 	"\x0fWatchContainers\x12&.oakum.agent.v1.WatchContainersRequest\x1a'.oakum.agent.v1.WatchContainersResponse0\x01\x12P\n" +
@@ -952,7 +1045,8 @@ const file_v1_oakum_agent_proto_rawDesc = "" +
 	"\bGetUsage\x12\x1f.oakum.agent.v1.GetUsageRequest\x1a .oakum.agent.v1.GetUsageResponse0\x01\x12S\n" +
 	"\n" +
 	"ProveLeaks\x12!.oakum.agent.v1.ProveLeaksRequest\x1a\".oakum.agent.v1.ProveLeaksResponse\x12[\n" +
-	"\fTakeSnapshot\x12#.oakum.agent.v1.TakeSnapshotRequest\x1a$.oakum.agent.v1.TakeSnapshotResponse0\x01B%Z#oakum.io/oakum/agent/api/v1;agentv1b\x06proto3"
+	"\fTakeSnapshot\x12#.oakum.agent.v1.TakeSnapshotRequest\x1a$.oakum.agent.v1.TakeSnapshotResponse0\x01\x12V\n" +
+	"\vReadGoHeaps\x12\".oakum.agent.v1.ReadGoHeapsRequest\x1a#.oakum.agent.v1.ReadGoHeapsResponseB%Z#oakum.io/oakum/agent/api/v1;agentv1b\x06proto3"
 
 var (
 	file_v1_oakum_agent_proto_rawDescOnce sync.Once
@@ -966,7 +1060,7 @@ func file_v1_oakum_agent_proto_rawDescGZIP() []byte {
 	return file_v1_oakum_agent_proto_rawDescData
 }
 
-var file_v1_oakum_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_v1_oakum_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_v1_oakum_agent_proto_goTypes = []any{
 	(*Filter)(nil),                  // 0: oakum.agent.v1.Filter
 	(*ContainerName)(nil),           // 1: oakum.agent.v1.ContainerName
@@ -986,49 +1080,54 @@ var file_v1_oakum_agent_proto_goTypes = []any{
 	(*ProveLeaksResponse)(nil),      // 15: oakum.agent.v1.ProveLeaksResponse
 	(*TakeSnapshotRequest)(nil),     // 16: oakum.agent.v1.TakeSnapshotRequest
 	(*TakeSnapshotResponse)(nil),    // 17: oakum.agent.v1.TakeSnapshotResponse
-	(*Container)(nil),               // 18: oakum.agent.v1.Container
-	(*Report)(nil),                  // 19: oakum.agent.v1.Report
-	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
-	(*Growth)(nil),                  // 21: oakum.agent.v1.Growth
+	(*ReadGoHeapsRequest)(nil),      // 18: oakum.agent.v1.ReadGoHeapsRequest
+	(*ReadGoHeapsResponse)(nil),     // 19: oakum.agent.v1.ReadGoHeapsResponse
+	(*Container)(nil),               // 20: oakum.agent.v1.Container
+	(*Report)(nil),                  // 21: oakum.agent.v1.Report
+	(*durationpb.Duration)(nil),     // 22: google.protobuf.Duration
+	(*Growth)(nil),                  // 23: oakum.agent.v1.Growth
 }
 var file_v1_oakum_agent_proto_depIdxs = []int32{
 	0,  // 0: oakum.agent.v1.ListContainersRequest.filter:type_name -> oakum.agent.v1.Filter
-	18, // 1: oakum.agent.v1.ListContainersResponse.containers:type_name -> oakum.agent.v1.Container
+	20, // 1: oakum.agent.v1.ListContainersResponse.containers:type_name -> oakum.agent.v1.Container
 	0,  // 2: oakum.agent.v1.WatchContainersRequest.filter:type_name -> oakum.agent.v1.Filter
-	18, // 3: oakum.agent.v1.WatchContainersResponse.containers:type_name -> oakum.agent.v1.Container
+	20, // 3: oakum.agent.v1.WatchContainersResponse.containers:type_name -> oakum.agent.v1.Container
 	1,  // 4: oakum.agent.v1.GetReportRequest.name:type_name -> oakum.agent.v1.ContainerName
-	19, // 5: oakum.agent.v1.GetReportResponse.report:type_name -> oakum.agent.v1.Report
+	21, // 5: oakum.agent.v1.GetReportResponse.report:type_name -> oakum.agent.v1.Report
 	1,  // 6: oakum.agent.v1.GetProfileRequest.name:type_name -> oakum.agent.v1.ContainerName
 	1,  // 7: oakum.agent.v1.TraceGrowthRequest.name:type_name -> oakum.agent.v1.ContainerName
-	20, // 8: oakum.agent.v1.TraceGrowthRequest.duration:type_name -> google.protobuf.Duration
-	21, // 9: oakum.agent.v1.TraceGrowthResponse.growth:type_name -> oakum.agent.v1.Growth
+	22, // 8: oakum.agent.v1.TraceGrowthRequest.duration:type_name -> google.protobuf.Duration
+	23, // 9: oakum.agent.v1.TraceGrowthResponse.growth:type_name -> oakum.agent.v1.Growth
 	1,  // 10: oakum.agent.v1.GetUsageRequest.name:type_name -> oakum.agent.v1.ContainerName
 	1,  // 11: oakum.agent.v1.ProveLeaksRequest.name:type_name -> oakum.agent.v1.ContainerName
-	20, // 12: oakum.agent.v1.ProveLeaksRequest.timeout:type_name -> google.protobuf.Duration
-	19, // 13: oakum.agent.v1.ProveLeaksResponse.report:type_name -> oakum.agent.v1.Report
+	22, // 12: oakum.agent.v1.ProveLeaksRequest.timeout:type_name -> google.protobuf.Duration
+	21, // 13: oakum.agent.v1.ProveLeaksResponse.report:type_name -> oakum.agent.v1.Report
 	1,  // 14: oakum.agent.v1.TakeSnapshotRequest.name:type_name -> oakum.agent.v1.ContainerName
-	20, // 15: oakum.agent.v1.TakeSnapshotRequest.timeout:type_name -> google.protobuf.Duration
-	2,  // 16: oakum.agent.v1.AgentService.ListContainers:input_type -> oakum.agent.v1.ListContainersRequest
-	4,  // 17: oakum.agent.v1.AgentService.WatchContainers:input_type -> oakum.agent.v1.WatchContainersRequest
-	6,  // 18: oakum.agent.v1.AgentService.GetReport:input_type -> oakum.agent.v1.GetReportRequest
-	8,  // 19: oakum.agent.v1.AgentService.GetProfile:input_type -> oakum.agent.v1.GetProfileRequest
-	10, // 20: oakum.agent.v1.AgentService.TraceGrowth:input_type -> oakum.agent.v1.TraceGrowthRequest
-	12, // 21: oakum.agent.v1.AgentService.GetUsage:input_type -> oakum.agent.v1.GetUsageRequest
-	14, // 22: oakum.agent.v1.AgentService.ProveLeaks:input_type -> oakum.agent.v1.ProveLeaksRequest
-	16, // 23: oakum.agent.v1.AgentService.TakeSnapshot:input_type -> oakum.agent.v1.TakeSnapshotRequest
-	3,  // 24: oakum.agent.v1.AgentService.ListContainers:output_type -> oakum.agent.v1.ListContainersResponse
-	5,  // 25: oakum.agent.v1.AgentService.WatchContainers:output_type -> oakum.agent.v1.WatchContainersResponse
-	7,  // 26: oakum.agent.v1.AgentService.GetReport:output_type -> oakum.agent.v1.GetReportResponse
-	9,  // 27: oakum.agent.v1.AgentService.GetProfile:output_type -> oakum.agent.v1.GetProfileResponse
-	11, // 28: oakum.agent.v1.AgentService.TraceGrowth:output_type -> oakum.agent.v1.TraceGrowthResponse
-	13, // 29: oakum.agent.v1.AgentService.GetUsage:output_type -> oakum.agent.v1.GetUsageResponse
-	15, // 30: oakum.agent.v1.AgentService.ProveLeaks:output_type -> oakum.agent.v1.ProveLeaksResponse
-	17, // 31: oakum.agent.v1.AgentService.TakeSnapshot:output_type -> oakum.agent.v1.TakeSnapshotResponse
-	24, // [24:32] is the sub-list for method output_type
-	16, // [16:24] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	22, // 15: oakum.agent.v1.TakeSnapshotRequest.timeout:type_name -> google.protobuf.Duration
+	1,  // 16: oakum.agent.v1.ReadGoHeapsRequest.name:type_name -> oakum.agent.v1.ContainerName
+	2,  // 17: oakum.agent.v1.AgentService.ListContainers:input_type -> oakum.agent.v1.ListContainersRequest
+	4,  // 18: oakum.agent.v1.AgentService.WatchContainers:input_type -> oakum.agent.v1.WatchContainersRequest
+	6,  // 19: oakum.agent.v1.AgentService.GetReport:input_type -> oakum.agent.v1.GetReportRequest
+	8,  // 20: oakum.agent.v1.AgentService.GetProfile:input_type -> oakum.agent.v1.GetProfileRequest
+	10, // 21: oakum.agent.v1.AgentService.TraceGrowth:input_type -> oakum.agent.v1.TraceGrowthRequest
+	12, // 22: oakum.agent.v1.AgentService.GetUsage:input_type -> oakum.agent.v1.GetUsageRequest
+	14, // 23: oakum.agent.v1.AgentService.ProveLeaks:input_type -> oakum.agent.v1.ProveLeaksRequest
+	16, // 24: oakum.agent.v1.AgentService.TakeSnapshot:input_type -> oakum.agent.v1.TakeSnapshotRequest
+	18, // 25: oakum.agent.v1.AgentService.ReadGoHeaps:input_type -> oakum.agent.v1.ReadGoHeapsRequest
+	3,  // 26: oakum.agent.v1.AgentService.ListContainers:output_type -> oakum.agent.v1.ListContainersResponse
+	5,  // 27: oakum.agent.v1.AgentService.WatchContainers:output_type -> oakum.agent.v1.WatchContainersResponse
+	7,  // 28: oakum.agent.v1.AgentService.GetReport:output_type -> oakum.agent.v1.GetReportResponse
+	9,  // 29: oakum.agent.v1.AgentService.GetProfile:output_type -> oakum.agent.v1.GetProfileResponse
+	11, // 30: oakum.agent.v1.AgentService.TraceGrowth:output_type -> oakum.agent.v1.TraceGrowthResponse
+	13, // 31: oakum.agent.v1.AgentService.GetUsage:output_type -> oakum.agent.v1.GetUsageResponse
+	15, // 32: oakum.agent.v1.AgentService.ProveLeaks:output_type -> oakum.agent.v1.ProveLeaksResponse
+	17, // 33: oakum.agent.v1.AgentService.TakeSnapshot:output_type -> oakum.agent.v1.TakeSnapshotResponse
+	19, // 34: oakum.agent.v1.AgentService.ReadGoHeaps:output_type -> oakum.agent.v1.ReadGoHeapsResponse
+	26, // [26:35] is the sub-list for method output_type
+	17, // [17:26] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_v1_oakum_agent_proto_init() }
@@ -1043,7 +1142,7 @@ func file_v1_oakum_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_oakum_agent_proto_rawDesc), len(file_v1_oakum_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,7 @@ const (
 	AgentService_GetUsage_FullMethodName        = "/oakum.agent.v1.AgentService/GetUsage"
 	AgentService_ProveLeaks_FullMethodName      = "/oakum.agent.v1.AgentService/ProveLeaks"
 	AgentService_TakeSnapshot_FullMethodName    = "/oakum.agent.v1.AgentService/TakeSnapshot"
+	AgentService_ReadGoHeaps_FullMethodName     = "/oakum.agent.v1.AgentService/ReadGoHeaps"
 )
 
 // AgentServiceClient is the client API for AgentService service.
@@ -55,6 +56,9 @@ type AgentServiceClient interface {
 	// Sends a file for `oakum scan`, of the process with the worst leak or else the largest heap. Needs
 	// `create scans.oakum.io`.
 	TakeSnapshot(ctx context.Context, in *TakeSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeSnapshotResponse], error)
+	// Has the container's Go heaps read for the next 15 minutes, even if its pod did not opt in. Its
+	// reports then have their sites. Needs `create traces.oakum.io`.
+	ReadGoHeaps(ctx context.Context, in *ReadGoHeapsRequest, opts ...grpc.CallOption) (*ReadGoHeapsResponse, error)
 }
 
 type agentServiceClient struct {
@@ -172,6 +176,16 @@ func (c *agentServiceClient) TakeSnapshot(ctx context.Context, in *TakeSnapshotR
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_TakeSnapshotClient = grpc.ServerStreamingClient[TakeSnapshotResponse]
 
+func (c *agentServiceClient) ReadGoHeaps(ctx context.Context, in *ReadGoHeapsRequest, opts ...grpc.CallOption) (*ReadGoHeapsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadGoHeapsResponse)
+	err := c.cc.Invoke(ctx, AgentService_ReadGoHeaps_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AgentServiceServer is the server API for AgentService service.
 // All implementations must embed UnimplementedAgentServiceServer
 // for forward compatibility.
@@ -198,6 +212,9 @@ type AgentServiceServer interface {
 	// Sends a file for `oakum scan`, of the process with the worst leak or else the largest heap. Needs
 	// `create scans.oakum.io`.
 	TakeSnapshot(*TakeSnapshotRequest, grpc.ServerStreamingServer[TakeSnapshotResponse]) error
+	// Has the container's Go heaps read for the next 15 minutes, even if its pod did not opt in. Its
+	// reports then have their sites. Needs `create traces.oakum.io`.
+	ReadGoHeaps(context.Context, *ReadGoHeapsRequest) (*ReadGoHeapsResponse, error)
 	mustEmbedUnimplementedAgentServiceServer()
 }
 
@@ -231,6 +248,9 @@ func (UnimplementedAgentServiceServer) ProveLeaks(context.Context, *ProveLeaksRe
 }
 func (UnimplementedAgentServiceServer) TakeSnapshot(*TakeSnapshotRequest, grpc.ServerStreamingServer[TakeSnapshotResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method TakeSnapshot not implemented")
+}
+func (UnimplementedAgentServiceServer) ReadGoHeaps(context.Context, *ReadGoHeapsRequest) (*ReadGoHeapsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ReadGoHeaps not implemented")
 }
 func (UnimplementedAgentServiceServer) mustEmbedUnimplementedAgentServiceServer() {}
 func (UnimplementedAgentServiceServer) testEmbeddedByValue()                      {}
@@ -376,6 +396,24 @@ func _AgentService_TakeSnapshot_Handler(srv interface{}, stream grpc.ServerStrea
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_TakeSnapshotServer = grpc.ServerStreamingServer[TakeSnapshotResponse]
 
+func _AgentService_ReadGoHeaps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadGoHeapsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).ReadGoHeaps(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_ReadGoHeaps_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).ReadGoHeaps(ctx, req.(*ReadGoHeapsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AgentService_ServiceDesc is the grpc.ServiceDesc for AgentService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -402,6 +440,10 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ProveLeaks",
 			Handler:    _AgentService_ProveLeaks_Handler,
+		},
+		{
+			MethodName: "ReadGoHeaps",
+			Handler:    _AgentService_ReadGoHeaps_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -2201,7 +2201,10 @@ type Site struct {
 	Callers []*Frame `protobuf:"bytes,14,rep,name=callers,proto3" json:"callers,omitempty"`
 	// For a site that keeps losing objects: what grows beside them in the same module, mostly still reachable.
 	// A lost object never releases what it holds, so this is the most that they pin.
-	PinnedBytes   uint64 `protobuf:"varint,15,opt,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`
+	PinnedBytes uint64 `protobuf:"varint,15,opt,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`
+	// Empty for malloc's. "managed" is a runtime's own, and with "goroutines" the objects wait at the stack.
+	// Neither is spilled, nor seen to go stale.
+	Heap          string `protobuf:"bytes,20,opt,name=heap,proto3" json:"heap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2339,6 +2342,13 @@ func (x *Site) GetPinnedBytes() uint64 {
 		return x.PinnedBytes
 	}
 	return 0
+}
+
+func (x *Site) GetHeap() string {
+	if x != nil {
+		return x.Heap
+	}
+	return ""
 }
 
 // Frame is one function in a stack. One with no source line has an offset and a build id instead.
@@ -2907,7 +2917,7 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\tnext_step\x18\x16 \x01(\tR\bnextStep\"b\n" +
 	"\fDanglingSite\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12%\n" +
-	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xa3\x05\n" +
+	"\x0edangling_bytes\x18\x02 \x01(\x04R\rdanglingBytes\"\xb7\x05\n" +
 	"\x04Site\x12+\n" +
 	"\x05stack\x18\x01 \x03(\v2\x15.oakum.agent.v1.FrameR\x05stack\x12\x1d\n" +
 	"\n" +
@@ -2926,7 +2936,8 @@ const file_v1_oakum_report_proto_rawDesc = "" +
 	"\theld_flat\x18\f \x01(\bR\bheldFlat\x126\n" +
 	"\x17staleness_unknown_bytes\x18\r \x01(\x04R\x15stalenessUnknownBytes\x12/\n" +
 	"\acallers\x18\x0e \x03(\v2\x15.oakum.agent.v1.FrameR\acallers\x12!\n" +
-	"\fpinned_bytes\x18\x0f \x01(\x04R\vpinnedBytesB\x14\n" +
+	"\fpinned_bytes\x18\x0f \x01(\x04R\vpinnedBytes\x12\x12\n" +
+	"\x04heap\x18\x14 \x01(\tR\x04heapB\x14\n" +
 	"\x12_unreachable_bytesB\x18\n" +
 	"\x16_reachable_stale_bytes\"\xb0\x01\n" +
 	"\x05Frame\x12\x1a\n" +

@@ -3,10 +3,14 @@ package agentv1
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // StateEnded is the State of a dead Container.
 const StateEnded = "ended"
+
+// GoHeapsAreReadFor is how long a call of ReadGoHeaps lasts.
+const GoHeapsAreReadFor = 15 * time.Minute
 
 // Reasons for an Ending. The last two are the agent's own.
 const (
@@ -19,6 +23,12 @@ const (
 const (
 	BasisCgroup    = "cgroup"    // what the kernel charges to the cgroup, page cache included
 	BasisFootprint = "footprint" // the sum of the processes' footprints
+)
+
+// The Heap of a Site that is not malloc's.
+const (
+	HeapManaged    = "managed"
+	HeapGoroutines = "goroutines"
 )
 
 // Which limit a Forecast counts down to.

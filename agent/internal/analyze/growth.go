@@ -145,7 +145,11 @@ func (h *history) risesSteadily(w window) bool {
 func (h *history) replacesOthers(w window) bool {
 	least, most := math.Inf(1), 0.0
 	for _, position := range w {
-		least, most = min(least, h.ticks[position].heapBytes), max(most, h.ticks[position].heapBytes)
+		bytes := h.ticks[position].heapBytes
+		if isManaged(h.site) {
+			bytes = h.ticks[position].managedBytes
+		}
+		least, most = min(least, bytes), max(most, bytes)
 	}
 	first, last := h.ends(w)
 	return least > 0 && most-least < (last.retained-first.retained)/2

@@ -37,6 +37,9 @@ func isInUse(site *abi.Site) bool { return max(site.BusyBytes, site.ReusedBytes)
 // holdsOn reports whether a site that rose for so long has kept its bytes, and is not seen to use them.
 // It stands in for leftBehind until they have had the time to go stale.
 func (h *history) holdsOn(risingSeconds float64) bool {
+	if isManaged(h.site) {
+		return h.stalled()
+	}
 	live := float64(h.site.LiveBytes)
 	if risingSeconds < heldRiseSeconds || live < 4*minGrowthBytes || isInUse(h.site) || h.site.ReclaimedBytesTotal > 0 || len(h.points) <= settledPoints {
 		return false

@@ -13,6 +13,7 @@ type tick struct {
 	level, index int
 	// Of the whole process: live in its heap, and in anonymous pages. Each is 0 if unknown.
 	heapBytes, anonymousBytes float64
+	managedBytes              float64 // at the sites of a runtime's own heap
 }
 
 // A clock orders a snapshot's history once for all its sites.
@@ -30,7 +31,7 @@ func orderClock(snapshot *abi.Snapshot) *clock {
 			if uptimeMs > 0 && uptimeMs < now {
 				c.ticks = append(c.ticks, tick{
 					uptimeMs, level, index,
-					float64(snapshot.Totals.LiveHistoryKib[level][index]) * 1024, float64(snapshot.Totals.AnonymousHistoryKib[level][index]) * 1024,
+					float64(snapshot.Totals.LiveHistoryKib[level][index]) * 1024, float64(snapshot.Totals.AnonymousHistoryKib[level][index]) * 1024, 0,
 				})
 			}
 		}
@@ -51,6 +52,14 @@ func orderClock(snapshot *abi.Snapshot) *clock {
 	c.ticks = append(c.ticks, tick{
 		uptimeMs: now, heapBytes: float64(snapshot.Totals.LiveBytes), anonymousBytes: float64(minus(snapshot.Totals.FootprintBytes, snapshot.Totals.SpillCacheBytes)),
 	})
+	for i := range snapshot.Sites {
+		if site := &snapshot.Sites[i]; isManaged(site) {
+			for position, t := range c.ticks[:len(c.ticks)-1] {
+				c.ticks[position].managedBytes += float64(site.HistoryKib[t.level][t.index]) * 1024
+			}
+			c.ticks[len(c.ticks)-1].managedBytes += float64(site.LiveBytes)
+		}
+	}
 	return c
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 )
 
@@ -19,6 +20,7 @@ type Leak struct {
 	Shared bool
 	// Lost says that a scan found part of it unreachable, and that it was lost bit by bit.
 	Lost bool
+	Heap string // as in agentv1.Site
 	// Growing is false for a leak that has stopped and still holds its bytes. Its rate is then 0.
 	Growing bool
 	// HeldFlat means that reclaim frees what the site leaks, so that its rate takes no memory.
@@ -44,7 +46,12 @@ func figuresOf(totals *abi.Totals, site *abi.Site) Leak {
 		StaleBytes: site.StaleBytes, StalenessUnknownBytes: site.StalenessUnknownBytes,
 		SpilledBytes: site.SpilledBytes, ReclaimedBytes: site.ReclaimedBytesTotal,
 	}
-	if totals.ProvedUptimeMs > 0 && site.FirstSeenUptimeMs <= totals.ProvedUptimeMs {
+	switch {
+	case site.Flags&abi.SiteGoroutines != 0:
+		leak.Heap = agentv1.HeapGoroutines
+	case isManaged(site):
+		leak.Heap = agentv1.HeapManaged
+	case totals.ProvedUptimeMs > 0 && site.FirstSeenUptimeMs <= totals.ProvedUptimeMs:
 		leak.Proved, leak.UnreachableBytes, leak.ReachableStaleBytes = true, site.UnreachableBytes, site.ReachableStaleBytes
 	}
 	return leak
@@ -151,7 +158,7 @@ func sum(total abi.Site, site *abi.Site) *abi.Site {
 	total.SpilledBytes += site.SpilledBytes
 	total.BusyBytes += site.BusyBytes
 	total.ReusedBytes += site.ReusedBytes
-	total.Flags |= site.Flags
+	total.Flags |= site.Flags &^ (abi.SiteManaged | abi.SiteGoroutines) // Those are the heaviest's.
 	total.UnreachableBytes += site.UnreachableBytes
 	total.ReachableStaleBytes += site.ReachableStaleBytes
 	total.ReclaimedBytesTotal += site.ReclaimedBytesTotal

@@ -1,7 +1,7 @@
 // Package cli has the commands that oakum and kubectl-oakum share, which report on a process or on pods.
 // It builds for macOS too, where only pods can be named.
 // Imports: abi, analyze, api/v1, client, export/pprof, export/text, export/web, injector/contract, report,
-// report/usage, source/process, source/scan, symbolize.
+// report/usage, source/goheap, source/process, source/scan, symbolize.
 package cli
 
 import (

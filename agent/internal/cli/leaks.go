@@ -20,7 +20,9 @@ func newLeaksCommand() *cobra.Command {
 		}
 		return checkTimeout(*wait)
 	}
-	return AddTargetFlags(command).onTarget(command, func(t Target) (err error) {
+	f := AddTargetFlags(command)
+	command.Flags().Var(&f.goWatch, "for", "how long to watch a Go program, which keeps no history")
+	return f.onTarget(command, func(t Target) (err error) {
 		var found *agentv1.Report
 		if *prove {
 			found, err = t.Prove(*wait)

@@ -17,11 +17,15 @@ type podTarget struct {
 	command   *cobra.Command
 	container client.Container
 	replicas  []client.Container // the same container in its workload's other pods, if the user named those
+	goWatch   time.Duration
 }
 
-func (t podTarget) Report(bool) (*agentv1.Report, error) {
+func (t podTarget) Report(sites bool) (*agentv1.Report, error) {
 	t.introduce()
 	found, err := t.container.Report(t.command.Context())
+	if err == nil && sites {
+		found, err = t.withGo(found)
+	}
 	return found, printable(err)
 }
 
@@ -38,6 +42,9 @@ func (t podTarget) introduce() {
 func (t podTarget) Profile() ([]byte, error) {
 	t.introduce()
 	file, err := t.container.Profile(t.command.Context())
+	if err != nil && t.askForGo() {
+		file, err = t.container.Profile(t.command.Context())
+	}
 	return file, printable(err)
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,21 +27,35 @@ type processTarget struct {
 	command *cobra.Command
 	pid     process.PID
 	members []process.Member // those that have stats, the root first
+	goHeaps *goHeaps
 }
 
-func readProcess(command *cobra.Command, argument string, withoutAllocator bool) (Target, error) {
+func (f *TargetFlags) readProcess(command *cobra.Command, argument string) (Target, error) {
+	if f.goHeaps == nil {
+		f.goHeaps = newGoHeaps(f.goWatch.Duration, false)
+	}
 	pid, err := process.ParsePID(argument)
-	if err != nil || withoutAllocator {
-		return processTarget{command: command, pid: pid}, err
+	t := processTarget{command: command, pid: pid, goHeaps: f.goHeaps}
+	if err != nil || f.withoutAllocator {
+		return t, err
 	}
-	members, err := pid.Tree()
-	if err == nil && len(members) == 0 {
-		err = pid.CheckLoaded()
+	if t.members, err = pid.Tree(); err != nil || len(t.members) > 0 {
+		return t, err
 	}
-	return processTarget{command, pid, members}, err
+	if programs, err := process.NewFamily(pid).FollowGo(t.goHeaps.group); programs > 0 {
+		return t, nil
+	} else if err != nil {
+		return t, err
+	}
+	return t, pid.CheckLoaded()
 }
 
-func (t processTarget) Report(sites bool) (*agentv1.Report, error) { return t.report(sites, nil) }
+func (t processTarget) Report(sites bool) (*agentv1.Report, error) {
+	if !sites {
+		return t.withGo(t.goHeaps, 0).report(false, nil)
+	}
+	return t.withGo(t.goHeaps, t.goHeaps.watch).report(true, nil)
+}
 
 func (t processTarget) report(sites bool, account *report.Account) (*agentv1.Report, error) {
 	subject := &report.Subject{Detail: report.Full, Account: account}
@@ -63,8 +78,9 @@ func (t processTarget) report(sites bool, account *report.Account) (*agentv1.Rep
 
 func (t processTarget) Profile() ([]byte, error) {
 	var heaps []pprof.Process
-	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
-		m.Snapshot.Survey = m.PID.Survey()
+	// A second reading tells that the last collection is over.
+	err := t.withGo(newGoHeaps(0, true), readGoEvery/2).eachMember(func(m process.Member, names symbolize.Namer) {
+		m.Snapshot.Survey = m.Survey()
 		heaps = append(heaps, pprof.Named(m.Snapshot, names))
 	})
 	if err != nil {
@@ -77,9 +93,9 @@ func (t processTarget) Profile() ([]byte, error) {
 
 func (t processTarget) Usage() ([]byte, error) {
 	var parts []usage.Process
-	err := t.eachMember(func(m process.Member, names symbolize.Namer) {
-		m.Snapshot.Survey = m.PID.Survey()
-		part := usage.Process{PID: int(m.PID), Snapshot: m.Snapshot, Usage: m.PID.Usage(), Leaks: analyze.Leaks(m.Snapshot)}
+	err := t.withGo(t.goHeaps, t.goHeaps.watch).eachMember(func(m process.Member, names symbolize.Namer) {
+		m.Snapshot.Survey = m.Survey()
+		part := usage.Process{PID: int(m.PID), Snapshot: m.Snapshot, Usage: m.Usage(), Leaks: analyze.Leaks(m.Snapshot)}
 		part.Name(names, report.Full)
 		parts = append(parts, part)
 	})
@@ -150,7 +166,7 @@ func ask(ctx context.Context, pid process.PID, flags uint32) (scan.Answer, error
 // eachMember fails if no process has stats, since nothing can then be asked of them.
 func (t processTarget) eachMember(visit func(process.Member, symbolize.Namer)) error {
 	if len(t.members) == 0 {
-		return errors.New(inactiveNote)
+		return cmp.Or(t.pid.CheckLoaded(), errors.New(inactiveNote))
 	}
 	debuginfod, err := symbolize.DebuginfodFromEnv()
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func readProcess(*cobra.Command, string, bool) (Target, error) {
+type goHeaps struct{}
+
+func (*TargetFlags) readProcess(*cobra.Command, string) (Target, error) {
 	return nil, errors.New("the allocator runs only on Linux, so name a pod, as in pod/web-0")
 }

@@ -13,6 +13,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client"
+	"oakum.io/oakum/injector/contract"
 )
 
 // A Target is a process or a container.
@@ -37,10 +38,12 @@ type TargetFlags struct {
 	previous            bool
 	// withoutAllocator is set for a command that can answer for any process.
 	withoutAllocator bool
+	goWatch          contract.Duration
+	goHeaps          *goHeaps // nil until a process is read
 }
 
 func addPodFlags(command *cobra.Command) *TargetFlags {
-	f := &TargetFlags{clusterFlags: addClusterFlags(command)}
+	f := &TargetFlags{clusterFlags: addClusterFlags(command), goWatch: contract.Duration{Duration: defaultGoWatch}}
 	command.Flags().StringVarP(&f.container, "container", "c", "", "the container's `NAME` (default the first that has the allocator)")
 	complete(command, "container", f.fromCluster(listContainers))
 	command.Flags().StringVarP(&f.selector, "selector", "l", "", "instead of a TARGET, take the worst pod that matches a `SELECTOR`, such as app=web")
@@ -102,7 +105,7 @@ func (f *TargetFlags) Resolve(command *cobra.Command, argument string) (Target, 
 	if f.previous || f.container+f.node != "" {
 		return nil, errors.New("--previous, --container and --node are for pods, not for a process id")
 	}
-	return readProcess(command, argument, f.withoutAllocator)
+	return f.readProcess(command, argument)
 }
 
 func (f *TargetFlags) findPod(command *cobra.Command, argument string) (t podTarget, err error) {
@@ -137,5 +140,5 @@ func (f *TargetFlags) findPod(command *cobra.Command, argument string) (t podTar
 	if kind != podKind {
 		PrintNotes(command, fmt.Sprintf("This is container %s of pod %s, the worst off of %d.", found[0].Container, found[0].Pod, len(found)))
 	}
-	return podTarget{command, found[0], found[1:]}, nil
+	return podTarget{command, found[0], found[1:], f.goWatch.Duration}, nil
 }

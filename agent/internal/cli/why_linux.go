@@ -24,10 +24,14 @@ func (t processTarget) Why(watch time.Duration) (*agentv1.Report, error) {
 	found, err := t.diagnose(w)
 	if err == nil && lacksHistory(found, watch) {
 		PrintNotes(t.command, "There is no history, so this watches for "+report.Duration(watch.Seconds())+".")
-		alive := true
+		alive, readGoAt := true, time.Now()
 		for until, rest := time.Now().Add(watch), sampleEvery; alive && time.Now().Before(until); {
 			time.Sleep(min(rest, time.Until(until)))
 			began := time.Now()
+			if began.Sub(readGoAt) >= readGoEvery {
+				t.goHeaps.group.Read()
+				readGoAt = began
+			}
 			alive, rest = w.Sample(), min(max(sampleEvery, restFactor*time.Since(began)), max(sampleEvery, watch/30))
 		}
 		if found, err = t.diagnose(w); err == nil && !alive {
@@ -42,5 +46,5 @@ func (t processTarget) Why(watch time.Duration) (*agentv1.Report, error) {
 
 func (t processTarget) diagnose(w *process.Watch) (*agentv1.Report, error) {
 	t.members, _ = t.pid.Tree() // Memory can be judged even where stats cannot be read.
-	return t.report(true, &w.Account)
+	return t.withGo(t.goHeaps, 0).report(true, &w.Account)
 }

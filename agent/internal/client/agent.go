@@ -143,6 +143,12 @@ func (c Container) Profile(ctx context.Context) ([]byte, error) {
 	return answer.GetPprof(), err
 }
 
+// ReadGoHeaps returns how many Go processes the agent now reads.
+func (c Container) ReadGoHeaps(ctx context.Context) (int32, error) {
+	answer, err := ask(ctx, c.Agent, agentv1.AgentServiceClient.ReadGoHeaps, &agentv1.ReadGoHeapsRequest{Name: c.name()})
+	return answer.GetProcesses(), err
+}
+
 // Trace records what asks the kernel for memory.
 func (c Container) Trace(ctx context.Context, duration time.Duration) (*agentv1.Growth, error) {
 	request := &agentv1.TraceGrowthRequest{Name: c.name(), Duration: durationpb.New(duration)}

@@ -38,7 +38,7 @@ func (c *containerReading) needsInspection(container discover.Container, fullPas
 	if c == nil || c.id != container.ID {
 		return true
 	}
-	return fullPass && c.readable == 0 && (time.Since(c.firstSeen) < youth || time.Since(c.inspected) > inspectPeriod)
+	return fullPass && (time.Since(c.firstSeen) < youth || c.readable == 0 && time.Since(c.inspected) > inspectPeriod)
 }
 
 // following starts the next reading with what is still true of the last one.

@@ -4,7 +4,7 @@
 // Reading, sampling cgroups, the kill switch and scrapes are loops that never wait for each other, and none
 // waits long for one pod. With a model, predicting lifetimes is another.
 // Imports: abi, analyze, analyze/lifetime, api/v1, daemon/addon, daemon/history, export/metrics,
-// export/pprof, injector/contract, report, report/usage, source/cgroup, source/discover, source/process, source/scan,
+// export/pprof, injector/contract, report, report/usage, source/cgroup, source/discover, source/goheap, source/process, source/scan,
 // source/statsdir, symbolize, symbolize/isolated.
 package daemon
 

@@ -170,7 +170,7 @@ func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podRe
 	for _, container := range pod.Containers {
 		last := readings.container(container.Name)
 		next := last.following(container)
-		next.tracker = readings.trackers.of(pod, container.Name, r.store)
+		next.tracker = readings.trackers.of(pod, container.Name, r.store, r.Proc)
 		at := place{r.cgroups, pod, container, readings}
 		r.postmortems.start(ctx, next.tracker.follow(at))
 		v := &visit{
@@ -184,6 +184,7 @@ func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podRe
 		if own, due := pids[container.ID]; due && next.readable == 0 {
 			next.preload, next.inspected = r.Proc.MainPreload(own), time.Now()
 		}
+		v.readGoHeaps(pids[container.ID])
 		v.conclude(ctx)
 		if last == nil || last.state() != next.state() {
 			r.logState(pod, container, next)

@@ -92,8 +92,10 @@ func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*
 		subject.Account = s.accountOf(view.reading.tracker, place{s.cgroups, view.pod, view.container, nil})
 	}
 	state := activeReporting
-	if !subject.HasStats() {
+	if !subject.HasStats() || !view.container.Injected() {
 		state = view.state
+	}
+	if !subject.HasStats() {
 		subject.NoStats = fmt.Sprintf("No process of the container has stats. At the last reading it was %s (%s).", state.name, state.reason)
 	}
 	found := report.Build(s.identify(view.pod, view.name, s.summaryOf(view).ContainerId, state), subject, time.Now())
@@ -195,23 +197,28 @@ func (s source) readSome(ctx context.Context, key agentv1.Key, visit visitor) (c
 
 // readNow may go on calling add after it has failed.
 func (s source) readNow(ctx context.Context, view containerView, visit visitor, add func(process)) error {
-	if view.reading == nil || !view.container.Injected() {
+	if view.reading == nil {
 		return nil
 	}
 	return s.onDemand(ctx, view, func() error {
-		dir, err := openStats(view.pod, view.name)
-		if err != nil {
-			return nil // The container's state says why.
+		var pids []int
+		take := func(p process) {
+			view.reading.tracker.review(&p)
+			_, _ = view.reading.tracker.namesFor(s.Namer, p.PID) // The reading loop logs a failure.
+			add(p)
+			pids = append(pids, p.PID)
 		}
-		defer dir.Close()
-		_ = visit(dir, new(statsdir.Budget), func(segment statsdir.Segment) {
-			if segment.Err == nil {
-				p := processOf(segment)
-				view.reading.tracker.review(&p)
-				_, _ = view.reading.tracker.namesFor(s.Namer, p.PID) // The reading loop logs a failure.
-				add(p)
+		if view.container.Injected() {
+			if dir, err := openStats(view.pod, view.name); err == nil { // Else the container's state says why.
+				defer dir.Close()
+				_ = visit(dir, new(statsdir.Budget), func(segment statsdir.Segment) {
+					if segment.Err == nil {
+						take(processOf(segment))
+					}
+				})
 			}
-		})
+		}
+		view.reading.tracker.goHeaps.read(view.container, pids, take)
 		return nil
 	})
 }

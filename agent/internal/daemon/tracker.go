@@ -13,8 +13,9 @@ import (
 
 // A tracker is what the agent remembers of one container of one pod, through all its restarts.
 type tracker struct {
-	key   agentv1.Key
-	gauge gauge
+	key     agentv1.Key
+	gauge   gauge
+	goHeaps *goHeaps
 
 	// mutex guards what follows. It is taken before the Namer's and the gauge's, and never held over a pod's I/O.
 	mutex  sync.Mutex

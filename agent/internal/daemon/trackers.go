@@ -18,14 +18,14 @@ type trackers struct {
 }
 
 // of is for the pod's task alone.
-func (t *trackers) of(pod *discover.Pod, container string, store *history.Store) *tracker {
+func (t *trackers) of(pod *discover.Pod, container string, store *history.Store, proc discover.Proc) *tracker {
 	t.mutex.Lock()
 	found := t.byName[container]
 	t.mutex.Unlock()
 	if found != nil {
 		return found
 	}
-	found = &tracker{key: keyOf(pod, container), trail: store.Trail(keyOf(pod, container), pod.UID)}
+	found = &tracker{key: keyOf(pod, container), goHeaps: newGoHeaps(proc), trail: store.Trail(keyOf(pod, container), pod.UID)}
 	if saved := found.trail.Run; saved != nil {
 		found.gauge.current.id, found.gauge.current.History, found.trail.Run = saved.ID, saved.History, nil
 	}

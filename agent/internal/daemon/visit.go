@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
@@ -23,7 +24,7 @@ type visit struct {
 	live    selection
 	lives   map[string]bool
 	subject report.Subject
-	pid     int // of any live process; 0 if none is visible
+	pids    []int // of the live processes; 0 for one that is not visible
 }
 
 func (v *visit) readStats(budget *statsdir.Budget) {
@@ -52,14 +53,17 @@ func (v *visit) add(segment statsdir.Segment) {
 		reading.unreadable++
 		v.subject.Add(report.Process{ID: segment.Name}, nil)
 	default:
-		p := processOf(segment)
-		reading.tracker.judge(&p)
-		reading.readable++
-		v.subject.Add(p.Process, v.knownNames(p))
-		v.live.add(p)
-		v.lives[p.ID], v.pid = true, max(v.pid, p.PID)
+		v.addProcess(processOf(segment))
 	}
 	reading.everReported = true
+}
+
+func (v *visit) addProcess(p process) {
+	v.reading.tracker.judge(&p)
+	v.reading.readable++
+	v.subject.Add(p.Process, v.knownNames(p))
+	v.live.add(p)
+	v.lives[p.ID], v.pids = true, append(v.pids, p.PID)
 }
 
 // knownNames never waits. It leaves a site out until its names are known, so that its series never
@@ -101,7 +105,7 @@ func (v *visit) conclude(ctx context.Context) {
 	if died, runID := tracker.takeNameless(); died != nil {
 		// A restarted container has the same image, and a file whose build id differs is not used.
 		died.names = v.Namer.NewContainer()
-		_ = died.names.Attach(runID, []int{v.pid})
+		_ = died.names.Attach(runID, []int{slices.Max(v.pids)})
 		v.postmortems.start(ctx, died)
 	}
 }
@@ -113,5 +117,5 @@ func (c *containerReading) urgent(container discover.Container) bool {
 	}
 	forecast := c.report.Summary.Forecast
 	nearLimit := forecast.GetLimitSource() == agentv1.LimitCgroup && forecast.ExhaustionSeconds != nil && *forecast.ExhaustionSeconds < youth.Seconds()
-	return nearLimit || container.Injected() && time.Since(container.Started) < youth
+	return nearLimit || c.tracker.goHeaps.askedWithin(youth) || container.Injected() && time.Since(container.Started) < youth
 }

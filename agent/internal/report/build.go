@@ -141,7 +141,7 @@ func (s *Subject) addSites(r *agentv1.Report) {
 	}
 
 	note := func(format string, value any) { r.Notes = append(r.Notes, fmt.Sprintf(format, value)) }
-	if len(leaking) == 0 && r.Stats.VisibleRatio < lowVisibility {
+	if len(leaking) == 0 && !s.seesManagedHeap && r.Stats.VisibleRatio < lowVisibility {
 		note("Only %.0f%% of the footprint comes from malloc; oakum cannot see a leak in the rest.", 100*r.Stats.VisibleRatio)
 	}
 	if rest := lineCount - len(leaking); rest > 0 {

@@ -27,11 +27,14 @@ type findings struct {
 	stats    *agentv1.Stats
 	limit    float64 // that the kernel kills at, less what others hold of it; 0 if there is none
 	now      time.Time
+	// As in Subject.
+	runtimeNote     string
+	seesManagedHeap bool
 }
 
 // addDiagnosis comes last, since it reads what every source has added.
 func (s *Subject) addDiagnosis(r *agentv1.Report, now time.Time) {
-	f := findings{account: *cmp.Or(s.Account, &Account{}), summary: r.Summary, stats: r.Stats, now: now}
+	f := findings{account: *cmp.Or(s.Account, &Account{}), summary: r.Summary, stats: r.Stats, now: now, runtimeNote: s.runtimeNote, seesManagedHeap: s.seesManagedHeap}
 	f.Course, f.measured = s.course()
 	if f.account.LimitBytes == 0 && r.Stats.CgroupLimitBytes > 0 {
 		f.account.LimitBytes = r.Stats.CgroupLimitBytes
@@ -157,6 +160,10 @@ func (f findings) howToFindGrowth(inTmpfs bool) string {
 	switch {
 	case inTmpfs:
 		return emptyTheTmpfs
+	case f.runtimeNote != "":
+		return f.runtimeNote + noCure
+	case f.seesManagedHeap:
+		return "Ask again after two collections of its whole heap, which tell a leak from garbage. If no site shows then, look at mmap, as 'oakum trace' does in a pod." + noCure
 	case f.stats.Active:
 		return "Look outside malloc, at a runtime's own heap or at mmap; in a pod, 'oakum trace' shows the stacks that ask for memory." + noCure
 	case f.account.OptIn != "":

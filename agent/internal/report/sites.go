@@ -114,7 +114,7 @@ func (s *site) leaking() *agentv1.Site {
 		Stack: s.stack, LiveBytes: leak.LiveBytes, StaleBytes: leak.StaleBytes, StalenessUnknownBytes: leak.StalenessUnknownBytes,
 		GrowthBytesPerSecond: math.Round(leak.GrowthBytesPerSecond), Growing: leak.Growing,
 		LiveBytesError: leak.LiveBytesError, LiveObjects: leak.LiveObjects, SpilledBytes: leak.SpilledBytes,
-		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat, Callers: s.callers, PinnedBytes: s.pinnedBytes,
+		ReclaimedBytes: leak.ReclaimedBytes, HeldFlat: leak.HeldFlat, Callers: s.callers, PinnedBytes: s.pinnedBytes, Heap: leak.Heap,
 	}
 	if leak.Proved {
 		found.UnreachableBytes, found.ReachableStaleBytes = new(leak.UnreachableBytes), new(leak.ReachableStaleBytes)

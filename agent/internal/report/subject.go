@@ -73,6 +73,7 @@ type Subject struct {
 	command, spillDirectory string // of the largest
 
 	runtimeNote             string
+	seesManagedHeap         bool
 	classes                 classes
 	leaks, dangling, caches ranking
 }
@@ -103,6 +104,7 @@ func (s *Subject) Add(p Process, names symbolize.Namer) {
 		s.largest, s.command, s.spillDirectory = m, strings.Clone(p.Snapshot.Command), strings.Clone(p.Snapshot.SpillDirectory)
 	}
 	s.classes.add(p.Snapshot, s.Detail)
+	s.seesManagedHeap = s.seesManagedHeap || p.Snapshot.Runtime.Runtime == abi.RuntimeGo || p.Snapshot.Runtime.ManagedHeapBytes > 0
 	s.runtimeNote = cmp.Or(s.runtimeNote, runtimeNote(p.Snapshot.Runtime))
 
 	var leaking, dangling []*site

@@ -125,6 +125,12 @@ func (w *world) testAccess(t *testing.T) {
 		wantCode(t, "an editor", try(editor, "shop", time.Second), codes.OK)
 		wantCode(t, "an editor elsewhere", try(editor, "bank", time.Second), codes.PermissionDenied)
 		wantCode(t, "an hour", try(editor, "shop", time.Hour), codes.InvalidArgument)
+
+		for token, want := range map[string]codes.Code{editor: codes.OK, w.viewer(t, "prying", "oakum"): codes.PermissionDenied} {
+			c := w.east.withToken(t, token)
+			_, err := c.ReadGoHeaps(c.ctx, &agentv1.ReadGoHeapsRequest{Name: &agentv1.ContainerName{Namespace: "shop", Pod: "web", Container: "app"}})
+			wantCode(t, "reading a Go heap", err, want)
+		}
 	})
 
 	t.Run("a watch ends when its right is taken away", func(t *testing.T) {

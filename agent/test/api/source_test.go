@@ -51,6 +51,8 @@ func dead(pod *corev1.Pod) *agentv1.Container {
 func (s source) Ready() bool                     { return true }
 func (s source) Summaries() []*agentv1.Container { return s.summaries }
 
+func (s source) ReadGoHeaps(context.Context, agentv1.Key) (int, error) { return 0, nil }
+
 func (s source) WithoutFormer(_ context.Context, summaries []*agentv1.Container) ([]*agentv1.Container, error) {
 	return summaries, nil
 }

@@ -112,7 +112,7 @@ func PlaceInContainer(t testing.TB, proc string, pid int, containerID string) {
 	t.Helper()
 	dir := filepath.Join(proc, strconv.Itoa(pid))
 	Must(t, os.MkdirAll(dir, 0o750))
-	for _, name := range []string{"maps", "statm", "exe", "stat", "root"} {
+	for _, name := range []string{"maps", "statm", "exe", "stat", "root", "status", "auxv", "mem"} {
 		Must(t, os.Symlink(filepath.Join("/proc", strconv.Itoa(pid), name), filepath.Join(dir, name)))
 	}
 	Write(t, filepath.Join(dir, "cgroup"), []byte("0::/kubepods/burstable/pod1/"+containerID+"\n"))

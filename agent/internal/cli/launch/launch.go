@@ -1,6 +1,6 @@
 // Package launch starts a command under the allocator, serves its metrics and predicts its lifetimes.
 // Imports: abi, analyze/lifetime, api/v1, export/metrics, export/pprof, injector/contract, report,
-// source/process, source/statsdir, spill/handover, spill/wiper, symbolize.
+// source/goheap, source/process, source/statsdir, spill/handover, spill/wiper, symbolize.
 package launch
 
 import (

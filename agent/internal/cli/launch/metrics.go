@@ -15,9 +15,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/export/metrics"
 	"oakum.io/oakum/agent/internal/export/pprof"
 	"oakum.io/oakum/agent/internal/report"
+	"oakum.io/oakum/agent/internal/source/goheap"
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
@@ -69,8 +71,9 @@ type familyReader struct {
 	family  *process.Family
 	options symbolize.Options
 
-	mutex  sync.Mutex // held while a Namer is in use
-	namers map[string]symbolize.Namer
+	mutex   sync.Mutex // held while a Namer is in use
+	namers  map[string]symbolize.Namer
+	goHeaps *goheap.Group
 }
 
 func (r *familyReader) read(visit func(report.Process, symbolize.Namer)) error {
@@ -80,6 +83,7 @@ func (r *familyReader) read(visit func(report.Process, symbolize.Namer)) error {
 	}
 	known := r.namers
 	r.namers = map[string]symbolize.Namer{}
+	withSegment := map[int]bool{}
 	for _, member := range members {
 		switch snapshot, err := member.PID.Snapshot(); {
 		case err == nil:
@@ -88,9 +92,20 @@ func (r *familyReader) read(visit func(report.Process, symbolize.Namer)) error {
 				r.namers[p.ID] = member.PID.Namer(r.options)
 			}
 			visit(p, r.namers[p.ID])
+			withSegment[p.PID] = true
 		case !errors.Is(err, process.ErrNoSegment):
 			visit(report.Process{ID: fmt.Sprint(member)}, nil)
 		}
+	}
+	if r.goHeaps == nil {
+		r.goHeaps = process.NewGoGroup(goheap.Detail{Sites: abi.MaxSites, ByStack: r.options.DebugInfo})
+	}
+	_, _ = r.family.FollowGo(r.goHeaps) // One that may not be read is left out.
+	for _, reading := range r.goHeaps.Read() {
+		if withSegment[reading.PID] {
+			reading = reading.BesideSegment()
+		}
+		visit(report.NewProcess(reading.Name(), reading.PID, reading.Snapshot), process.PID(reading.PID).Namer(r.options))
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ type Source interface {
 	// Processes lists a running container's processes. It walks all of /proc.
 	// A sidecar always gives report.ErrNoStats.
 	Processes(key agentv1.Key) (Processes, error)
+	// ReadGoHeaps has a container's Go processes read for a while, even if its pod did not opt in, and counts them.
+	ReadGoHeaps(ctx context.Context, key agentv1.Key) (int, error)
 	// Readings ticks after each pass over the pods. Ticks that the caller is not ready for are merged.
 	// The channel is closed when ctx ends.
 	Readings(ctx context.Context) <-chan struct{}

@@ -111,3 +111,15 @@ func (s service) TraceGrowth(ctx context.Context, request *agentv1.TraceGrowthRe
 	}
 	return &agentv1.TraceGrowthResponse{Growth: sendable(growth)}, nil
 }
+
+func (s service) ReadGoHeaps(ctx context.Context, request *agentv1.ReadGoHeapsRequest) (*agentv1.ReadGoHeapsResponse, error) {
+	key, err := s.reach(ctx, userOf(ctx), "create", traces, request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	processes, err := inTurn(ctx, s.reports, func(ctx context.Context) (int, error) { return s.source.ReadGoHeaps(ctx, key) })
+	if processes > 0 {
+		s.log.Info("reading Go heaps on request", "user", userOf(ctx).Username, "container", key.String())
+	}
+	return &agentv1.ReadGoHeapsResponse{Processes: int32(processes)}, err
+}

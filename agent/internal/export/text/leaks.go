@@ -169,12 +169,17 @@ func siteSummary(s *agentv1.Site) string {
 		live += " ± " + report.Size(s.LiveBytesError)
 	}
 	switch {
+	case s.Heap == agentv1.HeapGoroutines:
+		return fmt.Sprintf("%s; about %d goroutines wait here, and hold %s", growth, s.LiveObjects, live)
 	case s.LiveObjects == 1:
 		live += " live in one object"
 	case s.LiveObjects > 1:
 		live += fmt.Sprintf(" live in about %d objects", s.LiveObjects)
 	default:
 		live += " live"
+	}
+	if s.Heap == agentv1.HeapManaged {
+		return fmt.Sprintf("%s; %s, in the runtime's own heap", growth, live)
 	}
 	summary := fmt.Sprintf("%s; %s, %s stale, %s spilled", growth, live, report.Size(s.StaleBytes), report.Size(s.SpilledBytes))
 	if s.StalenessUnknownBytes > 0 {

@@ -45,6 +45,12 @@ func (p Proc) ByContainer(wanted map[string]bool) (map[string][]int, error) {
 	return found, nil
 }
 
+// InContainer reports whether a process is in the container with this id.
+func (p Proc) InContainer(pid int, id string) bool {
+	cgroups, _ := os.ReadFile(p.file(pid, "cgroup"))
+	return containerOf(string(cgroups), map[string]bool{id: true}) != ""
+}
+
 // A marker is the allocator's copy of a program, with as much memory, that lives for one scan.
 func (p Proc) isMarker(pid int) bool {
 	name, _ := os.ReadFile(p.file(pid, "comm"))

@@ -70,6 +70,22 @@ type Member struct {
 	Snapshot *abi.Snapshot
 }
 
+// Survey is that of its process, unless this is its Go heap.
+func (m Member) Survey() []abi.SiteLifetime {
+	if m.Snapshot.Runtime.Runtime == abi.RuntimeGo {
+		return nil
+	}
+	return m.PID.Survey()
+}
+
+// Usage is like Survey.
+func (m Member) Usage() *abi.Usage {
+	if m.Snapshot.Runtime.Runtime == abi.RuntimeGo {
+		return nil
+	}
+	return m.PID.Usage()
+}
+
 // Tree reads a process and its descendants, and returns those that have stats, itself first.
 func (pid PID) Tree() (members []Member, err error) {
 	if snapshot, err := pid.Snapshot(); err == nil {

@@ -1,5 +1,5 @@
 // Package process finds the stats segment of a process on this machine, or says why it has none.
-// Imports: abi, api/v1, report, source/cgroup, source/executable, source/scan, symbolize.
+// Imports: abi, api/v1, report, source/cgroup, source/executable, source/goheap, source/scan, symbolize.
 package process
 
 import (

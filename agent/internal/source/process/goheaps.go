@@ -1,0 +1,30 @@
+package process
+
+import (
+	"os"
+
+	"oakum.io/oakum/agent/internal/source/goheap"
+)
+
+const maxGoProcesses = 64
+
+// NewGoGroup returns one for this machine's processes.
+func NewGoGroup(detail goheap.Detail) *goheap.Group {
+	return &goheap.Group{Proc: "/proc", Detail: detail, Processes: maxGoProcesses}
+}
+
+// FollowGo is Group.Follow for the family. It leaves out oakum's own helpers.
+func (f *Family) FollowGo(group *goheap.Group) (int, error) {
+	members, err := f.Members()
+	if err != nil {
+		return 0, err
+	}
+	own, _ := os.Stat("/proc/self/exe")
+	var pids []int
+	for _, member := range members {
+		if program, err := os.Stat(member.PID.Path("exe")); err == nil && (member == f.founder || !os.SameFile(own, program)) {
+			pids = append(pids, int(member.PID))
+		}
+	}
+	return group.Follow(pids, func(int) bool { return true })
+}

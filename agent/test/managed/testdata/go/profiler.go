@@ -1,0 +1,5 @@
+//go:build !noprofiler
+
+package main
+
+import _ "net/http/pprof"
