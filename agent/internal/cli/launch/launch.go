@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"oakum.io/oakum/agent/internal/source/process"
 	"oakum.io/oakum/injector/contract"
@@ -17,7 +18,7 @@ import (
 
 // Settings are as the user typed them. An empty one leaves the environment's own value.
 type Settings struct {
-	Library, Mode, MemoryTarget, SpillDirectory, Quarantine, Scan string
+	Library, Mode, MemoryTarget, SpillDirectory, Quarantine, Scan, StaleAfter string
 }
 
 // Environment returns inherited with the settings applied and the allocator preloaded.
@@ -26,8 +27,9 @@ func (s Settings) Environment(inherited []string) ([]string, error) {
 	scan, scanErr := parseChoice("--scan", s.Scan, "auto", "request", "off")
 	quarantine, quarantineErr := parseSwitch("--quarantine", s.Quarantine)
 	target, targetErr := parseTarget(s.MemoryTarget)
+	staleAfter, staleErr := parseStaleAfter(s.StaleAfter)
 	library, libraryErr := findAllocator(s.Library)
-	if err := errors.Join(modeErr, scanErr, quarantineErr, targetErr, libraryErr); err != nil {
+	if err := errors.Join(modeErr, scanErr, quarantineErr, targetErr, staleErr, libraryErr); err != nil {
 		return nil, err
 	}
 	directory := s.SpillDirectory
@@ -42,7 +44,7 @@ func (s Settings) Environment(inherited []string) ([]string, error) {
 	for _, variable := range [][2]string{
 		{"LD_PRELOAD", preloadList(library, inherited)},
 		{"OAKUM_MODE", mode}, {"OAKUM_MEMORY_TARGET", target}, {"OAKUM_SPILL_DIR", directory},
-		{"OAKUM_QUARANTINE", quarantine}, {"OAKUM_SCAN", scan},
+		{"OAKUM_QUARANTINE", quarantine}, {"OAKUM_SCAN", scan}, {"OAKUM_STALE_AFTER", staleAfter},
 	} {
 		if name, value := variable[0], variable[1]; value != "" {
 			environment = withVariable(environment, name, value)
@@ -97,4 +99,16 @@ func parseTarget(text string) (string, error) {
 		return "", fmt.Errorf("--memory-target is %q, which is %w", text, err)
 	}
 	return strconv.FormatInt(int64(size), 10), nil
+}
+
+func parseStaleAfter(text string) (string, error) {
+	const longest = 14 * 24 * time.Hour
+	if text == "" {
+		return "", nil
+	}
+	duration, err := contract.ParseDuration(text)
+	if err != nil || duration < time.Millisecond || duration > longest {
+		return "", fmt.Errorf("--stale-after is %q, but must be a duration from 1ms to 14d with a unit, such as 30s", text)
+	}
+	return fmt.Sprintf("%dms", duration.Milliseconds()), nil
 }

@@ -47,6 +47,7 @@ func newRunCommand() *cobra.Command {
 	flags.Lookup("quarantine").NoOptDefVal = "true"
 	flags.StringVar(&settings.Scan, "scan", "", "`WHEN` to scan for unreachable memory: auto, the default; request, for 'leaks --prove' alone; or off")
 	flags.StringVar(&settings.MemoryTarget, "memory-target", "", "the footprint to stay under, a `SIZE` such as 512Mi")
+	flags.StringVar(&settings.StaleAfter, "stale-after", "", "spill memory that has lain untouched for this `DURATION`, such as 30s, even with room to spare")
 	flags.StringVar(&settings.SpillDirectory, "spill-dir", "", "the `DIRECTORY` for spill files, on a disk; with neither it, a memory target nor a stale time, nothing is spilled (default /var/tmp)")
 	flags.StringVar(&settings.Library, "library", "", "the allocator's `FILE` (default liboakum.so beside oakum, or in ../lib)")
 	flags.StringVar(&metricsAddress, "metrics-addr", "", "serve /metrics for the command and its descendants on `HOST:PORT`")
@@ -65,6 +66,9 @@ func run(command *cobra.Command, settings launch.Settings, metricsAddress, model
 	}
 	if process.IsStatic(executable) {
 		command.PrintErrf("oakum: %q is statically linked, so the allocator cannot be preloaded; it runs uncovered\n", arguments[0])
+	}
+	if warning := launch.SpillWarning(environment); warning != "" {
+		command.PrintErrf("oakum: %s\n", warning)
 	}
 	if model != "" {
 		if environment, err = launch.StartPredictor(model, environment); err != nil {

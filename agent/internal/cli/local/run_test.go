@@ -132,3 +132,19 @@ func TestMetricsSumTheDescendantsAndNameTheLeak(t *testing.T) {
 		return ""
 	})
 }
+
+func TestRunTakesAStaleTimeAndWarnsAtOnceOfASpillDirectoryThatCannotWork(t *testing.T) {
+	t.Parallel()
+	if got := runOakum(t, "run", "--stale-after", "1.5m", "printenv", "OAKUM_STALE_AFTER"); got != (outcome{stdout: "90000ms\n"}) {
+		t.Errorf("got %+v", got)
+	}
+	for want, flags := range map[string][]string{
+		"from 1ms to 14d": {"--stale-after", "15d"},
+		"is missing":      {"--spill-dir", filepath.Join(t.TempDir(), "none")},
+		"memory-backed":   {"--spill-dir", "/dev/shm"},
+	} {
+		if got := runOakum(t, append(append([]string{"run"}, flags...), "true")...); !strings.Contains(got.stderr, want) {
+			t.Errorf("%q: got %+v", flags, got)
+		}
+	}
+}
