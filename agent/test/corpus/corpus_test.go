@@ -29,6 +29,7 @@ var roomyLimits = &limits{memoryTarget: 256 * mib, spillCap: 256 * mib}
 // A result is what oakum said about one run, and what really happened.
 type result struct {
 	run
+	opinion                    *opinion
 	lasted, worstLag           time.Duration
 	warmingSites, finalSites   []site
 	alerts                     alertRecord
@@ -44,24 +45,41 @@ type suite struct {
 func TestLeaksAreFoundAndHealthyProgramsRaiseNoAlert(t *testing.T) {
 	s := suite{install(t), startPrometheus(t)}
 	var results []*result
+	var opinions []*opinion
+	expect := func(name string, right []string) *opinion {
+		opinions = append(opinions, &opinion{name: name, right: right})
+		return opinions[len(opinions)-1]
+	}
 	t.Run("run", func(t *testing.T) {
 		for _, r := range slices.Concat(leaking, healthy) {
-			outcome := &result{run: r}
+			outcome := &result{run: r, opinion: expect(r.name, r.rightVerdicts())}
 			results = append(results, outcome)
 			t.Run(r.name, func(t *testing.T) {
 				t.Parallel()
 				s.underOakum(t, outcome)
 			})
 			if r.limits != nil {
-				t.Run(r.name+"-glibc", func(t *testing.T) {
+				got := expect(r.name+"-glibc", isGrowing)
+				t.Run(got.name, func(t *testing.T) {
 					t.Parallel()
-					outcome.ranOutUnderGlibc = s.start(t, r, nil).runsOut(r.limits.memoryTarget)
+					running := s.start(t, r, nil)
+					running.waitUntil(watchFrom)
+					running.why(watchFor/2, got)
+					outcome.ranOutUnderGlibc = running.runsOut(r.limits.memoryTarget)
 				})
 			}
+		}
+		for _, r := range trials {
+			got := expect(r.name, r.right)
+			t.Run(r.name, func(t *testing.T) {
+				t.Parallel()
+				s.try(t, r, got)
+			})
 		}
 	})
 	// A run that -run left out has no result, and one that broke has failed already.
 	score(t, slices.DeleteFunc(results, func(r *result) bool { return r.lasted == 0 }))
+	scoreVerdicts(t, opinions)
 }
 
 // start puts a program under its load, after prepare has had its say.
@@ -103,6 +121,7 @@ func (s suite) underOakum(t *testing.T, r *result) {
 	} else {
 		running.waitUntil(*length)
 	}
+	running.why(watchFor/2, r.opinion)
 	r.finalSites = running.firstSites()
 	r.alerts = s.prometheus.record(t, r.name, running.loadedAt)
 	r.worstLag = running.worstLag.get()

@@ -40,6 +40,11 @@ func java(options ...string) program {
 	}
 }
 
+func golang(s *server) {
+	s.start(s.file("shop-go"), portOf(s.address))
+	s.awaitListener()
+}
+
 func libraries(s *server) { s.start(s.file("shop")) }
 
 func redis(options ...string) program {

@@ -24,6 +24,16 @@ type run struct {
 	limits   *limits // set where a steady leak is run until it reaches them, to check the forecast
 }
 
+func (r run) rightVerdicts() []string {
+	switch {
+	case r.leak != nil:
+		return isLeaking
+	case strings.HasSuffix(r.name, "-sawtooth"):
+		return isSawtooth
+	}
+	return isSteady
+}
+
 type limits struct{ memoryTarget, spillCap int64 }
 
 // Every leak is mixed with its program's normal work, which includes a cache that warms.

@@ -52,7 +52,7 @@ func install(t *testing.T) string {
 	directory := openDirectory(t, "bin")
 	files, err := filepath.Glob("programs/*")
 	must(t, err)
-	for _, target := range []string{"build/corpus/shop", "build/corpus/Shop.class"} {
+	for _, target := range []string{"build/corpus/shop", "build/corpus/shop-go", "build/corpus/Shop.class"} {
 		files = append(files, nodetest.Built(t, target))
 	}
 	files = append(files, filepath.Join(*binaries, "oakum"), filepath.Join(*binaries, "liboakum.so"))

@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"oakum.io/oakum/agent/internal/source/process"
 )
 
 // A site is one entry of "oakum leaks --json".
@@ -29,19 +27,11 @@ func (s site) String() string {
 
 func (r run) isTrueSite(s site) bool { return regexp.MustCompile(r.trueSite).MatchString(s.String()) }
 
-// firstSites returns the first site that "oakum leaks" lists for each of the server's processes.
-func (s *server) firstSites() (first []site) {
-	members, err := process.NewFamily(process.PID(s.pid)).Members()
-	must(s.t, err)
-	for _, member := range members {
-		// This passes over helpers that are too small to have stats, and may be gone in a moment.
-		if _, err := member.PID.Snapshot(); err == nil {
-			var answer struct{ Sites []site }
-			s.ask("leaks", int(member.PID), &answer)
-			first = append(first, answer.Sites[:min(1, len(answer.Sites))]...)
-		}
-	}
-	return first
+// firstSites returns the first site that "oakum leaks" lists for the server's process tree, if there is one.
+func (s *server) firstSites() []site {
+	var answer struct{ Sites []site }
+	s.ask("leaks", s.pid, &answer)
+	return answer.Sites[:min(1, len(answer.Sites))]
 }
 
 // found is true if something is listed, and no process puts another site first.

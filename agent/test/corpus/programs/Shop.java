@@ -37,6 +37,7 @@ final class Shop {
           case "page" -> page(key);
           case "image" -> header(image(key));
           case "frame" -> header(draw(key));
+          case "session" -> session(key);
           case "archive" -> archive(key);
           case "unpack" -> unpack(key);
           default -> throw new IOException("no such route: " + path[1]);
@@ -84,6 +85,14 @@ final class Shop {
       images.remove(images.keySet().iterator().next());
     }
     return image;
+  }
+
+  /** Leaks in the Java heap. */
+  private byte[] session(String key) {
+    for (int i = 0; i < 20; i++) {
+      neverEnded.add(Arrays.copyOf(text(key), 10_000));
+    }
+    return text(key);
   }
 
   /** Leaks a Deflater. */

@@ -5,6 +5,7 @@ const crypto = require("node:crypto");
 const http = require("node:http");
 
 const uploads = [];
+const sessions = [];
 
 function render(key, lines) {
   return Buffer.from(JSON.stringify({ id: key, text: `product ${key} `.repeat(lines) }));
@@ -30,6 +31,12 @@ const routes = {
   // Its Buffer is freed whenever the collector next runs.
   digest(key) {
     return crypto.createHash("md5").update(render(key, 3000)).digest("hex");
+  },
+
+  // Leaks in the JavaScript heap.
+  session(key) {
+    for (let i = 0; i < 20; i++) sessions.push(new Array(1500).fill(key));
+    return "opened";
   },
 
   // Leaks: nothing ever trims the array.

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import mmap
 import os
 import sys
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +17,7 @@ BATCH_EVENTS = 600
 
 batch: list[object] = []
 audit_trail: list[str] = []
+attachments: list[mmap.mmap] = []
 
 
 def product(key: int) -> dict[str, object]:
@@ -61,8 +64,22 @@ def audit(_key: int, _body: bytes) -> str:
     return "noted"
 
 
+def attach(_key: int, _body: bytes) -> str:
+    """Leaks memory that does not come from malloc."""
+    attachments.append(mmap.mmap(-1, 256 << 10, flags=mmap.MAP_PRIVATE))
+    attachments[-1].write(b"x" * (256 << 10))
+    return "attached"
+
+
+def report(_key: int, _body: bytes) -> str:
+    """Takes much memory for a moment, and gives it back."""
+    rows = b"x" * (64 << 20)
+    time.sleep(3)
+    return str(len(rows))
+
+
 ROUTES: dict[str, Callable[[int, bytes], str]] = {
-    route.__name__: route for route in (page, event, parse, export, audit)
+    route.__name__: route for route in (page, event, parse, export, audit, attach, report)
 }
 
 
