@@ -49,7 +49,7 @@ func (f *uiFlags) run(command *cobra.Command, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	load := func() (*usage.Profile, error) { return loadUsage(command, f.target, argument) }
+	load := func() (*usage.Profile, error) { return loadUsage(command, f.target, argument, true) }
 	profile, err := load()
 	if err != nil {
 		return err

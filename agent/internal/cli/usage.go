@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +14,11 @@ import (
 	"oakum.io/oakum/agent/internal/report/usage"
 )
 
-const usageTableSites = 10
+const (
+	usageTableSites = 10
+	// About the least that gives a verdict.
+	briefWatch = 6 * time.Second
+)
 
 type usageFlags struct {
 	target *TargetFlags
@@ -46,7 +52,7 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	if slices.Contains([]string{"json", "yaml", "wide", "table", "-"}, strings.ToLower(f.output)) {
 		return errors.New("-o names the file to save the profile to; for JSON, use --json")
 	}
-	profile, err := loadUsage(command, f.target, argument)
+	profile, err := loadUsage(command, f.target, argument, false)
 	if err != nil {
 		return err
 	}
@@ -69,7 +75,8 @@ func (f *usageFlags) run(command *cobra.Command, arguments []string) error {
 	return profile.Report(top).WriteTable(command.OutOrStdout())
 }
 
-func loadUsage(command *cobra.Command, flags *TargetFlags, argument string) (*usage.Profile, error) {
+// loadUsage fails for a target that has no stats, unless its verdict alone will do.
+func loadUsage(command *cobra.Command, flags *TargetFlags, argument string, verdictWillDo bool) (*usage.Profile, error) {
 	if !IsTarget(argument) {
 		return usage.Open(argument)
 	}
@@ -77,9 +84,25 @@ func loadUsage(command *cobra.Command, flags *TargetFlags, argument string) (*us
 	if err != nil {
 		return nil, err
 	}
+	found, err := target.Report(true)
+	if err != nil {
+		return nil, err
+	}
+	if report.Rediagnose(found); verdictWillDo && (!found.Stats.GetActive() || found.Summary.GetEnded() != nil) {
+		watched, err := target.Why(briefWatch)
+		if err != nil {
+			return nil, err
+		}
+		watched.Stats = found.Stats
+		return usage.Unseen(watched, cmp.Or(found.Stats.GetNote(), "There are no stats, so there is only a verdict.")), nil
+	}
 	saved, err := target.Usage()
 	if err != nil {
 		return nil, err
 	}
-	return usage.Decode(saved)
+	profile, err := usage.Decode(saved)
+	if err == nil {
+		profile.SetVerdict(found)
+	}
+	return profile, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 )
@@ -89,14 +88,9 @@ func join(group []*site) *site {
 	return &whole
 }
 
-// isBlameless is true of many stacks that share only a wrapper or an interpreter, so that no line can be
-// named, and of what Python's imports left behind.
+// isBlameless is true of many stacks that share only a wrapper or an interpreter, so that no line can be named.
 func (s *site) isBlameless() bool {
-	if len(s.own) == 0 {
-		return false
-	}
-	return s.leak.Shared && originOf(s.own[0]) <= standardNative ||
-		!s.leak.Growing && slices.ContainsFunc(s.stack, func(f *agentv1.Frame) bool { return strings.HasPrefix(f.File, "<frozen importlib") })
+	return s.leak.Shared && len(s.own) > 0 && originOf(s.own[0]) <= standardNative
 }
 
 // pin puts first the lines that lose objects beside far larger and mostly reachable leaks in the same module. A scan

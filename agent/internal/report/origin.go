@@ -83,7 +83,7 @@ func managedOrigin(library, standard bool) origin {
 func nativeOrigin(frame *agentv1.Frame) origin {
 	module, name := path.Base(frame.Module), ShortName(frame.Function)
 	switch {
-	case interpreters.MatchString(module), IsStartUp(frame), frame.Module == "" && frame.Function == "":
+	case interpreters.MatchString(module), IsStartUp(frame), frame.Module == "" && (frame.Function == "" || frame.Function == "..."):
 		return machinery
 	case standardModules.MatchString(module), standardSources.MatchString(frame.File), wrapperNames.MatchString(name),
 		frame.File == "" && standardNames.MatchString(name):

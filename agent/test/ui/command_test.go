@@ -149,9 +149,8 @@ func TestALiveProcessIsShownRefreshedAndKeptOnceItHasGone(t *testing.T) {
 	page.expectIn("main tbody", "1,024 B")
 
 	service.Stop()
-	refreshUntil(`document.querySelector(".problem").innerText`)
-	page.expectIn(".problem", "still the earlier profile", pid)
 	page.do(chromedp.Reload())
+	page.expectIn(".problem", "It has ended", "still the earlier profile", pid)
 	page.expectIn("main tbody", "1,024 B")
 }
 

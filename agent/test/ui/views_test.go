@@ -25,7 +25,7 @@ func TestTheOverviewNamesTheLeakAndRanksWhatToFix(t *testing.T) {
 	page.expect(".verdict div", "remember is leaking 60.0 MiB held, growing by 2.0 MiB/s.")
 	page.expect(".tile .value", "64.0 MiB", "9.0 MiB", "40.0 MiB", "30.0 MiB", "16.0 MiB", "90.0 MiB")
 	page.expect(".site-list .site-title b", "remember", "load_config", "render")
-	page.expectIn("main", shop().Sites[0].Findings[0].Advice(), "A note on limits.", "from 13 sampled chunks", "100 ms")
+	page.expectIn("main", shop().Sites[0].Findings[0].Advice(), "A note on limits.", "from 13 sampled chunks", "100ms")
 	page.click(".finding-counts button")
 	page.expect(siteNames, "load_config")
 }
@@ -142,7 +142,7 @@ func TestASiteShowsItsFindingsScoresStackAndChunks(t *testing.T) {
 	page.expectIn(".findings", shop().Sites[0].Findings[0].Advice())
 	page.expect("aside .meter b", "1.00", "0.50", "0.10")
 	page.expect(".frames li", "load_config src/part2.cc:12", "main src/part0.cc:10")
-	page.expect(".chunks tbody tr", "16.0 MiB 20 s 5 s", "3.0 MiB 2 s never", "1.0 MiB 4 s not known")
+	page.expect(".chunks tbody tr", "16.0 MiB 20s 5s", "3.0 MiB 2s never", "1.0 MiB 4s not known")
 	life, active := page.box(".track .idle"), page.box(".track .active")
 	if start, length := (active.X-life.X)/life.Width, active.Width/life.Width; math.Abs(start-0.25)+math.Abs(length-0.25) > 0.02 {
 		t.Errorf("the second quarter of a life is drawn from %.2f for %.2f", start, length)
@@ -170,8 +170,8 @@ func TestTypesLeaksLifetimesAndFragmentationAreShown(t *testing.T) {
 	page.expect("main tbody tr", "1,024 B 4.0 MiB 12.0 MiB 75%", "64 B 60.0 MiB 4.0 MiB 6%")
 
 	page.open("lifetimes")
-	page.expect("main tbody tr", "under 1 s 1 4.0 MiB 4.0 MiB", "under 10 s 1 0 B 8.0 MiB", "under 100 s 1 0 B 20.0 MiB",
-		"immortal 1 60.0 MiB 60.0 MiB", "under 1 s 4.0 MiB", "immortal 60.0 MiB")
+	page.expect("main tbody tr", "under 1s 1 4.0 MiB 4.0 MiB", "under 10s 1 0 B 8.0 MiB", "under 1m40s 1 0 B 20.0 MiB",
+		"immortal 1 60.0 MiB 60.0 MiB", "under 1s 4.0 MiB", "immortal 60.0 MiB")
 	page.click("main tbody button")
 	page.expect(siteNames, "parse")
 }
@@ -228,7 +228,7 @@ func TestTheAllocatorsHistorySaysWhereItHasNoReading(t *testing.T) {
 	page := show(t, profile)
 	page.expect(".unread", "no reading")
 	page.hover(".timeline svg")
-	page.expect(".tooltip", "Time 35 s Whole heap 30.0 MiB")
+	page.expect(".tooltip", "Time 35s Whole heap 30.0 MiB")
 }
 
 func TestSizeClassesWithFewHolesAreSummed(t *testing.T) {

@@ -243,7 +243,8 @@ void AccessPoller::look_at(const Visit& visit, const os::MappingUse& use, uint64
                       .touched_start = touched.start,
                       .touched_end = touched.end,
                       .digest = 0,
-                      .is_last = is_last};
+                      .is_last = is_last,
+                      .is_at_exit = all};
   uint64_t first_word = 0;
   if (is_sound && use.accessed_bytes != 0) {
     // Reading sets bits too, so it comes first, and only where they can be cleared again.

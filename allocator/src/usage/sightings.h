@@ -17,6 +17,7 @@ struct Sight {
   size_t touched_end;
   uint64_t digest;  // of the written pages; 0 if they were not read
   bool is_last;     // after the free; at any other, pages may be written between two figures
+  bool is_at_exit;
 };
 
 // Zeroed memory is an object that was never looked at.
@@ -43,6 +44,7 @@ class Sightings {
       seen_ |= abi::kChunkRead;
     }
     if (sight.digest != 0) ++digests_;
+    is_filling_ = grew && !sight.is_last && !sight.is_at_exit;
     if (in_use_) digest_ = sight.digest;
     written_bytes_ = sight.written_bytes;
     accessed_bytes_ = sight.accessed_bytes;
@@ -96,7 +98,8 @@ class Sightings {
     if (is_blind_ || looked_ns_ == 0) return;
     chunk.flags |= abi::kChunkAccessKnown;
     if (!ended_unseen_) {
-      chunk.flags |= abi::kChunkRangeKnown;
+      const bool is_whole = touched_start_ == 0 && touched_end_ >= chunk.bytes;
+      if (!is_filling_ || is_whole) chunk.flags |= abi::kChunkRangeKnown;
       chunk.touched_end = min<uint64_t>(touched_end_, chunk.bytes);
       chunk.touched_start = min<uint64_t>(touched_start_, chunk.touched_end);
       if (seen_ != abi::kChunkAccessed) chunk.flags |= abi::kChunkWritesKnown;
@@ -132,7 +135,8 @@ class Sightings {
   size_t touched_end_;
   uint32_t seen_;
   uint8_t digests_;
-  bool in_use_;  // at the last look
+  bool in_use_;      // at the last look
+  bool is_filling_;  // likewise, so its range may have widened since
   bool ended_unseen_;
   bool is_blind_;
 };

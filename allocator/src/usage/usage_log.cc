@@ -197,6 +197,8 @@ void scale_to_site(const Entry& entry, abi::UsageSite& sums) {
         &sums.timed, &sums.early, &sums.late}) {
     *share = {share->chunks * by_count, share->bytes * by_bytes, share->byte_ns * by_time};
   }
+  // The site's own count needs no sampled object. What they do not cover stays unjudged.
+  sums.all.byte_ns = max(sums.all.byte_ns, totals.byte_ns);
   sums.live = {min(totals.live_objects, sums.all.chunks), min(totals.live_bytes, sums.all.bytes),
                sums.live.byte_ns * by_time};
   sums.active_shares *= by_count;

@@ -38,7 +38,7 @@ struct Page {
   Sight look(uint64_t now_ns, bool is_last) {
     const size_t touched = first_ns != 0 ? kPage : 0;
     const Sight sight{now_ns, now_ns,  was_written ? kPage : 0, bit ? kPage : 0, touched,
-                      0,      touched, bit ? contents : 0,      is_last};
+                      0,      touched, bit ? contents : 0,      is_last,         false};
     bit &= is_stuck;
     return sight;
   }
@@ -117,6 +117,22 @@ TEST(an_object_in_use_at_the_latest_look_is_not_called_idle_since) {
   CHECK(chunk_of(sightings, 100).last_access_ns == 100);
   sightings.note(page.look(3, false));
   CHECK(chunk_of(sightings, 100).last_access_ns == 2);
+}
+
+TEST(an_array_that_is_being_filled_has_no_range_until_it_stops) {
+  Sightings sightings{};
+  const auto range_is_known_after = [&](uint64_t now_ns, size_t written) {
+    sightings.note({now_ns, now_ns, written, written, written, 0, written, 0, false, false});
+    abi::UsageChunk chunk{};
+    chunk.bytes = 8 * kPage;
+    chunk.ended_ns = now_ns + 1;
+    sightings.describe(chunk);
+    return (chunk.flags & abi::kChunkRangeKnown) != 0;
+  };
+  CHECK(!range_is_known_after(10, 2 * kPage));
+  CHECK(range_is_known_after(20, 2 * kPage));
+  CHECK(!range_is_known_after(30, 5 * kPage));
+  CHECK(range_is_known_after(40, 8 * kPage));
 }
 
 TEST(a_site_that_holds_the_whole_heap_leaves_places_for_others) {

@@ -23,6 +23,7 @@ type header struct {
 
 const (
 	scoreScale = 10_000
+	ownFrames  = 4 // as many as a site's title has room for
 	// A guess that spares most of the buffer's growth.
 	bytesPerSite = 400
 )
@@ -50,6 +51,11 @@ func encode(profile *usage.Profile) ([]byte, error) {
 	for i, note := range profile.Notes {
 		about.Notes[i] = report.Printable(note)
 	}
+	if v := about.Verdict; v != nil {
+		about.Verdict = &usage.Verdict{
+			Verdict: report.Printable(v.Verdict), Reason: report.Printable(v.Reason), NextStep: report.Printable(v.NextStep), WorstSite: report.Printable(v.WorstSite),
+		}
+	}
 	head, err := json.Marshal(header{about, profile.TimelineStep(), e.texts})
 	return slices.Concat(binary.AppendUvarint(nil, uint64(len(head))), head, e.data), err
 }
@@ -70,8 +76,8 @@ func (e *encoder) site(profile *usage.Profile, site *usage.Site) {
 		stack = stack[:len(stack)-1]
 	}
 	list(e, stack, func(frame *uint32) { whole(e, *frame) })
-	own := profile.OwnFrame(site)
-	whole(e, max(0, slices.IndexFunc(stack, func(frame uint32) bool { return profile.Frames[frame] == own })))
+	own := slices.DeleteFunc(report.Fold(profile.Stack(site)).Own, func(depth int) bool { return depth >= len(stack) })
+	list(e, own[:min(len(own), ownFrames)], func(depth *int) { whole(e, *depth) })
 	e.text(site.Type)
 	e.text(site.Lifetime.String())
 	e.skippable(func() { e.timeline(site.Timeline) })

@@ -84,7 +84,10 @@ func heapOf(s *agentv1.Stats) *Heap {
 		SizeClasses: []SizeClass{}, LifetimeClasses: []LifetimeClass{},
 	}
 	if s.Proof != nil {
-		heap.UnreachableBytes = Figure(s.Proof.UnreachableBytes)
+		heap.UnreachableBytes, heap.ScanAgeSeconds = Figure(s.Proof.UnreachableBytes), new(s.Proof.AgeSeconds)
+	}
+	if s.FootprintBytes > 0 {
+		heap.VisibleRatio = new(s.VisibleRatio)
 	}
 	for _, class := range s.SizeClasses {
 		heap.SizeClasses = append(heap.SizeClasses, SizeClass{class.SlotBytes, class.LiveBytes, class.FragmentationBytes})
@@ -93,4 +96,26 @@ func heapOf(s *agentv1.Stats) *Heap {
 		heap.LifetimeClasses = append(heap.LifetimeClasses, LifetimeClass{class.Class, class.LiveBytes})
 	}
 	return heap
+}
+
+// SetVerdict takes it from a report.
+func (a *About) SetVerdict(r *agentv1.Report) {
+	if d := r.Diagnosis; d != nil {
+		a.Verdict = &Verdict{d.Verdict, d.Reason, d.NextStep, r.Summary.GetLeaks().GetWorstSite()}
+	}
+}
+
+// Unseen is the profile of something that has no stats. It has nothing but a verdict.
+func Unseen(r *agentv1.Report, why string) *Profile {
+	p := &Profile{Totals: unmeasured(), About: About{
+		Source: SourceNone, Command: r.Stats.GetCommand(), PID: int(r.Stats.GetPid()), Taken: time.Now().UTC().Truncate(time.Second),
+		Duration: time.Duration(r.Diagnosis.GetCoveredSeconds()) * time.Second, Notes: []string{why},
+	}}
+	if r.Summary.GetPod() != "" {
+		p.Target = r.Summary.Key().String()
+	}
+	p.Totals.LiveBytes, p.Totals.PeakBytes = Unknown, Unknown
+	p.SetVerdict(r)
+	p.judge()
+	return p
 }

@@ -8,6 +8,7 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
+	"oakum.io/oakum/agent/internal/analyze"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/symbolize"
 )
@@ -74,13 +75,41 @@ func (b *builder) add(p *Process) {
 		b.addUsage(p, calls)
 	}
 	for _, leak := range p.Leaks {
-		site := b.site(leak.Stack, calls)
-		site.Leaking = true
-		site.GrowthBytesPerSecond += sane(leak.GrowthBytesPerSecond)
+		b.addLeak(p, leak, calls)
 	}
 	if p.Snapshot != nil {
 		b.addSurvey(p.Snapshot.Survey, calls)
 	}
+}
+
+// addLeak shares a leak's growth out among the sites that it is the sum of.
+func (b *builder) addLeak(p *Process, leak analyze.Leak, calls namedCalls) {
+	var parts []*abi.Site
+	var live float64
+	for i := 0; p.Snapshot != nil && i < len(p.Snapshot.Sites); i++ {
+		if part := &p.Snapshot.Sites[i]; leak.Covers(part) && part.LiveBytes > 0 {
+			parts, live = append(parts, part), live+float64(part.LiveBytes)
+		}
+	}
+	mark := func(stack []uint64, share float64) {
+		site := b.site(stack, calls)
+		site.Leaking = true
+		site.GrowthBytesPerSecond += share * sane(leak.GrowthBytesPerSecond)
+	}
+	for _, part := range parts {
+		mark(part.Stack(), float64(part.LiveBytes)/live)
+	}
+	if len(parts) == 0 {
+		mark(leak.Stack, 1)
+	}
+}
+
+// staleness is not known of what is too young to be stale, nor of what has no sampled object.
+func staleness(totals *abi.Totals, firstSeenMs, staleBytes, unknownBytes uint64) Figure {
+	if staleBytes == 0 && (unknownBytes > 0 || totals.UptimeMs < firstSeenMs+totals.StaleAfterMs) {
+		return Unknown
+	}
+	return Figure(staleBytes)
 }
 
 // stackOf leaves the stack's key in b.key.
@@ -145,10 +174,8 @@ func (b *builder) addStats(p *Process, calls namedCalls) {
 		part := unmeasured()
 		part.Chunks, part.AllocatedBytes = Figure(from.AllocatedObjectsTotal), Figure(from.AllocatedBytesTotal)
 		part.LiveBytes = Figure(from.LiveBytes)
-		if from.WatchedBytes > 0 || from.StaleBytes > 0 { // Nothing else is aged.
-			part.StaleBytes = Figure(from.StaleBytes)
-		}
-		if p.Snapshot.Totals.ProvedUptimeMs > 0 {
+		part.StaleBytes = staleness(&p.Snapshot.Totals, from.FirstSeenUptimeMs, from.StaleBytes, from.StalenessUnknownBytes)
+		if proved := p.Snapshot.Totals.ProvedUptimeMs; proved > 0 && from.FirstSeenUptimeMs <= proved {
 			part.UnreachableBytes = Figure(from.UnreachableBytes)
 		}
 		site := b.site(from.Stack(), calls)
@@ -259,16 +286,21 @@ func (b *builder) finish(processes []Process) {
 	b.countTypes()
 
 	if heap := b.Heap; heap != nil { // It also counts the sites that are too small to be listed.
+		stale := Unknown
 		for i := range processes {
 			if s := processes[i].Snapshot; s != nil {
 				whole.histories = append(whole.histories, history(s, &s.Totals.LiveHistoryKib, s.Totals.LiveBytes, b.Duration))
+				stale = stale.plus(staleness(&s.Totals, 0, s.Totals.StaleBytes, s.Totals.StalenessUnknownBytes))
 			}
 		}
-		whole.LiveBytes, whole.StaleBytes, whole.UnreachableBytes = Figure(heap.LiveBytes), Figure(heap.StaleBytes), heap.UnreachableBytes
+		whole.LiveBytes, whole.StaleBytes, whole.UnreachableBytes = Figure(heap.LiveBytes), stale, heap.UnreachableBytes
 	} else {
 		whole.intervals = traffic(b.drafts)
 	}
 	whole.finishTimeline(steps)
+	if b.Heap != nil && b.Source == SourceSampled { // Many sites have no sample.
+		whole.sums.All.ByteNs = max(whole.sums.All.ByteNs, byteNs(whole.Timeline))
+	}
 	b.Totals, b.Timeline = whole.Measures, whole.Timeline
 }
 

@@ -53,7 +53,7 @@ type Finding struct {
 // infer draws on just the chunks of which each thing is known.
 func (m *Measures) infer(run time.Duration) (findings []Finding) {
 	s := &m.sums
-	if !isRepresentative(s.Samples, s.All.Chunks) {
+	if !m.supportsAdvice() {
 		return nil
 	}
 	add := func(kind Kind, bytes, chunks float64, share Figure) {
@@ -164,7 +164,7 @@ func (m *Measures) Advice() string {
 	s := &m.sums
 	parts := []float64{s.Unused.ByteNs, s.BeforeUseByteNs, s.AfterUseByteNs, s.UntouchedByteNs}
 	largest := slices.Max(parts)
-	if m.WastedBytes < fewestBytes || largest == 0 {
+	if m.WastedBytes < fewestBytes || largest == 0 || !m.supportsAdvice() {
 		return ""
 	}
 	change := []string{

@@ -70,8 +70,17 @@ type About struct {
 	Duration   time.Duration `json:"duration_ns"`
 	AtExit     bool          `json:"at_exit"` // so live chunks were never freed
 	Resolution Resolution    `json:"resolution"`
-	Heap       *Heap         `json:"heap,omitempty"` // nil without the allocator's stats
-	Notes      []string      `json:"notes"`          // what limits the profile
+	Heap       *Heap         `json:"heap,omitempty"`    // nil without the allocator's stats
+	Verdict    *Verdict      `json:"verdict,omitempty"` // nil for a file that a process wrote, or from an earlier release
+	Notes      []string      `json:"notes"`             // what limits the profile
+}
+
+// Verdict is that of the report on the same target, at the same time.
+type Verdict struct {
+	Verdict   string `json:"verdict"`
+	Reason    string `json:"reason"`
+	NextStep  string `json:"next_step"`
+	WorstSite string `json:"worst_site,omitempty"`
 }
 
 // Resolution is how finely the source could see.
@@ -85,18 +94,21 @@ type Resolution struct {
 // Heap is the allocator's own count, as in `oakum stats`. It is part of the saved format, so it does
 // not grow with the report.
 type Heap struct {
-	LiveBytes            uint64          `json:"live_bytes"`
-	FootprintBytes       uint64          `json:"footprint_bytes"`
-	ResidentBytes        uint64          `json:"resident_bytes"`
-	FragmentationBytes   uint64          `json:"fragmentation_bytes"`
-	StaleBytes           uint64          `json:"stale_bytes"`
-	SpilledBytes         uint64          `json:"spilled_bytes"`
-	UnreachableBytes     Figure          `json:"unreachable_bytes"`
-	CompactionSavedBytes uint64          `json:"compaction_saved_bytes"`
-	MemoryTargetBytes    uint64          `json:"memory_target_bytes"`
-	CgroupLimitBytes     uint64          `json:"cgroup_limit_bytes"`
-	SizeClasses          []SizeClass     `json:"size_classes"`     // smallest first, with large objects last
-	LifetimeClasses      []LifetimeClass `json:"lifetime_classes"` // shortest first
+	LiveBytes            uint64 `json:"live_bytes"`
+	FootprintBytes       uint64 `json:"footprint_bytes"`
+	ResidentBytes        uint64 `json:"resident_bytes"`
+	FragmentationBytes   uint64 `json:"fragmentation_bytes"`
+	StaleBytes           uint64 `json:"stale_bytes"`
+	SpilledBytes         uint64 `json:"spilled_bytes"`
+	UnreachableBytes     Figure `json:"unreachable_bytes"`
+	CompactionSavedBytes uint64 `json:"compaction_saved_bytes"`
+	MemoryTargetBytes    uint64 `json:"memory_target_bytes"`
+	CgroupLimitBytes     uint64 `json:"cgroup_limit_bytes"`
+	// The share of the footprint that comes from malloc, and how old the last scan is. Each may be unknown.
+	VisibleRatio    *float64        `json:"visible_ratio,omitempty"`
+	ScanAgeSeconds  *float64        `json:"scan_age_seconds,omitempty"`
+	SizeClasses     []SizeClass     `json:"size_classes"`     // smallest first, with large objects last
+	LifetimeClasses []LifetimeClass `json:"lifetime_classes"` // shortest first
 }
 
 // SizeClass is the spans of one slot size, or of all large objects if that is 0.

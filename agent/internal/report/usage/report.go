@@ -77,7 +77,7 @@ func (r *Report) WriteTable(out io.Writer) error {
 		r.writeSite(&text, listed)
 	}
 	if listed == 0 && r.Totals.WastedBytes.Known() {
-		fmt.Fprintf(&text, "\nNo site wastes as much as %s.\n", size(fewestBytes))
+		fmt.Fprintf(&text, "\nNo site is known to waste as much as %s.\n", size(fewestBytes))
 	}
 	r.writeOthers(&text, r.profile.Sites[listed:])
 	r.writeTypes(&text)
@@ -107,6 +107,8 @@ func (r *Report) writeSummary(text *strings.Builder) {
 	sums := &r.Totals.sums
 	if unseen := meanBytes(sums.All.ByteNs-sums.Timed.ByteNs, r.Duration); r.Source == SourceExact && unseen >= fewestBytes {
 		fmt.Fprintf(text, "Code built without 'oakum cflags' could reach %s of what was held, so its waste is not known.\n", report.Size(unseen))
+	} else if r.Source == SourceSampled && r.Totals.WastedBytes.Known() && unseen > mostOfIt*float64(r.Totals.HeldBytes) {
+		fmt.Fprintf(text, "No sample stands for %s of what was held, so its waste is not known.\n", report.Size(unseen))
 	}
 }
 
@@ -123,6 +125,9 @@ func (r *Report) writeSite(text *strings.Builder, index int) {
 	fmt.Fprintf(text, "; %s\n", site.Scores)
 	for _, sentence := range r.Sites[index].Advice {
 		fmt.Fprintf(text, "    %s\n", sentence)
+	}
+	if !site.supportsAdvice() {
+		text.WriteString("    That is a rough guess: there are too few samples for advice.\n")
 	}
 	for _, line := range report.Lines(r.Sites[index].Stack, tableFrames) {
 		fmt.Fprintf(text, "      %s\n", line)

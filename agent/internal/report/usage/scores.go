@@ -14,6 +14,8 @@ const (
 	groupGapsPerRun = 1000
 	// A few samples stand for a site only if they are most of its chunks.
 	fewestSamples = 4
+	// Advice rests on what most of them did, which fewer than these would often show by chance.
+	fewestSamplesForAdvice = 8
 	// One site with a score of 0 would hide all the others in a geometric mean.
 	scoreFloor = 0.001
 	// The share of a site's chunks that die within its lifetime class.
@@ -119,6 +121,10 @@ func sortWorstFirst[T any](items []T, measures func(*T) *Measures) {
 
 func isRepresentative(samples uint64, chunks float64) bool {
 	return samples >= fewestSamples || samples > 0 && 2*float64(samples) >= chunks
+}
+
+func (m *Measures) supportsAdvice() bool {
+	return m.sums.Samples >= fewestSamplesForAdvice || m.sums.Samples > 0 && 2*float64(m.sums.Samples) >= m.sums.All.Chunks
 }
 
 // lifetimeScore is the mean, over groups of chunks born within gap of one another, of their mean

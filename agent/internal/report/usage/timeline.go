@@ -98,3 +98,12 @@ func addTimelines(timelines [][]Point) (sum []Point) {
 	}
 	return sum[:maxTimelinePoints]
 }
+
+// byteNs is the area under a history, which is taken to run straight from each point to the next.
+func byteNs(history []Point) (area float64) {
+	for i := 1; i < len(history); i++ {
+		from, to := history[i-1], history[i]
+		area += (float64(from.LiveBytes) + float64(to.LiveBytes)) / 2 * float64(to.At-from.At)
+	}
+	return area
+}

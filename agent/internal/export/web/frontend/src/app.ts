@@ -4,16 +4,18 @@ import { h, keepingFocus, put } from "./dom";
 import { type Selection, select } from "./filter";
 import { header } from "./header";
 import { onKey } from "./keys";
-import { place, programName } from "./names";
+import { programName } from "./names";
 import { filterChips, searchBox, tabs } from "./navigation";
-import type { Profile, Site } from "./profile";
+import type { Profile } from "./profile";
 import { markOpenSite } from "./site-list";
-import { reload } from "./source";
-import { NO_FILTER, onChange, state, update } from "./state";
+import { origin, reload } from "./source";
+import { NO_FILTER, onChange, state } from "./state";
 import { hideTooltip, tooltip } from "./tooltip";
 import { chosenView } from "./views";
+import { remark } from "./widgets";
 
-const stackKey = (site: Site): string => site.stack.map((frame) => `${frame.name} ${place(frame)}`).join("\n");
+// What the commands say of a process or a container that is no more.
+const GONE = /no process with pid|has ended|not found/i;
 
 export class App {
   private readonly header = h("header", { class: "top" });
@@ -33,6 +35,8 @@ export class App {
     this.drawAll();
     onChange((changed) => keepingFocus(() => this.redraw(changed)));
     addEventListener("keydown", onKey);
+    // The server keeps the last profile, which may be of a process that has ended since.
+    if (origin === "live") this.refresh();
   }
 
   private redraw(changed: Set<string>): void {
@@ -63,9 +67,10 @@ export class App {
 
   private drawDetails(): void {
     const { profile, span } = this.selection;
-    const site = profile.sites[state.site];
+    const site = profile.sites.find(({ id }) => id === state.site);
     hideTooltip();
-    put(this.details, ...(site ? siteDetails(profile, site, span) : []));
+    const missing = state.site && remark("The site in this address is not in this profile.");
+    put(this.details, ...(site ? siteDetails(profile, site, span) : [missing]));
     markOpenSite();
   }
 
@@ -77,19 +82,16 @@ export class App {
       this.show(await reload());
       put(this.problem);
     } catch (error) {
-      put(this.problem, `Could not refresh, so this is still the earlier profile: ${(error as Error).message}`);
+      const { message } = error as Error;
+      const what = GONE.test(message) ? "It has ended" : "Could not refresh";
+      put(this.problem, `${what}, so this is still the earlier profile: ${message}`);
     }
     this.isRefreshing = false;
     this.header.removeAttribute("aria-busy");
   }
 
-  // Sites are numbered by rank, so the open one is found again by its stack.
   private show(profile: Profile): void {
-    const open = this.selection.profile.sites[state.site];
-    const key = open && stackKey(open);
     this.selection = select(profile);
-    const isOpen = (site: Site): boolean => site.stack[0]?.name === open?.stack[0]?.name && stackKey(site) === key;
-    update({ site: open ? profile.sites.findIndex(isOpen) : -1 });
     keepingFocus(() => this.drawAll());
   }
 }

@@ -7,10 +7,12 @@ import { rank, severityMark } from "./severity";
 import { type Column, figureColumn } from "./table";
 import { figure, findingTag } from "./widgets";
 
-const column = figureColumn<Measures>;
+const timed = figureColumn<Measures>;
+const column: typeof timed = (...parts) => ({ ...timed(...parts), isOfWholeRun: true });
 
 export const SEVERITY: Column<Measures> = {
   name: "Severity",
+  isOfWholeRun: true,
   help: "1 less the geometric mean of the scores",
   width: "100px",
   order: { figure: rank },
@@ -19,6 +21,7 @@ export const SEVERITY: Column<Measures> = {
 
 export const FINDINGS: Column<Measures> = {
   name: "Findings",
+  isOfWholeRun: true,
   width: "minmax(156px, 1fr)",
   order: { text: ({ findings }) => findings.join() },
   cell: ({ findings }) =>
@@ -31,14 +34,14 @@ export const FINDINGS: Column<Measures> = {
 };
 
 export const WASTED = column("Wasted", "Held for nothing, on average over the run", (m) => m.wasted, bytes);
-export const LIVE = column("Live", "Allocated and not freed", (m) => m.live, bytes);
-export const PEAK = column("Peak", "The most that was live at once", (m) => m.peak, bytes);
+export const LIVE = timed("Live", "Allocated and not freed", (m) => m.live, bytes);
+export const PEAK = timed("Peak", "The most that was live at once", (m) => m.peak, bytes);
 export const STALE = column("Stale", "Live, and long untouched", (m) => m.stale, bytes);
 export const UNREACHABLE = {
   ...column("Unreachable", "Live, with no pointer to it", (m) => m.unreachable, bytes),
   width: "108px",
 };
-export const ALLOCATED = column("Allocated", "In all, freed or not", (m) => m.allocated, bytes);
+export const ALLOCATED = timed("Allocated", "In all, freed or not", (m) => m.allocated, bytes);
 export const CHUNKS = { ...column("Chunks", "Allocations in all", (m) => m.chunks, count), width: "96px" };
 
 export const SCORES = [

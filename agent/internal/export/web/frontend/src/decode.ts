@@ -1,5 +1,5 @@
 // Reads what ../../encode.go writes, in the same order.
-import { baseName } from "./names";
+import { baseName, place } from "./names";
 import type { About, Advice, Chunk, Frame, Measures, Point, Profile, Site } from "./profile";
 
 const SCORE_SCALE = 10_000;
@@ -89,6 +89,17 @@ function readMeasures(r: Reader): Measures {
   };
 }
 
+const mix = (hash: number, next: number, factor: number): number =>
+  (Math.imul(hash ^ (hash >>> 15), factor) + next) >>> 0;
+
+function identify(stack: Frame[], taken: Set<string>): string {
+  const half = (factor: number): string => stack.reduce((hash, frame) => mix(hash, frame.hash, factor), 1).toString(36);
+  let id = half(16777619) + half(1540483477);
+  while (taken.has(id)) id += "-";
+  taken.add(id);
+  return id;
+}
+
 function readFrame(r: Reader): Frame {
   const frame = {
     name: r.text(),
@@ -97,16 +108,22 @@ function readFrame(r: Reader): Frame {
     offset: r.text(),
     line: r.whole(),
     inlined: r.flag(),
+    hash: 0,
   };
   frame.name ||= frame.module ? `${baseName(frame.module)}+${frame.offset}` : frame.offset || "unnamed";
+  const text = `${frame.name} ${place(frame)}`;
+  for (let i = 0; i < text.length; i++) frame.hash = mix(frame.hash, text.charCodeAt(i), 31);
   return frame;
 }
 
-function readSite(r: Reader, index: number, frames: Frame[]): Site {
+function readSite(r: Reader, index: number, frames: Frame[], ids: Set<string>): Site {
   const site = readMeasures(r) as Site;
   site.index = index;
   site.stack = r.list(() => frames[r.whole()] as Frame);
-  site.ownDepth = r.whole();
+  site.id = identify(site.stack, ids);
+  const depths = r.list(() => r.whole());
+  site.own = depths.map((depth) => site.stack[depth] as Frame);
+  site.ownDepth = depths[0] ?? 0;
   site.type = r.text();
   site.lifetime = r.text();
   site.detailsAt = r.at;
@@ -151,12 +168,13 @@ export function decode(data: ArrayBuffer): Profile {
   const totals = readMeasures(r);
   const timeline = readTimeline(r);
   const frames = r.list(() => readFrame(r));
+  const ids = new Set<string>();
   return {
     about,
     totals,
     timeline,
     frames,
-    sites: r.list((index) => readSite(r, index, frames)),
+    sites: r.list((index) => readSite(r, index, frames, ids)),
     types: new Map(r.list(() => [r.text(), readMeasures(r)])),
     timelineOf: (site) => readTimeline(r.enter(site, TIMELINE)),
     adviceOn: (site) => readAdvice(r.enter(site, ADVICE), site),

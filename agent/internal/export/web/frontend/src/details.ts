@@ -2,7 +2,8 @@
 import { chunkChart } from "./chunks";
 import { button, type Child, h } from "./dom";
 import { bytes, count, known } from "./format";
-import { lifetimeName, place, shortName, shortPlace, siteName } from "./names";
+import { subjectFacts } from "./header";
+import { lifetimeName, place, programName, shortName, shortPlace, siteContext, siteName } from "./names";
 import type { Profile, Site } from "./profile";
 import { scoreMeters } from "./scores";
 import type { Span } from "./series";
@@ -18,7 +19,8 @@ const section = (title: string, ...children: Child[]): HTMLElement => h("section
 
 function advice(profile: Profile, site: Site): Child {
   const items = profile.adviceOn(site).map(({ kind, sentence }) => h("li", {}, kind && findingTag(kind), sentence));
-  if (isLeak(site)) items.unshift(h("li", {}, h("span", { class: "tag leak" }, "leak"), leakSentence(site)));
+  if (isLeak(site))
+    items.unshift(h("li", {}, h("span", { class: "tag leak" }, "leak"), leakSentence(site, profile.about)));
   if (items.length > 0) return h("ul", { class: "findings" }, ...items);
   return remark(
     known(site.severity) ? "There is no finding for this site." : "How this site uses its memory is not known.",
@@ -56,12 +58,27 @@ function stack(site: Site): HTMLElement {
   return h("ol", { class: "frames" }, ...frames);
 }
 
-function copyButton(profile: Profile, site: Site): HTMLElement {
-  const lines = [
-    isLeak(site) && leakSentence(site),
+// A reader of the ticket has not seen the page.
+function ticketText(profile: Profile, site: Site): string[] {
+  const { about } = profile;
+  const sizes = Object.entries({ live: site.live, "at its peak": site.peak, stale: site.stale, wasted: site.wasted })
+    .filter(([, value]) => known(value))
+    .map(([name, value]) => `${bytes(value)} ${name}`);
+  return [
+    `oakum: ${programName(about)} (${subjectFacts(about)})`,
+    about.verdict ? `Verdict: ${about.verdict.verdict}. ${about.verdict.reason}` : "",
+    `Site: ${siteName(site)}, ${siteContext(site)}: ${sizes.join(", ")}.`,
+    isLeak(site) ? leakSentence(site, about) : "",
     ...profile.adviceOn(site).map(({ sentence }) => sentence),
-    ...site.stack.map((frame) => `    ${frame.name}  ${place(frame)}`),
+    "Stack, innermost first; > marks the program's own line:",
+    ...site.stack.map(
+      (frame, depth) => `  ${depth === site.ownDepth ? ">" : " "} ${shortName(frame.name)}  ${place(frame)}`,
+    ),
   ];
+}
+
+function copyButton(profile: Profile, site: Site): HTMLElement {
+  const lines = ticketText(profile, site);
   const copy = async (): Promise<void> => {
     try {
       await navigator.clipboard.writeText(`${lines.filter(Boolean).join("\n")}\n`);
@@ -89,8 +106,9 @@ export function siteDetails(profile: Profile, site: Site, span: Span | undefined
         h("p", { class: "legend" }, severityMark(site), site.type && h("code", {}, site.type)),
       ),
       copyButton(profile, site),
-      button({ id: "close", "aria-label": "Close", title: "Close (Esc)" }, () => update({ site: -1 }), "×"),
+      button({ id: "close", "aria-label": "Close", title: "Close (Esc)" }, () => update({ site: "" }), "×"),
     ),
+    span && remark("These figures are for the whole run. Only the chunks follow the time filter."),
     advice(profile, site),
     figures(site),
     run > 0 && points.some(({ live }) => live > 0) && timelineChart({ series, run, height: CHART_HEIGHT, span }),

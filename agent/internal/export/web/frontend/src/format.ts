@@ -27,7 +27,7 @@ export const percent = orNotKnown((share) => (share > 0 && share < 0.01 ? "<1%" 
 const TIME_UNITS: [name: string, nanoseconds: number][] = [
   ["d", 86400e9],
   ["h", 3600e9],
-  ["min", 60e9],
+  ["m", 60e9],
   ["s", 1e9],
   ["ms", 1e6],
   ["µs", 1e3],
@@ -37,10 +37,18 @@ export function timeUnit(nanoseconds: number): [name: string, nanoseconds: numbe
   return TIME_UNITS.find(([, size]) => nanoseconds >= (size > 1e9 ? 2 * size : size)) ?? ["ns", 1];
 }
 
+// As the commands write them: 250ms, 1.5s, 2m20s.
 export const duration = orNotKnown((nanoseconds) => {
-  if (nanoseconds === 0) return "0 s";
+  if (nanoseconds === 0) return "0s";
+  const whole = Math.round(nanoseconds / 1e9) * 1e9;
+  const at = TIME_UNITS.findIndex(([, size]) => size > 1e9 && whole >= size);
+  const [first, second] = [TIME_UNITS[at], TIME_UNITS[at + 1]];
+  if (first && second) {
+    const rest = Math.floor((whole % first[1]) / second[1]);
+    return `${Math.floor(whole / first[1])}${first[0]}${rest > 0 ? `${rest}${second[0]}` : ""}`;
+  }
   const [name, size] = timeUnit(nanoseconds);
-  return `${Number((nanoseconds / size).toPrecision(3))} ${name}`;
+  return `${Number((nanoseconds / size).toPrecision(3))}${name}`;
 });
 
 export function plural(amount: number, noun: string): string {

@@ -7,7 +7,7 @@ export const NEEDS_ALLOCATOR = "Start the program with `oakum run`, and open it 
 export const GAPS = {
   live: "This profile has no record of that time.",
   allocated: "This profile does not say when memory was allocated.",
-  stale: "Only growing sites are aged, and only under the allocator, in tolerate or reclaim mode.",
+  stale: "That needs the allocator, and memory that is older than the stale time.",
   unreachable: "That takes a scan: run `oakum leaks --prove` on the process, and look again.",
   wasted:
     "No access has been timed. Let the program run longer, with no `OAKUM_USAGE=false`, or build it with `oakum cflags`.",

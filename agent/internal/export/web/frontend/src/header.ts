@@ -18,7 +18,7 @@ export function toggleTheme(): void {
   dataset.theme = isDark ? "light" : "dark";
 }
 
-export function header(about: About, refresh: () => void): Child[] {
+export function subjectFacts(about: About): string {
   const taken = about.taken.replace("T", " ").replace(/(\.\d+)?Z$/, " UTC");
   const facts = [
     about.target && about.command,
@@ -26,10 +26,14 @@ export function header(about: About, refresh: () => void): Child[] {
     `${duration(about.duration_ns)} up to ${about.at_exit ? "its exit at " : ""}${taken}`,
     SOURCES[about.source],
   ];
+  return facts.filter(Boolean).join(" · ");
+}
+
+export function header(about: About, refresh: () => void): Child[] {
   const fileName = `oakum-${programName(about).slice(0, 60)}-${about.taken.slice(0, 19)}`.replace(/[^\w-]+/g, "-");
   return [
     h("span", { class: "brand" }, "oakum"),
-    h("div", { class: "subject" }, h("h1", {}, programName(about)), h("p", {}, facts.filter(Boolean).join(" · "))),
+    h("div", { class: "subject" }, h("h1", {}, programName(about)), h("p", {}, subjectFacts(about))),
     h(
       "div",
       { class: "actions" },

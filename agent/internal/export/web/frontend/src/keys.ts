@@ -33,7 +33,7 @@ function actionFor({ key, target }: KeyboardEvent): (() => void) | undefined {
     "?": showHelp,
     r: () => document.getElementById("refresh")?.click(),
     t: toggleTheme,
-    Escape: () => update(state.site >= 0 ? { site: -1 } : NO_FILTER),
+    Escape: () => update(state.site ? { site: "" } : NO_FILTER),
   };
   return actions[key];
 }

@@ -3,8 +3,12 @@ import type { About, Frame, Site } from "./profile";
 
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
+const LONGEST_NAME = 40;
+
 // Drops a C++ function's result, parameters and template arguments, which can fill the screen.
 export function shortName(name: string): string {
+  // The names of other languages are short already.
+  if (/\.\(|^[^(:]*$/.test(name)) return name;
   let short = "";
   let depth = 0;
   for (const token of name.replace(/\(anonymous namespace\)::|\[abi:\w+\]/g, "").match(/operator(\(\)|[-<>=]+)|./gu) ??
@@ -15,11 +19,14 @@ export function shortName(name: string): string {
     } else if (depth > 0 && (token === ">" || token === ")")) depth--;
     else if (depth === 0) short += token;
   }
-  if (depth > 0) return name;
   short = short.replace(/ const$/, "");
   // Only a template's name has its result before it.
   const hasResult = short.endsWith("<…>") && !short.includes("operator");
-  return (hasResult ? short.slice(short.lastIndexOf(" ") + 1) : short) || name;
+  const scopes = ((hasResult ? short.slice(short.lastIndexOf(" ") + 1) : short) || name).split("::");
+  // The method says most, and comes last.
+  const all = scopes.length;
+  while (scopes.length > 1 && scopes.join("::").length > LONGEST_NAME) scopes.shift();
+  return `${scopes.length < all ? "…::" : ""}${scopes.join("::")}`;
 }
 
 export function place(frame: Frame): string {
@@ -37,7 +44,7 @@ export function siteName(site: Site): string {
 
 // Such as "cache.c:12 ← handle ← main".
 export function siteContext(site: Site): string {
-  const [own, ...callers] = site.stack.slice(site.ownDepth, site.ownDepth + 4);
+  const [own, ...callers] = site.own;
   const where = own ? baseName(place(own)) : "";
   return [where, ...callers.map((frame) => shortName(frame.name))].join(" ← ").trim();
 }
@@ -62,12 +69,12 @@ export const findingName = (kind: string): string => FINDINGS.get(kind) ?? kind;
 export const isFault = (kind: string): boolean => !kind.startsWith("top_by_");
 
 export const LIFETIMES = new Map([
-  ["ten_milliseconds", "under 10 ms"],
-  ["hundred_milliseconds", "under 100 ms"],
-  ["one_second", "under 1 s"],
-  ["ten_seconds", "under 10 s"],
-  ["hundred_seconds", "under 100 s"],
-  ["thousand_seconds", "under 1000 s"],
+  ["ten_milliseconds", "under 10ms"],
+  ["hundred_milliseconds", "under 100ms"],
+  ["one_second", "under 1s"],
+  ["ten_seconds", "under 10s"],
+  ["hundred_seconds", "under 1m40s"],
+  ["thousand_seconds", "under 16m40s"],
   ["longer", "longer"],
   ["immortal", "immortal"],
   ["unknown", "not known"],

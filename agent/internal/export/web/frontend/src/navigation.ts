@@ -27,7 +27,7 @@ searchBox.addEventListener("input", () => {
 // On a narrow screen a site's panel covers the view, so it has to go.
 export function openView(view: string): void {
   const panel = document.querySelector("aside");
-  update(panel && getComputedStyle(panel).position === "absolute" ? { view, site: -1 } : { view });
+  update(panel && getComputedStyle(panel).position === "absolute" ? { view, site: "" } : { view });
 }
 
 export function tabs({ sites }: Selection): Child[] {

@@ -14,6 +14,7 @@ export interface About {
   at_exit: boolean;
   resolution: { time_ns: number; range_bytes: number; sample_period_bytes: number };
   heap?: Heap;
+  verdict?: { verdict: string; reason: string; next_step: string; worst_site?: string };
   notes: string[];
 }
 
@@ -25,6 +26,8 @@ export interface Heap {
   compaction_saved_bytes: number;
   memory_target_bytes: number;
   cgroup_limit_bytes: number;
+  visible_ratio?: number;
+  scan_age_seconds?: number;
   size_classes: SizeClass[] | null;
   lifetime_classes: { class: string; live_bytes: number }[] | null;
 }
@@ -62,12 +65,15 @@ export interface Frame {
   module: string;
   offset: string;
   inlined: boolean;
+  hash: number;
 }
 
 export interface Site extends Measures {
   index: number;
+  id: string; // made from its stack, so it outlasts a change of rank
   stack: Frame[]; // innermost first
-  ownDepth: number; // of the innermost frame outside the standard libraries
+  own: Frame[]; // the user's own frames in it
+  ownDepth: number; // of the first of those
   type: string;
   lifetime: string;
   detailsAt: number; // where the data has the rest

@@ -1,35 +1,50 @@
 // A short list of sites, each with what is wrong with it.
 import { button, type Child, h } from "./dom";
-import { bytes, count, rate } from "./format";
+import { chosenSpan } from "./filter";
+import { bytes, count, duration, known, rate } from "./format";
 import { siteContext, siteName } from "./names";
-import type { Profile, Site } from "./profile";
+import type { About, Profile, Site } from "./profile";
 import { levelOf } from "./severity";
 import { state, update } from "./state";
 import { findingTag, remark } from "./widgets";
 
 export function siteTitle(site: Site): HTMLElement {
-  return h("span", { class: "site-title" }, h("b", {}, siteName(site)), h("small", {}, siteContext(site)));
+  return h(
+    "span",
+    { class: "site-title" },
+    h("b", {}, h("bdi", {}, siteName(site))),
+    h("small", {}, siteContext(site)),
+  );
 }
 
 export function markOpenSite(): void {
   for (const element of document.querySelectorAll<HTMLElement>("[data-site]")) {
-    element.classList.toggle("open", element.dataset.site === String(state.site));
+    element.classList.toggle("open", element.dataset.site === state.site);
   }
 }
 
 export const isLeak = (site: Site): boolean => site.leaking || site.unreachable > 0;
 
-export function leakSentence(site: Site): string {
+export function scanAge({ heap }: About): string {
+  return heap?.scan_age_seconds === undefined ? "" : `${duration(Math.round(heap.scan_age_seconds) * 1e9)} old`;
+}
+
+export function leakSentence(site: Site, about: About): string {
+  const scan = scanAge(about) ? `The last scan, ${scanAge(about)},` : "The last scan";
   const growth = site.growth > 0 ? `It grows by ${rate(site.growth)}.` : "It has stopped growing, and holds on.";
   return [
     site.leaking && growth,
     site.stale > 0 && `${bytes(site.stale)} of it has long gone untouched.`,
     site.unreachable > 0 && `Nothing points to ${bytes(site.unreachable)} of it: add the missing free.`,
-    site.unreachable === 0 && "The last scan found none of it unreachable: look for a container that is never trimmed.",
+    site.unreachable === 0 && `${scan} found none of it unreachable: look for a container that is never trimmed.`,
+    !known(site.unreachable) && scanAge(about) && `${scan} did not see this site.`,
   ]
     .filter(Boolean)
     .join(" ");
 }
+
+// The time filter changes none of these.
+export const WHOLE_RUN = new Set(["wasted", "stale", "unreachable"]);
 
 export interface Stake {
   amount: string;
@@ -46,6 +61,7 @@ function usualStake(site: Site): Stake {
 }
 
 export function siteList(profile: Profile, sites: Site[], most: number, stakeOf = usualStake): Child[] {
+  const isTimed = chosenSpan(profile) !== undefined;
   const item = (site: Site): HTMLElement => {
     const [advice] = profile.adviceOn(site);
     const { amount, meaning } = stakeOf(site);
@@ -58,14 +74,25 @@ export function siteList(profile: Profile, sites: Site[], most: number, stakeOf 
       button(
         {
           id: `site-${site.index}`,
-          class: site.index === state.site && "open",
-          "data-site": site.index,
+          class: site.id === state.site && "open",
+          "data-site": site.id,
           "data-level": isLeak(site) ? "leak" : levelOf(site),
         },
-        () => update({ site: site.index }),
+        () => update({ site: site.id }),
         siteTitle(site),
-        h("span", { class: "stake" }, h("b", {}, amount), h("small", {}, meaning)),
-        h("span", { class: "advice" }, tag, isLeak(site) ? leakSentence(site) : advice?.sentence),
+        h(
+          "span",
+          { class: "stake" },
+          h("b", {}, amount),
+          h("small", {}, meaning, isTimed && WHOLE_RUN.has(meaning) && ", whole run"),
+        ),
+        h(
+          "span",
+          { class: "advice" },
+          tag,
+          isTimed && h("small", {}, "Over the whole run: "),
+          isLeak(site) ? leakSentence(site, profile.about) : advice?.sentence,
+        ),
       ),
     );
   };

@@ -14,7 +14,7 @@ const INITIAL = {
   // A column's name, after a minus sign for the largest first. Empty is worst first.
   siteOrder: "",
   typeOrder: "",
-  site: -1,
+  site: "",
 };
 
 export type State = typeof INITIAL;

@@ -10,6 +10,7 @@ const SPARE_ROWS = 6;
 export interface Column<Row> {
   name: string;
   help?: string;
+  isOfWholeRun?: boolean;
   width: string;
   order: { figure: (row: Row) => number } | { text: (row: Row) => string };
   cell: (row: Row) => Child;
@@ -31,8 +32,10 @@ export interface Table<Row> {
   order: string; // as in State
   reorder: (order: string) => void;
   open: (row: Row) => void;
-  siteOf?: (row: Row) => number;
-  openSite?: () => number;
+  siteOf?: (row: Row) => string;
+  openSite?: () => string;
+  // With a time filter, the columns that ignore it say so.
+  isTimed: boolean;
 }
 
 // What is not known comes last, in either direction.
@@ -48,14 +51,15 @@ function sorted<Row>({ rows, columns, order }: Table<Row>): Row[] {
   return keyed.map(({ row }) => row);
 }
 
-function heading<Row>({ order, reorder }: Table<Row>, { name, help, order: by }: Column<Row>): HTMLElement {
+function heading<Row>({ order, reorder, isTimed }: Table<Row>, column: Column<Row>): HTMLElement {
+  const { name, help, order: by, isOfWholeRun } = column;
   const [first, second] = "figure" in by ? [`-${name}`, name] : [name, `-${name}`];
   const direction = (order === name && "ascending") || (order === `-${name}` && "descending");
   const cycle = (): void => reorder(order === first ? second : order === second ? "" : first);
   return h(
     "div",
     { role: "columnheader", "aria-sort": direction, class: "figure" in by && "figure" },
-    button({ id: `sort-${name.replaceAll(" ", "-")}`, title: help }, cycle, name),
+    button({ id: `sort-${name.replaceAll(" ", "-")}`, title: help }, cycle, name, isTimed && isOfWholeRun && "*"),
   );
 }
 
@@ -91,7 +95,7 @@ export function virtualTable<Row>(table: Table<Row>): Child[] {
       table.open(row);
       draw();
     });
-    if (table.siteOf) element.dataset.site = String(table.siteOf(row));
+    if (table.siteOf) element.dataset.site = table.siteOf(row);
     return styled(element, { top: `${index * ROW_PIXELS}px` });
   };
   const draw = (): void => {
@@ -133,9 +137,13 @@ export function virtualTable<Row>(table: Table<Row>): Child[] {
     if (move === undefined) return;
     event.preventDefault();
     cursor = Math.max(0, Math.min(rows.length - 1, cursor + move));
-    if (move === 0 || (table.openSite?.() ?? -1) >= 0) table.open(rows[cursor] as Row);
+    if (move === 0 || table.openSite?.()) table.open(rows[cursor] as Row);
     reveal();
   });
   const missing = blank.map(({ name }) => name.toLowerCase()).join(", ");
-  return [grid, missing !== "" && remark(`Not known for any of these: ${missing}.`)];
+  return [
+    grid,
+    table.isTimed && remark("* For the whole run, and not just the chosen time."),
+    missing !== "" && remark(`Not known for any of these: ${missing}.`),
+  ];
 }

@@ -53,7 +53,7 @@ export function timeFilter({ profile, matching, span }: Selection): HTMLElement 
     timelineChart({ series, run, height: HEIGHT, span, choose }),
     span &&
       remark(
-        "Sites that held or allocated memory in this span. Live bytes are as of its end; peak and allocated bytes are from within it. Other figures are for the whole run.",
+        "Sites that held or allocated memory in this span. Live bytes are as of its end; peak and allocated bytes are from within it. Other figures are marked as being for the whole run.",
       ),
   );
 }

@@ -37,7 +37,28 @@ function leakVerdict({ sites, totals }: Profile): Verdict | undefined {
   return { level: "leak", headline: `${bytes(totals.unreachable)} is unreachable`, detail, view: "leaks" };
 }
 
+const HEADLINES = new Map<string, [Level, string]>([
+  ["growing", ["high", "Memory is growing"]],
+  ["spiking", ["medium", "Memory is spiking"]],
+  ["tight", ["medium", "Memory is tight"]],
+  ["steady", ["low", "Healthy: memory is steady"]],
+  ["unknown", ["unknown", "The verdict is not known yet"]],
+]);
+
+// It is the one that `oakum why` gives. A file that a program wrote has none, and is judged by its sites.
 export function verdictOn(profile: Profile): Verdict {
+  const given = profile.about.verdict;
+  if (!given) return verdictOnSites(profile);
+  const detail = `${given.reason} ${given.next_step}`;
+  if (given.verdict === "leaking") {
+    const headline = `${given.worst_site?.split(" < ")[0] || "A site"} is leaking`;
+    return { level: "leak", headline, detail, ...(profile.totals.leaking && { view: "leaks" }) };
+  }
+  const [level, headline] = HEADLINES.get(given.verdict) ?? ["unknown", given.verdict];
+  return { level, headline, detail };
+}
+
+function verdictOnSites(profile: Profile): Verdict {
   const { about, totals, sites } = profile;
   const leak = leakVerdict(profile);
   if (leak) return leak;

@@ -7,7 +7,7 @@ import { GAPS } from "../gaps";
 import { shortName } from "../names";
 import { type Site, total } from "../profile";
 import { levelOf, severityLegend, severityMark } from "../severity";
-import { siteList } from "../site-list";
+import { siteList, WHOLE_RUN } from "../site-list";
 import { state, update } from "../state";
 import { hideTooltip } from "../tooltip";
 import { card, choices, empty, facts, remark } from "../widgets";
@@ -48,7 +48,7 @@ function graph({ profile, sites }: Selection, metric: Metric, whole: number): Ch
     hideTooltip();
     const [only] = call.sites;
     if (call.isRest) list(`The largest sites in ${call.name}`, call.sites);
-    else if (only && call.sites.length === 1 && call.path.length >= focus.length) update({ site: only.index });
+    else if (only && call.sites.length === 1 && call.path.length >= focus.length) update({ site: only.id });
     else {
       focus = call.path;
       draw(holder.clientWidth);
@@ -97,7 +97,12 @@ export function flameView(selection: Selection): Child[] {
     "div",
     { class: "toolbar" },
     choices("metric", Object.entries(METRICS), metric, (chosen) => update({ metric: chosen })),
-    h("b", { id: "flame-total" }, known(whole) && bytes(whole)),
+    h(
+      "b",
+      { id: "flame-total" },
+      known(whole) && bytes(whole),
+      selection.span && WHOLE_RUN.has(metric) && ", whole run",
+    ),
     choices("root", roots, state.rootedAt, (rootedAt) => update({ rootedAt })),
   );
   if (!known(whole)) return [toolbar, empty(`${METRICS[metric]} bytes are not known`, GAPS[metric])];

@@ -54,7 +54,7 @@ export function fragmentationView({ profile }: Selection): Child[] {
       tile("Live", bytes(heap.live_bytes), "allocated and not freed"),
       tile("Compaction saves", bytes(heap.compaction_saved_bytes), "free slots that take no RAM"),
       tile("Spilled", bytes(heap.spilled_bytes), "live, and out of RAM"),
-      tile("Footprint", bytes(heap.footprint_bytes), "the process, in RAM"),
+      tile("Footprint", bytes(heap.footprint_bytes || NaN), "the process, in RAM"),
     ),
     rows.length > 0 &&
       card(

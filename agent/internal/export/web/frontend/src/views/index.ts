@@ -31,7 +31,9 @@ const OVERVIEW: View = {
   id: "overview",
   name: "Overview",
   draw: (selection) => [
-    ...(selection.profile.sites.length > 0 || selection.profile.about.heap ? overviewSummary(selection.profile) : []),
+    ...(selection.profile.sites.length > 0 || selection.profile.about.heap || selection.profile.about.verdict
+      ? overviewSummary(selection.profile)
+      : []),
     ...ofSites(overviewView)(selection),
   ],
 };

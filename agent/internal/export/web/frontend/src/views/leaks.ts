@@ -2,7 +2,7 @@ import type { Child } from "../dom";
 import type { Selection } from "../filter";
 import { bytes, count, rate } from "../format";
 import { GAPS, NEEDS_ALLOCATOR } from "../gaps";
-import { type Site, total } from "../profile";
+import { type About, type Site, total } from "../profile";
 import { isLeak, siteList } from "../site-list";
 import { card, empty, figure, prose, remark, tile, tiles } from "../widgets";
 
@@ -10,6 +10,8 @@ const MOST_LISTED = 50;
 
 export const leaksAmong = (sites: Site[]): Site[] =>
   sites.filter(isLeak).sort((a, b) => b.growth - a.growth || b.live - a.live);
+
+const isClear = ({ verdict }: About): boolean => !["growing", "unknown", "leaking"].includes(verdict?.verdict ?? "");
 
 function neverFreed({ profile, sites }: Selection): Child {
   const left = sites.filter((site) => (profile.sites[site.index] as Site).live > 0);
@@ -35,8 +37,13 @@ export function leaksView(selection: Selection): Child[] {
   if (leaks.length === 0) {
     const verdict = profile.about.heap
       ? empty(
-          filtered ? "No matching site is leaking" : "No site is leaking",
+          filtered
+            ? "No matching site is leaking"
+            : isClear(profile.about)
+              ? "No site is leaking"
+              : "No site can be named",
           "A site counts once it has kept growing, or holds memory that nothing points to. Memory from outside `malloc` is not seen.",
+          !isClear(profile.about) && remark(profile.about.verdict?.reason),
         )
       : empty(
           "Leaks are not known",
@@ -44,14 +51,15 @@ export function leaksView(selection: Selection): Child[] {
         );
     return [verdict, atExit];
   }
+  const unfiltered = selection.span ? ", whole run" : "";
   const sum = (key: "live" | "growth" | "stale" | "unreachable"): number => total(leaks, (site) => site[key]);
   return [
     tiles(
       tile("Sites", count(leaks.length), "leaking, or with unreachable memory"),
       tile("Live", figure(sum("live"), bytes), "that they hold"),
-      tile("Growth", figure(sum("growth"), rate), "together"),
-      tile("Stale", figure(sum("stale"), bytes), "long untouched"),
-      tile("Unreachable", figure(sum("unreachable"), bytes), "nothing points to it"),
+      tile("Growth", figure(sum("growth"), rate), `together${unfiltered}`),
+      tile("Stale", figure(sum("stale"), bytes), `long untouched${unfiltered}`),
+      tile("Unreachable", figure(sum("unreachable"), bytes), `nothing points to it${unfiltered}`),
     ),
     card(
       "Fastest first",

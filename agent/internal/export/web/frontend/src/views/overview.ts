@@ -1,10 +1,10 @@
 import { button, type Child, h } from "../dom";
 import type { Selection } from "../filter";
-import { bytes, count, duration, known, plural } from "../format";
+import { bytes, count, duration, known, percent, plural } from "../format";
 import { FINDINGS } from "../names";
 import type { About, Profile } from "../profile";
 import { scoreMeters } from "../scores";
-import { isLeak, siteList } from "../site-list";
+import { isLeak, scanAge, siteList } from "../site-list";
 import { update } from "../state";
 import { hasFault, verdictOn } from "../verdict";
 import { card, figure, findingTag, remark, tile, tiles } from "../widgets";
@@ -15,12 +15,12 @@ const MOST_LISTED = 8;
 const NO_ALLOCATOR = "needs the allocator";
 
 function staleRemark({ about, totals }: Profile): string {
-  if (!known(totals.stale)) return NO_ALLOCATOR;
+  if (!known(totals.stale)) return about.heap ? "not measured yet" : NO_ALLOCATOR;
   return about.heap?.spilled_bytes ? `${bytes(about.heap.spilled_bytes)} is on disk` : "long untouched";
 }
 
 function unreachableRemark({ about, totals }: Profile): string {
-  if (known(totals.unreachable)) return "at the last scan";
+  if (known(totals.unreachable)) return scanAge(about) ? `at a scan ${scanAge(about)}` : "at the last scan";
   return about.heap ? "try oakum leaks --prove" : NO_ALLOCATOR;
 }
 
@@ -28,6 +28,11 @@ function footprintRemark({ heap }: About): string {
   if (!heap) return NO_ALLOCATOR;
   if (heap.cgroup_limit_bytes) return `its limit is ${bytes(heap.cgroup_limit_bytes)}`;
   return heap.memory_target_bytes ? `its target is ${bytes(heap.memory_target_bytes)}` : "the process, in RAM";
+}
+
+function coverage({ heap }: About): Child {
+  const share = heap?.visible_ratio;
+  return share !== undefined && remark(`oakum sees ${percent(share)} of this memory: the part that comes from malloc.`);
 }
 
 // It is about the whole profile, so it stands above the filters.
@@ -38,27 +43,29 @@ export function overviewSummary(profile: Profile): Child[] {
     h(
       "section",
       { class: "verdict", "data-level": level },
-      h("div", {}, h("h2", {}, headline), h("p", {}, detail)),
+      h("div", {}, h("h2", {}, headline), h("p", {}, detail), coverage(about)),
       view !== undefined && button({}, () => update({ view }), "Show me"),
     ),
-    tiles(
-      tile("Live", figure(totals.live, bytes), `${about.at_exit ? "at exit; " : ""}peak ${bytes(totals.peak)}`),
-      tile("Wasted", figure(totals.wasted, bytes), "mean over the run"),
-      tile("Stale", figure(totals.stale, bytes), staleRemark(profile)),
-      tile("Unreachable", figure(totals.unreachable, bytes), unreachableRemark(profile)),
-      tile(
-        "Fragmentation",
-        figure(about.heap?.fragmentation_bytes ?? NaN, bytes),
-        about.heap ? "holes in the heap" : NO_ALLOCATOR,
+    (profile.sites.length > 0 || about.heap !== undefined) &&
+      tiles(
+        tile("Live", figure(totals.live, bytes), `${about.at_exit ? "at exit; " : ""}peak ${bytes(totals.peak)}`),
+        tile("Wasted", figure(totals.wasted, bytes), "mean over the run"),
+        tile("Stale", figure(totals.stale, bytes), staleRemark(profile)),
+        tile("Unreachable", figure(totals.unreachable, bytes), unreachableRemark(profile)),
+        tile(
+          "Fragmentation",
+          figure(about.heap?.fragmentation_bytes ?? NaN, bytes),
+          about.heap ? "holes in the heap" : NO_ALLOCATOR,
+        ),
+        tile("Footprint", figure(about.heap?.footprint_bytes || NaN, bytes), footprintRemark(about)),
       ),
-      tile("Footprint", figure(about.heap?.footprint_bytes ?? NaN, bytes), footprintRemark(about)),
-    ),
   ];
 }
 
 function worstSites({ profile, sites }: Selection): Child {
   const notable = [...leaksAmong(sites), ...sites.filter((site) => !isLeak(site) && hasFault(site))];
-  if (notable.length > 0) return card("Fix these first", ...siteList(profile, notable, MOST_LISTED));
+  const title = profile.about.verdict?.verdict === "steady" ? "Where memory could be saved" : "Fix these first";
+  if (notable.length > 0) return card(title, ...siteList(profile, notable, MOST_LISTED));
   const largest = [...sites].sort((a, b) => (b.peak || 0) - (a.peak || 0));
   return card(
     "The largest sites",

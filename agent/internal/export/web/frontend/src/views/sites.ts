@@ -26,15 +26,16 @@ const COLUMNS: Column<Site>[] = [
   },
 ];
 
-export function sitesView({ sites }: Selection): Child[] {
+export function sitesView({ sites, span }: Selection): Child[] {
   return virtualTable({
     name: "Sites",
     rows: [...sites.filter((site) => site.leaking), ...sites.filter((site) => !site.leaking)],
     columns: COLUMNS,
+    isTimed: Boolean(span),
     order: state.siteOrder,
     reorder: (siteOrder) => update({ siteOrder }),
-    open: (site) => update({ site: site.index }),
-    siteOf: (site) => site.index,
+    open: (site) => update({ site: site.id }),
+    siteOf: (site) => site.id,
     openSite: () => state.site,
   });
 }

@@ -32,7 +32,7 @@ const COLUMNS: Column<TypeRow>[] = [
   ...columns.SCORES,
 ];
 
-export function typesView({ profile, sites, filtered }: Selection): Child[] {
+export function typesView({ profile, sites, span, filtered }: Selection): Child[] {
   const groups = groupBy(sites, (site) => site.type);
   const rows = [...profile.types].flatMap(([name, measures]) => {
     const group = groups.get(name);
@@ -50,6 +50,7 @@ export function typesView({ profile, sites, filtered }: Selection): Child[] {
       name: "Types",
       rows,
       columns: COLUMNS,
+      isTimed: Boolean(span),
       order: state.typeOrder,
       reorder: (typeOrder) => update({ typeOrder }),
       open: ({ name }) => update({ view: "sites", type: name }),
