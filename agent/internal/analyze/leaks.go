@@ -98,7 +98,8 @@ func (j *judge) site(site *abi.Site) (leak Leak, found bool) {
 	if !growing {
 		rate = past.reclaimedRate(j.totals)
 	}
-	if rate == 0 && lossRate > 0 && site.ReclaimedBytesTotal == 0 {
+	// A larger site would have shown its growth by itself.
+	if rate == 0 && lossRate > 0 && site.ReclaimedBytesTotal == 0 && site.LiveBytes < 4*minGrowthBytes {
 		rate, growing = lossRate, true
 	}
 	if lost = lost && site.ReclaimedBytesTotal == 0; rate == 0 && !lost && !past.leftBehind() && !past.holdsOn(max(risingSeconds, float64(site.RisingSecondsTotal))) {

@@ -46,9 +46,10 @@ func Build(summary *agentv1.Container, subject *Subject, now time.Time) *agentv1
 	return r
 }
 
-// OfProcess reports in full on one process by itself.
+// OfProcess reports in full on a saved process. That is evidence, so every stack keeps its own figures.
 func OfProcess(p Process, names symbolize.Namer, now time.Time) *agentv1.Report {
 	subject := &Subject{Detail: Full}
+	subject.Detail.ByStack = true
 	subject.Add(p, names)
 	return Build(&agentv1.Container{}, subject, now)
 }
@@ -109,7 +110,11 @@ func (s *Subject) addSites(r *agentv1.Report) {
 	if s.Detail.Sites > 0 {
 		problems = name(slices.Concat(s.leaks.sites, dangling, s.caches.sites))
 	}
-	lines := slices.DeleteFunc(byLine(s.leaks.sites), func(line *site) bool {
+	lines := slices.Clone(s.leaks.sites)
+	if !s.Detail.ByStack {
+		lines = byLine(lines)
+	}
+	lines = slices.DeleteFunc(lines, func(line *site) bool {
 		if !line.isBlameless() {
 			return false
 		}

@@ -47,6 +47,7 @@ type Detail struct {
 	Sites, DanglingSites        int // the first of those, which are listed
 	Caches, SymbolNotes         int
 	NoSizeClasses, EmptyClasses bool
+	ByStack                     bool // the stacks of one line are listed apart
 }
 
 var (

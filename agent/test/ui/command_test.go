@@ -137,6 +137,7 @@ func TestALiveProcessIsShownRefreshedAndKeptOnceItHasGone(t *testing.T) {
 		page.await(`document.getElementById("refresh").click() || ` + condition)
 	}
 	refreshUntil(`document.querySelector(".site-list")?.innerText.includes("keep")`)
+	page.expect("[data-tile=Stale] dd", "not known", "not measured yet")
 	page.click(".site-list button")
 	page.expectIn(".frames", "keep", "service.c:")
 

@@ -103,9 +103,9 @@ TEST(no_history_of_accesses_is_described_falsely) {
 
 TEST(a_page_written_in_the_middle_of_a_look_is_not_taken_for_one_that_was_read) {
   Sightings sightings{};
-  sightings.note({1, 1, 0, 0, kPage, 0, kPage, 0, false});
+  sightings.note({1, 1, 0, 0, kPage, 0, kPage, 0, false, false});
   CHECK(!has(chunk_of(sightings, 2), abi::kChunkRead | abi::kChunkWritesKnown));
-  sightings.note({2, 2, kPage, kPage, kPage, 0, kPage, 0, false});
+  sightings.note({2, 2, kPage, kPage, kPage, 0, kPage, 0, false, false});
   CHECK(!has(chunk_of(sightings, 3), abi::kChunkRead));
 }
 

@@ -135,7 +135,7 @@ func TestMetricsSumTheDescendantsAndNameTheLeak(t *testing.T) {
 
 func TestRunTakesAStaleTimeAndWarnsAtOnceOfASpillDirectoryThatCannotWork(t *testing.T) {
 	t.Parallel()
-	if got := runOakum(t, "run", "--stale-after", "1.5m", "printenv", "OAKUM_STALE_AFTER"); got != (outcome{stdout: "90000ms\n"}) {
+	if got := runOakum(t, "run", "--stale-after", "1.5m", "printenv", "OAKUM_STALE_AFTER"); got != (nodetest.Outcome{Stdout: "90000ms\n"}) {
 		t.Errorf("got %+v", got)
 	}
 	for want, flags := range map[string][]string{
@@ -143,7 +143,7 @@ func TestRunTakesAStaleTimeAndWarnsAtOnceOfASpillDirectoryThatCannotWork(t *test
 		"is missing":      {"--spill-dir", filepath.Join(t.TempDir(), "none")},
 		"memory-backed":   {"--spill-dir", "/dev/shm"},
 	} {
-		if got := runOakum(t, append(append([]string{"run"}, flags...), "true")...); !strings.Contains(got.stderr, want) {
+		if got := runOakum(t, append(append([]string{"run"}, flags...), "true")...); !strings.Contains(got.Stderr, want) {
 			t.Errorf("%q: got %+v", flags, got)
 		}
 	}

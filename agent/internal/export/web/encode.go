@@ -36,7 +36,11 @@ type encoder struct {
 
 func encode(profile *usage.Profile) ([]byte, error) {
 	e := encoder{data: make([]byte, 0, bytesPerSite*len(profile.Sites)), numbers: map[string]int{}}
-	e.measures(&profile.Totals)
+	totals := profile.Totals
+	if profile.Heap != nil && profile.Heap.StalenessUnmeasured {
+		totals.StaleBytes = usage.Unknown
+	}
+	e.measures(&totals)
 	e.timeline(profile.Timeline)
 	list(&e, profile.Frames, func(frame **agentv1.Frame) { e.frame(*frame) })
 	list(&e, profile.Sites, func(site *usage.Site) { e.site(profile, site) })

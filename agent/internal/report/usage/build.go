@@ -286,14 +286,15 @@ func (b *builder) finish(processes []Process) {
 	b.countTypes()
 
 	if heap := b.Heap; heap != nil { // It also counts the sites that are too small to be listed.
-		stale := Unknown
+		measured := false
 		for i := range processes {
 			if s := processes[i].Snapshot; s != nil {
 				whole.histories = append(whole.histories, history(s, &s.Totals.LiveHistoryKib, s.Totals.LiveBytes, b.Duration))
-				stale = stale.plus(staleness(&s.Totals, 0, s.Totals.StaleBytes, s.Totals.StalenessUnknownBytes))
+				measured = measured || staleness(&s.Totals, 0, s.Totals.StaleBytes, s.Totals.StalenessUnknownBytes).Known()
 			}
 		}
-		whole.LiveBytes, whole.StaleBytes, whole.UnreachableBytes = Figure(heap.LiveBytes), stale, heap.UnreachableBytes
+		whole.LiveBytes, whole.StaleBytes, whole.UnreachableBytes = Figure(heap.LiveBytes), Figure(heap.StaleBytes), heap.UnreachableBytes
+		heap.StalenessUnmeasured = !measured
 	} else {
 		whole.intervals = traffic(b.drafts)
 	}

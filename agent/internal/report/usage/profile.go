@@ -104,6 +104,8 @@ type Heap struct {
 	CompactionSavedBytes uint64 `json:"compaction_saved_bytes"`
 	MemoryTargetBytes    uint64 `json:"memory_target_bytes"`
 	CgroupLimitBytes     uint64 `json:"cgroup_limit_bytes"`
+	// StalenessUnmeasured says that StaleBytes is 0 because the heap is too young, or has no sampled object.
+	StalenessUnmeasured bool `json:"staleness_unmeasured,omitempty"`
 	// The share of the footprint that comes from malloc, and how old the last scan is. Each may be unknown.
 	VisibleRatio    *float64        `json:"visible_ratio,omitempty"`
 	ScanAgeSeconds  *float64        `json:"scan_age_seconds,omitempty"`
