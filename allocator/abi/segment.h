@@ -405,6 +405,8 @@ constexpr uint32_t kSiteManaged = 4;         // its objects are in a runtime's o
 constexpr uint32_t kSiteRemainder = 8;
 constexpr uint32_t kSiteLoadsCode = 256;     // it lies under an import or a require
 constexpr uint32_t kSiteMayBeGarbage = 512;  // few of its objects have outlived a collection
+// It is a runtime's records of its own heap.
+constexpr uint32_t kSiteBookkeeping = 1024;
 constexpr uint32_t kSiteGoroutines = 16;     // its objects are goroutines, which wait at its stack
 
 struct Site {

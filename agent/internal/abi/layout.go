@@ -688,7 +688,9 @@ const SiteManaged = 4        // its objects are in a runtime's own heap
 const SiteRemainder = 8
 const SiteLoadsCode = 256    // it lies under an import or a require
 const SiteMayBeGarbage = 512 // few of its objects have outlived a collection
-const SiteGoroutines = 16    // its objects are goroutines, which wait at its stack
+// It is a runtime's records of its own heap.
+const SiteBookkeeping = 1024
+const SiteGoroutines = 16 // its objects are goroutines, which wait at its stack
 
 type Site struct {
 	ID         uint64 // stable for the life of the process

@@ -11,6 +11,9 @@ const (
 
 // growsByNature is true of a site whose growth, in its runtime, is no sign of a leak.
 func growsByNature(totals *abi.Totals, site *abi.Site) bool {
+	if site.Flags&abi.SiteBookkeeping != 0 {
+		return true
+	}
 	if site.Flags&abi.SiteLoadsCode != 0 && totals.UptimeMs < site.FirstSeenUptimeMs+longestStartUpMs {
 		return true
 	}

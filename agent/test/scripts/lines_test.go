@@ -208,6 +208,37 @@ func TestSlowImportsAndUncollectedGarbageAreNoLeaks(t *testing.T) {
 	})
 }
 
+// Each new page of Ruby's own heap has a record from malloc, made under whichever line is running.
+func TestRubysOwnHeapIsBlamedOnNoInnocentLine(t *testing.T) {
+	forEachInterpreter(t, func(t *testing.T, i interpreter) {
+		if !i.isRuby() {
+			return
+		}
+		script := i.script(t, "small_objects")
+		p := start(t, preloaded(t, library), string(i), script)
+		p.line(t)
+		within(t, 20*time.Second, func() error {
+			snapshot, err := p.snapshot()
+			if err != nil {
+				return err
+			}
+			var records, innocent uint64
+			for n := range snapshot.Sites {
+				site := &snapshot.Sites[n]
+				if found := blamed(snapshot, site); site.Flags&abi.SiteBookkeeping != 0 {
+					records += site.LiveBytes
+				} else if found.File == script && found.Line == marked(t, script, "healthy") {
+					innocent += site.LiveBytes
+				}
+			}
+			if records < 100<<10 || innocent > records/4 {
+				return fmt.Errorf("%d bytes are known as records, and %d are put down to the healthy line", records, innocent)
+			}
+			return nil
+		})
+	})
+}
+
 func TestAnInterpreterThatIsLoadedLateGetsAReason(t *testing.T) {
 	t.Parallel()
 	host := filepath.Join(t.TempDir(), "host")

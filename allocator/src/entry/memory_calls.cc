@@ -4,6 +4,7 @@
 
 #include "entry/exports.h"
 #include "os/memory.h"
+#include "runtimes/ruby.h"
 #include "service/service.h"
 #include "spill/page_traits.h"
 #include "spill/privatize.h"
@@ -126,6 +127,8 @@ OAKUM_FORWARD(int, pkey_mprotect, void* start, size_t bytes, int protection, int
 
 OAKUM_FORWARD(void*, mmap, void* start, size_t bytes, int protection, int flags, int file,
               long offset) {
+  runtimes::note_mapping_for_ruby(address_of(__builtin_return_address(0)),
+                                  address_of(__builtin_dwarf_cfa()));
   return as_memory_call(SYS_mmap, start, bytes, protection, flags, [=] {
     return next_mmap.get()(start, bytes, protection, flags, file, offset);
   });

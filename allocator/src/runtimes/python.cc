@@ -120,7 +120,7 @@ struct Position {
     line.file = name_at(memory, field(layout.file));
     line.line = table.data() != nullptr ? layout.line_of(table, first_line(), offset) : 0;
     line.is_own = !is_installed(line.file) && !is_constructor(line.function);
-    line.loads_code = line.file.has_at(0, "<frozen importlib._bootstrap");
+    if (line.file.has_at(0, "<frozen importlib._bootstrap")) line.site_flags = abi::kSiteLoadsCode;
     line.runtime = abi::Runtime::kPython;
     return line.function.size != 0;
   }

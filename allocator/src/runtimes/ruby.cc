@@ -74,6 +74,18 @@ struct {
 // From the thread pointer to the variable with the running context; 0 until it is found.
 Published<uintptr_t> context_variable;
 
+// The stack pointer at Ruby's last call of mmap, until the next sample. Only ever a hint.
+Published<uintptr_t> mapping_stack;
+
+// Ruby maps a page for its objects, and then allocates a record of it from the same function. The
+// line that runs then has merely filled the last page, and may keep nothing.
+bool is_page_record(uintptr_t caller_stack) {
+  constexpr uintptr_t kSmallFrameBytes = 128;
+  const bool is_near = caller_stack - mapping_stack.get() <= kSmallFrameBytes;
+  mapping_stack.set(0);
+  return is_near;
+}
+
 bool read_object(Memory& memory, uintptr_t value, Type type, Object& object) {
   return value % 8 == 0 && memory.copy(value, object) && (object.flags & kTypeMask) == type;
 }
@@ -177,8 +189,9 @@ class Position {
     line.line = line_of(memory_, address, excess(words_run(body), 1));
     // What a constructor allocates is part of the object, so it goes to the line that makes it.
     line.is_own = !is_installed(line.file) && !line.function.ends_with("initialize");
-    line.loads_code =
-        line.function.ends_with("require") || line.function.has_at(0, "<top (required)>");
+    if (line.function.ends_with("require") || line.function.has_at(0, "<top (required)>")) {
+      line.site_flags = abi::kSiteLoadsCode;
+    }
     line.runtime = abi::Runtime::kRuby;
     return line.function.size != 0;
   }
@@ -207,6 +220,13 @@ void walk_frames(LineWalk& walk) {
   ExecutionContext context{};
   if (!find_context(memory, context)) return;
   walk.interpreter_frame = context.tag;
+  if (walk.is_recording() && is_page_record(walk.caller_stack)) {
+    walk.add({.function = View("(records of Ruby's heap pages)"),
+              .file = {},
+              .site_flags = abi::kSiteBookkeeping,
+              .runtime = abi::Runtime::kRuby});
+    return;
+  }
   const size_t step = cruby.layout.frame_bytes;
   // The outermost frame is a dummy.
   const uintptr_t end = min(context.end() - step, context.frame + kMostFramesVisited * step);
@@ -240,6 +260,10 @@ abi::RuntimeState attach(uint32_t major, uint32_t minor) {
 
 }  // namespace
 }  // namespace ruby
+
+void note_mapping_for_ruby(uintptr_t caller, uintptr_t caller_stack) {
+  if (ruby::cruby.image.holds(caller, caller)) ruby::mapping_stack.set(caller_stack);
+}
 
 bool attach_ruby() {
   const auto* version = pointer_to<const uint32_t>(os::find_definition("ruby_api_version").start);

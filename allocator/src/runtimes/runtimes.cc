@@ -64,19 +64,19 @@ void describe_runtime(const Context&, Figures& figures) {
 }
 
 // What lies outside the program's own line does not count: a service may run inside an import.
-bool loads_code(const sites::Stack& stack) {
+uint32_t flags_of_lines(const sites::Stack& stack) {
   for (const uint64_t word : std::span(stack.frames, stack.size)) {
     const sites::source_lines::Copy* line = sites::source_lines::find(word);
     if (line == nullptr) continue;
     if ((word & abi::kOwnLineBit) != 0) break;
-    if (line->loads_code) return true;
+    if (line->site_flags != 0) return line->site_flags;
   }
-  return false;
+  return 0;
 }
 
 void flag_site(const sites::Site& site, abi::Site& record) {
   if (site.stack.lines == 0) return;
-  if (loads_code(site.stack)) record.flags |= abi::kSiteLoadsCode;
+  record.flags |= flags_of_lines(site.stack);
   if (garbage::may_be_all_of(site)) record.flags |= abi::kSiteMayBeGarbage;
   if (!site.stack.is_managed) return;
   record.flags |= abi::kSiteManaged;

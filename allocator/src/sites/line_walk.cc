@@ -46,6 +46,7 @@ bool capture_stack(const Frame& caller, Stack& stack) {
   const Walker* walker = line_walker.load(kAcquire);
   if (walker == nullptr) return unwinder::unwind(caller, stack);
   LineWalk walk(LineWalk::kRecord);
+  walk.caller_stack = caller.sp;
   walker->walk(walk);
   if (walk.lines().empty()) return unwinder::unwind(caller, stack);
 

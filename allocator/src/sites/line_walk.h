@@ -46,6 +46,8 @@ class LineWalk {
     return {words_, min<size_t>(count_, own_end_ != 0 ? own_end_ + kCallers : kLibraryLines)};
   }
 
+  // When recording: the stack pointer of whoever called malloc.
+  uintptr_t caller_stack = 0;
   // Set by the walker, if it knows: an address in the native frame that runs the innermost line.
   uintptr_t interpreter_frame = 0;
 

@@ -117,7 +117,7 @@ void remember(uint64_t word, const SourceLine& line) {
   Copy* copy = copied_lines.add<Copy>(word, sizeof(Copy));
   if (copy == nullptr) return;
   copy->line = line.line;
-  copy->loads_code = line.loads_code;
+  copy->site_flags = line.site_flags;
   copy->runtime = line.runtime;
   copy->function = function;
   copy->file = file;

@@ -59,7 +59,7 @@ struct SourceLine {
   Name file;
   uint32_t line = 0;        // 0 if it is not known
   bool is_own = false;      // the program's own code, and so a line to blame, unlike a library's
-  bool loads_code = false;  // it is part of an import
+  uint32_t site_flags = 0;  // for a site that has it, unless beyond the program's own line
   abi::Runtime runtime = abi::Runtime::kNone;
 };
 
@@ -87,7 +87,7 @@ struct CopiedName : Entry {
 struct Copy : Entry {
   uint32_t line;
   abi::Runtime runtime;
-  bool loads_code;
+  uint32_t site_flags;
   CopiedName* function;
   CopiedName* file;
 };

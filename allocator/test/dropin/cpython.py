@@ -69,7 +69,10 @@ class Suite(NamedTuple):
                 *(self.python, "-m", "test", "--verbose", *group),
                 *(f"--ignore={case}" for case in CASES_LEFT_OUT),
                 # With no target, pages that keep coming back wait longer, which saves hours.
-                variables={"OAKUM_MEMORY_TARGET": "", "LD_LIBRARY_PATH": f"{self.python.parents[1]}/lib"},
+                variables={
+                    "OAKUM_MEMORY_TARGET": "",
+                    "LD_LIBRARY_PATH": f"{self.python.parents[1]}/lib",
+                },
                 unprivileged=True,
             )
             with suppress(subprocess.TimeoutExpired):
@@ -89,7 +92,9 @@ def readable_by_all(python: Path, scratch: Path) -> Path:
     if python.is_relative_to("/usr"):
         return python
     scratch.chmod(0o755)
-    return shutil.copytree(python.parents[1], scratch / "python", symlinks=True) / "bin" / python.name
+    return (
+        shutil.copytree(python.parents[1], scratch / "python", symlinks=True) / "bin" / python.name
+    )
 
 
 def all_modules(python: Path) -> list[str]:
