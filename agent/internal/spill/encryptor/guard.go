@@ -32,9 +32,11 @@ func (p *pod) guardDisk(file int, device string, deviceBytes int64) {
 			allowedBytes = heldBytes + heldBytes/extentsShare + extentsSlackBytes
 		case heldBytes > allowedBytes:
 			err := p.node.Devices.CutOff(device, deviceBytes)
-			if p.complain("cut off a device that took space which its pod may not have", err); err == nil {
+			if err == nil {
+				p.node.Log.Warn("cut off a device that took space which its pod may not have", "pod_uid", p.uid)
 				return
 			}
+			p.complain("cannot cut off a device", err)
 		}
 		select {
 		case <-ticks.C:
