@@ -99,7 +99,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 			`alertname="OakumInjectedButInactive", workload="uncovered", reason="library_not_loaded"`,
 			`alertname="OakumDoubleFree", workload="shop"`,
 			`alertname="OakumQuarantineNotProtecting", workload="shop"`,
-			`alertname="OakumOOMKilled", workload="shop", cause="unknown"`,
+			`alertname="OakumOOMKilled", workload="shop", cause="node"`,
 		} {
 			leakUntilSeen(t, "ALERTS{"+matchers+"}")
 		}
