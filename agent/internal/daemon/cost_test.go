@@ -11,11 +11,15 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/abi"
 	"oakum.io/oakum/agent/internal/abi/abitest"
+	"oakum.io/oakum/agent/internal/analyze/course"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
@@ -50,14 +54,23 @@ func BenchmarkAgentCost(b *testing.B) {
 	measure := func(name string, processes int, start func(b *testing.B, statsDir string)) (measured cost) {
 		b.Run(fmt.Sprintf("%d-%s", processes, name), func(b *testing.B) {
 			node := &testNode{cluster, kubeconfig, fmt.Sprintf("%s-%d", name, processes), b.TempDir()}
+			cgroupDir, stateDir, counted := b.TempDir(), b.TempDir(), "oakum_processes"
+			state, err := history.Open(history.Config{Directory: stateDir})
+			must(b, err)
 			for i := range processes / containersPerPod {
 				pod := nodetest.InjectedPod(node.name, fmt.Sprintf("%s-%d", node.name, i), "app", "worker")
+				if start == nil {
+					pod.Annotations, counted = nil, "oakum_container_verdict"
+				}
 				node.Run(b, pod)
 				for _, container := range pod.Spec.Containers {
-					start(b, nodetest.StatsDir(node.podsDir, pod, container.Name))
+					giveAWeek(b, pod, container.Name, cgroupDir, state)
+					if start != nil {
+						start(b, nodetest.StatsDir(node.podsDir, pod, container.Name))
+					}
 				}
 			}
-			measured = watch(b, node, processes)
+			measured = watch(b, node, counted, processes, "--cgroup-dir", cgroupDir, "--state-dir", stateDir)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(measured.corePercent, "%core")
 			b.ReportMetric(measured.peakMiB, "peak-MiB")
@@ -68,6 +81,7 @@ func BenchmarkAgentCost(b *testing.B) {
 		return measured
 	}
 
+	measure("uninjected", targetProcesses, nil)
 	program := nodetest.CompileService(b)
 	measure("real", targetProcesses, func(b *testing.B, statsDir string) {
 		nodetest.StartService(b, nodetest.UnderAllocator(b, statsDir), program).Do(b, "grow")
@@ -101,22 +115,35 @@ func capturePythonSegment(b *testing.B) []byte {
 	return abitest.Segment(snapshot)
 }
 
-func watch(b *testing.B, node *testNode, processes int) cost {
+// giveAWeek makes a container's cgroup, and a history that is as long as any, and costly to judge.
+func giveAWeek(b *testing.B, pod *corev1.Pod, container, cgroupDir string, state *history.Store) {
+	const week, heldBytes = 7 * 24 * time.Hour, 500 * mebibyte
+	run := &history.Run{ID: nodetest.ContainerID(pod.Name + "/" + container)}
+	for age := week; age > time.Second; age -= max(10*time.Second, age/30) {
+		run.History.Add(course.NewSample(time.Now().Add(-age), heldBytes-uint64(400*age.Seconds())+uint64(age.Seconds())%7*mebibyte, 0, 0))
+	}
+	key := agentv1.Key{Namespace: pod.Namespace, Pod: pod.Name, Container: container}
+	must(b, state.SaveTrail(key, history.Trail{PodUID: string(pod.UID), Run: run}))
+	nodetest.Cgroup{AnonymousBytes: heldBytes, LimitBytes: 2 * heldBytes}.Show(b, nodetest.CgroupDir(cgroupDir, string(pod.UID), run.ID))
+}
+
+// watch wants the series called counted to add up to the number of processes.
+func watch(b *testing.B, node *testNode, counted string, processes int, flags ...string) cost {
 	address := nodetest.FreeAddress(b)
 	command := exec.Command(nodetest.Built(b, "bin/oakum"), "agent", "--kubeconfig", node.kubeconfig, "--node-name", node.name,
 		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", address, "--log-level=warn",
-		"--api-addr", nodetest.FreeAddress(b), "--profiles-addr", nodetest.FreeAddress(b), "--state-dir", b.TempDir(),
+		"--api-addr", nodetest.FreeAddress(b), "--profiles-addr", nodetest.FreeAddress(b),
 		"--kill-switch-configmap", metav1.NamespaceDefault+"/"+fleetConfigMap)
-	command.Stderr = os.Stderr
+	command.Args, command.Stderr = append(command.Args, flags...), os.Stderr
 	must(b, command.Start())
 	defer func() { _, _ = command.Process.Signal(syscall.SIGTERM), command.Wait() }()
 	agent := &runningAgent{url: "http://" + address}
-	agent.await(b, "oakum_processes", float64(processes))
+	agent.await(b, counted, float64(processes))
 
 	started, before := time.Now(), cpuTime(b, command.Process.Pid)
 	for i := range scrapes {
 		_, scrape := agent.get(b, "/metrics")
-		if seen, _ := sum(scrape, "oakum_processes"); int(seen) != processes {
+		if seen, _ := sum(scrape, counted); int(seen) != processes {
 			b.Fatalf("a scrape showed %g processes", seen)
 		}
 		time.Sleep(time.Until(started.Add(time.Duration(i+1) * scrapePeriod)))

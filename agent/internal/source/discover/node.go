@@ -111,6 +111,13 @@ func describeInAnyPhase(pod *corev1.Pod, kubeletPodsDir string) *Pod {
 	return described
 }
 
+func memoryLimit(resources *corev1.ResourceRequirements) uint64 {
+	if resources == nil {
+		return 0
+	}
+	return uint64(max(0, resources.Limits.Memory().Value()))
+}
+
 func isStatsVolume(volume corev1.Volume) bool {
 	return volume.Name == contract.VolumeStats && volume.EmptyDir != nil
 }
@@ -143,8 +150,8 @@ func containersOf(pod *corev1.Pod) []Container {
 		if !injected[spec.Name] {
 			container.Skipped, container.Unrecorded = record.Skipped[spec.Name], record.Skipped[spec.Name] == ""
 		}
-		// After a resize in place, the status has the limit that is in force.
-		container.LimitBytes = uint64(max(0, cmp.Or(status.Resources, &spec.Resources).Limits.Memory().Value()))
+		// After a resize in place, the status has the limit that is in force. Without one, the pod's applies.
+		container.LimitBytes = cmp.Or(memoryLimit(cmp.Or(status.Resources, &spec.Resources)), memoryLimit(pod.Spec.Resources))
 		if status.State.Running != nil {
 			container.Life, container.ID, container.Started = Running, withoutScheme(status.ContainerID), status.State.Running.StartedAt.Time
 		}
