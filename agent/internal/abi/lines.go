@@ -36,7 +36,7 @@ func LeakKey(stack []uint64) []uint64 {
 // SameLeak reports whether two stacks have one LeakKey.
 func SameLeak(a, b []uint64) bool { return slices.Equal(LeakKey(a), LeakKey(b)) }
 
-func decodeSourceLines(lines section, texts *stringTable) (mappings []Mapping) {
+func appendSourceLines(mappings []Mapping, lines section, texts *stringTable) []Mapping {
 	for _, line := range decodeRecords[SourceLine](lines) {
 		if IsSourceLine(line.Frame) {
 			mappings = append(mappings, LineMapping(line.Frame, Source{texts.get(line.Function), texts.get(line.File), int(line.Line)}))

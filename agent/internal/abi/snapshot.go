@@ -1,6 +1,9 @@
 package abi
 
-import "encoding/hex"
+import (
+	"encoding/hex"
+	"slices"
+)
 
 // Snapshot is one consistent view of a process's heap. Its strings come from the process as they are:
 // they need not be UTF-8, and may hold control characters.
@@ -95,6 +98,7 @@ func decodeSnapshot(raw []byte) (*Snapshot, error) {
 
 // decodeMappings also returns the error of any earlier string.
 func decodeMappings(sections map[SectionKind]section, texts *stringTable) (mappings []Mapping, err error) {
+	mappings = slices.Grow(mappings, int(sections[SectionKindModules].RecordCount+sections[SectionKindSourceLines].RecordCount))
 	for _, module := range decodeRecords[Module](sections[SectionKindModules]) {
 		if module.BuildIDBytes > MaxBuildIDBytes {
 			return nil, corrupt("a module claims a build id of %d bytes", module.BuildIDBytes)
@@ -105,7 +109,7 @@ func decodeMappings(sections map[SectionKind]section, texts *stringTable) (mappi
 			BuildID: hex.EncodeToString(module.BuildID[:module.BuildIDBytes]),
 		})
 	}
-	mappings = append(mappings, decodeSourceLines(sections[SectionKindSourceLines], texts)...)
+	mappings = appendSourceLines(mappings, sections[SectionKindSourceLines], texts)
 	return mappings, texts.err
 }
 

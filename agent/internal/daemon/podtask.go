@@ -57,9 +57,13 @@ func (e *podTask) resting() bool {
 func cpuTimeOf(work func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var before, after unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before)
+	before := cpuClock(unix.CLOCK_THREAD_CPUTIME_ID)
 	work()
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after)
-	return time.Duration(after.Nano() - before.Nano())
+	return cpuClock(unix.CLOCK_THREAD_CPUTIME_ID) - before
+}
+
+func cpuClock(id int32) time.Duration {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(id, &spent)
+	return time.Duration(spent.Nano())
 }

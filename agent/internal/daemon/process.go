@@ -91,6 +91,22 @@ func (p process) withSites(most int) process {
 	return p
 }
 
+// withoutSpareMappings is for a process that is held for long. An interpreter has one for each line.
+func (p process) withoutSpareMappings() process {
+	frames := slices.Concat(p.Snapshot.Stacks()...)
+	for _, leak := range p.Verdict.Leaks {
+		frames = append(frames, leak.Stack...)
+	}
+	slices.Sort(frames)
+	used := slices.DeleteFunc(slices.Clone(p.Snapshot.Mappings), func(m abi.Mapping) bool {
+		next, _ := slices.BinarySearch(frames, m.Start+1) // They are return addresses.
+		return next == len(frames) || frames[next] > m.End
+	})
+	p.Snapshot = new(*p.Snapshot)
+	p.Snapshot.Mappings = slices.Clone(used)
+	return p
+}
+
 func (p process) outline() process {
 	p.Snapshot = &abi.Snapshot{Header: p.Snapshot.Header, Totals: p.Snapshot.Totals, LifetimeClasses: p.Snapshot.LifetimeClasses}
 	p.Verdict, p.usage = analyze.Verdict{}, nil

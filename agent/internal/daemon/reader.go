@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
@@ -17,6 +19,9 @@ const (
 	stalledAfter = 30 * time.Second
 	// Between two full passes come quick ones, over the pods that have changed or may soon die.
 	quickPassesPerInterval = 5
+	// An agent that has computed for longer than this since its last full pass puts the next one off, by
+	// so many intervals at most. That holds a full node to 1% of a core, and loses no history.
+	cpuPerInterval, mostIntervalsPerPass = 80 * time.Millisecond, 3
 )
 
 // reader is the loop that reads every pod's stats.
@@ -64,14 +69,19 @@ func (r *reader) podFinished(pod *discover.Pod) {
 }
 
 func (r *reader) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		started := time.Now()
+	for spent := time.Duration(0); ctx.Err() == nil; {
+		started, before := time.Now(), spent
 		r.pass(ctx, true)
 		r.health.readSeconds.Observe(time.Since(started).Seconds())
 		r.health.lastRead.SetToCurrentTime()
 		r.ready.Store(true)
 		r.readings.publish(struct{}{})
-		for due := time.Now().Add(r.Interval); r.awaitQuickPass(ctx, due); {
+		spent = cpuClock(unix.CLOCK_PROCESS_CPUTIME_ID)
+		intervals := min(max(1, float64(spent-before)/float64(cpuPerInterval)), mostIntervalsPerPass)
+		if before == 0 {
+			intervals = 1 // Starting is costly, and the first pass has no cgroup's figures yet.
+		}
+		for due := time.Now().Add(time.Duration(intervals * float64(r.Interval))); r.awaitQuickPass(ctx, due); {
 			r.pass(ctx, false)
 		}
 	}

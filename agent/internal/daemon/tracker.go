@@ -89,6 +89,9 @@ func (t *tracker) remember(summary *agentv1.Container, live []process, lives map
 	if complete {
 		t.trail.Cycles.Retain(func(id string) bool { return lives[id] || hasProcess(t.former, id) })
 	}
+	for i := range live {
+		live[i] = live[i].withoutSpareMappings()
+	}
 	t.standby = live
 	t.trail.Points = history.AddPoint(t.trail.Points, pointOf(summary, now))
 }

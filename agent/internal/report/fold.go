@@ -30,7 +30,7 @@ func Fold(stack []*agentv1.Frame) Folded {
 	}
 	origins := make([]origin, len(stack))
 	for i, frame := range stack {
-		origins[i] = originOf(frame)
+		origins[i] = cachedOriginOf(frame)
 	}
 	best := slices.Max(origins)
 	first := slices.Index(origins, best)

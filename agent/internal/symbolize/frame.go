@@ -64,12 +64,16 @@ func (f Frame) Name() string {
 
 // Locate turns return addresses into calls, and drops the allocator's own, and source lines that have no name.
 func Locate(mappings []abi.Mapping, stacks [][]uint64) [][]Call {
-	byEnd := slices.SortedFunc(slices.Values(mappings), func(a, b abi.Mapping) int { return cmp.Compare(a.End, b.End) })
+	byEnd := make([]*abi.Mapping, len(mappings))
+	for i := range mappings {
+		byEnd[i] = &mappings[i]
+	}
+	slices.SortFunc(byEnd, func(a, b *abi.Mapping) int { return cmp.Compare(a.End, b.End) })
 	calls := make([][]Call, len(stacks))
 	for i, stack := range stacks {
 		for _, returnAddress := range stack {
 			address := returnAddress - 1
-			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m abi.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
+			at, _ := slices.BinarySearchFunc(byEnd, returnAddress, func(m *abi.Mapping, end uint64) int { return cmp.Compare(m.End, end) })
 			mapped := at < len(byEnd) && address >= byEnd[at].Start && address < byEnd[at].End
 			switch {
 			case returnAddress == abi.SkippedLines:

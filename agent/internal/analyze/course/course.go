@@ -1,10 +1,5 @@
 package course
 
-import (
-	"cmp"
-	"slices"
-)
-
 const (
 	mib = 1 << 20
 
@@ -65,21 +60,29 @@ func (c Course) Plus(other Course) Course {
 	return c
 }
 
-// quantile weighs each point by the time that it stands for.
+// quantile weighs each point by the time that it stands for. Halving the range costs less than sorting.
 func (p points) quantile(share float64) float64 {
-	type stretch struct{ bytes, seconds float64 }
-	stretches := make([]stretch, 0, len(p))
-	for i := 1; i < len(p); i++ {
-		stretches = append(stretches, stretch{p[i].held, p[i].seconds - p[i-1].seconds})
+	if p.seconds() <= 0 {
+		return p.last().held
 	}
-	slices.SortFunc(stretches, func(a, b stretch) int { return cmp.Compare(a.bytes, b.bytes) })
-	left := share * p.seconds()
-	for _, s := range stretches {
-		if left -= s.seconds; left <= 0 {
-			return s.bytes
+	low, high := 0.0, p.peak()
+	for low < high {
+		var seconds float64
+		middle, below, above := (low+high)/2, low, high
+		for i := 1; i < len(p); i++ {
+			if held := p[i].held; held > middle {
+				above = min(above, held)
+			} else {
+				seconds, below = seconds+p[i].seconds-p[i-1].seconds, max(below, held)
+			}
+		}
+		if seconds >= share*p.seconds() {
+			high = below
+		} else {
+			low = above
 		}
 	}
-	return p.last().held
+	return low
 }
 
 // largestSpike leaves out start-up, whose peak comes only once.

@@ -13,6 +13,8 @@ const (
 	// Samples are merged while they span less than this share of their age. A week then takes about 300.
 	resolution = 1.0 / 16
 	oldest     = 8 * 24 * time.Hour
+
+	spareSamples = 16
 )
 
 // History is the past of one run. Its JSON is a stored format.
@@ -51,8 +53,11 @@ func (h *History) Add(newest Sample) {
 		}
 		kept = append(kept, s)
 	}
-	kept = append(kept, newest)
-	h.Samples = kept
+	// Doubling would leave most of the room unused for good.
+	if h.Samples = kept; len(kept) == cap(kept) || cap(kept)-len(kept) > 2*spareSamples {
+		h.Samples = append(make([]Sample, 0, len(kept)+spareSamples), kept...)
+	}
+	h.Samples = append(h.Samples, newest)
 }
 
 // The first sample after start-up is never merged, so that a later spike is not taken for start-up's peak.

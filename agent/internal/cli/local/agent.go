@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ const (
 	shortestAgentInterval = 100 * time.Millisecond
 	// The agent's work is sequential, and every further processor costs the Go runtime memory.
 	agentProcessors = 2
+	// Its heap grows by this share between collections. Go's default would double it.
+	agentGCPercent = 50
 )
 
 type agentFlags struct {
@@ -99,6 +102,9 @@ func (f *agentFlags) run(ctx context.Context) error {
 	// OTLP has no flags, only OTEL_* variables.
 	config.AddOns = append(config.AddOns, otlp.FromEnvironment(f.nodeName, f.version).Run, events.AddOn(eventsClient))
 	runtime.GOMAXPROCS(min(agentProcessors, runtime.GOMAXPROCS(0)))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(agentGCPercent)
+	}
 	klog.SetSlogLogger(config.Log)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()

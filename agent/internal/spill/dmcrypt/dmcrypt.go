@@ -21,7 +21,7 @@ const BlockBytes = 4096
 
 const (
 	namePrefix = "oakum-" // by which the allocator tells a node from a driver's
-	keyBytes   = 64 // AES-256, twice for XTS
+	keyBytes   = 64       // AES-256, twice for XTS
 
 	miscMajor, mapperMinor, loopControlMinor = 10, 236, 237
 	loopMajor                                = 7
