@@ -18,7 +18,7 @@ struct Node {
 Node* kept[kSites];
 
 // Each bit of `path` chooses one of two calls, so each path is a stack of its own.
-[[gnu::noinline]] Node* add_by(unsigned path, Node* next) {
+[[gnu::noinline]] Node* add_by(unsigned path, Node* next) {  // NOLINT(misc-no-recursion)
   Node* node = nullptr;
   if (path == 1) {
     node = new Node{next, {}};

@@ -102,6 +102,7 @@ void beside_a_leak(const Job& job) {
   const size_t at_once = (12 << 20) / kBytes;
   for (size_t leaked = 0; leaked < at_once + job.operations / 4096; ++leaked) {
     allocate(kBytes);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): that was the leak
     if (leaked < at_once && leaked % 2048 == 0) usleep(5000);
     replace_at_random(objects, random, leaked < at_once ? 0 : 4096, 0,
                       [](size_t) { return allocate(kBytes); });

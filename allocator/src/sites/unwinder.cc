@@ -61,16 +61,18 @@ bool learn_step(uintptr_t pc, Step& step) {
 
 enum class Lookup : uint8_t { kFound, kNoCode, kNotIndexed };
 
-OAKUM_NOINLINE Lookup look_up(uintptr_t pc, Step& step, os::Lock* lock) {
-  if (lock != nullptr) {
-    const os::Guard guard(*lock);
-    return look_up(pc, step, nullptr);
-  }
+Lookup look_up(uintptr_t pc, Step& step) {
   if (!learn_step(pc, step))
     return may_be_in_next_table(pc) ? Lookup::kNotIndexed : Lookup::kNoCode;
   // Generated code may give way to a module that has tables.
   if (steps.find(pc) != nullptr) recent_steps.add(pc, step);
   return Lookup::kFound;
+}
+
+OAKUM_NOINLINE Lookup look_up_under(os::Lock* lock, uintptr_t pc, Step& step) {
+  if (lock == nullptr) return look_up(pc, step);
+  const os::Guard guard(*lock);
+  return look_up(pc, step);
 }
 
 // A deep library must not hide which of the program's own functions called it.
@@ -89,7 +91,7 @@ bool collect_frames(Frame frame, Stack& stack, const Bound& bound, os::Lock* loc
     if (frame.sp > bound.stack_address || bound.code.holds(frame.pc)) break;
     Step step{};
     const Lookup lookup =
-        recent_steps.find(frame.pc, step) ? Lookup::kFound : look_up(frame.pc, step, lock);
+        recent_steps.find(frame.pc, step) ? Lookup::kFound : look_up_under(lock, frame.pc, step);
     if (lookup == Lookup::kNoCode) return stack.size != 0;
     if (lookup == Lookup::kNotIndexed) {
       wants_modules.set(true);

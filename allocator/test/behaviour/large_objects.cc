@@ -76,7 +76,7 @@ TEST(buffers_of_ever_larger_sizes_share_their_pages) {
     trim(0);
     const long before = faults();
     for (size_t bytes = 17 * kMiB; bytes <= 24 * kMiB; bytes += kMiB) free(touched(bytes));
-    return faults() - before < static_cast<long>(4 * 24 * kMiB / kPageBytes);
+    return faults() - before < static_cast<long>(96 * kMiB / kPageBytes);
   }));
 }
 
@@ -160,12 +160,13 @@ TEST(large_buffers_start_at_many_offsets_in_a_page_and_keep_their_bytes) {
   uint64_t offsets = 0;
   for (uint8_t count = 1; count <= 64; ++count) {
     constexpr size_t kBytes = 32 * kKiB + 20;
-    void* buffer = malloc(kBytes);
+    void* buffer = opaque(&malloc)(kBytes);
     const size_t usable = malloc_usable_size(buffer);
     CHECK(usable >= kBytes && (address_of(buffer) + usable) % kPageBytes == 0);
     offsets |= uint64_t{1} << address_of(buffer) % kPageBytes / 64;
     if (count % 4 != 0) continue;
-    CHECK(is_filled_with(realloc(memset(buffer, count, usable), 64 * kKiB), usable, count));
+    CHECK(
+        is_filled_with(opaque(&realloc)(memset(buffer, count, usable), 64 * kKiB), usable, count));
   }
   CHECK(__builtin_popcountll(offsets) >= 16);
 }

@@ -51,6 +51,9 @@ int instructions_of(void* (*allocate)()) {
 
 }  // namespace
 
+// The analyser loses track of what passes through opaque().
+// NOLINTBEGIN(clang-analyzer-unix.Malloc, clang-analyzer-cplusplus.NewDeleteLeaks)
+
 TEST(small_aligned_objects_take_the_fast_path) {
   void* (*const callers[])() = {[] { return opaque(aligned_alloc(64, kBytes)); },
                                 [] { return opaque(memalign(4096, kBytes)); },
@@ -106,3 +109,4 @@ TEST(giving_pages_back_keeps_no_other_thread_waiting) {
   CHECK(opaque(malloc(256 * kKiB)) != nullptr);
   close(events);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc, clang-analyzer-cplusplus.NewDeleteLeaks)
