@@ -133,27 +133,33 @@ TEST(realloc_moves_a_hemmed_in_buffer_without_copying_it) {
   start_keeper();
   CHECK(mostly([] {
     constexpr size_t kBytes = 2 * kMiB + 100;
-    uint8_t* buffer = touch(malloc(kBytes), 1);
+    uint8_t* buffer = touch(opaque(&malloc)(kBytes), 1);
     buffer[kBytes - 1] = 2;
-    touch(malloc(kBytes), 1);
+    touch(opaque(&malloc)(kBytes), 1);
     const long before = faults();
-    auto* grown = static_cast<uint8_t*>(realloc(opaque(buffer), 8 * kMiB));
+    auto* grown = static_cast<uint8_t*>(opaque(&realloc)(buffer, 8 * kMiB));
     const bool was_cheap = faults() - before < 16;
     CHECK(grown[0] == 1 && grown[kBytes - 1] == 2 && malloc_usable_size(grown) >= 8 * kMiB);
     return was_cheap && grown != buffer;
   }));
 }
 
-TEST(moving_a_locked_buffer_leaves_its_neighbour_locked) {
+// A sampled object would be copied, and prove nothing.
+TEST_WITH(moving_a_locked_buffer_leaves_its_neighbour_locked, "OAKUM_USAGE=false") {
   start_keeper();
-  for (int count = 0; count < 8; ++count) {
-    uint8_t* first = touched(kMiB);
-    uint8_t* second = touched(kMiB);
-    if (mlock(first, kMiB) != 0 || mlock(second, kMiB) != 0) skip("memory cannot be locked");
-    CHECK(opaque(realloc(first, 4 * kMiB)) != nullptr);
-    CHECK(mapping_has_flag(second, " lo"));
+  uint8_t* buffers[32];
+  for (uint8_t*& buffer : buffers) buffer = touch(malloc(kMiB), 1);
+  int pairs = 0;
+  for (size_t index = 0; index < 32; index += 2) {
+    if (buffers[index] + kMiB != buffers[index + 1]) continue;
+    ++pairs;
+    if (mlock(buffers[index], 2 * kMiB) != 0) skip("memory cannot be locked");
+    // A remapping would take the lock along, and most kernels would then unlock the neighbour.
+    CHECK(!mapping_has_flag(opaque(&realloc)(buffers[index], 2 * kMiB), " lo"));
+    CHECK(mapping_has_flag(buffers[index + 1], " lo"));
     CHECK(munlockall() == 0);
   }
+  CHECK(pairs != 0);
 }
 
 TEST(large_buffers_start_at_many_offsets_in_a_page_and_keep_their_bytes) {
@@ -165,15 +171,15 @@ TEST(large_buffers_start_at_many_offsets_in_a_page_and_keep_their_bytes) {
     CHECK(usable >= kBytes && (address_of(buffer) + usable) % kPageBytes == 0);
     offsets |= uint64_t{1} << address_of(buffer) % kPageBytes / 64;
     if (count % 4 != 0) continue;
-    CHECK(
-        is_filled_with(opaque(&realloc)(memset(buffer, count, usable), 64 * kKiB), usable, count));
+    CHECK(is_filled_with(opaque(&realloc)(opaque(&memset)(buffer, count, usable), 64 * kKiB),
+                         usable, count));
   }
   CHECK(__builtin_popcountll(offsets) >= 16);
 }
 
 TEST(freeing_the_page_that_a_large_buffer_starts_in_aborts) {
   check_aborts("invalid pointer", [] {
-    const uintptr_t buffer = address_of(malloc(32 * kKiB + 20));
+    const uintptr_t buffer = address_of(opaque(&malloc)(32 * kKiB + 20));
     free(reinterpret_cast<void*>(buffer - buffer % kPageBytes));
   });
 }
