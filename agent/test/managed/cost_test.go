@@ -3,16 +3,19 @@
 package managed
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 )
 
+var pairs = flag.Int("pairs", 5, "how many pairs of runs to measure")
+
 // BenchmarkCost runs each service at full speed, with a slow leak to keep its sampler on. The two runs of a pair
 // are side by side, so that both meet the same machine. For Go, the reader's own CPU time counts too.
 func BenchmarkCost(b *testing.B) {
-	const pairs, target = 5, 2
+	const target = 2
 	for _, s := range services() {
 		requests, known := map[string]int{"go": 60_000, "node": 50_000, "java-G1": 200_000}[s.name]
 		if !known {
@@ -20,7 +23,7 @@ func BenchmarkCost(b *testing.B) {
 		}
 		b.Run(s.name, func(b *testing.B) {
 			var added []float64
-			for range pairs {
+			for range *pairs {
 				plain, watched := s.start(b, false, "cache", fmt.Sprint(requests)), s.start(b, true, "cache", fmt.Sprint(requests))
 				var reading time.Duration
 				if s.isGo {
@@ -30,7 +33,7 @@ func BenchmarkCost(b *testing.B) {
 			}
 			slices.Sort(added)
 			b.Logf("each pair added, in percent: %.1f", added)
-			if b.ReportMetric(added[pairs/2], "%cpu"); added[pairs/2] >= target {
+			if b.ReportMetric(added[*pairs/2], "%cpu"); added[*pairs/2] >= target {
 				b.Errorf("the target is under %d%%", target)
 			}
 		})

@@ -44,9 +44,9 @@ struct Collections {
   uintptr_t counters[3] = {};
 };
 
-// G1 marks concurrently once it has gone without a collection for a time, which a flag gives that
-// may be set while it runs. Other collectors could only be made to stop the program, or need no
-// hint.
+// Asks for a concurrent collection. ZGC has no other kind. G1 starts one after a quiet time, which
+// is a flag that may be set while it runs. The rest would stop the program, or clear its soft
+// references.
 class CollectionRequest {
  public:
   void make() {
@@ -54,6 +54,7 @@ class CollectionRequest {
       const uintptr_t flag = flag_address(name);
       return flag != 0 && Memory::at<bool>(flag);
     };
+    if (is_set("UseZGC")) sampler::force_collection();
     auto* interval = pointer_to<Published<uint64_t>>(flag_address("G1PeriodicGCInterval"));
     if (interval == nullptr || interval->get() != 0 || !is_set("UseG1GC") ||
         !is_set("G1PeriodicGCInvokesConcurrent")) {

@@ -127,6 +127,8 @@ void stop(Jni* jni) {
   keep_only(jni, [](Sample&) { return false; });
 }
 
+void force_collection() { jvmti->call(JvmtiCall::kForceGarbageCollection); }
+
 void take_census(Jni* jni, HeapWatch& watch) {
   size_t live = 0;
   keep_only(jni, [&](Sample& sample) {

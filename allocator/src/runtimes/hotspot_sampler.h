@@ -10,6 +10,8 @@ namespace oakum::runtimes::hotspot::sampler {
 // Fails while another agent takes such samples.
 bool start(Vm* vm);
 void stop(Jni* jni);
+// Returns when it is over.
+void force_collection();
 void take_census(Jni* jni, HeapWatch& watch);
 
 }  // namespace oakum::runtimes::hotspot::sampler

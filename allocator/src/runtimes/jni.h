@@ -41,6 +41,7 @@ enum class JniCall : uint8_t {
 // One less than the numbers in jvmti.h.
 enum class JvmtiCall : uint8_t {
   kSetEventNotificationMode = 1,
+  kForceGarbageCollection = 107,
   kSetEventCallbacks = 121,
   kAddCapabilities = 141,
   kRelinquishCapabilities = 142,
