@@ -112,6 +112,7 @@ func TestProgramsThatTheAllocatorCannotCoverAreNamed(t *testing.T) {
 	}{
 		{dynamic, OK, "will load the allocator"},
 		{static, Failed, "statically linked"},
+		{"/proc/self/exe", Warning, "reads its heap and goroutines"},
 		{setuid, Failed, "setuid"},
 		{nodetest.CompileService(t, "-DOWN_MALLOC"), Failed, "its own malloc"},
 		{nodetest.CompileService(t, otherAllocator), OK, "will load the allocator"},

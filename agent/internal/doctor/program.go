@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"oakum.io/oakum/agent/internal/source/executable"
+	"oakum.io/oakum/agent/internal/source/goheap"
 )
 
 const (
@@ -52,6 +53,8 @@ func checkExecutable(name string, depth int) verdict {
 		return Failed.because("%s is a 32-bit program, and the allocator is 64-bit", found)
 	case header.Machine != machines[runtime.GOARCH]:
 		return Failed.because("%s is for %s, and this machine is %s", found, header.Machine, runtime.GOARCH)
+	case goheap.IsProgram(file):
+		return Warning.because("%s is a Go program: 'oakum leaks' reads its heap and goroutines with no preload, but nothing of it is spilled", found)
 	case header.Static():
 		return Failed.because("%s is statically linked, so the allocator cannot be preloaded; it will run untouched", found)
 	case executable.GainsPrivileges(file):
@@ -98,9 +101,6 @@ func checkOwnHeap(file *os.File) verdict {
 		return s.Section == elf.SHN_UNDEF && elf.ST_BIND(s.Info) != elf.STB_WEAK && slices.Contains(otherAllocatorCalls, s.Name)
 	}); i >= 0 {
 		return Failed.because("%s calls another allocator's %s, so the allocator will stand aside", file.Name(), symbols[i].Name)
-	}
-	if parsed.Section(".go.buildinfo") != nil {
-		return Warning.because("%s is a Go program: only its C code's memory is covered, as Go's heap bypasses malloc", file.Name())
 	}
 	return OK.because("%s is dynamically linked, and will load the allocator", file.Name())
 }

@@ -1,6 +1,6 @@
 // Package doctor checks a machine or a cluster, and says what will and will not work there. It changes
 // nothing in either.
-// Imports: abi, cli/launch, injector/contract, report, source/executable, source/scan, source/statsdir.
+// Imports: abi, cli/launch, injector/contract, report, source/executable, source/goheap, source/scan, source/statsdir.
 package doctor
 
 import (

@@ -64,7 +64,7 @@ func run(command *cobra.Command, settings launch.Settings, metricsAddress, model
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return cannotRun(arguments[0], errors.Unwrap(err))
 	}
-	if process.IsStatic(executable) {
+	if process.IsStatic(executable) && !process.IsGo(executable) {
 		command.PrintErrf("oakum: %q is statically linked, so the allocator cannot be preloaded; it runs uncovered\n", arguments[0])
 	}
 	if warning := launch.SpillWarning(environment); warning != "" {

@@ -65,6 +65,12 @@ func readBuild(file io.ReaderAt) (*build, error) {
 	return nil, errNotGo
 }
 
+// IsProgram reports whether a file is a Go program.
+func IsProgram(file io.ReaderAt) bool {
+	_, err := readBuild(file)
+	return err == nil
+}
+
 func (b *build) readInfo(m *memory, at uint64) {
 	next := func(most uint64) string {
 		size := m.varint(&at)

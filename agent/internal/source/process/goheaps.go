@@ -28,3 +28,13 @@ func (f *Family) FollowGo(group *goheap.Group) (int, error) {
 	}
 	return group.Follow(pids, func(int) bool { return true })
 }
+
+// IsGo reports whether a file is a Go program.
+func IsGo(path string) bool {
+	file, err := openRegular(path, os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return goheap.IsProgram(file)
+}
