@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,8 +164,11 @@ func ask(ctx context.Context, pid process.PID, flags uint32) (scan.Answer, error
 
 // eachMember fails if no process has stats, since nothing can then be asked of them.
 func (t processTarget) eachMember(visit func(process.Member, symbolize.Namer)) error {
+	if len(t.members) == 0 && len(t.goHeaps.group.Read()) > 0 {
+		return errors.New("a Go heap cannot be scanned, as its collector frees what is unreachable; 'oakum leaks' reads it")
+	}
 	if len(t.members) == 0 {
-		return cmp.Or(t.pid.CheckLoaded(), errors.New(inactiveNote))
+		return errors.New(inactiveNote)
 	}
 	debuginfod, err := symbolize.DebuginfodFromEnv()
 	if err != nil {

@@ -59,6 +59,9 @@ func statsOf(p Process) *agentv1.Stats {
 		PredictionsExactTotal: t.PredictionsExactTotal, PredictionsOneOffTotal: t.PredictionsOneOffTotal,
 		PredictionsWrongTotal: t.PredictionsWrongTotal,
 	}
+	if p.Snapshot.Runtime.Runtime == abi.RuntimeGo {
+		stats.SpillCause = "a Go heap is only read, from outside"
+	}
 	if t.QuarantineState != abi.QuarantineStateOff {
 		stats.DanglingBytes, stats.DoubleFreesTotal = new(t.DanglingBytes), new(t.DoubleFreesTotal)
 	}

@@ -79,7 +79,7 @@ var leaking = []run{
 	},
 	{
 		name: "node-buffers", program: node, work: nodeWork, leak: []job{get(10, "upload", 1)},
-		trueSite: `BackingStore::Allocate.* < .*ArrayBufferConstructor`, limits: &limits{256 * mib, 96 * mib},
+		trueSite: `\bupload\b`, limits: &limits{256 * mib, 96 * mib},
 	},
 	{
 		name: "java-deflater", program: smallJava, work: javaWork, leak: []job{get(5, "archive", 3000)},

@@ -114,7 +114,7 @@ func (p *process) read(now time.Time) (*abi.Snapshot, error) {
 	p.clock.push(levels, totals.UptimeMs)
 	p.anonymous.push(levels, kib(float64(totals.FootprintBytes)))
 	snapshot.Clock.UptimeMs, totals.AnonymousHistoryKib = p.clock, p.anonymous
-	totals.ResidentBytes = min(totals.LiveBytes, totals.AnonymousBytes)
+	totals.ResidentBytes, totals.StalenessUnknownBytes = min(totals.LiveBytes, totals.AnonymousBytes), totals.LiveBytes
 	return snapshot, nil
 }
 
