@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "os/thread.h"
 #include "runtimes/hotspot_layout.h"
 #include "runtimes/hotspot_sampler.h"
 

@@ -234,7 +234,7 @@ class FrameWalk {
     }
     line = {View(function_, size), pooled(pool + layout.pool_file), line_of(constants, bytecode),
             is_own};
-    line.loads_code = owner == "java/lang/ClassLoader";
+    if (owner == "java/lang/ClassLoader") line.site_flags = abi::kSiteLoadsCode;
     line.runtime = abi::Runtime::kJava;
     return true;
   }

@@ -246,7 +246,7 @@ SourceLine line_of(Name function, Name file, uint32_t line) {
   const bool is_library = file.has_at(0, "node:") || file.contains("/node_modules/") ||
                           file.has_at(0, "/usr/share/nodejs/");
   SourceLine source{function.size != 0 ? function : Name("(anonymous)"), file, line, !is_library};
-  source.loads_code = file.has_at(0, "node:internal/modules/");
+  if (file.has_at(0, "node:internal/modules/")) source.site_flags = abi::kSiteLoadsCode;
   source.runtime = abi::Runtime::kJavascript;
   return source;
 }
