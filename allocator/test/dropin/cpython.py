@@ -66,7 +66,8 @@ class Suite(NamedTuple):
     def run(self, group: list[str], mode: str, log: Path) -> Result:
         with open_trial(mode, self.library, self.witness) as trial:
             process = trial.start(
-                *(self.python, "-m", "test", "--verbose", *group),
+                self.python,
+                *("-m", "test", "--verbose", *group),
                 *(f"--ignore={case}" for case in CASES_LEFT_OUT),
                 # With no target, pages that keep coming back wait longer, which saves hours.
                 variables={

@@ -29,7 +29,7 @@ class User:
 @app.get("/work/<int:turn>")
 def work(turn: int) -> str:
     rows = [{"name": f"item {turn} {n}", "price": n / 7} for n in range(100)]
-    return page.render(rows=ujson.loads(ujson.dumps(rows)))
+    return str(page.render(rows=ujson.loads(ujson.dumps(rows))))
 
 
 @app.get("/objects/<int:turn>")
