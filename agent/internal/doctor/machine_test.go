@@ -111,6 +111,10 @@ func TestProgramsThatTheAllocatorCannotCoverAreNamed(t *testing.T) {
 		words   string
 	}{
 		{dynamic, OK, "will load the allocator"},
+		{executable("python3.12", string(content)), OK, "Seen: the Python line"},
+		{executable("python3.8", string(content)), Warning, "native frames only"},
+		{executable("node", string(content)), OK, "Not seen: stale or unreachable bytes in the JavaScript heap"},
+		{executable("java", string(content)), OK, "direct buffers"},
 		{static, Failed, "statically linked"},
 		{"/proc/self/exe", Warning, "reads its heap and goroutines"},
 		{setuid, Failed, "setuid"},

@@ -102,5 +102,8 @@ func checkOwnHeap(file *os.File) verdict {
 	}); i >= 0 {
 		return Failed.because("%s calls another allocator's %s, so the allocator will stand aside", file.Name(), symbols[i].Name)
 	}
+	if found, isRuntime := checkRuntime(file.Name()); isRuntime {
+		return found
+	}
 	return OK.because("%s is dynamically linked, and will load the allocator", file.Name())
 }
