@@ -447,7 +447,7 @@ struct Site {
   uint64_t dangling_bytes;           // freed, and held in quarantine by a pointer
   uint64_t staleness_unknown_bytes;  // as in Totals
   // Touched or replaced since the site last rose, which tells a cache from a leak that has stopped.
-  // An estimate, from its sampled objects.
+  // An estimate.
   uint64_t reused_bytes;
 };
 

@@ -730,7 +730,7 @@ type Site struct {
 	DanglingBytes         uint64 // freed, and held in quarantine by a pointer
 	StalenessUnknownBytes uint64 // as in Totals
 	// Touched or replaced since the site last rose, which tells a cache from a leak that has stopped.
-	// An estimate, from its sampled objects.
+	// An estimate.
 	ReusedBytes uint64
 }
 

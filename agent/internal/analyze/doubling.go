@@ -38,7 +38,8 @@ func (h *history) doubling() (bytesPerSecond, seconds float64) {
 	since, rate := point{seconds: float64(site.FirstSeenUptimeMs) / 1000}, (size(last.before)-size(previous.before))/gap
 	if len(steps) > 2 {
 		since = h.points[steps[len(steps)-3].before]
-	} else if h.points[previous.before].seconds-since.seconds < gap/4 && h.pace(last.after, present) < pauseShare*rate {
+	} else if h.points[previous.before].seconds-since.seconds < gap/4 &&
+		max(h.pace(heapOf, last.after, present), h.pace(anonymousOf, last.after, present)) < pauseShare*rate {
 		return 0, 0 // For all that is known, it was loaded at once and has grown once since.
 	}
 	if rate*(h.points[previous.after].seconds-since.seconds) < leastFillShare*(size(previous.before)-since.retained) {
@@ -77,15 +78,21 @@ func (h *history) stoppedFilling(previous, last step, rate float64) bool {
 	if h.points[present].seconds-h.points[recent].seconds < leastStepSeconds {
 		return false
 	}
-	usual := max(h.pace(previous.after, last.before), h.pace(last.after, recent))
-	return h.site.Flags&abi.SiteRouted == 0 && h.site.SpilledBytes == 0 && usual >= pauseShare*rate && h.pace(recent, present) < pauseShare*rate/2
+	ceased := func(gauge func(tick) float64) bool {
+		usual := max(h.pace(gauge, previous.after, last.before), h.pace(gauge, last.after, recent))
+		return usual >= pauseShare*rate && h.pace(gauge, recent, present) < pauseShare*usual/2
+	}
+	// What is spilled leaves the anonymous pages level.
+	return ceased(heapOf) || h.site.Flags&abi.SiteRouted == 0 && h.site.SpilledBytes == 0 && ceased(anonymousOf)
 }
 
-// pace is how fast the whole process rose between two points, by whichever gauge shows more.
-func (h *history) pace(from, to int) float64 {
+func heapOf(t tick) float64      { return t.heapBytes }
+func anonymousOf(t tick) float64 { return t.anonymousBytes }
+
+// pace is how fast a gauge of the whole process rose between two points.
+func (h *history) pace(gauge func(tick) float64, from, to int) float64 {
 	if from >= to {
 		return 0
 	}
-	a, b := h.ticks[from], h.ticks[to]
-	return max(b.heapBytes-a.heapBytes, b.anonymousBytes-a.anonymousBytes) / (h.points[to].seconds - h.points[from].seconds)
+	return (gauge(h.ticks[to]) - gauge(h.ticks[from])) / (h.points[to].seconds - h.points[from].seconds)
 }

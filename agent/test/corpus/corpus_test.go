@@ -121,7 +121,7 @@ func (s suite) underOakum(t *testing.T, r *result) {
 	} else {
 		running.waitUntil(*length)
 	}
-	running.why(watchFor/2, r.opinion)
+	running.why(3*watchFor/2, r.opinion) // If it has to watch, it sees two of the longest teeth.
 	r.finalSites = running.firstSites()
 	r.alerts = s.prometheus.record(t, r.name, running.loadedAt)
 	r.worstLag = running.worstLag.get()

@@ -170,7 +170,7 @@ var healthy = []run{
 	},
 	{name: "python-cache", program: python("PYTHONMALLOC=malloc"), work: pythonWork},
 	{name: "python-batch-sawtooth", program: python(), work: []job{post(10, "event", anEvent)}},
-	{name: "node-cache", program: node, work: []job{get(5, "catalogue", 1000)}},
+	{name: "node-cache-sawtooth", program: node, work: []job{get(5, "catalogue", 1000)}},
 	{name: "node-cache-rarely-collected", program: node, work: nodeWork, risesFor: 6 * time.Minute},
 	{name: "node-garbage-sawtooth", program: node, observe: true, work: []job{get(10, "digest", 3000)}},
 	{name: "java-cache", program: java("-XX:+UseG1GC"), work: []job{get(5, "page", 3000), get(15, "image", 2000).inBurstsOf(5)}},

@@ -64,6 +64,10 @@ abi::Site describe(const Site& site, Millis started_at, bool has_room) {
   call_features(&Feature::describe_site, site, record);
   record.busy_bytes = site.as_requested(tally.busy_bytes.get());
   if (const History* history = standings.of(&site).history) {
+    // A site that evicts may have no sampled object left to show it.
+    const uint64_t since = excess(site.allocated_bytes(), history->allocated_bytes_at_rise);
+    record.reused_bytes =
+        max(record.reused_bytes, min(site.as_requested(since), record.live_bytes));
     record.rising_seconds_total = history->rising_seconds;
     __builtin_memcpy(record.history_kib, history->kib, sizeof record.history_kib);
   }
@@ -172,7 +176,9 @@ size_t Publisher::advance_history(abi::Totals& totals, Millis now) {
     if (history == nullptr) continue;
     const uint64_t bytes = site->as_requested(site->live_bytes());
     history->add(levels, bytes);
-    if (levels != 0 && history->note_height(bytes)) site->sampled.rose_at = now;
+    if (levels == 0 || !history->note_height(bytes)) continue;
+    site->sampled.rose_at = now;
+    history->allocated_bytes_at_rise = site->allocated_bytes();
   }
   return levels;
 }

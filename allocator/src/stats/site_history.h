@@ -30,6 +30,7 @@ struct History {
   uint32_t kib[abi::kHistoryLevels][abi::kHistoryPoints];
   uint32_t peak_kib;
   uint32_t rising_seconds;
+  uint64_t allocated_bytes_at_rise;
 };
 
 }  // namespace oakum::stats

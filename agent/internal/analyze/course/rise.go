@@ -16,6 +16,8 @@ const (
 	risingShare = 0.04
 	// Growth is slowing when each quarter has at most this share of that before it, as when a cache fills.
 	slowingShare = 0.75
+	// The later half of a window must gain this share of what the earlier half did.
+	leastLaterShare = 0.4
 	// Floors of so many parts rise in order by chance once in 40,320 times.
 	floorParts = 8
 
@@ -61,7 +63,8 @@ func (p points) rise() Rise {
 		if slows(quarters) {
 			return Rise{Slowing: quarters[3] >= max(leastGrowthBytes, w.last().held/100) && !w.stopped()}
 		}
-		if w.stopped() {
+		// A warm-up and then a creep add up to a rate that was never true. A shorter window judges the creep.
+		if w.stopped() || quarters[2]+quarters[3] < leastLaterShare*(quarters[0]+quarters[1]) {
 			continue
 		}
 		rate, swing := w.line()
