@@ -36,9 +36,9 @@ func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	startServer(t, "/usr/bin/env", "KUBECONFIG="+s.admin, nodetest.Built(t, "build/prometheus-operator"),
 		"--web.listen-address="+nodetest.FreeAddress(t), "--log-level=error", "--prometheus-config-reloader=localhost/reloader:v0.86.1")
 
-	node, agentAddress := node{s.Cluster, t.TempDir()}, nodetest.FreeAddress(t)
+	node, agentAddress := node{s.Cluster, t.TempDir(), t.TempDir()}, nodetest.FreeAddress(t)
 	startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", s.admin, "--node-name", nodeName,
-		"--kubelet-pods-dir", node.podsDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn")
+		"--kubelet-pods-dir", node.podsDir, "--cgroup-dir", node.cgroupDir, "--metrics-addr", agentAddress, "--interval", "500ms", "--log-level", "warn")
 	discovered := s.discoverAgent(t, agentAddress)
 	leaky := nodetest.StartService(t, nodetest.UnderAllocator(t, node.addPod(t, "leaky")), nodetest.CompileService(t))
 
