@@ -407,7 +407,7 @@ constexpr uint32_t kSiteLoadsCode = 256;     // it lies under an import or a req
 constexpr uint32_t kSiteMayBeGarbage = 512;  // few of its objects have outlived a collection
 // It is a runtime's records of its own heap.
 constexpr uint32_t kSiteBookkeeping = 1024;
-constexpr uint32_t kSiteGoroutines = 16;     // its objects are goroutines, which wait at its stack
+constexpr uint32_t kSiteGoroutines = 16;  // its objects are goroutines, which wait at its stack
 
 struct Site {
   uint64_t id;  // stable for the life of the process

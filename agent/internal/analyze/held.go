@@ -34,6 +34,15 @@ func Caches(snapshot *abi.Snapshot, leaks []Leak) (caches []Leak) {
 
 func isInUse(site *abi.Site) bool { return max(site.BusyBytes, site.ReusedBytes) > site.LiveBytes/4 }
 
+// givenUp is how far a site is below its peak.
+func givenUp(site *abi.Site) uint64 {
+	var peakKib uint32
+	for level := range site.HistoryKib {
+		peakKib = max(peakKib, slices.Max(site.HistoryKib[level][:]))
+	}
+	return minus(1024*uint64(peakKib), site.LiveBytes)
+}
+
 // holdsOn reports whether a site that rose for so long has kept its bytes, and is not seen to use them.
 // It stands in for leftBehind until they have had the time to go stale.
 func (h *history) holdsOn(risingSeconds float64) bool {

@@ -149,6 +149,8 @@ func weightOf(site *abi.Site) uint64 {
 }
 
 func sum(total abi.Site, site *abi.Site) *abi.Site {
+	// Objects of one size that make way for those of another are being replaced, as in a cache.
+	total.ReusedBytes += min(givenUp(&total), site.LiveBytes) + min(givenUp(site), total.LiveBytes)
 	total.LiveBytes += site.LiveBytes
 	total.LiveBytesError = uint64(math.Hypot(float64(total.LiveBytesError), float64(site.LiveBytesError)))
 	total.LiveObjects += site.LiveObjects

@@ -144,3 +144,11 @@ func TestASmallLossThatIsProvenComesBeforeALargeLeakThatIsNot(t *testing.T) {
 		t.Errorf("got %+v", leaks)
 	}
 }
+
+func TestAFullCacheWhoseObjectsChangeSizeIsNoLeak(t *testing.T) {
+	snapshot := abitest.History(150, plus(ramp(mb, 0, 30), ramp(-0.1*mb, 30, 300)), ramp(0.1*mb, 30, 300))
+	snapshot.Sites[1].Frames, snapshot.Sites[0].RisingSecondsTotal = snapshot.Sites[0].Frames, 30
+	if leaks := analyze.Leaks(snapshot); len(leaks) != 0 || len(analyze.Caches(snapshot, leaks)) != 1 {
+		t.Errorf("got %+v", leaks)
+	}
+}
