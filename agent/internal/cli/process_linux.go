@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -168,7 +169,7 @@ func (t processTarget) eachMember(visit func(process.Member, symbolize.Namer)) e
 		return errors.New("a Go heap cannot be scanned, as its collector frees what is unreachable; 'oakum leaks' reads it")
 	}
 	if len(t.members) == 0 {
-		return errors.New(inactiveNote)
+		return errors.New(strings.TrimSuffix(inactiveNote, "."))
 	}
 	debuginfod, err := symbolize.DebuginfodFromEnv()
 	if err != nil {

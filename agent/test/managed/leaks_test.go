@@ -15,7 +15,11 @@ import (
 )
 
 // A Go service is asked sooner, since the command then watches it for 20 s.
+// ZGC shows that a heap grows only at its first collections, which come at each tenth of the limit.
 func (s service) waitToAsk() {
+	if s.name == "java-Z" {
+		time.Sleep(50 * time.Second)
+	}
 	time.Sleep(map[bool]time.Duration{true: 15 * time.Second, false: 50 * time.Second}[s.isGo])
 }
 

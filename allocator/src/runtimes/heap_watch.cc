@@ -124,8 +124,8 @@ void HeapWatch::finish_census(size_t interval_bytes) const {
   for_each_managed_site([&](sites::Sampled& sampled, CensusRecord& record) {
     const double all_bytes = record.settled_bytes + record.unsettled_bytes;
     record.survivors.settled_bytes = min(record.settled_bytes, most_bytes);
-    const double bytes =
-        record.survivors.live_bytes(record.unsettled_bytes, between, last_.at - settled_.at);
+    const double bytes = record.survivors.live_bytes(record.unsettled_bytes, interval_bytes,
+                                                     between, last_.at - settled_.at);
     const double objects = all_bytes > 0 ? record.objects * bytes / all_bytes : 0;
     // What was allocated and freed between two censuses is not seen.
     sampled.allocated_bytes += max(bytes - sampled.live_bytes, 0.0);

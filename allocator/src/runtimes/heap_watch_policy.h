@@ -44,6 +44,8 @@ class HeapWatchPolicy {
   void note_whole_collection(Millis now) {
     kept_ = UINT64_MAX;
     collected_at_ = now;
+    if (collections_ != 0 && now - counted_at_ < kFirstWait / 2) return;  // one has several pauses
+    counted_at_ = now;
     ++collections_;
   }
 
@@ -79,6 +81,7 @@ class HeapWatchPolicy {
   uint64_t lowest_ = 0;
   uint64_t kept_ = 0;  // the lowest level since the last whole collection, which may free in steps
   Millis collected_at_ = 0;
+  Millis counted_at_ = 0;
   Millis wait_ = 0;
   uint32_t collections_ = 0;
 };
@@ -88,9 +91,13 @@ class HeapWatchPolicy {
 // A sample is settled once it has outlived a whole collection. The others may be garbage, so they
 // count only as far as the site's settled bytes grew between the last two.
 struct Survivors {
-  double live_bytes(double unsettled_bytes, Millis between, Millis since) const {
+  double live_bytes(double unsettled_bytes, size_t interval_bytes, Millis between,
+                    Millis since) const {
     constexpr double kSamplingError = 1.2;
-    if (between == 0 || settled_bytes <= earlier_bytes) return settled_bytes;
+    // Any busy site may have a few samples in use at a collection, and garbage to seem to go on
+    // with.
+    const auto least_gain = static_cast<double>(6 * interval_bytes);
+    if (between == 0 || settled_bytes <= earlier_bytes + least_gain) return settled_bytes;
     const double expected =
         (settled_bytes - earlier_bytes) * static_cast<double>(since) / static_cast<double>(between);
     return settled_bytes + min(unsettled_bytes, kSamplingError * expected);

@@ -60,7 +60,7 @@ class Tables {
     const uintptr_t stride = os::find_definition(stride_name).start;
     const uintptr_t pointer = os::find_definition(name, &layout.image).start;
     const bool is_known = stride != 0 && pointer != 0 && Memory::at(stride) == sizeof(Entry);
-    return is_known ? Memory::at<const Entry*>(pointer) : nullptr;
+    return is_known ? pointer_to<Entry>(Memory::at(pointer)) : nullptr;
   }
 
   const FieldEntry* fields_;
@@ -149,7 +149,7 @@ bool load_layout() {
 uintptr_t flag_address(View name) {
   for (size_t index = 0; index < Memory::at(layout.flag_count); ++index) {
     const uintptr_t flag = Memory::at(layout.flags) + index * layout.flag_bytes;
-    const auto* its_name = Memory::at<const char*>(flag + layout.flag_name);
+    const auto* its_name = pointer_to<char>(Memory::at(flag + layout.flag_name));
     if (its_name != nullptr && name == its_name) return Memory::at(flag + layout.flag_address);
   }
   return 0;

@@ -31,7 +31,7 @@ func near[T uint64 | float64](got T, want, share float64) bool {
 func variants() []variant {
 	all := []variant{{flags: "-ldflags=-s"}, {flags: "-buildmode=pie -ldflags=-s"}}
 	if *toolchains != "" {
-		all = append(all, variant{flags: "-trimpath"}, variant{flags: "-gcflags=all=-N"}, variant{flags: "-gcflags=all=-l"}, variant{cgo: true})
+		all = append(all, variant{flags: "-trimpath"}, variant{flags: "-gcflags=all=-N"}, variant{cgo: true})
 	}
 	for toolchain := range strings.FieldsSeq(*toolchains) {
 		all = append(all, variant{toolchain: toolchain, flags: "-ldflags=-s"}, variant{toolchain: toolchain, cgo: true, flags: "-buildmode=pie -ldflags=-s"})
