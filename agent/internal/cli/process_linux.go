@@ -181,4 +181,4 @@ func (t processTarget) eachMember(visit func(process.Member, symbolize.Namer)) e
 	return nil
 }
 
-const inactiveNote = "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc or a strict seccomp filter."
+var inactiveNote = "The allocator is loaded but has no stats: the heap has not reached 4 MiB, or the program has its own malloc or a strict seccomp filter."

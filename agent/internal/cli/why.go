@@ -58,7 +58,7 @@ func (t podTarget) Why(watch time.Duration) (*agentv1.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	found.Diagnosis.Subject = t.container.Key.String()
+	found.Diagnosis.Subject = t.container.String()
 	var replicas []*agentv1.Diagnosis
 	for _, replica := range t.replicas[:min(len(t.replicas), mostReplicas-1)] {
 		if other, err := t.diagnosis(replica); err != nil {

@@ -123,7 +123,7 @@ func (s *server) whyUnderALimit(got *opinion) {
 	for until := time.Now().Add(watchFor / 2); time.Now().Before(until) && w.Sample(); {
 		time.Sleep(time.Second)
 	}
-	w.Account.LimitBytes, w.Account.OthersBytes = uint64(s.footprint())*11/10, 0
+	w.LimitBytes, w.OthersBytes = uint64(s.footprint())*11/10, 0
 	diagnosis := report.Build(&agentv1.Container{}, &report.Subject{Account: &w.Account}, time.Now()).Diagnosis
 	got.Verdict, got.Reason = diagnosis.Verdict, diagnosis.Reason
 }
