@@ -161,7 +161,11 @@ func (r *run) noteKill(after cgroup.Reading, last *containerReading) {
 	killed := r.account()
 	killed.Killed, killed.NodeRanOut = r.sampled, after.NodeRanOut
 	killed.Split = withTmpfs(killed.Split, after.Split.TmpfsBytes)
-	r.atKill, r.LastKill = &killed, report.ExplainKill(killed, last.report.Summary.Leaks)
+	var leaks *agentv1.LeakTotals
+	if last != nil {
+		leaks = last.report.Summary.Leaks
+	}
+	r.atKill, r.LastKill = &killed, report.ExplainKill(killed, leaks)
 }
 
 func (r *run) stop() {

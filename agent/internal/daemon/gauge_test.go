@@ -34,6 +34,7 @@ func startPlainNode(t *testing.T, age time.Duration) *plainNode {
 	}}
 	n.pods = given(n.pod)
 	n.config = Config{Pods: n.pods, CgroupDir: t.TempDir(), StateDir: t.TempDir(), Interval: 400 * time.Millisecond}
+	must(t, os.MkdirAll(filepath.Dir(n.dir()), 0o750))
 	n.runningAgent = startAgent(t, n.config)
 	return n
 }

@@ -58,7 +58,7 @@ func unreadable(id string) process { return process{Process: report.Process{ID: 
 func (p process) names(stacks [][]symbolize.Call) ([][]symbolize.Frame, map[string]error) {
 	var frames []symbolize.Frame
 	for function := range strings.SplitSeq(p.site, " < ") {
-		frames = append(frames, symbolize.Frame{Function: function})
+		frames = append(frames, symbolize.Frame{Function: function, Module: p.site})
 	}
 	return slices.Repeat([][]symbolize.Frame{frames}, len(stacks)), nil
 }
@@ -200,8 +200,9 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 	}
 	scrape, web := scraper(t), pod("web", processes...)
 	web.Report.HeldFlatBytesPerSecond = 64
-	if series := strings.Count(scrape(web), "\noakum_"); series != 174 {
-		t.Errorf("got %d series, and the documented bound is 174", series)
+	web.Report.Summary.Split, web.Report.Summary.OomKill = &agentv1.MemorySplit{KernelBytes: new(uint64)}, &agentv1.OOMKill{}
+	if series := strings.Count(scrape(web), "\noakum_"); series != 196 {
+		t.Errorf("got %d series, and the documented bound is 196", series)
 	}
 	if got := scrape(); got != "" {
 		t.Errorf("left over:\n%s", got)
@@ -209,8 +210,8 @@ func TestSeriesAreBoundedAndEndWithTheirGroup(t *testing.T) {
 }
 
 func TestHostileNamesStayText(t *testing.T) {
-	got := scraper(t)(pod("w\xffb", leaking("1", "a\"} 1\nfake\x1b[2J\xff")))
-	if want := `oakum_leak_site_live_bytes{pod="w�b",site="a\"} 1�fake�[2J�"}`; !strings.Contains(got, want) {
+	got := scraper(t)(pod("w\xffb", leaking("1", "a\"}1\nfake\x1b[2J\xff")))
+	if want := `oakum_leak_site_live_bytes{pod="w�b",site="a\"}1�fake�[2J�"}`; !strings.Contains(got, want) {
 		t.Errorf("want %s in\n%s", want, got)
 	}
 }

@@ -15,7 +15,9 @@ const (
 	// A node inside a container has its pods this far down.
 	deepestPod = 7
 	// A pod that is not there yet must not cost a walk each time that it is asked for.
-	listAtMostEvery, walkAtMostEvery = 500 * time.Millisecond, 15 * time.Second
+	listAtMostEvery, longestRest = 500 * time.Millisecond, 15 * time.Second
+	// After a walk, it rests this many times as long.
+	restFactor = 1000
 )
 
 // The systemd driver has "_" for the UID's "-". A static pod's UID is a hash without either.
@@ -29,7 +31,7 @@ type Tree struct {
 	mutex          sync.Mutex
 	pods           map[string]Group // by UID
 	parents        map[string]bool  // of those: one for each QoS class
-	listed, walked time.Time
+	listed, rested time.Time
 }
 
 // NewTree takes the place where all of a node's cgroups are mounted.
@@ -55,9 +57,9 @@ func (t *Tree) Pod(uid string) Group {
 		for _, parent := range slices.Collect(maps.Keys(t.parents)) {
 			t.visit(parent, 1) // The class of the first pod may be above those of others.
 		}
-		if t.pods[uid] == "" && (len(t.parents) == 0 || time.Since(t.walked) > walkAtMostEvery) {
-			t.walked = time.Now()
+		if t.pods[uid] == "" && time.Now().After(t.rested) {
 			t.visit(t.root, deepestPod)
+			t.rested = time.Now().Add(min(restFactor*time.Since(t.listed), longestRest))
 		}
 	}
 	return t.pods[uid]
