@@ -1,6 +1,7 @@
 // Usage: hog leak|spike [SECONDS]|load|steady|tmpfs.
 // All but steady are killed under a limit of 64 MiB, and none
-// takes more than 128 MiB. It uses no allocator, so only the kernel's account can show what it does.
+// takes more than 128 MiB. It uses no allocator, so only the kernel's account can show what it
+// does.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
