@@ -2,6 +2,7 @@
 // file mapping than on the anonymous memory that it expects.
 #include <sys/resource.h>
 
+#include "entry/executable_memory.h"
 #include "entry/exports.h"
 #include "os/memory.h"
 #include "runtimes/ruby.h"
@@ -81,6 +82,7 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
     case SYS_mprotect:
     case SYS_pkey_mprotect:
       make_private(start, bytes);
+      if ((detail & PROT_EXEC) != 0) allow_execution(address, bytes, static_cast<int>(detail));
       return false;
     case SYS_mlock:
     case SYS_mlock2:

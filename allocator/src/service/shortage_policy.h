@@ -11,7 +11,7 @@ struct Room {
   uint64_t margin_bytes;  // with less than this, the process is near the end
 };
 
-// What leaked before stays in RAM, and the margin has to hold all that is on its way to the disk.
+// The margin has to hold all that is on its way to the disk.
 constexpr uint64_t kInFlightBytes = 48 * kMiB;
 
 constexpr uint64_t margin_under(uint64_t target_bytes) {

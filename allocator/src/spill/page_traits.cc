@@ -67,9 +67,8 @@ void note(uintptr_t start, size_t bytes, Change change) {
   });
 }
 
-bool replace(uintptr_t start, size_t bytes, PageTraits& traits) {
-  const int protection = kReadWrite ^ traits.lacks_protection;
-  if (!os::replace_with_anonymous(start, bytes, protection)) return false;
+// Gives a new anonymous mapping the traits of the one that it took the place of.
+void carry_over(uintptr_t start, size_t bytes, int protection, PageTraits& traits) {
   if (traits.protection_key != 0) {
     os::call(SYS_pkey_mprotect, start, bytes, protection, traits.protection_key);
   }
@@ -77,6 +76,12 @@ bool replace(uintptr_t start, size_t bytes, PageTraits& traits) {
   if (traits.is_not_forked) os::advise(start, bytes, MADV_DONTFORK);
   if (traits.is_wiped_on_fork) os::advise(start, bytes, MADV_WIPEONFORK);
   traits.is_replaced = true;
+}
+
+bool replace(uintptr_t start, size_t bytes, PageTraits& traits) {
+  const int protection = kReadWrite ^ traits.lacks_protection;
+  if (!os::replace_with_anonymous(start, bytes, protection)) return false;
+  carry_over(start, bytes, protection, traits);
   return true;
 }
 
@@ -121,6 +126,15 @@ void note_protection(uintptr_t start, size_t bytes, int protection, int key) {
 
 void note_replacement(uintptr_t start, size_t bytes) {
   note(start, bytes, [](PageTraits& traits) { traits.is_replaced = true; });
+}
+
+void replace_with(Replacer replacer, uintptr_t start, size_t bytes, int protection) {
+  for_each_run(start, bytes, [=](uintptr_t first, size_t run_bytes, PageTraits& traits) {
+    if (!traits.is_replaced && replacer(first, run_bytes, protection)) {
+      carry_over(first, run_bytes, protection, traits);
+    }
+    return true;
+  });
 }
 
 bool advise(uintptr_t start, size_t bytes, int advice) {

@@ -30,6 +30,10 @@ void forget(uintptr_t start, size_t bytes);
 void note_protection(uintptr_t start, size_t bytes, int protection, int key);
 void note_replacement(uintptr_t start, size_t bytes);
 
+// Offers it each run that still maps the file. It says whether it has made the run anonymous.
+using Replacer = bool (*)(uintptr_t start, size_t bytes, int protection);
+void replace_with(Replacer replacer, uintptr_t start, size_t bytes, int protection);
+
 // True if nothing is left for the kernel to do.
 bool advise(uintptr_t start, size_t bytes, int advice);
 

@@ -16,7 +16,7 @@ constexpr Millis kMatureAfter = 5 * kSecond;
 constexpr uint64_t kMostPatientBytes = kEager ? 0 : 32 * kMiB;
 
 // Every site grows when it is new, and routing them all would slow each program's start. So a new
-// site waits until the heap is this large. If it leaks, what it has by then stays in RAM for good.
+// site waits until the heap is this large. If it leaks, what it has by then is left to adoption.
 constexpr uint64_t patient_heap_bytes(uint64_t target_bytes, uint64_t usage_bytes) {
   if (target_bytes == 0) return kMostPatientBytes;
   return min(excess(target_bytes, usage_bytes) / 8, kMostPatientBytes);

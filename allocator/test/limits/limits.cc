@@ -1,7 +1,10 @@
 // Under a cgroup's limit of 128 MiB, where a mistake ends in an OOM kill. e2e/guest/limits runs
 // each of these in a guest, and never anywhere else.
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
+
+#include <atomic>
 
 #include "adoption/cold_block.h"
 #include "scan/spilled.h"
@@ -38,6 +41,13 @@ uint8_t* map_outside_the_heap(size_t bytes) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   CHECK(start != MAP_FAILED);
   return static_cast<uint8_t*>(start);
+}
+
+constexpr uint8_t kReturn42[] = {0xb8, 42, 0, 0, 0, 0xc3};
+
+void check_code_runs(void* code, int protection) {
+  CHECK(mprotect(static_cast<char*>(code) - address_of(code) % kPage, kPage, protection) == 0);
+  CHECK(reinterpret_cast<int (*)()>(code)() == 42);
 }
 
 }  // namespace
@@ -107,4 +117,42 @@ TEST(a_scan_is_given_up_when_the_program_writes_more_than_fits) {
   const uint64_t request = request_scan();
   while (totals().answered_request < request) opaque(memset(data, 2, kBytes));
   CHECK(totals().scan_state == abi::ScanState::kNoHeadroom);
+}
+
+// The guest's spill directory is mounted noexec.
+TEST_WITH(code_in_adopted_pages_can_be_run, ADOPT_AT_ONCE) {
+  const ColdBlock block(8 * kMiB);
+  memcpy(block.words, kReturn42, sizeof kReturn42);
+  block.await_spill();
+  check_code_runs(block.words, PROT_READ | PROT_EXEC);
+  check(block.words, 1, block.count());
+}
+
+TEST_WITH(so_can_code_in_watched_pages, SPILL_AT_ONCE) {
+  Leak leak(1024);
+  leak.grow_until_watched();
+  check_code_runs(memcpy(leak.newest(), kReturn42, sizeof kReturn42),
+                  PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
+TEST_WITH(a_writer_loses_nothing_while_its_pages_become_executable, ADOPT_AT_ONCE) {
+  static const ColdBlock block(8 * kMiB);
+  static std::atomic<uint64_t> rounds;
+  static std::atomic<bool> is_over;
+  block.await_spill();
+  const auto write_and_check = [](void*) -> void* {
+    for (; !is_over; ++rounds) {
+      check(block.words, 0, kPage, rounds);
+      fill(block.words, 0, kPage, rounds + 1);
+    }
+    return nullptr;
+  };
+  pthread_t writer;
+  CHECK(pthread_create(&writer, nullptr, write_and_check, nullptr) == 0);
+  CHECK(eventually([] { return rounds > 0; }));
+  CHECK(mprotect(block.words, block.bytes, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+  is_over = true;
+  pthread_join(writer, nullptr);
+  check(block.words, 0, kPage, rounds);
+  check(block.words, kPage, block.count());
 }
