@@ -14,7 +14,6 @@ using heap::kSliceBytes;
 using heap::Mark;
 using policy::adoption::Action;
 using policy::adoption::Facts;
-using policy::adoption::History;
 using policy::adoption::Pages;
 
 // A fork waits for the round to end.

@@ -1,5 +1,7 @@
 #include "compaction/merge_batch.h"
 
+#include <span>
+
 #include "os/remap.h"
 #include "os/remote_writes.h"
 #include "service/service.h"

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <span>
 
 #include "heap/metadata.h"
 #include "os/file.h"

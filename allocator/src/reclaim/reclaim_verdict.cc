@@ -1,5 +1,6 @@
 #include "reclaim/reclaim_verdict.h"
 
+#include "base/bitmap.h"
 #include "reclaim/leak_trials.h"
 #include "service/settings.h"
 
