@@ -76,13 +76,21 @@ bool suits_a_region(size_t slices) {
 void give_up(const LargeSpan* span, size_t first) {
   const uintptr_t start = span->start + first * kSliceBytes;
   const size_t slices = span->slices - first;
+  // A guard page, a lock or advice that the program has left there must not reach the next object.
+  const bool is_altered = marks::any(Mark::kLeftAlone, start, slices * kSliceBytes);
   if (span->kind == SpanKind::kLarge) {
-    return span->is_vacated ? page_heap::discard(start, slices) : page_heap::release(start, slices);
+    // The keeper restores an adopted run.
+    const bool is_renewed = is_altered &&
+                            !marks::any(Mark::kAdopted, start, slices * kSliceBytes) &&
+                            os::restore_anonymous(start, slices * kSliceBytes);
+    return span->is_vacated || is_renewed ? page_heap::discard(start, slices)
+                                          : page_heap::release(start, slices);
   }
   if (first == 0) withdraw(span);
   huge.fetch_sub(slices * kSliceBytes, kRelaxed);
   const bool was_adopted = marks::end_use(start, slices * kSliceBytes);
-  if (first != 0 || was_adopted || !cache_mapping(span)) os::unmap(start, slices * kSliceBytes);
+  if (first != 0 || was_adopted || is_altered || !cache_mapping(span))
+    os::unmap(start, slices * kSliceBytes);
 }
 
 bool grow_mapping(LargeSpan* span, size_t slices) {

@@ -56,6 +56,19 @@ void fill_cache(size_t bytes) {
   }));
 }
 
+// glibc unmaps such a buffer, and with it all that the program has done to its pages.
+void check_is_undone_by_free(void (*alter)(uint8_t* page, size_t bytes)) {
+  start_keeper();
+  for (size_t bytes = 24 * kMiB; bytes > kMiB; bytes /= 12) {
+    uint8_t* buffer = touched(bytes);
+    alter(buffer + kMiB - address_of(buffer) % (64 * kKiB), 64 * kKiB);
+    free(buffer);
+    buffer = touched(bytes);
+    CHECK(
+        succeeds(start_child([=] { CHECK(is_filled_with(memset(buffer, 2, bytes), bytes, 2)); })));
+  }
+}
+
 }  // namespace
 
 TEST(buffers_that_come_and_go_cause_no_page_faults) {
@@ -126,6 +139,17 @@ TEST(a_large_table_from_the_cache_is_zero_and_takes_no_ram) {
     CHECK(mincore(page, 20 * kMiB, resident) == 0 && is_filled_with(resident, sizeof resident, 0));
     CHECK(is_filled_with(table, 20 * kMiB + 1, 0));
   }
+}
+
+// A sampled object is never reused.
+TEST_WITH(a_guard_page_goes_with_its_buffer, "OAKUM_USAGE=false") {
+  check_is_undone_by_free(
+      [](uint8_t* page, size_t bytes) { CHECK(mprotect(page, bytes, PROT_NONE) == 0); });
+}
+
+TEST_WITH(advice_against_forks_goes_with_its_buffer, "OAKUM_USAGE=false") {
+  check_is_undone_by_free(
+      [](uint8_t* page, size_t bytes) { CHECK(madvise(page, bytes, MADV_DONTFORK) == 0); });
 }
 
 // A copy would bring every page of the target into RAM.
