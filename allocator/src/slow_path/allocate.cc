@@ -362,8 +362,9 @@ Allocation allocate_with_room(size_t bytes, const sites::Frame& caller) {
   const Allocation result = allocate(roomy, heap::kMinAlignment, caller, true);
   if (result.object == nullptr) return allocate(bytes, heap::kMinAlignment, caller, true);
   heap::Span* span = heap::page_map::span_of(address_of(result.object));
-  if (span->kind == SpanKind::kHuge) {
-    heap::large::resize_within(static_cast<heap::LargeSpan*>(span), bytes);
+  if (span->kind == SpanKind::kHuge && !sampled_objects::is_one(span)) {
+    heap::large::resize_within(static_cast<heap::LargeSpan*>(span),
+                               bytes + heap::large::offset_in(span));
   }
   return result;
 }

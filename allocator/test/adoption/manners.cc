@@ -1,6 +1,7 @@
 // Adopted pages behave as anonymous ones do.
 #include <fcntl.h>
 #include <linux/aio_abi.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -109,6 +110,18 @@ TEST_WITH(a_lock_follows_a_buffer_that_realloc_moves, ADOPT_AT_ONCE) {
   void* moved = realloc(locked.words, 3 * kMiB);
   ColdBlock(8 * kMiB).await_spill();
   CHECK(!mapping_has_flag(moved, "lo") || backing_of(moved) == Backing::kOther);
+}
+
+TEST_WITH(a_buffer_that_realloc_has_to_copy_keeps_its_last_bytes, ADOPT_AT_ONCE) {
+  close(open("/proc/self/exe", O_RDONLY | O_DIRECT));  // or the copy would be born in the file
+  const ColdBlock block(8 * kMiB);
+  block.await_spill();
+  CHECK(madvise(block.words, kPage, MADV_DODUMP) == 0);  // so its pages cannot be moved
+  constexpr size_t kBytes = 20 * kMiB + kPage;
+  auto* words = static_cast<uint64_t*>(realloc(block.words, kBytes));
+  CHECK(malloc_usable_size(words) >= kBytes);
+  fill(words, block.count(), kBytes / 8);
+  check(static_cast<uint64_t*>(realloc(words, 2 * kBytes)), 0, kBytes / 8);
 }
 
 TEST_WITH(a_core_dump_would_have_them, ADOPT_AT_ONCE) {
