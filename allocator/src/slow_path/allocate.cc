@@ -323,7 +323,8 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
     return object_in(span);
   }
   const bool grows = bytes > span->slot_bytes;
-  if (grows && bytes <= span->bytes()) {  // see allocate_with_room()
+  // See allocate_with_room(). A small step may end in the same page.
+  if (bytes <= span->bytes() && heap::large_bytes_for(bytes) >= span->slot_bytes) {
     heap::large::resize_within(span, bytes);
     return object_in(span);
   }

@@ -124,6 +124,21 @@ TEST_WITH(a_buffer_that_realloc_has_to_copy_keeps_its_last_bytes, ADOPT_AT_ONCE)
   check(static_cast<uint64_t*>(realloc(words, 2 * kBytes)), 0, kBytes / 8);
 }
 
+TEST_WITH(a_buffer_that_grows_in_small_steps_seldom_moves, ADOPT_AT_ONCE) {
+  close(open("/proc/self/exe", O_RDONLY | O_DIRECT));  // or it would be born again in the file
+  const ColdBlock block(20 * kMiB);
+  block.await_spill();
+  void* buffer = block.words;
+  int moves = 0;
+  for (size_t bytes = block.bytes; bytes < block.bytes + kMiB; bytes += 1000) {
+    const uintptr_t before = address_of(buffer);
+    buffer = realloc(buffer, bytes);
+    moves += address_of(buffer) != before ? 1 : 0;
+  }
+  CHECK_THAT(moves <= 2, "%d moves", moves);
+  check(static_cast<uint64_t*>(buffer), 0, block.count());
+}
+
 TEST_WITH(a_core_dump_would_have_them, ADOPT_AT_ONCE) {
   const ColdBlock block(8 * kMiB);
   const size_t mappings = mapping_count();
