@@ -231,14 +231,19 @@ DueRun take_run_from(Region& region, const uint64_t* due, size_t first) {
           region.forget_huge_page(table) && end - first != kHugePageSlices};
 }
 
-// The next from a region that starts at or below `below`, highest first.
-DueRun take_due_run(uintptr_t& below, bool all) {
+// Regions are gone through from the highest, and each one's slices from the lowest.
+struct Cursor {
+  uintptr_t region_start;
+  size_t slice;
+};
+
+DueRun take_due_run(Cursor& cursor, bool all) {
   const os::Guard guard(lock);
-  for (size_t position = position_of(below); position < region_count; ++position) {
+  for (size_t position = position_of(cursor.region_start); position < region_count; ++position) {
     Region& region = regions[position];
-    below = region.start;
+    if (region.start != cursor.region_start) cursor = {region.start, 0};
     const uint64_t* due = all ? region.sets[kIdle].bits : region.long_idle;
-    const size_t first = find_bit(due, 0, kRegionSlices, true);
+    const size_t first = find_bit(due, cursor.slice, kRegionSlices, true);
     if (first != kRegionSlices) return take_run_from(region, due, first);
     if (!all) __builtin_memcpy(region.long_idle, region.sets[kIdle].bits, sizeof region.long_idle);
   }
@@ -247,8 +252,8 @@ DueRun take_due_run(uintptr_t& below, bool all) {
 
 // The run counts as used meanwhile, so no other thread can take it.
 void return_runs(size_t most_slices, bool all) {
-  for (uintptr_t below = ~uintptr_t{0}; most_slices != 0;) {
-    const DueRun run = take_due_run(below, all);
+  for (Cursor cursor{~uintptr_t{0}, 0}; most_slices != 0;) {
+    const DueRun run = take_due_run(cursor, all);
     if (run.start == 0) return;
     if (run.is_part_of_huge_page) split(run.start);
     // This fails on locked memory, which then is not zero and so has to stay idle.
@@ -259,7 +264,7 @@ void return_runs(size_t most_slices, bool all) {
       returned_slices.add(run.idle_slices);
       most_slices = excess(most_slices, run.idle_slices);
     } else {
-      --below;
+      cursor.slice = (run.start - cursor.region_start) / kSliceBytes + run.slices;
     }
   }
 }

@@ -2,7 +2,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
+#include "support/leak.h"
 #include "support/process.h"
 
 using namespace test;
@@ -85,6 +87,22 @@ TEST_WITH(malloc_trim_gives_it_back_at_once, FAST_HEAP_ONLY) {
   free_burst();
   trim(0);
   CHECK(burst_is_gone());
+}
+
+TEST_WITH(a_locked_page_holds_back_only_its_neighbours, FAST_HEAP_ONLY " OAKUM_USAGE=false") {
+  auto* trim = reinterpret_cast<int (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc_trim"));
+  opaque(malloc(12 * kMiB));  // so that the next region is a large one
+  const uint64_t before = anonymous_bytes();
+  void* secrets[256];
+  for (void*& secret : secrets) secret = memset(malloc(16 * kKiB), 1, 16 * kKiB);
+  void* buffer = memset(malloc(16 * kMiB), 1, 16 * kMiB);
+  if (mlock(secrets[128], 1) != 0) skip("memory cannot be locked");
+  for (void* secret : secrets) free(secret);
+  free(buffer);
+  trim(0);
+  CHECK(anonymous_bytes() < before + 6 * kMiB);
+  for (int count = 0; count < 64; ++count)
+    CHECK(is_filled_with(calloc(1, 64 * kKiB), 64 * kKiB, 0));
 }
 
 TEST_WITH(threads_that_come_and_go_leave_nothing_behind, FAST_HEAP_ONLY) {
