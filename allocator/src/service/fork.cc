@@ -128,6 +128,7 @@ void after_fork_in_child() {
   service::forget_in_child();
   call_features(&Feature::after_fork_in_child);
   unlock_allocator();
+  service::return_idle_in_child();
   call_features(&Feature::without_keeper);
   leave_fork();
 }

@@ -166,6 +166,13 @@ void forget_in_child() {
   }
 }
 
+// The child may never get a keeper, and reusing such a page would cost it a copy.
+void return_idle_in_child() {
+  if (heap::page_heap::idle_bytes() < kStartAfterGrowthBytes) return;
+  heap::page_heap::return_idle(true);
+  dormant_idle_bytes.set(heap::page_heap::idle_bytes());
+}
+
 void post(Task task, void* context) {
   OAKUM_ASSERT(running());
   pending_context = context;

@@ -79,6 +79,8 @@ bool start();
 // Waits for a keeper that was given a task which calls stop_after_task().
 void join();
 void forget_in_child();
+// Once the heap is unlocked again.
+void return_idle_in_child();
 
 // Has the keeper run `task` between two of its rounds.
 using Task = void (*)(void* context);

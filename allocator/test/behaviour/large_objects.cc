@@ -112,6 +112,12 @@ TEST(the_cache_goes_back_to_the_kernel_by_itself) {
   CHECK(eventually([] { return anonymous_bytes() < 12 * kMiB; }));
 }
 
+TEST(a_forked_child_does_not_keep_the_cache) {
+  start_keeper();
+  fill_cache(24 * kMiB);
+  CHECK(succeeds(start_child([] { CHECK(anonymous_bytes() < 12 * kMiB); })));
+}
+
 TEST(the_cache_does_not_raise_the_peak) {
   start_keeper();
   const uint64_t before = anonymous_bytes();
