@@ -264,7 +264,9 @@ bool hides_threads_from_python(const char* path, uintptr_t caller) {
 
 bool attach_python() {
   auto* version_text = function_named<const char*()>("Py_GetVersion");
-  if (version_text == nullptr) return false;
+  // A program that loads Python for itself may give Python's names to pointers, or to stubs.
+  const os::Definition type = os::find_definition("PyCode_Type");
+  if (version_text == nullptr || type.end - type.start <= sizeof(void*)) return false;
   View version = version_text();
   const uint32_t major = version.take_until('.').take_number();
   const uint32_t minor = version.take_number();

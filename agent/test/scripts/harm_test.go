@@ -1,0 +1,27 @@
+//go:build scripts
+
+package scripts
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+func compiled(t *testing.T, arguments ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "compiled")
+	mustPrint(t, "", []string{"PATH=/usr/bin"}, append([]string{"/usr/bin/cc", "-o", path}, arguments...)...)
+	return path
+}
+
+func mustPrint(t *testing.T, want string, environment []string, command ...string) {
+	t.Helper()
+	if got := start(t, environment, command...).finish(t); got != want+"ended with <nil>" {
+		t.Fatalf("%s: %.1000s", command[0], got)
+	}
+}
+
+func TestPointersWithPythonsNamesAreNotCalled(t *testing.T) {
+	t.Parallel()
+	mustPrint(t, "", preloaded(t, library), compiled(t, "-rdynamic", "python_pointers.c"))
+}
