@@ -25,3 +25,9 @@ func TestPointersWithPythonsNamesAreNotCalled(t *testing.T) {
 	t.Parallel()
 	mustPrint(t, "", preloaded(t, library), compiled(t, "-rdynamic", "python_pointers.c"))
 }
+
+func TestAnObjectFromBeforeTheLibraryLoadedCanBeFreed(t *testing.T) {
+	t.Parallel()
+	host := compiled(t, compiled(t, "-shared", "-fPIC", "early_python.c", "-l:libpython3.11.so.1.0"))
+	mustPrint(t, "", preloaded(t, library), host)
+}

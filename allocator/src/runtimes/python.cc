@@ -207,10 +207,18 @@ void serve_small_objects() {
   auto* get = function_named<void(Domain, Allocator*)>("PyMem_GetAllocator");
   auto* set = function_named<void(Domain, Allocator*)>("PyMem_SetAllocator");
   if (get == nullptr || set == nullptr) return;
-  Allocator raw{}, objects{};
+  // Up to 3.11, another library's constructor can make objects with no interpreter.
+  auto* count_blocks = function_named<long()>("_Py_GetAllocatedBlocks");
+  if (count_blocks != nullptr && count_blocks() != 0) return;
+  for (const Domain domain : {kRaw, kMemory, kObjects}) {
+    Allocator present{};
+    get(domain, &present);
+    const uintptr_t function = address_of(present.functions[0]);
+    // A debug build's checks, or that constructor's own allocator.
+    if (present.context != nullptr || !cpython.image.holds(function, function)) return;
+  }
+  Allocator raw{};
   get(kRaw, &raw);
-  get(kObjects, &objects);
-  if (raw.context != nullptr || objects.context != nullptr) return;  // a debug build's checks
   set(kMemory, &raw);
   set(kObjects, &raw);
 }
