@@ -82,6 +82,8 @@ struct Api {
   Profile* (*get_profile)(void*);
 } api;
 
+constexpr char kGetProfileName[] = "_ZN2v812HeapProfiler20GetAllocationProfileEv";
+
 bool load_api() {
   return look_up(api.current_isolate, "_ZN2v87Isolate13TryGetCurrentEv") &&
          look_up(api.request_interrupt, "_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_") &&
@@ -96,7 +98,7 @@ bool load_api() {
          look_up(api.start_sampler,
                  "_ZN2v812HeapProfiler25StartSamplingHeapProfilerEmiNS0_13SamplingFlagsE") &&
          look_up(api.stop_sampler, "_ZN2v812HeapProfiler24StopSamplingHeapProfilerEv") &&
-         look_up(api.get_profile, "_ZN2v812HeapProfiler20GetAllocationProfileEv");
+         look_up(api.get_profile, kGetProfileName);
 }
 
 constexpr int kSampledFrames = 24;
@@ -220,7 +222,8 @@ void on_interrupt(Isolate isolate, void*) {
     return;
   }
   if (!watch.wants_sampler()) {
-    api.stop_sampler(profiler);
+    // An addon may have taken it for its own, and would crash on finding no profile.
+    if (!os::any_module_imports(kGetProfileName)) api.stop_sampler(profiler);
     watch.note_sampler_stopped();
     return;
   }
