@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/test/nodetest"
 )
@@ -100,4 +103,21 @@ func TestAGoPodThatDidNotOptInIsReadOnlyOnRequestAndForAWhile(t *testing.T) {
 	must(t, err)
 	view.reading.tracker.goHeaps.askedAt.Store(new(time.Now().Add(-agentv1.GoHeapsAreReadFor)))
 	requireUnread()
+}
+
+func TestAskingForTheGoHeapsOfAHungPodIsRefused(t *testing.T) {
+	t.Parallel()
+	pod, _ := podOf(t, "app")
+	pod.Containers[0].Unrecorded = true
+	proc := t.TempDir()
+	nodetest.PlaceInContainer(t, proc, os.Getpid(), pod.Containers[0].ID)
+	agent := startAgent(t, Config{Pods: given(pod), Proc: discover.Proc(proc)})
+	<-agent.source.Readings(t.Context())
+	readings := agent.source.(source).reader.pods.get(pod)
+	for !readings.started.CompareAndSwap(nil, new(time.Now().Add(-2*stalledAfter))) {
+		time.Sleep(time.Millisecond)
+	}
+	if _, err := agent.source.ReadGoHeaps(t.Context(), appKey); !errors.Is(err, report.ErrBusy) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -88,9 +88,7 @@ func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*
 	}
 	names, release := s.namesOf(ctx, view)
 	defer release()
-	if view.reading != nil {
-		subject.Account = s.accountOf(view.reading.tracker, place{s.cgroups, view.pod, view.container, nil})
-	}
+	subject.Account = s.accountOf(view.reading.tracker, place{s.cgroups, view.pod, view.container, nil})
 	state := activeReporting
 	if !subject.HasStats() || !view.container.Injected() {
 		state = view.state
@@ -100,9 +98,7 @@ func (s source) liveReport(ctx context.Context, key agentv1.Key, proven bool) (*
 	}
 	found := report.Build(s.identify(view.pod, view.name, s.summaryOf(view).ContainerId, state), subject, time.Now())
 	found.Summary.KillSwitch = s.isHeld(view)
-	if view.reading != nil {
-		found.History = history.Messages(view.reading.tracker.copyOfTrail().Points)
-	}
+	found.History = history.Messages(view.reading.tracker.copyOfTrail().Points)
 	return found, nil
 }
 
@@ -149,15 +145,14 @@ func (s source) Usage(ctx context.Context, key agentv1.Key) ([]byte, error) {
 
 // namesOf waits for names until ctx ends.
 func (s source) namesOf(ctx context.Context, view containerView) (names symbolize.Namer, release func()) {
-	if view.reading != nil {
-		if run := view.reading.tracker.currentNames(); run != nil {
-			return run.Awaited(ctx), func() {}
-		}
+	if run := view.reading.tracker.currentNames(); run != nil {
+		return run.Awaited(ctx), func() {}
 	}
 	own := s.Namer.NewContainer()
 	return own.Awaited(ctx), own.Close
 }
 
+// find returns a view that has a reading, unless it fails.
 func (s source) find(key agentv1.Key) (view containerView, err error) {
 	for _, pod := range s.pods() {
 		if pod.Namespace != key.Namespace || pod.Name != key.Pod {
@@ -167,8 +162,8 @@ func (s source) find(key agentv1.Key) (view containerView, err error) {
 		if container.Name == "" {
 			break
 		}
-		view, known := viewOf(pod, container, s.reader.pods.get(pod))
-		if !known || view.state == unknownStalled {
+		view, _ := viewOf(pod, container, s.reader.pods.get(pod))
+		if view.reading == nil {
 			return view, fmt.Errorf("%s has not been read yet: %w", key, report.ErrBusy)
 		}
 		return view, nil
@@ -197,9 +192,6 @@ func (s source) readSome(ctx context.Context, key agentv1.Key, visit visitor) (c
 
 // readNow may go on calling add after it has failed.
 func (s source) readNow(ctx context.Context, view containerView, visit visitor, add func(process)) error {
-	if view.reading == nil {
-		return nil
-	}
 	return s.onDemand(ctx, view, func() error {
 		var pids []int
 		take := func(p process) {
