@@ -121,3 +121,17 @@ func TestAskingForTheGoHeapsOfAHungPodIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAGoHeapIsNotAskedForAScan(t *testing.T) {
+	t.Parallel()
+	agent, _, stop := startGoPod(t, true)
+	defer stop()
+	agent.awaitState(t, "app", activeReporting)
+	_, proveErr := agent.source.Prove(t.Context(), appKey, time.Second)
+	_, snapshotErr := agent.source.Snapshot(t.Context(), appKey, time.Second)
+	for _, err := range []error{proveErr, snapshotErr} {
+		if !errors.Is(err, report.ErrNoProof) || !strings.Contains(err.Error(), "Go heap") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
@@ -18,7 +19,7 @@ import (
 // Prove has the worst processes scan themselves one at a time, since each checks the headroom
 // for its own snapshot alone.
 func (s source) Prove(ctx context.Context, key agentv1.Key, wait time.Duration) (*agentv1.Report, error) {
-	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitLive)
+	view, processes, err := s.readScannable(ctx, key)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +53,16 @@ func (s source) Prove(ctx context.Context, key agentv1.Key, wait time.Duration) 
 	return found, nil
 }
 
+// readScannable is readSome without the Go heaps, which have no segment to ask.
+func (s source) readScannable(ctx context.Context, key agentv1.Key) (containerView, []process, error) {
+	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitLive)
+	processes = slices.DeleteFunc(processes, func(p process) bool { return p.segmentName == "" })
+	if err == nil && len(processes) == 0 {
+		err = fmt.Errorf("%w from %s: a Go heap cannot be scanned, as its collector frees what is unreachable", report.ErrNoProof, key)
+	}
+	return view, processes, err
+}
+
 // ask gives the process until waiting ends, and the pod's files until ctx does.
 func (s source) ask(ctx, waiting context.Context, view containerView, p process, flags uint32) (requestID uint64, err error) {
 	var answer scan.Answer
@@ -80,7 +91,7 @@ func noProof(p process, cause error) error {
 }
 
 func (s source) Snapshot(ctx context.Context, key agentv1.Key, wait time.Duration) (io.ReadCloser, error) {
-	view, processes, err := s.readSome(ctx, key, (*statsdir.Dir).VisitLive)
+	view, processes, err := s.readScannable(ctx, key)
 	if err != nil {
 		return nil, err
 	}
