@@ -12,6 +12,7 @@ import (
 	"oakum.io/oakum/agent/internal/source/goheap"
 )
 
+// The first is for a whole pod, since each process can hold megabytes of the agent's memory.
 const maxGoProcesses, maxGoSites = 8, 48
 
 // goHeaps are a container's Go processes. Only those of one that opted in are read unasked.
@@ -20,8 +21,10 @@ type goHeaps struct {
 	askedAt atomic.Pointer[time.Time]
 }
 
-func newGoHeaps(proc discover.Proc) *goHeaps {
-	return &goHeaps{Group: &goheap.Group{Proc: string(proc), Detail: goheap.Detail{Sites: maxGoSites}, Processes: maxGoProcesses, Paced: true}}
+func newGoHeaps(proc discover.Proc, inPod *atomic.Int32) *goHeaps {
+	return &goHeaps{Group: &goheap.Group{
+		Proc: string(proc), Detail: goheap.Detail{Sites: maxGoSites}, Followed: inPod, Processes: maxGoProcesses, Paced: true,
+	}}
 }
 
 func (g *goHeaps) askedWithin(span time.Duration) bool {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
+	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/report"
 	"oakum.io/oakum/agent/internal/source/discover"
 	"oakum.io/oakum/agent/test/nodetest"
@@ -133,5 +134,27 @@ func TestAGoHeapIsNotAskedForAScan(t *testing.T) {
 		if !errors.Is(err, report.ErrNoProof) || !strings.Contains(err.Error(), "Go heap") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestAPodsContainersShareOneBoundOnGoProcesses(t *testing.T) {
+	t.Parallel()
+	var pod trackers
+	store, err := history.Open(history.Config{})
+	must(t, err)
+	follow := func(container string) int {
+		heaps := pod.of(new(discover.Pod), container, store, "/proc").goHeaps
+		t.Cleanup(heaps.Close)
+		count, err := heaps.Follow([]int{os.Getpid()}, func(int) bool { return true })
+		must(t, err)
+		return count
+	}
+	followed := 0
+	for container := range 2 * maxGoProcesses {
+		followed += follow(fmt.Sprint(container))
+	}
+	pod.byName["0"].goHeaps.Close()
+	if again := follow("next"); followed != maxGoProcesses || again != 1 {
+		t.Errorf("%d were followed, and %d in the place of one that has gone", followed, again)
 	}
 }

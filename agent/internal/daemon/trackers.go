@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/source/discover"
@@ -15,6 +16,8 @@ type trackers struct {
 	mutex  sync.Mutex
 	byName map[string]*tracker
 	closed bool
+
+	goProcesses atomic.Int32
 }
 
 // of is for the pod's task alone.
@@ -25,7 +28,7 @@ func (t *trackers) of(pod *discover.Pod, container string, store *history.Store,
 	if found != nil {
 		return found
 	}
-	found = &tracker{key: keyOf(pod, container), goHeaps: newGoHeaps(proc), trail: store.Trail(keyOf(pod, container), pod.UID)}
+	found = &tracker{key: keyOf(pod, container), goHeaps: newGoHeaps(proc, &t.goProcesses), trail: store.Trail(keyOf(pod, container), pod.UID)}
 	if saved := found.trail.Run; saved != nil {
 		found.gauge.current.id, found.gauge.current.History, found.trail.Run = saved.ID, saved.History, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -35,9 +36,11 @@ func (r Reading) BesideSegment() Reading {
 
 // A Group follows the Go processes of a container or a process tree. It is safe for concurrent use.
 type Group struct {
-	Proc      string
-	Detail    Detail
-	Processes int // the most that it follows
+	Proc   string
+	Detail Detail
+	// Followed counts the processes of all the groups that share it, which follow no more than Processes.
+	Followed  *atomic.Int32
+	Processes int32
 	// Paced holds it to about half a percent of a core, by giving the last readings again.
 	Paced bool
 
@@ -55,7 +58,7 @@ func (g *Group) Follow(pids []int, belongs func(pid int) bool) (count int, err e
 	defer g.mutex.Unlock()
 	files := 0
 	for _, pid := range pids {
-		if len(g.following) == g.Processes || files == maxNewFiles {
+		if g.Followed.Load() >= g.Processes || files == maxNewFiles {
 			break
 		}
 		file, gone := os.Stat(filepath.Join(g.Proc, strconv.Itoa(pid), "exe"))
@@ -70,6 +73,7 @@ func (g *Group) Follow(pids []int, belongs func(pid int) bool) (count int, err e
 				g.following = map[int]*process{}
 			}
 			g.following[pid], g.restUntil = p, time.Time{}
+			g.Followed.Add(1)
 		case errors.Is(refusal, errNotGo):
 			g.otherFiles, files = append(g.otherFiles[max(0, len(g.otherFiles)+1-maxOtherFiles):], file), files+1
 		case !errors.Is(refusal, errEnded):
@@ -95,6 +99,7 @@ func (g *Group) Read() []Reading {
 		if err != nil {
 			p.close()
 			delete(g.following, pid)
+			g.Followed.Add(-1)
 			continue
 		}
 		if g.last = append(g.last, Reading{pid, snapshot}); !isFirst {
@@ -111,5 +116,6 @@ func (g *Group) Close() {
 	for _, p := range g.following {
 		p.close()
 	}
+	g.Followed.Add(-int32(len(g.following)))
 	g.following, g.last = nil, nil
 }

@@ -126,3 +126,22 @@ func TestARealProgramsDamagedMemoryStaysWithinBounds(t *testing.T) {
 		readTwice(t, s.reader.heap.program, memory, mostSteps/100)
 	}
 }
+
+func TestLongNamesDoNotPileUp(t *testing.T) {
+	image := append(tinyImage(0), bytes.Repeat([]byte{'x'}, maxNameBytes)...)
+	binary.LittleEndian.PutUint32(image[72:], maxCachedLines) // The function's end.
+	p := tinyProgram()
+	p.table.names = uint64(len(image) - maxNameBytes)
+	for returnAddress := uint64(2); returnAddress < maxCachedLines; returnAddress++ {
+		m := newMemory(bytes.NewReader(image))
+		p.lineAt(m, returnAddress)
+		m.release()
+	}
+	held := 0
+	for _, l := range p.lines {
+		held += len(l.Function) + len(l.File)
+	}
+	if held == 0 || held > 3<<20 {
+		t.Errorf("%d lines hold %d bytes of names", len(p.lines), held)
+	}
+}

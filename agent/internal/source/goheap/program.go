@@ -24,8 +24,8 @@ var releases = map[uint32]goroutineLayout{
 }
 
 const (
-	maxCachedLines = 1 << 14
-	maxStackDepth  = 128
+	maxCachedLines, maxCachedNameBytes = 1 << 14, 2 << 20
+	maxStackDepth                      = 128
 	// Of the library frames beneath the program's own line, a stack keeps the innermost.
 	libraryFrames = 12
 )
@@ -37,6 +37,8 @@ type program struct {
 	table  *functions
 	layout goroutineLayout
 	lines  map[uint64]*line // by return address
+	// nameBytes is the size of those lines' names.
+	nameBytes int
 }
 
 // A line is one frame.
@@ -86,11 +88,12 @@ func (p *program) lineAt(m *memory, returnAddress uint64) *line {
 	source, caller := p.table.source(m, returnAddress)
 	l := newLine(source, p.owns(source.Function))
 	l.caller, m.steps = caller, m.steps-stepsPerPage
-	if len(p.lines) >= maxCachedLines {
+	if len(p.lines) >= maxCachedLines || p.nameBytes >= maxCachedNameBytes {
 		clear(p.lines)
+		p.nameBytes = 0
 	}
 	if !m.spent() {
-		p.lines[returnAddress] = l
+		p.lines[returnAddress], p.nameBytes = l, p.nameBytes+len(l.Function)+len(l.File)
 	}
 	return l
 }

@@ -2,6 +2,7 @@ package process
 
 import (
 	"os"
+	"sync/atomic"
 
 	"oakum.io/oakum/agent/internal/source/goheap"
 )
@@ -10,7 +11,7 @@ const maxGoProcesses = 64
 
 // NewGoGroup returns one for this machine's processes.
 func NewGoGroup(detail goheap.Detail) *goheap.Group {
-	return &goheap.Group{Proc: "/proc", Detail: detail, Processes: maxGoProcesses}
+	return &goheap.Group{Proc: "/proc", Detail: detail, Followed: new(atomic.Int32), Processes: maxGoProcesses}
 }
 
 // FollowGo is Group.Follow for the family. It leaves out oakum's own helpers.
