@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,6 +78,18 @@ func (p place) readPod() podReading {
 		}
 	}
 	return podReading{true, whole.NodeRanOut, tmpfs, whole.LimitBytes, whole.Kills}
+}
+
+// otherKilledSince reports whether a kill that the pod's cgroup has counted may be another container's.
+func (p place) otherKilledSince(from time.Time) bool {
+	return slices.ContainsFunc(p.pod.Containers, func(other discover.Container) bool {
+		var last time.Time
+		if reading := p.readings.container(other.Name); reading != nil {
+			last = reading.report.Summary.OomKill.GetAt().AsTime()
+		}
+		// The kubelet tells only of the last end, which may hide a kill.
+		return other.Name != p.container.Name && (last.After(from) || other.Ended != nil && other.Ended.Finished.After(from))
+	})
 }
 
 // then keeps the most tmpfs, since the pod's volumes are emptied before its cgroup goes.
@@ -219,7 +232,8 @@ func (g *gauge) finalAccount(at place, died *death) *report.Account {
 	g.current.podAtEnd, g.previous = podReading{}, run{}
 
 	// A runtime can miss the kernel's notice of a kill.
-	if died.ending.Reason == "Error" && died.ending.GetExitCode() == killedBySignal && r.podAtStart.known && pod.kills > r.podAtStart.kills+r.killsSurvived(ended) {
+	if died.ending.Reason == "Error" && died.ending.GetExitCode() == killedBySignal && r.podAtStart.known && pod.kills > r.podAtStart.kills+r.killsSurvived(ended) &&
+		(r.killedNear(ended) || !at.otherKilledSince(died.from)) {
 		died.ending.Reason = agentv1.EndedOOMKilled
 	}
 	if died.ending.Reason == agentv1.EndedOOMKilled {

@@ -155,3 +155,22 @@ func TestAKillThatTheContainerSurvivesIsExplainedToo(t *testing.T) {
 	n.show(nodetest.Cgroup{AnonymousBytes: 60 * mebibyte, Kills: 1})
 	n.awaitAbove(t, `oakum_container_oom_kill_timestamp_seconds cause="low_limit"`, 0)
 }
+
+func TestANeighboursKillDoesNotMakeAnOOMKillOfAnotherSignal(t *testing.T) {
+	n := startPlainNode(t, time.Hour)
+	n.show(nodetest.Cgroup{AnonymousBytes: 20 * mebibyte})
+	n.awaitVerdict(agentv1.VerdictSteady)
+	nodetest.Cgroup{Kills: 1}.Show(t, filepath.Dir(n.dir()))
+	neighbour := discover.Container{Name: "proxy", Unrecorded: true, Life: discover.NotRunning, Ended: &discover.Termination{
+		ID: nodetest.ContainerID("proxy"), Reason: agentv1.EndedOOMKilled, ExitCode: killedBySignal, Finished: time.Now(),
+	}}
+
+	// As when its liveness probe fails.
+	next := restarted(n.pod, n.pod.Containers[0].Started)
+	next.Containers[0].Ended.Reason = "Error"
+	next.Containers = append(next.Containers, neighbour)
+	n.pods.set(next)
+	if last := n.awaitPreviousThat(t, appKey, func(*agentv1.Report) bool { return true }).Summary; last.Reason != "Error" || last.OomKill != nil {
+		t.Errorf("got %v", last)
+	}
+}
