@@ -13,7 +13,7 @@ import (
 func TestClearTextOnOneMachineIsOverwritten(t *testing.T) {
 	skipUnlessLongInGuest(t)
 	release.install(t)
-	onNode(t, `cd "/proc/$(busybox pidof oakum)/root" && cp usr/bin/oakum oakum/lib/liboakum.so /var/tmp/`)
+	onNode(t, `cd "/proc/`+agentPID+`/root" && cp usr/bin/oakum oakum/lib/liboakum.so /var/tmp/`)
 	const (
 		preloaded = "LD_PRELOAD=/var/tmp/liboakum.so"
 		settings  = "OAKUM_MEMORY_TARGET=8Mi OAKUM_COMPACT=false "

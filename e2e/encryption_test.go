@@ -124,15 +124,20 @@ func TestNoDeviceOrDiskSpaceOutlivesItsPod(t *testing.T) {
 		}
 	})
 	awaitNothingLeft(t, freeBefore)
-	if restarts := encryptorRestarts(t); restarts != 0 {
+	if restarts := statusOf(t, "encryptor").RestartCount; restarts != 0 {
 		t.Fatalf("the encryptor restarted %d times", restarts)
 	}
 	t.Run("a crash and an uninstall", func(t *testing.T) {
 		hoard := newNamespace(t).startHoard(servicePod("hoard", "glibc"), 1, 3*memoryLimit/2)
-		onNode(t, `kill -KILL "$(busybox pidof oakum-encryptor)" "$(busybox pidof oakum)"`)
+		agentRestarts := statusOf(t, "agent").RestartCount
+		onNode(t, `kill -KILL "$(busybox pidof oakum-encryptor)" && kill -KILL "`+agentPID+`"`)
 		eventually(t, func() error {
-			if encryptorRestarts(t) == 0 {
+			if statusOf(t, "encryptor").RestartCount == 0 {
 				return fmt.Errorf("the encryptor has not restarted")
+			}
+			// Only an agent that is running can erase its state.
+			if agent := statusOf(t, "agent"); agent.RestartCount == agentRestarts || !agent.Ready {
+				return fmt.Errorf("the agent is not back")
 			}
 			return nil
 		})
@@ -168,11 +173,11 @@ func requireFiftyShareTheNode(ns *namespace) {
 	hoard.delete()
 }
 
-func encryptorRestarts(t *testing.T) int32 {
+func statusOf(t *testing.T, component string) corev1.ContainerStatus {
 	t.Helper()
-	pods, err := cluster.CoreV1().Pods(releaseNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=encryptor"})
+	pods, err := cluster.CoreV1().Pods(releaseNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
 	must(t, err)
-	return pods.Items[0].Status.ContainerStatuses[0].RestartCount
+	return pods.Items[0].Status.ContainerStatuses[0]
 }
 
 func requireHostilePodGetsOnlyItsShare(ns *namespace) {

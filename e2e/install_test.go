@@ -62,7 +62,7 @@ func TestTheAgentCanVerifyHTTPSServers(t *testing.T) {
 	}
 	t.Parallel()
 	release.install(t)
-	if !x509.NewCertPool().AppendCertsFromPEM([]byte(onNode(t, `cat "/proc/$(busybox pidof -s oakum)/root/etc/ssl/certs/ca-certificates.crt"`))) {
+	if !x509.NewCertPool().AppendCertsFromPEM([]byte(onNode(t, `cat "/proc/`+agentPID+`/root/etc/ssl/certs/ca-certificates.crt"`))) {
 		t.Error("the image has no certificate authority")
 	}
 }

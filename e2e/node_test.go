@@ -14,6 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// agentPID is for scripts. pidof would also list the agent's children, and the allocator's tracers.
+const agentPID = `$(grep -las '^/usr/bin/oakum.agent' /proc/[0-9]*/cmdline | cut -d / -f 3)`
+
 func inGuest() bool { return os.Getenv("OAKUM_E2E_GUEST") != "" }
 
 func skipUnlessLongInGuest(t *testing.T) {
