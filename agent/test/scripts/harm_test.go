@@ -31,3 +31,16 @@ func TestAnObjectFromBeforeTheLibraryLoadedCanBeFreed(t *testing.T) {
 	host := compiled(t, compiled(t, "-shared", "-fPIC", "early_python.c", "-l:libpython3.11.so.1.0"))
 	mustPrint(t, "", preloaded(t, library), host)
 }
+
+// It is a race, which one run may miss.
+func TestRubyCompactsItsHeapWhileAnExtensionAllocates(t *testing.T) {
+	forEachInterpreter(t, func(t *testing.T, i interpreter) {
+		if !i.isRuby() {
+			return
+		}
+		extension := compiled(t, "-shared", "-fPIC", "churn.c")
+		for range 4 {
+			mustPrint(t, "faults: 0\n", preloaded(t, library), string(i), i.script(t, "compaction"), extension)
+		}
+	})
+}

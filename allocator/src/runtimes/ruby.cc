@@ -2,9 +2,15 @@
 // which may call malloc, and it trusts frames that are half made.
 #include "runtimes/ruby.h"
 
+#include <sys/mman.h>
+
+#include <optional>
+
 #include "runtimes/garbage.h"
 #include "runtimes/memory.h"
 #include "runtimes/runtime.h"
+#include "service/service.h"
+#include "sites/site_table.h"
 
 namespace oakum::runtimes {
 namespace ruby {
@@ -76,6 +82,10 @@ Published<uintptr_t> context_variable;
 
 // The stack pointer at Ruby's last call of mmap, until the next sample. Only ever a hint.
 Published<uintptr_t> mapping_stack;
+
+// Those under way. It rises only under sites::lock, so whoever holds that and finds none can trust
+// the kernel's word that an object is readable. Release and acquire put that word after the call.
+std::atomic<uint32_t> protections;
 
 // Ruby maps a page for its objects, and then allocates a record of it from the same function. The
 // line that runs then has merely filled the last page, and may keep nothing.
@@ -218,7 +228,7 @@ class Position {
 void walk_frames(LineWalk& walk) {
   Memory memory(cruby.image);
   ExecutionContext context{};
-  if (!find_context(memory, context)) return;
+  if (protections.load(kAcquire) != 0 || !find_context(memory, context)) return;
   walk.interpreter_frame = context.tag;
   if (walk.is_recording() && is_page_record(walk.caller_stack)) {
     walk.add({.function = View("(records of Ruby's heap pages)"),
@@ -231,13 +241,15 @@ void walk_frames(LineWalk& walk) {
   // The outermost frame is a dummy.
   const uintptr_t end = min(context.end() - step, context.frame + kMostFramesVisited * step);
   ControlFrame frame{};
+  std::optional<os::Guard> guard;  // a walk that does not record reads objects only for a new line
   for (uintptr_t at = context.frame; at < end && memory.copy(at, frame); at += step) {
     if (frame.next_instruction == 0 || frame.code == 0) continue;
     const Position position(memory, frame);
-    if (!walk.add(position.fingerprint(walk.is_recording()),
-                  [&](SourceLine& line) { return position.describe(line); })) {
-      break;
-    }
+    const auto describe = [&](SourceLine& line) {
+      if (!walk.is_recording() && !guard.has_value()) guard.emplace(sites::lock);
+      return protections.load(kAcquire) == 0 && position.describe(line);
+    };
+    if (!walk.add(position.fingerprint(walk.is_recording()), describe)) break;
   }
   if (walk.is_recording() && !walk.lines().empty())
     garbage::note_collections(cruby.collection_count());
@@ -263,6 +275,18 @@ abi::RuntimeState attach(uint32_t major, uint32_t minor) {
 
 void note_mapping_for_ruby(uintptr_t caller, uintptr_t caller_stack) {
   if (ruby::cruby.image.holds(caller, caller)) ruby::mapping_stack.set(caller_stack);
+}
+
+RubyProtection::RubyProtection(uintptr_t caller, int protection)
+    : is_counted_(protection == PROT_NONE && ruby::cruby.image.holds(caller, caller) &&
+                  service::may_be_used()) {
+  if (!is_counted_) return;
+  const os::Guard guard(sites::lock);
+  ruby::protections.fetch_add(1, kRelaxed);
+}
+
+RubyProtection::~RubyProtection() {
+  if (is_counted_) ruby::protections.fetch_sub(1, kRelease);
 }
 
 bool attach_ruby() {
