@@ -4,6 +4,7 @@
 #include "os/memory.h"
 #include "pause/pause.h"
 #include "service/service.h"
+#include "service/settings.h"
 #include "spill/page_traits.h"
 
 namespace oakum::entry {
@@ -17,6 +18,7 @@ struct Copy {
   int protection;
   uintptr_t draft;
   volatile bool is_in_place;
+  bool is_in_doubt;  // the draft may have moved, and its address be someone else's
 };
 
 void put_in_place(void* context) {
@@ -32,13 +34,14 @@ void put_in_place_in_pause(void* context) {
   for (int attempt = 0; attempt < kPauseAttempts; ++attempt) {
     const Outcome outcome =
         os::pause::run(put_in_place, context, service::worker_thread.id()).outcome;
+    static_cast<Copy*>(context)->is_in_doubt = outcome == Outcome::kCutShort;
     if (outcome != Outcome::kUnsafe && outcome != Outcome::kSlow) return;
   }
 }
 
 bool replace_with_copy(uintptr_t start, size_t bytes, int protection) {
   if (os::call(SYS_mprotect, start, bytes, protection) != -EACCES) return false;
-  Copy copy{start, bytes, protection, os::map_anonymous(bytes), false};
+  Copy copy{start, bytes, protection, os::map_anonymous(bytes), false, false};
   if (copy.draft == 0) return false;
   // A policy may forbid this for any memory, and the call must then change nothing.
   if (os::call(SYS_mprotect, copy.draft, bytes, protection) == 0 &&
@@ -46,24 +49,29 @@ bool replace_with_copy(uintptr_t start, size_t bytes, int protection) {
       os::call(SYS_mprotect, start, bytes, PROT_READ | (protection & PROT_WRITE)) == 0) {
     if ((protection & PROT_WRITE) == 0) {
       put_in_place(&copy);
-    } else if (service::may_be_used()) {
+    } else if (settings.compact && service::may_be_used()) {
       // Other threads may go on writing there.
       const os::Guard guard(service::lock);
       service::run_on_keeper(put_in_place_in_pause, &copy);
     }
   }
-  if (!copy.is_in_place) os::unmap(copy.draft, bytes);
+  if (!copy.is_in_place && !copy.is_in_doubt) os::unmap(copy.draft, bytes);
   return copy.is_in_place;
 }
 
 }  // namespace
 
-void allow_execution(uintptr_t start, size_t bytes, int protection) {
+void allow_execution(uintptr_t start, size_t bytes, int protection, bool has_traits) {
   const heap::Span* span = heap::page_map::span_of(start);
-  if (page_traits::are_kept_for(start, bytes)) {
+  if (has_traits) {
     page_traits::replace_with(replace_with_copy, start, bytes, protection);
-  } else if (span != nullptr && span->slot_bytes < os::page_bytes()) {
-    replace_with_copy(start, round_up(bytes, os::page_bytes()), protection);  // it may be merged
+  } else if (span != nullptr && span->slot_bytes < os::page_bytes() &&
+             !page_traits::are_kept_for(start, bytes)) {
+    // It may be merged. One by one, since code may be running in a page that needs no copy.
+    const uintptr_t end = start + min(bytes, span->end() - start);
+    for (uintptr_t page = start; page < end; page += os::page_bytes()) {
+      replace_with_copy(page, os::page_bytes(), protection);
+    }
   }
 }
 

@@ -5,8 +5,9 @@
 
 namespace oakum::entry {
 
-// Before the program asks for PROT_EXEC on a range that is already private and left alone: puts
-// anonymous copies in place of the pages for which the kernel would refuse that.
-void allow_execution(uintptr_t start, size_t bytes, int protection);
+// Before the program asks for PROT_EXEC on a range: puts anonymous copies in place of the pages
+// for which the kernel would refuse that. `has_traits` is what make_private() said of it. Pages
+// that are still shared stay as they are, since ageing would drop a copy.
+void allow_execution(uintptr_t start, size_t bytes, int protection, bool has_traits);
 
 }  // namespace oakum::entry

@@ -80,10 +80,13 @@ bool emulate_memory_call(long number, long address, long bytes, long detail, lon
     case SYS_madvise:
       return emulate_advice(start, bytes, static_cast<int>(detail));
     case SYS_mprotect:
-    case SYS_pkey_mprotect:
-      make_private(start, bytes);
-      if ((detail & PROT_EXEC) != 0) allow_execution(address, bytes, static_cast<int>(detail));
+    case SYS_pkey_mprotect: {
+      const bool has_traits = make_private(start, bytes);
+      if ((detail & PROT_EXEC) != 0) {
+        allow_execution(address, bytes, static_cast<int>(detail), has_traits);
+      }
       return false;
+    }
     case SYS_mlock:
     case SYS_mlock2:
       hand_to_program(start, bytes);

@@ -156,3 +156,49 @@ TEST_WITH(a_writer_loses_nothing_while_its_pages_become_executable, ADOPT_AT_ONC
   check(block.words, 0, kPage, rounds);
   check(block.words, kPage, block.count());
 }
+
+// A child of vfork cannot ask the keeper, any more than a handler that has interrupted malloc.
+TEST_WITH(pages_that_cannot_be_made_private_are_not_replaced, SPILL_AT_ONCE) {
+  Leak leak(4 * kPage);
+  leak.grow_until_watched();
+  uint8_t* const page = leak.newest() + kPage - address_of(leak.newest()) % kPage;
+  const pid_t child = vfork();  // NOLINT
+  if (child == 0) {
+    mprotect(page, kPage, PROT_READ | PROT_EXEC);  // NOLINT
+    _exit(0);
+  }
+  CHECK(succeeds(child) && backing_of(page) != Backing::kOther);
+}
+
+TEST_WITH(code_runs_on_while_a_merged_neighbour_becomes_executable, COMPACT_AT_ONCE) {
+  constexpr int kAll = PROT_READ | PROT_WRITE | PROT_EXEC;
+  static std::atomic<void*> code;
+  static std::atomic<void*> last_run;
+  SparseHeap heap(256);
+  heap.thin_out();
+  await_merge(heap);
+  start_thread([](void*) -> void* {
+    for (;;) {
+      void* const now = code;
+      if (now != nullptr && reinterpret_cast<int (*)()>(now)() == 42) last_run = now;
+    }
+  });
+  for (size_t index = heap.size() / 2, round = 0; round < 32; index += 40, ++round) {
+    while (address_of(heap[index]) % (64 * kKiB) >= kPage) ++index;
+    auto* next = static_cast<char*>(memcpy(heap.take(index), kReturn42, sizeof kReturn42));
+    check_code_runs(next, kAll);
+    code = next;
+    CHECK(eventually([=] { return last_run == next; }));
+    CHECK(mprotect(next - address_of(next) % kPage, 16 * kPage, kAll) == 0);
+  }
+  heap.check_all();
+}
+
+TEST_WITH(code_causes_no_pause_where_pauses_are_off, SPILL_AT_ONCE " OAKUM_COMPACT=false") {
+  Leak leak(4 * kPage);
+  leak.grow_until_watched();
+  mprotect(leak.newest() + kPage - address_of(leak.newest()) % kPage, kPage,
+           PROT_READ | PROT_WRITE | PROT_EXEC);
+  next_totals();
+  CHECK(next_totals().pauses_total == 0);
+}
