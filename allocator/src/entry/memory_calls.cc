@@ -121,6 +121,7 @@ OAKUM_FORWARD(int, madvise, void* start, size_t bytes, int advice) {
 }
 
 OAKUM_FORWARD(int, mprotect, void* start, size_t bytes, int protection) {
+  const runtimes::RubyProtection for_ruby(address_of(__builtin_return_address(0)), protection);
   return as_memory_call(SYS_mprotect, start, bytes, protection, 0,
                         [=] { return next_mprotect.get()(start, bytes, protection); });
 }
