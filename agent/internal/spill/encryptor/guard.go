@@ -1,6 +1,7 @@
 package encryptor
 
 import (
+	"math/rand/v2"
 	"time"
 	"unsafe"
 
@@ -16,30 +17,43 @@ const (
 	leastFreeShare = 10
 	// Writing to reserved space splits extents, which costs at most 12 bytes for each 4 KiB.
 	extentsShare, extentsSlackBytes = 128, 1 << 20
+	// A neighbour could free the disk and fill it again between two looks, and so let an honest file
+	// grow. So it takes growth in this many periods, and no room at any of many looks at random times.
+	mostOffences, looksPerPeriod = 4, 50
 )
 
 // guardDisk cuts a device off if its file grows while out of room. It closes file with the device.
 func (p *pod) guardDisk(file int, device string, deviceBytes int64) {
 	defer unix.Close(file)
-	ticks := time.NewTicker(guardPeriod)
-	defer ticks.Stop()
 	var allowedBytes int64 // 0 while there is room
+	var offences int
+	var offendedAt time.Time
 	for p.node.Devices.Exists(device) {
-		switch isOutOfRoom, heldBytes := p.node.IsOutOfRoom(file), bytesHeld(file); {
-		case !isOutOfRoom:
-			allowedBytes = 0
+		heldBytes := bytesHeld(file)
+		withSlack := heldBytes + heldBytes/extentsShare + extentsSlackBytes
+		switch {
+		case !p.node.IsOutOfRoom(file):
+			allowedBytes, offences = 0, 0
 		case allowedBytes == 0:
-			allowedBytes = heldBytes + heldBytes/extentsShare + extentsSlackBytes
-		case heldBytes > allowedBytes:
+			allowedBytes = withSlack
+		case heldBytes <= allowedBytes || time.Since(offendedAt) < guardPeriod:
+		case offences+1 < mostOffences:
+			allowedBytes, offences, offendedAt = withSlack, offences+1, time.Now()
+		default:
 			err := p.node.Devices.CutOff(device, deviceBytes)
 			if err == nil {
 				p.node.Log.Warn("cut off a device that took space which its pod may not have", "pod_uid", p.uid)
 				return
 			}
 			p.complain("cannot cut off a device", err)
+			offendedAt = time.Now()
+		}
+		rest := guardPeriod
+		if offences > 0 {
+			rest = rand.N(2 * guardPeriod / looksPerPeriod)
 		}
 		select {
-		case <-ticks.C:
+		case <-time.After(rest):
 		case <-p.ended:
 			return
 		}

@@ -40,6 +40,16 @@ func TestOnlyADeviceThatTakesSpaceWhereThereIsNoRoomIsCutOff(t *testing.T) {
 	if time.Sleep(2 * guardPeriod); n.devices.cutOff.Load() {
 		t.Fatal("a device that only used what it had reserved was cut off")
 	}
+	// As when a neighbour frees the disk for a moment, again and again.
+	for range mostOffences + 1 {
+		n.devices.outOfRoom.Store(false)
+		time.Sleep(guardPeriod / 5)
+		n.devices.outOfRoom.Store(true)
+		grow()
+	}
+	if n.devices.cutOff.Load() {
+		t.Fatal("a device that grew while there was room was cut off")
+	}
 	await(t, "the device is cut off", func() bool {
 		grow()
 		return n.devices.cutOff.Load()
