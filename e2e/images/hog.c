@@ -9,7 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { kMebibyte = 1 << 20, kMostMebibytes = 128, kLongestSeconds = 3600 };
+static const size_t kMebibyte = 1 << 20;
+enum { kMostMebibytes = 128, kLongestSeconds = 3600 };
 
 static void* take(size_t bytes) {
   void* pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

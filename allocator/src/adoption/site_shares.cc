@@ -1,6 +1,7 @@
 #include "adoption/site_shares.h"
 
 #include "adoption/zones.h"
+#include "heap/page_map.h"
 #include "os/memory.h"
 #include "service/settings.h"
 #include "sites/site_table.h"

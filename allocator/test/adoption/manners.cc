@@ -110,6 +110,7 @@ TEST_WITH(a_lock_follows_a_buffer_that_realloc_moves, ADOPT_AT_ONCE) {
   void* moved = realloc(locked.words, 3 * kMiB);
   ColdBlock(8 * kMiB).await_spill();
   CHECK(!mapping_has_flag(moved, "lo") || backing_of(moved) == Backing::kOther);
+  free(moved);
 }
 
 TEST_WITH(a_buffer_that_realloc_has_to_copy_keeps_its_last_bytes, ADOPT_AT_ONCE) {

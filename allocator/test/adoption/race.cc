@@ -55,7 +55,9 @@ void* write_and_fork(void*) {
 
 // The kernel, or the device itself, writes the next version.
 void read_into_pages(Pages& pages, int flags) {
-  const int file = open(getenv("OAKUM_SPILL_DIR"), O_TMPFILE | O_RDWR | flags, 0600);
+  const char* directory = getenv("OAKUM_SPILL_DIR");
+  CHECK(directory != nullptr);
+  const int file = open(directory, O_TMPFILE | O_RDWR | flags, 0600);
   CHECK(file >= 0);
   auto* next = static_cast<uint64_t*>(aligned_alloc(kPage, kPage));
   for (; goes_on(); usleep(500)) {

@@ -31,6 +31,7 @@ void leak_and_read_back(size_t object_bytes, Leak::Allocate allocate) {
   CHECK(leak.is_intact());
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each way down is a stack of its own
 __attribute__((noinline)) void* by_way(unsigned level, unsigned way, size_t bytes) {
   if (level == 0) return opaque(malloc(bytes));
   if (way % 2 == 0) return opaque(by_way(level - 1, way / 2, bytes));

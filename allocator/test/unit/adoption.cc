@@ -90,7 +90,7 @@ TEST(swap_comes_first) {
 // Every five seconds the program reads all, which takes one if that had been evicted.
 TEST(the_pace_holds_lost_time_under_two_percent) {
   constexpr uint64_t kStepNs = Pace::kStep * 1'000'000;
-  constexpr uint64_t kSteps = 4 * 3600;
+  constexpr uint64_t kSteps = uint64_t{4} * 3600;
   Pace pace;
   uint64_t lost_ns = 0;
   bool is_evicted = false;

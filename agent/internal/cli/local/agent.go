@@ -78,7 +78,7 @@ func newAgentCommand(version string) *cobra.Command {
 	flags.StringVar(&f.owner, "owner", "", "sidecar: `KIND/NAME` of the pod's controller")
 	flags.StringVar(&f.stateDir, "state-dir", "", "`DIRECTORY` for dead containers' reports and for history (default: memory, until the agent ends)")
 	flags.StringVar(&f.stateLimit, "state-limit", "64Mi", "the most to keep in --state-dir, a `SIZE`")
-	flags.BoolVar(&f.eraseOnUninstall, "erase-state-on-uninstall", false, "erase it at exit if the kill switch's ConfigMap was deleted")
+	flags.BoolVar(&f.eraseOnUninstall, "erase-state-on-uninstall", false, "erase it at exit if the kill switch's ConfigMap was just deleted")
 	flags.BoolVar(&f.events, "events", true, "tell of leaks in Kubernetes Events on their pods; a sidecar never does")
 	flags.StringVar(&f.trace.Bpftrace, "bpftrace", "", "the `PROGRAM` that traces page faults, OOM kills and growth (default: no tracing)")
 	flags.StringVar(&f.trace.Cgroups, "cgroup-dir", "/sys/fs/cgroup", "where the node's whole cgroup tree is mounted")
