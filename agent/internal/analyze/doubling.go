@@ -34,6 +34,10 @@ func (h *history) doubling() (bytesPerSecond, seconds float64) {
 		size(last.before) > leastStepRatio*size(previous.after) || size(present) > leastStepRatio*size(last.after) {
 		return 0, 0
 	}
+	// A step that the heap as a whole did not take is the sampler's error, or another site's loss.
+	if h.replacesOthers(window{last.before, last.after}) {
+		return 0, 0
+	}
 	// Far back the history is coarse, so the stretch before is given the longest that it may have taken.
 	since, rate := point{seconds: float64(site.FirstSeenUptimeMs) / 1000}, (size(last.before)-size(previous.before))/gap
 	if len(steps) > 2 {

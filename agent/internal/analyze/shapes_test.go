@@ -72,6 +72,18 @@ func TestAHealthyContainerIsNotGrowing(t *testing.T) {
 	}
 }
 
+func TestStepsInALevelHeapAreNoContainer(t *testing.T) {
+	const heapBytes = 32 << 20
+	// A site that takes over from another, as the sampler once saw it.
+	mebibytes := []float64{0, 4.9, 9.1, 12.6, 14.9, 18.5, 19.3, 19.1, 19.5, 18.1, 21.3}
+	snapshot := abitest.History(len(mebibytes)-1, func(s float64) float64 { return mebibytes[int(s)] * (1 << 20) }, constant(heapBytes))
+	snapshot.Totals.LiveHistoryKib, snapshot.Totals.LiveBytes = snapshot.Sites[1].HistoryKib, heapBytes
+	snapshot.Sites[0].LiveObjects = 5000
+	if leaks := analyze.Leaks(snapshot); len(leaks) > 0 {
+		t.Errorf("got %+v", leaks)
+	}
+}
+
 func TestAVectorWhosePagesAreNoLongerFilledHasStopped(t *testing.T) {
 	for stop, growing := range map[float64]bool{30: false, 100: true} {
 		if leaks := analyze.Leaks(vector(40, ramp(5*mb, 0, stop), 1024, 2)); len(leaks) != 1 || leaks[0].Growing != growing {
