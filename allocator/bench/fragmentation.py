@@ -51,7 +51,7 @@ def workload(name: str, built: Path, options: argparse.Namespace) -> Workload:
 def verdicts(name: str, results: Results) -> Iterator[tuple[str, float, float]]:
     """Each measure that the runs allow, with its value and the most that it may be."""
     if name == "llama" and OURS in results:
-        yield "footprint in MB", results[OURS].footprint_bytes / 1e6, 20
+        yield "footprint in MB", results[OURS].footprint_bytes / 1e6, 16
     if name == "redis" and {OURS, "TCMalloc"} <= results.keys():
         yield "waste / TCMalloc's", results[OURS].waste_bytes / results["TCMalloc"].waste_bytes, 0.2
     if name not in SPARSE_OBJECT_BYTES:

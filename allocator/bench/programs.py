@@ -144,13 +144,17 @@ def _postgresql_cluster() -> "tempfile.TemporaryDirectory[str]":
     return directory
 
 
-def postgresql(trial: Trial) -> Cost:
-    """One backend, which is where the work is done."""
+def postgresql_backend(trial: Trial) -> Command:
+    """Just one, which is where the work is done. It reads statements from its input."""
     trial.directory.chmod(0o777)
-    (trial.directory / "in").write_text(POSTGRESQL_QUERIES.replace("ROWS", trial.scaled(150_000)))
     settings = ["--work_mem=64MB", "--temp_buffers=256MB", "--exit_on_error=on", "--jit=off", "-F"]
     backend = [*_postgresql_program("postgres"), "--single", "-D", _postgresql_cluster().name]
-    return trial.run(["sh", "-c", 'exec "$@" <in', "sh", *backend, *settings, "postgres"])
+    return [*backend, *settings, "postgres"]
+
+
+def postgresql(trial: Trial) -> Cost:
+    (trial.directory / "in").write_text(POSTGRESQL_QUERIES.replace("ROWS", trial.scaled(150_000)))
+    return trial.run(["sh", "-c", 'exec "$@" <in', "sh", *postgresql_backend(trial)])
 
 
 def rocksdb(trial: Trial) -> Cost:
