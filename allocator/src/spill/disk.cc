@@ -195,7 +195,7 @@ void submit() {
 }
 
 os::SpillStatus take_space(uint64_t file_offset, size_t bytes) {
-  return reserve.take_space(file_offset, bytes);
+  return reserve.take_space(file_offset, bytes, bytes);
 }
 
 bool wait_until_written(uint64_t file_offset, size_t bytes) {

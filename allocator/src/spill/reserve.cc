@@ -129,9 +129,17 @@ os::SpillStatus Reserve::take_disk(const os::SpillFile& file, uint64_t file_offs
   return taken;
 }
 
-os::SpillStatus Reserve::take_space(uint64_t file_offset, size_t bytes) {
-  const os::SpillStatus taken = take_disk(file_, file_offset, bytes);
-  if (taken.ok()) file_.prepare_for_core_dumps();
+os::SpillStatus Reserve::take_space(uint64_t file_offset, size_t& bytes, size_t least_bytes) {
+  os::SpillStatus taken = take_disk(file_, file_offset, bytes);
+  if (!taken.ok() && bytes > least_bytes) {
+    bytes = least_bytes;
+    taken = take_disk(file_, file_offset, bytes);
+  }
+  if (taken.ok()) {
+    file_.prepare_for_core_dumps();
+  } else {
+    set_status(taken);
+  }
   return taken;
 }
 
@@ -139,15 +147,7 @@ os::SpillStatus Reserve::take_space(uint64_t file_offset, size_t bytes) {
 bool Reserve::extend(SpillRange& range, size_t bytes) {
   const uint64_t file_offset = range.file_offset + range.mapped;
   const uintptr_t address = range.start + range.mapped;
-  os::SpillStatus result = take_space(file_offset, bytes);
-  if (!result.ok() && bytes > kLeastExtensionBytes) {
-    bytes = kLeastExtensionBytes;
-    result = take_space(file_offset, bytes);
-  }
-  if (!result.ok()) {
-    set_status(result);
-    return false;
-  }
+  if (!take_space(file_offset, bytes, kLeastExtensionBytes).ok()) return false;
   page_traits::forget(address, bytes);
   void* table = range.table != nullptr ? range.table : SliceTable::create();
   const bool mapped = table != nullptr && heap::page_map::cover(address, bytes) &&

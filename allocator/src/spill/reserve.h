@@ -15,8 +15,8 @@ class Reserve {
 
   // Does one step's worth for each range. False if there was nothing that it could do.
   bool top_up(bool may_map);
-  // For a stretch that is no range's.
-  os::SpillStatus take_space(uint64_t file_offset, size_t bytes);
+  // Lowers `bytes` to the least if they cannot all be had. A refusal becomes the status.
+  os::SpillStatus take_space(uint64_t file_offset, size_t& bytes, size_t least_bytes);
   void give_back(uint64_t file_offset, size_t bytes);
 
   // Images of merged pages have a file of their own, under the same limit.
