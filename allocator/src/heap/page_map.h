@@ -4,6 +4,10 @@
 #include "heap/span.h"
 #include "os/lock.h"
 
+namespace oakum {
+struct PageTraits;
+}
+
 namespace oakum::heap::page_map {
 
 // A thread-owned slice's tag is its heap's id above its scaled size class, so that free() learns
@@ -24,6 +28,7 @@ struct Leaf {
   Published<Tag> tags[kFanOut];
   std::atomic<Span*> spans[kFanOut];  // release and acquire publish the span's fields to the keeper
   std::atomic<uint64_t> marks[kFanOut / 64][8];  // see marks.h
+  std::atomic<PageTraits*> traits;               // one for each page, once any has some
 };
 
 extern os::Lock lock;

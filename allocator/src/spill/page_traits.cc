@@ -15,14 +15,15 @@ constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kAdviseDontNeedLocked = 24;
 constexpr size_t kTableBytes = heap::page_map::kFanOut * heap::kSliceBytes;
 
-// As in the page map. A thread writes only the traits of its own objects' pages.
-OAKUM_TABLE std::atomic<PageTraits*> trait_tables[heap::page_map::kFanOut];
 Published<bool> has_pages_to_wipe;
 
-// Null if there is no table. This takes no lock, since a signal handler may make a memory call.
+// Null if there is no table. This takes no lock, since a signal handler may make a memory call. A
+// thread writes only the traits of its own objects' pages.
 PageTraits* traits_of(uintptr_t page, bool may_create) {
   constexpr size_t kBytes = kTableBytes / os::kSmallestPageBytes * sizeof(PageTraits);
-  std::atomic<PageTraits*>& link = trait_tables[page / kTableBytes % heap::page_map::kFanOut];
+  heap::page_map::Leaf* leaf = heap::page_map::leaf_of(page);
+  if (leaf == nullptr) return nullptr;
+  std::atomic<PageTraits*>& link = leaf->traits;
   PageTraits* table = link.load(kAcquire);
   if (table == nullptr && may_create) {
     auto* made = static_cast<PageTraits*>(heap::metadata::allocate(kBytes));
