@@ -22,13 +22,17 @@ BENCHES :=
 
 include $(sort $(wildcard mk/*.mk))
 
-.PHONY: all lint test bench clean help
+.PHONY: all lint suites test bench clean help
 ## Build the commands and libraries into bin/
 all: bin/oakum bin/liboakum.so
 ## Run the linters
 lint: $(LINTS)
+suites: $(TESTS)
+# clang-tidy takes ten minutes and most tests sleep, so it gets the cores that they leave idle.
 ## Run the linters and tests; about half an hour
-test: packages-for-test all lint $(TESTS)
+test: packages-for-all+lint+suites all $(filter-out lint-clang-tidy,$(LINTS))
+	chrt --idle 0 $(MAKE) --no-print-directory lint-clang-tidy & trap 'kill $$! 2>/dev/null || true' EXIT; \
+		$(MAKE) --no-print-directory suites && wait $$!
 # Some benchmarks fail when they miss a target, which should not keep the others from running.
 ## Run every benchmark; needs an idle machine
 bench: all
@@ -37,7 +41,7 @@ bench: all
 # All at once and first, so that the user hears of everything before anything is built.
 packages-for-%:
 	@command -v $(GO) >/dev/null || { echo "Go is missing; go.mod has the version that is needed" >&2; exit 1; }
-	@$(NEED) $$(mk/scripts/packages-for $*)
+	@$(NEED) $$(mk/scripts/packages-for $(subst +, ,$*))
 
 ## Remove all that was built
 clean:

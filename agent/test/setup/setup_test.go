@@ -81,7 +81,7 @@ func TestAnotherDistributionIsToldWhatItLacks(t *testing.T) {
 }
 
 func TestATargetsPackagesAreKnownBeforeItRuns(t *testing.T) {
-	command := exec.CommandContext(t.Context(), "mk/scripts/packages-for", "test")
+	command := exec.CommandContext(t.Context(), "mk/scripts/packages-for", "all", "lint", "suites")
 	command.Dir = filepath.Dir(nodetest.Built(t, "Makefile"))
 	output, err := command.Output()
 	must(t, err)
