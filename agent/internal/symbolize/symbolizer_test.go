@@ -202,14 +202,14 @@ func TestALabelSkipsTheAllocatorAndGoesPastTheFirstFrame(t *testing.T) {
 	stacks := [][]uint64{{0x150, loadBias + f.returnAddress, loadBias + 0x11, 0x21}}
 	frames, _ := symbolize.New(f.root, symbolize.Options{}).Name(symbolize.Locate(mappings, stacks))
 	got := report.Label(report.NewStack(frames[0]))
-	if want := "shop::Checkout < shop+0x10 < 0x20"; got != want {
+	if want := "shop::Checkout < shop+0x10"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestALabelGivesTheFirstLineThatIsKnown(t *testing.T) {
+func TestALabelStartsAtTheFirstLineThatIsKnown(t *testing.T) {
 	frames := []symbolize.Frame{{Function: "strndup"}, {Function: "parse", File: "/src/a.c", Line: 22}, {Function: "main", File: "/src/a.c", Line: 9}}
-	if got, want := report.Label(report.NewStack(frames)), "strndup < parse (a.c:22) < main"; got != want {
+	if got, want := report.Label(report.NewStack(frames)), "parse (a.c:22) < main"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

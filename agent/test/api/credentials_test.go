@@ -44,6 +44,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/export/server"
 	"oakum.io/oakum/injector/contract"
 )
@@ -124,14 +125,16 @@ func (w *world) testCapturedNode(t *testing.T) {
 	}
 	file := filepath.Join(t.TempDir(), "file")
 	ask(clientcmdapi.AuthInfo{Token: token}, "top -A", "top --watch", "stats victim", "leaks victim --previous", "leaks victim --prove",
-		"profile victim -o "+file, "snapshot victim -o "+file, "trace victim")
+		"profile victim -o "+file, "snapshot victim -o "+file, "trace victim", "why victim", "usage pod/victim")
 	ask(execUser(t, map[string]string{"token": token}), "top -A")
 	ask(clientcmdapi.AuthInfo{ClientCertificateData: w.Config.CertData, ClientKeyData: w.Config.KeyData},
 		"top -A", "top -A --as system:serviceaccount:shop:careful")
 	if seen := w.credentialsSeen(t, r); len(seen) > 0 {
 		t.Errorf("the node has %s", seen)
 	}
-	if calls := slices.Sorted(maps.Keys(r.calls)); len(calls) != 7 {
+	// GetUsage comes only after another call has been answered.
+	service := agentv1.AgentService_ServiceDesc
+	if calls := slices.Sorted(maps.Keys(r.calls)); len(calls) != len(service.Methods)+len(service.Streams)-1 {
 		t.Errorf("only %s were tried", calls)
 	}
 

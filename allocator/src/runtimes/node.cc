@@ -9,8 +9,6 @@
 
 namespace oakum::runtimes {
 
-Published<void (*)()> after_event_wait;
-
 namespace node {
 namespace {
 

@@ -8,6 +8,6 @@ namespace oakum::runtimes {
 bool attach_node();
 
 // Null in other programs. An event loop that has just waited holds no lock, and runs no script.
-extern Published<void (*)()> after_event_wait;
+inline constinit Published<void (*)()> after_event_wait;
 
 }  // namespace oakum::runtimes

@@ -122,7 +122,9 @@ TEST_WITH(a_buffer_that_realloc_has_to_copy_keeps_its_last_bytes, ADOPT_AT_ONCE)
   auto* words = static_cast<uint64_t*>(realloc(block.words, kBytes));
   CHECK(malloc_usable_size(words) >= kBytes);
   fill(words, block.count(), kBytes / 8);
-  check(static_cast<uint64_t*>(realloc(words, 2 * kBytes)), 0, kBytes / 8);
+  words = static_cast<uint64_t*>(realloc(words, 2 * kBytes));
+  check(words, 0, kBytes / 8);
+  free(words);
 }
 
 TEST_WITH(a_buffer_that_grows_in_small_steps_seldom_moves, ADOPT_AT_ONCE) {
@@ -138,6 +140,7 @@ TEST_WITH(a_buffer_that_grows_in_small_steps_seldom_moves, ADOPT_AT_ONCE) {
   }
   CHECK_THAT(moves <= 2, "%d moves", moves);
   check(static_cast<uint64_t*>(buffer), 0, block.count());
+  free(buffer);
 }
 
 TEST_WITH(a_core_dump_would_have_them, ADOPT_AT_ONCE) {
