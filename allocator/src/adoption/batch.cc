@@ -22,15 +22,6 @@ constexpr size_t kSlicePages = kSliceBytes / kPageBytes;
 constexpr size_t kPageTableBytes = 2 * kMiB;
 constexpr Millis kTimeReadEvery = kSecond;
 
-// Calls visit(offset, bytes) for each run of pages.
-template <typename Visit>
-void for_each_run(Pages pages, Visit visit) {
-  const uint64_t bits = pages;
-  for_each_set_run(&bits, kSlicePages, [&](size_t first, size_t count) {
-    visit(first * kPageBytes, count * kPageBytes);
-  });
-}
-
 bool may_be_replaced(uintptr_t slice) {
   return heap::marks::has(Mark::kLive, slice) && !heap::marks::has(Mark::kLeftAlone, slice);
 }
@@ -74,9 +65,10 @@ bool Batch::store() {
 bool Batch::copy(const Entry& entry, uint8_t* draft) const {
   bool is_whole = may_be_replaced(entry.start);
   for_each_run(entry.copied(), [&](size_t offset, size_t bytes) {
-    is_whole = is_whole &&
-               disk::file().write(entry.file_offset() + offset, entry.start + offset, bytes) &&
-               disk::file().read(entry.file_offset() + offset, draft + offset, bytes);
+    is_whole =
+        is_whole &&
+        disk::file().write_pages(entry.file_offset() + offset, entry.start + offset, bytes) &&
+        disk::file().read(entry.file_offset() + offset, draft + offset, bytes);
   });
   return is_whole;
 }

@@ -6,6 +6,7 @@
 #include "heap/page_heap.h"
 #include "heap/pool.h"
 #include "heap/small_span.h"
+#include "spill/arena.h"
 
 namespace oakum::adoption {
 namespace {
@@ -48,6 +49,21 @@ __attribute__((no_sanitize("thread"))) uint64_t live_part_of(uint64_t bytes, uin
   return min(bytes, bytes * live / max<uint64_t>(is_watched ? watched->bump : small->carved, 1));
 }
 
+// From the watched heap, which lets go only of what stays in use.
+bool was_detached(uintptr_t slice) {
+  return arena::range_containing(slice, kSliceBytes) != nullptr;
+}
+
+// Nothing can read these, so they may go while the rest of the slice has to wait.
+void drop_covered(uintptr_t start, Slice& slice) {
+  if (slice.covered == 0 || disk::queue_room() < 3 * kZoneSlices) return;
+  for_each_run(slice.covered, [&](size_t offset, size_t bytes) {
+    disk::queue(
+        {disk::Job::kEvict, start + offset, places::file_offset(slice.place) + offset, bytes});
+  });
+  slice.covered = 0;
+}
+
 }  // namespace
 
 Millis Surveyor::run(const Round& round) {
@@ -86,9 +102,13 @@ bool Surveyor::may_begin(Action action) const {
 // A page comes back from the disk only by a major fault.
 bool Surveyor::is_due(const Zone& zone) const {
   const Millis since = round_.now - zone.visited_at;
+  const policy::adoption::Conditions& now = round_.conditions;
+  if (since < zone.respite && !now.is_in_danger) {
+    return since >= max(zone.respite / 4, kShortestRevisit) &&
+           zone.marks_digest != digest_marks(zone);
+  }
   if (round_.now >= zone.due_at) return true;
   if (since < kShortestRevisit) return false;
-  const policy::adoption::Conditions& now = round_.conditions;
   const bool is_wanted =
       now.wants_more && (zone.has_own_pages || (zone.has_read_pages && has_run_dry_));
   const bool may_have_changed = !zone.is_all_out || zone.major_faults != round_.major_faults;
@@ -104,7 +124,12 @@ bool Surveyor::visit(Zone& zone) {
   zone.has_own_pages = zone.has_read_pages = false;
   zone.is_all_out = true;
   zone.marks_digest = digest_marks(zone);
+  const bool was_wanted = round_.conditions.wants_more;
+  is_fruitful_ = false;
   for (size_t first = 0; first < kZoneSlices; first += kWordSlices) visit_word(zone, first);
+  // A target that cannot be met must not keep the keeper busy.
+  const Millis longer = clamp(2 * zone.respite, kShortestRevisit, 2 * idle_revisit());
+  zone.respite = was_wanted && !is_fruitful_ ? longer : 0;
   // What was movable may have been freed since, but the batch holds on to its record.
   return zone.tally.adopted != 0 || zone.tally.movable != 0 ||
          heap::marks::any(Mark::kLive, zone.start, kZoneBytes) ||
@@ -171,13 +196,21 @@ void Surveyor::visit_word(Zone& zone, size_t first) {
       if (is_needed) zone.due_at = min(zone.due_at, round_.now + min(wait, kLongestRevisit));
       continue;
     }
-    has_found_any_ |= action == Action::kAdopt && (facts.own != 0 || slice.history.heat == 0);
+    // A trial of what is known to be in use costs a copy and a pause, and is seldom worth them.
+    const bool is_long_shot = is_busy || slice.history.heat != 0 || was_detached(address);
     const bool is_guess = action != Action::kAdopt && (action != Action::kDrop || is_busy);
-    if (is_guess && !conditions.is_in_danger && !pace_.may_guess()) {
+    const bool must_wait = action == Action::kAdopt ? is_long_shot && !pace_.has_credit()
+                                                    : is_guess && !pace_.may_guess();
+    is_fruitful_ |= !must_wait || pace_.has_credit();
+    if (must_wait && !conditions.is_in_danger) {
       if (action == Action::kDrop || conditions.wants_more) {
         zone.due_at = min(zone.due_at, round_.now + policy::adoption::Pace::kStep);
       }
-    } else if (action == Action::kDrop || (conditions.wants_more && may_begin(action))) {
+      drop_covered(address, slice);
+      continue;
+    }
+    has_found_any_ |= action == Action::kAdopt && (facts.own != 0 || slice.history.heat == 0);
+    if (action == Action::kDrop || (conditions.wants_more && may_begin(action))) {
       if (is_guess)
         pace_.note_guess(
             count_bits(action == Action::kDrop ? facts.cached : facts.own | facts.mapped));

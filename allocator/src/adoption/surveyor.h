@@ -52,6 +52,7 @@ class Surveyor {
   bool has_found_any_ = false;
   bool had_found_any_ = false;
   bool has_run_dry_ = false;  // the last whole pass found nothing to adopt, though more was wanted
+  bool is_fruitful_ = false;  // the zone being visited has something that may go now, or soon
   bool is_blind_ = false;
   size_t mappings_added_ = 0;
   uint64_t left_pages_ = 0;

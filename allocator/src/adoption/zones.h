@@ -4,6 +4,7 @@
 #include "adoption/adoption_policy.h"
 #include "adoption/places.h"
 #include "base/list.h"
+#include "os/memory.h"
 
 namespace oakum::adoption {
 
@@ -16,6 +17,15 @@ struct Slice {
   policy::adoption::Pages covered;  // in the cache, under a copy that the program has written
   bool is_in_doubt;                 // a pause was cut short, so it may or may not map its place
 };
+
+// Calls visit(offset, bytes) for each run of pages.
+template <typename Visit>
+void for_each_run(policy::adoption::Pages pages, Visit visit) {
+  const uint64_t bits = pages;
+  for_each_set_run(&bits, heap::kSliceBytes / os::page_bytes(), [&](size_t first, size_t count) {
+    visit(first * os::page_bytes(), count * os::page_bytes());
+  });
+}
 
 // In bytes, as of the last looks.
 struct Tally {
@@ -48,6 +58,7 @@ struct Zone {
   Tally tally;
   Millis visited_at;
   Millis due_at;
+  Millis respite;  // from visits, after some that were in vain
   uint64_t marks_digest;
   long major_faults;  // of the process, at the last visit
   bool is_all_out;

@@ -66,8 +66,11 @@ bool end_use(uintptr_t start, size_t bytes) {
 uintptr_t next_word(uintptr_t from, Mark one, Mark other) {
   for (from = round_up(max<uintptr_t>(from, 1), kWordBytes); from < kAllBytes;) {
     if ((word(one, from) | word(other, from)) != 0) return from;
-    from = page_map::leaf_of(from) != nullptr ? from + kWordBytes
-                                              : round_down(from, kLeafBytes) + kLeafBytes;
+    constexpr size_t kRunBytes = page_map::kLeavesInRun * kLeafBytes;
+    const size_t step = page_map::leaf_of(from) != nullptr               ? kWordBytes
+                        : page_map::run_has_leaf[from / kRunBytes].get() ? kLeafBytes
+                                                                         : kRunBytes;
+    from = round_down(from, step) + step;
   }
   return 0;
 }

@@ -6,6 +6,7 @@ namespace oakum::heap::page_map {
 
 os::Lock lock;
 OAKUM_TABLE Published<Leaf*> leaves[kFanOut];
+Published<bool> run_has_leaf[kFanOut / kLeavesInRun];
 
 bool cover(uintptr_t start, size_t bytes) {
   const os::Guard guard(lock);
@@ -14,6 +15,7 @@ bool cover(uintptr_t start, size_t bytes) {
     if (leaves[index].get() != nullptr) continue;
     auto* leaf = static_cast<Leaf*>(metadata::allocate(sizeof(Leaf)));
     if (leaf == nullptr) return false;
+    run_has_leaf[index / kLeavesInRun].set(true);
     leaves[index].set(leaf);
   }
   return true;

@@ -33,6 +33,9 @@ struct Leaf {
 
 extern os::Lock lock;
 extern Published<Leaf*> leaves[kFanOut];  // a new leaf is all zeroes, so it needs no ordering
+// Whether a run of them has any, so that a search can skip it.
+constexpr size_t kLeavesInRun = 256;
+extern Published<bool> run_has_leaf[kFanOut / kLeavesInRun];
 
 OAKUM_INLINE Leaf* leaf_of(uintptr_t address) { return leaves[(address >> 32) % kFanOut].get(); }
 OAKUM_INLINE size_t index_of(uintptr_t address) {

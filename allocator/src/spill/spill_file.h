@@ -62,9 +62,6 @@ class SpillFile {
   // A page at a time, so that a page which is read later keeps no neighbour in RAM.
   bool write_pages(uint64_t offset, uintptr_t data, size_t bytes) const;
 
-  bool write(uint64_t offset, uintptr_t data, size_t bytes) const {
-    return contents().write_at(pointer_to(data), bytes, offset);
-  }
   bool read(uint64_t offset, void* buffer, size_t bytes) const {
     return contents().read_all_at(buffer, bytes, offset);
   }
