@@ -18,6 +18,8 @@ using abi::ScanState;
 constexpr Millis kKeepSavedFor = 120 * kSecond;
 constexpr uint32_t kQuickRetries = 6;
 constexpr uint32_t kRetriesForRoom = 4;  // which take some eight seconds
+// And more, while a slow disk or processor is still making room.
+constexpr uint32_t kMostRetriesForRoom = 12;
 constexpr Millis kRetryProofAfter = 60 * kSecond;
 
 // In the order in which they judge.
@@ -180,7 +182,8 @@ class Scanner {
     failures_ = is_complete ? 0 : failures_ + 1;
     // Failures, too, may take only a small share of the time.
     const Millis backoff = policy::scan_backoff(failures_, outcome.may_pass_soon);
-    retry_at_ = is_complete ? 0 : now + max(backoff, outcome.cost_ns * 10 / 1'000'000);
+    const Millis cost_rest = outcome.cost_ns * 10 / 1'000'000;
+    retry_at_ = is_complete ? 0 : now + max(backoff, cost_rest);
     if (plan.must_save) saved_at_ = now;
     if (plan.must_save && outcome.state != ScanState::kDone) saved_.close();
     if (plan.is_quick || (outcome.may_pass_soon && failures_ <= kQuickRetries)) return;
@@ -188,7 +191,14 @@ class Scanner {
         pressure_.has_cgroup_limit()) {
       pressure_.make_room(
           policy::room_to_make(run_.heap_size(), pressure_.room_under_cgroup_limit()), now);
-      if (failures_ <= kRetriesForRoom) return;
+      const uint64_t usage_bytes = pressure_.cgroup_use().usage_bytes;
+      const bool is_gaining = usage_bytes + kMiB <= usage_at_refusal_;
+      usage_at_refusal_ = usage_bytes;
+      if (failures_ <= (is_gaining ? kMostRetriesForRoom : kRetriesForRoom)) {
+        retry_at_ =
+            now + max(policy::scan_backoff(min(failures_, kRetriesForRoom), false), cost_rest);
+        return;
+      }
     }
 
     state_ =
@@ -208,6 +218,7 @@ class Scanner {
   ScanRun run_;
   bool tolerating_ = false;
   bool wants_proof_ = false;
+  uint64_t usage_at_refusal_ = 0;
 
   abi::ScanRequest request_{};
   uint64_t answered_request_ = 0;
