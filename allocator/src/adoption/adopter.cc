@@ -189,6 +189,11 @@ class Adopter {
   Millis survey() {
     if (wanted_bytes_ != 0) heap::page_heap::return_some_idle(min<uint64_t>(wanted_bytes_, kGiB));
     const bool may_swap = context_.swaps_first && disk::started();
+    const bool is_swapping = !disk::is_done(surveyor_.swap_ticket());
+    // Neither the footprint nor swap shows what is still queued.
+    if (may_swap) {
+      wanted_bytes_ = is_swapping ? 0 : min(wanted_bytes_, context_.pressure.usable_swap_bytes());
+    }
     const bool may_adopt = lasting_obstacle() == AdoptionState::kReady &&
                            context_.now >= retry_at_ && restrictions::is_vetting() &&
                            disk::has_file();
@@ -221,7 +226,8 @@ class Adopter {
       drop_batch();
     }
     if (!has_adopted && !has_batch_ && !context_.may_act) zones::destroy_all();
-    if (wanted_bytes_ != 0) rest = min(rest, max(Pace::kStep / 2, excess(retry_at_, context_.now)));
+    if (wanted_bytes_ != 0 || is_swapping)
+      rest = min(rest, max(Pace::kStep / 2, excess(retry_at_, context_.now)));
     return rest;
   }
 

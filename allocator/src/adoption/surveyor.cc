@@ -301,7 +301,9 @@ void Surveyor::carry_out(Action action, uintptr_t start, Slice& slice, const Fac
   } else {
     pages = facts.mapped | (action == Action::kSwap ? facts.own : 0);
     const auto kind = slice.place != 0 ? disk::Job::kPageOut : disk::Job::kPageOutInherited;
-    disk::queue({kind, start, slice.place != 0 ? offset : start, kSliceBytes});
+    const disk::Ticket ticket =
+        disk::queue({kind, start, slice.place != 0 ? offset : start, kSliceBytes});
+    if (action == Action::kSwap) swap_ticket_ = ticket;
     slice.held |= pages;
   }
   if (action != Action::kAdopt) {

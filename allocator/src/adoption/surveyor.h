@@ -26,6 +26,7 @@ class Surveyor {
   // This pass or the last found something to adopt.
   bool has_candidates() const { return has_found_any_ || had_found_any_; }
   bool is_blind() const { return is_blind_; }
+  disk::Ticket swap_ticket() const { return swap_ticket_; }
   size_t mappings_added() const { return mappings_added_; }
   uint64_t left_pages_total() const { return left_pages_; }
   uint64_t returned_pages_total() const { return returned_pages_; }
@@ -54,6 +55,7 @@ class Surveyor {
   bool has_run_dry_ = false;  // the last whole pass found nothing to adopt, though more was wanted
   bool is_fruitful_ = false;  // the zone being visited has something that may go now, or soon
   bool is_blind_ = false;
+  disk::Ticket swap_ticket_ = 0;
   size_t mappings_added_ = 0;
   uint64_t left_pages_ = 0;
   uint64_t returned_pages_ = 0;

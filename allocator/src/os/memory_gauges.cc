@@ -109,8 +109,12 @@ CgroupMemory MemoryGauges::cgroup() const {
   const auto bytes = [&](View v1_key, View v2_key) {
     return stat.field(cgroup_v1_ ? v1_key : v2_key).take_number();
   };
-  const uint64_t cache =
-      bytes("total_active_file ", "active_file ") + bytes("total_inactive_file ", "inactive_file ");
+  // What has been swapped out stays charged, like clean cache, until the room is needed. But once
+  // swap is full, the kernel no longer looks at such pages.
+  const uint64_t swap_cache = bytes("total_swapcached ", "swapcached ");
+  const uint64_t cache = bytes("total_active_file ", "active_file ") +
+                         bytes("total_inactive_file ", "inactive_file ") +
+                         (swap_cache != 0 && swap_room_bytes() >= kMiB ? swap_cache : 0);
   const uint64_t unwritten =
       bytes("total_dirty ", "file_dirty ") + bytes("total_writeback ", "file_writeback ");
   const uint64_t mapped = bytes("total_mapped_file ", "file_mapped ");

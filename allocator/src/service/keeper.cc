@@ -104,7 +104,7 @@ class Keeper {
     context.may_act =
         context.tolerates && (settings.acts_with_room || context.pressure.shortage().is_short());
     context.swaps_first =
-        context.may_act && !settings.acts_with_room && context.pressure.has_swap();
+        context.may_act && !settings.acts_with_room && context.pressure.usable_swap_bytes() != 0;
   }
 
   Context context;

@@ -130,7 +130,7 @@ void Pressure::note_need(const Room& room, bool is_machine) {
   is_in_danger_ = policy::is_in_danger(group.limit_bytes,
                                        excess(group.usage_bytes, group.file_cache_bytes), growth) ||
                   (is_short && is_machine && room.usage_bytes >= room.target_bytes / 18 * 19);
-  has_swap_ = group.limit_bytes != 0 && gauges_.swap_room_bytes() >= policy::kLeastSwapBytes;
+  swap_bytes_ = group.limit_bytes != 0 ? policy::usable_swap_bytes(gauges_.swap_room_bytes()) : 0;
 }
 
 Millis Pressure::measure(Millis now) {

@@ -52,7 +52,7 @@ class Pressure {
   Millis time_to_target() const { return time_to_target_; }
   // The kernel would soon kill the process, so it may be slowed down.
   bool is_in_danger() const { return is_in_danger_; }
-  bool has_swap() const { return has_swap_; }
+  uint64_t usable_swap_bytes() const { return swap_bytes_; }
   bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
 
  private:
@@ -70,7 +70,7 @@ class Pressure {
   uint64_t excess_bytes_ = 0;
   Millis time_to_target_ = 0;
   bool is_in_danger_ = false;
-  bool has_swap_ = false;
+  uint64_t swap_bytes_ = 0;
 
   policy::Shortage shortage_;
   Millis anonymous_at_ = 0;

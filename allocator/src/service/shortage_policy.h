@@ -73,8 +73,10 @@ constexpr bool is_in_danger(uint64_t limit_bytes, uint64_t held_bytes, uint64_t 
                                  clamp(growth_per_second, limit_bytes / 10, limit_bytes / 3);
 }
 
-// With less, swap counts as full.
-constexpr uint64_t kLeastSwapBytes = 8 * kMiB;
+// The last of it is left, since the kernel frees no page that was swapped out once swap is full.
+constexpr uint64_t usable_swap_bytes(uint64_t room_bytes) {
+  return room_bytes >= 9 * kMiB ? room_bytes - 8 * kMiB : 0;
+}
 
 class Shortage {
  public:

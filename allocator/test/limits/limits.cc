@@ -21,9 +21,11 @@ namespace {
 constexpr size_t kLeaked = 320 * kMiB;
 
 void leak_and_read_back(size_t object_bytes, Leak::Allocate allocate, uint64_t rest_ms = 50) {
-  Leak leak(object_bytes, allocate);
-  for (size_t leaked = 0; leaked < kLeaked; leaked += kMiB, sleep_ms(rest_ms)) leak.grow(kMiB);
-  CHECK(leak.is_intact());
+  Leak halves[] = {Leak(object_bytes, allocate), Leak(object_bytes, allocate)};
+  for (size_t leaked = 0; leaked < kLeaked; leaked += kMiB, sleep_ms(rest_ms)) {
+    halves[2 * leaked / kLeaked].grow(kMiB);
+  }
+  CHECK(halves[0].is_intact() && halves[1].is_intact());
 }
 
 void* page_aligned(size_t bytes) { return aligned_alloc(kPage, bytes); }
@@ -84,15 +86,20 @@ TEST(a_vector_that_doubles_survives) {
 
 TEST_WITH(swap_is_filled_before_anything_is_spilled, WITH_SWAP) {
   Leak leak(1000);
-  while (field_of("/proc/self/status", "VmSwap:") * kKiB < 64 * kMiB) {
+  while (field_of("/proc/self/status", "VmSwap:") * kKiB < 24 * kMiB) {
     leak.grow(kMiB);
     sleep_ms(50);
   }
   const abi::Totals swapping = next_totals();
-  CHECK(swapping.adoption_state == abi::AdoptionState::kSwapping && swapping.spilled_bytes != 0);
+  CHECK_THAT(
+      swapping.adoption_state == abi::AdoptionState::kSwapping && swapping.spilled_bytes != 0,
+      "adoption's state is %u, with %lu bytes spilled and %lu KiB in swap",
+      static_cast<unsigned>(swapping.adoption_state), swapping.spilled_bytes,
+      field_of("/proc/self/status", "VmSwap:"));
   CHECK(swapping.spill_file_bytes == 0 && swapping.pauses_total == 0);
-  for (size_t leaked = 0; leaked < 200 * kMiB; leaked += kMiB, sleep_ms(50)) leak.grow(kMiB);
-  CHECK(next_totals().spill_file_bytes >= 100 * kMiB && leak.is_intact());
+  Leak later(1000);
+  for (size_t leaked = 0; leaked < 240 * kMiB; leaked += kMiB, sleep_ms(50)) later.grow(kMiB);
+  CHECK(next_totals().spill_file_bytes >= 100 * kMiB && leak.is_intact() && later.is_intact());
 }
 
 TEST(room_is_made_for_a_requested_scan) {
