@@ -1,7 +1,8 @@
 // A mapping of a file on a noexec mount cannot be made executable, as anonymous memory can.
 #pragma once
 
-#include "base/basics.h"
+#include <stddef.h>
+#include <stdint.h>
 
 namespace oakum::entry {
 
