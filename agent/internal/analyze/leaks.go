@@ -65,7 +65,7 @@ func Leaks(snapshot *abi.Snapshot) []Leak {
 	for _, site := range mergeStacks(snapshot.Sites) {
 		if abi.BlamedLine(site.Stack()) < 0 {
 			native = append(native, site)
-		} else if leak, found := j.site(site); found && !growsByNature(&snapshot.Totals, site) {
+		} else if leak, found := j.site(site); found && !growsByNature(snapshot, site) {
 			leaks = append(leaks, leak)
 		}
 	}
