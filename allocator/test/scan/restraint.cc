@@ -162,7 +162,7 @@ TEST_WITH(much_stale_memory_is_scanned_once_unasked, UNASKED) {
 
 TEST_WITH(an_unasked_scan_needs_room_for_a_copy_of_everything,
           UNASKED " OAKUM_MEMORY_TARGET=64Mi") {
-  memset(opaque(aligned_alloc(4096, 32 * kMiB)), 1, 32 * kMiB);
+  memset(map_pages(8192), 1, 32 * kMiB);  // outside the heap, or adoption could make room
   check_only_scanned_on_request(ScanState::kNoHeadroom);
 }
 
