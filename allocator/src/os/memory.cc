@@ -18,12 +18,6 @@ long try_to_read(uintptr_t address) {
   return call(SYS_rt_sigprocmask, kNoSuchOperation, round_down(address, 8), 0, 8);
 }
 
-bool is_limited(int resource) {
-  rlimit limit{};
-  call(SYS_prlimit64, 0, resource, 0, &limit);
-  return limit.rlim_cur != RLIM_INFINITY;
-}
-
 }  // namespace
 
 size_t page_bytes() {
@@ -110,9 +104,15 @@ bool is_readable(uintptr_t address) {
 
 bool is_unreadable(uintptr_t address) { return try_to_read(address) == -EFAULT; }
 
+uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  call(SYS_prlimit64, 0, resource, 0, &limit);
+  return limit.rlim_cur;
+}
+
 bool mappings_are_rationed() {
   char buffer[8] = {};
-  return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
+  return soft_limit(RLIMIT_AS) != RLIM_INFINITY || soft_limit(RLIMIT_DATA) != RLIM_INFINITY ||
          read_file("/proc/sys/vm/overcommit_memory", buffer).starts_with("2");
 }
 

@@ -51,6 +51,7 @@ bool is_unreadable(uintptr_t address);
 // Of the whole process.
 long major_faults();
 
+uint64_t soft_limit(int resource);
 // By RLIMIT_AS, RLIMIT_DATA or strict overcommit.
 bool mappings_are_rationed();
 

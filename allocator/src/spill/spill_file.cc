@@ -3,6 +3,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -132,7 +133,9 @@ policy::DiskSpace SpillFile::disk_space() const {
 
 SpillStatus SpillFile::reserve(uint64_t offset, size_t bytes) const {
   if (mappings_are_rationed()) return {SpillState::kNoAddressSpace, 0};
-  if (is_encrypted() && offset + bytes > kDeviceBytes) return status_of(EFBIG);
+  // Below the file's end, fallocate ignores the size limit, but a write does not.
+  const uint64_t most_bytes = is_encrypted() ? kDeviceBytes : soft_limit(RLIMIT_FSIZE);
+  if (offset + bytes > most_bytes) return status_of(EFBIG);
   const auto has_room_for = [this](size_t wanted) {
     const policy::DiskSpace disk = disk_space();
     return disk.total_bytes == 0 ||
