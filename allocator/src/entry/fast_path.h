@@ -1,4 +1,4 @@
-// The paths that nearly every call takes: on x86-64, 20 instructions to allocate and 30 to free.
+// The paths that nearly every call takes: on x86-64, 21 instructions to allocate and 30 to free.
 #pragma once
 
 #include "service/thread_state.h"

@@ -60,7 +60,9 @@ struct alignas(32) Bin {
 
   // `slot` is the head.
   OAKUM_INLINE void* pop(FreeSlot* slot) {
-    head = slot->next;
+    FreeSlot* next = slot->next;
+    head = next;
+    __builtin_prefetch(next);  // often last written on another core, or long ago
     slot->mark = 0;
     ++room;
     return slot;
