@@ -107,7 +107,7 @@ func (h *history) longestRise(level window) window {
 func (h *history) risesSteadily(w window) bool {
 	first, last := h.ends(w)
 	growth := last.retained - first.retained
-	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) || h.mayBeChance(growth) {
+	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) || h.mayBeChance(growth) || h.mayBeStep(w) {
 		return false
 	}
 	// A sawtooth's top may fall between two points, so beating the recorded peak is not enough.
@@ -167,6 +167,18 @@ func (h *history) mayBeChance(growth float64) bool {
 	}
 	objects := float64(site.LiveObjects)
 	return growth < significance*math.Sqrt(2*objects)*float64(site.LiveBytes)/objects
+}
+
+// mayBeStep reports whether a site of short-lived objects may have reached its level in the window's
+// first part, with the rest of the rise being the error of two samples. A managed heap is counted
+// after a collection, so it shows no such objects.
+func (h *history) mayBeStep(w window) bool {
+	first, last := h.ends(w)
+	if !h.freesMost() || isManaged(h.site) || first.retained > last.retained/2 {
+		return false
+	}
+	_, stepped := h.part(w, 0, min(windowParts, len(w)-1))
+	return last.retained-stepped.retained < significance*math.Sqrt2*float64(h.site.LiveBytesError)
 }
 
 // growthError is one standard deviation of a rise that began at base.

@@ -351,3 +351,42 @@ func TestAWorkingSetThatPassesToAnotherStackAsTheHeapStopsGrowingIsNoLeak(t *tes
 		t.Errorf("listed in %d of %d runs", wrong, runs)
 	}
 }
+
+func TestAChanceRiseInTheSamplesOfManyShortLivedObjectsIsNoLeak(t *testing.T) {
+	const runs, seconds = 20_000, 8
+	for _, samples := range []float64{5, 8, 12, 20} {
+		wrong := 0
+		for seed := range uint64(runs) {
+			// The site starts with the load, and then holds a level amount that is all new each second.
+			live := sampled(seed, seconds, func(s float64) float64 { return min(1, s-1) * samples * sampleBytes }, 1)
+			for now := 5; now <= seconds; now++ {
+				snapshot := withSamplingError(abitest.History(now, live))
+				site := &snapshot.Sites[0]
+				site.LiveObjects, site.AllocatedBytesTotal = site.LiveBytes/640, uint64(now)*4*site.LiveBytes
+				if len(analyze.Leaks(snapshot)) > 0 {
+					wrong++
+					break
+				}
+			}
+		}
+		if wrong > runs/1000 {
+			t.Errorf("with %g samples: listed in %d of %d runs", samples, wrong, runs)
+		}
+	}
+}
+
+func TestALeakAmongShortLivedObjectsIsListedOnceItsSamplesShowIt(t *testing.T) {
+	const runs, seconds, samplesPerSecond = 1000, 20, 4
+	missed := 0
+	for seed := range uint64(runs) {
+		snapshot := withSamplingError(abitest.History(seconds, sampled(seed, seconds, leak(samplesPerSecond*sampleBytes, 0), 0)))
+		site := &snapshot.Sites[0]
+		site.LiveObjects, site.AllocatedBytesTotal = site.LiveBytes/640, 100*site.LiveBytes
+		if len(analyze.Leaks(snapshot)) == 0 {
+			missed++
+		}
+	}
+	if missed > runs/20 {
+		t.Errorf("missed in %d of %d runs", missed, runs)
+	}
+}
