@@ -67,10 +67,14 @@ TEST_WITH(a_thread_with_the_smallest_stack_can_leak, SPILL_AT_ONCE) {
     leak.grow(16 * kMiB);
     return nullptr;
   };
-  pthread_t thread{};
-  CHECK(pthread_create(&thread, &small_stack, grow, nullptr) == 0);
-  pthread_join(thread, nullptr);
-  CHECK(leak.is_intact() && next_totals().watched_bytes != 0);
+  // A thread may be done before the service threads have routed its site.
+  CHECK(eventually([&] {
+    pthread_t thread{};
+    CHECK(pthread_create(&thread, &small_stack, grow, nullptr) == 0);
+    pthread_join(thread, nullptr);
+    return next_totals().watched_bytes != 0;
+  }));
+  CHECK(leak.is_intact());
 }
 
 TEST(a_heap_full_of_holes_takes_few_mappings) {
