@@ -28,7 +28,7 @@ func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 		t.Logf("%s: %d major faults while loading", use, w.majorFaults()-faultsBefore[i])
 		w.ask(use, gib/4)
 		took := eventually(t, patience, func() error {
-			if f := w.footprint(); f.anonymous < gib+8*mib {
+			if f := w.footprint(); f.anonymous < gib+8*mib || f.spillCache > hotSet+mib {
 				return fmt.Errorf("the footprint is %v", f)
 			}
 			return nil
