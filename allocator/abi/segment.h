@@ -434,7 +434,7 @@ struct Site {
   // live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
   uint32_t history_kib[kHistoryLevels][kHistoryPoints];
   // Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick
-  // load.
+  // load. For a container that grows in steps, the time that it took to fill counts too.
   uint64_t rising_seconds_total;
   // The share of each large object's pages that the program touches, judged by those from before
   // the site was routed. In thousandths; 0 if not known.

@@ -717,7 +717,7 @@ type Site struct {
 	// live_bytes / 1024 at the HistoryClock's times; 0 from before the site held 64 KiB.
 	HistoryKib [HistoryLevels][HistoryPoints]uint32
 	// Level-0 points that were 1/64 above the last such one, which tells a past leak from a quick
-	// load.
+	// load. For a container that grows in steps, the time that it took to fill counts too.
 	RisingSecondsTotal uint64
 	// The share of each large object's pages that the program touches, judged by those from before
 	// the site was routed. In thousandths; 0 if not known.

@@ -176,7 +176,7 @@ size_t Publisher::advance_history(abi::Totals& totals, Millis now) {
     if (history == nullptr) continue;
     const uint64_t bytes = site->as_requested(site->live_bytes());
     history->add(levels, bytes);
-    if (levels == 0 || !history->note_height(bytes)) continue;
+    if (levels == 0 || !history->note_height(bytes, site->live_objects(), now)) continue;
     site->sampled.rose_at = now;
     history->allocated_bytes_at_rise = site->allocated_bytes();
   }

@@ -70,7 +70,7 @@ void Remainders::Remainder::finish(size_t levels, Millis now) {
   abi::Site& record = sums.record;
   unpublished_bytes = record.live_bytes;
   history.add(levels, record.live_bytes + sums.published_bytes);
-  if (history.note_height(record.live_bytes)) rose_at = now;
+  if (history.note_height(record.live_bytes, record.live_objects, now)) rose_at = now;
   for (size_t level = 0; level < abi::kHistoryLevels; ++level) {
     for (size_t i = 0; i < abi::kHistoryPoints; ++i) {
       record.history_kib[level][i] = excess(history.kib[level][i], record.history_kib[level][i]);

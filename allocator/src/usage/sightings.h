@@ -31,7 +31,10 @@ class Sightings {
     if (in_use_) {
       seen_ |= abi::kChunkAccessed;
       last_access_ns_ = sight.ended_ns;
-      used_after_ns_ = looked_ns_;
+      // Filling new pages, as a vector does between two steps, is no use of what was there.
+      const bool only_filled =
+          grew && sight.accessed_bytes <= 2 * excess(sight.written_bytes, written_bytes_);
+      used_after_ns_ = only_filled ? 0 : looked_ns_;
     } else if (seen_ == 0) {
       first_access_ns_ = sight.began_ns;
     }
@@ -126,7 +129,7 @@ class Sightings {
   uint64_t looked_ns_;
   uint64_t first_access_ns_;  // no earlier than this
   uint64_t last_access_ns_;   // no later than this
-  uint64_t used_after_ns_;    // and no earlier than this
+  uint64_t used_after_ns_;    // and no earlier than this; 0 if it was only being filled
   uint64_t digest_;
   size_t written_bytes_;
   size_t accessed_bytes_;

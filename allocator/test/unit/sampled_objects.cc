@@ -177,3 +177,17 @@ TEST(a_site_that_churns_stops_before_a_rare_one_when_the_budget_runs_out) {
   budget.taking.earn(3 * rules::kSecondNs);
   CHECK(rules::should_take(candidate, budget));
 }
+
+TEST(filling_new_pages_is_no_use_of_old_ones) {
+  const auto used_after_ns = [](size_t accessed_pages) {
+    Sightings sightings{};
+    for (const uint64_t look : {1, 2}) {
+      const size_t written = (1000 + (look * 10)) * kPage;
+      sightings.note(
+          {look, look, written, accessed_pages * kPage, written, 0, written, 0, false, false});
+    }
+    return sightings.used_after_ns();
+  };
+  CHECK(used_after_ns(11) == 0);
+  CHECK(used_after_ns(200) == 1);
+}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/report"
@@ -64,11 +65,13 @@ func TestLeaksNamesOddShapesKeepsThemWhileTheyAreHeldAndKnowsACache(t *testing.T
 	program := compile(t, "testdata/shapes.cc")
 	for shape, marker := range map[string]string{"vector": "// vector", "stacks": "// stacks", "cache": "// stacks"} {
 		started := startUnderOakum(t, program, shape)
+		historyIsCoarse := time.Now().Add(40 * time.Second)
 		t.Run(shape, func(t *testing.T) {
 			t.Parallel()
 			before, _, _ := strings.Cut(string(source), marker)
 			place := fmt.Sprintf("(shapes.cc:%d)", strings.Count(before, "\n")+1)
 			started.line(t)
+			time.Sleep(time.Until(historyIsCoarse))
 			eventually(t, func() string {
 				found := reportOf[*agentv1.Leaks](t, "leaks", started.pid)
 				listed, others := found.Sites, found.Caches

@@ -1,5 +1,5 @@
-// Gains 2 MB a second for 14 seconds, in the way that its argument names, and then prints "ready".
-// It ends after a minute at the latest.
+// Gains 2 MB a second for 20 seconds, in the way that its argument names, and then prints "ready".
+// It ends after five minutes at the latest.
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -42,13 +42,13 @@ int main(int, char** arguments) {
   std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run is to be alike.
   std::vector<char> ballast(8 << 20, 1);  // so that there are stats from the start
   const auto start = std::chrono::steady_clock::now();
-  for (int tick = 0; tick < 60 * kTicksPerSecond; tick++) {
+  for (int tick = 0; tick < 300 * kTicksPerSecond; tick++) {
     std::this_thread::sleep_until(start + tick * std::chrono::milliseconds(1000 / kTicksPerSecond));
-    if (tick == 14 * kTicksPerSecond) {
+    if (tick == 20 * kTicksPerSecond) {
       std::puts("ready");
       std::fflush(stdout);
     }
-    for (int i = 0; i < kRowsPerTick && tick < 14 * kTicksPerSecond; i++) {
+    for (int i = 0; i < kRowsPerTick && tick < 20 * kTicksPerSecond; i++) {
       if (shape == "vector") {
         rows.push_back({});  // vector
       } else {
