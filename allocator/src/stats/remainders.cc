@@ -63,14 +63,14 @@ void Remainders::Remainder::add_unpublished(sites::Site& site, const abi::Site& 
   for (size_t i = 0; i < 2; ++i) {
     sums.bytes_by_shared_frames[i][shared_frames(stacks[i], site.stack)] += figures.live_bytes;
   }
-  site.sampled.rose_at = rose_at;
+  site.sampled.rose_at = history.last_rise;
 }
 
 void Remainders::Remainder::finish(size_t levels, Millis now) {
   abi::Site& record = sums.record;
   unpublished_bytes = record.live_bytes;
   history.add(levels, record.live_bytes + sums.published_bytes);
-  if (history.note_height(record.live_bytes, record.live_objects, now)) rose_at = now;
+  history.note_height(record.live_bytes, record.live_objects, now);
   for (size_t level = 0; level < abi::kHistoryLevels; ++level) {
     for (size_t i = 0; i < abi::kHistoryPoints; ++i) {
       record.history_kib[level][i] = excess(history.kib[level][i], record.history_kib[level][i]);

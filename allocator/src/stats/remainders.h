@@ -23,7 +23,6 @@ class Remainders {
     uint64_t key;  // 0 while it is vacant
     // Of published sites too, since they come and go. Their own histories are then taken off.
     History history;
-    Millis rose_at;
     uint64_t unpublished_bytes;
     // A stack that most of the bytes share for long, and the newest site's, which may do better.
     sites::Stack stacks[2];
