@@ -31,12 +31,12 @@ struct History {
     // follows the largest request so far keeps no such rhythm.
     const double factor = min(2.0, static_cast<double>(height_kib) / max(peak_kib, 1U));
     const double expected = factor * static_cast<double>(last_gap);
-    const bool in_rhythm =
-        objects <= kMostContainerObjects && factor >= 1.1 && last_gap != 0 &&
-        __builtin_fabs(static_cast<double>(gap) - expected) <= (expected / 4) + kSecond;
+    const bool in_rhythm = objects <= kMostContainerObjects && factor >= 1.1 && last_gap != 0 &&
+                           gap + kSecond >= last_gap &&
+                           static_cast<double>(gap) <= (1.25 * expected) + kSecond;
     steps_in_rhythm = in_rhythm ? steps_in_rhythm + 1 : 0;
     // It was filling during the pause, and is taken to go on for as long again.
-    if (steps_in_rhythm >= 2) rising_seconds += 2 * (excess(gap, kSecond / 2) / kSecond);
+    if (steps_in_rhythm >= 3) rising_seconds += 2 * (excess(gap, kSecond / 2) / kSecond);
     ++rising_seconds;
     peak_kib = height_kib;
     last_rise = now;

@@ -71,5 +71,5 @@ TEST(a_buffer_for_the_largest_request_has_seldom_risen_for_long) {
     };
     long_rises += rising_seconds(1, grow_to_fit) >= kHeldRiseSeconds ? 1 : 0;
   }
-  CHECK_THAT(long_rises < 50, "%d of 1000", long_rises);
+  CHECK_THAT(long_rises < 15, "%d of 1000", long_rises);
 }
