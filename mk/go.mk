@@ -3,7 +3,8 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SEGMENT_LAYOUT := agent/internal/abi/layout.go
 PRINT_SEGMENT_LAYOUT = $(GO) run ./agent/internal/abi/gen < allocator/abi/segment.h
-FUZZ_TIME ?= 3s
+# A count of runs. Given a duration, Go's fuzzer at times reports its own deadline as a failure.
+FUZZ_TIME ?= 20000x
 
 LINTS += lint-go lint-segment-layout
 TESTS += test-go fuzz-go
