@@ -203,14 +203,13 @@ func requireHostilePodGetsOnlyItsShare(ns *namespace) {
 	web.delete()
 }
 
-// The control of TestLabelledPodOutlivesItsLimit's search.
+// The control of TestSmallPodOutlivesItsLimit's search.
 func TestWithEncryptionOffTheLeakIsOnTheRawDisk(t *testing.T) {
 	skipUnlessLongInGuest(t)
 	release.install(t, "spill.encryption=off")
 	awaitPodCount(t, "encryptor", 0)
-	web := newNamespace(t).start(servicePod("clear", "musl"))
-	web.leak(2 * memoryLimit)
-	web.requireUnharmed()
+	web := newNamespace(t).start(limitedTo(servicePod("clear", "musl"), smallLimit))
+	requireSurvival(web, 0)
 	if running, afterwards := web.markersLeft(); min(running, afterwards) < memoryLimit/digitsPerInteger {
 		t.Error("the search misses markers that must be there")
 	}

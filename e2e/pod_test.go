@@ -48,6 +48,11 @@ func servicePod(name, image string) *corev1.Pod {
 	}
 }
 
+func limitedTo(pod *corev1.Pod, bytes int) *corev1.Pod {
+	pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = *resource.NewQuantity(int64(bytes), resource.BinarySI)
+	return pod
+}
+
 func labelled(pod *corev1.Pod) *corev1.Pod {
 	pod.Labels[contract.LabelInject] = "true"
 	return pod

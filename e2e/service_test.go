@@ -22,6 +22,10 @@ type service struct {
 	answered int // leaking requests
 }
 
+func (s *service) limit() int {
+	return int(s.admitted.Spec.Containers[0].Resources.Limits.Memory().Value())
+}
+
 func (s *service) checkHealth() error {
 	answer, err := s.ns.pods.ProxyGet("http", s.admitted.Name, strconv.Itoa(s.port), "/healthz", nil).DoRaw(s.ns.t.Context())
 	if err != nil {

@@ -3,17 +3,20 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 )
 
-// survivedLeak is ten times the limit, or three times with -short.
-func survivedLeak() int {
+const smallLimit = 32 * mebibyte
+
+// survivedLeak is ten times the limit. With -short, it is at most three times the usual one.
+func survivedLeak(limit int) int {
 	if testing.Short() {
-		return 3 * memoryLimit
+		return min(10*limit, 3*memoryLimit)
 	}
-	return 10 * memoryLimit
+	return 10 * limit
 }
 
 func TestPlainPodIsOOMKilled(t *testing.T) {
@@ -30,14 +33,15 @@ func TestLabelledPodOutlivesItsLimit(t *testing.T) {
 	t.Parallel()
 	forEachLibc(t, func(t *testing.T, image string) {
 		release.install(t)
-		web := newNamespace(t).start(servicePod("labelled", image))
-		requireSurvival(web, 0)
-		if !inGuest() {
-			t.Log("only the guest's raw disk can be searched for the leak")
-		} else if running, afterwards := web.markersLeft(); running+afterwards != 0 {
-			t.Error("the heap reached the disk in clear text")
-		}
+		requireSurvivalInSecret(newNamespace(t).start(servicePod("labelled", image)))
 	})
+}
+
+// Here the allocator's own memory, and pages on their way to the disk, are a large share of the limit.
+func TestSmallPodOutlivesItsLimit(t *testing.T) {
+	t.Parallel()
+	release.install(t)
+	requireSurvivalInSecret(newNamespace(t).start(limitedTo(servicePod("small", "musl"), smallLimit)))
 }
 
 // A process with room is only watched, so this one has to change over by itself, late in its life.
@@ -98,8 +102,19 @@ func requireConfined(s *service) {
 	facts := strings.Fields(s.shell(`cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory.swap.max
 		awk '/^SwapTotal:|^Seccomp:/ {print $2}' /proc/meminfo /proc/1/status`))
 	limit, swapLimit, swap, seccomp := facts[0], facts[1], facts[2], facts[3]
-	if limit != "134217728" || swap != "0" && swapLimit != "0" || seccomp != "2" {
+	if limit != strconv.Itoa(s.limit()) || swap != "0" && swapLimit != "0" || seccomp != "2" {
 		t.Fatalf("memory.max is %s, memory.swap.max %s, SwapTotal %s and the seccomp mode %s", limit, swapLimit, swap, seccomp)
+	}
+}
+
+func requireSurvivalInSecret(s *service) {
+	t := s.ns.t
+	t.Helper()
+	requireSurvival(s, 0)
+	if !inGuest() {
+		t.Log("only the guest's raw disk can be searched for the leak")
+	} else if running, afterwards := s.markersLeft(); running+afterwards != 0 {
+		t.Error("the heap reached the disk in clear text")
 	}
 }
 
@@ -109,13 +124,13 @@ func requireSurvival(s *service, bytesPerSecond int) float64 {
 	t.Helper()
 	requireConfined(s)
 	began := time.Now()
-	must(t, s.tryToLeak(survivedLeak(), bytesPerSecond))
+	must(t, s.tryToLeak(survivedLeak(s.limit()), bytesPerSecond))
 	rate := float64(s.leaked()) / time.Since(began).Seconds()
 	s.requireUnharmed()
 
 	// A service that had stopped leaking would survive too, so find the bytes, twice over.
 	written := s.number(`awk '/^write_bytes:/ {print $2}' /proc/1/io`)
-	if written < s.leaked()-memoryLimit {
+	if written < s.leaked()-s.limit() {
 		t.Errorf("by the kernel's count the process wrote only %d MiB to disk", written/mebibyte)
 	}
 	s.awaitReported()
