@@ -81,6 +81,9 @@ tests:
       - {series: 'oakum_exhaustion_limit_bytes{namespace="shop", workload_kind="Deployment", workload="web", container="app", pod="a", source="cgroup"}', values: 1e9x70}
       - {series: 'oakum_memory_growth_bytes_per_second{workload="named"}', values: 1e5x70}
       - {series: 'oakum_leak_growth_bytes_per_second{workload="named"}', values: 9e4x70}
+      - {series: 'oakum_memory_growth_bytes_per_second{workload="fragmenting"}', values: 1e5x70}
+      - {series: 'oakum_fragmentation_bytes{workload="fragmenting"}', values: 0+5e6x70}
+      - {series: 'oakum_fragmentation_bytes{namespace="shop", workload_kind="Deployment", workload="web", container="app", pod="a"}', values: 5e8+1e6x70}
     alert_rule_test:
       - {eval_time: 35m, alertname: OakumExhaustionSoon, exp_alerts: []}
       - eval_time: 35m

@@ -77,12 +77,12 @@ func ForecastGrowth(ofLeaks *agentv1.Forecast, whole course.Course, limitBytes, 
 // consider brings the forecast forward if these processes reach the limit sooner.
 func consider(f *agentv1.Forecast, processes []Process, spillRoomBytes, limitBytes float64) (soonest bool) {
 	// Footprints rather than the cgroup's use: clean page cache gives way before anything is killed.
-	var used, withoutOakum, rate, spillRate, fileRate float64
+	var used, withoutOakum, rate, roundingRate, spillRate, fileRate float64
 	for _, process := range processes {
 		t := process.Totals
 		used += float64(minus(t.FootprintBytes, process.Trend.EvictableBytes))
-		withoutOakum += bytesWithoutOakum(process)
-		rate += process.Trend.BytesPerSecond
+		withoutOakum += bytesWithoutOakum(process) - process.Trend.RoundingBytes
+		rate, roundingRate = rate+process.Trend.BytesPerSecond, roundingRate+process.Trend.RoundingBytesPerSecond
 		if t.SpillState == abi.SpillStateReady {
 			spillRate += process.Trend.SpillableBytesPerSecond
 			fileRate += process.Trend.FileBytesPerSecond
@@ -92,7 +92,7 @@ func consider(f *agentv1.Forecast, processes []Process, spillRoomBytes, limitByt
 		return false
 	}
 	headroom := max(0, limitBytes-used)
-	soonest = bringForward(&f.ExhaustionWithoutOakumSeconds, max(0, limitBytes-withoutOakum)/rate)
+	soonest = bringForward(&f.ExhaustionWithoutOakumSeconds, max(0, limitBytes-withoutOakum)/(rate-roundingRate))
 	if math.IsInf(spillRoomBytes, 1) && rate-spillRate < 1 {
 		return soonest // It ends when the disk is full, and the disk's size is not known.
 	}

@@ -124,6 +124,9 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 		"objects that the spill file pads by a third": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects = s.Sites[0].LiveBytes / (96 << 10)
 		}, agentv1.LimitCgroup, 1648, 900},
+		"objects of 32 bytes, which take 48 under glibc": {func(s *abi.Snapshot) {
+			s.Sites[0].LiveObjects, s.SizeClasses = s.Sites[0].LiveBytes/32, []abi.SizeClass{{SlotBytes: 16}, {SlotBytes: 32}, {}}
+		}, agentv1.LimitCgroup, 1897, 567},
 		"no leak":  {func(s *abi.Snapshot) { s.Sites = nil }, agentv1.LimitCgroup, none, none},
 		"no limit": {func(s *abi.Snapshot) { s.Totals.CgroupLimitBytes = 0 }, agentv1.LimitNone, none, none},
 		"a target alone": {func(s *abi.Snapshot) {

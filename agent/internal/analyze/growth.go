@@ -19,6 +19,10 @@ const (
 	partShare     = 0.25
 	lastPartShare = 0.5
 
+	// A rise must beat the earlier peak by so many of the largest fall. A sawtooth's tops and floors lie
+	// between the points, and its teeth differ.
+	toothMargin = 1.5
+
 	// The fewest points that can show a site taking over from others.
 	takeoverPoints = 3
 
@@ -110,8 +114,7 @@ func (h *history) risesSteadily(w window) bool {
 	if growth < minGrowthBytes || growth < significance*h.growthError(first.retained, growth) || h.mayBeChance(growth) || h.mayBeStep(w) {
 		return false
 	}
-	// A sawtooth's top may fall between two points, so beating the recorded peak is not enough.
-	if last.retained-first.peak <= h.largestFall {
+	if last.retained-first.peak <= toothMargin*h.largestFall {
 		return false
 	}
 	rate := growth / (last.seconds - first.seconds)

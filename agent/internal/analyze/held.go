@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -64,9 +65,18 @@ func (h *history) holdsOn(risingSeconds float64) bool {
 		}
 		secondHalf = append(secondHalf, position)
 	}
-	// One that still rises, and is no leak, is slowing down.
-	return recent[settledPoints-1].bytes-recent[settledPoints-2].bytes < live/1024 && !h.replacesOthers(secondHalf) &&
-		!slices.ContainsFunc(h.levels[:], h.fades)
+	return h.standsStill() && !h.replacesOthers(secondHalf) && !slices.ContainsFunc(h.levels[:], h.fades)
+}
+
+// standsStill tells a load that has stopped from a cache. One that still fills is slowing down, and the
+// estimate of one that evicts wanders, with a new height now and then that hides its reuse.
+func (h *history) standsStill() bool {
+	intervals := 1
+	if h.largestFall > 0 {
+		intervals = 2
+	}
+	now := h.points[len(h.points)-1].bytes
+	return !slices.ContainsFunc(h.points[len(h.points)-1-intervals:], func(p point) bool { return math.Abs(p.bytes-now) >= now/1024 })
 }
 
 // losing reports whether a site that rose bit by bit has unreachable bytes. Any will do: a scan takes old

@@ -164,3 +164,40 @@ func TestAFullCacheWhoseObjectsChangeSizeIsNoLeak(t *testing.T) {
 		t.Errorf("got %+v", leaks)
 	}
 }
+
+func TestAFullCacheWhoseEstimateWandersIsNotALeakThatHasStopped(t *testing.T) {
+	const filledAt, seconds, runs = 40, 400, 50
+	listed := 0
+	for seed := range uint64(runs) {
+		random, errors := rand.New(rand.NewPCG(seed, 1)), make([]float64, seconds+1)
+		for s := filledAt; s < seconds; s++ {
+			errors[s+1] = 0.98*errors[s] + 0.15*mb*random.NormFloat64()
+		}
+		live := plus(ramp(0.2*mb, 0, filledAt), func(s float64) float64 { return errors[int(s)] })
+		for now := filledAt + 20; now < seconds; now++ {
+			// A new height has just wiped the signs of reuse.
+			snapshot := withSamplingError(abitest.History(now, live))
+			snapshot.Sites[0].RisingSecondsTotal, snapshot.Sites[0].LiveObjects = filledAt, 800
+			if leaks := analyze.Leaks(snapshot); len(leaks) > 0 && !leaks[0].Growing {
+				listed++
+			}
+		}
+	}
+	if listed > runs*seconds/200 {
+		t.Errorf("listed at %d moments", listed)
+	}
+}
+
+func TestACollectorsUnevenTeethAboveAFillingCacheAreNoLeak(t *testing.T) {
+	// Node's Buffers, every ten seconds.
+	mebibytes := []float64{0, 11.0, 21.3, 31.8, 42.4, 23.3, 33.6, 44.9, 55.5, 65.7, 76.4, 85.9, 32.9, 43.8, 53.5, 63.5, 73.5, 83.7}
+	live := func(s float64) float64 {
+		i := min(int(s/10), len(mebibytes)-2)
+		return (1 << 20) * (mebibytes[i] + (mebibytes[i+1]-mebibytes[i])*(s/10-float64(i)))
+	}
+	for now := 130; now <= 170; now++ {
+		if leaks := analyze.Leaks(abitest.History(now, live)); len(leaks) > 0 {
+			t.Fatalf("at %d s: got %+v", now, leaks)
+		}
+	}
+}

@@ -29,6 +29,8 @@ type Trend struct {
 	BytesPerSecond          float64
 	SpillableBytesPerSecond float64 // if spilling works
 	FileBytesPerSecond      float64 // the spill file's growth for that, padding and untouched pages included
+	RoundingBytesPerSecond  float64 // what glibc would not take of BytesPerSecond; negative if it would take more
+	RoundingBytes           float64 // the same, of what has leaked so far
 	EvictableBytes          uint64  // in RAM, but already in the spill file and not in use
 	PaddingBytes            uint64  // in the spill file, beyond the watched bytes
 	UntouchedBytes          uint64  // watched bytes that would take no RAM under another allocator
@@ -45,14 +47,15 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	if t.SpillState != abi.SpillStateMemoryLocked {
 		trend.EvictableBytes = minus(t.SpillCacheBytes, trend.BusyBytes)
 	}
-	var rate, touched, spillable, filed, leaked float64
+	var rate, touched, underGlibc, spillable, filed, leaked float64
 	for _, leak := range verdict.Leaks {
 		if leak.HeldFlat {
 			continue
 		}
-		shape := shapeOf(snapshot.Sites, leak, keepsUp(t))
+		shape := shapeOf(snapshot, leak, keepsUp(t))
 		rate += leak.GrowthBytesPerSecond
 		touched += leak.GrowthBytesPerSecond * shape.touched
+		underGlibc += leak.GrowthBytesPerSecond * shape.touched * shape.underGlibc
 		spillable += leak.GrowthBytesPerSecond * shape.touched * shape.spillable
 		filed += leak.GrowthBytesPerSecond * shape.padded * shape.spillable
 		leaked += float64(leak.LiveBytes)
@@ -76,6 +79,8 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))
 	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / touched
 	trend.FileBytesPerSecond = trend.BytesPerSecond * filed / touched
+	trend.RoundingBytesPerSecond = trend.BytesPerSecond * (1 - underGlibc/touched)
+	trend.RoundingBytes = trend.RoundingBytesPerSecond * leaked / rate
 	return trend
 }
 

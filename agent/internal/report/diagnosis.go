@@ -160,6 +160,8 @@ func (f findings) howToFindGrowth(inTmpfs bool) string {
 	switch {
 	case inTmpfs:
 		return emptyTheTmpfs
+	case f.BytesPerSecond > 0 && 2*float64(f.stats.FragmentationBytes) > f.BytesPerSecond*f.RiseSeconds:
+		return fmt.Sprintf("Free slots among live objects hold %s, so this may be fragmentation; 'oakum stats' shows their sizes. If they do not grow, ask again later.", Size(f.stats.FragmentationBytes))
 	case f.runtimeNote != "":
 		return f.runtimeNote + noCure
 	case f.seesManagedHeap:

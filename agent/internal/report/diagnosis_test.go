@@ -97,3 +97,13 @@ func TestAPatchIsJSONAndNeverHoldsAPodsOwnText(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestGrowthThatFreeSlotsCouldExplainIsNotBlamedOnMmap(t *testing.T) {
+	for holesMib, want := range map[uint64]string{2: "outside malloc", 50: "fragmentation"} {
+		snapshot := abitest.History(60, level(8<<20))
+		snapshot.Totals.FragmentationBytes = holesMib << 20
+		if got := diagnose(accountOf(60, 200, math.Abs), report.NewProcess("a", 1, snapshot)); !strings.Contains(got.NextStep, want) {
+			t.Errorf("with %d MiB in free slots: got %v", holesMib, got)
+		}
+	}
+}

@@ -24,7 +24,7 @@ groups:
           runbook_url: docs/alerts.md#oakumleakgrowing
 
       # Caches and runtimes creep for hours after a start, so growth with no site must fill the limit
-      # within a day. With no limit, it must add about 1 GiB a day.
+      # within a day. With no limit, it must add about 1 GiB a day. Fragmentation has its own alert.
       - alert: OakumMemoryGrowing
         expr: |
           max by (cluster, namespace, workload, workload_kind, container) (
@@ -35,6 +35,8 @@ groups:
                 unless ignoring (source) oakum_exhaustion_limit_bytes
             )
             unless 2 * quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m])
+              > quantile_over_time(0.5, oakum_memory_growth_bytes_per_second[5m])
+            unless 2 * deriv(oakum_fragmentation_bytes[5m])
               > quantile_over_time(0.5, oakum_memory_growth_bytes_per_second[5m])
           )
         for: 30m

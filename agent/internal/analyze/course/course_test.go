@@ -89,15 +89,16 @@ func TestHealthyShapesNeverGrow(t *testing.T) {
 		shape
 		from, until, every float64
 	}{
-		"flat":            {func(float64) float64 { return 50 }, 0, 600, 1},
-		"one load":        {func(t float64) float64 { return 10 + 100*min(t, 3) }, 0, 600, 1},
-		"a late load":     {func(t float64) float64 { return 10 + 100*min(max(0, t-200), 3) }, 0, 600, 1},
-		"a full cache":    {func(t float64) float64 { return 10 + 2*min(t, 60) }, 70, 900, 1},
-		"a filling cache": {func(t float64) float64 { return 300 - 280*math.Exp(-t/30) }, 45, 900, 1},
-		"noise":           {noisy(func(float64) float64 { return 100 }, 20, 3), 30, 2 * hour, 2},
-		"a collector":     {func(t float64) float64 { return 100 + 80*saw(t, 300) }, 300, 3 * hour, 10},
-		"a daily cycle":   {func(t float64) float64 { return 200 + 100*daily(t)*(1+t/day/50) }, day, 7 * day, 120},
-		"a faint drift":   {func(t float64) float64 { return 900 + t/day }, 0, 7 * day, 300},
+		"flat":              {func(float64) float64 { return 50 }, 0, 600, 1},
+		"one load":          {func(t float64) float64 { return 10 + 100*min(t, 3) }, 0, 600, 1},
+		"a late load":       {func(t float64) float64 { return 10 + 100*min(max(0, t-200), 3) }, 0, 600, 1},
+		"a full cache":      {func(t float64) float64 { return 10 + 2*min(t, 60) }, 70, 900, 1},
+		"a filling cache":   {func(t float64) float64 { return 300 - 280*math.Exp(-t/30) }, 45, 900, 1},
+		"noise":             {noisy(func(float64) float64 { return 100 }, 20, 3), 30, 2 * hour, 2},
+		"a collector":       {func(t float64) float64 { return 100 + 80*saw(t, 300) }, 300, 3 * hour, 10},
+		"a blip on a tooth": {func(t float64) float64 { return 60 + 15*saw(t, 22) + 9*math.Floor(saw(t, 352)+0.01) }, 60, 700, 1},
+		"a daily cycle":     {func(t float64) float64 { return 200 + 100*daily(t)*(1+t/day/50) }, day, 7 * day, 120},
+		"a faint drift":     {func(t float64) float64 { return 900 + t/day }, 0, 7 * day, 300},
 	} {
 		watch(c.shape, c.until, c.every, func(at float64, h course.History) {
 			if at < c.from || int(at/c.every)%3 != 0 || t.Failed() {

@@ -142,7 +142,8 @@ func slows(quarters [4]float64) bool {
 // window is then one tooth of a saw, or one morning of a daily cycle.
 func (p points) repeats(w points) bool {
 	earlier := p[:len(p)-len(w)]
-	if len(earlier) == 0 || w.last().retained > earlier.peak()+earlier.largestFall()/4 {
+	// The last quarter may hold a brief peak, such as a compiler's, on top of the tooth.
+	if len(earlier) == 0 || w.retainedAt(w.last().seconds-w.seconds()/4) > earlier.peak()+earlier.largestFall()/4 {
 		return false
 	}
 	from := earlier[0].seconds

@@ -76,7 +76,7 @@ func NewCollector(labelNames []string, groups func() []Group) *Collector {
 	c.define("oakum_memory_growth_bytes_per_second", "How fast memory grows, whether or not a site is named.")
 	c.define("oakum_exhaustion_limit_bytes", "The limit that the forecasts count down to.", "source")
 	c.define("oakum_exhaustion_seconds", "Time until memory reaches the limit, counting what can still be spilled.")
-	c.define("oakum_exhaustion_without_oakum_seconds", "Time until the leaks would reach the limit had nothing been spilled.")
+	c.define("oakum_exhaustion_without_oakum_seconds", "Time until the leaks would reach the limit under glibc, with nothing spilled.")
 	return c
 }
 
