@@ -172,3 +172,13 @@ func TestAnyTotalsGiveFiniteForecasts(t *testing.T) {
 		}
 	}
 }
+
+func TestOneToothOfACollectorsSawDoesNotSetTheRate(t *testing.T) {
+	for now := 150; now < 400; now++ {
+		snapshot := abitest.History(now, leak(mb, 0), plus(leak(mb, 0), sawtooth(6*mb, 23)))
+		snapshot.Totals.AnonymousHistoryKib, snapshot.Sites = snapshot.Sites[1].HistoryKib, snapshot.Sites[:1]
+		if got := forecastOf(snapshot).GrowthBytesPerSecond; !isNear(got, mb) {
+			t.Fatalf("at %d s: got %g", now, got)
+		}
+	}
+}

@@ -67,7 +67,8 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	}
 	var measured, heap float64
 	if !verdict.Cycles {
-		measured, heap = anonymousGauge.rate(&snapshot.Clock, &t.AnonymousHistoryKib, rate), liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate)
+		measured = anonymousGauge.rate(&snapshot.Clock, &t.AnonymousHistoryKib, rate, touched)
+		heap = liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate, rate)
 	}
 	share := touched / rate
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
@@ -89,9 +90,9 @@ func keepsUp(t *abi.Totals) bool {
 	return t.AdoptionState == abi.AdoptionStateReady && t.AdoptedBytes > 0 && t.OverTargetBytes <= t.MemoryTargetBytes/4
 }
 
-// rate is 0 if no stretch of the history will do.
-func (g gauge) rate(clock *abi.HistoryClock, kib *[abi.HistoryLevels][abi.HistoryPoints]uint32, sitesRate float64) (rate float64) {
-	leastError := g.mostError
+// rate is 0 if no stretch of the history will do. Of those that will, the one nearest to the expected rate
+// counts: the straightest may be one tooth of a collector's saw.
+func (g gauge) rate(clock *abi.HistoryClock, kib *[abi.HistoryLevels][abi.HistoryPoints]uint32, sitesRate, expected float64) (rate float64) {
 	for level, times := range clock.UptimeMs {
 		var seconds, bytes []float64
 		for i, uptimeMs := range times {
@@ -106,8 +107,9 @@ func (g gauge) rate(clock *abi.HistoryClock, kib *[abi.HistoryLevels][abi.Histor
 				break
 			}
 			slope, slopeError := fitLine(seconds[:points], bytes[:points])
-			if slope >= g.leastRatio*sitesRate && slope <= g.mostRatio*sitesRate && slopeError < leastError*slope {
-				rate, leastError = slope, slopeError/slope
+			if slope >= g.leastRatio*sitesRate && slope <= g.mostRatio*sitesRate && slopeError < g.mostError*slope &&
+				(rate == 0 || math.Abs(slope-expected) < math.Abs(rate-expected)) {
+				rate = slope
 			}
 		}
 	}
