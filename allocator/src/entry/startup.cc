@@ -14,7 +14,9 @@
 
 // A program may have a loader but no libc, and must still start. It then never calls us.
 asm(".weak __errno_location, abort, dl_iterate_phdr, getauxval, getenv\n"
-    ".weak memcmp, memcpy, memmove, memset, strlen");
+    ".weak memcmp, memmove, memset, strlen");
+// Our imports have no versions, so glibc would give us its oldest memcpy, which uses only SSE2.
+asm(".set memcpy, memmove");
 
 namespace oakum::entry {
 
