@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import stat
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +55,8 @@ def _own_files(process: Path, spill_directory: Path) -> dict[FileId, Path]:
                 and (link.parents[1] / "comm").read_text().strip() == KEEPER_THREAD
             ):
                 status = link.stat()
-                files[status.st_dev, status.st_ino] = link
+                if stat.S_ISREG(status.st_mode):
+                    files[status.st_dev, status.st_ino] = link
     return files
 
 
