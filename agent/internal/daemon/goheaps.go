@@ -12,8 +12,12 @@ import (
 	"oakum.io/oakum/agent/internal/source/goheap"
 )
 
-// The first is for a whole pod, since each process can hold megabytes of the agent's memory.
-const maxGoProcesses, maxGoSites = 8, 48
+const (
+	maxGoProcesses = 8 // of a pod
+	maxGoSites     = 48
+	// For the whole node, since each process can choose to take megabytes.
+	goBudgetBytes = 32 << 20
+)
 
 // goHeaps are a container's Go processes. Only those of one that opted in are read unasked.
 type goHeaps struct {
@@ -21,9 +25,9 @@ type goHeaps struct {
 	askedAt atomic.Pointer[time.Time]
 }
 
-func newGoHeaps(proc discover.Proc, inPod *atomic.Int32) *goHeaps {
+func newGoHeaps(proc discover.Proc, inPod *atomic.Int32, onNode *goheap.Budget) *goHeaps {
 	return &goHeaps{Group: &goheap.Group{
-		Proc: string(proc), Detail: goheap.Detail{Sites: maxGoSites}, Followed: inPod, Processes: maxGoProcesses, Paced: true,
+		Proc: string(proc), Detail: goheap.Detail{Sites: maxGoSites, Budget: onNode}, Followed: inPod, Processes: maxGoProcesses, Paced: true,
 	}}
 }
 

@@ -143,7 +143,7 @@ func TestAPodsContainersShareOneBoundOnGoProcesses(t *testing.T) {
 	store, err := history.Open(history.Config{})
 	must(t, err)
 	follow := func(container string) int {
-		heaps := pod.of(new(discover.Pod), container, store, "/proc").goHeaps
+		heaps := pod.of(new(discover.Pod), container, &services{store: store, Config: Config{Proc: "/proc"}}).goHeaps
 		t.Cleanup(heaps.Close)
 		count, err := heaps.Follow([]int{os.Getpid()}, func(int) bool { return true })
 		must(t, err)

@@ -180,7 +180,7 @@ func (r *reader) readPod(ctx context.Context, pod *discover.Pod, readings *podRe
 	for _, container := range pod.Containers {
 		last := readings.container(container.Name)
 		next := last.following(container)
-		next.tracker = readings.trackers.of(pod, container.Name, r.store, r.Proc)
+		next.tracker = readings.trackers.of(pod, container.Name, r.services)
 		at := place{r.cgroups, pod, container, readings}
 		r.postmortems.start(ctx, next.tracker.follow(at))
 		v := &visit{

@@ -7,6 +7,7 @@ import (
 	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/source/cgroup"
 	"oakum.io/oakum/agent/internal/source/discover"
+	"oakum.io/oakum/agent/internal/source/goheap"
 	"oakum.io/oakum/agent/internal/symbolize/isolated"
 )
 
@@ -16,6 +17,7 @@ type services struct {
 	health   *health
 	store    *history.Store
 	cgroups  *cgroup.Tree // nil if none are read
+	goBudget *goheap.Budget
 	findings findings
 	readings feed[struct{}]
 }
@@ -24,7 +26,7 @@ func newServices(config Config) *services {
 	if config.Namer == nil {
 		config.Namer = isolated.New(isolated.Config{Proc: string(config.Proc), Log: config.Log})
 	}
-	s := &services{Config: config, health: newHealth(config.Version)}
+	s := &services{Config: config, health: newHealth(config.Version), goBudget: &goheap.Budget{Bytes: goBudgetBytes}}
 	if config.CgroupDir != "" {
 		s.cgroups = cgroup.NewTree(config.CgroupDir)
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"oakum.io/oakum/agent/internal/daemon/history"
 	"oakum.io/oakum/agent/internal/source/discover"
 )
 
@@ -21,14 +20,14 @@ type trackers struct {
 }
 
 // of is for the pod's task alone.
-func (t *trackers) of(pod *discover.Pod, container string, store *history.Store, proc discover.Proc) *tracker {
+func (t *trackers) of(pod *discover.Pod, container string, s *services) *tracker {
 	t.mutex.Lock()
 	found := t.byName[container]
 	t.mutex.Unlock()
 	if found != nil {
 		return found
 	}
-	found = &tracker{key: keyOf(pod, container), goHeaps: newGoHeaps(proc, &t.goProcesses), trail: store.Trail(keyOf(pod, container), pod.UID)}
+	found = &tracker{key: keyOf(pod, container), goHeaps: newGoHeaps(s.Proc, &t.goProcesses, s.goBudget), trail: s.store.Trail(keyOf(pod, container), pod.UID)}
 	if saved := found.trail.Run; saved != nil {
 		found.gauge.current.id, found.gauge.current.History, found.trail.Run = saved.ID, saved.History, nil
 	}

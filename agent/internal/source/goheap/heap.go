@@ -21,6 +21,7 @@ type Detail struct {
 	Sites int // the largest, of the heap and of goroutines each
 	// ByStack keeps the stacks of one line apart, which is right for a profile and would split a leak.
 	ByStack bool
+	Budget  *Budget // nil for the user's own processes
 }
 
 // A heap follows one program.

@@ -26,6 +26,7 @@ type process struct {
 	entry  uint64
 	build  *build
 	detail Detail
+	claim  claim
 	heap   *heap // nil until its variables are found
 
 	steps int // that the last reading took
@@ -64,6 +65,7 @@ func open(proc string, pid int, detail Detail) (*process, error) {
 	if err != nil {
 		return nil, errEnded
 	}
+	p.claim = detail.Budget.join()
 	return p, nil
 }
 
@@ -79,7 +81,10 @@ func entryPoint(auxv string) (uint64, error) {
 	return 0, errors.Join(err, io.ErrUnexpectedEOF)
 }
 
-func (p *process) close() { _ = p.memory.Close() }
+func (p *process) close() {
+	p.claim.leave()
+	_ = p.memory.Close()
+}
 
 // read adds a point to the history, which starts with the first call. Its only error is errEnded: a heap that
 // cannot be read gives a snapshot with no sites, whose Runtime says why.
@@ -132,5 +137,9 @@ func (p *process) addHeap(snapshot *abi.Snapshot, levels int) abi.RuntimeState {
 		}
 		p.heap = &heap{program: found, detail: p.detail}
 	}
-	return p.heap.addTo(snapshot, m, levels)
+	state := p.heap.addTo(snapshot, m, levels)
+	if !p.heap.fit(&p.claim, snapshot) {
+		return abi.RuntimeStateTooLarge
+	}
+	return state
 }
