@@ -35,6 +35,10 @@ tests:
       - {series: 'oakum_memory_growth_bytes_per_second{workload="starting"}', values: 3e6x3 0x57}
       - {series: 'oakum_exhaustion_seconds{workload="starting"}', values: 300-60x3 stale}
       - {series: 'oakum_exhaustion_limit_bytes{workload="starting", source="cgroup"}', values: 1e9x60}
+      # A burst shortens the forecast, though 800 MB are still free.
+      - {series: 'oakum_memory_growth_bytes_per_second{workload="jolted"}', values: 2e5x19 8e5 2e5x5 0x33}
+      - {series: 'oakum_exhaustion_seconds{workload="jolted"}', values: 4000x19 1000 stale}
+      - {series: 'oakum_exhaustion_limit_bytes{workload="jolted", source="cgroup"}', values: 1e9x60}
       - {series: 'oakum_exhaustion_seconds{workload="loading"}', values: 60-10x5 stale}
       - {series: 'oakum_exhaustion_seconds{workload="bursty"}', values: _x4 9 stale _x3 9 stale _x3 9 stale _x3 9 stale _x3 9 stale _x3 9 stale}
       - {series: 'oakum_exhaustion_limit_bytes{workload="loading", source="cgroup"}', values: 1e9x60}

@@ -63,7 +63,7 @@ groups:
               and (
                 quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m]) > 0
                   and quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m] offset 9m) > 0
-                or quantile_over_time(0.5, oakum_memory_growth_bytes_per_second[5m]) * last_over_time(oakum_exhaustion_seconds[5m])
+                or last_over_time((oakum_memory_growth_bytes_per_second * oakum_exhaustion_seconds)[5m:1m])
                     < ignoring (source) oakum_exhaustion_limit_bytes / 2
                   and quantile_over_time(0.5, oakum_memory_growth_bytes_per_second[5m]) > 0
                   and quantile_over_time(0.5, oakum_memory_growth_bytes_per_second[5m] offset 9m) > 0

@@ -171,3 +171,15 @@ func TestAKillsCauseFollowsFromWhatCameBefore(t *testing.T) {
 		t.Errorf("a long run that nobody saw: %s", got)
 	}
 }
+
+func TestAStartUpAndOneToothAreNoGrowthInAThinHistory(t *testing.T) {
+	h := course.History{Started: start, Samples: []course.Sample{course.NewSample(start.Add(time.Second), 2*mib, 0, 0)}}
+	for second := 101; second < 360; second++ {
+		if second == 101 || second > 160 && second%10 == 1 || second >= 340 {
+			h.Samples = append(h.Samples, course.NewSample(start.Add(time.Duration(second)*time.Second), uint64((14.5+6*saw(float64(second), 60))*mib), 0, 0))
+		}
+	}
+	if rise := course.Of(h).Rise; rise.BytesPerSecond > 0 {
+		t.Errorf("got %+v", rise)
+	}
+}

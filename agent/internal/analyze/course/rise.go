@@ -51,6 +51,10 @@ func (p points) windows(yield func(points) bool) {
 
 // rise goes by the longest window that rises, since a short one cannot tell that growth is slowing.
 func (p points) rise() Rise {
+	// A thin history would spread the load at start-up over the long time to its next point.
+	if later := p.since(firstPeakSeconds); len(later) >= leastSamples && later[0].seconds > p[0].seconds+shortestWindowSeconds {
+		p = later
+	}
 	for w := range p.windows {
 		growth := w.growth()
 		if growth < leastGrowthBytes {
