@@ -24,6 +24,11 @@ func perContainer(expression string) string {
 	return fmt.Sprintf("max by (%s) (%s)", containerLabels, expression)
 }
 
+// highestOf keeps one series for each container, with a label that may have had several values.
+func highestOf(label, expression string) string {
+	return fmt.Sprintf("topk by (%s) (1, max by (%[1]s, %s) (%s))", containerLabels, label, expression)
+}
+
 func worstLines(expression string) line {
 	return line{"{{namespace}}/{{pod}} {{container}}", fmt.Sprintf("topk(%d, %s)", graphLines, perContainer(expression))}
 }
@@ -43,27 +48,29 @@ func topSites(matchers string) *table.PanelBuilder {
 
 // verdicts is a table of the containers that match, with their verdicts, fullest first.
 func verdicts(title, matchers, verdictMatchers string) *table.PanelBuilder {
-	judged := fmt.Sprintf("max by (%s, verdict) (oakum_container_verdict{%s})", containerLabels, verdictMatchers)
+	judged := highestOf("verdict", "oakum_container_verdict{"+verdictMatchers+"}")
 	beside := func(expression string) string {
-		return fmt.Sprintf("%s * on (%s) group_left (verdict) topk by (%[2]s) (1, %s)", perContainer(within(matchers, expression)), containerLabels, judged)
+		return fmt.Sprintf("%s * on (%s) group_left (verdict) %s", perContainer(within(matchers, expression)), containerLabels, judged)
 	}
-	// One with no limit has no share of it, and is still listed.
+	// One with no limit has no share of it, and a dead one has no figure at all. Both are still listed.
 	listed := fmt.Sprintf("topk(%d, %s or 0 * %s)", tableRows, beside(heldMemory+" / ignoring (source) oakum_exhaustion_limit_bytes{}"), judged)
 	return ranking(title, "Memory is without page cache. "+whyCommand+" gives the evidence, and the limit to set.", largestFirst,
 		column{"Of its limit", unitShare, listed + " > 0"},
 		column{"Memory", unitBytes, beside(heldMemory) + " and " + listed},
-		column{"Growth", unitBytesPerSecond, beside("oakum_memory_growth_bytes_per_second{}") + " and " + listed})
+		column{"Growth", unitBytesPerSecond, beside("oakum_memory_growth_bytes_per_second{}") + " and " + listed},
+		column{expression: listed})
 }
 
 // oomKills is a table of the last day's kills, among the containers that match.
 func oomKills(matchers string) *table.PanelBuilder {
 	return ranking("OOM kills", "Each container's latest kill in the last day, with its cause. "+previousCommand+" explains it.", smallestFirst,
-		column{"Since", unitSeconds, fmt.Sprintf(`bottomk(%d, time() - max by (%s, cause) (%s) < 86400)`,
-			tableRows, containerLabels, within(matchers, lastKill))}).Span(fullWidth / 2)
+		column{"Since", unitSeconds, fmt.Sprintf(`bottomk(%d, time() - %s < 86400)`,
+			tableRows, highestOf("cause", within(matchers, lastKill)))}).Span(fullWidth / 2)
 }
 
+// withVerdict gives 0 only once some container has been judged.
 func withVerdict(pattern string) string {
-	return fmt.Sprintf(`count(%s) or 0 * count(oakum_container_verdict)`, perContainer(`oakum_container_verdict{verdict=~"`+pattern+`"}`))
+	return fmt.Sprintf(`count(%s) or 0 * count(oakum_container_verdict{verdict!="unknown"})`, perContainer(`oakum_container_verdict{verdict=~"`+pattern+`"}`))
 }
 
 func fleet() *boardBuilder {

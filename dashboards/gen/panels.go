@@ -20,7 +20,7 @@ const (
 // A line is one query of a graph.
 type line struct{ legend, expression string }
 
-// A column is one query of a table.
+// A column is one query of a table. One with no title is hidden, and only adds its rows.
 type column struct{ title, unit, expression string }
 
 type order bool
@@ -64,16 +64,12 @@ func stacked(title, unit, description string, lines ...line) *timeseries.PanelBu
 
 // ranking is a table of containers, ordered by its first column. Each pod links to its workload.
 func ranking(title, description string, order order, columns ...column) *table.PanelBuilder {
+	hidden := map[string]bool{"Time": true}
 	panel := table.NewPanelBuilder().Title(title).Description(description).Unit(unitText).Datasource(datasource).
 		Span(fullWidth).Height(panelHeight).Filterable(true).
 		SortBy([]cog.Builder[common.TableSortByFieldState]{
 			common.NewTableSortByFieldStateBuilder().DisplayName(columns[0].title).Desc(bool(order)),
 		}).
-		WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: map[string]any{}}).
-		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: map[string]any{
-			"excludeByName": map[string]bool{"Time": true},
-			"indexByName":   map[string]int{"namespace": 0, "workload": 1, "pod": 2, "container": 3, "site": 4, "verdict": 5, "cause": 6},
-		}}).
 		OverrideByName("pod", []dashboard.DynamicConfigValue{{Id: "links", Value: workloadLink()}})
 	for i, column := range columns {
 		// Grafana tells the value fields apart only when there are several.
@@ -81,10 +77,20 @@ func ranking(title, description string, order order, columns ...column) *table.P
 		if len(columns) > 1 {
 			field += " #" + refID(i)
 		}
-		panel.WithTarget(query(i, column.expression).Instant().Format(prometheus.PromQueryFormatTable)).
-			OverrideByName(field, []dashboard.DynamicConfigValue{{Id: "displayName", Value: column.title}, {Id: "unit", Value: column.unit}})
+		panel.WithTarget(query(i, column.expression).Instant().Format(prometheus.PromQueryFormatTable))
+		if column.title == "" {
+			hidden[field] = true
+		} else {
+			panel.OverrideByName(field, []dashboard.DynamicConfigValue{{Id: "displayName", Value: column.title}, {Id: "unit", Value: column.unit}})
+		}
 	}
-	return panel
+	return panel.WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: map[string]any{}}).
+		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: map[string]any{
+			"excludeByName": hidden,
+			"indexByName": map[string]int{
+				"namespace": 0, "workload": 1, "pod": 2, "container": 3, "site": 4, "verdict": 5, "cause": 6, "state": 7, "reason": 8,
+			},
+		}})
 }
 
 const (
