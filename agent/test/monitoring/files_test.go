@@ -43,6 +43,14 @@ type panel struct {
 	Panels    []panel
 	Collapsed bool
 	GridPos   struct{ Y, H int }
+
+	whole json.RawMessage
+}
+
+func (p *panel) UnmarshalJSON(content []byte) error {
+	type fields panel
+	p.whole = slices.Clone(content)
+	return json.Unmarshal(content, (*fields)(p))
 }
 
 type target struct {

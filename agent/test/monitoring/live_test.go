@@ -117,6 +117,8 @@ func TestAgainstARealPrometheus(t *testing.T) {
 			}
 		}
 	})
+	t.Run("every panel reads well", func(t *testing.T) { p.panelsReadWell(t, leakUntil) })
+	t.Run("every container with a verdict is listed", p.verdictsAreListed)
 	t.Run("the dashboard and the alert give one forecast", p.forecastsAgree)
 	t.Run("accuracy is the share of the checked predictions", p.accuracyIsAShare)
 	t.Run("every variable offers the leaking container", p.variablesOfferValues)
@@ -146,6 +148,36 @@ func (p prometheus) targetHasData(t *testing.T, query target) error {
 		return p.hasData(t, query, guardedPod)
 	}
 	return p.hasData(t, query, chosen)
+}
+
+func (p prometheus) panelsReadWell(t *testing.T, leakUntil func(*testing.T, func() error)) {
+	var all []reading
+	for _, board := range readDashboards(t) {
+		for _, panel := range board.Panels {
+			leakUntil(t, func() error {
+				var readings []reading
+				for _, pod := range []map[string]string{chosen, guardedPod, copied} {
+					readings = append(readings, p.read(t, panel, time.Now(), pod))
+				}
+				if !slices.ContainsFunc(readings, reading.hasSeries) && !traced.MatchString(panel.Targets[0].Expr) {
+					return fmt.Errorf("%s is empty", panel.Title)
+				}
+				all = append(all, readings...)
+				return nil
+			})
+		}
+	}
+	displayWell(t, all...)
+}
+
+func (p prometheus) verdictsAreListed(t *testing.T) {
+	now := time.Now()
+	judged, err := p.at(t, now, `oakum_container_verdict{workload="shop"}`)
+	must(t, err)
+	shown := displayWell(t, p.read(t, findPanel(t, "oakum-workload", "Verdicts"), now, chosen))[0]
+	if len(judged) == 0 || len(shown.Rows) != len(judged) {
+		t.Errorf("the verdicts\n%v\nare shown as\n%v", judged, shown)
+	}
 }
 
 func (p prometheus) forecastsAgree(t *testing.T) {

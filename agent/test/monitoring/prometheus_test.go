@@ -46,9 +46,14 @@ func startPrometheus(t *testing.T, agentAddress, injectorAddress string) prometh
 	t.Helper()
 	rules, err := filepath.Abs(rulesPath)
 	must(t, err)
+	return servePrometheus(t, t.TempDir(), fmt.Appendf(nil, prometheusConfig, rules, agentAddress, injectorAddress))
+}
+
+func servePrometheus(t *testing.T, dataDir string, settings []byte) prometheus {
+	t.Helper()
 	address, config := nodetest.FreeAddress(t), filepath.Join(t.TempDir(), "prometheus.yaml")
-	nodetest.Write(t, config, fmt.Appendf(nil, prometheusConfig, rules, agentAddress, injectorAddress))
-	startServer(t, "prometheus", "--log.level=error", "--config.file="+config, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+address)
+	nodetest.Write(t, config, settings)
+	startServer(t, "prometheus", "--log.level=error", "--config.file="+config, "--storage.tsdb.path="+dataDir, "--web.listen-address="+address)
 	client, err := api.NewClient(api.Config{Address: "http://" + address})
 	must(t, err)
 	return prometheus{prometheusv1.NewAPI(client)}
