@@ -140,14 +140,15 @@ Allocation take_sample(ThreadState& thread, const sites::Request& request, Alloc
     --state.dense_samples_left;
     if (request.interval_bytes < sites::kSparseIntervalBytes) service::sampling_debt.add(1);
   }
-  void* sampled_object = nullptr;
   // One that is aligned too strictly for a pool may be too strictly aligned for a sampled object.
-  const Route route =
-      sampling::record(request, address, may_route, may_route ? &sampled_object : nullptr);
+  const auto [route, sampled_object, is_likely_kept] =
+      sampling::record(request, address, may_route);
   if (sampled_object != nullptr) {
     release_for_reuse(heap::page_map::span_of(address), sample.object);
     return {sampled_object, true};
   }
+  // It would hold an earlier buffer's pages for good, even those that it never writes to.
+  if (is_likely_kept && !sample.zeroed) sample.zeroed = drop_pages(sample.object);
   if (!route.has_pool()) return sample;
   const Allocation pooled = try_pools(route, request.bytes, will_grow);
   if (pooled.object == nullptr) {
@@ -307,7 +308,7 @@ bool resize_and_resample(ThreadState* thread, heap::LargeSpan* span, size_t byte
   if (!span->sampled) return true;
   const size_t interval = thread->sampling[heap::kLargeClass].interval_bytes;
   sampling::record_locked({bytes, span->slot_bytes, heap::kLargeClass, caller, interval, true},
-                          span->start, false, nullptr);
+                          span->start, false);
   return true;
 }
 

@@ -6,14 +6,15 @@
 #include "service/thread_state.h"
 #include "sites/line_walk.h"
 #include "spill/routing.h"
+#include "spill/routing_policy.h"
 #include "usage/sampled_objects.h"
 
 namespace oakum::sampling {
 namespace {
 
 // Needs sites::lock. `stack` is null if it could not be captured.
-sites::routes::Route attribute(const sites::Stack* stack, const sites::Request& request,
-                               uintptr_t object, bool may_route, void** sampled_object) {
+Outcome attribute(const sites::Stack* stack, const sites::Request& request, uintptr_t object,
+                  bool may_replace) {
   const double probability = sites::hit_probability(request.slot_bytes, request.interval_bytes);
   sites::Site* site =
       stack != nullptr ? sites::table::find_or_add(*stack, request.size_class) : nullptr;
@@ -32,16 +33,17 @@ sites::routes::Route attribute(const sites::Stack* stack, const sites::Request& 
   const bool routed = site->routed && service::switches.get()->routing.get();
   // A large object has tried its placed pool already.
   const bool placed = site->placed && request.size_class != heap::kLargeClass;
-  if (may_route && (routed || placed)) {
-    return {routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, site->common};
+  if (may_replace && (routed || placed)) {
+    return {{routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, site->common},
+            nullptr,
+            false};
   }
   ++sites::table::counts.samples;
-  if (sampled_object != nullptr) {
-    *sampled_object = sampled_objects::try_take(*site, request, probability);
-    if (*sampled_object != nullptr) object = address_of(*sampled_object);
-  }
+  void* sampled_object =
+      may_replace ? sampled_objects::try_take(*site, request, probability) : nullptr;
+  if (sampled_object != nullptr) object = address_of(sampled_object);
   sites::table::add_sample(site, object, request.slot_bytes, probability);
-  return {};
+  return {{}, sampled_object, policy::keeps_its_objects(site->growth, site->sampled)};
 }
 
 // Into the thread's record, since a coroutine's stack may be small.
@@ -56,24 +58,22 @@ const sites::Stack* capture_by(Capture capture) {
 }  // namespace
 
 // Only the names of source lines need the lock, so threads unwind native frames side by side.
-sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
-                            void** sampled_object) {
+Outcome record(const sites::Request& request, uintptr_t object, bool may_replace) {
   if (sites::line_walker.load(kRelaxed) != nullptr) {
     const os::Guard guard(sites::lock);
-    return record_locked(request, object, may_route, sampled_object);
+    return record_locked(request, object, may_replace);
   }
   const sites::Stack* stack = capture_by([&](sites::Stack& into) {
     return sites::unwinder::unwind(request.caller, into, {}, &sites::lock);
   });
   const os::Guard guard(sites::lock);
-  return attribute(stack, request, object, may_route, sampled_object);
+  return attribute(stack, request, object, may_replace);
 }
 
-sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
-                                   void** sampled_object) {
+Outcome record_locked(const sites::Request& request, uintptr_t object, bool may_replace) {
   const sites::Stack* stack =
       capture_by([&](sites::Stack& into) { return sites::capture_stack(request.caller, into); });
-  return attribute(stack, request, object, may_route, sampled_object);
+  return attribute(stack, request, object, may_replace);
 }
 
 }  // namespace oakum::sampling

@@ -6,14 +6,18 @@
 
 namespace oakum::sampling {
 
-// Attributes `object` to its site, which may turn out to be growing. Returns the site's pools if it
-// is routed or placed; the object is then not counted, since the caller will try them in its place.
-// If it sets `sampled_object`, that is on record instead, and the caller must use it in the
-// object's place.
-sites::routes::Route record(const sites::Request& request, uintptr_t object, bool may_route,
-                            void** sampled_object = nullptr);
+struct Outcome {
+  // The site's pools, if it is routed or placed. The object is then not counted, since the caller
+  // will try them in its place.
+  sites::routes::Route route;
+  void* sampled_object;  // if set, this is on record instead, and must take the object's place
+  bool is_likely_kept;   // see policy::keeps_its_objects()
+};
+
+// Attributes `object` to its site, which may turn out to be growing. Unless `may_replace`, it is
+// the object itself that goes on record.
+Outcome record(const sites::Request& request, uintptr_t object, bool may_replace);
 // The same, for a caller that holds sites::lock.
-sites::routes::Route record_locked(const sites::Request& request, uintptr_t object, bool may_route,
-                                   void** sampled_object);
+Outcome record_locked(const sites::Request& request, uintptr_t object, bool may_replace);
 
 }  // namespace oakum::sampling

@@ -117,6 +117,11 @@ inline void review(sites::Growth& growth, uint64_t live_bytes, Millis now) {
   }
 }
 
+// Such a site's objects need new pages anyway, so giving them all new ones costs little more.
+inline bool keeps_its_objects(const sites::Growth& growth, const sites::Sampled& sampled) {
+  return growth.growing && growth.mature && sampled.live_objects >= sampled.allocated_objects / 4;
+}
+
 struct PoolFacts {
   uint64_t live_bytes;
   uint64_t resident_hole_bytes;
