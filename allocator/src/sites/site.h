@@ -56,6 +56,7 @@ struct Sampled {
   Millis rose_at;
   uint32_t live_samples;
   bool has_freed;
+  uint32_t samples_when_measured;
   // While measure_touched_shares() runs.
   uint32_t pages_seen;
   uint32_t pages_touched;

@@ -198,11 +198,12 @@ Predictions install(Predictions predictions) {
   return std::exchange(installed_predictions, predictions);
 }
 
-void measure_touched_shares() {
+void measure_touched_shares(bool has_room) {
   constexpr size_t kMostPages = 1024;  // of an object, and about as many of a site
-  const auto is_due = [](const Site* site) {
+  const auto is_due = [=](const Site* site) {
     return site->size_class == heap::kLargeClass && (site->routed || site->growth.growing) &&
-           site->touched_per_mille == 0;
+           (site->touched_per_mille == 0 ||
+            (has_room && site->sampled.live_samples > 2 * site->sampled.samples_when_measured));
   };
   bool any_due = false;
   for (const Site* site : all()) any_due |= is_due(site) && site->sampled.live_samples != 0;
@@ -219,9 +220,11 @@ void measure_touched_shares() {
     }
   }
   for (Site* site : all()) {
-    const Sampled& sampled = site->sampled;
+    Sampled& sampled = site->sampled;
     if (!is_due(site) || sampled.pages_seen == 0) continue;
     site->touched_per_mille = max(1000 * sampled.pages_touched / sampled.pages_seen, 1U);
+    sampled.samples_when_measured = sampled.live_samples;
+    sampled.pages_seen = sampled.pages_touched = 0;
   }
 }
 

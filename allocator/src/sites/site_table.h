@@ -55,8 +55,9 @@ Millis first_sampled_at();
 Predictions install(Predictions predictions);
 
 // Finds how much of their objects the growing sites of large ones touch. In the spill file every
-// page is resident, so only the samples that came before can tell.
-void measure_touched_shares();
+// page is resident, so only the samples that came before can tell. The first of those may have had
+// an earlier buffer's pages, so while there is room it looks again as they double.
+void measure_touched_shares(bool has_room);
 
 // Of both kinds. The list only grows at its head, so it may be walked without the lock.
 Chain<heap::Pool> pools();

@@ -80,7 +80,7 @@ void review_sites(Millis now) {
     policy::review(site->growth, site->live_bytes(), now);
     apply_route(site);
   }
-  sites::table::measure_touched_shares();
+  sites::table::measure_touched_shares(!service::switches.get()->routing.get());
 }
 
 }  // namespace oakum::routing

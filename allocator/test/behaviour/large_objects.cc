@@ -213,3 +213,22 @@ TEST(freeing_the_page_that_a_large_buffer_starts_in_aborts) {
     free(reinterpret_cast<void*>(buffer - buffer % kPageBytes));
   });
 }
+
+// As zlib's buffers do: each is written to in small part, and lands where a full one was.
+TEST(a_leak_does_not_keep_the_pages_of_earlier_buffers) {
+  constexpr size_t kBytes = 64 * kKiB;
+  start_keeper();
+  const auto leak_one = [] {
+    free(touched(kBytes));
+    uint8_t* leaked = touch(malloc(kBytes), 1);
+    sleep_ms(10);
+    uint8_t resident[kBytes / kPageBytes] = {};
+    CHECK(mincore(leaked, kBytes, resident) == 0);
+    return (resident[1] & 1) == 0;
+  };
+  int lean_in_a_row = 0;
+  for (int count = 0; count < 2000 && lean_in_a_row < 50; ++count) {
+    lean_in_a_row = leak_one() ? lean_in_a_row + 1 : 0;
+  }
+  CHECK(lean_in_a_row == 50);
+}
