@@ -56,6 +56,7 @@ __attribute__((constructor)) void start_up() {
   if (as_bound_at_run_time(getenv) == nullptr) return;
   load_settings();
   os::remember_first_modules();
+  os::find_vdso_clock();
   if (!malloc_is_ours() || uses_another_allocators_interface()) {
     standing_aside.set(true);
     this_thread = &no_thread_state;

@@ -56,11 +56,17 @@ page_heap::Run map_huge(size_t bytes, size_t alignment) {
 // The kernel refuses this advice for locked memory, and it changes no byte.
 bool may_be_locked(uintptr_t page) { return !os::advise(page, os::page_bytes(), os::kAdviseCold); }
 
-// Like glibc, this reuses no mapping of over 32 MiB.
-bool cache_mapping(const LargeSpan* span) {
-  return span->is_cacheable && !span->is_vacated && span->bytes() >= kRemapFromBytes &&
-         page_heap::has_room_for_region(span->slices) && !may_be_locked(span->start) &&
-         page_heap::take_over(span->start, span->slices);
+// Returns how many of its first slices the cache has taken. Like glibc, this reuses no mapping of
+// over 32 MiB. But one that grew out of the cache gives back what it took, or the next would start
+// with nothing.
+size_t cache_mapping(const LargeSpan* span) {
+  const size_t slices =
+      span->bytes() <= page_heap::kRegionBytes ? span->slices : span->borrowed_slices;
+  const bool is_taken = span->is_cacheable && !span->is_vacated &&
+                        slices * kSliceBytes >= kRemapFromBytes &&
+                        page_heap::has_room_for_region(slices) && !may_be_locked(span->start) &&
+                        page_heap::take_over(span->start, slices);
+  return is_taken ? slices : 0;
 }
 
 // Over half a region, an object may waste the rest. It gets a run only while buffers come and go,
@@ -89,8 +95,8 @@ void give_up(const LargeSpan* span, size_t first) {
   if (first == 0) withdraw(span);
   huge.fetch_sub(slices * kSliceBytes, kRelaxed);
   const bool was_adopted = marks::end_use(start, slices * kSliceBytes);
-  if (first != 0 || was_adopted || is_altered || !cache_mapping(span))
-    os::unmap(start, slices * kSliceBytes);
+  const size_t cached = first != 0 || was_adopted || is_altered ? 0 : cache_mapping(span);
+  if (cached != slices) os::unmap(start + cached * kSliceBytes, (slices - cached) * kSliceBytes);
 }
 
 bool grow_mapping(LargeSpan* span, size_t slices) {
@@ -202,6 +208,7 @@ bool move_pages(LargeSpan* from, LargeSpan* to) {
   publish(to);
   from->is_vacated = is_moved;
   if (is_moved) to->offset = from->offset;
+  if (is_moved && from->kind == SpanKind::kLarge) to->borrowed_slices = from->slices;
   return is_moved;
 }
 

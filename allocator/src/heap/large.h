@@ -13,6 +13,7 @@ struct LargeSpan : Span {
   uint16_t sampled_object;  // from 1; see usage/sampled_objects.h
   // From the slot's start to the program's pointer. All bookkeeping goes by the slot's.
   uint16_t offset;
+  uint16_t borrowed_slices;  // those of the run whose pages were moved here
 };
 
 namespace large {

@@ -1,5 +1,6 @@
 #include "os/symbols.h"
 
+#include "os/clock.h"
 #include "os/memory.h"
 
 // The linker marks where this library starts, and where its code ends.
@@ -148,6 +149,15 @@ void remember_first_modules() {
            DynamicSymbols(module).find("__libc_start_main") != nullptr;
   });
   if (ends_in_time) first_module_count.store(count, kRelease);
+}
+
+void find_vdso_clock() {
+#if defined(__x86_64__)
+  const uintptr_t start = find_definition("__vdso_clock_gettime").start;
+#else
+  const uintptr_t start = find_definition("__kernel_clock_gettime").start;
+#endif
+  vdso_clock.set(pointer_to<int(clockid_t, timespec*)>(start));
 }
 
 void* find_next_function(const char* name) {

@@ -23,6 +23,9 @@ bool any_module(Matches matches) {
 // forked child or a signal handler.
 void remember_first_modules();
 
+// For coarse_ms(). Takes the loader's lock.
+void find_vdso_clock();
+
 // The first definition in a module loaded after ours, or null. Takes the loader's lock.
 void* find_next_function(const char* name);
 

@@ -21,7 +21,7 @@ sites::Extension<uint64_t> surviving_bytes;
 // Sweeping is lazy, so a collection is known to be over only when the next has begun.
 void note_collections(uint64_t count) {
   if (count == collections.count && collections.last_seen_at != 0) return;
-  const Millis now = os::monotonic_ms();
+  const Millis now = os::coarse_ms();  // as for a sample's birth
   collections = {count, now, count - collections.count > 1 ? now : collections.last_seen_at};
 }
 

@@ -47,7 +47,7 @@ Sample* enter_sample(Site* site, uintptr_t address, size_t bytes, double probabi
   *sample = {.next = bucket,
              .address = address,
              .site = site,
-             .born_at = os::monotonic_ms(),
+             .born_at = os::coarse_ms(),
              .bytes = static_cast<float>(bytes),
              .objects = static_cast<float>(1 / probability)};
   bucket = sample;
@@ -154,7 +154,7 @@ Removed remove_sample(uintptr_t address) {
   if (sample == nullptr) return {};
   *link = sample->next;
   OAKUM_OTEL_FREE(address);
-  const Millis now = os::monotonic_ms();
+  const Millis now = os::coarse_ms();
   sample->site->lifetimes.deaths.add(excess(now, sample->born_at), sample->objects);
   if (sample->bytes == 0) {
     heap::metadata::destroy(sample);

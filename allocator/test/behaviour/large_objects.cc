@@ -106,6 +106,24 @@ TEST(buffers_that_grow_and_go_cause_no_page_faults) {
   }));
 }
 
+TEST(a_buffer_that_outgrows_the_cache_gives_back_the_pages_that_it_took) {
+  start_keeper();
+  const auto grow_to = [](size_t most_bytes) {
+    void* buffer = nullptr;
+    for (size_t bytes = 2 * kMiB; bytes <= most_bytes; bytes += 2 * kMiB) {
+      buffer = touch(realloc(buffer, bytes), bytes);
+    }
+    free(buffer);
+  };
+  CHECK(mostly([&] {
+    grow_to(24 * kMiB);
+    grow_to(40 * kMiB);
+    const long before = faults();
+    grow_to(24 * kMiB);
+    return faults() - before < 16;
+  }));
+}
+
 TEST(the_cache_goes_back_to_the_kernel_by_itself) {
   start_keeper();
   fill_cache(24 * kMiB);
