@@ -1,5 +1,7 @@
 #include "heap/thread_heap.h"
 
+#include <utility>
+
 #include "heap/misuse.h"
 #include "heap/shared_spans.h"
 #include "heap/shelf.h"
@@ -14,6 +16,15 @@ OAKUM_TABLE std::atomic<int64_t> heapless_quarantined[kClassCount];
 
 int32_t bin_limit(SizeClass size_class) {
   return static_cast<int32_t>(clamp<size_t>(32 * kKiB / slot_bytes_of(size_class), 2, 256));
+}
+
+// Programs that free thousands of objects and then make as many again get larger bins. All threads
+// together have this much for that.
+std::atomic<int64_t> spare_bin_bytes{2 * kMiB};
+constexpr int32_t kMostBinGrowth = 16;
+
+int64_t bytes_of(SizeClass size_class, int32_t slots) {
+  return slots * static_cast<int64_t>(slot_bytes_of(size_class));
 }
 
 SmallSpan* span_holding(const FreeSlot* slot) {
@@ -44,6 +55,8 @@ void* ThreadHeap::allocate(SizeClass size_class, bool& grew) {
 bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
   const HolderGate::Owner inside(gate_);
   ClassState& state = classes_[size_class];
+  if (state.flushed_slots != 0) grow_bin(size_class);
+  const int32_t limit = bin_limit(size_class) + state.extra_slots;
   for (;;) {
     SmallSpan* span = state.spans.front();
     if (span == nullptr && (span = find_span(size_class, grew)) == nullptr) return false;
@@ -52,11 +65,11 @@ bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
     if (span->free_slots != nullptr) {
       const auto count = static_cast<int32_t>(span->carved - span->used);
       bins_[size_class].head = span->free_slots;
-      bins_[size_class].room = bin_limit(size_class);
+      bins_[size_class].room = limit;
       span->free_slots = nullptr;
       span->used = span->carved;
       span->unused_since = 0;
-      state.bin_capacity.set(count + bin_limit(size_class));
+      state.bin_capacity.set(count + limit);
       state.taken.add(count);
       state.flushes_in_a_row = 0;
       return true;
@@ -64,6 +77,25 @@ bool ThreadHeap::refill(SizeClass size_class, bool& grew) {
     // Out of the list first: once parked, the span may be another thread's at any moment.
     state.spans.remove(span);
     if (!span->change_state(SmallSpan::kHeld, SmallSpan::kParked)) state.spans.push_back(span);
+  }
+}
+
+// The slots that were flushed since the last refill are wanted again. It doubles, if they could
+// fit.
+void ThreadHeap::grow_bin(SizeClass size_class) {
+  ClassState& state = classes_[size_class];
+  const int32_t most = kMostBinGrowth * bin_limit(size_class);
+  const int32_t limit = bin_limit(size_class) + state.extra_slots;
+  if (std::exchange(state.flushed_slots, 0) > most || limit == most) return;
+  const int64_t bytes = bytes_of(size_class, limit);
+  if (spare_bin_bytes.load(kRelaxed) < bytes) return;
+  spare_bin_bytes.fetch_sub(bytes, kRelaxed);
+  state.extra_slots += limit;
+}
+
+void ThreadHeap::shrink_bin(SizeClass size_class) {
+  if (const int32_t slots = std::exchange(classes_[size_class].extra_slots, 0)) {
+    spare_bin_bytes.fetch_add(bytes_of(size_class, slots), kRelaxed);
   }
 }
 
@@ -135,11 +167,15 @@ void ThreadHeap::flush(Bin& cache) {
   const auto size_class = static_cast<SizeClass>(&cache - bins_);
   ClassState& state = classes_[size_class];
   // Each cached slot can pin a span, so a thread that only frees gets an ever smaller cache.
-  const int32_t limit = max(bin_limit(size_class) >> min(state.flushes_in_a_row++ / 4, 3U), 2);
+  const bool only_frees = state.flushed_slots > kMostBinGrowth * bin_limit(size_class);
+  if (only_frees) shrink_bin(size_class);
+  const int32_t limit =
+      max((bin_limit(size_class) + state.extra_slots) >> min(state.flushes_in_a_row++ / 4, 3U), 2);
   const int32_t length = state.bin_capacity.get() - cache.room;
   const int32_t kept = min(length, limit / 2);
   const HolderGate::Owner inside(gate_);
   release_cached(cache, length - kept);
+  if (!only_frees) state.flushed_slots += length - kept;
   cache.room = limit - kept;
   state.bin_capacity.set(limit);
 }
@@ -164,6 +200,7 @@ void ThreadHeap::empty_bin(SizeClass size_class) {
   release_cached(bins_[size_class], INT32_MAX);
   bins_[size_class].room = 0;
   classes_[size_class].bin_capacity.set(0);
+  shrink_bin(size_class);
 }
 
 // The shelf takes a cached slot for live, and its mark may lie in a page that must not be touched.

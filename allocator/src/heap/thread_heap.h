@@ -150,10 +150,14 @@ class ThreadHeap {
     Published<int64_t> quarantined;
     Published<int32_t> bin_capacity;  // the bin's length plus its room
     uint32_t flushes_in_a_row = 0;
+    int32_t flushed_slots = 0;  // since the last refill
+    int32_t extra_slots = 0;    // that the bin may hold beyond its usual limit
     uint32_t shelvings_seen = 0;
   };
 
   bool refill(SizeClass size_class, bool& grew);
+  void grow_bin(SizeClass size_class);
+  void shrink_bin(SizeClass size_class);
   SmallSpan* find_span(SizeClass size_class, bool& grew);
   bool will_fill_span(SizeClass size_class) const;
   void carve(SmallSpan* span);
