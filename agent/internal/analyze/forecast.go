@@ -115,7 +115,7 @@ func bytesWithoutOakum(process Process) float64 {
 	if t.AdoptedBytes > 0 {
 		inFile = max(inFile, min(t.LiveBytes, bounded(t.SpillCacheBytes)+bounded(t.SpilledBytes)))
 	}
-	return float64(minus(minus(t.FootprintBytes, t.MetadataBytes), t.SpillCacheBytes)) + float64(minus(inFile, process.Trend.UntouchedBytes))
+	return float64(minus(minus(t.FootprintBytes, bounded(t.MetadataBytes)+bounded(t.CachedBytes)), t.SpillCacheBytes)) + float64(minus(inFile, process.Trend.UntouchedBytes))
 }
 
 func bringForward(known **float64, seconds float64) bool {

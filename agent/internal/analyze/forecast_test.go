@@ -118,9 +118,9 @@ func TestAForecastCountsOnlyWhatWillReallyHappen(t *testing.T) {
 				s.Totals.AnonymousHistoryKib[0][i] = 50<<10 + kib/3
 			}
 		}, agentv1.LimitCgroup, 2700, 2700},
-		"large objects, a quarter touched": {func(s *abi.Snapshot) {
+		"large objects, a quarter touched, which take half a page more under glibc": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects, s.Sites[0].TouchedPerMille = 1600, 250
-		}, agentv1.LimitCgroup, 4597, 3600},
+		}, agentv1.LimitCgroup, 4597, (900 - 100*2.0/64) / ((16 + 2.0) / 64)},
 		"objects that the spill file pads by a third": {func(s *abi.Snapshot) {
 			s.Sites[0].LiveObjects = s.Sites[0].LiveBytes / (96 << 10)
 		}, agentv1.LimitCgroup, 1648, 900},
@@ -179,6 +179,26 @@ func TestOneToothOfACollectorsSawDoesNotSetTheRate(t *testing.T) {
 		snapshot.Totals.AnonymousHistoryKib, snapshot.Sites = snapshot.Sites[1].HistoryKib, snapshot.Sites[:1]
 		if got := forecastOf(snapshot).GrowthBytesPerSecond; !isNear(got, mb) {
 			t.Fatalf("at %d s: got %g", now, got)
+		}
+	}
+}
+
+// The heap's exact total shows that the second site has stopped, though its few samples have not.
+func TestACacheThatRisesByChanceDoesNotSetTheRate(t *testing.T) {
+	snapshot := abitest.History(100, leak(mb, 0), leak(mb/4, 0), func(s float64) float64 { return mb*s + mb/2*min(s, 40) })
+	snapshot.Totals.LiveHistoryKib, snapshot.Sites = snapshot.Sites[2].HistoryKib, snapshot.Sites[:2]
+	snapshot.Sites[1].LiveBytesError = snapshot.Sites[1].LiveBytes / 6
+	if got := forecastOf(snapshot).GrowthBytesPerSecond; len(analyze.Leaks(snapshot)) != 2 || math.Abs(got/mb-1) > 0.02 {
+		t.Errorf("got %g, with %d leaks", got, len(analyze.Leaks(snapshot)))
+	}
+}
+
+func TestTheKernelsRateAndTheHeapsAreAveragedUnlessTheyDifferWidely(t *testing.T) {
+	for kernel, want := range map[float64]float64{1.2: 1.1, 0.8: 0.9, 2: 2, 0.25: 0.25} {
+		snapshot := abitest.History(100, leak(mb, 0), leak(kernel*mb, 0))
+		snapshot.Totals.AnonymousHistoryKib, snapshot.Sites = snapshot.Sites[1].HistoryKib, snapshot.Sites[:1]
+		if got := forecastOf(snapshot).GrowthBytesPerSecond / mb; math.Abs(got/want-1) > 0.02 {
+			t.Errorf("with the kernel's at %g of the heap's: got %g, want %g", kernel, got, want)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 // In the spill file, an object over half a slice takes whole slices.
 const sliceBytes = 64 << 10
 
+const pageBytes = 4096
+
 // glibc puts a header before each object, rounds the two up, and has a smallest chunk.
 const glibcHeaderBytes, glibcAlignment, glibcLeastBytes = 8, 16, 32
 
@@ -34,13 +36,13 @@ func shapeOf(snapshot *abi.Snapshot, leak Leak, adopts bool) shape {
 		bytes := float64(bounded(site.LiveBytes))
 		live, busy, watched = live+bytes, busy+float64(site.BusyBytes), watched+float64(bounded(site.WatchedBytes))
 		touched, padded = touched+bytes*touchedShare(site), padded+bytes*paddingRatio(site)
-		underGlibc += bytes * glibcRatio(site, snapshot.SizeClasses)
+		underGlibc += bytes * touchedShare(site) * glibcRatio(site, snapshot.SizeClasses)
 		routed = routed || site.Flags&(abi.SiteRouted|abi.SiteAwaitsShortage) != 0
 	}
 	if live == 0 {
 		return shape{touched: 1, padded: 1, underGlibc: 1}
 	}
-	found := shape{touched: min(1, touched/live), padded: max(1, padded/live), underGlibc: underGlibc / live, watchedBytes: watched}
+	found := shape{touched: min(1, touched/live), padded: max(1, padded/live), underGlibc: underGlibc / touched, watchedBytes: watched}
 	// Only a routed site's objects are born in the spill file, once memory is short, and those in use do not stay there.
 	if routed && busy < live {
 		found.spillable = 1 - busy/live
@@ -55,13 +57,16 @@ func touchedShare(site *abi.Site) float64 {
 	return float64(min(site.TouchedPerMille, 1000)) / 1000
 }
 
-// glibcRatio compares glibc's chunk for the site's mean object with oakum's slot. Large objects take whole
-// pages under both.
+// glibcRatio compares glibc's chunk for the site's mean object with oakum's slot. A large one does not start
+// on a page there, so if it is written in part, that takes half a page more.
 func glibcRatio(site *abi.Site, classes []abi.SizeClass) float64 {
 	objectBytes := site.LiveBytes / max(site.LiveObjects, 1)
 	position := slices.IndexFunc(classes, func(class abi.SizeClass) bool { return class.SlotBytes >= max(objectBytes, 1) })
-	if site.LiveObjects == 0 || position < 0 {
+	switch share := touchedShare(site); {
+	case site.LiveObjects == 0, position < 0 && share == 1:
 		return 1
+	case position < 0:
+		return min(2, 1/share, 1+pageBytes/2/(share*float64(max(objectBytes, 1))))
 	}
 	chunk := max(glibcLeastBytes, math.Ceil((float64(objectBytes)+glibcHeaderBytes)/glibcAlignment)*glibcAlignment)
 	// No true slot is far from its chunk, but these figures are a pod's word.

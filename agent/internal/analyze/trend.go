@@ -10,7 +10,10 @@ import (
 const (
 	leastTrendPoints = 6
 	// A leak is taken as unwritten in part if the whole process holds less than this share of it.
-	mostlyTouched = 0.5
+	mostlyTouched    = 0.5
+	mostDisagreement = 1.4
+	// A site that is known less well than to one part in so many may be a full cache whose samples rose by chance.
+	leastSureDeviations = 10
 )
 
 // A gauge is a total whose slope may stand for that of the leaks: if it is precise enough, and near
@@ -47,13 +50,16 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	if t.SpillState != abi.SpillStateMemoryLocked {
 		trend.EvictableBytes = minus(t.SpillCacheBytes, trend.BusyBytes)
 	}
-	var rate, touched, underGlibc, spillable, filed, leaked float64
+	var rate, sureRate, touched, underGlibc, spillable, filed, leaked float64
 	for _, leak := range verdict.Leaks {
 		if leak.HeldFlat {
 			continue
 		}
 		shape := shapeOf(snapshot, leak, keepsUp(t))
 		rate += leak.GrowthBytesPerSecond
+		if leak.LiveBytesError <= leak.LiveBytes/leastSureDeviations {
+			sureRate += leak.GrowthBytesPerSecond
+		}
 		touched += leak.GrowthBytesPerSecond * shape.touched
 		underGlibc += leak.GrowthBytesPerSecond * shape.touched * shape.underGlibc
 		spillable += leak.GrowthBytesPerSecond * shape.touched * shape.spillable
@@ -67,8 +73,9 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	}
 	var measured, heap float64
 	if !verdict.Cycles {
-		measured = anonymousGauge.rate(&snapshot.Clock, &t.AnonymousHistoryKib, rate, touched)
-		heap = liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate, rate)
+		expected := cmp.Or(sureRate, rate)
+		measured = anonymousGauge.rate(&snapshot.Clock, &t.AnonymousHistoryKib, rate, expected*touched/rate)
+		heap = liveGauge.rate(&snapshot.Clock, &t.LiveHistoryKib, rate, expected)
 	}
 	share := touched / rate
 	if held := float64(t.ResidentBytes) + float64(t.SpilledBytes); held > 0 && held < mostlyTouched*leaked {
@@ -77,12 +84,21 @@ func TrendOf(snapshot *abi.Snapshot, verdict Verdict) Trend {
 	} else if filed > 0 && t.SpillState == abi.SpillStateReady && t.Shortage != abi.ShortageRoom {
 		measured = 0 // What goes to the spill file is not in that count.
 	}
-	trend.BytesPerSecond = cmp.Or(measured, share*cmp.Or(heap, rate))
+	trend.BytesPerSecond = reconcile(measured, share*cmp.Or(heap, rate))
 	trend.SpillableBytesPerSecond = trend.BytesPerSecond * spillable / touched
 	trend.FileBytesPerSecond = trend.BytesPerSecond * filed / touched
 	trend.RoundingBytesPerSecond = trend.BytesPerSecond * (1 - underGlibc/touched)
 	trend.RoundingBytes = trend.RoundingBytesPerSecond * leaked / rate
 	return trend
+}
+
+// reconcile takes two rates that nearly agree for two errors: the kernel's has a warm-up's growth in it, and
+// the heap's lacks what grows outside malloc. Where they differ more, the kernel is right.
+func reconcile(measured, modelled float64) float64 {
+	if measured > modelled/mostDisagreement && measured < modelled*mostDisagreement {
+		return (measured + modelled) / 2
+	}
+	return cmp.Or(measured, modelled)
 }
 
 // keepsUp goes by what adoption has done, since a pause or a page may yet be refused.
@@ -101,8 +117,8 @@ func (g gauge) rate(clock *abi.HistoryClock, kib *[abi.HistoryLevels][abi.Histor
 			}
 			seconds, bytes = append(seconds, float64(uptimeMs)/1000), append(bytes, float64(kib[level][i])*1024)
 		}
-		// The newer half alone leaves out a start-up, or the time before the leak began.
-		for _, points := range []int{len(seconds), len(seconds) / 2} {
+		// The newer part alone leaves out a start-up, or the time before the leak began.
+		for _, points := range []int{len(seconds), len(seconds) * 3 / 4, len(seconds) / 2} {
 			if points < leastTrendPoints {
 				break
 			}
