@@ -1,5 +1,7 @@
 #include "adoption/adopter.h"
 
+#include <utility>
+
 #include "adoption/moves.h"
 #include "adoption/site_shares.h"
 #include "adoption/surveyor.h"
@@ -62,6 +64,7 @@ class Adopter {
                                                     : context_.pressure.excess_bytes();
     wanted_bytes_ = excess(excess_bytes, tally_.leaving);
     Millis rest = os::kForever;
+    pace_.note_guess(std::exchange(context_.guesses_made, 0));
     if (context_.may_act || has_adopted) follow_losses();
     context_.loses_to_faults = !pace_.has_credit() && !is_in_danger();
     context_.busy_patience = excess(pace_.patience(is_in_danger()), Pace::kLeastPatience);
@@ -69,6 +72,7 @@ class Adopter {
       if (has_batch_) rest = tend_batch();
       if (!has_batch_) rest = survey();
     }
+    context_.guesses_left = pace_.guesses_left();
     context_.can_adopt = pacer_.works() && state_ == AdoptionState::kReady &&
                          lasting_obstacle() == AdoptionState::kReady;
     Published<bool>& is_outrun = service::switches.get()->outruns_adoption;

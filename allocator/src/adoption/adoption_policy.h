@@ -172,12 +172,14 @@ class Pace {
     }
     quiet_steps_ = is_burst ? 0 : quiet_steps_ + 1;
     // Only guesses that were all made, and did no harm, earn more.
-    if (!has_credit()) {
+    // A wrong one goes on costing for seconds, so none is made on savings alone.
+    const bool may_guess = has_credit() && !is_losing;
+    if (!may_guess) {
       window_ = max(window_ / 4, kFewestGuesses);
-    } else if (guesses_left_ == 0 && !is_losing) {
+    } else if (guesses_left_ == 0) {
       window_ = min(2 * window_, kMostGuesses);
     }
-    guesses_left_ = has_credit() ? window_ : 0;
+    guesses_left_ = may_guess ? window_ : 0;
   }
 
   bool has_credit() const { return budget_.left_ns() > 0; }
@@ -187,6 +189,7 @@ class Pace {
   }
   Millis patience(bool is_in_danger) const { return is_in_danger ? kPatienceInDanger : patience_; }
   bool may_guess() const { return guesses_left_ != 0; }
+  size_t guesses_left() const { return guesses_left_; }
   void note_guess(size_t pages) { guesses_left_ = excess(guesses_left_, pages); }
 
  private:

@@ -33,6 +33,9 @@ struct Context {
   // As of the last round, from adoption.
   bool can_adopt = false;        // so private pages that go cold can leave RAM too
   bool loses_to_faults = false;  // over 2% of its time, and would not be killed otherwise
+  // How many more pages that were in use may be evicted now, and how many were since that was set.
+  size_t guesses_left = 0;
+  size_t guesses_made = 0;
   Millis busy_patience = 0;  // how long pages must stay, for faults to take under 2% of the time
 
   size_t mapping_budget() const { return max_mappings / 2; }

@@ -188,6 +188,11 @@ Millis revisit_after(const Age& age, const SliceFacts& facts, const Conditions& 
   return 0;
 }
 
+bool is_guess(const Age& age, const SliceFacts& facts) {
+  return !facts.was_passed && age.phase < Phase::kEvicting &&
+         (age.returns != 0 || (facts.is_private && age.heat != 0));
+}
+
 bool heeds_pressure(const Age& age) { return age.heat <= 1 && age.phase < Phase::kSpilled; }
 
 }  // namespace oakum::policy

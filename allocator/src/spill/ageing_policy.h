@@ -85,6 +85,9 @@ void note_remapped(Age& age, Instant now);
 // When advance() could next have something to do, with no pressure; 0 for never.
 Millis revisit_after(const Age& age, const SliceFacts& facts, const Conditions& conditions);
 
+// Whether evicting it bets that pages which were in use have gone cold.
+bool is_guess(const Age& age, const SliceFacts& facts);
+
 // Whether more pressure would make advance() act sooner.
 bool heeds_pressure(const Age& age);
 

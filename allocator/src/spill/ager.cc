@@ -18,6 +18,7 @@ using policy::Phase;
 constexpr Millis kShortestRound = 50;
 constexpr Millis kRevisitAtLeastEvery = 60 * kSecond;
 constexpr Millis kRefaultingLasts = 5 * kSecond;
+constexpr Millis kGuessEvery = 500;
 constexpr size_t kBusySiteBytes = kMiB;
 constexpr size_t kRevisitGroupsPerRound = 128;
 // A rewarmed slice is in RAM twice until its file range is given back.
@@ -67,6 +68,7 @@ Ager::Ager(const os::MemoryGauges& gauges, os::Relatives& relatives)
 
 Millis Ager::run(const Round& round) {
   heap::Pool::clock.set(round.now);
+  guesses_made_ = 0;
   if (arena::ranges_used.get() == 0) return os::kForever;
   round_ = round;
   conditions_.now = round.now;
@@ -266,7 +268,10 @@ Action Ager::visit_live(const SpillRange& range, SliceTable& table, size_t index
   facts.must_stay_shared = span->pool->stays_shared.get();
   // Near the target, busy_patience is what holds the faults down.
   conditions_.may_fault = budget_.has_credit() || service::switches.get()->near_target.get();
-  conditions_.may_evict = round_.may_evict;
+  // Guesses are made a few at a time, or their cost would show only after all had been made.
+  const bool is_guess = policy::is_guess(slice.age, facts) && !round_.is_in_danger;
+  const bool must_wait = is_guess && guesses_made_ >= round_.guesses_left;
+  conditions_.may_evict = round_.may_evict && !must_wait;
   conditions_.may_remap =
       remaps_left_ != 0 && !round_.is_in_danger && mappings_added_ < round_.mappings_left;
 
@@ -274,6 +279,8 @@ Action Ager::visit_live(const SpillRange& range, SliceTable& table, size_t index
   OAKUM_ASSERT(!facts.is_private || (action != Action::kUnmap && action != Action::kUnmapOnePage));
   OAKUM_ASSERT(action != Action::kDetach || is_wholly_private(range, slice));
   if (action == Action::kMakePrivate || action == Action::kDetach) --remaps_left_;
+  if (is_guess && slice.age.phase == Phase::kEvicting) guesses_made_ += facts.resident_pages;
+  if (must_wait && round_.may_evict && !round_.loses_to_faults) revisit_within(group, kGuessEvery);
 
   const heap::PageCounts after = counts_of(slice, slice_pages_);
   if (!(after == before)) {

@@ -31,6 +31,7 @@ class Ager {
     bool can_adopt;
     bool loses_to_faults;
     size_t mappings_left;
+    size_t guesses_left;  // in pages
   };
 
   // Returns how soon it wants the next round.
@@ -40,6 +41,7 @@ class Ager {
   static uint64_t cache_bytes();
   void describe(abi::Totals& totals) const;
   size_t mappings_added() const { return mappings_added_; }
+  size_t guesses_made() const { return guesses_made_; }
 
  private:
   using SpillRange = arena::SpillRange;
@@ -74,6 +76,7 @@ class Ager {
   bool relatives_alive_ = false;
   size_t remaps_left_ = 0;
   size_t mappings_added_ = 0;
+  size_t guesses_made_ = 0;
 
   Millis last_round_ = 0;
   uint64_t last_cpu_ns_ = 0;

@@ -100,7 +100,9 @@ Millis run(Context& context) {
   const Millis rest =
       ager->run({context.now, evicts ? context.evict_after : settings.stale_after,
                  context.busy_patience, evicts, context.pressure.is_in_danger(), context.can_adopt,
-                 context.loses_to_faults, excess(context.mapping_budget(), context.mapping_count)});
+                 context.loses_to_faults, excess(context.mapping_budget(), context.mapping_count),
+                 excess(context.guesses_left, context.guesses_made)});
+  context.guesses_made += ager->guesses_made();
   context.mapping_count += ager->mappings_added();
   return rest;
 }

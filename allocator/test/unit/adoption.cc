@@ -106,6 +106,24 @@ TEST(the_pace_holds_lost_time_under_two_percent) {
   CHECK(pace.patience(false) == Pace::kLeastPatience && pace.may_guess());
 }
 
+// Each page that is evicted on a guess comes back after ten seconds on average, and takes 80 us.
+TEST(guesses_about_warm_pages_lose_under_two_percent) {
+  constexpr uint64_t kStepNs = Pace::kStep * 1'000'000, kSteps = 2400;
+  Pace pace;
+  uint64_t pages_out = 0;
+  uint64_t lost_ns = 0;
+  for (uint64_t step = 0; step < kSteps; ++step) {
+    pages_out += pace.guesses_left();
+    pace.note_guess(pace.guesses_left());
+    const uint64_t returned = pages_out / 40;
+    pages_out -= returned;
+    lost_ns += returned * 80'000;
+    pace.step(kStepNs, kStepNs, returned * 80'000);
+  }
+  CHECK_THAT(lost_ns > kSteps * kStepNs / 100 && lost_ns < kSteps * kStepNs / 50, "%lu ms lost",
+             lost_ns / 1'000'000);
+}
+
 TEST(only_a_limit_that_is_near_puts_a_process_in_danger) {
   using oakum::policy::is_in_danger;
   CHECK(!is_in_danger(0, 1000 * kMiB, 1000 * kMiB) && !is_in_danger(100 * kMiB, 85 * kMiB, 0));
