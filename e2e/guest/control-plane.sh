@@ -41,9 +41,10 @@ users:
 YAML
 }
 
-# start_api_server STATE API_PORT PROXY_PORT
+# start_api_server STATE API_PORT PROXY_PORT [OPTION...]
 start_api_server() {
   local state=$1 api_port=$2 proxy_port=$3 pki=$1/pki client peer
+  shift 3
   client=http://127.0.0.1:$(free_port)
   peer=http://127.0.0.1:$(free_port)
   start etcd etcd --data-dir "$state/etcd" --unsafe-no-fsync --listen-client-urls "$client" \
@@ -67,7 +68,7 @@ YAML
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$pki/server.crt" \
     --service-account-signing-key-file "$pki/server.key" --kubelet-client-certificate "$pki/admin.crt" \
     --kubelet-client-key "$pki/admin.key" --kubelet-preferred-address-types InternalIP \
-    --egress-selector-config-file "$state/egress.yaml"
+    --egress-selector-config-file "$state/egress.yaml" "$@"
 }
 
 start_controllers() {
