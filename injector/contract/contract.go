@@ -82,7 +82,7 @@ type SkipReason string
 const (
 	SkipNotSelected   SkipReason = "not_selected"   // AnnotationContainers does not name it, or it is a platform's sidecar
 	SkipBadAnnotation SkipReason = "bad_annotation" // the admission warning names the annotation
-	SkipConflict      SkipReason = "conflict"       // one of our names or paths is already in use
+	SkipConflict      SkipReason = "conflict"       // one of our names or paths is already in use, or may be forbidden
 	SkipNotLinux      SkipReason = "not_linux"
 	SkipSandboxed     SkipReason = "sandboxed" // gVisor or Kata
 	SkipUnknown       SkipReason = "unknown"   // recorded by another version, or edited

@@ -102,6 +102,9 @@ func (in *injection) unprivileged(model *corev1.Container) *corev1.SecurityConte
 	if own.SeccompProfile != nil || pod.SeccompProfile != nil && pod.SeccompProfile.Type == corev1.SeccompProfileTypeLocalhost {
 		security.SeccompProfile = runtimeDefault()
 	}
+	if in.podHasOwnAppArmorProfile() {
+		security.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}
+	}
 	return security
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"oakum.io/oakum/injector/contract"
@@ -80,6 +81,38 @@ func TestOurContainersNameASeccompProfileOnlyIfThePodDoes(t *testing.T) {
 		for _, added := range Pod(newPod(t, spec), Namespace{}, config).Pod.Spec.InitContainers {
 			expect(t, added.Name+" has a profile with "+spec, added.SecurityContext.SeccompProfile != nil, want)
 		}
+	}
+}
+
+func TestAContainerWithItsOwnAppArmorProfileIsInjectedOnlyIfItIsNamed(t *testing.T) {
+	const (
+		own        = "securityContext: {appArmorProfile: {type: Localhost, localhostProfile: shop}}"
+		annotation = corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix + "app"
+	)
+	config := DefaultConfig()
+	config.Sidecar = true
+	for _, pod := range []*corev1.Pod{
+		newPod(t, oneContainer+"\n"+own), newPod(t, "containers: [{name: app, "+own+"}]"), newPod(t, oneContainer, annotation, "localhost/shop"),
+	} {
+		result := inject(pod)
+		expectSameSpec(t, result.Pod, pod)
+		expectWarning(t, result, "AppArmor")
+		expect(t, "skipped", result.Pod.Annotations[contract.AnnotationSkipped], "app=conflict")
+
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, contract.AnnotationContainers, "app")
+		added := Pod(pod, Namespace{}, config).Pod.Spec.InitContainers
+		expect(t, "init containers", len(added), 3)
+		for _, container := range added {
+			// A node without AppArmor refuses a pod that names any profile, so only an inherited one is replaced.
+			profile := container.SecurityContext.AppArmorProfile
+			expect(t, container.Name+" has the runtime's profile", profile != nil && profile.Type == corev1.AppArmorProfileTypeRuntimeDefault, pod.Spec.SecurityContext != nil)
+		}
+	}
+	for _, pod := range []*corev1.Pod{
+		newPod(t, "containers: [{name: app, securityContext: {appArmorProfile: {type: RuntimeDefault}}}]\n"+own),
+		newPod(t, oneContainer+"\n"+own, annotation, "runtime/default"),
+	} {
+		expect(t, "injected", inject(pod).Pod.Annotations[contract.AnnotationInjected], "app")
 	}
 }
 

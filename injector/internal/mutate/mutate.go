@@ -199,6 +199,11 @@ func (in *injection) reasonToSkipContainer(container *corev1.Container) contract
 	if in.settings.containers == nil && slices.Contains(platformSidecars, container.Name) {
 		return contract.SkipNotSelected
 	}
+	// If the loader may not open our library, the image's own preload is lost with it.
+	if in.settings.containers == nil && in.hasOwnAppArmorProfile(container) {
+		in.warn("container %.63q not injected: its AppArmor profile may forbid /oakum; if it does not, name the container in %s", container.Name, contract.AnnotationContainers)
+		return contract.SkipConflict
+	}
 	for _, mount := range container.VolumeMounts {
 		if where := path.Join("/", mount.MountPath); where == "/oakum" || strings.HasPrefix(where, "/oakum/") {
 			in.warn("container %.63q not injected: it mounts a volume at %.63q, and /oakum is needed", container.Name, where)
