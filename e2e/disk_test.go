@@ -78,11 +78,12 @@ func spillVolumeLimit(t *testing.T, pod *corev1.Pod) int {
 }
 
 // spillFileBytes is the disk space that the first process's spill files hold, by the kernel's count.
+// Several threads have each file, and its size can change between the looks at them.
 func (s *service) spillFileBytes() int {
 	s.ns.t.Helper()
 	return s.number(`for file in /proc/1/task/*/fd/*; do
 			case $(readlink "$file") in "$OAKUM_SPILL_DIR"/*) stat -L -c '%i %b' "$file" ;; esac
-		done | sort -u | awk '{blocks += $2} END {printf "%d", blocks * 512}'`)
+		done | awk '$2 > most[$1] {most[$1] = $2} END {for (file in most) blocks += most[file]; printf "%d", blocks * 512}'`)
 }
 
 // Not parallel: it leaves the node's disk only a little more than the quarter that spilling must spare.
