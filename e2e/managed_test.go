@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -15,7 +16,10 @@ import (
 	"oakum.io/oakum/injector/contract"
 )
 
-const byImageVolume = "injector.delivery=image-volume"
+const (
+	byImageVolume = "injector.delivery=image-volume"
+	appArmorRules = "/oakum/** rwmk, /dev/oakum-* rw, ptrace peer=@{profile_name},"
+)
 
 func onManagedNode() bool { return os.Getenv("OAKUM_E2E_NODE") == "managed" }
 
@@ -50,6 +54,31 @@ func TestTheManagedNodeIsWhatItClaims(t *testing.T) {
 			t.Errorf("want %s", fact.want)
 		}
 	}
+}
+
+func TestAPodsOwnAppArmorProfileCostsItNeitherItsStartNorItsPreload(t *testing.T) {
+	skipUnlessOnManagedNode(t)
+	t.Parallel()
+	release.install(t)
+	ns := newNamespace(t)
+	confined := func(name, moreRules string) *corev1.Pod {
+		onNode(t, fmt.Sprintf(`/sbin/apparmor_parser --replace <<<'profile %s flags=(attach_disconnected) {
+			network, signal, /{app,usr}/** rmix, /{dev,proc,sys}/** r, %s }'`, name, moreRules))
+		pod := limitedTo(labelled(servicePod(name, "preloading")), smallLimit)
+		pod.Spec.SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}
+		return pod
+	}
+	strict := ns.create(confined("strict", ""))
+	requireText(t, strict.admitted.Annotations[contract.AnnotationSkipped], containerName)
+	strict.awaitAnswer()
+	requireText(t, onNode(t, "cat /proc/"+strict.mainPID()+"/maps"), "/app/libown.so")
+
+	// The rules of docs/kubernetes.md. They do not let our init containers run.
+	web := ns.start(annotated(confined("allowing", appArmorRules), contract.AnnotationContainers, containerName))
+	requireText(t, web.shell("cat /proc/1/attr/apparmor/current /proc/1/maps"), "allowing (enforce)", "/app/libown.so", contract.LibraryPath)
+	web.leak(3 * smallLimit)
+	web.requireUnharmed()
+	web.awaitReported()
 }
 
 func TestAnImageVolumeDeliversTheLibrary(t *testing.T) {
