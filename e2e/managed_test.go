@@ -47,6 +47,7 @@ func TestTheManagedNodeIsWhatItClaims(t *testing.T) {
 		{"cgroup", onNode(t, "cat "+process+"/cgroup"), `0::/kubepods\.slice/.*/cri-containerd-\w+\.scope`},
 		{"udev", onNode(t, "systemctl show -P ActiveState systemd-udevd"), "active"},
 		{"AppArmor profile", onNode(t, "cat "+process+"/attr/apparmor/current"), `cri-containerd\.apparmor\.d \(enforce\)`},
+		{"huge pages", onNode(t, "cat /sys/kernel/mm/transparent_hugepage/enabled"), `\[always\] .*`},
 		{"Yama scope", web.shell("cat /proc/sys/kernel/yama/ptrace_scope"), "1"},
 	} {
 		t.Logf("%s: %s", fact.name, fact.got)
