@@ -12,6 +12,8 @@ import java.util.zip.Deflater;
 
 public class Stress {
   static final Object[] KEPT = new Object[4000];
+  // No site of the heap is reported unless the heap grows.
+  static final List<long[]> LEAKED = new ArrayList<>();
 
   // Each class loader has its own, and each new one undoes what the compiler assumed of the call.
   public static class Packer implements IntUnaryOperator {
@@ -63,6 +65,7 @@ public class Stress {
       for (Future<Long> sum : sums) System.out.print(sum.get() + " ");
       System.out.print(new String(echoed));
       threads.shutdown();
+      for (int i = 0; i < 1000; i++) LEAKED.add(new long[256]);
       if (round % 5 == 0) System.gc();
       Thread.sleep(400);
     }
