@@ -12,6 +12,7 @@ struct CensusRecord {
   // Of the census under way.
   double settled_bytes;
   double unsettled_bytes;
+  double outlasting_bytes;
   double objects;
 };
 sites::Extension<CensusRecord> census_records;
@@ -88,8 +89,7 @@ void HeapWatch::note_sampler_started() {
   policy_.note_sampler_start(os::monotonic_ms());
   is_sampling_ = true;
   has_collected_ = false;
-  last_ = before_last_ = settled_ = {};
-  settled_before_at_ = 0;
+  last_ = before_last_ = settled_ = settled_before_ = {};
 }
 
 void HeapWatch::note_sampler_stopped() {
@@ -100,7 +100,7 @@ void HeapWatch::note_sampler_stopped() {
 // What was born while the collector marked is kept unseen, hence the census before the last.
 void HeapWatch::begin_census(uint64_t newest_sample) {
   if (has_collected_ && before_last_.at >= settled_.at + kLeastSettlingTime) {
-    settled_before_at_ = settled_.at;
+    settled_before_ = settled_;
     settled_ = before_last_;
     for_each_managed_site([](sites::Sampled&, CensusRecord& record) {
       record.survivors.earlier_bytes = record.survivors.settled_bytes;
@@ -115,15 +115,17 @@ void HeapWatch::count(const sites::Site& site, uint64_t sample, double bytes,
                       double objects) const {
   CensusRecord& record = census_records.of(&site);
   (sample <= settled_.sample ? record.settled_bytes : record.unsettled_bytes) += bytes;
+  if (sample <= settled_before_.sample) record.outlasting_bytes += bytes;
   record.objects += objects;
 }
 
 void HeapWatch::finish_census(size_t interval_bytes) const {
-  const Millis between = settled_before_at_ != 0 ? settled_.at - settled_before_at_ : 0;
+  const Millis between = settled_before_.at != 0 ? settled_.at - settled_before_.at : 0;
   const auto most_bytes = static_cast<double>(policy_.most_site_bytes());
   for_each_managed_site([&](sites::Sampled& sampled, CensusRecord& record) {
     const double all_bytes = record.settled_bytes + record.unsettled_bytes;
     record.survivors.settled_bytes = min(record.settled_bytes, most_bytes);
+    record.survivors.outlasting_bytes = record.outlasting_bytes;
     const double bytes = record.survivors.live_bytes(record.unsettled_bytes, interval_bytes,
                                                      between, last_.at - settled_.at);
     const double objects = all_bytes > 0 ? record.objects * bytes / all_bytes : 0;
@@ -134,7 +136,7 @@ void HeapWatch::finish_census(size_t interval_bytes) const {
     sampled.live_objects = objects;
     sampled.live_bytes_variance = bytes * static_cast<double>(interval_bytes);
     sampled.live_samples = all_bytes > 0 ? 1 : 0;
-    record = {record.survivors, 0, 0, 0};
+    record = {record.survivors, 0, 0, 0, 0};
   });
 }
 

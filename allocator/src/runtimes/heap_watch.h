@@ -55,7 +55,7 @@ class HeapWatch {
   Mark last_ = {};  // of the last census, and of the one before
   Mark before_last_ = {};
   Mark settled_ = {};
-  Millis settled_before_at_ = 0;  // 0 until there have been two collections
+  Mark settled_before_ = {};  // empty until there have been two collections
 };
 
 // The keeper's part.

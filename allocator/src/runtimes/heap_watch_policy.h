@@ -98,6 +98,9 @@ struct Survivors {
     // with.
     const auto least_gain = static_cast<double>(6 * interval_bytes);
     if (between == 0 || settled_bytes <= earlier_bytes + least_gain) return settled_bytes;
+    // A cache with a short expiry holds more at one collection than at another, but nothing for
+    // long.
+    if (outlasting_bytes <= earlier_bytes / 4) return settled_bytes;
     const double expected =
         (settled_bytes - earlier_bytes) * static_cast<double>(since) / static_cast<double>(between);
     return settled_bytes + min(unsettled_bytes, kSamplingError * expected);
@@ -105,6 +108,7 @@ struct Survivors {
 
   double earlier_bytes;  // settled, by the collection before the last
   double settled_bytes;
+  double outlasting_bytes;  // what is left of the earlier ones
 };
 
 }  // namespace oakum::runtimes
