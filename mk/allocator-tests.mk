@@ -60,6 +60,7 @@ $(ALLOCATOR_UNIT_TESTS): $(ALLOCATOR_TEST_BUILD)/glibc/%: $(ALLOCATOR_TEST)/%.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/quantity: allocator/src/base/quantity.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/machine_code: allocator/src/spill/machine_code.cc
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/ageing: allocator/src/spill/ageing_policy.cc
+$(ALLOCATOR_TEST_BUILD)/glibc/unit/symbols: $(addprefix allocator/src/os/,symbols.cc memory.cc own_memory.cc)
 $(ALLOCATOR_TEST_BUILD)/glibc/unit/unwinder: allocator/src/os/memory.cc allocator/src/os/own_memory.cc \
 	$(addprefix allocator/src/sites/,eh_frame.cc modules.cc unwinder.cc)
 

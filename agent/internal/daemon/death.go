@@ -116,7 +116,7 @@ func (t *tracker) close(pod *discover.Pod, reason string) *death {
 		died.account = t.gauge.finalAccount(place{}, died)
 	}
 	t.gauge.close()
-	go t.goHeaps.Close() // It would wait for a reading that is stuck.
+	t.goHeaps.End()
 	t.handOver(died, true)
 	return died
 }

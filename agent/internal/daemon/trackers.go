@@ -36,6 +36,9 @@ func (t *trackers) of(pod *discover.Pod, container string, s *services) *tracker
 	if found.closed, found.gauge.closed = t.closed, t.closed; t.byName == nil {
 		t.byName = map[string]*tracker{}
 	}
+	if t.closed {
+		found.goHeaps.End()
+	}
 	t.byName[container] = found
 	return found
 }

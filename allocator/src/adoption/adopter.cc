@@ -65,7 +65,7 @@ class Adopter {
     wanted_bytes_ = excess(excess_bytes, tally_.leaving);
     Millis rest = os::kForever;
     pace_.note_guess(std::exchange(context_.guesses_made, 0));
-    if (context_.may_act || has_adopted) follow_losses();
+    if (context_.may_act || has_adopted || disk::file_bytes() != 0) follow_losses();
     context_.loses_to_faults = !pace_.has_credit() && !is_in_danger();
     context_.busy_patience = excess(pace_.patience(is_in_danger()), Pace::kLeastPatience);
     if (wanted_bytes_ != 0 || has_adopted || zones::count() != 0) {

@@ -56,7 +56,6 @@ __attribute__((constructor)) void start_up() {
   if (as_bound_at_run_time(getenv) == nullptr) return;
   load_settings();
   os::remember_first_modules();
-  os::find_vdso_clock();
   if (!malloc_is_ours() || uses_another_allocators_interface()) {
     standing_aside.set(true);
     this_thread = &no_thread_state;
@@ -65,6 +64,7 @@ __attribute__((constructor)) void start_up() {
     return;
   }
   serving.set(true);
+  os::find_vdso_clock();
   watch_thread_exits();
   register_fork_handlers();
   if (settings.quarantine) quarantine::enable();  // first, so that every keeper finds it on

@@ -57,7 +57,9 @@ void registry::retire(ThreadHeap* heap) {
 void registry::orphan_all_but(const ThreadHeap* survivor) {
   for (ThreadHeap* heap = registered.load(kAcquire); heap != nullptr;
        heap = heap->next_registered) {
-    if (heap != survivor) heap->orphaned.set(true);
+    if (heap == survivor) continue;
+    heap->orphaned.set(true);
+    heap->shrink_bins();
   }
 }
 

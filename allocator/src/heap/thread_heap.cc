@@ -21,10 +21,11 @@ int32_t bin_limit(SizeClass size_class) {
 // Programs that free thousands of objects and then make as many again get larger bins. All threads
 // together have this much for that.
 std::atomic<int64_t> spare_bin_bytes{2 * kMiB};
-constexpr int32_t kMostBinGrowth = 16;
+constexpr int32_t kMostBinGrowth = 8;
 
-int64_t bytes_of(SizeClass size_class, int32_t slots) {
-  return slots * static_cast<int64_t>(slot_bytes_of(size_class));
+// However small it is, a cached slot can pin a span.
+int64_t price_of(SizeClass size_class, int32_t slots) {
+  return slots * max<int64_t>(slot_bytes_of(size_class), 128);
 }
 
 SmallSpan* span_holding(const FreeSlot* slot) {
@@ -87,7 +88,7 @@ void ThreadHeap::grow_bin(SizeClass size_class) {
   const int32_t most = kMostBinGrowth * bin_limit(size_class);
   const int32_t limit = bin_limit(size_class) + state.extra_slots;
   if (std::exchange(state.flushed_slots, 0) > most || limit == most) return;
-  const int64_t bytes = bytes_of(size_class, limit);
+  const int64_t bytes = price_of(size_class, limit);
   if (spare_bin_bytes.load(kRelaxed) < bytes) return;
   spare_bin_bytes.fetch_sub(bytes, kRelaxed);
   state.extra_slots += limit;
@@ -95,8 +96,12 @@ void ThreadHeap::grow_bin(SizeClass size_class) {
 
 void ThreadHeap::shrink_bin(SizeClass size_class) {
   if (const int32_t slots = std::exchange(classes_[size_class].extra_slots, 0)) {
-    spare_bin_bytes.fetch_add(bytes_of(size_class, slots), kRelaxed);
+    spare_bin_bytes.fetch_add(price_of(size_class, slots), kRelaxed);
   }
+}
+
+void ThreadHeap::shrink_bins() {
+  for (SizeClass size_class = 1; size_class < kClassCount; ++size_class) shrink_bin(size_class);
 }
 
 SmallSpan* ThreadHeap::find_span(SizeClass size_class, bool& grew) {

@@ -120,6 +120,8 @@ class ThreadHeap {
 
   // Gives up every cached slot and held span.
   void abandon();
+  // In a forked child, for a thread that is gone: leaves its bins' extra room to others.
+  void shrink_bins();
 
   // For any thread: passes spans that other threads have freed into on to the shared spans.
   void share_returned();

@@ -70,8 +70,10 @@ class DynamicSymbols {
  private:
   void read_dynamic(const Elf64_Dyn* entry) {
     for (; entry->d_tag != DT_NULL; ++entry) {
-      // glibc relocates these entries in place; musl and the vDSO do not.
-      const uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < bias_ ? bias_ : 0);
+      // glibc relocates these entries in place; musl and the vDSO do not. gVisor's is linked in the
+      // kernel's half.
+      const bool is_relocated = entry->d_un.d_ptr >= bias_ && entry->d_un.d_ptr >> 63 == 0;
+      const uintptr_t address = entry->d_un.d_ptr + (is_relocated ? 0 : bias_);
       if (entry->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
       if (entry->d_tag == DT_STRTAB) names_ = pointer_to<char>(address);
       if (entry->d_tag == DT_VERSYM) versions_ = pointer_to<uint16_t>(address);
@@ -153,11 +155,15 @@ void remember_first_modules() {
 
 void find_vdso_clock() {
 #if defined(__x86_64__)
-  const uintptr_t start = find_definition("__vdso_clock_gettime").start;
+  const View name = "__vdso_clock_gettime";
 #else
-  const uintptr_t start = find_definition("__kernel_clock_gettime").start;
+  const View name = "__kernel_clock_gettime";
 #endif
-  vdso_clock.set(pointer_to<int(clockid_t, timespec*)>(start));
+  any_module([=](const dl_phdr_info& module) {
+    vdso_clock.set(
+        reinterpret_cast<int (*)(clockid_t, timespec*)>(DynamicSymbols(module).find(name)));
+    return vdso_clock.get() != nullptr;
+  });
 }
 
 void* find_next_function(const char* name) {

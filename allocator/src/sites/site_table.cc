@@ -198,12 +198,13 @@ Predictions install(Predictions predictions) {
   return std::exchange(installed_predictions, predictions);
 }
 
-void measure_touched_shares(bool has_room) {
+void measure_touched_shares(bool is_all_in_ram) {
   constexpr size_t kMostPages = 1024;  // of an object, and about as many of a site
   const auto is_due = [=](const Site* site) {
     return site->size_class == heap::kLargeClass && (site->routed || site->growth.growing) &&
            (site->touched_per_mille == 0 ||
-            (has_room && site->sampled.live_samples > 2 * site->sampled.samples_when_measured));
+            (is_all_in_ram &&
+             site->sampled.live_samples > 2 * site->sampled.samples_when_measured));
   };
   bool any_due = false;
   for (const Site* site : all()) any_due |= is_due(site) && site->sampled.live_samples != 0;

@@ -56,8 +56,8 @@ Predictions install(Predictions predictions);
 
 // Finds how much of their objects the growing sites of large ones touch. In the spill file every
 // page is resident, so only the samples that came before can tell. The first of those may have had
-// an earlier buffer's pages, so while there is room it looks again as they double.
-void measure_touched_shares(bool has_room);
+// an earlier buffer's pages, so while all is in RAM it looks again as they double.
+void measure_touched_shares(bool is_all_in_ram);
 
 // Of both kinds. The list only grows at its head, so it may be walked without the lock.
 Chain<heap::Pool> pools();

@@ -72,7 +72,7 @@ void set_patience(const Pressure::Room& room) {
       policy::patient_heap_bytes(room.target_bytes, room.usage_bytes));
 }
 
-void review_sites(Millis now) {
+void review_sites(Millis now, bool has_never_been_short) {
   const os::Guard guard(sites::lock);
   for (sites::Site* site : sites::table::all()) {
     policy::review_age(site->growth, excess(now, site->first_seen));
@@ -80,7 +80,7 @@ void review_sites(Millis now) {
     policy::review(site->growth, site->live_bytes(), now);
     apply_route(site);
   }
-  sites::table::measure_touched_shares(!service::switches.get()->routing.get());
+  sites::table::measure_touched_shares(has_never_been_short);
 }
 
 }  // namespace oakum::routing

@@ -13,6 +13,6 @@ void note_sample(sites::Site* site, const sites::Request& request, uint64_t adde
 // These are for the keeper. Sites are judged about once a second, whether or not it is allowed.
 void allow(bool is_allowed);
 void set_patience(const Pressure::Room& room);
-void review_sites(Millis now);
+void review_sites(Millis now, bool has_never_been_short);
 
 }  // namespace oakum::routing

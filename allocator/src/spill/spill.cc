@@ -52,10 +52,13 @@ void start(Context& context) {
   start_disk(context);
 }
 
+// It outlives a keeper, as do the pages that have left RAM.
+bool has_acted;
+
 void review(Context& context) {
   start_disk(context);
   routing::set_patience(context.pressure.room());
-  routing::review_sites(context.now);
+  routing::review_sites(context.now, !has_acted);
 }
 
 void follow_shortage(const Context& context) {
@@ -94,6 +97,7 @@ void balance_heaps() {
 }
 
 Millis run(Context& context) {
+  has_acted |= context.may_act;
   follow_shortage(context);
   balance_heaps();
   const bool evicts = may_evict(context);

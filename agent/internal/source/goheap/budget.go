@@ -57,6 +57,11 @@ func (h *heap) fit(c *claim, snapshot *abi.Snapshot) bool {
 	for _, mapping := range snapshot.Mappings {
 		listed += 2*bytesPerLine + len(mapping.Source.Function) + len(mapping.Source.File)
 	}
+	// A reading that gave up lists nothing, but leaves the tracks as they were.
+	if listed == 0 && len(h.heapTracks)+len(h.goroutineTracks) > 0 {
+		listed = h.listedBytes
+	}
+	h.listedBytes = listed
 	if c.resize(int64(listed + bytesPerLine*len(h.lines) + h.nameBytes)) {
 		return true
 	}

@@ -2,6 +2,7 @@ package goheap
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -49,4 +50,29 @@ func TestAProcessOverItsShareLosesItsCacheBeforeItsSites(t *testing.T) {
 
 	budget.Bytes = 48 * mib
 	siteAt(t, s.read(), "HEAP")
+}
+
+func TestAGroupThatHasEndedTakesNoPartOfTheBudget(t *testing.T) {
+	s, budget := start(t, 512, variant{}.build(t)), &Budget{Bytes: 48 * mib}
+	s.do("keep")
+	follow := func(ended bool) int {
+		group := &Group{Proc: "/proc", Detail: Detail{Sites: 2, Budget: budget}, Followed: new(atomic.Int32), Processes: 1}
+		defer group.Close()
+		if ended {
+			group.End()
+		}
+		return must(group.Follow([]int{s.pid}, func(int) bool { return true }))(t)
+	}
+	if open, ended := follow(false), follow(true); open != 1 || ended != 0 || budget.holders.Load() != 0 {
+		t.Errorf("an open group follows %d and an ended one %d, which leaves %d holders", open, ended, budget.holders.Load())
+	}
+}
+
+func TestAReadingThatGaveUpStillCountsTheTracks(t *testing.T) {
+	budget := &Budget{Bytes: mib}
+	h, c := &heap{program: new(program), heapTracks: map[uint64]*heapTrack{1: {}}}, budget.join()
+	h.fit(&c, &abi.Snapshot{Sites: make([]abi.Site, 1)})
+	if h.fit(&c, new(abi.Snapshot)); budget.held.Load() != bytesPerSite {
+		t.Errorf("it holds %d bytes", budget.held.Load())
+	}
 }

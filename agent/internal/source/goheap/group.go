@@ -49,6 +49,7 @@ type Group struct {
 	otherFiles []os.FileInfo
 	last       []Reading
 	restUntil  time.Time
+	ended      atomic.Bool
 }
 
 // Follow adds those of these processes that are Go's, and returns how many it follows. Its error is about
@@ -58,7 +59,7 @@ func (g *Group) Follow(pids []int, belongs func(pid int) bool) (count int, err e
 	defer g.mutex.Unlock()
 	files := 0
 	for _, pid := range pids {
-		if g.Followed.Load() >= g.Processes || files == maxNewFiles {
+		if g.ended.Load() || g.Followed.Load() >= g.Processes || files == maxNewFiles {
 			break
 		}
 		file, gone := os.Stat(filepath.Join(g.Proc, strconv.Itoa(pid), "exe"))
@@ -118,4 +119,10 @@ func (g *Group) Close() {
 	}
 	g.Followed.Add(-int32(len(g.following)))
 	g.following, g.last = nil, nil
+}
+
+// End is Close for good. It does not wait for a reading that is stuck.
+func (g *Group) End() {
+	g.ended.Store(true)
+	go g.Close()
 }

@@ -31,6 +31,7 @@ type heap struct {
 	last            heapReading // without its sites
 	heapTracks      map[uint64]*heapTrack
 	goroutineTracks map[uint64]*goroutineTrack
+	listedBytes     int // what the tracks keep; see fit
 }
 
 // addTo reads the heap, and gives the snapshot its sites. So many levels of the history gain a point.

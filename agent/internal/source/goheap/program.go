@@ -127,7 +127,10 @@ func (s stack) sharedWith(other stack) stack {
 	for same(to) {
 		to++
 	}
-	return s[from:to]
+	if to-from == len(s) {
+		return s
+	}
+	return slices.Clone(s[from:to]) // A part would keep all its lines alive.
 }
 
 func (s stack) hash() (sum uint64) {

@@ -6,6 +6,7 @@ import json
 import random
 import sys
 import threading
+import time
 import zlib
 from collections.abc import Iterator
 
@@ -54,6 +55,9 @@ def recurse(depth: int) -> None:
 
 
 def main() -> None:
+    # Samples in a new module are dropped until the keeper has indexed it.
+    zlib.decompress(zlib.compress(bytes(BYTES), 1))
+    time.sleep(2)
     run(long_function(random.Random(int(sys.argv[1]))), "/app/long.py")
     for name in ("café", "泄漏", "𠀀_beyond_the_first_plane"):
         run(f"def {name}():\n  keep(bytes(BYTES))\n{name}()", f"/app/{name}.py")
