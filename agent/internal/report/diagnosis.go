@@ -16,6 +16,8 @@ const (
 	tightShare, leastSpikeShare = 0.85, 0.1
 	// For this long, an earlier run's kill outweighs the calm of the present one.
 	killCountsFor = 24 * time.Hour
+	// The most growth that is put down to the allocator itself.
+	mostSettlingBytes = 4 << 20
 )
 
 // findings are all that a diagnosis rests on.
@@ -36,6 +38,10 @@ type findings struct {
 func (s *Subject) addDiagnosis(r *agentv1.Report, now time.Time) {
 	f := findings{account: *cmp.Or(s.Account, &Account{}), summary: r.Summary, stats: r.Stats, now: now, runtimeNote: s.runtimeNote, seesManagedHeap: s.seesManagedHeap}
 	f.Course, f.measured = s.course()
+	// The allocator's caches and records fill over the first minutes, which is no growth of the program's.
+	if f.BytesPerSecond > 0 && f.BytesPerSecond*f.RiseSeconds < min(float64(r.Stats.CachedBytes)+float64(r.Stats.MetadataBytes), mostSettlingBytes) {
+		f.Rise = course.Rise{}
+	}
 	if f.account.LimitBytes == 0 && r.Stats.CgroupLimitBytes > 0 {
 		f.account.LimitBytes = r.Stats.CgroupLimitBytes
 		f.account.OthersBytes = uint64(analyze.OthersBytes(s.trends()))

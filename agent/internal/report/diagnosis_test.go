@@ -60,6 +60,21 @@ func TestEachVerdictHasItsReasonAndOnlyLevelMemoryGetsALimit(t *testing.T) {
 	}
 }
 
+func TestTheAllocatorsOwnCachesFillingIsNoGrowth(t *testing.T) {
+	for _, c := range []struct {
+		cachedMib uint64
+		gainedMib float64
+		verdict   string
+	}{{0, 2, agentv1.VerdictGrowing}, {3, 2, agentv1.VerdictSteady}, {100, 6, agentv1.VerdictGrowing}} {
+		snapshot := abitest.History(300, level(8<<20))
+		snapshot.Totals.CachedBytes = c.cachedMib << 20
+		account := accountOf(300, 200, func(t float64) float64 { return 20 + c.gainedMib*t/300 })
+		if got := diagnose(account, report.NewProcess("", 0, snapshot)); got.Verdict != c.verdict {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
 func TestGrowthOutsideMallocHasARateAndAForecastWithoutACgroupsHistory(t *testing.T) {
 	snapshot := abitest.History(60, level(8<<20))
 	for level, times := range snapshot.Clock.UptimeMs {
