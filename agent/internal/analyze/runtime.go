@@ -1,6 +1,11 @@
 package analyze
 
-import "oakum.io/oakum/agent/internal/abi"
+import (
+	"path"
+	"slices"
+
+	"oakum.io/oakum/agent/internal/abi"
+)
 
 const (
 	// Ruby collects once this much has come from malloc. Beyond it, no collection is on its way.
@@ -22,4 +27,14 @@ func growsByNature(snapshot *abi.Snapshot, site *abi.Site) bool {
 	// Some of what a busy line drops outlives minor collections, and piles up until a major one.
 	dropsMost := snapshot.Runtime.Runtime == abi.RuntimeRuby && site.AllocatedBytesTotal/leastDroppedFactor > site.LiveBytes
 	return (dropsMost || site.Flags&abi.SiteMayBeGarbage != 0) && site.LiveBytes < mostGarbageBytes
+}
+
+// isJVMScratch is true of a little memory that the JVM takes for no Java caller, such as its compilers' arenas.
+func isJVMScratch(snapshot *abi.Snapshot, site *abi.Site) bool {
+	if snapshot.Runtime.Runtime != abi.RuntimeJava || snapshot.Runtime.State != abi.RuntimeStateReading || site.LiveBytes >= mostGarbageBytes {
+		return false
+	}
+	return slices.ContainsFunc(snapshot.Mappings, func(m abi.Mapping) bool {
+		return m.Start <= site.Frames[0] && site.Frames[0] < m.End && path.Base(m.Path) == "libjvm.so"
+	})
 }

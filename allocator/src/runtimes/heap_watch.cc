@@ -102,9 +102,7 @@ void HeapWatch::begin_census(uint64_t newest_sample) {
   if (has_collected_ && before_last_.at >= settled_.at + kLeastSettlingTime) {
     settled_before_ = settled_;
     settled_ = before_last_;
-    for_each_managed_site([](sites::Sampled&, CensusRecord& record) {
-      record.survivors.earlier_bytes = record.survivors.settled_bytes;
-    });
+    for_each_managed_site([](sites::Sampled&, CensusRecord& record) { record.survivors.age(); });
   }
   has_collected_ = false;
   before_last_ = last_;
@@ -124,8 +122,7 @@ void HeapWatch::finish_census(size_t interval_bytes) const {
   const auto most_bytes = static_cast<double>(policy_.most_site_bytes());
   for_each_managed_site([&](sites::Sampled& sampled, CensusRecord& record) {
     const double all_bytes = record.settled_bytes + record.unsettled_bytes;
-    record.survivors.settled_bytes = min(record.settled_bytes, most_bytes);
-    record.survivors.outlasting_bytes = record.outlasting_bytes;
+    record.survivors.count(record.settled_bytes, record.outlasting_bytes, most_bytes);
     const double bytes = record.survivors.live_bytes(record.unsettled_bytes, interval_bytes,
                                                      between, last_.at - settled_.at);
     const double objects = all_bytes > 0 ? record.objects * bytes / all_bytes : 0;

@@ -91,6 +91,21 @@ class HeapWatchPolicy {
 // A sample is settled once it has outlived a whole collection. The others may be garbage, so they
 // count only as far as the site's settled bytes grew between the last two.
 struct Survivors {
+  // At a whole collection.
+  void age() {
+    earlier_bytes = settled_bytes;
+    earlier_counted_bytes = counted_bytes;
+    counted_bytes = 0;
+  }
+
+  // At each census. `outlasting_bytes` of the settled ones were settled by the collection before
+  // the last too. A cache may hold more at one collection than at another, but nothing for long.
+  void count(double bytes, double outlasting_bytes, double most_bytes) {
+    const bool turns_over = outlasting_bytes < earlier_counted_bytes / 4;
+    counted_bytes = max(counted_bytes, bytes);
+    settled_bytes = min(bytes, turns_over ? min(most_bytes, earlier_bytes) : most_bytes);
+  }
+
   double live_bytes(double unsettled_bytes, size_t interval_bytes, Millis between,
                     Millis since) const {
     constexpr double kSamplingError = 1.2;
@@ -98,9 +113,6 @@ struct Survivors {
     // with.
     const auto least_gain = static_cast<double>(6 * interval_bytes);
     if (between == 0 || settled_bytes <= earlier_bytes + least_gain) return settled_bytes;
-    // A cache with a short expiry holds more at one collection than at another, but nothing for
-    // long.
-    if (outlasting_bytes <= earlier_bytes / 4) return settled_bytes;
     const double expected =
         (settled_bytes - earlier_bytes) * static_cast<double>(since) / static_cast<double>(between);
     return settled_bytes + min(unsettled_bytes, kSamplingError * expected);
@@ -108,7 +120,9 @@ struct Survivors {
 
   double earlier_bytes;  // settled, by the collection before the last
   double settled_bytes;
-  double outlasting_bytes;  // what is left of the earlier ones
+  // The same two at their highest, as counted and not as far as believed.
+  double earlier_counted_bytes = 0;
+  double counted_bytes = 0;
 };
 
 }  // namespace oakum::runtimes

@@ -56,14 +56,22 @@ TEST(a_cache_that_has_filled_loses_its_sampler) {
 
 TEST(unsettled_samples_count_only_as_far_as_the_site_has_grown) {
   constexpr double kGarbage = 1e9;
-  CHECK((Survivors{50, 50, 50}.live_bytes(kGarbage, 1, kSecond, kHour) == 50));
-  CHECK((Survivors{0, 50, 1}.live_bytes(kGarbage, 25, kSecond, kHour) == 50));
-  CHECK((Survivors{0, 50, 1}.live_bytes(kGarbage, 1, 0, kHour) == 50));
-  CHECK((Survivors{50, 100, 50}.live_bytes(100, 1, kSecond, 2 * kSecond) == 200));
-  CHECK((Survivors{50, 100, 50}.live_bytes(kGarbage, 1, kSecond, 2 * kSecond) < 225));
+  CHECK((Survivors{50, 50}.live_bytes(kGarbage, 1, kSecond, kHour) == 50));
+  CHECK((Survivors{0, 50}.live_bytes(kGarbage, 25, kSecond, kHour) == 50));
+  CHECK((Survivors{0, 50}.live_bytes(kGarbage, 1, 0, kHour) == 50));
+  CHECK((Survivors{50, 100}.live_bytes(100, 1, kSecond, 2 * kSecond) == 200));
+  CHECK((Survivors{50, 100}.live_bytes(kGarbage, 1, kSecond, 2 * kSecond) < 225));
 }
 
-TEST(a_site_whose_earlier_objects_have_gone_is_not_expected_to_grow) {
-  CHECK((Survivors{50, 100, 0}.live_bytes(1e9, 1, kSecond, kHour) == 100));
-  CHECK((Survivors{0, 100, 0}.live_bytes(1e9, 1, kSecond, kHour) == 100));
+TEST(a_site_whose_earlier_objects_have_gone_has_not_grown) {
+  const auto bytes_after = [](double earlier_bytes, double outlasting_bytes) {
+    Survivors site{};
+    site.count(earlier_bytes, 0, 20);
+    site.age();
+    site.count(100, outlasting_bytes, 1000);
+    return site.live_bytes(1e9, 1, kSecond, kSecond);
+  };
+  CHECK(bytes_after(50, 0) == 20);
+  CHECK(bytes_after(50, 50) > 100);
+  CHECK(bytes_after(0, 0) > 100);  // a new site
 }
