@@ -64,7 +64,7 @@ func Leaks(snapshot *abi.Snapshot) []Leak {
 	var native []*abi.Site
 	for _, site := range mergeStacks(snapshot.Sites) {
 		if abi.BlamedLine(site.Stack()) < 0 {
-			if !isJVMScratch(snapshot, site) {
+			if !isScratch(snapshot, site) {
 				native = append(native, site)
 			}
 		} else if leak, found := j.site(site); found && !growsByNature(snapshot, site) {

@@ -3,6 +3,7 @@ package analyze
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"oakum.io/oakum/agent/internal/abi"
 )
@@ -29,12 +30,20 @@ func growsByNature(snapshot *abi.Snapshot, site *abi.Site) bool {
 	return (dropsMost || site.Flags&abi.SiteMayBeGarbage != 0) && site.LiveBytes < mostGarbageBytes
 }
 
-// isJVMScratch is true of a little memory that the JVM takes for no Java caller, such as its compilers' arenas.
-func isJVMScratch(snapshot *abi.Snapshot, site *abi.Site) bool {
-	if snapshot.Runtime.Runtime != abi.RuntimeJava || snapshot.Runtime.State != abi.RuntimeStateReading || site.LiveBytes >= mostGarbageBytes {
+var runtimeModules = map[abi.Runtime][]string{abi.RuntimeJava: {"libjvm"}, abi.RuntimeNode: {"node", "libnode"}}
+
+// isScratch is true of a little memory that a runtime takes for no caller in its language, such as a
+// compiler's arena, or a socket's buffers that await collection.
+func isScratch(snapshot *abi.Snapshot, site *abi.Site) bool {
+	modules := runtimeModules[snapshot.Runtime.Runtime]
+	if modules == nil || snapshot.Runtime.State != abi.RuntimeStateReading || site.LiveBytes >= mostGarbageBytes {
 		return false
 	}
 	return slices.ContainsFunc(snapshot.Mappings, func(m abi.Mapping) bool {
-		return m.Start <= site.Frames[0] && site.Frames[0] < m.End && path.Base(m.Path) == "libjvm.so"
+		if site.Frames[0] < m.Start || site.Frames[0] >= m.End {
+			return false
+		}
+		name, _, _ := strings.Cut(path.Base(m.Path), ".so")
+		return slices.Contains(modules, name)
 	})
 }
