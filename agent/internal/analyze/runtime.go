@@ -30,7 +30,7 @@ func growsByNature(snapshot *abi.Snapshot, site *abi.Site) bool {
 	return (dropsMost || site.Flags&abi.SiteMayBeGarbage != 0) && site.LiveBytes < mostGarbageBytes
 }
 
-var runtimeModules = map[abi.Runtime][]string{abi.RuntimeJava: {"libjvm"}, abi.RuntimeNode: {"node", "libnode"}}
+var runtimeModules = map[abi.Runtime][]string{abi.RuntimeJava: {"libjvm"}, abi.RuntimeJavascript: {"node", "libnode"}}
 
 // isScratch is true of a little memory that a runtime takes for no caller in its language, such as a
 // compiler's arena, or a socket's buffers that await collection.

@@ -15,7 +15,7 @@ func TestARuntimesOwnMemoryIsALeakOnlyOnceItIsLarge(t *testing.T) {
 		seconds, leaks int
 	}{
 		{abi.RuntimeJava, "libjvm.so", 20, 0}, {abi.RuntimeJava, "libjvm.so", 60, 1}, {abi.RuntimeJava, "libzip.so", 20, 1},
-		{abi.RuntimeNode, "node", 20, 0}, {abi.RuntimeNode, "libnode.so.108", 20, 0}, {abi.RuntimeNode, "addon.node", 20, 1},
+		{abi.RuntimeJavascript, "node", 20, 0}, {abi.RuntimeJavascript, "libnode.so.108", 20, 0}, {abi.RuntimeJavascript, "addon.node", 20, 1},
 	} {
 		snapshot := abitest.History(c.seconds, leak(mb, 0))
 		snapshot.Runtime.Runtime, snapshot.Runtime.State = c.runtime, abi.RuntimeStateReading
