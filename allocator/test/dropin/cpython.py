@@ -31,15 +31,8 @@ LEFT_OUT = frozenset(
         *("urllib2net", "urllibnet", "uuid", "xmlrpc_net"),
     )
 )
-CASES_LEFT_OUT = (
-    "*make_msgid*",
-    # These expect Python's own allocator, which the library replaces.
-    *("test_debugmallocstats", "test_pythonmalloc"),
-    # It expects a new module not to get a freed one's address.
-    "test_basic_multiple_interpreters_deleted_no_reset",
-    # In 3.13, its helper reads an unset buffer if the lowest mapping is anonymous, as ours is.
-    "test_self_trace",
-)
+# The last two expect Python's own allocator, which the library replaces.
+CASES_LEFT_OUT = ("*make_msgid*", "test_debugmallocstats", "test_pythonmalloc")
 
 
 class Result(NamedTuple):
