@@ -4,6 +4,7 @@
 #include "heap/huge_reserve.h"
 #include "heap/metadata.h"
 #include "heap/page_heap.h"
+#include "os/address_space.h"
 #include "os/credentials.h"
 #include "os/thread.h"
 #include "pause/pause.h"
@@ -34,6 +35,7 @@ class Keeper {
     context.gauges.open();
     main_status_ = os::File::open("/proc/self/status", O_RDONLY);
     context.maps = os::File::open("/proc/thread-self/maps", O_RDONLY);
+    os::address_space::survey(context.maps);
     context.scratch = os::File(os::call(SYS_memfd_create, "oakum-scratch", MFD_CLOEXEC));
     char buffer[32] = {};
     const uint64_t most = os::read_file("/proc/sys/vm/max_map_count", buffer).take_number();

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "heap/marks.h"
+#include "os/address_space.h"
 #include "os/memory.h"
 #include "service/service.h"
 #include "spill/slice_table.h"
@@ -44,19 +45,20 @@ bool outruns_disk() {
          backlog_bytes.load(kRelaxed) >= kLongBacklogBytes;
 }
 
-// The largest power of two below the main stack: about half of the address space.
-uintptr_t half_address_space() {
-  return uintptr_t{1} << (63 - __builtin_clzll(getauxval(AT_RANDOM)));
+// A power of two, and about a quarter of the room.
+size_t zone_bytes() {
+  return size_t{1} << (63 - __builtin_clzll(os::address_space::room_bytes() / 3));
 }
 
 // Ranges are not reserved, since that would count against RLIMIT_AS. They lie at random in a part
 // of the address space that the kernel fills last, and a range closes if it meets another mapping.
 uintptr_t pick_address() {
-  const uintptr_t zone = half_address_space() / 2;
+  const uintptr_t zone = zone_bytes();
   const uint64_t secret = *pointer_to<uint64_t>(getauxval(AT_RANDOM) + 4);
   for (int attempt = 0; attempt < 16; ++attempt) {
     const uint64_t random = mix_bits(mix_bits(secret) + os::clock_ns(CLOCK_MONOTONIC));
-    const uintptr_t start = zone + round_down(random % (zone - range_bytes()), 4 * kMiB);
+    const uintptr_t start = os::address_space::floor() + zone +
+                            round_down(random % (zone - range_bytes()), 4 * kMiB);
     bool clear = true;
     for (const SpillRange& range : ranges) {
       clear &= range.state.get() == SpillRange::kUnused || start + range_bytes() <= range.start ||
@@ -236,7 +238,7 @@ void wait_for_backlog() {
                             min(owed_wait.exchange(0, kRelaxed), kLongestWait));
 }
 
-size_t range_bytes() { return min(kMaxRangeBytes, half_address_space() / 256); }
+size_t range_bytes() { return min(kMaxRangeBytes, zone_bytes() / 128); }
 
 SpillRange* range_containing(uintptr_t start, size_t bytes) {
   for (SpillRange& range : used_ranges()) {

@@ -61,7 +61,7 @@ bool AccessPoller::kernel_tells_accesses() {
   const Cell cell = sample_zone::map(heap::kSliceBytes, 0);
   if (cell.start == 0) return false;
   const auto accessed_bytes = [&] {
-    bits_.rewind(sample_zone::kLowest);
+    bits_.rewind(sample_zone::lowest());
     return bits_.read(cell.low(), cell.high(), 0).accessed_bytes;
   };
   bool tells = false;
@@ -200,7 +200,7 @@ uint64_t AccessPoller::plan(uint64_t now_ns, bool all) {
 }
 
 void AccessPoller::look(uint64_t began_ns, bool all) {
-  bits_.rewind(sample_zone::kLowest);
+  bits_.rewind(sample_zone::lowest());
   for (size_t index = 0; index < visit_count_ && sampled_objects::is_watching(); ++index) {
     const Visit& visit = visits_[index];
     // A small one has cost nearly all that it will, once the kernel has passed it.

@@ -1,14 +1,15 @@
 #include "usage/sample_zone.h"
 
-#include <sys/auxv.h>
-
 #include "heap/page_heap.h"
 #include "heap/page_map.h"
+#include "os/address_space.h"
 
 namespace oakum::sample_zone {
 namespace {
 
-constexpr uintptr_t kHighest = 256 * kGiB;
+// Over the floor. It clears a JVM's compressed heap and the program's break, but not Go's arenas.
+constexpr size_t kOffset = 128 * kGiB;
+constexpr size_t kBytes = 128 * kGiB;
 constexpr size_t kShiftBytes = 32 * kGiB;
 // Each power of two has a row of its own, up to those that share the last.
 constexpr size_t kCellsInRow = 512;
@@ -41,15 +42,17 @@ long map_at(const Cell& cell, int flags) {
 }  // namespace
 
 // With 39-bit addresses, the watched heap has this range.
-bool exists() { return getauxval(AT_RANDOM) >= 4 * kHighest; }
+bool exists() { return os::address_space::room_bytes() >= 4 * (kOffset + kBytes); }
 
-bool contains(uintptr_t address) { return address >= kLowest && address < kHighest; }
+uintptr_t lowest() { return os::address_space::floor() + kOffset; }
+
+bool contains(uintptr_t address) { return address - lowest() < kBytes; }
 
 Cell map(size_t bytes, uintptr_t avoid) {
   if (bytes > kLargestCellBytes) return {};
   if (base == 0) {
     const uint64_t random = mix_bits(mix_bits(address_of(&base)) + os::clock_ns(CLOCK_MONOTONIC));
-    base = kLowest + round_down(random % kShiftBytes, 2 * kMiB);
+    base = lowest() + round_down(random % kShiftBytes, 2 * kMiB);
   }
   // With a gap, or the kernel would join neighbours into one mapping.
   const size_t stride = size_t{2} << (63 - __builtin_clzll(bytes + 3 * os::page_bytes() - 1));

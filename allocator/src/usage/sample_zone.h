@@ -18,10 +18,8 @@ struct Cell {
 
 namespace sample_zone {
 
-// Above a JVM's compressed heap, and below Go's arenas and any position-independent program.
-constexpr uintptr_t kLowest = 128 * kGiB;
-
 bool exists();
+uintptr_t lowest();
 bool contains(uintptr_t address);
 
 // These two need sites::lock. The page map tags a cell as freed until it is given an object.

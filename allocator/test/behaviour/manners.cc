@@ -77,6 +77,15 @@ TEST_WITH(a_thread_with_the_smallest_stack_can_leak, SPILL_AT_ONCE) {
   CHECK(leak.is_intact());
 }
 
+// Crash handlers, and CPython 3.13 as it reads a stack, take that line for the executable.
+TEST_WITH(the_first_line_of_maps_stays_the_same, SPILL_AT_ONCE) {
+  const auto lowest_mapping = [] { return field_of("/proc/self/maps", "", 16); };
+  const uint64_t executable = lowest_mapping();
+  CHECK(executable != 0);
+  Leak(1000).grow_until_spilled();
+  CHECK(lowest_mapping() == executable);
+}
+
 TEST(a_heap_full_of_holes_takes_few_mappings) {
   const size_t before = mapping_count();
   static void* objects[4000];

@@ -80,7 +80,6 @@ class Records {
 inline Records records;
 
 inline size_t page() { return sysconf(_SC_PAGESIZE); }
-inline bool is_sampled_object(const void* object) { return address_of(object) >> 37 == 1; }
 inline bool has(const UsageChunk& chunk, uint32_t flags) { return (chunk.flags & flags) == flags; }
 inline uint8_t peek(const uint8_t* byte) {
   return *static_cast<const volatile uint8_t*>(opaque(byte));

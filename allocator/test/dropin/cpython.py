@@ -31,8 +31,14 @@ LEFT_OUT = frozenset(
         *("urllib2net", "urllibnet", "uuid", "xmlrpc_net"),
     )
 )
-# The last two expect Python's own allocator, which the library replaces.
-CASES_LEFT_OUT = ("*make_msgid*", "test_debugmallocstats", "test_pythonmalloc")
+CASES_LEFT_OUT = (
+    "*make_msgid*",
+    # These expect Python's own allocator, which the library replaces.
+    *("test_debugmallocstats", "test_pythonmalloc"),
+    # It fails under any allocator that reuses a freed module's address, CPython's own among them.
+    # Later versions skip it: python/cpython#131229.
+    "test_basic_multiple_interpreters_deleted_no_reset",
+)
 
 
 class Result(NamedTuple):

@@ -5,6 +5,7 @@
 
 #include "scan/saved.h"
 #include "support/leak.h"
+#include "support/process.h"
 #include "support/scans.h"
 
 using namespace test;
@@ -12,8 +13,6 @@ using namespace test;
 namespace {
 
 void** volatile root;
-
-bool is_sampled_object(const void* object) { return address_of(object) >> 37 == 1; }
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/types.h>
 #include <unistd.h>
 
@@ -58,6 +59,12 @@ size_t mapping_count();
 // One of the VmFlags in /proc/self/smaps.
 bool mapping_has_flag(const void* address, const char* flag);
 size_t count_matches(const char* glob_pattern);
+
+// They lie 128 to 256 GiB above the program, or above 0 if it was not the lowest mapping.
+inline bool is_sampled_object(const void* object) {
+  const uintptr_t program = getauxval(AT_PHDR) >> 32 << 32;
+  return (address_of(object) - program) >> 37 == 1 || address_of(object) >> 37 == 1;
+}
 
 enum class Backing : uint8_t { kOther, kSharedSpillFile, kPrivateSpillFile };
 Backing backing_of(const void* address);
