@@ -10,10 +10,11 @@ import (
 	"time"
 )
 
-var pairs = flag.Int("pairs", 5, "how many pairs of runs to measure")
+var pairs = flag.Int("pairs", 12, "how many pairs of runs to measure")
 
 // BenchmarkCost runs each service at full speed, with a slow leak to keep its sampler on. The two runs of a pair
-// are side by side, so that both meet the same machine. For Go, the reader's own CPU time counts too.
+// are side by side, so that both meet the same machine, and take turns to start first, since the second pays more.
+// For Go, the reader's own CPU time counts too.
 func BenchmarkCost(b *testing.B) {
 	const target = 2
 	for _, s := range services() {
@@ -23,8 +24,12 @@ func BenchmarkCost(b *testing.B) {
 		}
 		b.Run(s.name, func(b *testing.B) {
 			var added []float64
-			for range *pairs {
-				plain, watched := s.start(b, false, "cache", fmt.Sprint(requests)), s.start(b, true, "cache", fmt.Sprint(requests))
+			for pair := range *pairs {
+				var both [2]*running
+				for _, n := range []int{pair % 2, 1 - pair%2} {
+					both[n] = s.start(b, n == 1, "cache", fmt.Sprint(requests))
+				}
+				plain, watched := both[0], both[1]
 				var reading time.Duration
 				if s.isGo {
 					reading = cpuTime(launch(b, "", built("bin/oakum"), "leaks", "--for", "1h", fmt.Sprint(watched.Process.Pid)), watched)
@@ -33,7 +38,8 @@ func BenchmarkCost(b *testing.B) {
 			}
 			slices.Sort(added)
 			b.Logf("each pair added, in percent: %.1f", added)
-			if b.ReportMetric(added[*pairs/2], "%cpu"); added[*pairs/2] >= target {
+			median := (added[(*pairs-1)/2] + added[*pairs/2]) / 2
+			if b.ReportMetric(median, "%cpu"); median >= target {
 				b.Errorf("the target is under %d%%", target)
 			}
 		})

@@ -7,6 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,5 +33,22 @@ func TestTheKillSwitchLeavesV8sSamplerToAnAddon(t *testing.T) {
 	r.input.Close()
 	if rest := string(must(io.ReadAll(r.output))(t)); rest != "true\n" {
 		t.Errorf("the addon has no profile: %q", rest)
+	}
+}
+
+func TestACollectionThatOakumAsksForDoesNotShrinkTheHeap(t *testing.T) {
+	t.Parallel()
+	for _, java := range strings.Fields(*javas) {
+		log, s := filepath.Join(t.TempDir(), "gc.log"), javaService(java, "G1")
+		s.words = slices.Insert(s.words, 1, "-Xlog:gc:file="+log)
+		r := s.start(t, true, "cache", "1000000") // Only a busy program has a heap that is mostly free.
+		sizes, found := regexp.MustCompile(`(?s)Periodic Collection\) \S+\((\d+)M\).*?Pause Remark \S+\((\d+)M\)`), []string(nil)
+		for began := time.Now(); found == nil && time.Since(began) < time.Minute; time.Sleep(time.Second) {
+			found = sizes.FindStringSubmatch(string(must(os.ReadFile(log))(t)))
+		}
+		_ = r.Process.Kill()
+		if found == nil || must(strconv.Atoi(found[2]))(t) < must(strconv.Atoi(found[1]))(t) {
+			t.Errorf("%s: got %q", java, found)
+		}
 	}
 }

@@ -45,9 +45,36 @@ struct Collections {
   uintptr_t counters[3] = {};
 };
 
-// Asks for a concurrent collection. ZGC has no other kind. G1 starts one after a quiet time, which
-// is a flag that may be set while it runs. The rest would stop the program, or clear its soft
-// references.
+// A flag that may be set while the JVM runs, and is set for a while. Only its lower half is
+// written, since its width differs between versions.
+class BorrowedFlag {
+ public:
+  void set(uintptr_t address, uint32_t value, Millis longest) {
+    if (address == 0 || is_set()) return;
+    flag_ = pointer_to<Published<uint32_t>>(address);
+    former_ = flag_->get();
+    flag_->set(value_ = value);
+    ends_at_ = os::monotonic_ms() + longest;
+  }
+
+  bool is_set() const { return flag_ != nullptr; }
+
+  // A value that the program has set meanwhile stays.
+  void review(bool has_served) {
+    if (!is_set() || (!has_served && os::monotonic_ms() < ends_at_)) return;
+    if (flag_->get() == value_) flag_->set(former_);
+    flag_ = nullptr;
+  }
+
+ private:
+  Published<uint32_t>* flag_ = nullptr;
+  uint32_t former_ = 0;
+  uint32_t value_ = 0;
+  Millis ends_at_ = 0;
+};
+
+// Asks for a concurrent collection. ZGC has no other kind. G1 starts one after a quiet time. The
+// rest would stop the program, or clear its soft references.
 class CollectionRequest {
  public:
   void make() {
@@ -56,31 +83,31 @@ class CollectionRequest {
       return flag != 0 && Memory::at<bool>(flag);
     };
     if (is_set("UseZGC")) sampler::force_collection();
-    auto* interval = pointer_to<Published<uint64_t>>(flag_address("G1PeriodicGCInterval"));
-    if (interval == nullptr || interval->get() != 0 || !is_set("UseG1GC") ||
+    const uintptr_t interval = flag_address("G1PeriodicGCInterval");
+    if (interval == 0 || Memory::at(interval) != 0 || !is_set("UseG1GC") ||
         !is_set("G1PeriodicGCInvokesConcurrent")) {
       return;
     }
-    interval_ = interval;
-    interval_->set(kQuietTime);
-    ends_at_ = os::monotonic_ms() + kLongestWait;
+    // Or the collection would shrink the heap, and a busy program would pay to grow it again.
+    free_percent_.set(flag_address("MaxHeapFreeRatio"), 100, kLongestMarking);
+    interval_.set(interval, kQuietTime, kLongestWait);
   }
 
-  bool is_open() const { return interval_ != nullptr; }
+  bool is_open() const { return interval_.is_set(); }
 
   void review(bool is_answered) {
-    if (!is_open() || (!is_answered && os::monotonic_ms() < ends_at_)) return;
-    if (interval_->get() == kQuietTime) interval_->set(0);
-    interval_ = nullptr;
+    interval_.review(is_answered);
+    free_percent_.review(is_answered);
   }
 
   static constexpr Millis kQuietTime = 49;
 
  private:
   static constexpr Millis kLongestWait = 2 * kSecond;  // G1 looks at the flag once a second
+  static constexpr Millis kLongestMarking = 60 * kSecond;
 
-  Published<uint64_t>* interval_ = nullptr;
-  Millis ends_at_ = 0;
+  BorrowedFlag interval_;
+  BorrowedFlag free_percent_;
 };
 
 class Watcher {
