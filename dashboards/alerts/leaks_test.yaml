@@ -76,6 +76,15 @@ tests:
               command: kubectl oakum why deployment/web -n shop -c app
               runbook_url: docs/alerts.md#oakumexhaustionsoon
 
+  - name: one short forecast, as a collector ends the growth, pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'oakum_leak_growth_bytes_per_second{workload="collected"}', values: 1e5x15 0x10}
+      - {series: 'oakum_exhaustion_seconds{workload="collected"}', values: 8000-60x15 3000 stale}
+      - {series: 'oakum_exhaustion_limit_bytes{workload="collected", source="cgroup"}', values: 1e9x25}
+    alert_rule_test:
+      - {eval_time: 17m, alertname: OakumExhaustionSoon, exp_alerts: []}
+
   - name: growth with no site raises one alert for all pods, and pages once the limit is half full
     interval: 1m
     input_series:

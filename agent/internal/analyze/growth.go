@@ -26,8 +26,10 @@ const (
 	// The fewest points that can show a site taking over from others.
 	takeoverPoints = 3
 
-	// Growth is fading when each part of a window has at most this share of the rate before it.
-	fadingShare = 0.75
+	// Growth is fading when each part of a window has at most these shares of the rates one and two parts
+	// before it. Samples blur the difference between neighbours.
+	fadingShare, fadedShare = 0.95, 0.6
+	nearlyAllShare          = 0.8
 
 	// A stretch that grows at less than this share of the rate is a pause.
 	pauseShare = 0.25
@@ -81,15 +83,28 @@ func (h *history) fades(w window) bool {
 	if len(w) <= windowParts {
 		return false
 	}
+	site := func(position int) float64 { return h.points[position].bytes }
+	heap := func(position int) float64 { return h.ticks[position].heapBytes }
+	// The heap is counted exactly, so it speaks for a site that makes up nearly all of its growth.
+	share := h.rateOf(site, w) / h.rateOf(heap, w)
+	return h.slows(site, w) || !isManaged(h.site) && math.Abs(share-1) < 1-nearlyAllShare && h.slows(heap, w)
+}
+
+func (h *history) slows(bytesAt func(position int) float64, w window) bool {
 	var ceiling float64
-	for part, previous := 0, math.Inf(1); part < windowParts; part++ {
-		rate := rateBetween(h.part(w, part, windowParts))
-		if ceiling = fadingShare * previous; rate <= 0 || rate > ceiling {
+	for part, previous, earlier := 0, math.Inf(1), math.Inf(1); part < windowParts; part++ {
+		rate := h.rateOf(bytesAt, w.part(part, windowParts))
+		if ceiling = min(fadingShare*previous, fadedShare*earlier); rate <= 0 || rate > ceiling {
 			return false
 		}
-		previous = rate
+		previous, earlier = rate, previous
 	}
-	return rateBetween(h.ends(w[len(w)-2:])) <= ceiling
+	return h.rateOf(bytesAt, w[len(w)-2:]) <= ceiling
+}
+
+func (h *history) rateOf(bytesAt func(position int) float64, w window) float64 {
+	first, last := h.ends(w)
+	return (bytesAt(w[len(w)-1]) - bytesAt(w[0])) / (last.seconds - first.seconds)
 }
 
 func (h *history) longestRise(level window) window {
@@ -121,7 +136,7 @@ func (h *history) risesSteadily(w window) bool {
 	intervals := len(w) - 1
 	parts := min(windowParts, intervals)
 	for part := range parts {
-		from, to := h.part(w, part, parts)
+		from, to := h.ends(w.part(part, parts))
 		share := partShare
 		if part == parts-1 {
 			share = lastPartShare
@@ -180,7 +195,7 @@ func (h *history) mayBeStep(w window) bool {
 	if !h.freesMost() || isManaged(h.site) || first.retained > last.retained/2 {
 		return false
 	}
-	_, stepped := h.part(w, 0, min(windowParts, len(w)-1))
+	_, stepped := h.ends(w.part(0, min(windowParts, len(w)-1)))
 	return last.retained-stepped.retained < significance*math.Sqrt2*float64(h.site.LiveBytesError)
 }
 

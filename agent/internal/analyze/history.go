@@ -87,10 +87,6 @@ type point struct {
 	peak     float64 // the most that it had held by then
 }
 
-func rateBetween(from, to point) float64 {
-	return (to.bytes - from.bytes) / (to.seconds - from.seconds)
-}
-
 // A history is one site's live bytes over time.
 type history struct {
 	*clock
@@ -133,8 +129,8 @@ type window []int
 
 func (h *history) ends(w window) (first, last point) { return h.points[w[0]], h.points[w[len(w)-1]] }
 
-// part returns the ends of one of a window's about equal parts.
-func (h *history) part(w window, index, parts int) (from, to point) {
+// part returns one of a window's about equal parts.
+func (w window) part(index, parts int) window {
 	intervals := len(w) - 1
-	return h.points[w[index*intervals/parts]], h.points[w[(index+1)*intervals/parts]]
+	return w[index*intervals/parts : (index+1)*intervals/parts+1]
 }

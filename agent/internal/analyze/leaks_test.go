@@ -148,6 +148,29 @@ func TestACacheThatFillsEverMoreSlowlyLeavesTheListLongBeforeItIsFull(t *testing
 	}
 }
 
+func TestSamplesDoNotHideThatACacheFillsEverMoreSlowlyNorMakeALeakSeemTo(t *testing.T) {
+	const timeConstant, bytes, runs = 50, 1700 * sampleBytes, 100
+	var cache, leaking float64
+	for seed := range uint64(runs) {
+		cache += listedShare(sampled(seed, 200, filling(bytes, timeConstant), 0), 1.3*timeConstant, 2.2*timeConstant) / runs
+		leaking += listedShare(sampled(seed, 200, leak(bytes/1000, 0), 0), 60, 200) / runs
+	}
+	if cache > 0.4 || leaking < 0.97 {
+		t.Errorf("the cache is listed %.0f%% of the time, and the leak %.1f%%", 100*cache, 100*leaking)
+	}
+}
+
+func TestTheHeapsExactCountShowsThatItsOneGrowingSiteIsACache(t *testing.T) {
+	truth := filling(1700*sampleBytes, 50)
+	for seed := range uint64(100) {
+		snapshot, exact := abitest.History(80, sampled(seed, 80, truth, 0)), abitest.History(80, truth).Sites[0]
+		snapshot.Totals.LiveBytes, snapshot.Totals.LiveHistoryKib = exact.LiveBytes, exact.HistoryKib
+		if leaks := analyze.Leaks(snapshot); len(leaks) > 0 {
+			t.Errorf("seed %d: got %+v", seed, leaks)
+		}
+	}
+}
+
 func TestALeakShowsThroughACacheThatFillsFromTheSameStack(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 1))
 	for range 40 {

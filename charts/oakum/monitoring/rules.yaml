@@ -51,7 +51,8 @@ groups:
           runbook_url: docs/alerts.md#oakummemorygrowing
 
       # The agent's forecast as things are, so spill space counts. It is absent during a gap in
-      # detection, hence the last value. Nothing is killed at a target, so only a cgroup's limit counts.
+      # detection, hence the last value. The median must agree, since the last before a gap is the least sure.
+      # Nothing is killed at a target, so only a cgroup's limit counts.
       # The less time is left, the less this waits. A start-up grows too, so without a leaking site
       # the limit must be half full. Growth that has only just begun must have filled three quarters of
       # it, or be a leak that is already spilling.
@@ -60,6 +61,7 @@ groups:
           min by (cluster, namespace, workload, workload_kind, container) (
             (
               last_over_time(oakum_exhaustion_seconds[5m]) < 3600
+              and quantile_over_time(0.5, oakum_exhaustion_seconds[5m]) < 3600
               and (
                 quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m]) > 0
                   and quantile_over_time(0.5, oakum_leak_growth_bytes_per_second[5m] offset 9m) > 0
