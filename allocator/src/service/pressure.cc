@@ -157,7 +157,13 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
                         excess(all.shared_bytes, own.shared_bytes), 0};
     other_shared_bytes_ = excess(own.shared_bytes, held.shared_memory_bytes);
   };
-  if (now >= walk_again_at_ && !held.has_copy) walk_again_at_ = now + rest_after(1000, walk);
+  if (now >= walk_again_at_ && !held.has_copy) {
+    const Millis rest = rest_after(1000, walk);
+    // With nothing shared, it only confirms what a cheaper figure says.
+    const bool shares =
+        relatives_share_.anonymous_bytes >= kMiB || gauges_.resident().shared_bytes != 0;
+    walk_again_at_ = now + max(rest, shares ? 0 : 5 * kSecond);
+  }
   const os::ProcessMemory memory = process_memory(held);
   totals.anonymous_bytes = memory.anonymous_bytes;
   totals.shared_bytes = memory.shared_bytes;

@@ -10,6 +10,7 @@ namespace oakum {
 struct ClassSampling {
   uint32_t interval_bytes;  // that the gap was drawn with; 0 if it ends in no sample
   uint32_t dense_samples_left;
+  sites::Thinning thinning;
   sites::RareSiteSampler rare_sites;
 };
 

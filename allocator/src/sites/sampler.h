@@ -33,6 +33,31 @@ constexpr size_t widen_for_debt(size_t interval, uint32_t debt) {
   return interval << min<uint64_t>(excess(debt, kDenseSamplesPerSecond) / 256, 8);
 }
 
+// Samples of objects that die at once teach nothing more, yet cost a busy service 1% of its time.
+// After a run of them, one thread's size class is sampled more thinly. Growth or a lasting object
+// ends that, and the next run must be longer: a slow leak among such objects soon ends it for good.
+class Thinning {
+ public:
+  static constexpr Millis kLongestFleetingLife = kSecond;
+
+  size_t widen(size_t interval) const { return is_on() ? 8 * interval : interval; }
+
+  void note_fleeting_sample() { run_ += is_on() ? 0 : 1; }
+  void end() {
+    setbacks_ += is_on() && setbacks_ < kMostSetbacks ? 1 : 0;
+    run_ = 0;
+  }
+
+ private:
+  static constexpr uint32_t kFirstRun = 64;
+  static constexpr uint32_t kMostSetbacks = 5;
+
+  bool is_on() const { return run_ >= kFirstRun << 4 * setbacks_; }
+
+  uint32_t run_ : 29 = 0;
+  uint32_t setbacks_ : 3 = 0;
+};
+
 inline double hit_probability(size_t bytes, size_t interval) {
   const double x = static_cast<double>(bytes) / static_cast<double>(interval);
   if (x > 16) return 1;

@@ -65,11 +65,8 @@ struct Sampled {
 // Guarded by sites::lock. A feature keeps what only it needs in an Extension.
 struct Site {
   Site* next_in_bucket;
-  Site* next;
-  Site* previous;
   uint64_t id;
   heap::SizeClass size_class;
-  Stack stack;  // cut back to what all its samples had in common
   Millis first_seen;
   Sampled sampled;
   // Sums over all samples, whose ratio turns slot bytes into the bytes that were asked for.
@@ -87,6 +84,7 @@ struct Site {
   Lifetimes lifetimes;
   uint32_t references;  // from features; they keep the site from being forgotten
   bool is_pinned;       // it stays routed, whatever the routing policy says
+  Stack stack;          // cut back to what all its samples had in common
 
   using Figure = Published<uint64_t> heap::Pool::Tally::*;
   uint64_t in_placed_pool(Figure figure) const {

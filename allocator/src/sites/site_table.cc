@@ -29,7 +29,8 @@ struct Sample {
 };
 
 OAKUM_TABLE Site* site_buckets[kSiteBuckets];
-List<Site> all_sites;
+// Oldest first. The keeper goes through them several times a second, which a list would slow.
+OAKUM_TABLE Site* all_sites[kMaxSites];
 size_t site_count;
 
 OAKUM_TABLE Sample* sample_buckets[kSampleBuckets];
@@ -92,8 +93,7 @@ Site* find_or_add(const Stack& stack, heap::SizeClass size_class) {
   if (first_sample_time == 0) first_sample_time = site->first_seen;
   site->lifetimes.predicted = installed_predictions.of(id);
   site->next_in_bucket = std::exchange(site_buckets[id % kSiteBuckets], site);
-  all_sites.push_back(site);
-  ++site_count;
+  all_sites[site_count++] = site;
   return site;
 }
 
@@ -103,28 +103,27 @@ Site* find(uint64_t id) {
   return site;
 }
 
-Chain<Site> all() { return {all_sites.front()}; }
+std::span<Site* const> all() { return {all_sites, site_count}; }
 size_t size() { return site_count; }
 uint64_t sampled_live_bytes() { return sampled_bytes; }
 
 void forget_idle_sites(void (*before)(Site&)) {
   const os::Guard guard(lock);
   if (site_count < kMaxSites / 4 * 3) return;
-  for (Site*& bucket : site_buckets) {
-    for (Site** link = &bucket; *link != nullptr;) {
-      Site* site = *link;
-      if (site->sampled.live_samples != 0 || site->pool != nullptr ||
-          site->placed_pool != nullptr || site->references != 0 || site->common) {
-        link = &site->next_in_bucket;
-        continue;
-      }
-      *link = site->next_in_bucket;
-      all_sites.remove(site);
-      --site_count;
-      before(*site);
-      heap::metadata::release(site, site_record_bytes);
+  size_t kept = 0;
+  for (Site* site : all()) {
+    if (site->sampled.live_samples != 0 || site->pool != nullptr || site->placed_pool != nullptr ||
+        site->references != 0 || site->common) {
+      all_sites[kept++] = site;
+      continue;
     }
+    Site** link = &site_buckets[site->id % kSiteBuckets];
+    while (*link != site) link = &(*link)->next_in_bucket;
+    *link = site->next_in_bucket;
+    before(*site);
+    heap::metadata::release(site, site_record_bytes);
   }
+  site_count = kept;
 }
 
 void add_sample(Site* site, uintptr_t address, size_t bytes, double probability) {

@@ -1,6 +1,8 @@
 // All known sites, and the live samples that point to them.
 #pragma once
 
+#include <span>
+
 #include "base/callback.h"
 #include "heap/metadata.h"
 #include "sites/predictions.h"
@@ -22,7 +24,7 @@ extern Counts counts;
 // Null if the table is full.
 Site* find_or_add(const Stack& stack, heap::SizeClass size_class);
 Site* find(uint64_t id);
-Chain<Site> all();
+std::span<Site* const> all();
 size_t size();
 // The estimate for all sites together.
 uint64_t sampled_live_bytes();

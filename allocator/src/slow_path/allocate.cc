@@ -64,7 +64,8 @@ bool is_unrouted(const Route& route) {
           arena::backing.is_refusing.get());
 }
 
-int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
+int32_t draw_gap(ThreadState& thread, SizeClass size_class, size_t slot_bytes) {
+  ClassSampling& state = thread.sampling[size_class];
   if (!service::switches.get()->sampling.get()) {
     state.interval_bytes = 0;
     return kGapWithoutSampling;
@@ -72,11 +73,16 @@ int32_t draw_gap(ThreadState& thread, ClassSampling& state, size_t slot_bytes) {
   const size_t usual = sampled_objects::sample_interval_bytes.get();
   const size_t dense = sites::widen_for_debt(sites::dense_interval_for(service::fast_heap_bytes()),
                                              service::sampling_debt.get());
-  state.interval_bytes = state.dense_samples_left != 0 ? min(usual, dense) : usual;
+  // What goes to a pool would not show as growth.
+  const bool may_thin = !kEager && usual == sites::kSparseIntervalBytes && !is_routed(size_class);
+  state.interval_bytes = state.dense_samples_left != 0 ? min(usual, dense)
+                         : may_thin                    ? state.thinning.widen(usual)
+                                                       : usual;
   return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
 }
 
 void note_growth(ClassSampling& state, size_t slices) {
+  state.thinning.end();
   state.dense_samples_left =
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
@@ -141,8 +147,9 @@ Allocation take_sample(ThreadState& thread, const sites::Request& request, Alloc
     if (request.interval_bytes < sites::kSparseIntervalBytes) service::sampling_debt.add(1);
   }
   // One that is aligned too strictly for a pool may be too strictly aligned for a sampled object.
-  const auto [route, sampled_object, is_likely_kept] =
+  const auto [route, sampled_object, is_likely_kept, is_fleeting] =
       sampling::record(request, address, may_route);
+  is_fleeting ? state.thinning.note_fleeting_sample() : state.thinning.end();
   if (sampled_object != nullptr) {
     release_for_reuse(heap::page_map::span_of(address), sample.object);
     return {sampled_object, true};
@@ -190,7 +197,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
   }
   if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};
   if (grew) note_growth(state, heap::span_slices_of(size_class));
-  if (grew || gap < 0) gap = draw_gap(thread, state, slot_bytes);
+  if (grew || gap < 0) gap = draw_gap(thread, size_class, slot_bytes);
 
   heap::CallerSet watched{};
   if (searching) {
@@ -204,8 +211,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
 
 // Large objects have no bin, so each one gets a draw of its own.
 bool draw_large(ThreadState& thread, size_t bytes) {
-  ClassSampling& state = thread.sampling[heap::kLargeClass];
-  return draw_gap(thread, state, bytes) == 0;
+  return draw_gap(thread, heap::kLargeClass, bytes) == 0;
 }
 
 // Under the quarantine no object is remapped in place, so a mapping of its own would gain nothing.
@@ -331,6 +337,7 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
   }
   ThreadState* thread = current_thread();
   sampled_objects::note_heap_growth(excess(bytes, span->slot_bytes));
+  if (thread != nullptr && grows) thread->sampling[heap::kLargeClass].thinning.end();
   if (thread != nullptr && grows && is_routed(heap::kLargeClass)) {
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
     if (watched.object != nullptr) return move_object(span, object_in(span), watched, bytes);

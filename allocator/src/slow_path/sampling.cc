@@ -36,6 +36,7 @@ Outcome attribute(const sites::Stack* stack, const sites::Request& request, uint
   if (may_replace && (routed || placed)) {
     return {{routed ? site->pool : nullptr, placed ? site->placed_pool : nullptr, site->common},
             nullptr,
+            false,
             false};
   }
   ++sites::table::counts.samples;
@@ -43,7 +44,11 @@ Outcome attribute(const sites::Stack* stack, const sites::Request& request, uint
       may_replace ? sampled_objects::try_take(*site, request, probability) : nullptr;
   if (sampled_object != nullptr) object = address_of(sampled_object);
   sites::table::add_sample(site, object, request.slot_bytes, probability);
-  return {{}, sampled_object, policy::keeps_its_objects(site->growth, site->sampled)};
+  const sites::Sampled& sampled = site->sampled;
+  return {{},
+          sampled_object,
+          policy::keeps_its_objects(site->growth, sampled),
+          sampled.byte_ms < sampled.allocated_bytes * sites::Thinning::kLongestFleetingLife};
 }
 
 // Into the thread's record, since a coroutine's stack may be small.

@@ -12,6 +12,7 @@ struct Outcome {
   sites::routes::Route route;
   void* sampled_object;  // if set, this is on record instead, and must take the object's place
   bool is_likely_kept;   // see policy::keeps_its_objects()
+  bool is_fleeting;      // its site's objects die at once, on the whole
 };
 
 // Attributes `object` to its site, which may turn out to be growing. Unless `may_replace`, it is

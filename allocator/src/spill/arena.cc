@@ -57,8 +57,8 @@ uintptr_t pick_address() {
   const uint64_t secret = *pointer_to<uint64_t>(getauxval(AT_RANDOM) + 4);
   for (int attempt = 0; attempt < 16; ++attempt) {
     const uint64_t random = mix_bits(mix_bits(secret) + os::clock_ns(CLOCK_MONOTONIC));
-    const uintptr_t start = os::address_space::floor() + zone +
-                            round_down(random % (zone - range_bytes()), 4 * kMiB);
+    const uintptr_t start =
+        os::address_space::floor() + zone + round_down(random % (zone - range_bytes()), 4 * kMiB);
     bool clear = true;
     for (const SpillRange& range : ranges) {
       clear &= range.state.get() == SpillRange::kUnused || start + range_bytes() <= range.start ||

@@ -78,3 +78,20 @@ TEST(a_debt_leaves_a_slow_leak_dense_and_bounds_the_samples_of_a_fast_load) {
   CHECK(samples_in_a_second_of(16 * kMiB) == 16 * kMiB / kDensestIntervalBytes);
   CHECK(samples_in_a_second_of(512 * kMiB) < 3 * kDenseSamplesPerSecond);
 }
+
+TEST(fleeting_samples_are_thinned_but_never_for_long_beside_a_slow_leak) {
+  // The leak needs a new slice after each `period` samples.
+  for (const uint32_t period : {0U, 100U, 10'000U, 1'000'000U}) {
+    Thinning thinning;
+    uint32_t thinned = 0, thinned_slices = 0;
+    for (uint32_t sample = 1; sample <= 20'000'000; ++sample) {
+      thinning.note_fleeting_sample();
+      thinned += thinning.widen(1) != 1 ? 1 : 0;
+      if (period == 0 || sample % period != 0) continue;
+      thinned_slices += thinning.widen(1) != 1 ? 1 : 0;
+      thinning.end();
+    }
+    CHECK(period != 0 || thinned > 19'990'000);
+    CHECK_THAT(thinned_slices <= 4, "%u slices", thinned_slices);
+  }
+}
