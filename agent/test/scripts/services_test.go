@@ -196,7 +196,7 @@ func cpuSeconds(p procfs.Proc) (seconds float64) {
 
 // BenchmarkCPU keeps a plain server and one under oakum busy by turns, with the same requests.
 func BenchmarkCPU(b *testing.B) {
-	const pairs, requests, target = 31, 200, 2.0
+	const pairs, requests, target = 63, 200, 2.0
 	for name, s := range services {
 		b.Run(name, func(b *testing.B) {
 			servers := []*server{s.start(b, nil), s.start(b, preloaded(b, library))}

@@ -94,6 +94,18 @@ bool is_constructor(const Name& function) {
          function.ends_with("__post_init__");
 }
 
+// A short str or bytes is read back into its object's header, which spares a loop. That stops short
+// of the reference count.
+template <size_t kBytes>
+uint64_t digest_of_end(Name text) {
+  const uintptr_t end = address_of(text.data) + text.size * text.unit_bytes();
+  uint64_t sum = text.size;
+  for (size_t back = kBytes; text.size != 0 && back != 0; back -= sizeof sum) {
+    sum += mix_bits(Memory::at(end - back) + kBytes * back);
+  }
+  return sum;
+}
+
 // One frame, whose code object can be read.
 struct Position {
   uintptr_t field(size_t offset_in_code) const { return Memory::at(code + offset_in_code); }
@@ -106,9 +118,9 @@ struct Position {
     sum = sum * 0xbf58'476d'1ce4'e5b9 + field(layout.name) + (field(layout.line_table) << 20);
     if (with_contents) {
       const LineTable table = line_table_at(memory, field(layout.line_table));
-      sum = mix_bits(sum + name_at(memory, field(layout.name)).last(16).hash());
-      sum = mix_bits(sum + name_at(memory, field(layout.file)).last(24).hash());
-      sum += table.size() + Name(table.data(), table.size(), Name::kLatin1).first(8).hash();
+      sum += digest_of_end<16>(name_at(memory, field(layout.name))) +
+             digest_of_end<24>(name_at(memory, field(layout.file))) +
+             digest_of_end<8>({table.data(), table.size(), Name::kLatin1});
     }
     return mix_bits(sum);
   }

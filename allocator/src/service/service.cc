@@ -9,6 +9,7 @@
 #include "pause/helper_process.h"
 #include "service/keeper.h"
 #include "service/settings.h"
+#include "sites/sampler.h"
 
 namespace oakum::service {
 namespace {
@@ -82,7 +83,7 @@ os::Lock lock;
 Published<os::sandbox::Freedom> freedom{os::sandbox::Freedom::kFull};
 constinit Published<Switches*> switches{&all_off};
 constinit Published<size_t> wake_at_heap_bytes{~size_t{0}};
-Published<uint32_t> sampling_debt;
+constinit Published<uint32_t> sampling_debt{sites::kDebtAtStart};
 Published<bool> memory_is_locked;
 Published<bool> memory_may_be_pinned;
 Published<bool> memory_may_stay_pinned;
