@@ -29,7 +29,7 @@ const (
 	// Growth is fading when each part of a window has at most these shares of the rates one and two parts
 	// before it. Samples blur the difference between neighbours.
 	fadingShare, fadedShare = 0.95, 0.6
-	nearlyAllShare          = 0.8
+	nearlyAllShare          = 0.75
 
 	// A stretch that grows at less than this share of the rate is a pause.
 	pauseShare = 0.25
@@ -86,8 +86,10 @@ func (h *history) fades(w window) bool {
 	site := func(position int) float64 { return h.points[position].bytes }
 	heap := func(position int) float64 { return h.ticks[position].heapBytes }
 	// The heap is counted exactly, so it speaks for a site that makes up nearly all of its growth.
-	share := h.rateOf(site, w) / h.rateOf(heap, w)
-	return h.slows(site, w) || !isManaged(h.site) && math.Abs(share-1) < 1-nearlyAllShare && h.slows(heap, w)
+	isNearlyAll := func(half window) bool {
+		return math.Abs(h.rateOf(site, half)/h.rateOf(heap, half)-1) < 1-nearlyAllShare
+	}
+	return h.slows(site, w) || !isManaged(h.site) && isNearlyAll(w.part(0, 2)) && isNearlyAll(w.part(1, 2)) && h.slows(heap, w)
 }
 
 func (h *history) slows(bytesAt func(position int) float64, w window) bool {

@@ -171,6 +171,15 @@ func TestTheHeapsExactCountShowsThatItsOneGrowingSiteIsACache(t *testing.T) {
 	}
 }
 
+func TestALoadThatComesAndGoesDoesNotMakeALeakFade(t *testing.T) {
+	hump := func(s float64) float64 { return 100*mb - mb*(s-100)*(s-100)/220 }
+	snapshot, heap := abitest.History(180, leak(mb, 0)), abitest.History(180, plus(leak(mb, 0), hump)).Sites[0]
+	snapshot.Totals.LiveBytes, snapshot.Totals.LiveHistoryKib = heap.LiveBytes, heap.HistoryKib
+	if leaks := analyze.Leaks(snapshot); len(leaks) != 1 || !leaks[0].Growing {
+		t.Errorf("got %+v", leaks)
+	}
+}
+
 func TestALeakShowsThroughACacheThatFillsFromTheSameStack(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 1))
 	for range 40 {
