@@ -1,6 +1,7 @@
 #include "heap/page_map.h"
 
 #include "heap/metadata.h"
+#include "os/memory.h"
 
 namespace oakum::heap::page_map {
 
@@ -19,6 +20,18 @@ bool cover(uintptr_t start, size_t bytes) {
     leaves[index].set(leaf);
   }
   return true;
+}
+
+void forget(uintptr_t start, size_t slices) {
+  while (slices != 0) {
+    const Leaf* leaf = leaf_of(start);
+    const size_t first = index_of(start);
+    const size_t count = min(slices, kFanOut - first);
+    os::drop_whole_pages(leaf->tags + first, leaf->tags + first + count);
+    os::drop_whole_pages(leaf->spans + first, leaf->spans + first + count);
+    start += count * kSliceBytes;
+    slices -= count;
+  }
 }
 
 }  // namespace oakum::heap::page_map

@@ -55,6 +55,9 @@ OAKUM_INLINE Span* span_of(uintptr_t address) {
 // Must succeed for a range before assign() is used on it.
 bool cover(uintptr_t start, size_t bytes);
 
+// Gives back the pages that hold only these slices' entries, which then are kUnowned.
+void forget(uintptr_t start, size_t slices);
+
 inline void assign(uintptr_t start, size_t slices, Span* span, Tag tag) {
   for (uintptr_t address = start; slices != 0; --slices, address += kSliceBytes) {
     Leaf* leaf = leaf_of(address);

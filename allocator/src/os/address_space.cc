@@ -14,6 +14,8 @@ Published<uintptr_t> found_floor;
 
 }  // namespace
 
+void expect_low_heap() { is_surveyed = true; }
+
 void survey(const File& maps) {
   if (is_surveyed) return;
   is_surveyed = true;

@@ -8,6 +8,9 @@ namespace oakum::os::address_space {
 // Only the first call counts. It comes before any such mapping.
 void survey(const File& maps);
 
+// While the library loads: the program's runtime is going to map a heap below the program.
+void expect_low_heap();
+
 // Programs take the first line of /proc/self/maps for their executable. If it was, and there is
 // room above it, this is its address. Otherwise it is 0.
 uintptr_t floor();

@@ -38,6 +38,13 @@ inline bool advise(uintptr_t address, size_t bytes, int advice) {
   return call(SYS_madvise, address, bytes, advice) == 0;
 }
 
+// They read as zeroes afterwards.
+inline void drop_whole_pages(const void* begin, const void* end) {
+  const uintptr_t first = round_up(address_of(begin), page_bytes());
+  const size_t bytes = excess(round_down(address_of(end), page_bytes()), first);
+  if (bytes != 0) advise(first, bytes, MADV_DONTNEED);
+}
+
 // For a private, writable mapping of a file that nothing uses yet. Core dumps then have all of it.
 inline void mark_as_written(uintptr_t start) {
   call(SYS_clock_gettime, CLOCK_MONOTONIC, start);  // by the kernel, so that no signal can come

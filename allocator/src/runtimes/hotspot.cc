@@ -50,11 +50,11 @@ struct Collections {
 class BorrowedFlag {
  public:
   void set(uintptr_t address, uint32_t value, Millis longest) {
+    ends_at_ = os::monotonic_ms() + longest;
     if (address == 0 || is_set()) return;
     flag_ = pointer_to<Published<uint32_t>>(address);
     former_ = flag_->get();
     flag_->set(value_ = value);
-    ends_at_ = os::monotonic_ms() + longest;
   }
 
   bool is_set() const { return flag_ != nullptr; }

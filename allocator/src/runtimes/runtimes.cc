@@ -1,3 +1,4 @@
+#include "os/address_space.h"
 #include "runtimes/garbage.h"
 #include "runtimes/heap_watch.h"
 #include "runtimes/hotspot.h"
@@ -87,7 +88,11 @@ void flag_site(const sites::Site& site, abi::Site& record) {
 
 void attach() {
   for (bool (*attach_runtime)() : kRuntimes) {
-    if (attach_runtime()) return;
+    if (attach_runtime()) break;
+  }
+  // Each look at sampled objects would pass all of it.
+  if (announced.runtime == abi::Runtime::kJava || announced.runtime == abi::Runtime::kJavascript) {
+    os::address_space::expect_low_heap();
   }
 }
 

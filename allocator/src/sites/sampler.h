@@ -43,7 +43,7 @@ class Thinning {
  public:
   static constexpr Millis kLongestFleetingLife = kSecond;
 
-  size_t widen(size_t interval) const { return is_on() ? 8 * interval : interval; }
+  size_t widen(size_t interval) const { return is_on() ? 4 * interval : interval; }
 
   void note_fleeting_sample() { run_ += is_on() ? 0 : 1; }
   void end() {

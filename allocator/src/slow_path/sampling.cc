@@ -24,9 +24,11 @@ Outcome attribute(const sites::Stack* stack, const sites::Request& request, uint
   }
   site->requested_bytes += request.bytes;
   site->slot_bytes += request.slot_bytes;
-  routing::note_sample(site, request,
-                       static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability),
-                       huge_pages::used_bytes());
+  // A thinned sample would set a peak that a later leak had to pass.
+  const uint64_t added_bytes =
+      min<uint64_t>(static_cast<uint64_t>(static_cast<double>(request.slot_bytes) / probability),
+                    request.slot_bytes + sites::kSparseIntervalBytes);
+  routing::note_sample(site, request, added_bytes, huge_pages::used_bytes());
   if (request.interval_bytes < sampled_objects::sample_interval_bytes.get()) {
     placement::notice_growth(site, service::fast_heap_bytes());
   }

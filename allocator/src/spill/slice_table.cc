@@ -1,27 +1,6 @@
 #include "spill/slice_table.h"
 
 namespace oakum {
-namespace {
-
-// They read as zeroes afterwards.
-void drop_whole_pages(const void* begin, const void* end) {
-  const uintptr_t first = round_up(address_of(begin), os::page_bytes());
-  const size_t bytes = excess(round_down(address_of(end), os::page_bytes()), first);
-  if (bytes != 0) os::advise(first, bytes, MADV_DONTNEED);
-}
-
-void drop_page_map(uintptr_t start, uintptr_t end) {
-  while (start < end) {
-    const heap::page_map::Leaf* leaf = heap::page_map::leaf_of(start);
-    const size_t first = heap::page_map::index_of(start);
-    const size_t count = min((end - start) / heap::kSliceBytes, heap::page_map::kFanOut - first);
-    drop_whole_pages(leaf->tags + first, leaf->tags + first + count);
-    drop_whole_pages(leaf->spans + first, leaf->spans + first + count);
-    start += count * heap::kSliceBytes;
-  }
-}
-
-}  // namespace
 
 void retire_group(const arena::SpillRange& range, SliceTable& table, size_t group) {
   constexpr size_t kGroupBytes = kGroupSlices * heap::kSliceBytes;
@@ -35,8 +14,8 @@ void retire_group(const arena::SpillRange& range, SliceTable& table, size_t grou
   size_t end = group + 1;
   while (first != 0 && table.groups[first - 1].retired) --first;
   while (end != table.group_count() && table.groups[end].retired) ++end;
-  drop_whole_pages(table.slices + first * kGroupSlices, table.slices + end * kGroupSlices);
-  drop_page_map(range.start + first * kGroupBytes, range.start + end * kGroupBytes);
+  os::drop_whole_pages(table.slices + first * kGroupSlices, table.slices + end * kGroupSlices);
+  heap::page_map::forget(range.start + first * kGroupBytes, (end - first) * kGroupSlices);
 }
 
 SliceTable* catch_up(const arena::SpillRange& range, policy::Instant now) {
