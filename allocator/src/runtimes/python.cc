@@ -157,6 +157,24 @@ bool find_position(Memory& memory, uintptr_t frame, Position& position) {
          position.offset / 2 >= Memory::at<uint32_t>(position.code + layout.first_traceable);
 }
 
+// The functions of a library stay, so their addresses tell them, and their contents need no look.
+bool add_position(LineWalk& walk, Memory& memory, const Position& position) {
+  bool stays = false;
+  const auto describe = [&](SourceLine& line) {
+    const bool is_described = position.describe(memory, line);
+    stays = is_described && is_installed(line.file) && line.file.has_at(0, "/") &&
+            !line.function.has_at(0, "<module>");
+    return is_described;
+  };
+  const uint64_t addresses = position.fingerprint(memory, false);
+  if (!walk.is_recording()) return walk.add(addresses, describe);
+  const uint64_t staying = addresses + position.field(cpython.layout.file);
+  if (walk.knows(staying)) return walk.add(staying, describe);
+  const bool wants_more = walk.add(position.fingerprint(memory, true), describe);
+  if (stays) walk.alias(staying);
+  return wants_more;
+}
+
 // Only this thread changes its frames, so they stand still with or without the GIL. The exception
 // is the end of the interpreter, which frees the frames of every thread.
 void walk_frames(LineWalk& walk) {
@@ -170,9 +188,7 @@ void walk_frames(LineWalk& walk) {
     Position position{};
     if (layout.owner != 0 && Memory::at<uint8_t>(frame + layout.owner) >= kOwnedByInterpreter) {
       if (walk.interpreter_frame == 0) walk.interpreter_frame = frame;
-    } else if (find_position(memory, frame, position) &&
-               !walk.add(position.fingerprint(memory, walk.is_recording()),
-                         [&](SourceLine& line) { return position.describe(memory, line); })) {
+    } else if (find_position(memory, frame, position) && !add_position(walk, memory, position)) {
       return;
     }
     frame = Memory::at(frame + layout.previous);

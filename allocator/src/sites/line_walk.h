@@ -24,18 +24,17 @@ class LineWalk {
   // frame.
   template <typename Describe>
   OAKUM_INLINE bool add(uint64_t fingerprint, Describe describe) {
-    Recent& recent = recent_lines[fingerprint % kRecentLines];
-    uint64_t word = recent.word.get();
-    if (OAKUM_UNLIKELY((recent.check.get() ^ word) != fingerprint || word == 0 ||
-                       (is_recording() && source_lines::find(word) == nullptr))) {
+    uint64_t word = recall(fingerprint);
+    if (OAKUM_UNLIKELY(word == 0)) {
       SourceLine line;
       if (!describe(line)) return true;
-      word = learn(line);
-      recent.word.set(word);
-      recent.check.set(word ^ fingerprint);
+      keep(fingerprint, word = learn(line));
     }
     return take(word);
   }
+  bool knows(uint64_t fingerprint) const { return recall(fingerprint) != 0; }
+  // Gives the line that was just added another fingerprint.
+  void alias(uint64_t fingerprint) const { keep(fingerprint, previous_); }
   bool add(const SourceLine& line) { return take(learn(line)); }
 
   // A fingerprint may then cost more, to tell code that took the place of freed code.
@@ -65,6 +64,18 @@ class LineWalk {
   };
   static Recent recent_lines[kRecentLines];
 
+  OAKUM_INLINE uint64_t recall(uint64_t fingerprint) const {
+    const Recent& recent = recent_lines[fingerprint % kRecentLines];
+    const uint64_t word = recent.word.get();
+    const bool is_known = (recent.check.get() ^ word) == fingerprint &&
+                          (!is_recording() || source_lines::find(word) != nullptr);
+    return is_known ? word : 0;
+  }
+  static void keep(uint64_t fingerprint, uint64_t word) {
+    Recent& recent = recent_lines[fingerprint % kRecentLines];
+    recent.word.set(word);
+    recent.check.set(word ^ fingerprint);
+  }
   uint64_t learn(const SourceLine& line) const;
   bool take(uint64_t word);
 

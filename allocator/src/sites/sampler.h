@@ -52,13 +52,13 @@ class Thinning {
   }
 
  private:
-  static constexpr uint32_t kFirstRun = 64;
-  static constexpr uint32_t kMostSetbacks = 5;
+  static constexpr uint32_t kFirstRun = 32;
+  static constexpr uint32_t kMostSetbacks = 10;
 
-  bool is_on() const { return run_ >= kFirstRun << 4 * setbacks_; }
+  bool is_on() const { return run_ >= kFirstRun << 2 * setbacks_; }
 
-  uint32_t run_ : 29 = 0;
-  uint32_t setbacks_ : 3 = 0;
+  uint32_t run_ : 28 = 0;
+  uint32_t setbacks_ : 4 = 0;
 };
 
 inline double hit_probability(size_t bytes, size_t interval) {

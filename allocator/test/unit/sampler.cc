@@ -92,6 +92,6 @@ TEST(fleeting_samples_are_thinned_but_never_for_long_beside_a_slow_leak) {
       thinning.end();
     }
     CHECK(period != 0 || thinned > 19'990'000);
-    CHECK_THAT(thinned_slices <= 4, "%u slices", thinned_slices);
+    CHECK_THAT(thinned_slices <= 8, "%u slices", thinned_slices);
   }
 }
