@@ -9,9 +9,11 @@ TSAN_SOURCES := $(filter-out allocator/src/entry/% %/os/thread.cc %/pause/pause.
 TSAN_FLAGS := $(ALLOCATOR_TEST_LANGUAGE) -O1 -g1 -fsanitize=thread -fno-exceptions -fno-lifetime-dse \
 	-DOAKUM_CHECKED -DOAKUM_EAGER -fno-builtin -include $(TSAN)/renamed.h
 
+# The pragmas do not reach a function that is named by an asm label.
 $(TSAN_BUILD)/allocator.o: $(TSAN_SOURCES) $(ALLOCATOR_HEADERS) | allocator-test-compilers
 	@mkdir -p $(@D)
 	@printf '#include "%s"\n' $(TSAN_SOURCES:allocator/src/%=%) | $(CXX) $(TSAN_FLAGS) -x c++ -c - -o $@
+	@objcopy $$(awk '/redefine_extname/ { print "--redefine-sym", $$3 "=" $$4 }' $(TSAN)/renamed.h) $@
 
 $(TSAN_BUILD)/races: $(wildcard $(TSAN)/*.cc) $(TSAN_BUILD)/allocator.o \
 		$(call allocator_test_objects,glibc,support/*)

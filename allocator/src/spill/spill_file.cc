@@ -209,7 +209,7 @@ bool SpillFile::map_shared(uintptr_t address, size_t bytes, uint64_t offset) con
 }
 
 void SpillFile::prepare_for_core_dumps() {
-  if (written_mapping_ != 0) return;
+  if (has_written_mapping_) return;
   const long mapped = call(SYS_mmap, 0, page_bytes(), PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_NORESERVE, number(), 0);
   if (failed(mapped)) return;
@@ -217,6 +217,7 @@ void SpillFile::prepare_for_core_dumps() {
   mark_as_written(mapped);
   call(SYS_mprotect, mapped, page_bytes(), PROT_NONE);
   written_mapping_ = mapped;
+  has_written_mapping_ = true;
 }
 
 void SpillFile::forget() const {

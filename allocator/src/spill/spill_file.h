@@ -92,6 +92,7 @@ class SpillFile {
   mutable int write_error_ = 0;
   Storage storage_ = Storage::kNone;
   mutable uintptr_t written_mapping_ = 0;  // of the first page; it moves as it is stretched
+  bool has_written_mapping_ = false;       // for the thread that makes it, while another moves it
   bool on_overlay_ = false;
 };
 
