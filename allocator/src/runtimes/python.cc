@@ -169,7 +169,7 @@ bool add_position(LineWalk& walk, Memory& memory, const Position& position) {
   const uint64_t addresses = position.fingerprint(memory, false);
   if (!walk.is_recording()) return walk.add(addresses, describe);
   const uint64_t staying = addresses + position.field(cpython.layout.file);
-  if (walk.knows(staying)) return walk.add(staying, describe);
+  if (const uint64_t word = walk.recall(staying)) return walk.take(word);
   const bool wants_more = walk.add(position.fingerprint(memory, true), describe);
   if (stays) walk.alias(staying);
   return wants_more;

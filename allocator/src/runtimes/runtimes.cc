@@ -90,7 +90,7 @@ void attach() {
   for (bool (*attach_runtime)() : kRuntimes) {
     if (attach_runtime()) break;
   }
-  // Each look at sampled objects would pass all of it.
+  // Their heaps lie low, and the kernel would walk them at each look at sampled objects above.
   if (announced.runtime == abi::Runtime::kJava || announced.runtime == abi::Runtime::kJavascript) {
     os::address_space::expect_low_heap();
   }

@@ -149,6 +149,7 @@ Millis Pressure::measure(Millis now) {
 void Pressure::describe(Millis now, abi::Totals& totals) {
   const Holdings held = holdings();
   has_had_shared_memory_ |= held.has_shared_memory;
+  Millis least_rest = 0;
   const auto walk = [&] {
     os::ProcessMemory own{};
     if (!gauges_.proportional(own)) return;
@@ -156,13 +157,12 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
     relatives_share_ = {excess(all.anonymous_bytes, own.anonymous_bytes),
                         excess(all.shared_bytes, own.shared_bytes), 0};
     other_shared_bytes_ = excess(own.shared_bytes, held.shared_memory_bytes);
+    // With nothing shared, a walk only confirms what a cheaper figure says.
+    if (relatives_share_.anonymous_bytes < kMiB && all.shared_bytes == 0) least_rest = 5 * kSecond;
   };
   if (now >= walk_again_at_ && !held.has_copy) {
     const Millis rest = rest_after(1000, walk);
-    // With nothing shared, it only confirms what a cheaper figure says.
-    const bool shares =
-        relatives_share_.anonymous_bytes >= kMiB || gauges_.resident().shared_bytes != 0;
-    walk_again_at_ = now + max(rest, shares ? 0 : 5 * kSecond);
+    walk_again_at_ = now + max(rest, least_rest);
   }
   const os::ProcessMemory memory = process_memory(held);
   totals.anonymous_bytes = memory.anonymous_bytes;

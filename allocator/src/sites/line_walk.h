@@ -32,10 +32,19 @@ class LineWalk {
     }
     return take(word);
   }
-  bool knows(uint64_t fingerprint) const { return recall(fingerprint) != 0; }
+  bool add(const SourceLine& line) { return take(learn(line)); }
+
+  // The two halves of add(), for a line that was added before. The word is 0 for any other.
+  OAKUM_INLINE uint64_t recall(uint64_t fingerprint) const {
+    const Recent& recent = recent_lines[fingerprint % kRecentLines];
+    const uint64_t word = recent.word.get();
+    const bool is_known = (recent.check.get() ^ word) == fingerprint &&
+                          (!is_recording() || source_lines::find(word) != nullptr);
+    return is_known ? word : 0;
+  }
+  bool take(uint64_t word);
   // Gives the line that was just added another fingerprint.
   void alias(uint64_t fingerprint) const { keep(fingerprint, previous_); }
-  bool add(const SourceLine& line) { return take(learn(line)); }
 
   // A fingerprint may then cost more, to tell code that took the place of freed code.
   bool is_recording() const { return purpose_ == kRecord; }
@@ -64,20 +73,12 @@ class LineWalk {
   };
   static Recent recent_lines[kRecentLines];
 
-  OAKUM_INLINE uint64_t recall(uint64_t fingerprint) const {
-    const Recent& recent = recent_lines[fingerprint % kRecentLines];
-    const uint64_t word = recent.word.get();
-    const bool is_known = (recent.check.get() ^ word) == fingerprint &&
-                          (!is_recording() || source_lines::find(word) != nullptr);
-    return is_known ? word : 0;
-  }
   static void keep(uint64_t fingerprint, uint64_t word) {
     Recent& recent = recent_lines[fingerprint % kRecentLines];
     recent.word.set(word);
     recent.check.set(word ^ fingerprint);
   }
   uint64_t learn(const SourceLine& line) const;
-  bool take(uint64_t word);
 
   Purpose purpose_;
   uint8_t count_ = 0;

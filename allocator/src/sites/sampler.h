@@ -29,7 +29,8 @@ constexpr size_t dense_interval_for(size_t heap_bytes) {
 // forgives this much of it a second. A slow leak stays within that.
 constexpr uint32_t kDenseSamplesPerSecond = 2048;
 
-// A start-up is no leak, and for a tool it is all there is. The keeper's first round forgives half.
+// So that a start-up, which is most of a short run, gets few dense samples. The keeper's first
+// round forgives one second's worth at once.
 constexpr uint32_t kDebtAtStart = kEager ? 0 : 2 * kDenseSamplesPerSecond + 512;
 
 constexpr size_t widen_for_debt(size_t interval, uint32_t debt) {

@@ -268,8 +268,8 @@ void disown_ranges() {
 void retire(SpillRange& range) {
   const os::Guard guard(lock);
   page_map::assign(range.start, range.mapped / kSliceBytes, nullptr, page_map::kUnowned);
-  page_map::forget(range.start,
-                   range.mapped / kSliceBytes);  // no later range is likely to lie here
+  // No later range is likely to lie here.
+  page_map::forget(range.start, range.mapped / kSliceBytes);
   range.frontier.store(0, kRelease);
   if (range.mapped != 0) os::unmap(range.start, range.mapped);
   range.table = nullptr;
