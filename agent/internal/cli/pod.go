@@ -17,7 +17,7 @@ type podTarget struct {
 	command   *cobra.Command
 	container client.Container
 	replicas  []client.Container // the same container in its workload's other pods, if the user named those
-	goWatch   time.Duration
+	goWatch   goWatch
 }
 
 func (t podTarget) Report(sites bool) (*agentv1.Report, error) {

@@ -32,7 +32,7 @@ type processTarget struct {
 
 func (f *TargetFlags) readProcess(command *cobra.Command, argument string) (Target, error) {
 	if f.goHeaps == nil {
-		f.goHeaps = newGoHeaps(f.goWatch.Duration, false)
+		f.goHeaps = newGoHeaps(f.goWatch, false)
 	}
 	pid, err := process.ParsePID(argument)
 	t := processTarget{command: command, pid: pid, goHeaps: f.goHeaps}
@@ -52,7 +52,7 @@ func (f *TargetFlags) readProcess(command *cobra.Command, argument string) (Targ
 
 func (t processTarget) Report(sites bool) (*agentv1.Report, error) {
 	if !sites {
-		return t.withGo(t.goHeaps, 0).report(false, nil)
+		return t.withGo(t.goHeaps, goWatch{}).report(false, nil)
 	}
 	return t.withGo(t.goHeaps, t.goHeaps.watch).report(true, nil)
 }
@@ -79,7 +79,7 @@ func (t processTarget) report(sites bool, account *report.Account) (*agentv1.Rep
 func (t processTarget) Profile() ([]byte, error) {
 	var heaps []pprof.Process
 	// A second reading tells that the last collection is over.
-	err := t.withGo(newGoHeaps(0, true), readGoEvery/2).eachMember(func(m process.Member, names symbolize.Namer) {
+	err := t.withGo(newGoHeaps(goWatch{}, true), watchFor(readGoEvery/2)).eachMember(func(m process.Member, names symbolize.Namer) {
 		m.Snapshot.Survey = m.Survey()
 		heaps = append(heaps, pprof.Named(m.Snapshot, names))
 	})

@@ -13,7 +13,6 @@ import (
 
 	agentv1 "oakum.io/oakum/agent/api/v1"
 	"oakum.io/oakum/agent/internal/client"
-	"oakum.io/oakum/injector/contract"
 )
 
 // A Target is a process or a container.
@@ -38,12 +37,12 @@ type TargetFlags struct {
 	previous            bool
 	// withoutAllocator is set for a command that can answer for any process.
 	withoutAllocator bool
-	goWatch          contract.Duration
+	goWatch          goWatch
 	goHeaps          *goHeaps // nil until a process is read
 }
 
 func addPodFlags(command *cobra.Command) *TargetFlags {
-	f := &TargetFlags{clusterFlags: addClusterFlags(command), goWatch: contract.Duration{Duration: defaultGoWatch}}
+	f := &TargetFlags{clusterFlags: addClusterFlags(command), goWatch: defaultGoWatch}
 	command.Flags().StringVarP(&f.container, "container", "c", "", "the container's `NAME` (default the first that has the allocator)")
 	complete(command, "container", f.fromCluster(listContainers))
 	command.Flags().StringVarP(&f.selector, "selector", "l", "", "instead of a TARGET, take the worst pod that matches a `SELECTOR`, such as app=web")
@@ -140,5 +139,5 @@ func (f *TargetFlags) findPod(command *cobra.Command, argument string) (t podTar
 	if kind != podKind {
 		PrintNotes(command, fmt.Sprintf("This is container %s of pod %s, the worst off of %d.", found[0].Container, found[0].Pod, len(found)))
 	}
-	return podTarget{command, found[0], found[1:], f.goWatch.Duration}, nil
+	return podTarget{command, found[0], found[1:], f.goWatch}, nil
 }

@@ -46,5 +46,5 @@ func (t processTarget) Why(watch time.Duration) (*agentv1.Report, error) {
 
 func (t processTarget) diagnose(w *process.Watch) (*agentv1.Report, error) {
 	t.members, _ = t.pid.Tree() // Memory can be judged even where stats cannot be read.
-	return t.withGo(t.goHeaps, 0).report(true, &w.Account)
+	return t.withGo(t.goHeaps, goWatch{}).report(true, &w.Account)
 }

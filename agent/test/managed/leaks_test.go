@@ -14,7 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 )
 
-// A Go service is asked sooner, since the command then watches it for 20 s.
+// A Go service is asked sooner, since the command then watches it for up to a minute.
 // ZGC shows that a heap grows only at its first collections, which come at each tenth of the limit.
 func (s service) waitToAsk() {
 	if s.name == "java-Z" {
