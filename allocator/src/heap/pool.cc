@@ -15,6 +15,8 @@ constexpr size_t kOwnRangeFromBytes = kMiB;
 // Larger objects are rarely touched throughout, and would hold disk space for nothing.
 constexpr size_t kLargestNewObjectBytes = 64 * kMiB;
 constexpr size_t kLargestBufferBytes = 16 * kGiB;
+constexpr size_t kLongSpansFromBytes = kEager ? 256 * kKiB : 256 * kMiB;  // spilled
+constexpr size_t kLongSpanSlices = span_slices_of(kClassCount - 1);
 
 bool ensure_bitmap(WatchedSpan* span) {
   if (OAKUM_UNLIKELY(span->freed == nullptr)) {
@@ -107,6 +109,16 @@ OAKUM_INLINE void Pool::note_allocation(WatchedSpan* span, size_t bytes) {
   }
 }
 
+// Records stay in RAM, so a large leak that frees next to nothing gets longer spans, and fewer.
+size_t Pool::next_span_slices() const {
+  const size_t usual = span_slices_of(size_class);
+  const uint64_t live_bytes = tally.live_bytes.get();
+  const bool has_holes = excess(tally.carved_bytes.get(), live_bytes) > live_bytes / 16;
+  if (tally.spilled_bytes.get() < kLongSpansFromBytes || has_holes) return usual;
+  const size_t most_slots = sizeof(SlotSet) * 8;
+  return clamp(most_slots * slot_bytes_of(size_class) / kSliceBytes, usual, kLongSpanSlices);
+}
+
 // It lets go of the lock meanwhile, or a wait for the disk would hold up the keeper and forks.
 WatchedSpan* Pool::create_span(size_t slot_bytes, size_t slices, bool exclusive) {
   auto* span = growing.get() ? metadata::create<WatchedSpan>() : nullptr;
@@ -155,7 +167,7 @@ void* Pool::allocate_small(size_t bytes, bool& fresh) {
     WatchedSpan* span = sparse_.front();
     if (span == nullptr && !empty_.empty() && may_refill(empty_.back())) span = empty_.back();
     if (span == nullptr) {
-      span = create_span(slot_bytes_of(size_class), span_slices_of(size_class), false);
+      span = create_span(slot_bytes_of(size_class), next_span_slices(), false);
       starved_.set(span == nullptr);
       if (span == nullptr) return nullptr;
       move_to(span, WatchedSpan::kEmpty);

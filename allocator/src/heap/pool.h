@@ -172,6 +172,7 @@ class Pool {
   size_t lowest_slot(const WatchedSpan* span) const;
   bool may_refill(const WatchedSpan* span) const;
   bool is_left_behind(const WatchedSpan* span) const;
+  size_t next_span_slices() const;
   WatchedSpan* create_span(size_t slot_bytes, size_t slices, bool exclusive);
   void move_to(WatchedSpan* span, WatchedSpan::Place place);
   void note_allocation(WatchedSpan* span, size_t bytes);

@@ -32,4 +32,11 @@ Moved move_and_leave(uintptr_t source, size_t bytes, uintptr_t target, size_t ta
   return Moved::kBytes;
 }
 
+// The kernel moves whole tables, and leaves the mapping as it was. Mapping the file anew would free
+// them too, but leaves a hole if it fails.
+void drop_page_tables(uintptr_t start, size_t bytes, uintptr_t vacant) {
+  const long aside = call(SYS_mremap, start, bytes, bytes, MREMAP_MAYMOVE | kRemapAndLeave, vacant);
+  if (!failed(aside)) unmap(aside, bytes);
+}
+
 }  // namespace oakum::os

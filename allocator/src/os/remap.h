@@ -13,4 +13,8 @@ bool move_over(uintptr_t source, uintptr_t target, size_t bytes);
 enum class Moved : uint8_t { kNothing, kMapping, kBytes };
 Moved move_and_leave(uintptr_t source, size_t bytes, uintptr_t target, size_t target_bytes);
 
+// For a shared mapping of a file: unmaps its pages as MADV_DONTNEED does, and also frees the page
+// tables that lie wholly inside it. `vacant` is a likely free address, aligned as `start` is.
+void drop_page_tables(uintptr_t start, size_t bytes, uintptr_t vacant);
+
 }  // namespace oakum::os

@@ -2,6 +2,7 @@
 
 #include "heap/marks.h"
 #include "os/memory.h"
+#include "os/remap.h"
 #include "os/report.h"
 #include "service/service.h"
 #include "service/settings.h"
@@ -181,6 +182,7 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   group.heeds_pressure = group.has_spilled = false;
   Run run{Action::kNone, first, 0};
   size_t finished = 0;
+  size_t bare = 0;
   for (size_t index = first; index < first + count; ++index) {
     const SliceRecord& slice = table.slices[index];
     Action action = Action::kNone;
@@ -197,15 +199,24 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
     }
     ++run.count;
     finished += slice.finished ? 1 : 0;
+    const bool is_out = slice.finished || (slice.age.was_spilled && slice.resident_pages == 0);
+    const bool stays_shared =
+        action == Action::kNone && slice.private_pages.get() == 0 && !is_inherited(range);
+    bare += is_out && stays_shared ? 1 : 0;
   }
   carry_out(range, table, run);
+  // They would take a five-hundredth of all that is spilled.
+  if (bare == kGroupSlices && !group.is_bare) {
+    os::drop_page_tables(start, kGroupBytes, range.start - 2 * kGroupBytes);
+  }
+  group.is_bare = bare == kGroupSlices;
   if (finished != kGroupSlices) return;
   if (settings.mode == abi::Mode::kReclaim && mappings_added_ < round_.mappings_left) {
     retire_group(range, table, group_index);
     mappings_added_ += 2;
   } else {
     // Recent kernels free the page tables that one call empties. A stray access still succeeds.
-    os::advise(start, kGroupSlices * kSliceBytes, MADV_DONTNEED);
+    os::advise(start, kGroupBytes, MADV_DONTNEED);
   }
 }
 

@@ -3,7 +3,6 @@
 namespace oakum {
 
 void retire_group(const arena::SpillRange& range, SliceTable& table, size_t group) {
-  constexpr size_t kGroupBytes = kGroupSlices * heap::kSliceBytes;
   if (!os::replace_with_anonymous(range.start + group * kGroupBytes, kGroupBytes, PROT_NONE))
     return;
   GroupRecord& record = table.groups[group];

@@ -27,6 +27,7 @@ struct SliceRecord {
 // The keeper looks at slices in groups, so that one system call serves many and cold ones cost
 // nothing.
 constexpr size_t kGroupSlices = 64;
+constexpr size_t kGroupBytes = kGroupSlices * heap::kSliceBytes;
 
 struct GroupRecord {
   policy::Instant visited_at;
@@ -35,6 +36,7 @@ struct GroupRecord {
   bool has_spilled;
   bool all_private;
   bool has_detached;
+  bool is_bare;  // all its slices are shared and out of RAM, and its page tables are gone
   bool retired;  // all its slices are finished, and their records are gone
 };
 

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func TestSoakFootprintGrowsByUnderOnePercentOfTenGiB(t *testing.T) {
+func TestSoakFootprintGrowsByUnderAQuarterPercentOfTenGiB(t *testing.T) {
 	t.Parallel()
 	const leaked = 10 * gib
 	for name, shape := range map[string]string{"48B": "size=48", "4KiB": "size=4096"} {
@@ -18,7 +18,9 @@ func TestSoakFootprintGrowsByUnderOnePercentOfTenGiB(t *testing.T) {
 			w := start(t, launch{shape: shape}.with(memoryTarget(target)))
 			peak := w.watchPeak()
 			w.leak(leaked, leakRate)
+			t.Log(w.footprint())
 			expectUnder(t, "growth of the footprint at its peak", peak()-leakFree, leaked/100)
+			expectUnder(t, "growth of the footprint", w.footprint().total()-leakFree, leaked/400)
 			w.statsAgreeWithKernel(leaked)
 			w.verify(leaked)
 		})
