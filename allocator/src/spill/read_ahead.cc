@@ -28,6 +28,16 @@ bool has_slice(uint64_t slices, uintptr_t slice) {
   return (slices >> heap::page_map::index_of(slice) % 64 & 1) != 0;
 }
 
+// Such a slice can be unmapped, which is far cheaper than paging it out.
+bool is_shared(uintptr_t slice) {
+  const arena::SpillRange* range = arena::range_containing(slice, kSliceBytes);
+  if (range == nullptr || range->state.get() == arena::SpillRange::kInherited) return false;
+  const SliceTable& table = *SliceTable::of(*range);
+  const size_t index = (slice - range->start) / kSliceBytes;
+  return table.lent_slices == 0 && table.slices[index].private_pages.get() == 0 &&
+         !table.groups[index / kGroupSlices].retired;
+}
+
 // Gathers neighbouring slices, which may come in falling order, into one job.
 class Jobs {
  public:
@@ -45,7 +55,14 @@ class Jobs {
 
  private:
   void finish() const {
-    if (end_ != start_ && disk::queue_room() != 0) disk::queue({kind_, start_, 0, end_ - start_});
+    if (end_ == start_ || disk::queue_room() == 0) return;
+    uint64_t file_offset = 0;
+    if (kind_ == disk::Job::kEvict) {
+      const arena::SpillRange& range = *arena::range_containing(start_, 1);
+      file_offset = range.file_offset + (start_ - range.start);
+      os::advise(start_, end_ - start_, MADV_DONTNEED);
+    }
+    disk::queue({kind_, start_, file_offset, end_ - start_});
   }
 
   disk::Job::Kind kind_;
@@ -207,9 +224,10 @@ void ReadAhead::ask(Stream& stream) {
   }
 }
 
-// Hands the slices up to `last` back to whoever ages them. Paging out spares what was written.
+// Hands the slices up to `last` back to whoever ages them.
 void ReadAhead::let_go(Stream& stream, uintptr_t last, bool drops) {
-  Jobs jobs(disk::Job::kPageOutInherited);
+  Jobs page_outs(disk::Job::kPageOutInherited);
+  Jobs evictions(disk::Job::kEvict);
   if (stream.front != last) service::keeper_event.notify();
   while (stream.front != last) {
     stream.front += stream.step;
@@ -218,7 +236,7 @@ void ReadAhead::let_go(Stream& stream, uintptr_t last, bool drops) {
     stream.asked = excess(stream.asked, 1);
     if (drops && disk::status().ok()) {
       heap::marks::set(Mark::kPassed, stream.front, kSliceBytes);
-      jobs.add(stream.front);
+      (is_shared(stream.front) ? evictions : page_outs).add(stream.front);
     }
     if (GroupRecord* group = group_at(stream.front)) group->revisit_after = 1;
   }
