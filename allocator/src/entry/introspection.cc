@@ -35,7 +35,7 @@ struct mallinfo2 describe_heap() {
   info.hblkhd = heap::large::huge_bytes();
   info.keepcost = heap::page_heap::idle_bytes();
   info.arena = heap::page_heap::used_bytes() + info.keepcost;
-  info.uordblks = excess(heap::large::live_bytes(), info.hblkhd);
+  info.uordblks = excess(heap::registry::count_large_bytes(), info.hblkhd);
   for (heap::SizeClass size_class = 1; size_class < heap::kClassCount; ++size_class) {
     const heap::SlotCounts slots = heap::registry::count_slots(size_class);
     info.uordblks += (slots.taken - slots.cached) * heap::slot_bytes_of(size_class);

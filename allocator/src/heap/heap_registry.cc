@@ -85,6 +85,14 @@ SlotCounts registry::count_slots(SizeClass size_class) {
   return counts;
 }
 
+size_t registry::count_large_bytes() {
+  size_t bytes = large::live_bytes();
+  for (ThreadHeap* heap = first(); heap != nullptr; heap = heap->next_registered) {
+    bytes += heap->large_cache().live_bytes();
+  }
+  return max<int64_t>(static_cast<int64_t>(bytes), 0);
+}
+
 void* locked_heap::allocate(SizeClass size_class, bool& grew) {
   const os::Guard guard(lock);
   return the_locked_heap.allocate(size_class, grew);

@@ -25,6 +25,7 @@ void orphan_all_but(const ThreadHeap* survivor);
 void share_returned_spans();
 
 SlotCounts count_slots(SizeClass size_class);
+size_t count_large_bytes();
 
 }  // namespace registry
 

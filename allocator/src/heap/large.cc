@@ -123,13 +123,13 @@ bool grow(LargeSpan* span, size_t slices) {
              : page_heap::extend(span->start, span->slices, slices - span->slices);
 }
 
+}  // namespace
+
 void destroy(LargeSpan* span) {
   quarantined::drop(span);
   give_up(span, 0);
   metadata::destroy(span);
 }
-
-}  // namespace
 
 LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fresh) {
   if (bytes > kLargestObjectBytes) return nullptr;

@@ -6,14 +6,16 @@
 
 namespace oakum::heap {
 
-struct LargeSpan : Span {
+// A cache line each, since threads rewrite those that they cache.
+struct alignas(64) LargeSpan : Span {
   bool sampled;
   bool is_cacheable;        // its mapping may pass to the page heap
   bool is_vacated;          // its pages have been moved away
   uint16_t sampled_object;  // from 1; see usage/sampled_objects.h
   // From the slot's start to the program's pointer. All bookkeeping goes by the slot's.
   uint16_t offset;
-  uint16_t borrowed_slices;  // those of the run whose pages were moved here
+  uint16_t borrowed_slices;   // those of the run whose pages were moved here
+  Published<bool> is_cached;  // freed, and in a thread's LargeCache
 };
 
 namespace large {
@@ -26,6 +28,8 @@ constexpr size_t kOffsetStepBytes = 64;
 // gets its own, unless the cache has pages for it.
 LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fresh);
 void release(LargeSpan* span);
+// The same, for one that no longer counts as live.
+void destroy(LargeSpan* span);
 
 // Starts a new object of `bytes` part-way into its slot, if its last page has room for that. Some
 // processors copy slowly between buffers whose offsets in a page are nearly the same.
@@ -34,6 +38,9 @@ void stagger(LargeSpan* span, size_t bytes);
 inline size_t offset_in(const Span* span) {
   const bool is_large = span->kind == SpanKind::kLarge || span->kind == SpanKind::kHuge;
   return is_large ? static_cast<const LargeSpan*>(span)->offset : 0;
+}
+inline bool is_cached(const Span* span) {
+  return span->kind == SpanKind::kLarge && static_cast<const LargeSpan*>(span)->is_cached.get();
 }
 
 // Resizes the slot without copying, if it can. A huge object may move.
@@ -67,6 +74,7 @@ void disown(LargeSpan* span);
 // Makes it an ordinary huge object, which takes the mapping over.
 void naturalize(LargeSpan* span);
 
+// Without what threads' caches add; see registry::count_large_bytes().
 size_t live_bytes();
 size_t huge_bytes();
 

@@ -303,6 +303,7 @@ SmallSpan* ThreadHeap::take_returned() {
 }
 
 void ThreadHeap::share_returned() {
+  large_cache_.empty();
   for (SmallSpan* span = take_returned(); span != nullptr;) {
     SmallSpan* following = span->next;
     shared_spans::give(span);

@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "heap/holder_gate.h"
+#include "heap/large_cache.h"
 #include "heap/page_map.h"
 #include "heap/sieve.h"
 
@@ -85,7 +86,7 @@ struct SlotCounts {
   int64_t cached;  // in bins
 };
 
-// Small objects for one thread. Other threads use only the members that say so.
+// Objects for one thread. Other threads use only the members that say so.
 class ThreadHeap {
  public:
   // Matches no slice's tag.
@@ -98,6 +99,7 @@ class ThreadHeap {
   // While the library loads: sends every later free down the slow path. The tag is no atomic, which
   // would cost each free two instructions. Either value is safe for a free that races with this.
   void divert_frees() { __atomic_store_n(&tag_to_free_, kNoTag, __ATOMIC_RELAXED); }
+  LargeCache& large_cache() { return large_cache_; }
   Bin& bin(SizeClass size_class) { return bins_[size_class]; }
   // The same by a tag's scaled class, with which one instruction finds it.
   OAKUM_INLINE Bin* bin_at(page_map::Tag scaled_class) {
@@ -123,7 +125,8 @@ class ThreadHeap {
   // In a forked child, for a thread that is gone: leaves its bins' extra room to others.
   void shrink_bins();
 
-  // For any thread: passes spans that other threads have freed into on to the shared spans.
+  // For any thread: passes spans that other threads have freed into on to the shared spans, and
+  // cached large objects to the page heap.
   void share_returned();
   // For the keeper: passes some of the held spans through the sieve. True once it has seen them
   // all, or if the thread is using them.
@@ -178,6 +181,7 @@ class ThreadHeap {
   Bin bins_[kClassCount] = {};
   HolderGate gate_;  // guards the lists of spans, and the spans in them
   ClassState classes_[kClassCount];
+  LargeCache large_cache_;
   // A stack of spans in transit, only ever emptied whole. Release and acquire pass the spans on.
   alignas(64) std::atomic<SmallSpan*> returned_{nullptr};
 };

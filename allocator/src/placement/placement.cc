@@ -60,7 +60,8 @@ bool measure_classes(AllFindings& findings, Millis now) {
     const heap::SlotCounts slots =
         is_large ? heap::SlotCounts{} : heap::registry::count_slots(size_class);
     const size_t slot_bytes = heap::slot_bytes_of(size_class);
-    const uint64_t live_bytes = is_large ? heap::large::live_bytes() : slots.taken * slot_bytes;
+    const uint64_t live_bytes =
+        is_large ? heap::registry::count_large_bytes() : slots.taken * slot_bytes;
 
     const os::Guard guard(sites::lock);
     ClassRecord& record = class_records[size_class];

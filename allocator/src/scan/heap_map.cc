@@ -1,6 +1,7 @@
 #include "scan/heap_map.h"
 
 #include "heap/heap_registry.h"
+#include "heap/large.h"
 #include "heap/quarantine_bitmap.h"
 #include "os/memory.h"
 #include "scan/slices.h"
@@ -119,7 +120,9 @@ void HeapMap::find_allocated(Block& block) {
     block.is_unsettled = !is_large && span->live + span->freed_count != span->bump;
     return;
   }
-  if (!has_free_lists(block)) return set_allocated(block, 1, nullptr);
+  if (!has_free_lists(block)) {
+    return set_allocated(block, heap::large::is_cached(block.span) ? 0 : 1, nullptr);
+  }
 
   const auto* span = static_cast<const SmallSpan*>(block.span);
   const SmallSpan::Remote remote = span->load_remote();

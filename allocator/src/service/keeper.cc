@@ -146,7 +146,10 @@ class Keeper {
     // Whatever leaks before its site is found then has to be moved, so no sample is spared.
     if (context.may_act || shortage.is_in_sight()) service::sampling_debt.set(0);
     if (shortage.is_short()) heap::page_heap::split_huge_pages();
-    if (shortage.is_short() && !was_short_) heap::page_heap::return_idle(true);
+    if (shortage.is_short() && !was_short_) {
+      heap::registry::share_returned_spans();
+      heap::page_heap::return_idle(true);
+    }
     was_short_ = shortage.is_short();
   }
 

@@ -128,6 +128,7 @@ void release_for_reuse(heap::Span* span, void* object) {
     case SpanKind::kLarge:
     case SpanKind::kHuge:
       if (static_cast<heap::LargeSpan*>(span)->sampled) sites::forget(span->start);
+      if (this_thread->large_cache().keep(static_cast<heap::LargeSpan*>(span))) return;
       heap::large::release(static_cast<heap::LargeSpan*>(span));
       return service::notice_heap_change();
     case SpanKind::kWatched:
@@ -234,6 +235,21 @@ Allocation sample_large(ThreadState& thread, heap::LargeSpan* span, sites::Reque
   return span->sampled ? take_sample(thread, request, result, may_route, request.regrown) : result;
 }
 
+heap::LargeSpan* create_large(size_t bytes, size_t alignment, bool will_grow, bool& fresh) {
+  const bool wants_mapping = will_grow && is_worth_remapping(bytes);
+  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, wants_mapping, fresh);
+  if (span == nullptr) {
+    // Under RLIMIT_AS, what was freed may be all that stands in the way.
+    sampled_objects::make_all_room();
+    quarantine::mark_now();
+    heap::registry::share_returned_spans();
+    heap::page_heap::return_idle(true);
+    span = heap::large::allocate(bytes, alignment, false, fresh);
+  }
+  if (span != nullptr) heap::large::trim_cache();
+  return span;
+}
+
 Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
                           const sites::Frame& caller, bool will_grow) {
   const bool may_route = alignment < kDirectIoAlignment;
@@ -248,17 +264,11 @@ Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
     }
     if (result.object != nullptr) return result;
   }
-  const bool wants_mapping = will_grow && is_worth_remapping(bytes);
-  heap::LargeSpan* span = heap::large::allocate(bytes, alignment, wants_mapping, result.zeroed);
-  if (span == nullptr) {
-    // Under RLIMIT_AS, what was freed may be all that stands in the way.
-    sampled_objects::make_all_room();
-    quarantine::mark_now();
-    heap::page_heap::return_idle(true);
-    span = heap::large::allocate(bytes, alignment, false, result.zeroed);
-    if (span == nullptr) return {};
-  }
-  heap::large::trim_cache();
+  const bool may_be_cached = thread != nullptr && alignment <= heap::kSliceBytes;
+  heap::LargeSpan* span = may_be_cached ? thread->large_cache().take(bytes) : nullptr;
+  result.zeroed = false;
+  if (span == nullptr) span = create_large(bytes, alignment, will_grow, result.zeroed);
+  if (span == nullptr) return {};
   const uintptr_t start = span->start;
   result.object = pointer_to(start);
   if (thread != nullptr) {
@@ -397,6 +407,8 @@ heap::Span* find_span(const void* object) {
   heap::Span* span = heap::page_map::span_of(address);
   if (span == nullptr) {
     heap::misuse::check_foreign(address);
+  } else if (OAKUM_UNLIKELY(heap::large::is_cached(span))) {
+    heap::misuse::report_double_free();
   } else if (span->size_class == heap::kLargeClass
                  ? address != span->start + heap::large::offset_in(span)
                  : address % heap::kMinAlignment != 0) {

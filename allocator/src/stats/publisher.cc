@@ -113,7 +113,7 @@ abi::String Publisher::add_string(View text) {
 }
 
 void Publisher::add_heap(Figures& totals) {
-  uint64_t live[heap::kClassCount] = {heap::large::live_bytes()};
+  uint64_t live[heap::kClassCount] = {heap::registry::count_large_bytes()};
   uint64_t holes[heap::kClassCount] = {};
   totals.cached_bytes = heap::page_heap::idle_bytes();
   for (heap::SizeClass size_class = 1; size_class < heap::kClassCount; ++size_class) {

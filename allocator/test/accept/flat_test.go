@@ -38,6 +38,9 @@ func TestLeakStaysUnderTheMemoryTarget(t *testing.T) {
 			w.leak(leak.bytes, leak.perSecond)
 			w.statsAgreeWithKernel(leak.bytes)
 			expectUnder(t, "peak footprint", peak(), target)
+			if leak.bytes == gib { // whose own would take 2 MiB
+				expectUnder(t, "page tables", w.footprint().pageTables, mib+mib/2)
+			}
 			w.verify(leak.bytes)
 		})
 	}

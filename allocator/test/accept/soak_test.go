@@ -13,12 +13,11 @@ func TestSoakFootprintGrowsByUnderAQuarterPercentOfTenGiB(t *testing.T) {
 	for name, shape := range map[string]string{"48B": "size=48", "4KiB": "size=4096"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			target := flatLevel(t, shape)
-			leakFree := target - headroom
-			w := start(t, launch{shape: shape}.with(memoryTarget(target)))
+			leakFree := flatLevel(t, shape) - headroom
+			// A looser target would be filled with pages that need not stay.
+			w := start(t, launch{shape: shape}.with(memoryTarget(leakFree+leaked/400)))
 			peak := w.watchPeak()
 			w.leak(leaked, leakRate)
-			t.Log(w.footprint())
 			expectUnder(t, "growth of the footprint at its peak", peak()-leakFree, leaked/100)
 			expectUnder(t, "growth of the footprint", w.footprint().total()-leakFree, leaked/400)
 			w.statsAgreeWithKernel(leaked)
