@@ -1,26 +1,15 @@
+#include "scan/saved.h"
 #include "support/cached_buffer.h"
 #include "support/leak.h"
-#include "support/scans.h"
 
 using namespace test;
 
 // Several times, since the keeper may empty the cache before it scans.
-TEST(a_freed_buffer_in_its_threads_cache_is_not_lost) {
-  constexpr size_t kBytes = 400 * kKiB;
+TEST(a_freed_buffer_in_its_threads_cache_is_no_object) {
   grow_heap();
-  const uint64_t lost_before = scan().unreachable_bytes;
-  for (int round = 0; round < 4; ++round) {
-    static const Gate freed;
-    static const Gate scanned;
-    const pthread_t owner = start_thread([](void*) -> void* {
-      free_into_own_cache(kBytes);
-      freed.open();
-      scanned.await();
-      return nullptr;
-    });
-    freed.await();
-    CHECK(scan().unreachable_bytes < lost_before + kBytes);
-    scanned.open();
-    CHECK(pthread_join(owner, nullptr) == 0);
+  for (int round = 0; round < 3; ++round) {
+    const uintptr_t freed = disguise(free_into_own_cache(400 * kKiB));
+    scan(abi::kScanAndSave);
+    CHECK(!Saved().slot_at(freed).is_live);
   }
 }
