@@ -16,7 +16,7 @@ type goWatch struct {
 	most  time.Duration // for a leak whose rate rests on few samples
 }
 
-var defaultGoWatch = goWatch{contract.Duration{Duration: 20 * time.Second}, time.Minute}
+const defaultGoWatch, longestGoWatch = 20 * time.Second, time.Minute
 
 func watchFor(d time.Duration) goWatch { return goWatch{contract.Duration{Duration: d}, d} }
 
@@ -60,14 +60,22 @@ func (t podTarget) withGo(found *agentv1.Report) (_ *agentv1.Report, err error) 
 	if state := found.Summary.GetState(); state != agentv1.StateUninjected && state != "skipped" || !t.askForGo() {
 		return found, nil
 	}
-	began := time.Now()
+	began, hasEnded := time.Now(), false
 	lacks := func(watch time.Duration) bool {
-		return err == nil && found.Stats.UptimeSeconds < watch.Seconds() && time.Since(began) < watch
+		return err == nil && !hasEnded && found.Stats.UptimeSeconds < watch.Seconds() && time.Since(began) < watch
 	}
 	await := func(watch time.Duration) {
 		for lacks(watch) {
 			time.Sleep(askAgainEvery)
-			found, err = t.container.Report(t.command.Context())
+			var next *agentv1.Report
+			next, err = t.container.Report(t.command.Context())
+			// A leak that was found is worth more than an error, or the empty report of the container's next life.
+			if len(found.GetLeaks().GetSites()) > 0 && (err != nil || next.GetStats().GetUptimeSeconds() < found.Stats.UptimeSeconds) {
+				PrintNotes(t.command, "It ended, or stopped answering, while it was being watched.")
+				hasEnded, err = true, nil
+			} else {
+				found = next
+			}
 		}
 	}
 	await(t.goWatch.least.Duration)

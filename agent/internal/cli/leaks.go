@@ -21,6 +21,7 @@ func newLeaksCommand() *cobra.Command {
 		return checkTimeout(*wait)
 	}
 	f := AddTargetFlags(command)
+	f.goWatch.most = longestGoWatch
 	command.Flags().Var(&f.goWatch, "for", "how long to watch a Go program, which keeps no history; unless this is given, a leak with few samples is watched for a minute")
 	return f.onTarget(command, func(t Target) (err error) {
 		var found *agentv1.Report

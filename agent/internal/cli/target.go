@@ -42,7 +42,7 @@ type TargetFlags struct {
 }
 
 func addPodFlags(command *cobra.Command) *TargetFlags {
-	f := &TargetFlags{clusterFlags: addClusterFlags(command), goWatch: defaultGoWatch}
+	f := &TargetFlags{clusterFlags: addClusterFlags(command), goWatch: watchFor(defaultGoWatch)}
 	command.Flags().StringVarP(&f.container, "container", "c", "", "the container's `NAME` (default the first that has the allocator)")
 	complete(command, "container", f.fromCluster(listContainers))
 	command.Flags().StringVarP(&f.selector, "selector", "l", "", "instead of a TARGET, take the worst pod that matches a `SELECTOR`, such as app=web")

@@ -69,6 +69,13 @@ void registry::share_returned_spans() {
     heap->share_returned();
   }
   shared_spans::destroy_emptied();
+  empty_large_caches();
+}
+
+void registry::empty_large_caches() {
+  for (ThreadHeap* heap = first(); heap != nullptr; heap = heap->next_registered) {
+    heap->large_cache().empty();
+  }
 }
 
 SlotCounts registry::count_slots(SizeClass size_class) {

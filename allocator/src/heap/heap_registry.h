@@ -23,6 +23,8 @@ void orphan_all_but(const ThreadHeap* survivor);
 
 // Frees up memory that was freed into the heaps of threads that are asleep or gone.
 void share_returned_spans();
+// The part of that which is safe whatever those threads were doing.
+void empty_large_caches();
 
 SlotCounts count_slots(SizeClass size_class);
 size_t count_large_bytes();

@@ -15,7 +15,7 @@ constexpr size_t kOwnRangeFromBytes = kMiB;
 // Larger objects are rarely touched throughout, and would hold disk space for nothing.
 constexpr size_t kLargestNewObjectBytes = 64 * kMiB;
 constexpr size_t kLargestBufferBytes = 16 * kGiB;
-constexpr size_t kLongSpansFromBytes = kEager ? 256 * kKiB : 256 * kMiB;  // spilled
+constexpr size_t kLongSpansFromBytes = kEager ? 256 * kKiB : kGiB;  // spilled
 constexpr size_t kLongSpanSlices = span_slices_of(kClassCount - 1);
 
 bool ensure_bitmap(WatchedSpan* span) {

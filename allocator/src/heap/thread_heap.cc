@@ -303,7 +303,6 @@ SmallSpan* ThreadHeap::take_returned() {
 }
 
 void ThreadHeap::share_returned() {
-  large_cache_.empty();
   for (SmallSpan* span = take_returned(); span != nullptr;) {
     SmallSpan* following = span->next;
     shared_spans::give(span);
@@ -325,6 +324,7 @@ void ThreadHeap::abandon() {
     while (SmallSpan* span = classes_[size_class].spans.pop_front()) shared_spans::give(span);
   }
   share_returned();
+  large_cache_.empty();
 }
 
 void ThreadHeap::add_counts(SizeClass size_class, SlotCounts& counts) const {

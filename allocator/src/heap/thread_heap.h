@@ -125,8 +125,7 @@ class ThreadHeap {
   // In a forked child, for a thread that is gone: leaves its bins' extra room to others.
   void shrink_bins();
 
-  // For any thread: passes spans that other threads have freed into on to the shared spans, and
-  // cached large objects to the page heap.
+  // For any thread: passes spans that other threads have freed into on to the shared spans.
   void share_returned();
   // For the keeper: passes some of the held spans through the sieve. True once it has seen them
   // all, or if the thread is using them.

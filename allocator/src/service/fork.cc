@@ -128,6 +128,7 @@ void after_fork_in_child() {
   service::forget_in_child();
   call_features(&Feature::after_fork_in_child);
   unlock_allocator();
+  heap::registry::empty_large_caches();
   service::return_idle_in_child();
   call_features(&Feature::without_keeper);
   leave_fork();
@@ -137,6 +138,7 @@ bool stop_service() {
   if (!service::run_on_keeper(end_keeper)) return true;
   if (failure != nullptr) return false;
   service::join();
+  heap::registry::empty_large_caches();
   call_features(&Feature::without_keeper);
   return true;
 }

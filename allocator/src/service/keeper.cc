@@ -147,7 +147,7 @@ class Keeper {
     if (context.may_act || shortage.is_in_sight()) service::sampling_debt.set(0);
     if (shortage.is_short()) heap::page_heap::split_huge_pages();
     if (shortage.is_short() && !was_short_) {
-      heap::registry::share_returned_spans();
+      heap::registry::empty_large_caches();
       heap::page_heap::return_idle(true);
     }
     was_short_ = shortage.is_short();

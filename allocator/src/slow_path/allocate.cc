@@ -197,6 +197,10 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
     result = try_pools(route, bytes, false);
   }
   if (result.object == nullptr) result = {thread.allocate(size_class, grew), false};
+  if (OAKUM_UNLIKELY(result.object == nullptr)) {
+    heap::registry::empty_large_caches();
+    result.object = thread.allocate(size_class, grew);
+  }
   if (grew) note_growth(state, heap::span_slices_of(size_class));
   if (grew || gap < 0) gap = draw_gap(thread, size_class, slot_bytes);
 
@@ -242,7 +246,7 @@ heap::LargeSpan* create_large(size_t bytes, size_t alignment, bool will_grow, bo
     // Under RLIMIT_AS, what was freed may be all that stands in the way.
     sampled_objects::make_all_room();
     quarantine::mark_now();
-    heap::registry::share_returned_spans();
+    heap::registry::empty_large_caches();
     heap::page_heap::return_idle(true);
     span = heap::large::allocate(bytes, alignment, false, fresh);
   }

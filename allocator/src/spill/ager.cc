@@ -185,10 +185,12 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   size_t bare = 0;
   for (size_t index = first; index < first + count; ++index) {
     const SliceRecord& slice = table.slices[index];
+    const bool is_being_read =
+        heap::marks::has(heap::Mark::kReadAhead, range.start + index * kSliceBytes);
     Action action = Action::kNone;
     if (span_at(range, index) == nullptr || slice.age.phase == Phase::kDetached) {
       visit_unneeded(range, table, index, group);
-    } else if (heap::marks::has(heap::Mark::kReadAhead, range.start + index * kSliceBytes)) {
+    } else if (is_being_read) {
       group.has_spilled = true;
     } else {
       action = visit_live(range, table, index, group);
@@ -202,13 +204,10 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
     const bool is_out = slice.finished || (slice.age.was_spilled && slice.resident_pages == 0);
     const bool stays_shared =
         action == Action::kNone && slice.private_pages.get() == 0 && !is_inherited(range);
-    bare += is_out && stays_shared ? 1 : 0;
+    bare += is_out && stays_shared && !is_being_read ? 1 : 0;
   }
   carry_out(range, table, run);
-  // They would take a five-hundredth of all that is spilled.
-  if (bare == kGroupSlices && !group.is_bare) {
-    os::drop_page_tables(start, kGroupBytes, range.start - 2 * kGroupBytes);
-  }
+  if (bare == kGroupSlices && !group.is_bare) drop_page_tables(range, start, group);
   group.is_bare = bare == kGroupSlices;
   if (finished != kGroupSlices) return;
   if (settings.mode == abi::Mode::kReclaim && mappings_added_ < round_.mappings_left) {
@@ -217,6 +216,19 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   } else {
     // Recent kernels free the page tables that one call empties. A stray access still succeeds.
     os::advise(start, kGroupBytes, MADV_DONTNEED);
+  }
+}
+
+// They would take a five-hundredth of all that is spilled. A touch that came just before is then
+// seen only in the page cache.
+void Ager::drop_page_tables(const SpillRange& range, uintptr_t start, GroupRecord& group) {
+  os::drop_page_tables(start, kGroupBytes, range.start - 2 * kGroupBytes);
+  os::call(SYS_mincore, start, kGroupBytes, resident_);
+  for (size_t page = 0; page < kGroupSlices * slice_pages_; ++page) {
+    const uintptr_t address = start + page * os::page_bytes();
+    if ((resident_[page] & 1) == 0 || heap::page_map::span_of(address) == nullptr) continue;
+    heap::marks::set(heap::Mark::kPassed, address, 1);
+    group.revisit_after = 1;
   }
 }
 

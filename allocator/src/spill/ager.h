@@ -63,6 +63,7 @@ class Ager {
   policy::Action visit_live(const SpillRange& range, SliceTable& table, size_t index,
                             GroupRecord& group);
   void visit_unneeded(const SpillRange& range, SliceTable& table, size_t index, GroupRecord& group);
+  void drop_page_tables(const SpillRange& range, uintptr_t start, GroupRecord& group);
   void carry_out(const SpillRange& range, SliceTable& table, const Run& run);
 
   const os::MemoryGauges& gauges_;

@@ -59,6 +59,10 @@ void finish(const Job& job) {
   if (job.kind == Job::kTask) return job.task(job.address);
   if (job.kind == Job::kReadAhead) return read_ahead(job);
   // After a failed write, the page cache may hold the only copy.
+  if (job.kind == Job::kEvictClean) {
+    if (write_error.get() == 0) file().drop_cache(job.file_offset, job.bytes);
+    return;
+  }
   if (writes_back(job) && !wait_until_written(job.file_offset, job.bytes)) return;
   if (job.kind != Job::kEvict) os::advise(job.address, job.bytes, os::kAdvisePageOut);
   if (writes_back(job)) file().drop_cache(job.file_offset, job.bytes);

@@ -10,6 +10,7 @@ namespace oakum::disk {
 struct Job {
   enum Kind : uint8_t {
     kEvict,
+    kEvictClean,  // leaves what was written, so it never waits for the disk
     kPageOut,
     kPageOutInherited,  // of a file that we have no descriptor for
     kPunch,
