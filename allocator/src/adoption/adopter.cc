@@ -13,6 +13,7 @@
 #include "service/settings.h"
 #include "sites/site_table.h"
 #include "spill/pace_policy.h"
+#include "spill/recall.h"
 #include "spill/restrictions.h"
 #include "spill/spill.h"
 
@@ -48,6 +49,7 @@ void drop_batch() {
 class Adopter {
  public:
   explicit Adopter(Context& context) : context_(context), surveyor_(context.gauges, pace_) {
+    recall.allow(0);
     drop_batch();
     zones::destroy_all();
     places::forget_all();
@@ -146,6 +148,9 @@ class Adopter {
     pace_.step(
         cpu_ns - cpu_ns_, elapsed * 1'000'000,
         disk::file_bytes() != 0 || has_adopted ? faults * fault_ns_ + rewritten * kRewriteNs : 0);
+    const bool must_relieve = !pace_.has_credit() && faults != 0 && !is_in_danger();
+    recall.allow(must_relieve ? context_.pressure.room_for_scan(Pressure::Bound::kMachine, 0) / 8
+                              : 0);
     unexplained_faults_ = min(unexplained_faults_ + faults, uint64_t{1} << 20);
     const uint64_t ours =
         min(unexplained_faults_, surveyor_.returned_pages_total() - returned_pages_);

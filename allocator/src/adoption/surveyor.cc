@@ -7,6 +7,7 @@
 #include "heap/pool.h"
 #include "heap/small_span.h"
 #include "spill/arena.h"
+#include "spill/recall.h"
 
 namespace oakum::adoption {
 namespace {
@@ -181,6 +182,7 @@ void Surveyor::visit_word(Zone& zone, size_t first) {
   const bool is_busy = std::count_if(slices, slices + kWordSlices, has_come_back) > kFewBusySlices;
   conditions.patience = is_busy ? pace_.patience(conditions.is_in_danger)
                                 : pace_.patience_untried(conditions.is_in_danger);
+  const uint64_t returned_before = returned_pages_;
   for (const size_t index : SetBits{live & ~passing}) {
     Slice& slice = zone.slices[first + index];
     const uintptr_t address = start + index * kSliceBytes;
@@ -219,6 +221,13 @@ void Surveyor::visit_word(Zone& zone, size_t first) {
           min(zone.due_at, round_.now + (action == Action::kAdopt ? 0 : kShortestRevisit));
     } else {
       (action == Action::kPageOut ? zone.has_read_pages : zone.has_own_pages) = true;
+    }
+  }
+  if (!recall.is_due(zone.faults[first / kWordSlices], returned_pages_ - returned_before)) return;
+  for (const size_t index : SetBits{adopted & ~passing}) {
+    const uintptr_t address = start + index * kSliceBytes;
+    if (slices[index].absent != 0 && !heap::marks::has(Mark::kLeftAlone, address)) {
+      recall.bring_back(address);
     }
   }
 }

@@ -60,7 +60,8 @@ struct Zone {
   Millis due_at;
   Millis respite;  // from visits, after some that were in vain
   uint64_t marks_digest;
-  long major_faults;  // of the process, at the last visit
+  long major_faults;                 // of the process, at the last visit
+  uint8_t faults[kZoneSlices / 64];  // see Recall
   bool is_all_out;
   bool has_own_pages;   // that could be adopted or swapped
   bool has_read_pages;  // that could be paged out

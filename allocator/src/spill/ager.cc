@@ -8,6 +8,7 @@
 #include "service/settings.h"
 #include "spill/disk.h"
 #include "spill/privatize.h"
+#include "spill/recall.h"
 
 namespace oakum {
 namespace {
@@ -183,6 +184,7 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   Run run{Action::kNone, first, 0};
   size_t finished = 0;
   size_t bare = 0;
+  const uint64_t faults_before = counters_.major_faults;
   for (size_t index = first; index < first + count; ++index) {
     const SliceRecord& slice = table.slices[index];
     const bool is_being_read =
@@ -207,7 +209,17 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
     bare += is_out && stays_shared && !is_being_read ? 1 : 0;
   }
   carry_out(range, table, run);
-  if (bare == kGroupSlices && !group.is_bare) drop_page_tables(range, start, group);
+  if (recall.is_due(group.faults, counters_.major_faults - faults_before)) {
+    for (size_t index = first; index < first + count; ++index) {
+      const SliceRecord& slice = table.slices[index];
+      if (slice.age.was_spilled && slice.age.phase != Phase::kDetached &&
+          slice.resident_pages < slice_pages_ && span_at(range, index) != nullptr) {
+        recall.bring_back(range.start + index * kSliceBytes);
+      }
+    }
+    revisit_within(group, kGuessEvery);
+  } else if (bare == kGroupSlices && !group.is_bare)
+    drop_page_tables(range, start, group);
   group.is_bare = bare == kGroupSlices;
   if (finished != kGroupSlices) return;
   if (settings.mode == abi::Mode::kReclaim && mappings_added_ < round_.mappings_left) {

@@ -51,13 +51,14 @@ void read_ahead(const Job& job) {
   for (size_t done = 0; done < job.bytes; done += kStepBytes) {
     os::advise(job.address + done, min(job.bytes - done, kStepBytes), MADV_WILLNEED);
   }
+  if (job.kind == Job::kRecall) os::advise(job.address, job.bytes, os::kAdvisePopulateRead);
 }
 
 void finish(const Job& job) {
   if (job.image_is_stored != nullptr) return finish_image_job(job);
   if (job.kind == Job::kPunch) return reserve.give_back(job.file_offset, job.bytes);
   if (job.kind == Job::kTask) return job.task(job.address);
-  if (job.kind == Job::kReadAhead) return read_ahead(job);
+  if (job.kind == Job::kReadAhead || job.kind == Job::kRecall) return read_ahead(job);
   // After a failed write, the page cache may hold the only copy.
   if (job.kind == Job::kEvictClean) {
     if (write_error.get() == 0) file().drop_cache(job.file_offset, job.bytes);

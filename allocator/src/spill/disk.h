@@ -18,6 +18,7 @@ struct Job {
     kEvictImage,
     kPunchImage,
     kReadAhead,
+    kRecall,
     kTask,  // the keeper is woken afterwards
   };
 

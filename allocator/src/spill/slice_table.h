@@ -32,6 +32,7 @@ constexpr size_t kGroupBytes = kGroupSlices * heap::kSliceBytes;
 struct GroupRecord {
   policy::Instant visited_at;
   uint32_t revisit_after;  // 0 for never
+  uint8_t faults;          // see Recall
   bool heeds_pressure;
   bool has_spilled;
   bool all_private;
