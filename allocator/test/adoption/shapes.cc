@@ -146,6 +146,21 @@ TEST_WITH(a_reader_that_goes_in_order_takes_few_faults, ADOPT_AT_ONCE) {
   }
 }
 
+TEST_WITH(a_reader_that_goes_in_no_order_is_soon_relieved, ADOPT_AT_ONCE) {
+  const ColdBlock block(128 * kMiB);
+  const size_t pages = block.bytes / kPage;
+  block.await_spill();
+  next_totals();
+  const long faults = major_faults();
+  for (size_t step = 0; step < pages; ++step) {
+    const size_t first = step * 7919 % pages * kPage / 8;
+    check(block.words, first, first + kPage / 8);
+    if (step % 8 == 0) sleep_ms(1);
+  }
+  CHECK_THAT(major_faults() - faults < static_cast<long>(pages / 2), "%ld faults on %zu pages",
+             major_faults() - faults, pages);
+}
+
 TEST_WITH(memory_that_is_in_use_stays_and_the_stats_say_so, "OAKUM_MEMORY_TARGET=16Mi") {
   const ColdBlock block(48 * kMiB);
   CHECK(mmap(nullptr, 8 * kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
