@@ -59,6 +59,7 @@ void hold_still_for_fork(void*) {
   enter_stage(kKeeperHoldsLocks);
   await_stage(kForked);
   call_features(&Feature::after_fork_in_parent);
+  keeper::context().pressure.note_fork();
   unlock_allocator();
 }
 

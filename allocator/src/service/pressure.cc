@@ -149,7 +149,6 @@ Millis Pressure::measure(Millis now) {
 void Pressure::describe(Millis now, abi::Totals& totals) {
   const Holdings held = holdings();
   has_had_shared_memory_ |= held.has_shared_memory;
-  Millis least_rest = 0;
   const auto walk = [&] {
     os::ProcessMemory own{};
     if (!gauges_.proportional(own)) return;
@@ -157,12 +156,13 @@ void Pressure::describe(Millis now, abi::Totals& totals) {
     relatives_share_ = {excess(all.anonymous_bytes, own.anonymous_bytes),
                         excess(all.shared_bytes, own.shared_bytes), 0};
     other_shared_bytes_ = excess(own.shared_bytes, held.shared_memory_bytes);
-    // With nothing shared, a walk only confirms what a cheaper figure says.
-    if (relatives_share_.anonymous_bytes < kMiB && all.shared_bytes == 0) least_rest = 5 * kSecond;
+    is_unshared_ = relatives_share_.anonymous_bytes < kMiB && all.shared_bytes == 0;
   };
-  if (now >= walk_again_at_ && !held.has_copy) {
-    const Millis rest = rest_after(1000, walk);
-    walk_again_at_ = now + max(rest, least_rest);
+  // With nothing shared, a walk only confirms what a cheaper figure says.
+  const bool is_needless = is_unshared_ && now < walked_at_ + 5 * kSecond;
+  if (now >= walk_again_at_ && !is_needless && !held.has_copy) {
+    walked_at_ = now;
+    walk_again_at_ = now + rest_after(1000, walk);
   }
   const os::ProcessMemory memory = process_memory(held);
   totals.anonymous_bytes = memory.anonymous_bytes;

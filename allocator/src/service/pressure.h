@@ -33,6 +33,9 @@ class Pressure {
   // Fills in the figures that come from the kernel.
   void describe(Millis now, abi::Totals& totals);
 
+  // The child now shares its pages.
+  void note_fork() { is_unshared_ = false; }
+
   // Each includes those before it.
   enum class Bound : uint8_t { kLimit, kMachine, kTarget };
   // The kernel's figures include `marker_bytes`, and the footprint does not.
@@ -88,6 +91,8 @@ class Pressure {
   os::ProcessMemory relatives_share_{};
   uint64_t other_shared_bytes_ = 0;  // proportional, and none of ours
   bool has_had_shared_memory_ = false;
+  bool is_unshared_ = false;
+  Millis walked_at_ = 0;
   Millis walk_again_at_ = 0;
 };
 

@@ -110,8 +110,10 @@ NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
   return node;
 }
 
-OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, Frame frame, StackWalker walker,
-                               Hints& recent, Route found = {}) {
+OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, const Frame& caller,
+                               OwnStack& own_stack, Hints& recent, Route found = {}) {
+  Frame frame = caller.copy();
+  StackWalker walker(frame.sp, own_stack);
   // The longest routed stack that this one starts with.
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
@@ -144,8 +146,8 @@ OAKUM_NOINLINE bool match_lines(const Node* nodes, const Walker& runtime,
   index = find_child(nodes, index, key_of_lines(all.identity()));
   if (index == 0) return true;
   if (nodes[index].ends_route.get()) found = nodes[index].route();
-  found = walk_tree(nodes, find_child(nodes, index, frame.pc), frame,
-                    StackWalker(frame.sp, own_stack), hints_for(size_class, frame), found);
+  found = walk_tree(nodes, find_child(nodes, index, frame.pc), frame, own_stack,
+                    hints_for(size_class, frame), found);
   return true;
 }
 
@@ -196,7 +198,7 @@ void set_placed(Site* site, bool placed) {
 
 void set_common(Site* site, bool common) { change_use(site, site->common, common, kMaxNodes / 2); }
 
-Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack) {
+Route match(heap::SizeClass size_class, const Frame& frame, OwnStack& own_stack) {
   const Node* nodes = node_table.load(kAcquire);
   if (nodes == nullptr) return {};
   if (const Walker* runtime = line_walker.load(kAcquire); OAKUM_UNLIKELY(runtime != nullptr)) {
@@ -212,7 +214,7 @@ Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack) {
     if (node.ends_route.get() && node.routed_below.get() == 1) return node.route();
   }
   const NodeIndex first = find_child(nodes, size_class, frame.pc);
-  return first != 0 ? walk_tree(nodes, first, frame, walker, recent) : Route{};
+  return first != 0 ? walk_tree(nodes, first, frame, own_stack, recent) : Route{};
 }
 
 }  // namespace oakum::sites::routes

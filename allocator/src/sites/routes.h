@@ -29,6 +29,6 @@ struct Route {
 };
 
 // Lock-free.
-Route match(heap::SizeClass size_class, Frame frame, OwnStack& own_stack);
+Route match(heap::SizeClass size_class, const Frame& frame, OwnStack& own_stack);
 
 }  // namespace oakum::sites::routes

@@ -13,6 +13,12 @@ struct Frame {
   uintptr_t pc;
   uintptr_t sp;
   uintptr_t fp;
+
+  // Word by word, as it has just been written. A wider load would wait for every earlier store.
+  OAKUM_INLINE Frame copy() const {
+    const volatile Frame& words = *this;
+    return {words.pc, words.sp, words.fp};
+  }
 };
 
 // The frame of whoever called the enclosing function, which therefore must not be inlined.
