@@ -99,7 +99,7 @@ class JoinedText {
 uint32_t line_at(Memory& memory, uintptr_t script, uint32_t position) {
   constexpr size_t kKnownLines = 1024;
   constexpr uint64_t kLineMask = 0xff'ffff;
-  static Published<uint64_t> known_lines[kKnownLines];
+  OAKUM_TABLE static Published<uint64_t> known_lines[kKnownLines];
   const uintptr_t source = field(memory, script, kScriptSource);
   const uint64_t key = mix_bits(mix_bits(source + position) + field(memory, source, 8));
   Published<uint64_t>& known = known_lines[key % kKnownLines];

@@ -88,7 +88,7 @@ size_t write_utf8(const Name& name, char* text) {
 CopiedName* copy_of(const Name& name) {
   const uint64_t key = name.hash();
   if (Entry* known = copied_names.find(key)) return static_cast<CopiedName*>(known);
-  static char text[4 * max(kMostFunctionUnits, kMostFileUnits)];  // under the lock
+  OAKUM_TABLE static char text[4 * max(kMostFunctionUnits, kMostFileUnits)];  // under the lock
   const size_t bytes = write_utf8(name, text);
   auto* copy = copied_names.add<CopiedName>(key, sizeof(CopiedName) + bytes);
   if (copy == nullptr) return nullptr;

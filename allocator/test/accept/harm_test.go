@@ -3,7 +3,10 @@
 package accept
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -11,6 +14,25 @@ import (
 
 // quietPeriod is long enough for a workload to go over all its data twice.
 const quietPeriod = 10 * time.Second
+
+// keepCodeInRAM locks the workload's program and libraries in the page cache. A kernel that reclaims ahead of
+// need takes idle code too, and the fault on it would pass for one on the heap.
+func (w *workload) keepCodeInRAM() {
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", w.pid))
+	must(w.t, err)
+	for _, match := range regexp.MustCompile(`(?m) r-xp .* (/.*)$`).FindAllSubmatch(maps, -1) {
+		file, err := os.Open(string(match[1]))
+		must(w.t, err)
+		about, err := file.Stat()
+		must(w.t, err)
+		code, err := syscall.Mmap(int(file.Fd()), 0, int(about.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
+		must(w.t, errors.Join(err, file.Close()))
+		w.t.Cleanup(func() { _ = syscall.Munmap(code) })
+		if err := syscall.Mlock(code); err != nil {
+			w.t.Logf("%s is not locked: %v", match[1], err)
+		}
+	}
+}
 
 func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 	// Past the stale time, so that a page wrongly taken for stale would be evicted.
@@ -23,6 +45,7 @@ func TestDataSetInUseTakesNoMajorFaultAndNoLastingDiskWrites(t *testing.T) {
 		// these pages cleaned early, so each load has the disk to itself until it is back in RAM.
 		syscall.Sync()
 		w := start(t, launch{}.with(usuallyStale))
+		w.keepCodeInRAM()
 		workloads[i], faultsBefore[i] = w, w.majorFaults()
 		w.leak(gib, 200e6)
 		t.Logf("%s: %d major faults while loading", use, w.majorFaults()-faultsBefore[i])

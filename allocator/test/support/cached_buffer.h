@@ -16,7 +16,7 @@ inline void* free_into_own_cache(size_t bytes) {
   while (count < 200) {
     const auto take_turn = [](void* size) { return malloc(*static_cast<size_t*>(size)); };
     CHECK(pthread_join(start_thread(take_turn, &bytes), &others[count++]) == 0);
-    void* buffer = opaque(memset(malloc(bytes), 1, bytes));
+    void* buffer = memset(opaque(&malloc)(bytes), 1, bytes);
     const size_t idle_bytes = mallinfo2().keepcost;
     opaque (&free)(buffer);
     if (mallinfo2().keepcost == idle_bytes && !is_sampled_object(buffer)) return buffer;
