@@ -77,10 +77,7 @@ class Adopter {
     context_.guesses_left = pace_.guesses_left();
     context_.can_adopt = pacer_.works() && state_ == AdoptionState::kReady &&
                          lasting_obstacle() == AdoptionState::kReady;
-    Published<bool>& is_outrun = service::switches.get()->outruns_adoption;
-    const bool was_outrun = is_outrun.get();
-    is_outrun.set(is_in_danger() && has_batch_);
-    if (was_outrun && !is_outrun.get()) caught_up_event.notify();
+    set_pace();
     if (context_.is_new_second && has_adopted) site_shares::update(context_.now);
     // The heap does not grow while the program fills what it has, so nothing else wakes the keeper.
     return context_.may_act ? min<Millis>(rest, context_.pressure.time_to_target() / 2) : rest;
@@ -125,6 +122,19 @@ class Adopter {
 
  private:
   bool is_in_danger() const { return context_.may_act && context_.pressure.is_in_danger(); }
+
+  // Holding the program back helps only while there is something to adopt.
+  void set_pace() {
+    if (has_batch_ || wanted_bytes_ == 0) kept_up_at_ = context_.now;
+    const uint64_t allowance = context_.pressure.growth_allowance();
+    const bool helps = context_.may_act && allowance != kNoLimit &&
+                       context_.now < kept_up_at_ + kSecond && state_ == AdoptionState::kReady &&
+                       lasting_obstacle() == AdoptionState::kReady;
+    Published<size_t>& bound = service::switches.get()->paced_from_heap_bytes;
+    const bool was_paced = bound.get() != 0;
+    bound.set(helps ? service::fast_heap_bytes() + allowance : 0);
+    if (was_paced) caught_up_event.notify();
+  }
 
   AdoptionState lasting_obstacle() const {
     if (!context_.tolerates || !settings.compact || settings.quarantine) return AdoptionState::kOff;
@@ -303,6 +313,7 @@ class Adopter {
   uint64_t wanted_bytes_ = 0;
   AdoptionState state_ = AdoptionState::kReady;
   bool has_batch_ = false;
+  Millis kept_up_at_ = 0;
   Millis batch_used_at_ = 0;
   Millis retry_at_ = 0;
   Millis recount_at_ = 0;
@@ -329,8 +340,13 @@ OAKUM_TABLE PerKeeper<Adopter> adopter;
 }  // namespace
 
 void keep_pace(size_t slices) {
-  const auto is_over = [] { return !service::switches.get()->outruns_adoption.get(); };
-  if (OAKUM_UNLIKELY(!is_over())) caught_up_event.wait_until(is_over, 4 * slices);
+  const auto may_grow = [] {
+    const size_t bound = service::switches.get()->paced_from_heap_bytes.get();
+    return bound == 0 || service::fast_heap_bytes() < bound;
+  };
+  if (OAKUM_LIKELY(may_grow())) return;
+  service::keeper_event.notify();
+  caught_up_event.wait_until(may_grow, 10 * slices);
 }
 
 bool move_pages(const heap::Span* from, const heap::Span* to) {

@@ -127,8 +127,13 @@ void Pressure::note_need(const Room& room, bool is_machine) {
   time_to_target_ = policy::time_to_reach(room.target_bytes, room.usage_bytes, growth);
   const os::CgroupMemory group =
       is_short && has_cgroup_limit_ ? gauges_.cgroup() : os::CgroupMemory{};
-  is_in_danger_ = policy::is_in_danger(group.limit_bytes,
-                                       excess(group.usage_bytes, group.file_cache_bytes), growth) ||
+  const uint64_t held_bytes = excess(group.usage_bytes, group.file_cache_bytes);
+  growth_allowance_ = group.limit_bytes != 0
+                          ? policy::growth_allowance(group.limit_bytes, held_bytes)
+                      : is_short && is_machine
+                          ? policy::growth_allowance(room.target_bytes / 12 * 13, room.usage_bytes)
+                          : kNoLimit;
+  is_in_danger_ = policy::is_in_danger(group.limit_bytes, held_bytes, growth) ||
                   (is_short && is_machine && room.usage_bytes >= room.target_bytes / 18 * 19);
   swap_bytes_ = group.limit_bytes != 0 ? policy::usable_swap_bytes(gauges_.swap_room_bytes()) : 0;
 }

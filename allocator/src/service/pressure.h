@@ -55,6 +55,7 @@ class Pressure {
   Millis time_to_target() const { return time_to_target_; }
   // The kernel would soon kill the process, so it may be slowed down.
   bool is_in_danger() const { return is_in_danger_; }
+  uint64_t growth_allowance() const { return growth_allowance_; }  // kNoLimit unless it is short
   uint64_t usable_swap_bytes() const { return swap_bytes_; }
   bool fast_heap_is_surging() const { return fast_growth_per_second_ > 4 * kMiB; }
 
@@ -73,6 +74,7 @@ class Pressure {
   uint64_t excess_bytes_ = 0;
   Millis time_to_target_ = 0;
   bool is_in_danger_ = false;
+  uint64_t growth_allowance_ = 0;
   uint64_t swap_bytes_ = 0;
 
   policy::Shortage shortage_;

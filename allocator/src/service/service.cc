@@ -40,7 +40,7 @@ void become_dormant() {
   switches.get()->has_keeper.set(false);
   switches.get()->sampling.set(false);
   switches.get()->routing.set(false);
-  switches.get()->outruns_adoption.set(false);
+  switches.get()->paced_from_heap_bytes.set(0);
   state.store(kDormant, kRelease);
 }
 

@@ -28,9 +28,9 @@ struct Switches {
   Published<bool> sampling;
   Published<bool> routing;
   Published<bool> heap_is_surging;
-  Published<bool> near_target;       // the footprint is about to pass it
-  Published<bool> outruns_adoption;  // and would be killed, unless it slows down
-  Published<bool> out_of_mappings;   // the process has too many for us to add more
+  Published<bool> near_target;              // the footprint is about to pass it
+  Published<size_t> paced_from_heap_bytes;  // growth past this waits for adoption; 0 for none
+  Published<bool> out_of_mappings;          // the process has too many for us to add more
   Published<uint64_t> patient_heap_bytes;
 };
 extern Published<Switches*> switches;

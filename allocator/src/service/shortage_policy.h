@@ -73,6 +73,12 @@ constexpr bool is_in_danger(uint64_t limit_bytes, uint64_t held_bytes, uint64_t 
                                  clamp(growth_per_second, limit_bytes / 10, limit_bytes / 3);
 }
 
+// How far a heap may grow between two looks, while cold pages are leaving. Each look allows a share
+// of what is left, so however fast the program is, it slows to the disk's pace short of the limit.
+constexpr uint64_t growth_allowance(uint64_t limit_bytes, uint64_t held_bytes) {
+  return excess(limit_bytes, held_bytes + min(limit_bytes / 12, 16 * kMiB)) / 3;
+}
+
 // The last of it is left, since the kernel frees no page that was swapped out once swap is full.
 constexpr uint64_t usable_swap_bytes(uint64_t room_bytes) {
   return room_bytes >= 9 * kMiB ? room_bytes - 8 * kMiB : 0;

@@ -129,3 +129,11 @@ TEST(only_a_limit_that_is_near_puts_a_process_in_danger) {
   CHECK(!is_in_danger(0, 1000 * kMiB, 1000 * kMiB) && !is_in_danger(100 * kMiB, 85 * kMiB, 0));
   CHECK(is_in_danger(100 * kMiB, 91 * kMiB, 0) && is_in_danger(100 * kMiB, 75 * kMiB, 30 * kMiB));
 }
+
+TEST(a_heap_that_takes_all_it_is_allowed_stops_short_of_its_limit_and_in_danger) {
+  for (uint64_t limit = 32 * kMiB; limit <= 64 * 1024 * kMiB; limit *= 2) {
+    uint64_t held = limit / 2;
+    for (int look = 0; look < 100; ++look) held += oakum::policy::growth_allowance(limit, held);
+    CHECK(held + 2 * kMiB < limit && oakum::policy::is_in_danger(limit, held, 0));
+  }
+}
