@@ -49,7 +49,7 @@ void drop_batch() {
 class Adopter {
  public:
   explicit Adopter(Context& context) : context_(context), surveyor_(context.gauges, pace_) {
-    recall.allow(0);
+    recall = {};
     drop_batch();
     zones::destroy_all();
     places::forget_all();
@@ -125,7 +125,7 @@ class Adopter {
 
   // Holding the program back helps only while there is something to adopt.
   void set_pace() {
-    if (has_batch_ || wanted_bytes_ == 0) kept_up_at_ = context_.now;
+    if (has_batch_ || (wanted_bytes_ == 0 && !is_in_danger())) kept_up_at_ = context_.now;
     const uint64_t allowance = context_.pressure.growth_allowance();
     const bool helps = context_.may_act && allowance != kNoLimit &&
                        context_.now < kept_up_at_ + kSecond && state_ == AdoptionState::kReady &&
@@ -158,9 +158,10 @@ class Adopter {
     pace_.step(
         cpu_ns - cpu_ns_, elapsed * 1'000'000,
         disk::file_bytes() != 0 || has_adopted ? faults * fault_ns_ + rewritten * kRewriteNs : 0);
-    const bool must_relieve = !pace_.has_credit() && faults != 0 && !is_in_danger();
-    recall.allow(must_relieve ? context_.pressure.room_for_scan(Pressure::Bound::kMachine, 0) / 8
-                              : 0);
+    const Pressure& pressure = context_.pressure;
+    const bool must_relieve = !pace_.has_credit() && context_.tolerates && !pressure.is_in_danger();
+    recall.step(must_relieve ? pressure.room_for_scan(Pressure::Bound::kMachine, 0) : 0,
+                elapsed * 1'000'000, fault_ns_);
     unexplained_faults_ = min(unexplained_faults_ + faults, uint64_t{1} << 20);
     const uint64_t ours =
         min(unexplained_faults_, surveyor_.returned_pages_total() - returned_pages_);
@@ -346,7 +347,7 @@ void keep_pace(size_t slices) {
   };
   if (OAKUM_LIKELY(may_grow())) return;
   service::keeper_event.notify();
-  caught_up_event.wait_until(may_grow, 10 * slices);
+  caught_up_event.wait_until(may_grow, min<Millis>(10 * slices, 200));
 }
 
 bool move_pages(const heap::Span* from, const heap::Span* to) {

@@ -9,7 +9,7 @@ namespace oakum::adoption {
 extern const Feature feature;
 
 // For the program's threads, once the heap has grown. Holds back one that would otherwise be
-// killed before its cold pages have left, for at most 10 ms a slice.
+// killed before its cold pages have left, for at most 10 ms a slice, and 200 in all.
 void keep_pace(size_t slices);
 
 // For the program's threads, with no lock held: moves the pages of a large object, of which some

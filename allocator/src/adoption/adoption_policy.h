@@ -135,6 +135,13 @@ inline void note_pass(History& history, uint32_t now) {
   history.heat = 0;
 }
 
+// It was read back untouched, which is a trial anew.
+inline void note_recalled(History& history, uint32_t now) {
+  history.since = now;
+  history.stuck = 0;
+  history.has_returned = true;
+}
+
 // The program wrote most of it between the copy and the pause.
 inline void note_busy(History& history, uint32_t now) {
   history.heat = min<int>(history.heat + 2, kMostHeat);

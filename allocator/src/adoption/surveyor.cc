@@ -227,6 +227,7 @@ void Surveyor::visit_word(Zone& zone, size_t first) {
   for (const size_t index : SetBits{adopted & ~passing}) {
     const uintptr_t address = start + index * kSliceBytes;
     if (slices[index].absent != 0 && !heap::marks::has(Mark::kLeftAlone, address)) {
+      policy::adoption::note_recalled(zone.slices[first + index].history, conditions.now);
       recall.bring_back(address);
     }
   }

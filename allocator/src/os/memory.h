@@ -10,7 +10,6 @@ namespace oakum::os {
 // Not in every libc's headers.
 constexpr int kAdviseCold = 20;
 constexpr int kAdvisePageOut = 21;
-constexpr int kAdvisePopulateRead = 22;
 constexpr int kAdvisePopulateWrite = 23;
 constexpr int kRemapAndLeave = 4;  // MREMAP_DONTUNMAP, for files since Linux 5.13
 

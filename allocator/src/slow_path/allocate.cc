@@ -81,13 +81,14 @@ int32_t draw_gap(ThreadState& thread, SizeClass size_class, size_t slot_bytes) {
   return thread.sampler.draw_gap(slot_bytes, state.interval_bytes);
 }
 
-void note_growth(ClassSampling& state, size_t slices) {
+// A large object counts as one slice, unless it is for the pace.
+void note_growth(ClassSampling& state, size_t slices, size_t paced_slices) {
   state.thinning.end();
   state.dense_samples_left =
       min<size_t>(state.dense_samples_left + kDenseSamplesPerSlice * slices, kMostDenseSamples);
   service::notice_heap_change();
   sampled_objects::note_heap_growth(slices * heap::kSliceBytes);
-  adoption::keep_pace(slices);
+  adoption::keep_pace(paced_slices);
   const size_t heap_bytes = service::fast_heap_bytes();
   if (heap_bytes < service::wake_at_heap_bytes.get()) return;
   service::wake_at_heap_bytes.set(heap_bytes + service::kKeeperStrideBytes);
@@ -201,7 +202,7 @@ Allocation allocate_small(ThreadState& thread, SizeClass size_class, size_t byte
     heap::registry::empty_large_caches();
     result.object = thread.allocate(size_class, grew);
   }
-  if (grew) note_growth(state, heap::span_slices_of(size_class));
+  if (grew) note_growth(state, heap::span_slices_of(size_class), heap::span_slices_of(size_class));
   if (grew || gap < 0) gap = draw_gap(thread, size_class, slot_bytes);
 
   heap::CallerSet watched{};
@@ -233,7 +234,7 @@ Allocation sample_large(ThreadState& thread, heap::LargeSpan* span, sites::Reque
                         bool may_route) {
   const Allocation result{pointer_to(span->start), request.fresh};
   ClassSampling& state = thread.sampling[heap::kLargeClass];
-  if (request.fresh) note_growth(state, 1);
+  if (request.fresh) note_growth(state, 1, span->slices);
   span->sampled = draw_large(thread, span->slot_bytes);
   request.interval_bytes = state.interval_bytes;
   return span->sampled ? take_sample(thread, request, result, may_route, request.regrown) : result;
@@ -356,9 +357,10 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
     const Allocation watched = try_route(*thread, heap::kLargeClass, bytes, caller, true);
     if (watched.object != nullptr) return move_object(span, object_in(span), watched, bytes);
   }
+  const size_t grown_slices = excess(heap::slices_for(bytes), span->slices);
   if (!resize_and_resample(thread, span, bytes, caller)) return nullptr;
   heap::large::trim_cache();
-  if (thread != nullptr && grows) note_growth(thread->sampling[heap::kLargeClass], 1);
+  if (thread != nullptr && grows) note_growth(thread->sampling[heap::kLargeClass], 1, grown_slices);
   return object_in(span);
 }
 

@@ -165,6 +165,13 @@ void note_remapped(Age& age, Instant now) {
   age.since = now;
 }
 
+void note_recalled(Age& age, Instant now) {
+  if (age.phase != Phase::kSpilled) return;
+  age.phase = Phase::kUnmapped;
+  age.returns = max<uint8_t>(age.returns, 1);
+  if (!age.stale) age.since = now;
+}
+
 Millis revisit_after(const Age& age, const SliceFacts& facts, const Conditions& conditions) {
   const Millis quiet = elapsed(age.since, conditions);
   const Millis slow = clamp<Millis>(conditions.stale_after / 8, 100, kLongestProbe);

@@ -81,6 +81,8 @@ Action advance(Age& age, const SliceFacts& facts, const Conditions& conditions);
 
 // A fork made the slice private, which unmapped all of it.
 void note_remapped(Age& age, Instant now);
+// It was read back untouched, so evicting it again is a guess. It is as stale as it was.
+void note_recalled(Age& age, Instant now);
 
 // When advance() could next have something to do, with no pressure; 0 for never.
 Millis revisit_after(const Age& age, const SliceFacts& facts, const Conditions& conditions);

@@ -211,9 +211,10 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   carry_out(range, table, run);
   if (recall.is_due(group.faults, counters_.major_faults - faults_before)) {
     for (size_t index = first; index < first + count; ++index) {
-      const SliceRecord& slice = table.slices[index];
+      SliceRecord& slice = table.slices[index];
       if (slice.age.was_spilled && slice.age.phase != Phase::kDetached &&
           slice.resident_pages < slice_pages_ && span_at(range, index) != nullptr) {
+        policy::note_recalled(slice.age, conditions_.now);
         recall.bring_back(range.start + index * kSliceBytes);
       }
     }

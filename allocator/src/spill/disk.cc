@@ -30,7 +30,8 @@ Published<int> write_error;
 Published<Millis> behind_since;  // 0 while there is nothing to do
 Published<uint64_t> thread_cpu_ns;
 
-bool writes_back(const Job& job) { return job.kind == Job::kEvict || job.kind == Job::kPageOut; }
+bool is_backlog(const Job& job) { return job.kind == Job::kEvict || job.kind == Job::kPageOut; }
+bool writes_back(const Job& job) { return is_backlog(job) || job.kind == Job::kEvictPassed; }
 
 void finish_image_job(const Job& job) {
   if (job.kind == Job::kWriteImage) {
@@ -51,21 +52,17 @@ void read_ahead(const Job& job) {
   for (size_t done = 0; done < job.bytes; done += kStepBytes) {
     os::advise(job.address + done, min(job.bytes - done, kStepBytes), MADV_WILLNEED);
   }
-  if (job.kind == Job::kRecall) os::advise(job.address, job.bytes, os::kAdvisePopulateRead);
 }
 
 void finish(const Job& job) {
   if (job.image_is_stored != nullptr) return finish_image_job(job);
   if (job.kind == Job::kPunch) return reserve.give_back(job.file_offset, job.bytes);
   if (job.kind == Job::kTask) return job.task(job.address);
-  if (job.kind == Job::kReadAhead || job.kind == Job::kRecall) return read_ahead(job);
+  if (job.kind == Job::kReadAhead) return read_ahead(job);
   // After a failed write, the page cache may hold the only copy.
-  if (job.kind == Job::kEvictClean) {
-    if (write_error.get() == 0) file().drop_cache(job.file_offset, job.bytes);
-    return;
-  }
   if (writes_back(job) && !wait_until_written(job.file_offset, job.bytes)) return;
-  if (job.kind != Job::kEvict) os::advise(job.address, job.bytes, os::kAdvisePageOut);
+  if (job.kind == Job::kPageOut || job.kind == Job::kPageOutInherited)
+    os::advise(job.address, job.bytes, os::kAdvisePageOut);
   if (writes_back(job)) file().drop_cache(job.file_offset, job.bytes);
 }
 
@@ -93,7 +90,7 @@ bool run_batch() {
     const Job& job = jobs[ticket % kQueueSize];
     finish(job);
     had_task |= job.kind == Job::kTask;
-    if (writes_back(job)) arena::backlog_bytes.fetch_sub(job.bytes, kRelaxed);
+    if (is_backlog(job)) arena::backlog_bytes.fetch_sub(job.bytes, kRelaxed);
   }
   completed.store(end, kRelease);
   if (had_task) service::keeper_event.notify();
@@ -183,7 +180,7 @@ uint64_t cpu_ns() { return thread_cpu_ns.get(); }
 size_t queue_room() { return kQueueSize - (queued - completed.load(kAcquire)); }
 
 Ticket queue(const Job& job) {
-  if (writes_back(job)) arena::backlog_bytes.fetch_add(job.bytes, kRelaxed);
+  if (is_backlog(job)) arena::backlog_bytes.fetch_add(job.bytes, kRelaxed);
   Job& last = jobs[(queued - 1) % kQueueSize];
   if (queued != submitted.load(kRelaxed) && last.kind == job.kind &&
       job.image_is_stored == nullptr && last.address + last.bytes == job.address &&

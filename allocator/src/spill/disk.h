@@ -10,7 +10,7 @@ namespace oakum::disk {
 struct Job {
   enum Kind : uint8_t {
     kEvict,
-    kEvictClean,  // leaves what was written, so it never waits for the disk
+    kEvictPassed,  // mostly clean, so it does not count as a backlog
     kPageOut,
     kPageOutInherited,  // of a file that we have no descriptor for
     kPunch,
@@ -18,7 +18,6 @@ struct Job {
     kEvictImage,
     kPunchImage,
     kReadAhead,
-    kRecall,
     kTask,  // the keeper is woken afterwards
   };
 

@@ -57,7 +57,7 @@ class Jobs {
   void finish() const {
     if (end_ == start_ || disk::queue_room() == 0) return;
     uint64_t file_offset = 0;
-    if (kind_ == disk::Job::kEvictClean) {
+    if (kind_ == disk::Job::kEvictPassed) {
       const arena::SpillRange& range = *arena::range_containing(start_, 1);
       file_offset = range.file_offset + (start_ - range.start);
       os::advise(start_, end_ - start_, MADV_DONTNEED);
@@ -227,7 +227,7 @@ void ReadAhead::ask(Stream& stream) {
 // Hands the slices up to `last` back to whoever ages them.
 void ReadAhead::let_go(Stream& stream, uintptr_t last, bool drops) {
   Jobs page_outs(disk::Job::kPageOutInherited);
-  Jobs evictions(disk::Job::kEvictClean);
+  Jobs evictions(disk::Job::kEvictPassed);
   if (stream.front != last) service::keeper_event.notify();
   while (stream.front != last) {
     stream.front += stream.step;
