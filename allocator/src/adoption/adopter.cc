@@ -38,6 +38,14 @@ Batch* batch;
 // It outlives a keeper, as the mappings do.
 bool has_adopted;
 os::Event caught_up_event;
+std::atomic<uint32_t> paces_set;  // release and acquire pass on the last
+
+bool may_grow() {
+  const size_t bound = service::switches.get()->paced_from_heap_bytes.get();
+  return bound == 0 || service::fast_heap_bytes() < bound;
+}
+
+bool is_copy_awaited() { return service::switches.get()->awaited_copy_bytes.get() != 0; }
 
 void drop_batch() {
   if (batch != nullptr) heap::metadata::destroy(batch);
@@ -79,6 +87,7 @@ class Adopter {
                          lasting_obstacle() == AdoptionState::kReady;
     set_pace();
     if (context_.is_new_second && has_adopted) site_shares::update(context_.now);
+    if (is_copy_awaited()) return 0;
     // The heap does not grow while the program fills what it has, so nothing else wakes the keeper.
     return context_.may_act ? min<Millis>(rest, context_.pressure.time_to_target() / 2) : rest;
   }
@@ -133,7 +142,8 @@ class Adopter {
     Published<size_t>& bound = service::switches.get()->paced_from_heap_bytes;
     const bool was_paced = bound.get() != 0;
     bound.set(helps ? service::fast_heap_bytes() + allowance : 0);
-    if (was_paced) caught_up_event.notify();
+    paces_set.fetch_add(1, kRelease);
+    if (was_paced || is_copy_awaited()) caught_up_event.notify();
   }
 
   AdoptionState lasting_obstacle() const {
@@ -341,13 +351,22 @@ OAKUM_TABLE PerKeeper<Adopter> adopter;
 }  // namespace
 
 void keep_pace(size_t slices) {
-  const auto may_grow = [] {
-    const size_t bound = service::switches.get()->paced_from_heap_bytes.get();
-    return bound == 0 || service::fast_heap_bytes() < bound;
-  };
   if (OAKUM_LIKELY(may_grow())) return;
   service::keeper_event.notify();
   caught_up_event.wait_until(may_grow, min<Millis>(10 * slices, 200));
+}
+
+void make_room_for_copy(size_t bytes) {
+  service::Switches& switches = *service::switches.get();
+  const size_t risky_bytes = switches.risky_copy_bytes.get();
+  if (risky_bytes == 0 || bytes < risky_bytes || os::locks_entered != 0) return;
+  switches.awaited_copy_bytes.set(bytes);
+  const uint32_t seen = paces_set.load(kAcquire);
+  service::keeper_event.notify();
+  // The round that is under way may have measured already.
+  caught_up_event.wait_until([=] { return paces_set.load(kAcquire) - seen >= 2 && may_grow(); },
+                             min<Millis>(10 * heap::slices_for(bytes), 10 * kSecond));
+  switches.awaited_copy_bytes.set(0);
 }
 
 bool move_pages(const heap::Span* from, const heap::Span* to) {

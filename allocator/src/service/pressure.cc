@@ -127,7 +127,8 @@ void Pressure::note_need(const Room& room, bool is_machine) {
   time_to_target_ = policy::time_to_reach(room.target_bytes, room.usage_bytes, growth);
   const os::CgroupMemory group =
       is_short && has_cgroup_limit_ ? gauges_.cgroup() : os::CgroupMemory{};
-  const uint64_t held_bytes = excess(group.usage_bytes, group.file_cache_bytes);
+  const uint64_t held_bytes = excess(group.usage_bytes, group.file_cache_bytes) +
+                              service::switches.get()->awaited_copy_bytes.get();
   growth_allowance_ = group.limit_bytes != 0
                           ? policy::growth_allowance(group.limit_bytes, held_bytes)
                       : is_short && is_machine
@@ -144,6 +145,9 @@ Millis Pressure::measure(Millis now) {
   has_had_shared_memory_ |= held.has_shared_memory;
   auto [target, usage] = room();
   if (now < lowered_until_) target = min(target, lowered_target_bytes_);
+  const uint64_t risky_bytes = max<uint64_t>(excess(target, usage), 1);
+  service::switches.get()->risky_copy_bytes.set(has_cgroup_limit_ && target != 0 ? risky_bytes : 0);
+  usage += service::switches.get()->awaited_copy_bytes.get();
   note_room({target, usage}, held, now);
   room_bytes_ = target != 0 ? excess(target, usage) : kNoLimit;
   service::switches.get()->near_target.set(policy::is_near(target, usage));

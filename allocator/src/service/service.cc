@@ -41,6 +41,7 @@ void become_dormant() {
   switches.get()->sampling.set(false);
   switches.get()->routing.set(false);
   switches.get()->paced_from_heap_bytes.set(0);
+  switches.get()->risky_copy_bytes.set(0);
   state.store(kDormant, kRelease);
 }
 

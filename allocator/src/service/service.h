@@ -32,6 +32,10 @@ struct Switches {
   Published<size_t> paced_from_heap_bytes;  // growth past this waits for adoption; 0 for none
   Published<bool> out_of_mappings;          // the process has too many for us to add more
   Published<uint64_t> patient_heap_bytes;
+  // A copy of this size could reach the cgroup's limit; 0 with none. The next is from a thread that
+  // is waiting to make one, and counts as in use.
+  Published<size_t> risky_copy_bytes;
+  Published<size_t> awaited_copy_bytes;
 };
 extern Published<Switches*> switches;
 

@@ -16,6 +16,7 @@ struct ClassSampling {
 
 struct ThreadState : heap::ThreadHeap {
   int64_t quarantine_credit = 0;  // bytes that it may free before it tells the keeper
+  size_t last_huge_bytes = 0;
   ClassSampling sampling[heap::kClassCount] = {};
   sites::Sampler sampler;
   sites::OwnStack own_stack;

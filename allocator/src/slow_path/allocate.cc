@@ -1,5 +1,7 @@
 #include "slow_path/allocate.h"
 
+#include <utility>
+
 #include "adoption/adopter.h"
 #include "heap/heap_registry.h"
 #include "heap/large.h"
@@ -31,6 +33,7 @@ constexpr size_t kDirectIoAlignment = 512;
 constexpr uint32_t kDenseSamplesPerSlice = 64;
 constexpr uint32_t kMostDenseSamples = 512;
 constexpr int32_t kGapWithoutSampling = 1024;
+constexpr size_t kWatchedCopyBytes = 4 * kMiB;
 
 bool is_adopted(const heap::Span* span) {
   return heap::marks::any(heap::Mark::kAdopted, span->start, span->bytes());
@@ -255,10 +258,20 @@ heap::LargeSpan* create_large(size_t bytes, size_t alignment, bool will_grow, bo
   return span;
 }
 
+// A vector or a hash table that outgrows its buffer copies all of it into the next.
+void expect_copy(ThreadState& thread, size_t bytes) {
+  if (bytes < kWatchedCopyBytes) return;
+  const size_t last_bytes = std::exchange(thread.last_huge_bytes, bytes);
+  if (bytes >= last_bytes / 5 * 6 && bytes <= last_bytes / 5 * 11) {
+    adoption::make_room_for_copy(last_bytes);
+  }
+}
+
 Allocation allocate_large(ThreadState* thread, size_t bytes, size_t alignment,
                           const sites::Frame& caller, bool will_grow) {
   const bool may_route = alignment < kDirectIoAlignment;
   sampled_objects::note_heap_growth(bytes);
+  if (thread != nullptr && !will_grow) expect_copy(*thread, bytes);
   Allocation result{};
   if (thread != nullptr && may_route && has_pools(heap::kLargeClass)) {
     result = try_route(*thread, heap::kLargeClass, bytes, caller, will_grow);
