@@ -131,7 +131,7 @@ TEST(only_a_limit_that_is_near_puts_a_process_in_danger) {
 }
 
 TEST(a_heap_that_takes_all_it_is_allowed_stops_short_of_its_limit_and_in_danger) {
-  for (uint64_t limit = 32 * kMiB; limit <= 64 * 1024 * kMiB; limit *= 2) {
+  for (uint64_t limit = 32 * kMiB; limit <= 65536 * kMiB; limit *= 2) {
     uint64_t held = limit / 2;
     for (int look = 0; look < 100; ++look) held += oakum::policy::growth_allowance(limit, held);
     CHECK(held + 2 * kMiB < limit && oakum::policy::is_in_danger(limit, held, 0));
