@@ -212,8 +212,11 @@ void Ager::visit_group(const SpillRange& range, SliceTable& table, size_t group_
   if (recall.is_due(group.faults, counters_.major_faults - faults_before)) {
     for (size_t index = first; index < first + count; ++index) {
       SliceRecord& slice = table.slices[index];
-      if (slice.age.was_spilled && slice.age.phase != Phase::kDetached &&
-          slice.resident_pages < slice_pages_ && span_at(range, index) != nullptr) {
+      // A leak's slices may lie among those of a site that is in use.
+      const heap::WatchedSpan* span = span_at(range, index);
+      if (span != nullptr && span->pool->tally.busy_bytes.get() >= kBusySiteBytes &&
+          slice.age.was_spilled && slice.age.phase != Phase::kDetached &&
+          slice.resident_pages < slice_pages_) {
         policy::note_recalled(slice.age, conditions_.now);
         recall.bring_back(range.start + index * kSliceBytes);
       }
