@@ -9,10 +9,7 @@ namespace oakum::entry {
 // the program has called.
 OAKUM_INLINE void* try_allocate(size_t bytes) {
   // The large class's bin is always empty.
-  const heap::SizeClass size_class = OAKUM_LIKELY(bytes <= heap::kMaxTinyBytes)
-                                         ? heap::kClassTables.of_tiny[(bytes + 15) / 16]
-                                         : heap::class_of(bytes);
-  heap::Bin* bin = &this_thread->bin(size_class);
+  heap::Bin* bin = &this_thread->bin(heap::class_of(bytes));
   asm("" : "+r"(bin));  // or the compiler works it out twice
   heap::FreeSlot* slot = bin->head;
   if (OAKUM_UNLIKELY(slot == nullptr) || !bin->count_down()) return nullptr;

@@ -231,8 +231,9 @@ OAKUM_EXPORT void* pvalloc(size_t bytes) noexcept {
 }
 
 OAKUM_EXPORT size_t malloc_usable_size(void* object) noexcept {
-  const heap::SizeClass size_class = own_class_of(object);
-  if (OAKUM_LIKELY(size_class < heap::kClassCount)) return heap::slot_bytes_of(size_class);
+  const heap::SizeClass size_class =
+      heap::page_map::class_in(heap::page_map::tag_of(address_of(object)));
+  if (OAKUM_LIKELY(size_class != heap::kLargeClass)) return heap::slot_bytes_of(size_class);
   if (object == nullptr) return 0;
   const heap::Span* span = slow_path::find_span(object);
   return span != nullptr ? slow_path::usable_bytes(span) : next_usable_size.get()(object);

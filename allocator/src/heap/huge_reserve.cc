@@ -13,8 +13,10 @@ using page_heap::kHugePageSlices;
 constexpr size_t kFromHeapBytes = 16 * kMiB;
 // For a huge page's worth of growth, which makes 10 MB a second.
 constexpr Millis kLongestStride = 200;
-// The kernel may compact memory to find a huge page. One that costs this much is the last for long.
-constexpr uint64_t kDearFaultNs = 5'000'000;
+// A huge page usually costs a tenth of what small ones do. But the kernel may compact memory to find
+// it, and a hypervisor that takes free ones back has to fault it in. One that costs twice what small
+// pages would is the last for long.
+constexpr uint64_t kDearFaultNs = 1'000'000;
 constexpr Millis kRestAfterDearFault = 60 * kSecond;
 
 Published<bool> is_allowed;

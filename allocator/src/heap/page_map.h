@@ -20,6 +20,10 @@ constexpr Tag kUnowned = 0;
 constexpr Tag kFreed = 1;     // ours, but holding no object
 constexpr Tag kUnmapped = 2;  // was ours, and may be anyone's by now
 
+// Whichever thread owns the slice. kLargeClass if none does.
+constexpr SizeClass class_in(Tag tag) { return tag % (1 << kClassBits) / kClassScale; }
+static_assert(class_in(kUnmapped) == kLargeClass);
+
 constexpr size_t kFanOut = 1 << 16;
 
 struct Leaf {

@@ -445,7 +445,8 @@ bool drop_pages(void* object) {
 void release(heap::Span* span, void* object) {
   if (OAKUM_UNLIKELY(sampled_objects::is_one(span))) return sampled_objects::release(span);
   if (OAKUM_UNLIKELY(quarantine::is_on.get()) &&
-      quarantine::admit(span, address_of(object) - heap::large::offset_in(span))) {
+      (quarantine::try_admit(address_of(object)) ||
+       quarantine::admit(span, address_of(object) - heap::large::offset_in(span)))) {
     return;
   }
   release_for_reuse(span, object);

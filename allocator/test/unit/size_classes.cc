@@ -12,7 +12,6 @@ TEST(every_small_size_gets_the_smallest_slot_that_holds_it) {
     CHECK(size_class != kLargeClass && size_class < kClassCount);
     CHECK(slot_bytes_of(size_class) >= bytes);
     CHECK(size_class == 1 || slot_bytes_of(size_class - 1) < bytes);
-    CHECK(bytes > kMaxTinyBytes || kClassTables.of_tiny[(bytes + 15) / 16] == size_class);
   }
 }
 
@@ -25,6 +24,14 @@ TEST(a_slot_wastes_under_16_bytes_or_a_ninth_of_itself) {
   for (size_t bytes = 1; bytes <= kMaxSmallBytes; ++bytes) {
     const size_t slot_bytes = slot_bytes_of(class_of(bytes));
     CHECK(slot_bytes - bytes < max<size_t>(16, slot_bytes / 9));
+  }
+}
+
+TEST(a_page_or_buffer_with_a_header_has_a_slot_that_fits_closely) {
+  for (size_t body = 4 * kKiB; body < kMaxSmallBytes; body *= 2) {
+    for (const size_t header : {1, 33, 272}) {
+      CHECK(slot_bytes_of(class_of(body + header)) <= body + 528);
+    }
   }
 }
 
