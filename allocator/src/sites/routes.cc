@@ -110,14 +110,16 @@ NodeIndex add_path(Node* nodes, const Site& site, size_t most_nodes) {
   return node;
 }
 
-OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, const Frame& caller,
-                               OwnStack& own_stack, Hints& recent, Route found = {}) {
+// These return the node that ends a route, or 0. A Route would be copied through memory, by loads
+// that have to wait for every earlier store of the program.
+OAKUM_NOINLINE NodeIndex walk_tree(const Node* nodes, NodeIndex index, const Frame& caller,
+                                   OwnStack& own_stack, Hints& recent, NodeIndex found = 0) {
   Frame frame = caller.copy();
   StackWalker walker(frame.sp, own_stack);
   // The longest routed stack that this one starts with.
   while (index != 0 && nodes[index].routed_below.get() != 0) {
     const Node& node = nodes[index];
-    if (node.ends_route.get()) found = node.route();
+    if (node.ends_route.get()) found = index;
     if (node.ends_route.get() && node.routed_below.get() == 1) {
       const Shortcut* shortcut = node.shortcut.load(kAcquire);
       if (shortcut != nullptr && shortcut != recent.ways[0].load(kRelaxed)) {
@@ -135,7 +137,7 @@ OAKUM_NOINLINE Route walk_tree(const Node* nodes, NodeIndex index, const Frame& 
 // False if the thread has no source lines. Most calls differ in the innermost, and walk no further.
 OAKUM_NOINLINE bool match_lines(const Node* nodes, const Walker& runtime,
                                 heap::SizeClass size_class, const Frame& frame, OwnStack& own_stack,
-                                Route& found) {
+                                NodeIndex& found) {
   LineWalk innermost(LineWalk::kInnermost);
   runtime.walk(innermost);
   if (innermost.lines().empty()) return false;
@@ -145,10 +147,28 @@ OAKUM_NOINLINE bool match_lines(const Node* nodes, const Walker& runtime,
   runtime.walk(all);
   index = find_child(nodes, index, key_of_lines(all.identity()));
   if (index == 0) return true;
-  if (nodes[index].ends_route.get()) found = nodes[index].route();
+  if (nodes[index].ends_route.get()) found = index;
   found = walk_tree(nodes, find_child(nodes, index, frame.pc), frame, own_stack,
                     hints_for(size_class, frame), found);
   return true;
+}
+
+OAKUM_NOINLINE NodeIndex find_end(const Node* nodes, heap::SizeClass size_class, const Frame& frame,
+                                  OwnStack& own_stack) {
+  if (const Walker* runtime = line_walker.load(kAcquire); OAKUM_UNLIKELY(runtime != nullptr)) {
+    NodeIndex found = 0;
+    if (match_lines(nodes, *runtime, size_class, frame, own_stack, found)) return found;
+  }
+  const StackWalker walker(frame.sp, own_stack);
+  Hints& recent = hints_for(size_class, frame);
+  for (const std::atomic<const Shortcut*>& way : recent.ways) {
+    const Shortcut* shortcut = way.load(kAcquire);
+    if (shortcut == nullptr || !shortcut->matches(size_class, frame, walker)) continue;
+    const Node& node = nodes[shortcut->node()];
+    if (node.ends_route.get() && node.routed_below.get() == 1) return shortcut->node();
+  }
+  const NodeIndex first = find_child(nodes, size_class, frame.pc);
+  return first != 0 ? walk_tree(nodes, first, frame, own_stack, recent) : 0;
 }
 
 // A site that has only source lines may be called from anywhere.
@@ -200,21 +220,8 @@ void set_common(Site* site, bool common) { change_use(site, site->common, common
 
 Route match(heap::SizeClass size_class, const Frame& frame, OwnStack& own_stack) {
   const Node* nodes = node_table.load(kAcquire);
-  if (nodes == nullptr) return {};
-  if (const Walker* runtime = line_walker.load(kAcquire); OAKUM_UNLIKELY(runtime != nullptr)) {
-    Route found{};
-    if (match_lines(nodes, *runtime, size_class, frame, own_stack, found)) return found;
-  }
-  const StackWalker walker(frame.sp, own_stack);
-  Hints& recent = hints_for(size_class, frame);
-  for (const std::atomic<const Shortcut*>& way : recent.ways) {
-    const Shortcut* shortcut = way.load(kAcquire);
-    if (shortcut == nullptr || !shortcut->matches(size_class, frame, walker)) continue;
-    const Node& node = nodes[shortcut->node()];
-    if (node.ends_route.get() && node.routed_below.get() == 1) return node.route();
-  }
-  const NodeIndex first = find_child(nodes, size_class, frame.pc);
-  return first != 0 ? walk_tree(nodes, first, frame, own_stack, recent) : Route{};
+  const NodeIndex end = nodes != nullptr ? find_end(nodes, size_class, frame, own_stack) : 0;
+  return end != 0 ? nodes[end].route() : Route{};
 }
 
 }  // namespace oakum::sites::routes

@@ -100,15 +100,16 @@ void note_growth(ClassSampling& state, size_t slices, size_t paced_slices) {
 
 // A buffer that grows is not placed, since it could not grow where it is.
 Allocation try_pools(const Route& route, size_t bytes, bool will_grow) {
-  Allocation result{};
+  void* object = nullptr;
+  bool zeroed = false;  // apart, or a wide load of the pair would wait for every earlier store
   if (route.watched != nullptr && service::switches.get()->routing.get()) {
     arena::wait_for_backlog();
-    result.object = route.watched->allocate(bytes, will_grow, result.zeroed);
+    object = route.watched->allocate(bytes, will_grow, zeroed);
   }
-  if (result.object == nullptr && route.placed != nullptr && !will_grow) {
-    result.object = route.placed->allocate(bytes, false, result.zeroed);
+  if (object == nullptr && route.placed != nullptr && !will_grow) {
+    object = route.placed->allocate(bytes, false, zeroed);
   }
-  return result;
+  return {object, zeroed};
 }
 
 Allocation try_route(ThreadState& thread, SizeClass size_class, size_t bytes,
