@@ -135,6 +135,12 @@ size_t product_or_most(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? ~size_t{0} : bytes;
 }
 
+OAKUM_NOINLINE size_t usable_size_slowly(void* object) {
+  if (object == nullptr) return 0;
+  const heap::Span* span = slow_path::find_span(object);
+  return span != nullptr ? slow_path::usable_bytes(span) : next_usable_size.get()(object);
+}
+
 // A pointer that is not ours came from libc's own malloc, by a name such as __libc_malloc.
 OAKUM_NOINLINE void release_any(void* object) {
   heap::Span* span = slow_path::find_span(object);
@@ -233,10 +239,8 @@ OAKUM_EXPORT void* pvalloc(size_t bytes) noexcept {
 OAKUM_EXPORT size_t malloc_usable_size(void* object) noexcept {
   const heap::SizeClass size_class =
       heap::page_map::class_in(heap::page_map::tag_of(address_of(object)));
-  if (OAKUM_LIKELY(size_class != heap::kLargeClass)) return heap::slot_bytes_of(size_class);
-  if (object == nullptr) return 0;
-  const heap::Span* span = slow_path::find_span(object);
-  return span != nullptr ? slow_path::usable_bytes(span) : next_usable_size.get()(object);
+  return OAKUM_LIKELY(size_class != heap::kLargeClass) ? heap::slot_bytes_of(size_class)
+                                                       : usable_size_slowly(object);
 }
 
 }  // extern "C"

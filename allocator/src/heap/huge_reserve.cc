@@ -13,11 +13,10 @@ using page_heap::kHugePageSlices;
 constexpr size_t kFromHeapBytes = 16 * kMiB;
 // For a huge page's worth of growth, which makes 10 MB a second.
 constexpr Millis kLongestStride = 200;
-// A huge page usually costs a tenth of what small ones do. But the kernel may compact memory to find
-// it, and a hypervisor that takes free ones back has to fault it in. One that costs twice what small
-// pages would is the last for long.
+// A huge page usually costs a tenth of what small ones do. But the kernel may compact memory to
+// find it, and a hypervisor that takes free ones back has to fault it in. One that costs twice what
+// small pages would is the last for a thousand times as long as it took.
 constexpr uint64_t kDearFaultNs = 1'000'000;
-constexpr Millis kRestAfterDearFault = 60 * kSecond;
 
 Published<bool> is_allowed;
 // The next slice to hand out. At the start of a huge page, there is none. Relaxed, as the slices
@@ -62,9 +61,8 @@ void fault_in(uintptr_t start) {
   os::advise(start, kHugePageBytes, MADV_HUGEPAGE);
   os::advise(start, kHugePageBytes, os::kAdvisePopulateWrite);
   os::advise(start, kHugePageBytes, MADV_NOHUGEPAGE);
-  if (os::clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns >= kDearFaultNs) {
-    rest_until.set(os::monotonic_ms() + kRestAfterDearFault);
-  }
+  const uint64_t cost_ns = excess(os::clock_ns(CLOCK_THREAD_CPUTIME_ID), began_ns);
+  if (cost_ns >= kDearFaultNs) rest_until.set(os::monotonic_ms() + cost_ns / 1000);
 }
 
 }  // namespace
