@@ -1,4 +1,4 @@
-// The paths that nearly every call takes: on x86-64, 21 instructions to allocate and 30 to free.
+// The paths that nearly every call takes: on x86-64, 22 instructions to allocate and 30 to free.
 #pragma once
 
 #include "service/thread_state.h"
@@ -8,7 +8,7 @@ namespace oakum::entry {
 // Null if the slow path has to take over. The function that this ends up in must be the one that
 // the program has called.
 OAKUM_INLINE void* try_allocate(size_t bytes) {
-  // The large class's bin is always empty.
+  if (OAKUM_UNLIKELY(bytes > heap::kMaxSmallBytes)) return nullptr;
   heap::Bin* bin = &this_thread->bin(heap::class_of(bytes));
   asm("" : "+r"(bin));  // or the compiler works it out twice
   heap::FreeSlot* slot = bin->head;

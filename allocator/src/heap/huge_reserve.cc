@@ -17,6 +17,7 @@ constexpr Millis kLongestStride = 200;
 // find it, and a hypervisor that takes free ones back has to fault it in. One that costs twice what
 // small pages would is the last for a thousand times as long as it took.
 constexpr uint64_t kDearFaultNs = 1'000'000;
+constexpr Millis kLongestRest = 60 * kSecond;
 
 Published<bool> is_allowed;
 // The next slice to hand out. At the start of a huge page, there is none. Relaxed, as the slices
@@ -62,7 +63,8 @@ void fault_in(uintptr_t start) {
   os::advise(start, kHugePageBytes, os::kAdvisePopulateWrite);
   os::advise(start, kHugePageBytes, MADV_NOHUGEPAGE);
   const uint64_t cost_ns = excess(os::clock_ns(CLOCK_THREAD_CPUTIME_ID), began_ns);
-  if (cost_ns >= kDearFaultNs) rest_until.set(os::monotonic_ms() + cost_ns / 1000);
+  if (cost_ns >= kDearFaultNs)
+    rest_until.set(os::monotonic_ms() + min(cost_ns / 1000, kLongestRest));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ package lifetime
 import (
 	"cmp"
 	"maps"
+	"math/bits"
 	"path"
 	"slices"
 	"strconv"
@@ -42,7 +43,14 @@ func (s Site) tokens() (tokens []string) {
 	for _, frame := range frames[:min(len(frames), maxFrames)] {
 		tokens = append(append(tokens, wordsOf(frame)...), frameBreak)
 	}
-	return append(tokens, sizePrefix+strconv.FormatUint(uint64(s.SlotBytes), 10))
+	return append(tokens, sizePrefix+strconv.FormatUint(coarseSize(uint64(s.SlotBytes)), 10))
+}
+
+// coarseSize rounds up to an eighth of a doubling, so that a model does not depend on the size classes
+// of the allocator that it was trained with.
+func coarseSize(bytes uint64) uint64 {
+	step := uint64(1) << max(bits.Len64(bytes)-4, 0)
+	return (bytes + step - 1) / step * step
 }
 
 func wordsOf(frame symbolize.Frame) []string {

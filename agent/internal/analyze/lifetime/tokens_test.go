@@ -42,3 +42,14 @@ func TestAnyNamesGiveFewShortTokensThatAFileCanHold(t *testing.T) {
 		}
 	}
 }
+
+func TestSizeTokensAreThoseOfStoredModels(t *testing.T) {
+	for slot, want := range map[uint32]string{
+		0: "size=0", 16: "size=16", 240: "size=240", 288: "size=288", 4096: "size=4096", 4608: "size=4608", 32768: "size=32768",
+		4368: "size=4608", 8464: "size=9216", 16912: "size=18432",
+	} {
+		if got := strings.Join(Site{SlotBytes: slot}.tokens(), " "); got != want {
+			t.Errorf("a slot of %d bytes gives %q, want %q", slot, got, want)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 
 	"oakum.io/oakum/agent/internal/abi"
@@ -103,7 +104,7 @@ func TestNoSitesAndTooManyAreRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	for i := range MaxExamples + 1 {
-		if err := examples.Add(Measurement{Site: siteOf(uint32(i)), Class: 1}); errors.Is(err, ErrTooManyExamples) != (i == MaxExamples) {
+		if err := examples.Add(Measurement{Site: siteOf(16, "f"+strconv.Itoa(i)), Class: 1}); errors.Is(err, ErrTooManyExamples) != (i == MaxExamples) {
 			t.Fatalf("site %d: %v", i, err)
 		}
 	}
