@@ -141,7 +141,8 @@ LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fr
   const bool may_be_huge = wants_mapping || !span->is_cacheable || !suits_a_region(span->slices);
   page_heap::Run run{};
   if (span->is_cacheable) {
-    run = may_be_huge ? page_heap::allocate_idle(span->slices) : page_heap::allocate(span->slices);
+    run = may_be_huge ? page_heap::allocate_idle(span->slices, wants_mapping)
+                      : page_heap::allocate(span->slices);
   }
   const bool is_huge = may_be_huge && run.start == 0;
   if (is_huge) run = map_huge(span->bytes(), alignment);

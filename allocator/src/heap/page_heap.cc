@@ -105,10 +105,11 @@ Run take(Region& region, size_t first, size_t slices) {
   return {region.address_of(first), were_idle == 0};
 }
 
-Run take_first_fit(SetIndex set, size_t slices) {
+// From the start of a run that has at least `room` slices.
+Run take_first_fit(SetIndex set, size_t slices, size_t room) {
   for (size_t position = first_candidate[set]; position < region_count; ++position) {
     SliceSet& candidates = regions[position].sets[set];
-    const size_t first = candidates.find(slices);
+    const size_t first = candidates.find(room);
     if (first != kRegionSlices) return take(regions[position], first, slices);
     if (candidates.longest_run_bound == 0 && position == first_candidate[set]) {
       ++first_candidate[set];
@@ -301,16 +302,19 @@ bool forget_huge_page(uintptr_t address) {
 Run allocate(size_t slices) {
   OAKUM_ASSERT(slices != 0 && slices <= kRegionSlices);
   const os::Guard guard(lock);
-  Run run = take_first_fit(kIdle, slices);
-  if (run.start == 0) run = take_first_fit(kFree, slices);
-  if (run.start == 0 && add_region(slices)) run = take_first_fit(kFree, slices);
+  Run run = take_first_fit(kIdle, slices, slices);
+  if (run.start == 0) run = take_first_fit(kFree, slices, slices);
+  if (run.start == 0 && add_region(slices)) run = take_first_fit(kFree, slices, slices);
   return run;
 }
 
-Run allocate_idle(size_t slices) {
+Run allocate_idle(size_t slices, bool will_grow) {
   if (slices > min(idle_slices.get(), kRegionSlices)) return {};
   const os::Guard guard(lock);
-  return take_first_fit(kIdle, slices);
+  for (size_t room = kRegionSlices; will_grow && room > slices; room = room * 3 / 4) {
+    if (const Run run = take_first_fit(kIdle, slices, room); run.start != 0) return run;
+  }
+  return take_first_fit(kIdle, slices, slices);
 }
 
 // A heap that is full of holes fills those first.

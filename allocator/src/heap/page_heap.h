@@ -21,8 +21,8 @@ struct Run {
 extern os::Lock lock;
 
 Run allocate(size_t slices);
-// Only if all of the run is idle.
-Run allocate_idle(size_t slices);
+// Only if all of the run is idle. One that will grow gets about the most room after it.
+Run allocate_idle(size_t slices, bool will_grow);
 // An aligned run that is not in RAM, for the caller to make a huge page of; or 0.
 uintptr_t allocate_huge_page();
 void release(uintptr_t start, size_t slices);

@@ -106,6 +106,21 @@ TEST(buffers_that_grow_and_go_cause_no_page_faults) {
   }));
 }
 
+TEST(a_growing_buffer_passes_over_a_hole_that_would_hem_it_in) {
+  start_keeper();
+  CHECK(mostly([] {
+    free(touched(24 * kMiB));
+    uint8_t* hole = touched(3 * kMiB);
+    uint8_t* neighbour = touched(3 * kMiB);
+    free(hole);
+    void* buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
+    void* grown = opaque(&realloc)(buffer, 8 * kMiB);
+    free(grown);
+    free(neighbour);
+    return grown == buffer;
+  }));
+}
+
 TEST(a_buffer_that_outgrows_the_cache_gives_back_the_pages_that_it_took) {
   start_keeper();
   const auto grow_to = [](size_t most_bytes) {
