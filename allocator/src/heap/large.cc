@@ -118,9 +118,14 @@ bool grow_mapping(LargeSpan* span, size_t slices) {
 }
 
 bool grow(LargeSpan* span, size_t slices) {
-  return span->kind == SpanKind::kHuge
-             ? grow_mapping(span, slices)
-             : page_heap::extend(span->start, span->slices, slices - span->slices);
+  if (span->kind == SpanKind::kHuge) return grow_mapping(span, slices);
+  // If it is to run out of room, it had better move while a copy is cheap.
+  const bool is_last_cheap_copy =
+      span->bytes() < kRemapFromBytes && slices * kSliceBytes >= kRemapFromBytes;
+  if (is_last_cheap_copy && page_heap::has_more_room_elsewhere(span->start, span->slices, slices)) {
+    return false;
+  }
+  return page_heap::extend(span->start, span->slices, slices - span->slices);
 }
 
 }  // namespace

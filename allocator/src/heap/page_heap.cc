@@ -43,6 +43,7 @@ struct Region {
   SliceSet sets[kSetCount];
   uint64_t long_idle[kWords];
   uint64_t huge_pages[kWords];  // the first slice of each
+  size_t growing_end;           // of a run that has just been extended, or 0
 
   uintptr_t address_of(size_t slice) const { return start + slice * kSliceBytes; }
   size_t slice_of(uintptr_t address) const { return (address - start) / kSliceBytes; }
@@ -51,6 +52,11 @@ struct Region {
   }
   bool has_idle(size_t first, size_t end) const {
     return find_bit(sets[kIdle].bits, first, end, true) != end;
+  }
+  // The idle slices after a growing run are left for it, or it would have to be copied.
+  size_t find(SetIndex set, size_t length) {
+    const size_t first = sets[set].find(length);
+    return set == kIdle && first != 0 && first == growing_end ? kRegionSlices : first;
   }
   // True if the address was in one.
   bool forget_huge_page(uintptr_t address) {
@@ -108,10 +114,10 @@ Run take(Region& region, size_t first, size_t slices) {
 // From the start of a run that has at least `room` slices.
 Run take_first_fit(SetIndex set, size_t slices, size_t room) {
   for (size_t position = first_candidate[set]; position < region_count; ++position) {
-    SliceSet& candidates = regions[position].sets[set];
-    const size_t first = candidates.find(room);
-    if (first != kRegionSlices) return take(regions[position], first, slices);
-    if (candidates.longest_run_bound == 0 && position == first_candidate[set]) {
+    Region& region = regions[position];
+    const size_t first = region.find(set, room);
+    if (first != kRegionSlices) return take(region, first, slices);
+    if (region.sets[set].longest_run_bound == 0 && position == first_candidate[set]) {
       ++first_candidate[set];
     }
   }
@@ -137,7 +143,9 @@ Region* enter_region(uintptr_t start, size_t slices) {
   if (!page_map::cover(start, slices * kSliceBytes)) return nullptr;
   Region* region = regions + position_of(start);
   __builtin_memmove(region + 1, region, (regions + region_count++ - region) * sizeof(Region));
-  *region = {.start = start, .slices = slices, .sets = {}, .long_idle = {}, .huge_pages = {}};
+  *region = {};
+  region->start = start;
+  region->slices = slices;
   mapped_slices += slices;
   used_slices.add(slices);
   return region;
@@ -153,6 +161,7 @@ void make_free(uintptr_t start, size_t slices, bool is_idle) {
   const size_t first = regions[position].slice_of(start);
   OAKUM_ASSERT(find_bit(regions[position].sets[kFree].bits, first, first + slices, true) ==
                first + slices);
+  if (regions[position].growing_end == first + slices) regions[position].growing_end = 0;
   add_to_set(position, kFree, first, slices);
   used_slices.subtract(slices);
   if (!is_idle) return;
@@ -246,7 +255,9 @@ DueRun take_due_run(Cursor& cursor, bool all) {
     const uint64_t* due = all ? region.sets[kIdle].bits : region.long_idle;
     const size_t first = find_bit(due, cursor.slice, kRegionSlices, true);
     if (first != kRegionSlices) return take_run_from(region, due, first);
-    if (!all) __builtin_memcpy(region.long_idle, region.sets[kIdle].bits, sizeof region.long_idle);
+    if (all) continue;
+    __builtin_memcpy(region.long_idle, region.sets[kIdle].bits, sizeof region.long_idle);
+    region.growing_end = 0;
   }
   return {};
 }
@@ -357,7 +368,20 @@ bool extend(uintptr_t start, size_t slices, size_t more_slices) {
   const size_t first = region.slice_of(start) + slices;
   if (!region.is_free(first, first + more_slices)) return false;
   take(region, first, more_slices);
+  region.growing_end = first + more_slices;
   return true;
+}
+
+bool has_more_room_elsewhere(uintptr_t start, size_t slices, size_t wanted_slices) {
+  const os::Guard guard(lock);
+  const Region& home = regions[position_of(start)];
+  const size_t first = home.slice_of(start);
+  const size_t room = find_bit(home.sets[kIdle].bits, first + slices, kRegionSlices, false) - first;
+  const size_t more = max(room + room / 4, 2 * wanted_slices);
+  for (size_t position = first_candidate[kIdle]; position < region_count; ++position) {
+    if (regions[position].find(kIdle, more) != kRegionSlices) return true;
+  }
+  return false;
 }
 
 void return_idle(bool all) {

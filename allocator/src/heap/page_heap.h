@@ -37,6 +37,8 @@ bool take_over(uintptr_t start, size_t slices);
 
 // Grows a run in place, if the slices after it are free.
 bool extend(uintptr_t start, size_t slices, size_t more_slices);
+// Whether it could grow much further on idle slices if it moved.
+bool has_more_room_elsewhere(uintptr_t start, size_t slices, size_t wanted_slices);
 
 // Gives the kernel the runs that were already idle at the last call, or all idle runs.
 void return_idle(bool all);

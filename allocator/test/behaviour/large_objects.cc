@@ -56,6 +56,21 @@ void fill_cache(size_t bytes) {
   }));
 }
 
+void check_grows_clear_of_a_hole(size_t first_bytes) {
+  start_keeper();
+  CHECK(mostly([=] {
+    free(touched(24 * kMiB));
+    uint8_t* hole = touched(3 * kMiB);
+    uint8_t* neighbour = touched(3 * kMiB);
+    free(hole);
+    void* buffer = opaque(&realloc)(touched(first_bytes), 2 * kMiB);
+    void* grown = opaque(&realloc)(buffer, 8 * kMiB);
+    free(grown);
+    free(neighbour);
+    return grown == buffer;
+  }));
+}
+
 // glibc unmaps such a buffer, and with it all that the program has done to its pages.
 void check_is_undone_by_free(void (*alter)(uint8_t* page, size_t bytes)) {
   start_keeper();
@@ -107,16 +122,25 @@ TEST(buffers_that_grow_and_go_cause_no_page_faults) {
 }
 
 TEST(a_growing_buffer_passes_over_a_hole_that_would_hem_it_in) {
+  check_grows_clear_of_a_hole(kPageBytes);
+}
+
+TEST(a_growing_buffer_leaves_such_a_hole_while_a_copy_is_cheap) {
+  check_grows_clear_of_a_hole(900 * kKiB);
+}
+
+TEST(other_objects_leave_a_growing_buffer_its_room) {
   start_keeper();
   CHECK(mostly([] {
+    uint8_t* second_region = touched(24 * kMiB);
     free(touched(24 * kMiB));
-    uint8_t* hole = touched(3 * kMiB);
-    uint8_t* neighbour = touched(3 * kMiB);
-    free(hole);
+    free(second_region);
     void* buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
-    void* grown = opaque(&realloc)(buffer, 8 * kMiB);
+    buffer = opaque(&realloc)(buffer, 3 * kMiB);
+    uint8_t* other = touched(15 * kMiB);
+    void* grown = opaque(&realloc)(buffer, 12 * kMiB);
     free(grown);
-    free(neighbour);
+    free(other);
     return grown == buffer;
   }));
 }
