@@ -62,8 +62,8 @@ inline size_t assign_bits(uint64_t* words, size_t from, size_t count, bool value
 }
 
 // The start of the first run of `length` set bits, or limit.
-inline size_t find_run(const uint64_t* words, size_t limit, size_t length) {
-  size_t start = find_bit(words, 0, limit, true);
+inline size_t find_run(const uint64_t* words, size_t limit, size_t length, size_t from = 0) {
+  size_t start = find_bit(words, from, limit, true);
   while (start + length <= limit) {
     const size_t end = find_bit(words, start, start + length, false);
     if (end == start + length) return start;

@@ -118,14 +118,9 @@ bool grow_mapping(LargeSpan* span, size_t slices) {
 }
 
 bool grow(LargeSpan* span, size_t slices) {
-  if (span->kind == SpanKind::kHuge) return grow_mapping(span, slices);
-  // If it is to run out of room, it had better move while a copy is cheap.
-  const bool is_last_cheap_copy =
-      span->bytes() < kRemapFromBytes && slices * kSliceBytes >= kRemapFromBytes;
-  if (is_last_cheap_copy && page_heap::has_more_room_elsewhere(span->start, span->slices, slices)) {
-    return false;
-  }
-  return page_heap::extend(span->start, span->slices, slices - span->slices);
+  return span->kind == SpanKind::kHuge
+             ? grow_mapping(span, slices)
+             : page_heap::extend(span->start, span->slices, slices - span->slices);
 }
 
 }  // namespace
@@ -149,8 +144,13 @@ LargeSpan* allocate(size_t bytes, size_t alignment, bool wants_mapping, bool& fr
     run = may_be_huge ? page_heap::allocate_idle(span->slices, wants_mapping)
                       : page_heap::allocate(span->slices);
   }
-  const bool is_huge = may_be_huge && run.start == 0;
+  bool is_huge = may_be_huge && run.start == 0;
   if (is_huge) run = map_huge(span->bytes(), alignment);
+  // Under RLIMIT_AS, the regions may have all the room that is left.
+  if (is_huge && run.start == 0 && span->is_cacheable && span->bytes() <= page_heap::kRegionBytes) {
+    run = page_heap::allocate(span->slices);
+    is_huge = false;
+  }
   if (run.start == 0) {
     metadata::destroy(span);
     return nullptr;

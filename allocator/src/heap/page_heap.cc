@@ -43,7 +43,7 @@ struct Region {
   SliceSet sets[kSetCount];
   uint64_t long_idle[kWords];
   uint64_t huge_pages[kWords];  // the first slice of each
-  size_t growing_end;           // of a run that has just been extended, or 0
+  size_t growing_end;           // of a run that has just grown, or 0
 
   uintptr_t address_of(size_t slice) const { return start + slice * kSliceBytes; }
   size_t slice_of(uintptr_t address) const { return (address - start) / kSliceBytes; }
@@ -53,10 +53,14 @@ struct Region {
   bool has_idle(size_t first, size_t end) const {
     return find_bit(sets[kIdle].bits, first, end, true) != end;
   }
+  size_t end_of_idle(size_t first) const {
+    return find_bit(sets[kIdle].bits, first, kRegionSlices, false);
+  }
   // The idle slices after a growing run are left for it, or it would have to be copied.
   size_t find(SetIndex set, size_t length) {
     const size_t first = sets[set].find(length);
-    return set == kIdle && first != 0 && first == growing_end ? kRegionSlices : first;
+    if (set != kIdle || first == 0 || first != growing_end) return first;
+    return find_run(sets[kIdle].bits, kRegionSlices, length, end_of_idle(first));
   }
   // True if the address was in one.
   bool forget_huge_page(uintptr_t address) {
@@ -320,12 +324,18 @@ Run allocate(size_t slices) {
 }
 
 Run allocate_idle(size_t slices, bool will_grow) {
-  if (slices > min(idle_slices.get(), kRegionSlices)) return {};
+  const size_t most_room = min(idle_slices.get(), kRegionSlices);
+  if (slices > most_room) return {};
   const os::Guard guard(lock);
-  for (size_t room = kRegionSlices; will_grow && room > slices; room = room * 3 / 4) {
-    if (const Run run = take_first_fit(kIdle, slices, room); run.start != 0) return run;
+  if (!will_grow) return take_first_fit(kIdle, slices, slices);
+  for (size_t room = most_room;; room = max(room * 3 / 4, slices)) {
+    if (const Run run = take_first_fit(kIdle, slices, room); run.start != 0) {
+      Region& region = regions[position_of(run.start)];
+      region.growing_end = region.slice_of(run.start) + slices;
+      return run;
+    }
+    if (room == slices) return {};
   }
-  return take_first_fit(kIdle, slices, slices);
 }
 
 // A heap that is full of holes fills those first.
@@ -376,8 +386,9 @@ bool has_more_room_elsewhere(uintptr_t start, size_t slices, size_t wanted_slice
   const os::Guard guard(lock);
   const Region& home = regions[position_of(start)];
   const size_t first = home.slice_of(start);
-  const size_t room = find_bit(home.sets[kIdle].bits, first + slices, kRegionSlices, false) - first;
+  const size_t room = home.end_of_idle(first + slices) - first;
   const size_t more = max(room + room / 4, 2 * wanted_slices);
+  if (more > min(idle_slices.get(), kRegionSlices)) return false;
   for (size_t position = first_candidate[kIdle]; position < region_count; ++position) {
     if (regions[position].find(kIdle, more) != kRegionSlices) return true;
   }

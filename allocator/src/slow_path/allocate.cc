@@ -347,6 +347,14 @@ bool resize_and_resample(ThreadState* thread, heap::LargeSpan* span, size_t byte
   return true;
 }
 
+// A buffer that is to run out of room had better move while a copy is still cheap.
+bool should_move_early(const heap::LargeSpan* span, size_t bytes) {
+  return span->kind == SpanKind::kLarge && span->bytes() <= heap::large::kRemapFromBytes &&
+         is_worth_remapping(bytes) && bytes <= heap::page_heap::kMaxRunBytes &&
+         heap::page_heap::has_more_room_elsewhere(span->start, span->slices,
+                                                  heap::slices_for(bytes));
+}
+
 // `bytes` are those of the slot.
 void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& caller) {
   if (heap::slices_for(bytes) == span->slices && bytes <= span->bytes()) {
@@ -372,6 +380,7 @@ void* resize_large(heap::LargeSpan* span, size_t bytes, const sites::Frame& call
     if (watched.object != nullptr) return move_object(span, object_in(span), watched, bytes);
   }
   const size_t grown_slices = excess(heap::slices_for(bytes), span->slices);
+  if (grown_slices != 0 && should_move_early(span, bytes)) return nullptr;
   if (!resize_and_resample(thread, span, bytes, caller)) return nullptr;
   heap::large::trim_cache();
   if (thread != nullptr && grows) note_growth(thread->sampling[heap::kLargeClass], 1, grown_slices);

@@ -56,14 +56,17 @@ void fill_cache(size_t bytes) {
   }));
 }
 
-void check_grows_clear_of_a_hole(size_t first_bytes) {
+void check_grows_clear_of_a_hole(size_t first_bytes, size_t step_bytes) {
   start_keeper();
   CHECK(mostly([=] {
     free(touched(24 * kMiB));
     uint8_t* hole = touched(3 * kMiB);
     uint8_t* neighbour = touched(3 * kMiB);
     free(hole);
-    void* buffer = opaque(&realloc)(touched(first_bytes), 2 * kMiB);
+    void* buffer = touched(first_bytes);
+    for (size_t bytes = first_bytes; bytes < 2 * kMiB;) {
+      buffer = opaque(&realloc)(buffer, bytes += step_bytes);
+    }
     void* grown = opaque(&realloc)(buffer, 8 * kMiB);
     free(grown);
     free(neighbour);
@@ -122,11 +125,15 @@ TEST(buffers_that_grow_and_go_cause_no_page_faults) {
 }
 
 TEST(a_growing_buffer_passes_over_a_hole_that_would_hem_it_in) {
-  check_grows_clear_of_a_hole(kPageBytes);
+  check_grows_clear_of_a_hole(kPageBytes, 2 * kMiB);
 }
 
 TEST(a_growing_buffer_leaves_such_a_hole_while_a_copy_is_cheap) {
-  check_grows_clear_of_a_hole(900 * kKiB);
+  check_grows_clear_of_a_hole(900 * kKiB, 1200 * kKiB);
+}
+
+TEST(a_growing_buffer_leaves_it_in_small_steps_too) {
+  check_grows_clear_of_a_hole(900 * kKiB, kPageBytes);
 }
 
 TEST(other_objects_leave_a_growing_buffer_its_room) {
@@ -136,13 +143,23 @@ TEST(other_objects_leave_a_growing_buffer_its_room) {
     free(touched(24 * kMiB));
     free(second_region);
     void* buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
-    buffer = opaque(&realloc)(buffer, 3 * kMiB);
     uint8_t* other = touched(15 * kMiB);
     void* grown = opaque(&realloc)(buffer, 12 * kMiB);
     free(grown);
     free(other);
     return grown == buffer;
   }));
+}
+
+TEST(a_growing_buffer_yields_its_room_when_addresses_run_out) {
+  start_keeper();
+  fill_cache(30 * kMiB);
+  void* buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
+  const rlim_t bytes = field_of("/proc/self/status", "VmSize:") * kKiB + 4 * kMiB;
+  const rlimit limit{bytes, bytes};
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+  free(touch(opaque(&realloc)(touched(kPageBytes), 20 * kMiB), 20 * kMiB));
+  free(buffer);
 }
 
 TEST(a_buffer_that_outgrows_the_cache_gives_back_the_pages_that_it_took) {
