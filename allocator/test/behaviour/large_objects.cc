@@ -48,6 +48,9 @@ bool mostly(Attempt succeeds) {
   return in_a_row == 3;
 }
 
+// musl has no malloc_trim to link to.
+void empty_cache() { reinterpret_cast<int (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc_trim"))(0); }
+
 // Leaves a buffer of that size in the cache.
 void fill_cache(size_t bytes) {
   CHECK(mostly([=] {
@@ -101,10 +104,9 @@ TEST(buffers_that_come_and_go_cause_no_page_faults) {
 }
 
 TEST(buffers_of_ever_larger_sizes_share_their_pages) {
-  static auto* trim = reinterpret_cast<int (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc_trim"));
   start_keeper();
   CHECK(mostly([] {
-    trim(0);
+    empty_cache();
     const long before = faults();
     for (size_t bytes = 17 * kMiB; bytes <= 24 * kMiB; bytes += kMiB) free(touched(bytes));
     return faults() - before < static_cast<long>(96 * kMiB / kPageBytes);
@@ -153,8 +155,16 @@ TEST(other_objects_leave_a_growing_buffer_its_room) {
 
 TEST(a_growing_buffer_yields_its_room_when_addresses_run_out) {
   start_keeper();
-  fill_cache(30 * kMiB);
-  void* buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
+  void* buffer = nullptr;
+  CHECK(mostly([&] {
+    free(buffer);
+    empty_cache();
+    uint8_t* cached = touched(30 * kMiB);
+    const uintptr_t start = reinterpret_cast<uintptr_t>(cached) - kMiB;
+    free(cached);
+    buffer = opaque(&realloc)(touched(kPageBytes), 2 * kMiB);
+    return reinterpret_cast<uintptr_t>(buffer) - start < 2 * kMiB;
+  }));
   const rlim_t bytes = field_of("/proc/self/status", "VmSize:") * kKiB + 4 * kMiB;
   const rlimit limit{bytes, bytes};
   CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
