@@ -29,6 +29,7 @@ struct State {
   uint64_t reclaimed_bytes;
   uint64_t reclaimed_objects;
   uint64_t kept_level;
+  uint64_t held_by_spans_bytes;  // in this verdict
   ClassVerdict classes;
 };
 OAKUM_TABLE State state = {};
@@ -142,6 +143,7 @@ void apply(const SpanVerdict* verdict, size_t bytes) {
   const bool had_suspects = span->suspects != nullptr;
   const size_t unreachable_objects = span->pool->suspect(span, unreachable);
   state.has_ripe_suspects |= may_free && !had_suspects && span->suspects != nullptr;
+  state.held_by_spans_bytes += verdict->held_bytes;
   steer_refill(span, unreachable_objects, verdict->held_bytes);
 }
 
@@ -172,6 +174,7 @@ bool before_snapshot(Millis) {
   heap::Pool::snapshots.add(1);
   state.snapshot_at = os::monotonic_ms();
   state.has_ripe_suspects = state.has_false_premise = false;
+  state.held_by_spans_bytes = 0;
   return false;
 }
 
@@ -183,9 +186,10 @@ uint64_t measure_heap() {
   return service::fast_heap_bytes() + sites::table::in_all_pools(&heap::Pool::Tally::live_bytes);
 }
 
+// A chain may start at a stray word, or at a lost object that stays, watched or not.
 // The caller holds sites::lock.
 void end_chains() {
-  uint64_t kept_bytes = 0;
+  uint64_t kept_bytes = state.held_by_spans_bytes;
   for (const uint64_t bytes : state.classes.held_bytes) kept_bytes += bytes;
   for (const sites::Site* site : sites::table::all()) {
     if (leak_trials::losses.of(site).lost_bytes != 0)

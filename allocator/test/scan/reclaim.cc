@@ -22,6 +22,34 @@ abi::Totals outlast_reclaim(Step step) {
   });
 }
 
+// Each link points to a freed slot, which the next link then takes.
+template <typename Keep>
+void expect_chain_to_end(Keep keep_first_link) {
+  GrowingSite site(kObjectBytes, allocate_at<1>);
+  site.lose(1);
+  site.fill_span();
+  expect_reclaimed(1, [&] { site.grow(); });
+  // The filler must be stale by now, or its going stale would end the chain.
+  const uint64_t scans = totals().scans_total;
+  scan_until([] {}, [&](const abi::Totals& seen) { return seen.scans_total >= scans + 3; });
+  uint64_t plainly_lost = 0;
+  const auto lose_links = [&] {
+    run_apart([&] {
+      for (int count = 0; count < 16; ++count) {
+        void* link = memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
+        if (count == 0 && plainly_lost == 0) keep_first_link(link);
+        if (count == 0) memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
+        free(*static_cast<void**>(link) = allocate_at<1>(kObjectBytes));
+      }
+    });
+    ++plainly_lost;
+  };
+  scan_until(lose_links, [&](const abi::Totals& seen) {
+    return seen.reclaimed_objects_total > 1 + 2 * plainly_lost;
+  });
+  CHECK(site.is_intact());
+}
+
 }  // namespace
 
 TEST_WITH(lost_objects_are_reclaimed_from_disk_without_being_read_back, RECLAIM_AT_ONCE) {
@@ -161,28 +189,18 @@ TEST_WITH(a_lost_header_does_not_keep_a_lost_buffer_until_its_own_span_is_full, 
   CHECK(added < kSpanBytes / kHeaderBytes / 2);
 }
 
-// Each link points to a freed slot, which the next link then takes.
 TEST_WITH(one_stray_word_does_not_keep_all_that_is_lost_later,
           RECLAIM_AT_ONCE " OAKUM_USAGE=false") {
-  GrowingSite site(kObjectBytes, allocate_at<1>);
-  site.fill_span();
   void* volatile stray = nullptr;
-  uint64_t plainly_lost = 0;
-  const auto lose_links = [&] {
-    run_apart([&] {
-      for (int count = 0; count < 16; ++count) {
-        void* link = memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
-        if (stray == nullptr) stray = link;
-        if (count == 0) memset(allocate_at<1>(kObjectBytes), 0, kObjectBytes);
-        free(*static_cast<void**>(link) = allocate_at<1>(kObjectBytes));
-      }
-    });
-    ++plainly_lost;
-  };
-  scan_until(lose_links, [&](const abi::Totals& seen) {
-    return seen.reclaimed_objects_total > 2 * plainly_lost;
-  });
-  CHECK(site.is_intact());
+  expect_chain_to_end([&](void* first_link) { stray = first_link; });
+}
+
+TEST_WITH(one_lost_object_of_a_quiet_site_does_not_keep_all_that_is_lost_later,
+          RECLAIM_AT_ONCE " OAKUM_USAGE=false") {
+  GrowingSite quiet(kObjectBytes, allocate_at<2>);
+  uintptr_t hidden = 0;
+  run_apart([&] { hidden = disguise(quiet.new_object(0)); });
+  expect_chain_to_end([&](void* first_link) { *reveal<void*>(hidden) = first_link; });
 }
 
 TEST_WITH(a_site_is_left_alone_once_the_program_has_freed_what_no_scan_could_reach,
