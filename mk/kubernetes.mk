@@ -44,9 +44,10 @@ image-root: image-libraries bin/oakum bin/oakum-encryptor bin/oakum-injector
 	install -D -t $(IMAGE_ROOT)/usr/bin bin/oakum bin/oakum-encryptor bin/oakum-injector
 	install -D -m 644 -t $(IMAGE_ROOT)/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 
+# Debian 12's Docker uses BuildKit only if it is asked to.
 ## Build the container image
 image:
-	$(DOCKER) build --build-arg VERSION=$(VERSION) -t $(IMAGE):$(IMAGE_TAG) .
+	DOCKER_BUILDKIT=1 $(DOCKER) build --build-arg VERSION=$(VERSION) -t $(IMAGE):$(IMAGE_TAG) .
 
 # The tag comes from the image's id, so that a rebuilt image is rolled out.
 ## Build the image, and install the chart on kind
