@@ -27,7 +27,7 @@ test-tsan: $(TSAN_BUILD)/races
 		setarch --addr-no-randomize $(ALLOCATOR_TEST)/run $<
 
 # qemu-user is started by name, so no handler for foreign programs is registered. With larger pages
-# it still answers mincore in the host's, so only the fast heap is tested there.
+# it still shows the page map in the host's, so only the fast heap is tested there.
 ARM64_BUILD := $(BUILD)/arm64
 ARM64_LIBRARY := $(ARM64_BUILD)/checked/liboakum.so
 ARM64_TESTS := $(ARM64_BUILD)/test/glibc
