@@ -166,8 +166,12 @@ func requireOOMKillFreesAll(ns *namespace) {
 func requireFiftyShareTheNode(ns *namespace) {
 	const workers = 50
 	pod := annotated(annotated(servicePod("fifty", "glibc"), contract.AnnotationMemoryTarget, "4Mi"), contract.AnnotationCompact, "false")
-	pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1536Mi")
+	pod.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("2Gi")
 	hoard := ns.startHoard(pod, workers, 14*mebibyte)
+	// With compaction off, what a worker leaked before it had its device stays in RAM.
+	hoard.awaitOwnDevices(workers, 0)
+	hoard.shell("kill -USR2 -1")
+	hoard.awaitLines("leaked", 2*workers)
 	hoard.awaitOwnDevices(workers, mebibyte)
 	hoard.readHoardBack(workers)
 	hoard.delete()
