@@ -161,6 +161,9 @@ func TestBothReportsShowTheSplitAndBothForecasts(t *testing.T) {
 	totals.LiveBytes, totals.SpilledBytes, totals.ResidentBytes, totals.FootprintBytes = 100<<20, 70<<20, 30<<20, 32<<20
 	totals.WatchedBytes = totals.SpilledBytes
 	totals.CgroupUsageBytes, totals.CgroupLimitBytes, totals.SpillLimitBytes = 40<<20, 64<<20, 568<<20
+	if text, _ := render(t, statsOf(snapshot, time.Now())); !strings.Contains(text, "any process of the cgroup that is not shown") {
+		t.Errorf("other processes' heaps pass for memory outside malloc in\n%s", text)
+	}
 	for _, r := range []table{statsOf(snapshot, time.Now()), leaksOf(t, snapshot, time.Now())} {
 		text, asJSON := render(t, r)
 		for _, want := range []string{

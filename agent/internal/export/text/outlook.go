@@ -47,6 +47,9 @@ func writeSplit(text *strings.Builder, split *agentv1.Memory) {
 	for _, part := range split.Parts() {
 		fmt.Fprintf(text, "  %-15s %9s  %3.0f%%\n", strings.ReplaceAll(part.Name, "_", " "), report.Size(part.Bytes), 100*report.Share(part.Bytes, split.TotalBytes))
 	}
+	if split.Basis == agentv1.BasisCgroup {
+		text.WriteString("The last part includes the page cache, and any process of the cgroup that is not shown.\n")
+	}
 }
 
 func writeForecast(text *strings.Builder, forecast *agentv1.Forecast) {
