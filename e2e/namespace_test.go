@@ -75,7 +75,8 @@ func describe(namespace string) string {
 	}
 	fmt.Fprintln(&report, kubectl("get", "pods"))
 	fmt.Fprintln(&report, kubectl("events", "--types", "Warning"))
-	for pod := range strings.FieldsSeq(kubectl("get", "pods", "--output", "name")) {
+	pods, _ := run(ctx, "kubectl", "get", "pods", "--output", "name", "--namespace", namespace) // its error is above
+	for pod := range strings.FieldsSeq(pods) {
 		fmt.Fprintln(&report, kubectl("logs", pod, "--all-containers", "--prefix", "--ignore-errors", "--tail", "20"))
 	}
 	return report.String()

@@ -25,19 +25,6 @@ import (
 	"oakum.io/oakum/agent/test/nodetest"
 )
 
-// The selectors are those of kube-prometheus-stack. The version is Debian's.
-const stackPrometheus = `
-apiVersion: monitoring.coreos.com/v1
-kind: Prometheus
-metadata: {name: stack, namespace: monitoring}
-spec:
-  version: v2.42.0
-  evaluationInterval: 1s
-  podMonitorSelector: {matchLabels: {release: stack}}
-  podMonitorNamespaceSelector: {}
-  ruleSelector: {matchLabels: {release: stack}}
-  ruleNamespaceSelector: {}`
-
 // A stack is a cluster that had the Operator's resources and a Prometheus before the chart came.
 type stack struct {
 	*nodetest.Cluster
@@ -52,7 +39,7 @@ func newStack(t *testing.T, definitions envtest.CRDInstallOptions) stack {
 	definitions.MaxTime = 3 * time.Minute
 	_, err := envtest.InstallCRDs(s.Config, definitions)
 	must(t, err)
-	must(t, yaml.Unmarshal([]byte(stackPrometheus), s.prometheus))
+	must(t, yaml.Unmarshal([]byte(nodetest.StackPrometheus), s.prometheus))
 	must(t, s.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "monitoring"}}))
 	must(t, s.Create(t.Context(), s.prometheus))
 	install(t, s.admin)

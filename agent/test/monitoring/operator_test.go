@@ -3,18 +3,13 @@
 package monitoring
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -33,8 +28,7 @@ import (
 // agent's pod, which Debian's Prometheus is built without.
 func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	s := newStack(t, envtest.CRDInstallOptions{Paths: []string{os.Getenv("OPERATOR_DEFINITIONS")}, ErrorIfPathMissing: true})
-	startServer(t, "/usr/bin/env", "KUBECONFIG="+s.admin, nodetest.Built(t, "build/prometheus-operator"),
-		"--web.listen-address="+nodetest.FreeAddress(t), "--log-level=error", "--prometheus-config-reloader=localhost/reloader:v0.86.1")
+	startServer(t, "/usr/bin/env", append([]string{"KUBECONFIG=" + s.admin}, nodetest.OperatorCommand(t)...)...)
 
 	node, agentAddress := node{s.Cluster, t.TempDir(), t.TempDir()}, nodetest.FreeAddress(t)
 	startServer(t, nodetest.Built(t, "bin/oakum"), "agent", "--kubeconfig", s.admin, "--node-name", nodeName,
@@ -61,58 +55,21 @@ func TestADefaultInstallAlertsUnderTheRealOperator(t *testing.T) {
 	}
 }
 
-// discoverAgent describes the DaemonSet's pod as discovery would, at the address where the agent listens.
-func (s stack) discoverAgent(t *testing.T, address string) []byte {
+// discoverAgent describes the DaemonSet's pod, at the address where the agent listens.
+func (s stack) discoverAgent(t *testing.T, address string) []nodetest.ScrapeTarget {
 	var agents appsv1.DaemonSet
 	must(t, s.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "oakum-agent"}, &agents))
-	const meta = "__meta_kubernetes_"
-	container := agents.Spec.Template.Spec.Containers[0]
-	var groups []map[string]any
-	for _, port := range container.Ports {
-		labels := map[string]string{
-			meta + "namespace": releaseNamespace, meta + "pod_name": "oakum-agent-0", meta + "pod_phase": "Running",
-			meta + "pod_container_name": container.Name, meta + "pod_container_port_name": port.Name,
-		}
-		for key, value := range agents.Spec.Template.Labels {
-			name := regexp.MustCompile(`\W`).ReplaceAllString(key, "_")
-			labels[meta+"pod_label_"+name], labels[meta+"pod_labelpresent_"+name] = value, "true"
-		}
-		groups = append(groups, map[string]any{"targets": []string{address}, "labels": labels})
-	}
-	encoded, err := json.Marshal(groups)
-	must(t, err)
-	return encoded
+	pod := &corev1.Pod{ObjectMeta: agents.Spec.Template.ObjectMeta, Spec: agents.Spec.Template.Spec}
+	pod.Namespace, pod.Name = releaseNamespace, "oakum-agent-0"
+	return nodetest.Discover(pod, address)
 }
 
-// runPrometheus gives it the configuration and the rules that the Operator wrote.
-func (s stack) runPrometheus(t *testing.T, discovered []byte, honoured bool) (prometheus, string) {
-	var config []byte
-	var rules corev1.ConfigMap
-	nodetest.Eventually(t, func() error {
-		var secret corev1.Secret
-		if err := s.Get(t.Context(), client.ObjectKey{Namespace: "monitoring", Name: "prometheus-stack"}, &secret); err != nil {
-			return err
-		}
-		unpacked, err := gzip.NewReader(bytes.NewReader(secret.Data["prometheus.yaml.gz"]))
-		must(t, err)
-		config, err = io.ReadAll(unpacked)
-		must(t, err)
-		if !bytes.Contains(config, []byte("oakum-agent")) || bytes.Contains(config, []byte("honor_labels: true")) != honoured {
-			return fmt.Errorf("the configuration is\n%s", config)
-		}
-		return s.Get(t.Context(), client.ObjectKey{Namespace: "monitoring", Name: "prometheus-stack-rulefiles-0"}, &rules)
-	})
-	directory, address := t.TempDir(), nodetest.FreeAddress(t)
-	for name, text := range rules.Data {
-		nodetest.Write(t, filepath.Join(directory, name), []byte(text))
-	}
-	config = regexp.MustCompile(`kubernetes_sd_configs:\n  - .*\n(    .*\n)*`).ReplaceAllLiteral(config, fmt.Appendf(nil, "static_configs: %s\n", discovered))
-	// What the pod's mounts and reloader would supply, and a quicker pace.
-	nodetest.Write(t, filepath.Join(directory, "config"), []byte(strings.NewReplacer(
-		"/etc/prometheus/rules/prometheus-stack-rulefiles-0", directory, "$(SHARD)", "0", "$(POD_NAME)", "prometheus-stack-0",
-		"scrape_interval: 30s", "scrape_interval: 1s",
-	).Replace(string(config))))
-	startServer(t, "prometheus", "--log.level=error", "--config.file="+filepath.Join(directory, "config"),
+// runPrometheus gives it the configuration and the rules that the Operator wrote, at a quicker pace.
+func (s stack) runPrometheus(t *testing.T, discovered []nodetest.ScrapeTarget, honoured bool) (prometheus, string) {
+	config := nodetest.AwaitOperatorsConfig(t, s, discovered, honoured)
+	path, address := filepath.Join(t.TempDir(), "config"), nodetest.FreeAddress(t)
+	nodetest.Write(t, path, []byte(strings.ReplaceAll(config, "scrape_interval: 30s", "scrape_interval: 1s")))
+	startServer(t, "prometheus", "--log.level=error", "--config.file="+path,
 		"--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+address)
 	connection, err := api.NewClient(api.Config{Address: "http://" + address})
 	must(t, err)
