@@ -40,6 +40,11 @@ func (d *death) covers(p process) bool {
 		(d.until.IsZero() || p.started().Before(d.until.Add(time.Second)))
 }
 
+// wasKilledBySignal is true of a SIGKILL for which the runtime gives no cause.
+func (d *death) wasKilledBySignal() bool {
+	return d.ending.Reason == "Error" && d.ending.GetExitCode() == killedBySignal
+}
+
 // follow notes the container's status, and returns the death that it newly tells of, if any.
 func (t *tracker) follow(at place) *death {
 	container := at.container

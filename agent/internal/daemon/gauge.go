@@ -27,6 +27,14 @@ type gauge struct {
 	mutex             sync.Mutex
 	closed            bool
 	current, previous run
+	atLastDeath       podKills
+}
+
+// podKills is how many kills the pod's cgroup had counted by some time.
+type podKills struct {
+	known bool
+	count uint64
+	at    time.Time
 }
 
 // A run is one life of a container, as its cgroup shows it.
@@ -232,10 +240,11 @@ func (g *gauge) finalAccount(at place, died *death) *report.Account {
 	g.current.podAtEnd, g.previous = podReading{}, run{}
 
 	// A runtime can miss the kernel's notice of a kill.
-	if died.ending.Reason == "Error" && died.ending.GetExitCode() == killedBySignal && r.podAtStart.known && pod.kills > r.podAtStart.kills+r.killsSurvived(ended) &&
-		(r.killedNear(ended) || !at.otherKilledSince(died.from)) {
+	if before := g.killsBefore(&r, at, died); died.wasKilledBySignal() && before.known && pod.kills > before.count+r.killsSurvived(ended) &&
+		(r.killedNear(ended) || !at.otherKilledSince(before.at)) {
 		died.ending.Reason = agentv1.EndedOOMKilled
 	}
+	g.atLastDeath = podKills{pod.known, pod.kills, ended}
 	if died.ending.Reason == agentv1.EndedOOMKilled {
 		if r.killedNear(ended) {
 			account = *r.atKill
@@ -248,6 +257,18 @@ func (g *gauge) finalAccount(at place, died *death) *report.Account {
 	}
 	account.History.Started = cmp.Or(account.History.Started, died.from)
 	return &account
+}
+
+func (g *gauge) killsBefore(r *run, at place, died *death) podKills {
+	switch {
+	case r.podAtStart.known:
+		return podKills{true, r.podAtStart.kills, died.from}
+	case died.until.Sub(died.from) >= killToDeath:
+		return podKills{} // It may have survived a kill unseen.
+	case at.container.Ended != nil && at.container.Ended.First:
+		return podKills{true, 0, at.pod.Created}
+	}
+	return g.atLastDeath
 }
 
 func (r *run) killedNear(ended time.Time) bool {

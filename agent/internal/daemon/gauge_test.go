@@ -135,6 +135,40 @@ func TestAContainerThatDiesUnseenIsStillExplained(t *testing.T) {
 	}
 }
 
+// Under the systemd driver, containerd often misses the kill of a container that has only just started.
+func TestAKillThatTheRuntimeMissedIsFoundThoughTheRunWasNotSeen(t *testing.T) {
+	type ending struct {
+		podKills uint64
+		first    bool
+		reason   string
+	}
+	const killed, unexplained = agentv1.EndedOOMKilled, "Error"
+	for name, c := range map[string]struct {
+		age  time.Duration
+		runs []ending
+	}{
+		"a first run, and its restart": {0, []ending{{1, true, killed}, {2, false, killed}}},
+		"another signal":               {0, []ending{{0, true, unexplained}}},
+		"after runs that are unknown":  {0, []ending{{1, false, unexplained}, {1, false, unexplained}, {2, false, killed}}},
+		"a run that may have survived": {time.Hour, []ending{{1, true, unexplained}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := startPlainNode(t, c.age)
+			for _, want := range c.runs {
+				nodetest.Cgroup{Kills: want.podKills}.Show(t, filepath.Dir(n.dir()))
+				n.pod = restarted(n.pod, time.Now().Add(-c.age))
+				ended := n.pod.Containers[0].Ended
+				ended.Reason, ended.First = unexplained, want.first
+				n.pods.set(n.pod)
+				last := n.awaitPreviousThat(t, appKey, func(r *agentv1.Report) bool { return r.Summary.ContainerId == ended.ID }).Summary
+				if last.Reason != want.reason || (last.OomKill.GetCause() == agentv1.CauseLowLimit) != (want.reason == killed) {
+					t.Errorf("got %v, want %+v", last, want)
+				}
+			}
+		})
+	}
+}
+
 func TestAPeakBetweenSamplesCountsAndOutlivesTheAgent(t *testing.T) {
 	n := startPlainNode(t, time.Hour)
 	n.show(nodetest.Cgroup{AnonymousBytes: 20 * mebibyte, PeakBytes: 20 * mebibyte})

@@ -101,7 +101,7 @@ func (c *postmortems) write(ctx context.Context, died *death) {
 func (c *postmortems) writeWithoutStats(ctx context.Context, died *death, last *agentv1.Report) {
 	verdict, reason := last.Summary.Verdict, died.ending.Reason
 	removed := reason == agentv1.EndedPodDeleted || reason == agentv1.EndedUnknown
-	if reason == agentv1.EndedOOMKilled || last.Summary.Split != nil && verdict != agentv1.VerdictUnknown && (!removed || verdict != agentv1.VerdictSteady) {
+	if reason == agentv1.EndedOOMKilled || died.wasKilledBySignal() || last.Summary.Split != nil && verdict != agentv1.VerdictUnknown && (!removed || verdict != agentv1.VerdictSteady) {
 		c.file(ctx, died.pod, history.Record{Report: last})
 	}
 }

@@ -159,6 +159,7 @@ func containersOf(pod *corev1.Pod) []Container {
 			container.Ended = &Termination{
 				ID: withoutScheme(ended.ContainerID), Reason: clip(ended.Reason, maxReasonBytes), ExitCode: ended.ExitCode,
 				Started: ended.StartedAt.Time, Finished: ended.FinishedAt.Time,
+				First: status.RestartCount == 0 || status.RestartCount == 1 && status.State.Running != nil,
 			}
 		}
 		containers = append(containers, container)

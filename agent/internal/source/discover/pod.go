@@ -62,6 +62,7 @@ type Termination struct {
 	ID, Reason        string
 	ExitCode          int32
 	Started, Finished time.Time
+	First             bool // no run of the container came before it
 }
 
 // Life says whether a container runs.
