@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/api"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -88,17 +87,14 @@ func startOperatorsPrometheus(t *testing.T) prometheusv1.API {
 	var targets []nodetest.ScrapeTarget
 	for _, agent := range agents.Items {
 		for _, target := range nodetest.Discover(&agent, apiProxy.Listener.Addr().String()) {
-			target.Labels["__metrics_path__"] = fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%s/proxy/metrics",
-				agent.Namespace, agent.Name, target.Labels["__meta_kubernetes_pod_container_port_number"])
+			target.Labels["__metrics_path__"] = metricsPath(&agent, target.Labels["__meta_kubernetes_pod_container_port_number"])
 			targets = append(targets, target)
 		}
 	}
 	reader, err := client.New(&rest.Config{Host: apiProxy.URL}, client.Options{})
 	must(t, err)
-	address, stop, err := startServer(nodetest.AwaitOperatorsConfig(t, reader, targets, true), "prometheus", "--storage.tsdb.path")
+	monitor, stop, err := startPrometheusWith(nodetest.AwaitOperatorsConfig(t, reader, targets, true))
 	must(t, err)
 	t.Cleanup(stop)
-	connection, err := api.NewClient(api.Config{Address: "http://" + address})
-	must(t, err)
-	return prometheusv1.NewAPI(connection)
+	return monitor
 }

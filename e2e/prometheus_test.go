@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/api"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -52,9 +53,8 @@ func serveTargets(response http.ResponseWriter, request *http.Request) {
 					groups = append(groups, map[string]any{
 						"targets": []string{apiProxy.Listener.Addr().String()},
 						"labels": map[string]string{
-							"instance": pod.Name,
-							"__metrics_path__": fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%d/proxy/metrics",
-								pod.Namespace, pod.Name, port.ContainerPort),
+							"instance":         pod.Name,
+							"__metrics_path__": metricsPath(&pod, fmt.Sprint(port.ContainerPort)),
 						},
 					})
 				}
@@ -67,18 +67,28 @@ func serveTargets(response http.ResponseWriter, request *http.Request) {
 	}
 }
 
+// metricsPath is where the API server offers a pod's metrics.
+func metricsPath(pod *corev1.Pod, port string) string {
+	return fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%s/proxy/metrics", pod.Namespace, pod.Name, port)
+}
+
 // startPrometheus adds moreConfig to the configuration's top level.
 func startPrometheus(moreConfig string) (client prometheusv1.API, stop func(), err error) {
 	targets := httptest.NewServer(http.HandlerFunc(serveTargets))
-	address, stopServer, err := startServer(fmt.Sprintf(prometheusConfig, targets.URL)+moreConfig, "prometheus", "--storage.tsdb.path")
+	client, stopServer, err := startPrometheusWith(fmt.Sprintf(prometheusConfig, targets.URL) + moreConfig)
+	return client, func() {
+		stopServer()
+		targets.Close()
+	}, err
+}
+
+func startPrometheusWith(config string) (client prometheusv1.API, stop func(), err error) {
+	address, stop, err := startServer(config, "prometheus", "--storage.tsdb.path")
 	if err != nil {
 		return nil, nil, err
 	}
 	connection, err := api.NewClient(api.Config{Address: "http://" + address})
-	return prometheusv1.NewAPI(connection), func() {
-		stopServer()
-		targets.Close()
-	}, err
+	return prometheusv1.NewAPI(connection), stop, err
 }
 
 // startServer runs Prometheus or Alertmanager on loopback.

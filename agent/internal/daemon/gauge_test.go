@@ -135,7 +135,7 @@ func TestAContainerThatDiesUnseenIsStillExplained(t *testing.T) {
 	}
 }
 
-// Under the systemd driver, containerd often misses the kill of a container that has only just started.
+// A runtime can miss the kill of a container that has only just started.
 func TestAKillThatTheRuntimeMissedIsFoundThoughTheRunWasNotSeen(t *testing.T) {
 	type ending struct {
 		podKills uint64

@@ -92,9 +92,7 @@ func AwaitOperatorsConfig(t *testing.T, cluster client.Reader, targets []ScrapeT
 		Write(t, filepath.Join(directory, name), []byte(text))
 	}
 	discovered, err := json.Marshal(targets)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	config = regexp.MustCompile(`kubernetes_sd_configs:\n  - .*\n(    .*\n)*`).ReplaceAllLiteral(config, fmt.Appendf(nil, "static_configs: %s\n", discovered))
 	return strings.NewReplacer(
 		"/etc/prometheus/rules/prometheus-stack-rulefiles-0", directory, "$(SHARD)", "0", "$(POD_NAME)", "prometheus-stack-0",
