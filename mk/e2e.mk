@@ -2,7 +2,7 @@
 E2E := $(BUILD)/e2e
 E2E_PROVIDER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo guest)
 E2E_FLAGS ?=
-E2E_SUITE = PATH="$(abspath bin):$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 3h ./e2e $(E2E_FLAGS)
+E2E_SUITE = PATH="$(abspath bin):$(abspath $(TOOLS)):$$PATH" $(GO) test -tags e2e -count 1 -v -parallel 2 -timeout 2h ./e2e $(E2E_FLAGS)
 # The short form does without what only the other tests need.
 e2e-unless-short = $(if $(filter -short,$(E2E_FLAGS)),,$(1))
 E2E_WORKLOADS := $(patsubst %,$(E2E)/images/%.tar,load ujson musl preloading static $(call e2e-unless-short,glibc race))
